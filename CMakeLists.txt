@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(brick LANGUAGES C CXX)
+
+option(BRICK_WERROR "Treat warnings as errors" OFF)
+option(BRICK_TESTS "Define the tests and benchmarks (the `tests` target builds them)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/targets.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(inject)
+add_subdirectory(collector)
+add_subdirectory(cli)
+add_subdirectory(examples)
+
+# The simulated GPU stands in for CUDA 13's libraries, and needs their headers.
+if(BRICK_CUDA_MAJOR EQUAL 13)
+  add_subdirectory(tests/sim)
+elseif(BRICK_TESTS)
+  message(FATAL_ERROR "The tests need a CUDA 13 toolkit, and ${BRICK_CUDA_ROOT} is not one")
+endif()
+if(BRICK_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,24 @@
+# brickctl links all but glibc statically, so that it can be copied into any container. The
+# distributions' CMake and pkg-config files describe only their shared libraries.
+find_package(Threads REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+set(archives)
+foreach(name grpc++ grpc gpr protobuf re2 ssl crypto z zstd)
+  find_library(BRICK_ARCHIVE_${name} lib${name}.a REQUIRED)
+  list(APPEND archives ${BRICK_ARCHIVE_${name}})
+endforeach()
+find_library(BRICK_ARCHIVE_cares NAMES libcares.a libcares_static.a REQUIRED)
+# Which of these exist differs between releases.
+get_filename_component(folder ${BRICK_ARCHIVE_grpc} DIRECTORY)
+file(GLOB parts ${folder}/libabsl_*.a ${folder}/libupb*.a ${folder}/libaddress_sorting.a
+     ${folder}/libutf8_*.a)
+
+add_library(brick_third_party INTERFACE)
+list(JOIN archives "," required)
+list(JOIN parts "," optional)
+target_link_libraries(
+  brick_third_party
+  INTERFACE "-Wl,--start-group,${required},${BRICK_ARCHIVE_cares},${optional},--end-group"
+            Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,48 @@
+#include "proto/batch_builder.h"
+
+#include <absl/random/random.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "proto/event_codec.h"
+
+namespace brick {
+
+uint64_t RandomId() {
+  absl::BitGen random;
+  return absl::Uniform<uint64_t>(random, 1, std::numeric_limits<uint64_t>::max());
+}
+
+BatchBuilder::BatchBuilder(Sink sink) : sink_(std::move(sink)), stream_(RandomId()) {}
+
+void BatchBuilder::Cut() {
+  v1::Batch batch;
+  batch.set_stream(stream_);
+  batch.set_sequence(++sequence_);
+  batch.set_dictionary(dictionary_.number());
+  batch.set_definitions(dictionary_.TakeDefinitions());
+  batch.set_events(EncodeEvents(events_));
+  if (std::exchange(process_changed_, false)) *batch.mutable_process() = process_;
+  *batch.mutable_progress() = progress_;
+
+  int64_t first_ns = std::numeric_limits<int64_t>::max();
+  int64_t last_ns = std::numeric_limits<int64_t>::min();
+  events_.ForEachTable([&](auto& rows) {
+    for (const auto& row : rows) {
+      if (!IsTimed(row)) continue;
+      first_ns = std::min(first_ns, row.start_ns);
+      last_ns = std::max(last_ns, row.end_ns);
+    }
+    rows.clear();
+  });
+  if (first_ns > last_ns) first_ns = last_ns = progress_.realtime_ns();
+  batch.set_first_ns(first_ns);
+  batch.set_last_ns(last_ns);
+
+  dictionary_.RestartIfLarge();
+  sink_(std::move(batch));
+}
+
+}  // namespace brick

@@ -1,0 +1,16 @@
+// A protobuf message inside a zstd frame.
+#pragma once
+
+#include <absl/status/status.h>
+#include <google/protobuf/message_lite.h>
+
+#include <string>
+
+namespace brick {
+
+std::string Compress(const google::protobuf::MessageLite& message);
+
+// An empty frame gives an empty message.
+absl::Status Decompress(const std::string& frame, google::protobuf::MessageLite& message);
+
+}  // namespace brick

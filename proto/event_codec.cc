@@ -1,0 +1,128 @@
+#include "proto/event_codec.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <type_traits>
+#include <utility>
+
+#include "events.pb.h"
+#include "proto/columns.h"
+#include "proto/compression.h"
+
+namespace brick {
+namespace {
+
+// Each table's columns are listed once, for both directions.
+template <typename Visitor>
+void ForEachColumn(v1::Ranges& table, Visitor visit) {
+  visit(*table.mutable_thread(), &Range::thread, Coding::kDelta);
+  visit(*table.mutable_scope(), &Range::scope, Coding::kDelta);
+  visit(*table.mutable_unclosed(), &Range::unclosed, Coding::kPlain);
+  visit(*table.mutable_sequence(), &Range::sequence, Coding::kDelta);
+}
+
+template <typename Visitor>
+void ForEachColumn(v1::Marks& table, Visitor visit) {
+  visit(*table.mutable_thread(), &Mark::thread, Coding::kDelta);
+  visit(*table.mutable_scope(), &Mark::scope, Coding::kDelta);
+}
+
+template <typename Visitor>
+void ForEachColumn(v1::Calls& table, Visitor visit) {
+  visit(*table.mutable_thread(), &Call::thread, Coding::kDelta);
+  visit(*table.mutable_scope(), &Call::scope, Coding::kDelta);
+  visit(*table.mutable_name(), &Call::name, Coding::kPlain);
+  visit(*table.mutable_correlation(), &Call::correlation, Coding::kDelta);
+  visit(*table.mutable_result(), &Call::result, Coding::kPlain);
+  visit(*table.mutable_nested(), &Call::nested, Coding::kPlain);
+}
+
+template <typename Visitor>
+void ForEachColumn(v1::Works& table, Visitor visit) {
+  visit(*table.mutable_shape(), &Work::shape, Coding::kPlain);
+  visit(*table.mutable_correlation(), &Work::correlation, Coding::kDelta);
+  visit(*table.mutable_driver_correlation(), &Work::driver_correlation, Coding::kPlain);
+  visit(*table.mutable_bytes(), &Work::bytes, Coding::kPlain);
+  visit(*table.mutable_graph_node(), &Work::graph_node, Coding::kDelta);
+}
+
+template <typename Visitor>
+void ForEachColumn(v1::Syncs& table, Visitor visit) {
+  visit(*table.mutable_type(), &Sync::type, Coding::kPlain);
+  visit(*table.mutable_correlation(), &Sync::correlation, Coding::kDelta);
+  visit(*table.mutable_context(), &Sync::context, Coding::kPlain);
+  visit(*table.mutable_stream(), &Sync::stream, Coding::kPlain);
+  visit(*table.mutable_event(), &Sync::event, Coding::kPlain);
+}
+
+template <typename Row, typename Table>
+void EncodeTable(const std::vector<Row>& rows, Table& table) {
+  Column& gaps = *table.mutable_times()->mutable_gap_ns();
+  Column& durations = *table.mutable_times()->mutable_duration_ns();
+  absl::flat_hash_map<int64_t, int64_t> last_duration_ns;
+  int64_t previous_end_ns = 0;
+  for (const Row& row : rows) {
+    int64_t duration_ns = WrappingSub(row.end_ns, row.start_ns);
+    if constexpr (std::is_same_v<Row, Work>) {
+      duration_ns =
+          WrappingSub(duration_ns, std::exchange(last_duration_ns[row.shape], duration_ns));
+    }
+    gaps.Add(WrappingSub(row.start_ns, std::exchange(previous_end_ns, row.end_ns)));
+    durations.Add(duration_ns);
+  }
+  ForEachColumn(table, [&](Column& column, int64_t Row::*field, Coding coding) {
+    EncodeColumn(rows, field, coding, column);
+  });
+}
+
+template <typename Row, typename Table>
+bool DecodeTable(Table& table, std::vector<Row>& rows) {
+  rows.resize(static_cast<size_t>(table.times().gap_ns_size()));
+  // Until the loop below, a row holds its gap in `start_ns` and its coded duration in `end_ns`.
+  bool whole = DecodeColumn(table.times().gap_ns(), &Row::start_ns, Coding::kPlain, rows) &&
+               DecodeColumn(table.times().duration_ns(), &Row::end_ns, Coding::kPlain, rows);
+  ForEachColumn(table, [&](const Column& column, int64_t Row::*field, Coding coding) {
+    whole = whole && DecodeColumn(column, field, coding, rows);
+  });
+  absl::flat_hash_map<int64_t, int64_t> last_duration_ns;
+  int64_t previous_end_ns = 0;
+  for (Row& row : rows) {
+    int64_t duration_ns = row.end_ns;
+    if constexpr (std::is_same_v<Row, Work>) {
+      int64_t& last_ns = last_duration_ns[row.shape];
+      duration_ns = last_ns = WrappingAdd(last_ns, duration_ns);
+    }
+    row.start_ns = WrappingAdd(previous_end_ns, row.start_ns);
+    previous_end_ns = row.end_ns = WrappingAdd(row.start_ns, duration_ns);
+  }
+  return whole;
+}
+
+}  // namespace
+
+std::string EncodeEvents(const EventTables& tables) {
+  if (tables.size() == 0) return "";
+  v1::Events events;
+  EncodeTable(tables.ranges, *events.mutable_ranges());
+  EncodeTable(tables.marks, *events.mutable_marks());
+  EncodeTable(tables.calls, *events.mutable_calls());
+  EncodeTable(tables.works, *events.mutable_works());
+  EncodeTable(tables.syncs, *events.mutable_syncs());
+  return Compress(events);
+}
+
+absl::StatusOr<EventTables> DecodeEvents(const std::string& frame) {
+  v1::Events events;
+  if (absl::Status status = Decompress(frame, events); !status.ok()) return status;
+  EventTables tables;
+  if (DecodeTable(*events.mutable_ranges(), tables.ranges) &&
+      DecodeTable(*events.mutable_marks(), tables.marks) &&
+      DecodeTable(*events.mutable_calls(), tables.calls) &&
+      DecodeTable(*events.mutable_works(), tables.works) &&
+      DecodeTable(*events.mutable_syncs(), tables.syncs)) {
+    return tables;
+  }
+  return absl::DataLossError("a table's columns differ in length");
+}
+
+}  // namespace brick

@@ -1,0 +1,104 @@
+// The event model: one row of each table in events.proto, with its coding undone.
+// Captured and imported traces both become these rows.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace brick {
+
+struct Range {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t thread = 0;
+  int64_t scope = 0;
+  int64_t unclosed = 0;
+  int64_t sequence = 0;
+  bool operator==(const Range&) const = default;
+};
+
+struct Mark {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t thread = 0;
+  int64_t scope = 0;
+  bool operator==(const Mark&) const = default;
+};
+
+struct Call {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t thread = 0;
+  int64_t scope = 0;
+  int64_t name = 0;
+  int64_t correlation = 0;
+  int64_t result = 0;
+  int64_t nested = 0;
+  bool operator==(const Call&) const = default;
+};
+
+struct Work {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t shape = 0;
+  int64_t correlation = 0;
+  int64_t driver_correlation = 0;
+  int64_t bytes = 0;
+  int64_t graph_node = 0;
+  bool operator==(const Work&) const = default;
+};
+
+struct Sync {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t type = 0;
+  int64_t correlation = 0;
+  int64_t context = 0;
+  int64_t stream = 0;
+  int64_t event = 0;
+  bool operator==(const Sync&) const = default;
+};
+
+struct EventTables {
+  std::vector<Range> ranges;
+  std::vector<Mark> marks;
+  std::vector<Call> calls;
+  std::vector<Work> works;
+  std::vector<Sync> syncs;
+  bool operator==(const EventTables&) const = default;
+
+  template <typename Visitor>
+  void ForEachTable(Visitor visit) {
+    visit(ranges);
+    visit(marks);
+    visit(calls);
+    visit(works);
+    visit(syncs);
+  }
+
+  size_t size() const {
+    return ranges.size() + marks.size() + calls.size() + works.size() + syncs.size();
+  }
+};
+
+// Times and ids come from files, so arithmetic on them wraps instead of overflowing.
+inline int64_t WrappingAdd(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+}
+inline int64_t WrappingSub(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
+}
+
+// CUPTI gives an end of 0 to work that it could not time, and sometimes an end before the start.
+template <typename Row>
+bool IsTimed(const Row& row) {
+  return row.end_ns != 0 && row.end_ns >= row.start_ns;
+}
+
+template <typename Row>
+int64_t DurationNs(const Row& row) {
+  return IsTimed(row) ? std::max<int64_t>(0, WrappingSub(row.end_ns, row.start_ns)) : 0;
+}
+
+}  // namespace brick
