@@ -1,0 +1,17 @@
+brick_layer(brick_ring inject/ring)
+set_target_properties(brick_ring PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
+brick_layer(brick_relay inject/relay brick_ring brick_proto)
+
+# libbrick.so needs only glibc, and exports only its entry points. NVTX may dlclose it.
+file(GLOB sources CONFIGURE_DEPENDS capture/*.cc)
+add_library(brick MODULE ${sources})
+brick_expose_headers(brick inject/capture)
+target_link_libraries(brick PRIVATE brick_ring brick_cuda_headers brick_warnings Threads::Threads
+                                    ${CMAKE_DL_LIBS})
+target_compile_options(brick PRIVATE -ffunction-sections -fdata-sections)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/capture/exports.map)
+target_link_options(brick PRIVATE -static-libstdc++ -static-libgcc -Wl,-soname,libbrick.so
+                    -Wl,--version-script=${exports},--gc-sections,--as-needed,-z,nodelete,-z,now,-z,defs)
+set_target_properties(brick PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+                                       CXX_VISIBILITY_PRESET hidden LINK_DEPENDS ${exports})

@@ -1,0 +1,207 @@
+#include "inject/capture/activity_recorder.h"
+
+#include <cstring>
+
+#include "inject/capture/cupti_library.h"
+
+namespace brick::capture {
+namespace {
+
+// From CUPTI 12.1 on, records have only grown at their tails. So each is read as its 12.1 version,
+// field by field, and never copied whole.
+using KernelActivity = CUpti_ActivityKernel9;
+using CopyActivity = CUpti_ActivityMemcpy5;
+using PeerCopyActivity = CUpti_ActivityMemcpyPtoP4;
+using MemsetActivity = CUpti_ActivityMemset4;
+using SyncActivity = CUpti_ActivitySynchronization;
+using DeviceActivity = CUpti_ActivityDevice4;
+// CUpti_ActivityMemcpy6::copyCount, from CUPTI 12.8.
+constexpr size_t kCopyCountOffset = 88;
+
+constexpr size_t kMaxNameBytes = 1 << 20;
+// When the known names pass this size, they are forgotten and sent again as they recur.
+constexpr size_t kMaxNameTableBytes = 8 << 20;
+
+template <typename Activity>
+const Activity& As(const CUpti_Activity& activity) {
+  return *reinterpret_cast<const Activity*>(&activity);
+}
+
+uint32_t Unsigned(int32_t value) { return static_cast<uint32_t>(value); }
+
+}  // namespace
+
+ActivityRecorder::ActivityRecorder(Session& session, uint32_t cupti_version,
+                                   int64_t clock_offset_ns)
+    : session_(session),
+      cupti_version_(cupti_version),
+      clock_offset_ns_(clock_offset_ns),
+      writer_(session.NewWriter(ring::Lane::kActivity)) {}
+
+void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
+  const std::lock_guard lock(mutex_);
+  ++buffer_;
+  for (const CUpti_Activity* activity : records) {
+    switch (activity->kind) {
+      case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      case CUPTI_ACTIVITY_KIND_KERNEL:
+        RecordKernel(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMCPY:
+        RecordCopy(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        Write(CopyFrom(As<PeerCopyActivity>(*activity)));
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMSET:
+        RecordMemset(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
+        RecordSync(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_DEVICE:
+        RecordDevice(*activity);
+        break;
+      default:  // Another client has enabled it.
+        break;
+    }
+  }
+}
+
+// Zero means that CUPTI has no time, and stays zero.
+int64_t ActivityRecorder::TimeNs(uint64_t cupti_ns) const {
+  return cupti_ns == 0 ? 0
+                       : static_cast<int64_t>(cupti_ns + static_cast<uint64_t>(clock_offset_ns_));
+}
+
+template <typename Activity>
+ring::Work ActivityRecorder::WorkFrom(const Activity& activity) const {
+  ring::Work work{};
+  work.start_ns = TimeNs(activity.start);
+  work.end_ns = TimeNs(activity.end);
+  work.graph_node = activity.graphNodeId;
+  work.correlation = activity.correlationId;
+  work.shape.device = activity.deviceId;
+  work.shape.context = activity.contextId;
+  work.shape.stream = activity.streamId;
+  return work;
+}
+
+template <typename Activity>
+ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
+  ring::Work work = WorkFrom(activity);
+  work.bytes = activity.bytes;
+  work.shape.type = ring::Shape::kCopy;
+  work.shape.direction = activity.copyKind;
+  work.shape.source = activity.srcKind;
+  work.shape.destination = activity.dstKind;
+  return work;
+}
+
+void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
+  const auto& kernel = As<KernelActivity>(activity);
+  const std::optional<uint32_t> name = NameId(kernel.name != nullptr ? kernel.name : "");
+  if (!name) {
+    ++session_.losses().work;
+    return;
+  }
+  ring::Work work = WorkFrom(kernel);
+  work.shape.type = ring::Shape::kKernel;
+  work.shape.name = *name;
+  work.shape.grid = {Unsigned(kernel.gridX), Unsigned(kernel.gridY), Unsigned(kernel.gridZ)};
+  work.shape.block = {Unsigned(kernel.blockX), Unsigned(kernel.blockY), Unsigned(kernel.blockZ)};
+  work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
+  work.shape.dynamic_shared_bytes = Unsigned(kernel.dynamicSharedMemory);
+  work.shape.registers = kernel.registersPerThread;
+  Write(work);
+}
+
+void ActivityRecorder::RecordCopy(const CUpti_Activity& activity) {
+  const auto& copy = As<CopyActivity>(activity);
+  ring::Work work = CopyFrom(copy);
+  if (copy.runtimeCorrelationId != 0 && copy.runtimeCorrelationId != copy.correlationId) {
+    work.correlation = copy.runtimeCorrelationId;
+    work.driver_correlation = copy.correlationId;
+  }
+  if (cupti_version_ >= kCupti12_8) {
+    uint64_t copies = 0;
+    std::memcpy(&copies, reinterpret_cast<const char*>(&copy) + kCopyCountOffset, sizeof(copies));
+    if (copies > 1) work.shape.copies = static_cast<uint32_t>(copies);
+  }
+  Write(work);
+}
+
+void ActivityRecorder::RecordMemset(const CUpti_Activity& activity) {
+  const auto& fill = As<MemsetActivity>(activity);
+  ring::Work work = WorkFrom(fill);
+  work.bytes = fill.bytes;
+  work.shape.type = ring::Shape::kMemset;
+  work.shape.destination = static_cast<uint8_t>(fill.memoryKind);
+  Write(work);
+}
+
+void ActivityRecorder::RecordSync(const CUpti_Activity& activity) {
+  const auto& sync = As<SyncActivity>(activity);
+  const ring::Sync record{.start_ns = TimeNs(sync.start),
+                          .end_ns = TimeNs(sync.end),
+                          .type = sync.type,
+                          .correlation = sync.correlationId,
+                          .context = sync.contextId,
+                          .stream = static_cast<int32_t>(sync.streamId),
+                          .event = static_cast<int32_t>(sync.cudaEventId)};
+  if (!writer_.Write(record)) ++session_.losses().host;
+}
+
+// The name is not freed: only the 13.x headers say that it is ours.
+void ActivityRecorder::RecordDevice(const CUpti_Activity& activity) {
+  const auto& device = As<DeviceActivity>(activity);
+  ring::Device record{.memory_bytes = device.globalMemorySize,
+                      .memory_bandwidth_kb_per_s = device.globalMemoryBandwidth,
+                      .id = device.id,
+                      .sm_count = device.numMultiprocessors,
+                      .compute_major = device.computeCapabilityMajor,
+                      .compute_minor = device.computeCapabilityMinor,
+                      .uuid = {},
+                      .visible = device.isCudaVisible != 0};
+  const CUuuid uuid = device.isMigEnabled != 0 ? device.migUuid : device.uuid;
+  std::memcpy(record.uuid.data(), uuid.bytes, record.uuid.size());
+  session_.WriteControl(record, device.name != nullptr ? device.name : "");
+  saw_device_ = true;
+}
+
+void ActivityRecorder::Write(const ring::Work& work) {
+  saw_work_.store(true, std::memory_order_relaxed);
+  if (!writer_.Write(work)) ++session_.losses().work;
+}
+
+// CUPTI may reuse a name's address after a module is unloaded, so an address stands for its text
+// only within one buffer. Returns nothing if a new name found no room in the ring.
+std::optional<uint32_t> ActivityRecorder::NameId(const char* name) {
+  RecentName& recent = recent_names_[reinterpret_cast<uintptr_t>(name) % recent_names_.size()];
+  if (recent.pointer == name && (recent.buffer == buffer_ || *recent.text == name)) {
+    recent.buffer = buffer_;
+    return recent.id;
+  }
+
+  const std::string_view text(name, strnlen(name, kMaxNameBytes));
+  auto known = name_ids_.find(text);
+  if (known == name_ids_.end()) {
+    if (name_bytes_ > kMaxNameTableBytes) {
+      recent_names_.fill({});
+      name_ids_.clear();
+      name_bytes_ = 0;
+    }
+    const auto id = static_cast<uint32_t>(name_ids_.size());
+    uint32_t offset = 0;
+    do {
+      if (!writer_.Write(ring::KernelName{id, offset}, text.substr(offset))) return std::nullopt;
+      offset += ring::kMaxTextBytes;
+    } while (offset < text.size());
+    known = name_ids_.emplace(text, id).first;
+    name_bytes_ += text.size() + sizeof(*known);
+  }
+  recent = {name, buffer_, &known->first, known->second};
+  return recent.id;
+}
+
+}  // namespace brick::capture

@@ -1,0 +1,9 @@
+// Subscribes to CUPTI and routes its callbacks and buffers to the recorders.
+#pragma once
+
+namespace brick::capture {
+
+// Called while the driver initialises, so it makes no CUDA call. On failure it stops the session.
+void StartCuptiClient();
+
+}  // namespace brick::capture

@@ -1,0 +1,43 @@
+// Every way into libbrick.so. Each reports success whatever happened, because failure has no
+// defined effect on the driver and makes NVTX unload the library.
+#include <atomic>
+#include <cstdint>
+
+#include "inject/capture/cupti_client.h"
+#include "inject/capture/environment.h"
+#include "inject/capture/nvtx.h"
+#include "inject/capture/session.h"
+
+namespace brick::capture {
+namespace {
+
+__attribute__((constructor)) void Load() { Guarded(OnLoad); }
+
+// This runs after the host's exit handlers and static destructors, so their ranges are recorded.
+__attribute__((destructor)) void Unload() { Guarded(Session::Finish); }
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+
+// Called by the CUDA driver, through CUDA_INJECTION64_PATH.
+extern "C" int InitializeInjection() {
+  static constinit std::atomic<bool> called = false;
+  if (!called.exchange(true)) Guarded(StartCuptiClient);
+  return 1;
+}
+
+// Called by each copy of NVTX, through NVTX_INJECTION64_PATH.
+extern "C" int InitializeInjectionNvtx2(const void* (*get_export_table)(uint32_t)) {
+  if (get_export_table != nullptr) FillNvtxTables(get_export_table);
+  return 1;
+}
+
+extern "C" int InitializeInjectionNvtxExtension(void* module_info) {
+  if (module_info != nullptr) FillNvtxExtension(module_info);
+  return 1;
+}
+
+#pragma GCC visibility pop
+
+}  // namespace brick::capture

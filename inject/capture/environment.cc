@@ -1,0 +1,146 @@
+#include "inject/capture/environment.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <charconv>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+
+#include "inject/capture/guest.h"
+#include "inject/ring/system.h"
+
+namespace brick::capture {
+namespace {
+
+constexpr const char* kCudaVariable = "CUDA_INJECTION64_PATH";
+constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
+
+// Plain data: it must be usable before any constructor and after every destructor.
+constinit ring::HostInfo host_info{};
+constinit std::array<char, PATH_MAX> library_path{};
+
+std::string Absolute(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : "";
+}
+
+// setenv may free the array that another thread's getenv is walking, and bash replaces it with a
+// function that does not work before main. So this publishes a new array and frees nothing.
+void SetVariable(const char* name, std::string_view value) {
+  static constinit std::vector<std::vector<char*>>* published = nullptr;
+  if (published == nullptr) published = new std::vector<std::vector<char*>>;
+  const std::string prefix = std::string(name) + "=";
+  std::vector<char*>& variables = published->emplace_back();
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with(prefix)) variables.push_back(*variable);
+  }
+  char* added = strdup((prefix + std::string(value)).c_str());
+  if (added == nullptr) return;
+  variables.insert(variables.end(), {added, nullptr});
+  std::atomic_ref(environ).store(variables.data(), std::memory_order_release);
+}
+
+// Another tool's value is left alone. Ours is made absolute, for children in other directories.
+void PointAtLibrary(const char* name, std::string_view loaded_as) {
+  const std::string_view value = Variable(name);
+  if (value.empty() || (!value.starts_with('/') && BaseName(value) == BaseName(loaded_as))) {
+    SetVariable(name, library_path.data());
+  }
+}
+
+}  // namespace
+
+void OnLoad() {
+  static constinit std::atomic<bool> loaded = false;
+  if (loaded.exchange(true)) return;
+  const Undisturbed undisturbed;
+  NoteProcessStart();
+  if (getcwd(host_info.directory.data(), host_info.directory.size()) == nullptr) {
+    host_info.directory[0] = '\0';
+  }
+  Dl_info library{};
+  if (dladdr(&host_info, &library) == 0) return;
+  if (realpath(library.dli_fname, library_path.data()) == nullptr) {
+    library_path[0] = '\0';
+    return;
+  }
+  host_info.nvtx_attached_late =
+      Variable(kNvtxVariable).empty() &&
+      Variable("LD_PRELOAD").find(BaseName(library.dli_fname)) == std::string_view::npos;
+  PointAtLibrary(kCudaVariable, library.dli_fname);
+  PointAtLibrary(kNvtxVariable, library.dli_fname);
+}
+
+void NoteProcessStart() {
+  host_info.start_realtime_ns = ring::RealtimeNs();
+  host_info.start_monotonic_ns = ring::MonotonicNs();
+}
+
+ring::HostInfo DescribeHost() {
+  ring::HostInfo info = host_info;
+  info.pid = getpid();
+  std::string_view(program_invocation_short_name)
+      .copy(info.command.data(), info.command.size() - 1);
+  return info;
+}
+
+std::string FindBrickctl() {
+  const std::string here = DirName(library_path.data());
+  std::vector<std::string> folders = PathList("PATH");
+  folders.insert(folders.begin(), {here, here + "/../bin"});
+  for (const std::string& folder : folders) {
+    const std::string path = folder + "/brickctl";
+    if (access(path.c_str(), X_OK) == 0) return Absolute(path);
+  }
+  return "";
+}
+
+Settings ReadSettings() {
+  Settings settings;
+  const std::string_view on_full = Variable("BRICK_ON_FULL");
+  if (on_full == "wait") {
+    settings.on_full = ring::OnFull::kWait;
+  } else if (!on_full.empty() && on_full != "drop") {
+    Say("BRICK_ON_FULL must be drop or wait, not '" + std::string(on_full) + "'; using drop");
+  }
+
+  constexpr size_t kMaxMegabytes = ring::kMaxBlocks * ring::kBlockBytes >> 20;
+  if (const std::string_view text = Variable("BRICK_BUFFER_MB"); !text.empty()) {
+    size_t megabytes = 0;
+    const char* end = std::from_chars(text.begin(), text.end(), megabytes).ptr;
+    if (end == text.end() && megabytes >= 1 && megabytes <= kMaxMegabytes) {
+      settings.ring_megabytes = megabytes;
+    } else {
+      Say("BRICK_BUFFER_MB must be from 1 to " + std::to_string(kMaxMegabytes) + ", not '" +
+          std::string(text) + "'; using " + std::to_string(settings.ring_megabytes));
+    }
+  }
+  return settings;
+}
+
+std::string_view Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::vector<std::string> PathList(const char* name) {
+  std::vector<std::string> entries;
+  for (std::string_view rest = Variable(name); !rest.empty();) {
+    const size_t size = std::min(rest.find(':'), rest.size());
+    if (size > 0) entries.emplace_back(rest.substr(0, size));
+    rest.remove_prefix(std::min(size + 1, rest.size()));
+  }
+  return entries;
+}
+
+std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string DirName(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? "." : std::string(path.substr(0, slash));
+}
+
+}  // namespace brick::capture

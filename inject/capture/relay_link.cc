@@ -1,0 +1,113 @@
+#include "inject/capture/relay_link.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "inject/capture/environment.h"
+#include "inject/ring/detach.h"
+#include "inject/ring/system.h"
+
+namespace brick::capture {
+namespace {
+
+// At exit, the host waits this long for each sign of progress, and this long in all.
+constexpr int64_t kPatienceNs = 3 * ring::kSecondNs;
+constexpr int64_t kLongestExitNs = 15 * ring::kSecondNs;
+
+// Locks the ring's file through a description that only one mapping keeps open. The kernel drops
+// the lock with that mapping, on any kind of death and on exec, which is how the relay learns of
+// them without a pidfd and without a descriptor that the host could close.
+bool TakeLifeLock(int ring_fd) {
+  const int fd = open(("/proc/self/fd/" + std::to_string(ring_fd)).c_str(), O_RDWR | O_CLOEXEC);
+  if (fd < 0) return false;
+  if (flock(fd, LOCK_EX | LOCK_NB) == 0) {
+    void* page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    if (page != MAP_FAILED) madvise(page, 1, MADV_DONTFORK);
+  }
+  close(fd);
+  return flock(ring_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+void* MapRing(int fd, size_t bytes) {
+  // Growing a file past this limit would raise SIGXFSZ in the host.
+  rlimit file_size{};
+  if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes) {
+    errno = EFBIG;
+    return MAP_FAILED;
+  }
+  if (ftruncate(fd, static_cast<off_t>(bytes)) != 0) return MAP_FAILED;
+  return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
+bool RelayIsGone(const ring::Header& header) {
+  const auto pid = static_cast<pid_t>(header.relay_pid.load());
+  return pid > 0 && kill(pid, 0) != 0 && errno == ESRCH &&
+         header.relay_state.load() == ring::RelayState::kRunning;
+}
+
+}  // namespace
+
+ring::Header* StartRelay(size_t ring_megabytes, std::string& error) {
+  const std::string brickctl = FindBrickctl();
+  if (brickctl.empty()) {
+    error = "cannot find brickctl beside libbrick.so, in ../bin or on PATH";
+    return nullptr;
+  }
+  const size_t block_count = (ring_megabytes << 20) / ring::kBlockBytes;
+  const size_t bytes = ring::RingBytes(block_count);
+  const int fd = memfd_create("brick-ring", MFD_CLOEXEC);
+  void* memory = fd < 0 ? MAP_FAILED : MapRing(fd, bytes);
+  if (memory == MAP_FAILED) {
+    error = "cannot create a " + std::to_string(ring_megabytes) +
+            " MB buffer (BRICK_BUFFER_MB): " + std::strerror(errno);
+    if (fd >= 0) close(fd);
+    return nullptr;
+  }
+
+  auto* header = static_cast<ring::Header*>(memory);
+  header->magic = ring::kMagic;
+  header->block_count = block_count;
+  header->host = DescribeHost();
+  header->host.holds_life_lock = TakeLifeLock(fd);
+  const int failure = ring::StartDetached({brickctl, "relay"}, fd);
+  close(fd);
+  if (failure == 0) return header;
+  error = "cannot start " + brickctl + ": " + std::strerror(failure);
+  munmap(memory, bytes);
+  return nullptr;
+}
+
+std::string FinishRelay(ring::Header& header) {
+  ring::StoreAndWake(header.host_exiting, 1U);
+  const int64_t start_ns = ring::MonotonicNs();
+  int64_t progress_ns = start_ns;
+  uint64_t progress = header.relay_progress.load();
+  while (header.relay_state.load() == ring::RelayState::kRunning) {
+    if (RelayIsGone(header)) return "the relay process died, so the run is incomplete";
+    const int64_t now_ns = ring::MonotonicNs();
+    if (const uint64_t latest = header.relay_progress.load(); latest != progress) {
+      progress = latest;
+      progress_ns = now_ns;
+    }
+    if (now_ns - progress_ns > kPatienceNs || now_ns - start_ns > kLongestExitNs) {
+      const std::string_view collector = Variable("BRICK_COLLECTOR");
+      return "the collector" + (collector.empty() ? "" : " at " + std::string(collector)) +
+             " has not confirmed the last events, so the run may be incomplete";
+    }
+    ring::FutexWait(header.relay_state, ring::RelayState::kRunning, 20 * ring::kMillisecondNs);
+  }
+  return "";
+}
+
+std::string RelayError(const ring::Header& header) {
+  if (header.relay_state.load() != ring::RelayState::kFailed) return "";
+  return {header.relay_error.data(), strnlen(header.relay_error.data(), header.relay_error.size())};
+}
+
+}  // namespace brick::capture

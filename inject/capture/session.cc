@@ -1,0 +1,88 @@
+#include "inject/capture/session.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
+
+#include "inject/capture/guest.h"
+#include "inject/capture/relay_link.h"
+
+namespace brick::capture {
+namespace {
+
+constinit std::mutex start_mutex;
+// Unlike `recording_`, this stays set after a stop, so that exit still waits for the relay.
+constinit std::atomic<Session*> started = nullptr;
+constinit std::atomic<bool> cuda_started = false;
+constinit std::atomic<bool> forked_after_cuda = false;
+
+}  // namespace
+
+Session::Session(ring::Header& header, ring::OnFull on_full)
+    : header_(header), on_full_(on_full), control_(NewWriter(ring::Lane::kControl)) {}
+
+Session* Session::Start() {
+  const Undisturbed undisturbed;
+  static constinit std::atomic<bool> watching_forks = false;
+  if (!watching_forks.exchange(true)) pthread_atfork(nullptr, nullptr, InForkedChild);
+
+  const std::lock_guard lock(start_mutex);
+  if (stopped_ || started != nullptr) return recording_;
+  const Settings settings = ReadSettings();
+  std::string error;
+  ring::Header* header = StartRelay(settings.ring_megabytes, error);
+  if (header == nullptr) {
+    Stop(error);
+    return nullptr;
+  }
+  started = new Session(*header, settings.on_full);
+  return recording_ = started.load();
+}
+
+void Session::Stop(std::string_view reason) noexcept {
+  stopped_ = true;
+  if (Session* session = recording_.exchange(nullptr)) {
+    session->WriteControl(ring::Problem{}, reason);
+  }
+  SayStopped(reason);
+}
+
+void Session::CheckRelay() {
+  const Session* session = started;
+  if (session == nullptr) return;
+  if (const std::string error = RelayError(session->header_); !error.empty()) Stop(error);
+}
+
+void Session::Finish() {
+  stopped_ = true;
+  recording_ = nullptr;
+  Session* session = started;
+  // A child of a raw clone or _Fork has run no fork handler, and still sees its parent's ring.
+  if (session == nullptr || session->header_.host.pid != getpid()) return;
+  const Undisturbed undisturbed;
+  if (const std::string error = FinishRelay(session->header_); !error.empty()) Say(error);
+  CheckRelay();
+}
+
+void Session::NoteCudaStarted() { cuda_started = true; }
+
+bool Session::ForkedAfterCuda() { return forked_after_cuda.load(std::memory_order_relaxed); }
+
+// The parent's other threads are gone, and may have held any lock. Nothing of its session is used.
+void Session::InForkedChild() {
+  new (&start_mutex) std::mutex;
+  recording_ = nullptr;
+  if (Session* inherited = started.exchange(nullptr)) {
+    munmap(&inherited->header_, ring::RingBytes(inherited->header_.block_count));
+  }
+  if (cuda_started) forked_after_cuda = stopped_ = true;
+  NoteProcessStart();
+}
+
+ring::Writer Session::NewWriter(ring::Lane lane) {
+  return {header_, lane, ++last_writer_id_, static_cast<uint32_t>(gettid()), on_full_};
+}
+
+}  // namespace brick::capture

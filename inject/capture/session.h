@@ -1,0 +1,71 @@
+// The recording of this process: its ring, from the first event to exit.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string_view>
+
+#include "inject/capture/environment.h"
+#include "inject/ring/writer.h"
+
+namespace brick::capture {
+
+// A session is never destroyed: other threads and CUPTI may call in during and after exit.
+class Session {
+ public:
+  // Starts the session if there is none yet. Null once recording has stopped.
+  static Session* Get() {
+    Session* session = Running();
+    return session != nullptr || stopped_.load(std::memory_order_relaxed) ? session : Start();
+  }
+  // Starts nothing.
+  static Session* Running() { return recording_.load(std::memory_order_acquire); }
+
+  // Says why on stderr and in the run, and records nothing more.
+  static void Stop(std::string_view reason) noexcept;
+  // Stops if the relay has failed.
+  static void CheckRelay();
+  // At exit: waits until what was recorded is in the run.
+  static void Finish();
+
+  // From now on a forked child is inert, as CUDA is unusable in it. Until then it records too.
+  static void NoteCudaStarted();
+  static bool ForkedAfterCuda();
+
+  ring::Writer NewWriter(ring::Lane lane);
+  ring::Losses& losses() { return header_.losses; }
+
+  template <typename Body>
+  bool WriteControl(const Body& body, std::string_view text = {}) {
+    const std::lock_guard lock(control_mutex_);
+    if (control_.Write(body, text)) return true;
+    ++losses().host;
+    return false;
+  }
+
+ private:
+  Session(ring::Header& header, ring::OnFull on_full);
+  static Session* Start();
+  static void InForkedChild();
+
+  static inline constinit std::atomic<Session*> recording_ = nullptr;
+  static inline constinit std::atomic<bool> stopped_ = false;
+
+  ring::Header& header_;
+  ring::OnFull on_full_;
+  std::atomic<uint32_t> last_writer_id_ = 0;
+  std::mutex control_mutex_;
+  ring::Writer control_;
+};
+
+// Runs `body` so that no exception reaches the host.
+template <typename Body>
+void Guarded(Body body) noexcept {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    Session::Stop(error.what());
+  }
+}
+
+}  // namespace brick::capture

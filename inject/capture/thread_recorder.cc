@@ -1,0 +1,164 @@
+#include "inject/capture/thread_recorder.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "inject/ring/system.h"
+
+namespace brick::capture {
+namespace {
+
+// A program that pushes and never pops must not grow without bound.
+constexpr size_t kMaxDepth = 256;
+// The id of a start/end range whose start was dropped. Real ids hold a writer's id, never 0, above
+// a counter.
+constexpr uint64_t kLostRange = 1;
+
+constinit thread_local ThreadRecorder* this_thread = nullptr;
+
+void Compose(const Label& label, std::string& text) {
+  text.assign(label.domain);
+  text.push_back('\0');
+  text.append(label.message.substr(0, ring::kMaxTextBytes));
+}
+
+}  // namespace
+
+ThreadRecorder::ThreadRecorder(Session& session)
+    : session_(&session), writer_(session.NewWriter(ring::Lane::kThread)) {}
+
+ThreadRecorder* ThreadRecorder::Current() {
+  Session* session = Session::Get();
+  if (session == nullptr) return nullptr;
+  ThreadRecorder* recorder = this_thread;
+  return recorder != nullptr && recorder->session_ == session ? recorder : Attach(*session);
+}
+
+ThreadRecorder* ThreadRecorder::Attach(Session& session) {
+  // A key's destructor does not run at exit, so the main thread can record in atexit handlers.
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit pthread_key_t key = 0;
+  static constinit bool have_key = false;
+  pthread_once(&once, [] { have_key = pthread_key_create(&key, OnThreadExit) == 0; });
+
+  auto* recorder = new ThreadRecorder(session);
+  if (ThreadRecorder* parents = this_thread) {
+    // This is a forked child. The ranges open at the fork go on in it.
+    recorder->stack_ = std::move(parents->stack_);
+    recorder->depth_ = parents->depth_;
+    recorder->too_deep_ = parents->too_deep_;
+    for (Pushed& pushed : recorder->stack_) pushed.start_ns = ring::RealtimeNs();
+    delete parents;
+  }
+  if (have_key) pthread_setspecific(key, recorder);
+  return this_thread = recorder;
+}
+
+void ThreadRecorder::OnThreadExit(void* recorder) {
+  auto* self = static_cast<ThreadRecorder*>(recorder);
+  this_thread = nullptr;
+  if (self->session_ == Session::Running()) {
+    if (!self->Record(ring::ThreadEnd{ring::RealtimeNs()})) {
+      self->session_->losses().host += self->depth_ - self->mirrored_;
+    }
+    self->writer_.Seal();
+  }
+  delete self;
+}
+
+template <typename Body>
+bool ThreadRecorder::Record(const Body& body, std::string_view text) {
+  return RepairMirror() && writer_.Write(body, text);
+}
+
+inline bool ThreadRecorder::RepairMirror() {
+  if (must_unwind_ && !writer_.Write(ring::Unwind{mirrored_})) return false;
+  must_unwind_ = false;
+  for (; mirrored_ < depth_; ++mirrored_) {
+    const Pushed& pushed = stack_[mirrored_];
+    if (!writer_.Write(ring::Push{pushed.start_ns}, pushed.text)) return false;
+  }
+  return true;
+}
+
+void ThreadRecorder::EnterCall(bool runtime, uint32_t correlation) {
+  if (!runtime && runtime_call_.open && runtime_call_.correlation == correlation) return;
+  (runtime ? runtime_call_ : driver_call_) = {true, correlation, ring::RealtimeNs()};
+}
+
+void ThreadRecorder::ExitCall(bool runtime, uint32_t correlation, uint16_t api, int result) {
+  OpenCall& call = runtime ? runtime_call_ : driver_call_;
+  if (!call.open) return;
+  call.open = false;
+  // A nested driver call gets this far only if it has an id of its own, which its work may carry.
+  const ring::Call record{.start_ns = call.start_ns,
+                          .end_ns = ring::RealtimeNs(),
+                          .correlation = correlation,
+                          .api = api,
+                          .result = static_cast<uint16_t>(result & 0x7fff),
+                          .nested = !runtime && runtime_call_.open};
+  if (!Record(record)) CountLoss();
+}
+
+int ThreadRecorder::DepthIn(std::string_view domain) const {
+  const auto open_end = stack_.begin() + static_cast<ptrdiff_t>(depth_);
+  return static_cast<int>(std::count_if(stack_.begin(), open_end, [&](const Pushed& pushed) {
+    return pushed.domain.data() == domain.data();
+  }));
+}
+
+int ThreadRecorder::Push(const Label& label) {
+  const int depth = DepthIn(label.domain);
+  if (depth_ == kMaxDepth) {
+    CountLoss();
+    return depth + too_deep_++;
+  }
+  if (depth_ == stack_.size()) stack_.emplace_back();
+  Pushed& pushed = stack_[depth_];
+  pushed.domain = label.domain;
+  Compose(label, pushed.text);
+  pushed.start_ns = ring::RealtimeNs();
+  ++depth_;
+  RepairMirror();
+  return depth;
+}
+
+int ThreadRecorder::Pop(std::string_view domain) {
+  if (too_deep_ > 0) return DepthIn(domain) + --too_deep_;
+  size_t index = depth_;
+  while (index > 0 && stack_[index - 1].domain.data() != domain.data()) --index;
+  if (index-- == 0) return -1;
+
+  if (Record(ring::Pop{ring::RealtimeNs(), index})) {
+    --mirrored_;
+  } else {
+    CountLoss();
+    must_unwind_ = must_unwind_ || index < mirrored_;
+    mirrored_ = std::min(mirrored_, index);
+  }
+  for (--depth_; index < depth_; ++index) std::swap(stack_[index], stack_[index + 1]);
+  return DepthIn(domain);
+}
+
+uint64_t ThreadRecorder::Start(const Label& label) {
+  const uint64_t id = uint64_t{writer_.id()} << 32 | ++last_start_;
+  Compose(label, scratch_);
+  if (Record(ring::Start{ring::RealtimeNs(), id}, scratch_)) return id;
+  CountLoss();
+  return kLostRange;
+}
+
+void ThreadRecorder::End(uint64_t id) {
+  if (id <= kLostRange) return;
+  const ring::End end{ring::RealtimeNs(), id};
+  if (id >> 32 == writer_.id() && Record(end)) return;
+  if (!session_->WriteControl(end)) ++session_->losses().range_ends;
+}
+
+void ThreadRecorder::Mark(const Label& label) {
+  Compose(label, scratch_);
+  if (!Record(ring::Mark{ring::RealtimeNs()}, scratch_)) CountLoss();
+}
+
+}  // namespace brick::capture

@@ -1,0 +1,93 @@
+// Records one thread's CUDA calls and NVTX ranges, in the order they happen.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inject/capture/session.h"
+#include "inject/ring/writer.h"
+
+namespace brick::capture {
+
+// An NVTX event's name. `domain` is empty or points into a string that is never freed.
+struct Label {
+  std::string_view domain;
+  std::string_view message;
+};
+
+// The relay mirrors this thread's stack of pushed ranges. When a push or a pop is dropped, the next
+// record that fits is preceded by those that repair the mirror, so later work is never put under a
+// wrong range. A range counts as lost only if its pop is.
+class ThreadRecorder {
+ public:
+  // Calls `body` with this thread's recorder, unless nothing is being recorded.
+  template <typename Body>
+  static void With(Body body) noexcept {
+    Guarded([&] {
+      ThreadRecorder* recorder = Current();
+      if (recorder == nullptr) return;
+      // A signal handler has interrupted this thread's own record.
+      if (recorder->busy_) return recorder->CountLoss();
+      recorder->busy_ = true;
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      body(*recorder);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      recorder->busy_ = false;
+    });
+  }
+
+  // A runtime call and the driver call inside it are recorded as one.
+  void EnterCall(bool runtime, uint32_t correlation);
+  void ExitCall(bool runtime, uint32_t correlation, uint16_t api, int result);
+
+  // Both return the range's depth in its domain. Pop returns -1 if none is open.
+  int Push(const Label& label);
+  int Pop(std::string_view domain);
+
+  uint64_t Start(const Label& label);
+  void End(uint64_t id);
+  void Mark(const Label& label);
+
+ private:
+  struct Pushed {
+    int64_t start_ns = 0;
+    std::string_view domain;
+    std::string text;  // As the ring carries it.
+  };
+  struct OpenCall {
+    bool open = false;
+    uint32_t correlation = 0;
+    int64_t start_ns = 0;
+  };
+
+  explicit ThreadRecorder(Session& session);
+  static ThreadRecorder* Current();
+  static ThreadRecorder* Attach(Session& session);
+  static void OnThreadExit(void* recorder);
+
+  template <typename Body>
+  bool Record(const Body& body, std::string_view text = {});
+  bool RepairMirror();
+  int DepthIn(std::string_view domain) const;
+  void CountLoss() { ++session_->losses().host; }
+
+  Session* session_;
+  ring::Writer writer_;
+  bool busy_ = false;
+  OpenCall runtime_call_;
+  OpenCall driver_call_;
+
+  // The first `depth_` are open. The others keep their strings' memory for the next push.
+  std::vector<Pushed> stack_;
+  size_t depth_ = 0;
+  int too_deep_ = 0;          // Open ranges past the deepest that is recorded.
+  size_t mirrored_ = 0;       // The relay has this many of `stack_` right,
+  bool must_unwind_ = false;  // and, if this is set, stale ones above them.
+  uint32_t last_start_ = 0;
+  std::string scratch_;
+};
+
+}  // namespace brick::capture

@@ -1,0 +1,109 @@
+#include "inject/relay/collector_address.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/strip.h>
+#include <absl/time/clock.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "inject/relay/output_path.h"
+#include "inject/ring/detach.h"
+#include "proto/versions.h"
+
+namespace brick::relay {
+namespace {
+
+constexpr absl::Duration kStartTimeout = absl::Seconds(10);
+// A collector that starts while the last one is leaving finds the socket locked, and leaves too.
+constexpr absl::Duration kRestartPeriod = absl::Milliseconds(250);
+
+// A collector must see the same files as its clients, so the name tells mount namespaces apart,
+// and hosts too: the temp directory may be a shared one.
+std::string SocketName() {
+  struct stat mounts {};
+  stat("/proc/self/ns/mnt", &mounts);
+  const std::string host = HostName();
+  return absl::StrFormat(
+      "collector-v%d-%d-%08x.sock", kProtocolVersion, mounts.st_ino,
+      crc32(0, reinterpret_cast<const Bytef*>(host.data()), static_cast<uInt>(host.size())));
+}
+
+// Whoever can reach the socket can have files written as this user.
+bool MakePrivateFolder(const std::string& path) {
+  mkdir(path.c_str(), 0700);
+  struct stat folder {};
+  return lstat(path.c_str(), &folder) == 0 && S_ISDIR(folder.st_mode) &&
+         folder.st_uid == geteuid() && (folder.st_mode & 0077) == 0;
+}
+
+absl::StatusOr<std::string> SocketPath() {
+  const std::string own = absl::StrCat("/brick-", geteuid());
+  for (const auto& [parent, child] : {std::pair{Variable("XDG_RUNTIME_DIR"), std::string("/brick")},
+                                      {Variable("TMPDIR"), own},
+                                      {"/tmp", own}}) {
+    std::string path = absl::StrCat(parent, child, "/", SocketName());
+    if (parent.starts_with('/') && path.size() < sizeof(sockaddr_un::sun_path) &&
+        MakePrivateFolder(parent + child)) {
+      return path;
+    }
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      "cannot make the private folder /tmp", own, ": set XDG_RUNTIME_DIR to a folder of your own"));
+}
+
+bool IsListening(const std::string& path) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const bool listening =
+      connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 || errno == EAGAIN;
+  close(fd);
+  return listening;
+}
+
+}  // namespace
+
+std::string GrpcTarget(const std::string& address, const std::string& directory) {
+  absl::string_view path = address;
+  const bool is_path = absl::ConsumePrefix(&path, "unix://") ||
+                       absl::ConsumePrefix(&path, "unix:") ||
+                       (absl::StrContains(path, '/') && !absl::StrContains(path, ':'));
+  if (!is_path) return address;
+  return "unix:" + (std::filesystem::path(directory) / std::string(path)).string();
+}
+
+absl::StatusOr<std::string> FindCollector(const std::string& named, const std::string& directory) {
+  if (!named.empty()) return GrpcTarget(named, directory);
+  const absl::StatusOr<std::string> path = SocketPath();
+  if (!path.ok()) return path.status();
+
+  std::error_code no_proc;
+  std::string brickctl = std::filesystem::read_symlink("/proc/self/exe", no_proc);
+  if (no_proc) brickctl = program_invocation_name;
+  brickctl = std::string(absl::StripSuffix(brickctl, " (deleted)"));
+  const absl::Time deadline = absl::Now() + kStartTimeout;
+  for (absl::Time next_start = absl::InfinitePast(); !IsListening(*path);) {
+    if (absl::Now() > deadline) {
+      return absl::FailedPreconditionError("the collector did not start on " + *path);
+    }
+    if (absl::Now() > next_start) {
+      if (const int error = ring::StartDetached({brickctl, "serve", "--private", *path}, -1)) {
+        return absl::FailedPreconditionError(
+            absl::StrCat("cannot start ", brickctl, ": ", std::strerror(error)));
+      }
+      next_start = absl::Now() + kRestartPeriod;
+    }
+    absl::SleepFor(absl::Milliseconds(1));
+  }
+  return "unix:" + *path;
+}
+
+}  // namespace brick::relay

@@ -1,0 +1,17 @@
+// Finds the collector, and starts this user's own when none is named.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+namespace brick::relay {
+
+// The gRPC target for `unix:PATH`, a path with a slash, or `HOST:PORT`.
+std::string GrpcTarget(const std::string& address, const std::string& directory);
+
+// Returns the gRPC target of `named`. If that is empty, returns that of this user's collector,
+// once it is listening.
+absl::StatusOr<std::string> FindCollector(const std::string& named, const std::string& directory);
+
+}  // namespace brick::relay

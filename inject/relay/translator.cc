@@ -1,0 +1,189 @@
+#include "inject/relay/translator.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace brick::relay {
+namespace {
+
+using ring::Type;
+
+constexpr int kMaxProblems = 16;
+
+absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
+
+OpenRanges::Entry ToEntry(std::string_view text, int64_t start_ns, uint64_t id = 0) {
+  const size_t domain_size = std::min(text.find('\0'), text.size());
+  return {.name = std::string(text.substr(std::min(domain_size + 1, text.size()))),
+          .domain = std::string(text.substr(0, domain_size)),
+          .start_ns = start_ns,
+          .id = id};
+}
+
+}  // namespace
+
+void Translator::Read(const ring::Piece& piece) {
+  RangeTracker::Thread* thread = nullptr;
+  const bool whole = piece.ForEachRecord([&](const ring::Record& record) {
+    if (dictionary_number_ != builder_.dictionary().number()) {
+      dictionary_number_ = builder_.dictionary().number();
+      shape_ids_.clear();
+      api_name_ids_.fill(0);
+    }
+    if (piece.lane != ring::Lane::kThread) {
+      ReadOtherRecord(record);
+    } else {
+      if (thread == nullptr) thread = &ranges_.Get(piece.writer, piece.thread);
+      ReadThreadRecord(record, *thread);
+      if (record.type == Type::kThreadEnd || record.type == Type::kEnd) thread = nullptr;
+    }
+    builder_.CutIfFull();
+  });
+  if (!whole) AddProblem("the process overwrote brick's buffer, and some events are lost");
+}
+
+void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread) {
+  switch (record.type) {
+    case Type::kCall:
+      return AddCall(record.As<ring::Call>(), thread);
+    case Type::kPush:
+      return thread.Push(ToEntry(record.text, record.As<ring::Push>().time_ns));
+    case Type::kPop:
+      return thread.Pop(record.As<ring::Pop>().index, record.As<ring::Pop>().time_ns);
+    case Type::kUnwind:
+      return thread.Unwind(record.As<ring::Unwind>().keep);
+    case Type::kStart: {
+      const auto start = record.As<ring::Start>();
+      return ranges_.Start(thread, ToEntry(record.text, start.time_ns, start.id));
+    }
+    case Type::kMark: {
+      const OpenRanges::Entry mark = ToEntry(record.text, record.As<ring::Mark>().time_ns);
+      const int64_t scope =
+          builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
+      return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
+    }
+    case Type::kThreadEnd:
+      return ranges_.Exit(thread, record.As<ring::ThreadEnd>().time_ns);
+    default:
+      return ReadOtherRecord(record);
+  }
+}
+
+void Translator::ReadOtherRecord(const ring::Record& record) {
+  switch (record.type) {
+    case Type::kWork:
+      return AddWork(record.As<ring::Work>());
+    case Type::kSync:
+      return AddSync(record.As<ring::Sync>());
+    case Type::kKernelName:
+      return AddKernelName(record.As<ring::KernelName>(), record.text);
+    case Type::kEnd:
+      return ranges_.End(record.As<ring::End>().id, record.As<ring::End>().time_ns);
+    case Type::kThreadName:
+      return builder_.dictionary().NameThread(record.As<ring::ThreadName>().thread,
+                                              ToAbsl(record.text));
+    case Type::kDevice:
+      return AddDevice(record.As<ring::Device>(), record.text);
+    case Type::kCupti:
+      builder_.mutable_process().set_cupti_version(record.As<ring::Cupti>().version);
+      return builder_.mutable_process().set_cupti_path(std::string(record.text));
+    case Type::kProblem:
+      return AddProblem(record.text);
+    default:
+      return;
+  }
+}
+
+void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread) {
+  if (call.api >= ring::kApis.size()) return;
+  int64_t& name = api_name_ids_[call.api];
+  if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
+  const int64_t scope = thread.ScopeAt(call.start_ns);
+  builder_.events().calls.push_back({.start_ns = call.start_ns,
+                                     .end_ns = std::max(call.start_ns, call.end_ns),
+                                     .thread = thread.id(),
+                                     .scope = scope,
+                                     .name = name,
+                                     .correlation = correlations_.Unwrap(call.correlation),
+                                     .result = call.result,
+                                     .nested = call.nested});
+}
+
+void Translator::AddWork(const ring::Work& work) {
+  int64_t& shape = shape_ids_[std::bit_cast<ShapeBytes>(work.shape)];
+  if (shape == 0) shape = builder_.dictionary().ShapeId(ToShape(work.shape));
+  builder_.events().works.push_back(
+      {.start_ns = work.start_ns,
+       .end_ns = work.end_ns,
+       .shape = shape,
+       .correlation = correlations_.Unwrap(work.correlation),
+       .driver_correlation = correlations_.Unwrap(work.driver_correlation),
+       .bytes = static_cast<int64_t>(work.bytes),
+       .graph_node = static_cast<int64_t>(work.graph_node)});
+}
+
+v1::Shape Translator::ToShape(const ring::Shape& shape) {
+  v1::Shape out;
+  out.set_type(static_cast<v1::Shape::Type>(shape.type));
+  out.set_device(shape.device);
+  out.set_context(shape.context);
+  out.set_stream(shape.stream);
+  if (shape.type == ring::Shape::kKernel) {
+    out.set_name(static_cast<uint32_t>(builder_.dictionary().StringId(kernel_names_[shape.name])));
+    out.mutable_grid()->Add(shape.grid.begin(), shape.grid.end());
+    out.mutable_block()->Add(shape.block.begin(), shape.block.end());
+    out.set_shared_bytes(shape.static_shared_bytes + shape.dynamic_shared_bytes);
+    out.set_dynamic_shared_bytes(shape.dynamic_shared_bytes);
+    out.set_registers(shape.registers);
+  }
+  out.set_direction(static_cast<v1::Shape::Direction>(shape.direction));
+  out.set_source(static_cast<v1::Shape::Memory>(shape.source));
+  out.set_destination(static_cast<v1::Shape::Memory>(shape.destination));
+  out.set_copies(shape.copies);
+  return out;
+}
+
+void Translator::AddSync(const ring::Sync& sync) {
+  builder_.events().syncs.push_back({.start_ns = sync.start_ns,
+                                     .end_ns = sync.end_ns,
+                                     .type = sync.type,
+                                     .correlation = correlations_.Unwrap(sync.correlation),
+                                     .context = sync.context,
+                                     .stream = sync.stream,
+                                     .event = sync.event});
+}
+
+void Translator::AddKernelName(const ring::KernelName& name, std::string_view text) {
+  if (name.offset == 0 && kernel_names_.contains(name.id)) {
+    // The host has forgotten this id and all later ones.
+    absl::erase_if(kernel_names_, [&](const auto& entry) { return entry.first >= name.id; });
+    shape_ids_.clear();
+  }
+  kernel_names_[name.id].append(text);
+}
+
+void Translator::AddDevice(const ring::Device& device, std::string_view name) {
+  auto& devices = *builder_.mutable_process().mutable_devices();
+  const auto known = std::find_if(devices.begin(), devices.end(),
+                                  [&](const v1::Device& other) { return other.id() == device.id; });
+  // A device that CUDA_VISIBLE_DEVICES hides must not take a visible one's place.
+  if (known != devices.end() && !device.visible) return;
+  v1::Device& out = known != devices.end() ? *known : *devices.Add();
+  out.set_id(device.id);
+  out.set_name(std::string(name));
+  if (device.uuid != decltype(device.uuid){}) out.set_uuid(device.uuid.data(), device.uuid.size());
+  out.set_sm_count(device.sm_count);
+  out.set_memory_bytes(device.memory_bytes);
+  out.set_memory_bandwidth_kb_per_s(device.memory_bandwidth_kb_per_s);
+  out.set_compute_major(device.compute_major);
+  out.set_compute_minor(device.compute_minor);
+}
+
+void Translator::AddProblem(std::string_view text) {
+  const auto& known = builder_.process().problems();
+  if (known.size() < kMaxProblems && std::find(known.begin(), known.end(), text) == known.end()) {
+    builder_.mutable_process().add_problems(std::string(text));
+  }
+}
+
+}  // namespace brick::relay

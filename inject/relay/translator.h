@@ -1,0 +1,67 @@
+// Turns the ring's records into events.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "inject/relay/range_tracker.h"
+#include "inject/ring/apis.h"
+#include "inject/ring/reader.h"
+#include "proto/batch_builder.h"
+
+namespace brick::relay {
+
+// CUPTI's correlation ids have 32 bits, and a busy process uses them up in about an hour.
+class CorrelationUnwrapper {
+ public:
+  // The 64-bit id nearest to the last one. 0 means unknown, and stays 0.
+  int64_t Unwrap(uint32_t id) {
+    if (id == 0) return 0;
+    last_ = last_ == 0 ? id : last_ + static_cast<int32_t>(id - static_cast<uint32_t>(last_));
+    return last_;
+  }
+
+ private:
+  int64_t last_ = 0;
+};
+
+class Translator {
+ public:
+  explicit Translator(BatchBuilder& builder) : builder_(builder), ranges_(builder) {}
+
+  void Read(const ring::Piece& piece);
+  RangeTracker& ranges() { return ranges_; }
+
+ private:
+  using ShapeBytes = std::array<char, sizeof(ring::Shape)>;
+  struct ShapeHash {
+    size_t operator()(const ShapeBytes& bytes) const {
+      return absl::Hash<absl::string_view>()({bytes.data(), bytes.size()});
+    }
+  };
+
+  void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread);
+  void ReadOtherRecord(const ring::Record& record);
+  void AddCall(const ring::Call& call, RangeTracker::Thread& thread);
+  void AddWork(const ring::Work& work);
+  void AddSync(const ring::Sync& sync);
+  void AddKernelName(const ring::KernelName& name, std::string_view text);
+  void AddDevice(const ring::Device& device, std::string_view name);
+  void AddProblem(std::string_view text);
+  v1::Shape ToShape(const ring::Shape& shape);
+
+  BatchBuilder& builder_;
+  RangeTracker ranges_;
+  CorrelationUnwrapper correlations_;
+  absl::flat_hash_map<uint32_t, std::string> kernel_names_;
+
+  // Ids in the dictionary with this number.
+  uint32_t dictionary_number_ = 0;
+  absl::flat_hash_map<ShapeBytes, int64_t, ShapeHash> shape_ids_;
+  std::array<int64_t, ring::kApis.size()> api_name_ids_{};
+};
+
+}  // namespace brick::relay

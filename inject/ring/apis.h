@@ -1,0 +1,153 @@
+// The CUDA calls that are recorded. The ring carries an index into this table.
+//
+// Callback ids are numbers rather than the headers' constants, so that one binary knows the calls
+// of CUPTI 13.2 whichever toolkit built it. These ids are stable, and an older CUPTI
+// refuses those that it lacks. A test checks the table against the toolkit's own libcupti.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace brick::ring {
+
+// The numbers are those of CUpti_CallbackDomain.
+enum ApiDomain : uint8_t { kDriver = 1, kRuntime = 2 };
+
+enum class Effect : uint8_t {
+  kNone,
+  kWaits,        // Earlier work has finished when it returns.
+  kEndsContext,  // CUPTI's records must be flushed before it.
+};
+
+struct Api {
+  ApiDomain domain;
+  std::string_view name;
+  // Every version of the call, and its per-thread-stream twins. Unused places are 0.
+  std::array<uint16_t, 4> callback_ids;
+  Effect effect = Effect::kNone;
+};
+
+inline constexpr auto kApis = std::to_array<Api>({
+    // Launches.
+    {kRuntime, "cudaLaunch", {13, 213}},
+    {kRuntime, "cudaLaunchKernel", {211, 214}},
+    {kRuntime, "cudaLaunchCooperativeKernel", {269, 270}},
+    {kRuntime, "cudaLaunchCooperativeKernelMultiDevice", {272}},
+    {kRuntime, "cudaLaunchHostFunc", {284, 285, 550, 551}},
+    {kRuntime, "cudaGraphLaunch", {311, 312}},
+    {kRuntime, "cudaLaunchKernelExC", {430, 431}},
+    {kRuntime, "__cudaLaunchKernel", {505, 506}},
+    {kDriver, "cuLaunch", {115}},
+    {kDriver, "cuLaunchGrid", {116}},
+    {kDriver, "cuLaunchGridAsync", {117}},
+    {kDriver, "cuLaunchKernel", {307, 442}},
+    {kDriver, "cuLaunchCooperativeKernel", {477, 478}},
+    {kDriver, "cuLaunchCooperativeKernelMultiDevice", {480}},
+    {kDriver, "cuGraphLaunch", {514, 515}},
+    {kDriver, "cuLaunchHostFunc", {527, 528, 831, 832}},
+    {kDriver, "cuLaunchKernelEx", {652, 653}},
+    {kDriver, "cuGraphLaunchWithArguments", {819}},
+    {kDriver, "cuSubgridScheduleLaunch", {828, 829}},
+    // Copies.
+    {kRuntime, "cudaMemcpy", {31, 215}},
+    {kRuntime, "cudaMemcpy2D", {32, 216}},
+    {kRuntime, "cudaMemcpyToArray", {33, 217}},
+    {kRuntime, "cudaMemcpy2DToArray", {34, 218}},
+    {kRuntime, "cudaMemcpyFromArray", {35, 219}},
+    {kRuntime, "cudaMemcpy2DFromArray", {36, 220}},
+    {kRuntime, "cudaMemcpyArrayToArray", {37, 221}},
+    {kRuntime, "cudaMemcpy2DArrayToArray", {38, 222}},
+    {kRuntime, "cudaMemcpyToSymbol", {39, 223}},
+    {kRuntime, "cudaMemcpyFromSymbol", {40, 224}},
+    {kRuntime, "cudaMemcpyAsync", {41, 225}},
+    {kRuntime, "cudaMemcpyToArrayAsync", {42, 226}},
+    {kRuntime, "cudaMemcpyFromArrayAsync", {43, 227}},
+    {kRuntime, "cudaMemcpy2DAsync", {44, 228}},
+    {kRuntime, "cudaMemcpy2DToArrayAsync", {45, 229}},
+    {kRuntime, "cudaMemcpy2DFromArrayAsync", {46, 230}},
+    {kRuntime, "cudaMemcpyToSymbolAsync", {47, 231}},
+    {kRuntime, "cudaMemcpyFromSymbolAsync", {48, 232}},
+    {kRuntime, "cudaMemcpy3D", {144, 245}},
+    {kRuntime, "cudaMemcpy3DAsync", {145, 246}},
+    {kRuntime, "cudaMemcpyPeer", {160}},
+    {kRuntime, "cudaMemcpyPeerAsync", {161}},
+    {kRuntime, "cudaMemcpy3DPeer", {162, 249}},
+    {kRuntime, "cudaMemcpy3DPeerAsync", {163, 250}},
+    {kRuntime, "cudaMemcpyBatchAsync", {482, 483, 509, 510}},
+    {kRuntime, "cudaMemcpy3DBatchAsync", {484, 485, 511, 512}},
+    {kRuntime, "cudaMemcpyWithAttributesAsync", {554, 555}},
+    {kRuntime, "cudaMemcpy3DWithAttributesAsync", {556, 557}},
+    {kDriver, "cuMemcpyHtoD", {43, 276, 397}},
+    {kDriver, "cuMemcpyDtoH", {45, 278, 398}},
+    {kDriver, "cuMemcpyDtoD", {47, 280, 399}},
+    {kDriver, "cuMemcpyDtoA", {49, 285, 400}},
+    {kDriver, "cuMemcpyAtoD", {51, 284, 401}},
+    {kDriver, "cuMemcpyHtoA", {53, 292, 402}},
+    {kDriver, "cuMemcpyAtoH", {54, 282, 403}},
+    {kDriver, "cuMemcpyAtoA", {55, 286, 404}},
+    {kDriver, "cuMemcpy2D", {56, 287, 405}},
+    {kDriver, "cuMemcpy2DUnaligned", {57, 288, 406}},
+    {kDriver, "cuMemcpy3D", {58, 290, 407}},
+    {kDriver, "cuMemcpyHtoDAsync", {60, 277, 421}},
+    {kDriver, "cuMemcpyDtoHAsync", {62, 279, 422}},
+    {kDriver, "cuMemcpyDtoDAsync", {64, 281, 423}},
+    {kDriver, "cuMemcpyHtoAAsync", {66, 293, 419}},
+    {kDriver, "cuMemcpyAtoHAsync", {67, 283, 420}},
+    {kDriver, "cuMemcpy2DAsync", {68, 289, 424}},
+    {kDriver, "cuMemcpy3DAsync", {69, 291, 425}},
+    {kDriver, "cuMemcpy", {248, 305, 408}},
+    {kDriver, "cuMemcpyAsync", {306, 418}},
+    {kDriver, "cuMemcpyPeer", {318, 409}},
+    {kDriver, "cuMemcpyPeerAsync", {319, 426}},
+    {kDriver, "cuMemcpy3DPeer", {320, 410}},
+    {kDriver, "cuMemcpy3DPeerAsync", {321, 427}},
+    {kDriver, "cuMemcpyBatchAsync", {776, 777, 796, 797}},
+    {kDriver, "cuMemcpy3DBatchAsync", {778, 779, 798, 799}},
+    {kDriver, "cuMemcpyWithAttributesAsync", {837, 838}},
+    {kDriver, "cuMemcpy3DWithAttributesAsync", {839, 840}},
+    // Memsets.
+    {kRuntime, "cudaMemset", {49, 233}},
+    {kRuntime, "cudaMemset2D", {50, 234}},
+    {kRuntime, "cudaMemsetAsync", {51, 235}},
+    {kRuntime, "cudaMemset2DAsync", {52, 236}},
+    {kRuntime, "cudaMemset3D", {142, 243}},
+    {kRuntime, "cudaMemset3DAsync", {143, 244}},
+    {kDriver, "cuMemsetD8", {71, 249, 411}},
+    {kDriver, "cuMemsetD16", {73, 250, 412}},
+    {kDriver, "cuMemsetD32", {75, 251, 413}},
+    {kDriver, "cuMemsetD2D8", {77, 252, 414}},
+    {kDriver, "cuMemsetD2D16", {79, 253, 415}},
+    {kDriver, "cuMemsetD2D32", {81, 254, 416}},
+    {kDriver, "cuMemsetD8Async", {216, 428}},
+    {kDriver, "cuMemsetD16Async", {218, 429}},
+    {kDriver, "cuMemsetD32Async", {220, 430}},
+    {kDriver, "cuMemsetD2D8Async", {222, 431}},
+    {kDriver, "cuMemsetD2D16Async", {224, 432}},
+    {kDriver, "cuMemsetD2D32Async", {226, 433}},
+    // Synchronizations.
+    {kRuntime, "cudaThreadSynchronize", {126}, Effect::kWaits},
+    {kRuntime, "cudaStreamSynchronize", {131, 239}, Effect::kWaits},
+    {kRuntime, "cudaEventSynchronize", {137}, Effect::kWaits},
+    {kRuntime, "cudaStreamWaitEvent", {147, 247}},
+    {kRuntime, "cudaDeviceSynchronize", {165}, Effect::kWaits},
+    {kRuntime, "cudaExecutionCtxSynchronize", {534}, Effect::kWaits},
+    {kDriver, "cuCtxSynchronize", {17, 800}, Effect::kWaits},
+    {kDriver, "cuEventSynchronize", {121}, Effect::kWaits},
+    {kDriver, "cuStreamSynchronize", {126, 440}, Effect::kWaits},
+    {kDriver, "cuStreamWaitEvent", {295, 436}},
+    // Stream capture, during which a launch runs nothing.
+    {kRuntime, "cudaStreamBeginCapture", {315, 316}},
+    {kRuntime, "cudaStreamEndCapture", {319, 320}},
+    {kRuntime, "cudaStreamBeginCaptureToGraph", {452, 453}},
+    {kDriver, "cuStreamBeginCapture", {495, 496, 539, 540}},
+    {kDriver, "cuStreamEndCapture", {497, 498}},
+    {kDriver, "cuStreamBeginCaptureToGraph", {720, 721}},
+    // Teardown.
+    {kRuntime, "cudaThreadExit", {123}, Effect::kEndsContext},
+    {kRuntime, "cudaDeviceReset", {164}, Effect::kEndsContext},
+    {kDriver, "cuCtxDestroy", {11, 322}, Effect::kEndsContext},
+    {kDriver, "cuDevicePrimaryCtxReset", {389, 545}, Effect::kEndsContext},
+});
+
+}  // namespace brick::ring

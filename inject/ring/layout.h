@@ -1,0 +1,106 @@
+// The shared memory between a profiled process and its relay.
+//
+//   | Header | Block | Block | Block | ...
+//              ^ thread 1      ^ activity lane         (the others are free)
+//
+// Each writer owns one block at a time, and appends to it with plain stores and one release store.
+// Writers meet only to take a new block, through a bitmap, so a launch costs the same with one
+// thread or sixty-four, and one busy thread can use the whole ring. The price is that every live
+// thread that has recorded something holds a block.
+//
+// The relay reads blocks while they fill, and frees them once sealed and read. A record is visible
+// only when whole, so a writer may be killed at any instruction. Tickets give each writer's blocks
+// their order; there is no order between writers, except that of the control lane (reader.h).
+//
+// A record that finds no block is dropped and counted in the header, which needs no room.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace brick::ring {
+
+// "BRICKRG" and the version of this layout and of records.h.
+inline constexpr uint64_t kMagic = 0x01'47'52'4b'43'49'52'42;
+// The relay inherits the ring under this descriptor.
+inline constexpr int kRelayFd = 3;
+
+inline constexpr size_t kBlockBytes = 16 << 10;
+inline constexpr size_t kMaxBlocks = 1 << 16;
+// Only the control lane may take these, so its few records get through a full ring.
+inline constexpr size_t kReservedBlocks = 4;
+
+enum class Lane : uint32_t {
+  kThread,    // One for each thread: its calls and ranges, in order.
+  kActivity,  // What CUPTI's buffers hold.
+  kControl,   // Rare records from any thread.
+};
+
+enum class RelayState : uint32_t { kRunning, kDone, kFailed };
+
+// Written by the host before the relay starts.
+struct HostInfo {
+  int64_t pid;
+  int64_t start_realtime_ns;
+  int64_t start_monotonic_ns;
+  // The host has an flock on the ring that lasts until it ends or calls exec.
+  bool holds_life_lock;
+  bool nvtx_attached_late;
+  std::array<char, 256> command;
+  std::array<char, 4096> directory;
+};
+
+struct Losses {
+  std::atomic<uint64_t> work;
+  std::atomic<uint64_t> host;
+  std::atomic<uint64_t> by_cupti;
+  // Ends of start/end ranges. These are in `host` too.
+  std::atomic<uint64_t> range_ends;
+};
+
+struct alignas(4096) Header {
+  uint64_t magic;
+  uint64_t block_count;
+  HostInfo host;
+
+  alignas(64) std::atomic<uint64_t> last_ticket;
+  std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
+  alignas(64) Losses losses;
+
+  // A futex that the relay sleeps on. 1 once the host has written its last record.
+  alignas(64) std::atomic<uint32_t> host_exiting;
+  // A futex that the exiting host sleeps on.
+  std::atomic<RelayState> relay_state;
+  std::atomic<int64_t> relay_pid;
+  // Grows with each acknowledgement, so that the host can tell slow from stuck.
+  std::atomic<uint64_t> relay_progress;
+  // Why the relay failed. Valid once `relay_state` says so.
+  std::array<char, 1024> relay_error;
+};
+
+struct Block {
+  static constexpr uint32_t kSealed = 1U << 31;
+  static constexpr size_t kCapacity = kBlockBytes - 32;
+
+  // Zero while free. Stored after the fields below.
+  std::atomic<uint64_t> ticket;
+  // The bytes of whole records, and kSealed once the writer has left.
+  std::atomic<uint32_t> fill;
+  Lane lane;
+  uint32_t writer;  // Never reused, unlike `thread`.
+  uint32_t thread;
+  alignas(16) std::array<std::byte, kCapacity> data;
+};
+
+static_assert(sizeof(Block) == kBlockBytes);
+static_assert(std::atomic<uint64_t>::is_always_lock_free);
+
+inline size_t RingBytes(size_t block_count) { return sizeof(Header) + block_count * kBlockBytes; }
+
+inline Block& BlockAt(Header& header, size_t index) {
+  return reinterpret_cast<Block*>(&header + 1)[index];
+}
+
+}  // namespace brick::ring

@@ -1,0 +1,57 @@
+#include "inject/ring/reader.h"
+
+#include <bit>
+
+namespace brick::ring {
+
+Reader::Reader(Header& header, size_t block_count) : header_(header), read_bytes_(block_count) {}
+
+size_t Reader::Drain(const std::function<void(const Piece&)>& visit) {
+  const std::vector<Snapshot> others = TakeSnapshots(/*control=*/false);
+  size_t bytes = 0;
+  for (const Snapshot& snapshot : TakeSnapshots(/*control=*/true)) bytes += Read(snapshot, visit);
+  for (const Snapshot& snapshot : others) bytes += Read(snapshot, visit);
+  return bytes;
+}
+
+std::vector<Reader::Snapshot> Reader::TakeSnapshots(bool control) const {
+  // A writer seals a block before it draws its next ticket. Leaving out later tickets therefore
+  // means that the scan never finds a block without its writer's earlier ones, whole.
+  const uint64_t last_ticket = header_.last_ticket.load();
+  std::vector<Snapshot> snapshots;
+  for (size_t word = 0; word < read_bytes_.size() / 64; ++word) {
+    for (uint64_t bits = header_.taken[word].load(); bits != 0; bits &= bits - 1) {
+      const size_t index = word * 64 + static_cast<size_t>(std::countr_zero(bits));
+      const Block& block = BlockAt(header_, index);
+      const uint64_t ticket = block.ticket.load(std::memory_order_acquire);
+      if (ticket == 0 || ticket > last_ticket) continue;
+      if ((block.lane == Lane::kControl) != control) continue;
+      snapshots.push_back({ticket, index, block.fill.load(std::memory_order_acquire)});
+    }
+  }
+  std::sort(snapshots.begin(), snapshots.end(),
+            [](const Snapshot& a, const Snapshot& b) { return a.ticket < b.ticket; });
+  return snapshots;
+}
+
+size_t Reader::Read(const Snapshot& snapshot, const std::function<void(const Piece&)>& visit) {
+  Block& block = BlockAt(header_, snapshot.index);
+  uint32_t& read_bytes = read_bytes_[snapshot.index];
+  const uint32_t fill =
+      std::clamp<uint32_t>(snapshot.fill & ~Block::kSealed, read_bytes, Block::kCapacity);
+  const size_t size = fill - read_bytes;
+  if (size > 0) {
+    visit(
+        {block.lane, block.writer, block.thread, std::span(block.data).subspan(read_bytes, size)});
+  }
+  read_bytes = fill;
+  if ((snapshot.fill & Block::kSealed) != 0) {
+    read_bytes = 0;
+    block.ticket.store(0, std::memory_order_relaxed);
+    block.fill.store(0, std::memory_order_relaxed);
+    header_.taken[snapshot.index / 64].fetch_and(~(uint64_t{1} << snapshot.index % 64));
+  }
+  return size;
+}
+
+}  // namespace brick::ring

@@ -1,0 +1,55 @@
+// Appends records to the ring. One thread at a time may use a Writer.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+
+#include "inject/ring/layout.h"
+#include "inject/ring/records.h"
+
+namespace brick::ring {
+
+enum class OnFull { kDrop, kWait };
+
+class Writer {
+ public:
+  // `id` tells this writer from every other of the ring.
+  Writer(Header& header, Lane lane, uint32_t id, uint32_t thread, OnFull on_full)
+      : header_(&header), lane_(lane), id_(id), thread_(thread), on_full_(on_full) {}
+
+  // Returns false if there was no room. The caller counts the loss.
+  template <typename Body>
+  [[nodiscard]] bool Write(const Body& body, std::string_view text = {}) {
+    text = text.substr(0, kMaxTextBytes);
+    const size_t size = RecordBytes(sizeof(Body), text.size());
+    if (size > Block::kCapacity - fill_ && !NextBlock()) return false;
+    const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), 0};
+    std::byte* out = block_->data.data() + fill_;
+    std::memcpy(out, &prefix, sizeof(prefix));
+    std::memcpy(out + sizeof(prefix), &body, sizeof(body));
+    if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(body), text.data(), text.size());
+    fill_ += static_cast<uint32_t>(size);
+    block_->fill.store(fill_, std::memory_order_release);
+    return true;
+  }
+
+  // Gives the current block back. A writer that is done must call it.
+  void Seal();
+
+  uint32_t id() const { return id_; }
+
+ private:
+  bool NextBlock();
+  bool TakeBlock();
+
+  Header* header_;
+  Block* block_ = nullptr;
+  uint32_t fill_ = Block::kCapacity;
+  Lane lane_;
+  uint32_t id_;
+  uint32_t thread_;
+  OnFull on_full_;
+  bool gave_up_waiting_ = false;
+};
+
+}  // namespace brick::ring
