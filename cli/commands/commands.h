@@ -1,0 +1,53 @@
+// brickctl's subcommands, each in a file of its name. They return the exit status.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+#include <vector>
+
+namespace brick::cli {
+
+inline constexpr int kBadInput = 2;
+
+// Prints the error as one line, and returns kBadInput.
+int Fail(const absl::Status& status);
+void Warn(const std::string& message);
+
+// Returns 0, or kBadInput after saying that it could not be written.
+int Print(const std::string& text, int fd);
+
+struct ReportOptions {
+  std::string file = "run.pb";
+  bool json = false;
+};
+int Report(const ReportOptions& options, int fd);
+
+struct ImportOptions {
+  std::string file;
+  std::string output = "run.pb";
+  bool json = false;
+};
+int Import(const ImportOptions& options);
+
+// Each setting has the value of its flag, or else of its variable.
+struct RunOptions {
+  std::vector<std::string> command;
+  std::string output;
+  std::string collector;
+  std::string cupti;
+  std::string on_full;
+  std::string buffer_mb;
+  bool json = false;
+};
+int Run(const RunOptions& options);
+
+struct ServeOptions {
+  std::string listen;
+  std::string directory = ".";
+  // Set for the collector that a relay starts for its own user.
+  std::string private_socket;
+};
+int Serve(const ServeOptions& options);
+
+}  // namespace brick::cli

@@ -1,0 +1,145 @@
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+
+#include "cli/commands/child_process.h"
+#include "cli/commands/commands.h"
+#include "collector/import/open_trace.h"
+#include "inject/relay/collector_address.h"
+#include "inject/relay/collector_client.h"
+#include "inject/relay/output_path.h"
+#include "proto/versions.h"
+
+namespace brick::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A process that is killed at once may be gone before its relay has connected.
+constexpr absl::Duration kGraceAfterKill = absl::Milliseconds(250);
+
+absl::StatusOr<std::string> FindLibrary() {
+  std::error_code error;
+  const fs::path here = fs::read_symlink("/proc/self/exe", error).parent_path();
+  for (const char* folder : {".", "../lib", "../lib64"}) {
+    const fs::path library = fs::canonical(here / folder / "libbrick.so", error);
+    if (!error) return library.string();
+  }
+  link_map* object = nullptr;
+  void* handle = dlopen("libbrick.so", RTLD_LAZY);
+  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0) {
+    return fs::absolute(object->l_name, error).string();
+  }
+  return absl::NotFoundError(
+      "cannot find libbrick.so beside brickctl, in ../lib or on the library path");
+}
+
+// Paths are made absolute, so that descendants agree on them wherever they run.
+void SetEnvironment(const RunOptions& options, const std::string& library,
+                    const std::string& output, const std::string& directory) {
+  const auto set = [](const char* name, const std::string& value) {
+    if (!value.empty()) setenv(name, value.c_str(), /*replace=*/1);
+  };
+  for (const char* name : {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"}) {
+    const fs::path other = relay::Variable(name);
+    if (!other.empty() && other.filename() != "libbrick.so") {
+      Warn(
+          absl::StrCat("replacing ", name, "=", other.string(), ": only one tool can be injected"));
+    }
+    set(name, library);
+  }
+  set("BRICK_OUTPUT", relay::QuoteOutput(output));
+  set("BRICK_COLLECTOR", relay::GrpcTarget(options.collector, directory));
+  const bool cupti_is_path = options.cupti.find('/') != std::string::npos;
+  set("BRICK_CUPTI",
+      cupti_is_path ? (fs::path(directory) / options.cupti).string() : options.cupti);
+  set("BRICK_ON_FULL", options.on_full);
+  set("BRICK_BUFFER_MB", options.buffer_mb);
+}
+
+struct Hold {
+  std::unique_ptr<relay::HoldCall> call;
+  v1::RunLocation run;
+};
+
+absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,
+                             const std::string& directory) {
+  v1::HoldRequest request;
+  request.set_protocol_version(kProtocolVersion);
+  request.set_output(output);
+  request.set_host(relay::HostName());
+  request.set_pid(getpid());
+  // A self-started collector may be leaving just as it is found.
+  for (int attempts_left = collector.empty() ? 3 : 1;;) {
+    const absl::StatusOr<std::string> target = relay::FindCollector(collector, directory);
+    if (!target.ok()) return target.status();
+    auto call = std::make_unique<relay::HoldCall>(*target);
+    const absl::StatusOr<v1::HoldReply> reply = call->Begin(request);
+    if (reply.ok()) return Hold{std::move(call), reply->run()};
+    if (!absl::IsUnavailable(reply.status()) || --attempts_left == 0) return reply.status();
+    absl::SleepFor(absl::Milliseconds(50));
+  }
+}
+
+std::string WhyNothingWasCaptured(const std::string& program) {
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+    return "there is no NVIDIA driver here (libcuda.so.1), so " + program + " could not start CUDA";
+  }
+  return "if " + program +
+         " does use the GPU, check that it keeps CUDA_INJECTION64_PATH: sudo, ssh, "
+         "docker and `env -i` drop it";
+}
+
+void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
+  if (location.path().empty()) return Warn("no report, as the output is 'none'");
+  const absl::StatusOr<RunReader> run = OpenTrace(location.path());
+  if (!options.collector.empty() && (!run.ok() || run->index().run_id != location.run_id())) {
+    return Warn("the run is " + location.path() + " at the collector " + options.collector);
+  }
+  std::error_code error;
+  const std::string nearby = fs::proximate(location.path(), error);
+  Report(
+      {.file = error || nearby.starts_with("..") ? location.path() : nearby, .json = options.json},
+      STDERR_FILENO);
+  if (run.ok() && run->index().streams.empty() && !options.json) {
+    Warn(WhyNothingWasCaptured(options.command.front()));
+  }
+}
+
+}  // namespace
+
+int Run(const RunOptions& options) {
+  ChildProcess child;
+  std::error_code error;
+  const std::string directory = fs::current_path(error);
+  const absl::StatusOr<std::string> library = FindLibrary();
+  if (!library.ok()) return Fail(library.status());
+  const absl::StatusOr<std::string> output =
+      relay::ExpandOutput(options.output, directory, getpid());
+  if (!output.ok()) return Fail(output.status());
+  SetEnvironment(options, *library, *output, directory);
+  const absl::StatusOr<Hold> hold = HoldRun(options.collector, *output, directory);
+  if (!hold.ok()) return Fail(hold.status());
+
+  const ChildProcess::Outcome outcome = child.Run(options.command);
+  if (outcome.killed) absl::SleepFor(kGraceAfterKill);
+  // If the collector was lost meanwhile, the report says what that cost.
+  hold->call->End().IgnoreError();
+  // A closed stderr must not replace the program's exit status.
+  std::signal(SIGPIPE, SIG_IGN);
+  if (outcome.start_error != 0) {
+    Warn("cannot run " + options.command.front() + ": " + std::strerror(outcome.start_error));
+  } else {
+    PrintReport(options, hold->run);
+  }
+  return outcome.exit_status;
+}
+
+}  // namespace brick::cli

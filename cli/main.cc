@@ -1,0 +1,95 @@
+// brickctl's command line. This is the only file that includes CLI11, which is slow to compile.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <exception>
+
+#include "cli/commands/commands.h"
+#include "inject/relay/relay.h"
+
+namespace brick::cli {
+namespace {
+
+void AddRun(CLI::App& app, RunOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("run", "Profile a program and all that it starts");
+  const auto setting = [&](const char* flags, const char* variable, const char* value_name,
+                           std::string& value, const char* help) {
+    return command.add_option(flags, value, help)->envname(variable)->type_name(value_name);
+  };
+  setting("-o,--output", "BRICK_OUTPUT", "FILE", options.output,
+          "The run's file (run.pb), or none. It may use %p, %h and %q{VAR}");
+  setting("--collector", "BRICK_COLLECTOR", "ADDRESS", options.collector,
+          "A running `brickctl serve`, instead of a self-started one");
+  setting("--cupti", "BRICK_CUPTI", "FILE", options.cupti, "The libcupti to load");
+  setting("--on-full", "BRICK_ON_FULL", "MODE", options.on_full,
+          "When the buffer is full: drop and count (the default), or wait")
+      ->check(CLI::IsMember({"drop", "wait"}).description(""));
+  setting("--buffer-mb", "BRICK_BUFFER_MB", "N", options.buffer_mb, "Each process's buffer (32)")
+      ->check(CLI::Range(1, 1024).description(""));
+  command.add_flag("--json", options.json, "Print the closing report as JSON");
+  command.add_option("command", options.command, "The program and its arguments")->required();
+  command.positionals_at_end();
+  command.footer("Example: brickctl run -o before.pb -- python serve.py --port 8000");
+  command.callback([&] { status = Run(options); });
+}
+
+void AddReport(CLI::App& app, ReportOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("report", "Show where a run's time went");
+  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace, plain or gzipped");
+  command.add_flag("--json", options.json, "Print every table whole, as JSON");
+  command.footer("Example: brickctl report run.pb --json | jq '.kernels[0]'");
+  command.callback([&] { status = Report(options, STDOUT_FILENO); });
+}
+
+void AddImport(CLI::App& app, ImportOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("import", "Convert a PyTorch trace to a run");
+  command.add_option("file", options.file, "A PyTorch trace, plain or gzipped")->required();
+  command.add_option("-o,--output", options.output, "The run's file (run.pb)")->type_name("FILE");
+  command.add_flag("--json", options.json, "Print the summary as JSON");
+  command.footer("Example: brickctl import trace.json.gz -o run.pb");
+  command.callback([&] { status = Import(options); });
+}
+
+void AddServe(CLI::App& app, ServeOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("serve", "Run a collector for BRICK_COLLECTOR to name");
+  command.add_option("--listen", options.listen, "HOST:PORT or unix:PATH")->type_name("ADDRESS");
+  command.add_option("--dir", options.directory, "Where runs are stored (.)")->type_name("FOLDER");
+  command.add_option("--private", options.private_socket)->group("");
+  command.footer("Example: brickctl serve --listen 127.0.0.1:7007 --dir runs");
+  command.callback([&] { status = Serve(options); });
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("brick shows where a CUDA program's time goes.", "brickctl");
+  int status = 0;
+  RunOptions run;
+  ReportOptions report;
+  ImportOptions import;
+  ServeOptions serve;
+  AddRun(app, run, status);
+  AddReport(app, report, status);
+  AddImport(app, import, status);
+  AddServe(app, serve, status);
+  app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });
+  app.require_subcommand(0, 1);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return Fail(absl::InvalidArgumentError(std::string(error.what()) + " (see --help)"));
+  }
+  if (!app.get_subcommands().empty()) return status;
+  Print(app.help(), STDERR_FILENO);
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace brick::cli
+
+int main(int argc, char** argv) {
+  try {
+    return brick::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    return brick::cli::Fail(absl::InternalError(error.what()));
+  }
+}

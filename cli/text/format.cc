@@ -1,0 +1,91 @@
+#include "cli/text/format.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+
+namespace brick::cli {
+namespace {
+
+bool StartsCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
+
+// Three significant digits, in the largest unit that leaves a whole part.
+template <size_t kSize>
+std::string Scaled(int64_t value, const std::array<const char*, kSize>& units) {
+  if (value < 1000) return absl::StrCat(value, " ", units[0]);
+  auto scaled = static_cast<double>(value);
+  size_t unit = 0;
+  for (; scaled >= 999.5 && unit + 1 < kSize; ++unit) scaled /= 1000;
+  return absl::StrFormat("%.*f %s",
+                         scaled < 9.995   ? 2
+                         : scaled < 99.95 ? 1
+                                          : 0,
+                         scaled, units[unit]);
+}
+
+}  // namespace
+
+std::string FormatCount(int64_t count) {
+  std::string text = absl::StrCat(count);
+  for (size_t end = text.size(); end > (count < 0 ? 4 : 3);) text.insert(end -= 3, ",");
+  return text;
+}
+
+std::string FormatDuration(int64_t ns) { return Scaled(ns, std::array{"ns", "us", "ms", "s"}); }
+
+std::string FormatBytes(int64_t bytes) {
+  return Scaled(bytes, std::array{"B", "kB", "MB", "GB", "TB"});
+}
+
+std::string FormatPercent(double percent) { return absl::StrFormat("%.1f%%", percent); }
+
+std::string Printable(absl::string_view text) {
+  std::string printable;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    // U+0080 to U+009F are controls too.
+    const bool high_control =
+        byte == 0xc2 && at + 1 < text.size() && static_cast<unsigned char>(text[at + 1]) < 0xa0;
+    printable += byte < 0x20 || byte == 0x7f || high_control ? '?' : text[at];
+    if (high_control) ++at;
+  }
+  return printable;
+}
+
+size_t Columns(absl::string_view text) {
+  return static_cast<size_t>(std::count_if(text.begin(), text.end(), StartsCharacter));
+}
+
+std::string Truncate(absl::string_view text, size_t columns) {
+  if (Columns(text) <= columns) return std::string(text);
+  size_t end = 0;
+  for (size_t kept = 0; end < text.size(); ++end) {
+    if (StartsCharacter(text[end]) && kept++ + 3 >= columns) break;
+  }
+  return absl::StrCat(text.substr(0, end), "...");
+}
+
+std::string WrapList(absl::string_view first_indent, const std::vector<std::string>& items,
+                     absl::string_view separator, size_t columns) {
+  std::string wrapped(first_indent);
+  size_t column = first_indent.size();
+  for (const std::string& item : items) {
+    if (column > first_indent.size()) {
+      const bool fits = column + separator.size() + Columns(item) <= columns;
+      wrapped += fits ? std::string(separator) : "\n" + std::string(first_indent.size(), ' ');
+      column = fits ? column + separator.size() : first_indent.size();
+    }
+    wrapped += item;
+    column += Columns(item);
+  }
+  return wrapped + "\n";
+}
+
+std::string Wrap(absl::string_view first_indent, absl::string_view text, size_t columns) {
+  return WrapList(first_indent, absl::StrSplit(text, ' ', absl::SkipEmpty()), " ", columns);
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,254 @@
+#include "collector/analysis/analyze.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "collector/analysis/brick_tree.h"
+#include "collector/analysis/call_rules.h"
+#include "collector/analysis/device_table.h"
+#include "collector/analysis/hotspots.h"
+#include "collector/analysis/kernel_table.h"
+#include "collector/analysis/quality.h"
+#include "collector/trace/launch_join.h"
+
+namespace brick {
+namespace {
+
+constexpr uint32_t kSchemaVersion = 1;
+
+// What all processes add to.
+struct Tables {
+  KernelTable kernels;
+  BrickTree bricks;
+  DeviceTable devices;
+  CategoryTallies kinds;
+  CategoryTallies categories;
+  Tally kernel_total;
+  Tally copy_total;
+  Tally memset_total;
+  v1::Report report;  // For the plain counters.
+};
+
+// GPU work on its way to its brick.
+struct Unplaced {
+  std::optional<uint32_t> kernel;
+  Category kind = Category::kOther;
+  bool timed = false;
+  int64_t start_ns = 0;
+  int64_t gpu_ns = 0;
+};
+
+// Joins one process's calls and work.
+class ProcessAnalysis {
+ public:
+  ProcessAnalysis(Tables& tables, ProcessFacts& facts)
+      : tables_(tables),
+        facts_(facts),
+        join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
+              [this](const Launch& /*launch*/) { ++facts_.no_record; }) {}
+
+  void AddCall(const Call& call, CallKind kind, uint32_t brick) {
+    const bool is_launch = kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch;
+    v1::Report::Totals& totals = *tables_.report.mutable_totals();
+    if (call.nested != 0) {
+      // Either of the pair may be the one whose id the kernel carries.
+      if (Launch* outer = join_.Find(outer_calls_[call.thread])) outer->expects_kernel = false;
+    } else {
+      outer_calls_[call.thread] = call.correlation;
+      if (is_launch) totals.set_launch_count(totals.launch_count() + 1);
+      if (kind == CallKind::kSynchronize) totals.set_sync_count(totals.sync_count() + 1);
+      if (kind == CallKind::kBeginCapture && call.result == 0) ++open_captures_;
+      if (kind == CallKind::kEndCapture && open_captures_ > 0) --open_captures_;
+    }
+    join_.AddLaunch({.correlation = call.correlation,
+                     .start_ns = call.start_ns,
+                     .brick = brick,
+                     .starts_work = is_launch || kind == CallKind::kTransfer,
+                     .is_graph = kind == CallKind::kGraphLaunch,
+                     // A launch into a stream that is being captured runs nothing.
+                     .expects_kernel = kind == CallKind::kKernelLaunch && call.nested == 0 &&
+                                       call.result == 0 && open_captures_ == 0});
+  }
+
+  void AddWork(const Work& work, const Unplaced& unplaced) {
+    ++facts_.work;
+    join_.AddWork(unplaced, work.correlation, work.driver_correlation);
+  }
+
+  void AddRange() { ++facts_.ranges; }
+  void Finish() { join_.Finish(); }
+
+ private:
+  void Place(const Unplaced& work, const Launch* launch) {
+    if (!work.timed) return;
+    v1::Report::Quality& quality = *tables_.report.mutable_quality();
+    if (launch == nullptr) {
+      quality.set_no_launch(quality.no_launch() + 1);
+    } else if (work.start_ns < launch->start_ns) {
+      quality.set_before_launch(quality.before_launch() + 1);
+    }
+    const uint32_t brick = launch != nullptr ? launch->brick : BrickTree::kRoot;
+    const Category category = tables_.bricks.AddWork(brick, work.kernel, work.kind, work.gpu_ns);
+    tables_.categories[category] += {1, work.gpu_ns};
+  }
+
+  Tables& tables_;
+  ProcessFacts& facts_;
+  LaunchJoin<Unplaced> join_;
+  absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
+  int64_t open_captures_ = 0;
+};
+
+// Resolves one dictionary's ids, each once.
+class Resolver final : public EventSink {
+ public:
+  Resolver(Tables& tables, ProcessAnalysis& analysis, const v1::Process& process,
+           const Dictionary& dictionary)
+      : tables_(tables), analysis_(analysis), process_(process), dictionary_(dictionary) {}
+
+  void On(const Range& range) override {
+    analysis_.AddRange();
+    tables_.bricks.AddRange(BrickOf(range.scope), DurationNs(range));
+    totals().set_range_count(totals().range_count() + 1);
+  }
+
+  void On(const Mark& /*mark*/) override { totals().set_mark_count(totals().mark_count() + 1); }
+
+  void On(const Call& call) override {
+    const auto [kind, added] = call_kinds_.try_emplace(call.name);
+    if (added) kind->second = KindOfCall(dictionary_.string(call.name));
+    analysis_.AddCall(call, kind->second, BrickOf(call.scope));
+  }
+
+  void On(const Work& work) override {
+    const ResolvedShape& shape = ShapeOf(work.shape);
+    const Unplaced unplaced{shape.kernel, shape.kind, IsTimed(work), work.start_ns,
+                            DurationNs(work)};
+    if (unplaced.timed) {
+      Count(work, shape, unplaced.gpu_ns);
+    } else {
+      v1::Report::Quality& quality = *tables_.report.mutable_quality();
+      quality.set_untimed(quality.untimed() + 1);
+    }
+    analysis_.AddWork(work, unplaced);
+  }
+
+ private:
+  struct ResolvedShape {
+    std::optional<uint32_t> kernel;
+    Category kind = Category::kTransfer;
+    Tally* total = nullptr;
+    int64_t count = 1;
+    Budget* budget = nullptr;  // Null if the shape was lost with a damaged chunk.
+  };
+
+  v1::Report::Totals& totals() { return *tables_.report.mutable_totals(); }
+
+  void Count(const Work& work, const ResolvedShape& shape, int64_t gpu_ns) {
+    *shape.total += {shape.count, gpu_ns};
+    tables_.kinds[shape.kind] += {1, gpu_ns};
+    if (shape.budget != nullptr) shape.budget->Add(work.start_ns, work.end_ns, shape.kind);
+    if (shape.kernel) tables_.kernels.Add(*shape.kernel, gpu_ns);
+    if (shape.total == &tables_.copy_total) {
+      totals().set_memcpy_bytes(WrappingAdd(totals().memcpy_bytes(), work.bytes));
+    }
+  }
+
+  const ResolvedShape& ShapeOf(int64_t id) {
+    ResolvedShape& resolved = shapes_[id];
+    if (resolved.total != nullptr) return resolved;
+    const v1::Shape* shape = dictionary_.shape(id);
+    if (shape != nullptr) resolved.budget = &tables_.devices.BudgetOf(process_, shape->device());
+    if (shape != nullptr && shape->type() == v1::Shape::TYPE_COPY) {
+      resolved.total = &tables_.copy_total;
+      resolved.count = std::max(1U, shape->copies());
+    } else if (shape != nullptr && shape->type() == v1::Shape::TYPE_MEMSET) {
+      resolved.total = &tables_.memset_total;
+    } else {
+      resolved.total = &tables_.kernel_total;
+      resolved.kernel =
+          tables_.kernels.IdOf(shape != nullptr ? dictionary_.string(shape->name()) : kLostName);
+      resolved.kind = tables_.kernels.kind(*resolved.kernel);
+    }
+    return resolved;
+  }
+
+  uint32_t BrickOf(int64_t scope) {
+    auto known = bricks_.find(scope);
+    for (; known == bricks_.end(); known = bricks_.find(scope)) {
+      unresolved_.push_back(scope);
+      scope = dictionary_.scope(scope).parent;
+    }
+    uint32_t brick = known->second;
+    for (; !unresolved_.empty(); unresolved_.pop_back()) {
+      const int64_t name = dictionary_.scope(unresolved_.back()).name;
+      brick = bricks_[unresolved_.back()] = tables_.bricks.ChildOf(brick, dictionary_.string(name));
+    }
+    return brick;
+  }
+
+  Tables& tables_;
+  ProcessAnalysis& analysis_;
+  const v1::Process& process_;
+  const Dictionary& dictionary_;
+  absl::flat_hash_map<int64_t, CallKind> call_kinds_;
+  absl::flat_hash_map<int64_t, ResolvedShape> shapes_;
+  absl::flat_hash_map<int64_t, uint32_t> bricks_ = {{0, BrickTree::kRoot}};
+  std::vector<int64_t> unresolved_;
+};
+
+void WriteShares(const CategoryTallies& tallies, int64_t summed_ns,
+                 google::protobuf::RepeatedPtrField<v1::Report::Share>& shares) {
+  tallies.ForEach([&](Category category, const Tally& tally) {
+    v1::Report::Share& share = *shares.Add();
+    share.set_name(std::string(NameOf(category)));
+    share.set_gpu_ns(tally.gpu_ns);
+    share.set_percent(Percent(tally.gpu_ns, summed_ns));
+    share.set_count(tally.count);
+  });
+  std::stable_sort(shares.pointer_begin(), shares.pointer_end(),
+                   [](const auto* a, const auto* b) { return a->gpu_ns() > b->gpu_ns(); });
+}
+
+void WriteTables(Tables& tables) {
+  v1::Report& report = tables.report;
+  report.set_schema_version(kSchemaVersion);
+  v1::Report::Totals& totals = *report.mutable_totals();
+  totals.set_kernel_count(tables.kernel_total.count);
+  totals.set_kernel_ns(tables.kernel_total.gpu_ns);
+  totals.set_memcpy_count(tables.copy_total.count);
+  totals.set_memcpy_ns(tables.copy_total.gpu_ns);
+  totals.set_memset_count(tables.memset_total.count);
+  totals.set_memset_ns(tables.memset_total.gpu_ns);
+  tables.devices.Write(report);
+  tables.bricks.Write(tables.kernels.Write(report), report);
+  WriteShares(tables.kinds, SummedGpuNs(report), *report.mutable_kinds());
+  WriteShares(tables.categories, SummedGpuNs(report), *report.mutable_categories());
+  AddHotspots(report);
+}
+
+}  // namespace
+
+v1::Report Analyze(const RunReader& run) {
+  const std::vector<IndexedStream>& streams = run.index().streams;
+  Tables tables;
+  std::vector<ProcessFacts> facts(streams.size());
+  std::deque<ProcessAnalysis> processes;
+  for (ProcessFacts& process_facts : facts) processes.emplace_back(tables, process_facts);
+
+  const size_t undecodable = run.ReadEvents([&](size_t stream, const Dictionary& dictionary) {
+    return std::make_unique<Resolver>(tables, processes[stream], streams[stream].process,
+                                      dictionary);
+  });
+  for (ProcessAnalysis& process : processes) process.Finish();
+
+  WriteTables(tables);
+  AddQuality(run.index(), facts, undecodable, tables.report);
+  return std::move(tables.report);
+}
+
+}  // namespace brick

@@ -1,0 +1,141 @@
+#include "collector/analysis/brick_rules.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace brick {
+namespace {
+
+using enum Category;
+
+struct Rule {
+  Category part;
+  // Each matches one or more whole words of a name, in lower case and run together: "rmsnorm"
+  // matches RmsNorm, RMSNorm, rms_norm and LlamaRMSNorm.
+  absl::string_view keywords;
+};
+
+// Where a name matches several, the first wins: `post_attention_layernorm` is a norm.
+constexpr auto kRules = std::to_array<Rule>({
+    {kCommunication, "nccl allreduce allgather reducescatter alltoall all2all"},
+    {kOptimizer, "optimizer adam adamw sgd adagrad"},
+    {kNorm,
+     "rmsnorm layernorm batchnorm groupnorm instancenorm qnorm knorm qknorm finalnorm attnnorm "
+     "attentionnorm ffnnorm prenorm postnorm"},
+    {kKvCache, "kvcache reshapeandcache"},
+    {kAttention,
+     "attention attn selfattn qkv qkvprojection qproj kproj vproj oproj outputprojection rope "
+     "rotary sdpa mha mla fmha"},
+    {kMoe, "moe expert experts"},
+    {kFfn,
+     "ffn mlp feedforward gateprojection upprojection downprojection gateproj upproj downproj "
+     "swiglu geglu activation siluandmul bertintermediate bertoutput"},
+    {kEmbedding, "embedding embeddings embed lmhead wte"},
+    {kSampling, "sampling sampler topk topp multinomial"},
+    {kConvolution, "convolution conv"},
+    {kQuantization, "quantization quantize dequantize"},
+    {kSparse, "spmv spmm spgemm"},
+    {kFft, "fft rfft ifft irfft fftn"},
+    {kSolver, "lu qr svd cholesky eigh"},
+});
+
+// Names that are a part only when they stand alone: `aten::norm` and `grad_norm` are reductions.
+constexpr auto kWholeNames = std::to_array<Rule>({
+    {kNorm, "norm"},
+    {kMatmul, "matmul gemm gemv"},
+    {kSampling, "sample"},
+    {kElementwise, "elementwise"},
+    {kReduction, "reduction"},
+    {kIndexing, "indexing"},
+    {kCommunication, "communication"},
+    {kSparse, "sparse"},
+    {kSolver, "solver"},
+});
+
+constexpr size_t kLongestKeyword = 24;
+
+using Ranks = absl::flat_hash_map<absl::string_view, size_t>;
+
+template <size_t kSize>
+const Ranks& RankKeywords(const std::array<Rule, kSize>& rules) {
+  auto& ranks = *new Ranks;
+  for (size_t rank = 0; rank < kSize; ++rank) {
+    for (const absl::string_view word : absl::StrSplit(rules[rank].keywords, ' '))
+      ranks[word] = rank;
+  }
+  return ranks;
+}
+
+struct Word {
+  std::string text;
+  bool after_separator = false;
+};
+
+// "LlamaRMSNorm_3" gives llama, rms, norm and 3.
+std::vector<Word> SplitWords(absl::string_view name) {
+  const auto at = [&](size_t i) {
+    return static_cast<unsigned char>(i < name.size() ? name[i] : 0);
+  };
+  std::vector<Word> words;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!absl::ascii_isalnum(at(i))) continue;
+    const bool after_separator = !absl::ascii_isalnum(at(i - 1));
+    const bool new_case = absl::ascii_isupper(at(i)) &&
+                          (absl::ascii_islower(at(i - 1)) || absl::ascii_islower(at(i + 1)));
+    if (after_separator || new_case ||
+        absl::ascii_isdigit(at(i)) != absl::ascii_isdigit(at(i - 1))) {
+      words.push_back({"", after_separator});
+    }
+    words.back().text += absl::ascii_tolower(at(i));
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string BrickName(absl::string_view range_name) {
+  // What PyTorch's emit_nvtx appends, and a trailing counter as in ProfilerStep#12.
+  static const auto& suffix = *new RE2(R"((?s), (seq|op_id|sizes|input_op_ids) = .*|\s*#\d+$)");
+  // "step 12", "iter_3", and TensorRT-LLM's "_forward_step 12: 4 ctx reqs".
+  static const auto& numbered =
+      *new RE2(R"((?is)((?:^|[^a-z])(?:step|iter|iteration|epoch))[ _:=-]*\d+(?:$|:.*))");
+  std::string name(range_name);
+  RE2::Replace(&name, suffix, "");
+  RE2::Replace(&name, numbered, R"(\1)");
+  if (name.empty()) return range_name.empty() ? "(unnamed)" : std::string(range_name);
+  return name;
+}
+
+std::optional<Category> PartNamedBy(absl::string_view brick_name) {
+  static const Ranks& ranks = RankKeywords(kRules);
+  static const Ranks& whole_names = RankKeywords(kWholeNames);
+  const std::vector<Word> words = SplitWords(brick_name);
+  size_t best = kRules.size();
+  for (size_t first = 0; first < words.size(); ++first) {
+    std::string joined;
+    for (size_t last = first; last < words.size() && joined.size() < kLongestKeyword; ++last) {
+      joined += words[last].text;
+      // ReLU is no LU factorisation.
+      if (joined.size() <= 2 && !words[first].after_separator) continue;
+      if (const auto rank = ranks.find(joined); rank != ranks.end()) {
+        best = std::min(best, rank->second);
+      }
+    }
+  }
+  if (best < kRules.size()) return kRules[best].part;
+
+  // The last part of a dotted path stands alone too: `model.norm`.
+  std::string letters;
+  for (const Word& word : SplitWords(brick_name.substr(brick_name.rfind('.') + 1))) {
+    if (word.text.front() > '9') letters += word.text;
+  }
+  const auto rank = whole_names.find(letters);
+  return rank == whole_names.end() ? std::nullopt : std::optional(kWholeNames[rank->second].part);
+}
+
+}  // namespace brick

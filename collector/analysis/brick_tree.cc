@@ -1,0 +1,137 @@
+#include "collector/analysis/brick_tree.h"
+
+#include <absl/container/btree_map.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "collector/analysis/brick_rules.h"
+#include "collector/analysis/utf8.h"
+#include "proto/events.h"
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxBricks = 100'000;
+constexpr const char* kOverflowName = "(more bricks)";
+constexpr uint32_t kNoKernel = UINT32_MAX;
+
+}  // namespace
+
+uint32_t BrickTree::NameId(const std::string& name) {
+  const auto [entry, added] = name_ids_.try_emplace(name, names_.size());
+  if (added) names_.push_back({ValidUtf8(name), PartNamedBy(name)});
+  return entry->second;
+}
+
+uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
+  const auto [entry, added] = children_.try_emplace({parent, name}, bricks_.size());
+  if (added) {
+    const std::optional<Category> part =
+        names_[name].part ? names_[name].part : bricks_[parent].part;
+    bricks_.push_back({.parent = parent, .name = name, .part = part});
+  }
+  return entry->second;
+}
+
+uint32_t BrickTree::ChildOf(uint32_t parent, absl::string_view range_name) {
+  // Most names carry no counter, and need no rule applied after their first sight.
+  auto name = name_ids_.find(range_name);
+  if (bricks_.size() < kMaxBricks) {
+    return Child(parent, name != name_ids_.end() ? name->second : NameId(BrickName(range_name)));
+  }
+  if (name == name_ids_.end()) name = name_ids_.find(BrickName(range_name));
+  if (name != name_ids_.end()) {
+    const auto known = children_.find({parent, name->second});
+    if (known != children_.end()) return known->second;
+  }
+  const uint32_t overflow = NameId(kOverflowName);
+  return parent != kRoot && bricks_[parent].name == overflow ? parent : Child(parent, overflow);
+}
+
+Category BrickTree::AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind,
+                            int64_t gpu_ns) {
+  const bool keeps_its_own = kind == Category::kCommunication || kind == Category::kTransfer;
+  const Category category = keeps_its_own ? kind : bricks_[brick].part.value_or(kind);
+  bricks_[brick].work[{kernel.value_or(kNoKernel), category}] += {1, gpu_ns};
+  return category;
+}
+
+void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
+                           v1::Report& report) const {
+  v1::Report::Brick& row = *report.add_bricks();
+  for (uint32_t step = id; step != kRoot; step = bricks_[step].parent) {
+    row.add_path(names_[bricks_[step].name].text);
+  }
+  std::reverse(row.mutable_path()->pointer_begin(), row.mutable_path()->pointer_end());
+  row.set_count(bricks_[id].ranges.count);
+  row.set_host_ns(bricks_[id].ranges.gpu_ns);
+  Tally own;
+  for (const auto& [key, tally] : bricks_[id].work) {
+    own += tally;
+    if (key.first == kNoKernel) continue;
+    v1::Report::BrickKernel& kernel = *row.add_kernels();
+    kernel.set_index(kernel_places[key.first]);
+    kernel.set_short_name(report.kernels(static_cast<int>(kernel.index())).short_name());
+    kernel.set_count(tally.count);
+    kernel.set_gpu_ns(tally.gpu_ns);
+  }
+  row.set_self_gpu_ns(own.gpu_ns);
+  std::sort(row.mutable_kernels()->pointer_begin(), row.mutable_kernels()->pointer_end(),
+            [](const auto* a, const auto* b) {
+              return std::tuple(b->gpu_ns(), a->index()) < std::tuple(a->gpu_ns(), b->index());
+            });
+}
+
+void BrickTree::Write(const std::vector<uint32_t>& kernel_places, v1::Report& report) const {
+  // Children come after their parents, so going backwards sums each subtree before it is needed.
+  std::vector<CategoryTallies> subtrees(bricks_.size());
+  for (auto id = static_cast<uint32_t>(bricks_.size() - 1); id != kRoot; --id) {
+    const Brick& brick = bricks_[id];
+    for (const auto& [key, tally] : brick.work) subtrees[id][key.second] += tally;
+    Tally all;
+    int64_t most_ns = -1;
+    std::optional<Category> main_category;
+    subtrees[id].ForEach([&](Category category, const Tally& tally) {
+      subtrees[brick.parent][category] += tally;
+      all += tally;
+      if (tally.gpu_ns > most_ns) {
+        most_ns = tally.gpu_ns;
+        main_category = category;
+      }
+    });
+    WriteBrick(id, kernel_places, report);
+    v1::Report::Brick& row = *report.mutable_bricks()->rbegin();
+    row.set_gpu_ns(all.gpu_ns);
+    if (const std::optional<Category> category = brick.part ? brick.part : main_category) {
+      row.set_category(std::string(NameOf(*category)));
+    }
+  }
+  std::sort(report.mutable_bricks()->pointer_begin(), report.mutable_bricks()->pointer_end(),
+            [](const auto* a, const auto* b) {
+              if (a->gpu_ns() != b->gpu_ns()) return a->gpu_ns() > b->gpu_ns();
+              if (a->host_ns() != b->host_ns()) return a->host_ns() > b->host_ns();
+              return std::lexicographical_compare(a->path().begin(), a->path().end(),
+                                                  b->path().begin(), b->path().end());
+            });
+}
+
+std::vector<FoldedBrick> FoldByName(const v1::Report& report) {
+  absl::btree_map<std::string, FoldedBrick> by_name;
+  for (const v1::Report::Brick& brick : report.bricks()) {
+    const std::string& name = *brick.path().rbegin();
+    FoldedBrick& folded =
+        by_name.try_emplace(name, FoldedBrick{name, brick.category()}).first->second;
+    folded.count += brick.count();
+    folded.self_gpu_ns = WrappingAdd(folded.self_gpu_ns, brick.self_gpu_ns());
+    folded.host_ns = WrappingAdd(folded.host_ns, brick.host_ns());
+  }
+  std::vector<FoldedBrick> bricks;
+  for (auto& [name, folded] : by_name) bricks.push_back(std::move(folded));
+  std::stable_sort(bricks.begin(), bricks.end(), [](const FoldedBrick& a, const FoldedBrick& b) {
+    return std::tie(a.self_gpu_ns, a.host_ns) > std::tie(b.self_gpu_ns, b.host_ns);
+  });
+  return bricks;
+}
+
+}  // namespace brick

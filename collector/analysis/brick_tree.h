@@ -1,0 +1,69 @@
+// The bricks of a run, each a path of names, with the work launched inside them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "collector/analysis/category.h"
+#include "report.pb.h"
+
+namespace brick {
+
+class BrickTree {
+ public:
+  // Holds the work launched outside every range. It is not reported as a brick.
+  static constexpr uint32_t kRoot = 0;
+
+  // Past a cap, new paths share one brick under their nearest known parent.
+  uint32_t ChildOf(uint32_t parent, absl::string_view range_name);
+
+  void AddRange(uint32_t brick, int64_t host_ns) { bricks_[brick].ranges += {1, host_ns}; }
+  // `kernel` is absent for a copy or a memset. Returns the work's category.
+  Category AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind, int64_t gpu_ns);
+
+  // `kernel_places` is from KernelTable::Write.
+  void Write(const std::vector<uint32_t>& kernel_places, v1::Report& report) const;
+
+ private:
+  struct Name {
+    std::string text;
+    std::optional<Category> part;
+  };
+  struct Brick {
+    uint32_t parent = kRoot;
+    uint32_t name = 0;
+    std::optional<Category> part = {};  // Named by it, or else by its nearest ancestor that does.
+    Tally ranges = {};                  // Host time.
+    // Its own work, by kernel id and category.
+    absl::flat_hash_map<std::pair<uint32_t, Category>, Tally> work = {};
+  };
+
+  uint32_t NameId(const std::string& name);
+  uint32_t Child(uint32_t parent, uint32_t name);
+  void WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
+                  v1::Report& report) const;
+
+  std::vector<Name> names_;
+  absl::flat_hash_map<std::string, uint32_t> name_ids_;
+  std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+};
+
+// The bricks of one name, wherever they are in the tree: every layer's RmsNorm as one.
+struct FoldedBrick {
+  std::string name;
+  std::string category;  // That of the one with the most GPU time.
+  int64_t count = 0;
+  int64_t self_gpu_ns = 0;
+  int64_t host_ns = 0;
+};
+
+// Longest first, by GPU time and then by host time.
+std::vector<FoldedBrick> FoldByName(const v1::Report& report);
+
+}  // namespace brick

@@ -1,0 +1,34 @@
+#include "collector/analysis/call_rules.h"
+
+#include <absl/strings/match.h>
+
+#include <array>
+#include <utility>
+
+namespace brick {
+namespace {
+
+// The first whose text is in the name.
+constexpr auto kRules = std::to_array<std::pair<absl::string_view, CallKind>>({
+    {"GraphLaunch", CallKind::kGraphLaunch},
+    {"ScheduleLaunch", CallKind::kGraphLaunch},
+    {"BeginCapture", CallKind::kBeginCapture},
+    {"EndCapture", CallKind::kEndCapture},
+    {"Graph", CallKind::kOther},
+    {"HostFunc", CallKind::kOther},
+    {"Launch", CallKind::kKernelLaunch},
+    {"Memcpy", CallKind::kTransfer},
+    {"Memset", CallKind::kTransfer},
+    {"Synchronize", CallKind::kSynchronize},
+});
+
+}  // namespace
+
+CallKind KindOfCall(absl::string_view name) {
+  for (const auto& [text, kind] : kRules) {
+    if (absl::StrContains(name, text)) return kind;
+  }
+  return CallKind::kOther;
+}
+
+}  // namespace brick

@@ -1,0 +1,22 @@
+// What a CUDA call does, by its name.
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <cstdint>
+
+namespace brick {
+
+enum class CallKind : uint8_t {
+  kOther,
+  kKernelLaunch,
+  kGraphLaunch,
+  kTransfer,
+  kSynchronize,  // It blocks. Queries and stream waits do not.
+  kBeginCapture,
+  kEndCapture,
+};
+
+CallKind KindOfCall(absl::string_view name);
+
+}  // namespace brick

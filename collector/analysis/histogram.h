@@ -1,0 +1,27 @@
+// Percentiles of durations, within 1%, in memory that does not grow with their number.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace brick {
+
+class Histogram {
+ public:
+  void Add(int64_t value_ns);  // Not negative.
+
+  // By nearest rank. All three need at least one value.
+  int64_t Percentile(int percent) const;
+  int64_t min() const { return min_; }
+  int64_t max() const { return max_; }
+
+ private:
+  int64_t count_ = 0;
+  int64_t min_ = INT64_MAX;
+  int64_t max_ = 0;
+  // Only the buckets from the lowest used to the highest used.
+  int first_bucket_ = 0;
+  std::vector<int64_t> counts_;
+};
+
+}  // namespace brick

@@ -1,0 +1,184 @@
+#include "collector/analysis/quality.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "collector/analysis/utf8.h"
+
+namespace brick {
+namespace {
+
+std::string Counted(auto count, absl::string_view one, absl::string_view many) {
+  return absl::StrCat(count, " ", count == 1 ? one : many);
+}
+
+bool IsCaptured(const v1::Process& process) {
+  return process.source() == v1::Process::SOURCE_CAPTURE;
+}
+
+void AddProcess(const IndexedStream& stream, v1::Report& report) {
+  const v1::Process& process = stream.process;
+  v1::Report::Process& row = *report.add_processes();
+  row.set_source(IsCaptured(process) ? "capture" : "kineto");
+  if (!process.host().empty()) row.set_host(ValidUtf8(process.host()));
+  if (process.pid() != 0) row.set_pid(process.pid());
+  if (!process.command().empty()) row.set_command(ValidUtf8(process.command()));
+  if (process.has_rank()) row.set_rank(process.rank());
+  if (process.cupti_version() != 0) row.set_cupti_version(process.cupti_version());
+  const v1::Progress::State state = stream.progress.state();
+  row.set_state(state == v1::Progress::STATE_EXITED     ? "exited"
+                : state == v1::Progress::STATE_VANISHED ? "vanished"
+                                                        : "running");
+}
+
+std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts) {
+  const v1::Process& process = stream.process;
+  const v1::Progress& progress = stream.progress;
+  std::vector<std::string> warnings(process.problems().begin(), process.problems().end());
+  if (progress.state() == v1::Progress::STATE_RUNNING) {
+    warnings.emplace_back(
+        "it has no end in the file: it is still running, or its last events were lost");
+  }
+  if (!IsCaptured(process)) return warnings;
+  if (progress.state() == v1::Progress::STATE_VANISHED) {
+    warnings.emplace_back(absl::StrCat("it was killed, or called _exit or exec",
+                                       process.cupti_version() != 0
+                                           ? ", so GPU work that CUPTI had not delivered is missing"
+                                           : ""));
+  }
+  // Drops explain as many missing kernels as there were drops, and no more.
+  if (progress.state() == v1::Progress::STATE_EXITED && process.problems().empty() &&
+      std::cmp_greater(facts.no_record, progress.dropped_work() + progress.dropped_by_cupti())) {
+    warnings.emplace_back(
+        "CUPTI stopped delivering kernel records. Most likely another CUPTI client, such as "
+        "torch.profiler, took over its buffers or finalized it: run without that profiler");
+  }
+  if (process.nvtx_attached_late() && facts.ranges == 0 && facts.work > 0) {
+    warnings.emplace_back(
+        "no NVTX ranges were recorded. If it has some, it used NVTX before CUDA loaded brick: "
+        "start it with `brickctl run --`, or with LD_PRELOAD=libbrick.so");
+  }
+  return warnings;
+}
+
+// Eight ranks with one problem get one warning.
+void WarnAboutProcesses(const RunIndex& index, const std::vector<ProcessFacts>& facts,
+                        v1::Report::Quality& quality) {
+  constexpr size_t kMaxNamed = 4;
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    const v1::Process& process = index.streams[i].process;
+    const std::string who = !IsCaptured(process) ? "The trace"
+                            : process.pid() == 0
+                                ? "A process"
+                                : absl::StrCat(process.command(), " (pid ", process.pid(), ")");
+    for (const std::string& text : WarningsAbout(index.streams[i], facts[i])) {
+      auto group = std::find_if(groups.begin(), groups.end(),
+                                [&](const auto& other) { return other.first == text; });
+      if (group == groups.end()) group = groups.insert(group, {text, {}});
+      group->second.push_back(who);
+    }
+  }
+  for (auto& [text, names] : groups) {
+    if (const size_t count = names.size(); count > kMaxNamed) {
+      names.resize(kMaxNamed);
+      names.back() = absl::StrCat("and ", count - kMaxNamed + 1, " more");
+    }
+    quality.add_warnings(ValidUtf8(absl::StrCat(absl::StrJoin(names, ", "), ": ", text, ".")));
+  }
+}
+
+// Returns whether the file is whole.
+bool WarnAboutFile(const RunIndex& index, size_t undecodable_batches,
+                   v1::Report::Quality& quality) {
+  uint64_t lost_batches = undecodable_batches;
+  for (const IndexedStream& stream : index.streams) lost_batches += stream.missing_batches;
+  if (index.damaged_bytes > 0) {
+    quality.add_warnings(absl::StrCat("The file is damaged: ", index.damaged_bytes,
+                                      " bytes were skipped. All that is intact is reported."));
+  }
+  if (lost_batches > 0) {
+    quality.add_warnings(
+        absl::StrCat(Counted(lost_batches, "batch of events is", "batches of events are"),
+                     " missing from the file."));
+  }
+  if (index.cut_off_bytes > 0) {
+    quality.add_warnings(
+        absl::StrCat("The file's last ", index.cut_off_bytes,
+                     " bytes are no whole chunk: it was cut off, or is being written."));
+  }
+  return index.damaged_bytes == 0 && lost_batches == 0 && index.cut_off_bytes == 0;
+}
+
+void WarnAboutDrops(const RunIndex& index, v1::Report::Quality& quality) {
+  uint64_t work = 0;
+  uint64_t host = 0;
+  uint64_t by_cupti = 0;
+  for (const IndexedStream& stream : index.streams) {
+    work += stream.progress.dropped_work();
+    host += stream.progress.dropped_host();
+    by_cupti += stream.progress.dropped_by_cupti();
+  }
+  quality.set_dropped(static_cast<int64_t>(work + host + by_cupti));
+  if (work + host > 0) {
+    quality.add_warnings(absl::StrCat(
+        Counted(work + host, "event was", "events were"), " dropped (", work, " on the GPU, ", host,
+        " on the host) for lack of room, so the totals are too low. Raise BRICK_BUFFER_MB, or set "
+        "BRICK_ON_FULL=wait."));
+  }
+  if (by_cupti > 0) {
+    quality.add_warnings(absl::StrCat("CUPTI dropped ", Counted(by_cupti, "record", "records"),
+                                      ", so the totals are too low."));
+  }
+}
+
+void WarnAboutEvents(v1::Report::Quality& quality) {
+  const auto warn = [&](int64_t count, absl::string_view text) {
+    if (count == 0) return;
+    quality.add_warnings(
+        absl::StrCat(Counted(count, "GPU operation has ", "GPU operations have "), text));
+  };
+  warn(quality.untimed(),
+       "no valid time, and no part in the totals: still running at exit, or CUPTI could not time "
+       "it.");
+  warn(quality.no_launch(), "no launch on record: counted in the totals, but in no brick.");
+  warn(quality.before_launch(),
+       "a start before the launch, as the GPU's clock is off. Durations are not affected.");
+  if (quality.no_record() > 0) {
+    quality.add_warnings(
+        absl::StrCat(Counted(quality.no_record(), "kernel launch has", "kernel launches have"),
+                     " no kernel on record."));
+  }
+}
+
+}  // namespace
+
+void AddQuality(const RunIndex& index, const std::vector<ProcessFacts>& facts,
+                size_t undecodable_batches, v1::Report& report) {
+  v1::Report::Quality& quality = *report.mutable_quality();
+  bool all_exited = true;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    AddProcess(index.streams[i], report);
+    quality.set_no_record(quality.no_record() + facts[i].no_record);
+    all_exited = all_exited && index.streams[i].progress.state() == v1::Progress::STATE_EXITED;
+  }
+  quality.set_complete(WarnAboutFile(index, undecodable_batches, quality) && all_exited);
+  WarnAboutProcesses(index, facts, quality);
+  WarnAboutDrops(index, quality);
+  WarnAboutEvents(quality);
+
+  const auto used_cuda = [](const IndexedStream& s) { return s.process.cupti_version() != 0; };
+  const auto has_work = [](const ProcessFacts& process) { return process.work > 0; };
+  if (index.streams.empty()) {
+    quality.add_warnings("Nothing was captured: no process started CUDA or called NVTX.");
+  } else if (quality.warnings().empty() && std::none_of(facts.begin(), facts.end(), has_work) &&
+             std::any_of(index.streams.begin(), index.streams.end(), used_cuda)) {
+    quality.add_warnings("CUDA started, but no kernel, copy or memset ran.");
+  }
+}
+
+}  // namespace brick

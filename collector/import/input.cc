@@ -1,0 +1,45 @@
+#include "collector/import/input.h"
+
+#include <fcntl.h>
+#include <zlib.h>
+
+#include <algorithm>
+
+namespace brick {
+namespace {
+
+constexpr unsigned kBufferBytes = 256 << 10;
+
+}  // namespace
+
+absl::StatusOr<Input> Input::Open(const File& file) {
+  gzFile stream = gzdopen(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0), "rb");
+  if (stream == nullptr) return SystemError("cannot read it");
+  gzbuffer(stream, kBufferBytes / 2);
+  return Input(stream);
+}
+
+Input::Input(gzFile_s* stream)
+    : stream_(stream, gzclose), buffer_(kBufferBytes + 1), next_(buffer_.data()), end_(next_) {
+  Refill();
+}
+
+void Input::Refill() {
+  passed_bytes_ = Tell();
+  const auto size =
+      static_cast<size_t>(std::max(0, gzread(stream_.get(), buffer_.data(), kBufferBytes)));
+  buffer_[size] = '\0';
+  next_ = buffer_.data();
+  end_ = next_ + size;
+}
+
+bool Input::is_compressed() const { return gzdirect(stream_.get()) == 0; }
+
+std::string Input::error() const {
+  int code = Z_OK;
+  const std::string message = gzerror(stream_.get(), &code);
+  // zlib puts "<fd:3>: " in front.
+  return code == Z_OK ? "" : message.substr(message.find(' ') + 1);
+}
+
+}  // namespace brick

@@ -1,0 +1,59 @@
+// A file's bytes, gunzipped if need be, read once from start to end.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/trace/file.h"
+
+struct gzFile_s;
+
+namespace brick {
+
+// It has the members of a RapidJSON input stream.
+class Input {
+ public:
+  using Ch = char;
+
+  // Reads through a copy of the file's descriptor.
+  static absl::StatusOr<Input> Open(const File& file);
+
+  // What has been read ahead: at first, the start of the content. Empty at the end.
+  absl::string_view buffered() const { return {next_, static_cast<size_t>(end_ - next_)}; }
+  void Skip(size_t bytes) {
+    next_ += bytes;
+    if (next_ == end_) Refill();
+  }
+
+  bool is_compressed() const;
+  // Why the content ended early. Empty if it did not.
+  std::string error() const;
+
+  char Peek() const { return *next_; }
+  char Take() {
+    const char taken = *next_;
+    if (next_ != end_) Skip(1);
+    return taken;
+  }
+  size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - buffer_.data()); }
+  // Only in-place parsing would call these.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*byte*/) {}
+  static size_t PutEnd(char* /*begin*/) { return 0; }
+
+ private:
+  explicit Input(gzFile_s* stream);
+  void Refill();
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
+  std::vector<char> buffer_;
+  const char* next_;
+  const char* end_;  // A zero byte is always here.
+  size_t passed_bytes_ = 0;
+};
+
+}  // namespace brick

@@ -1,0 +1,225 @@
+#include "collector/import/kineto.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
+
+#include <array>
+#include <utility>
+
+#include "collector/import/decimal.h"
+#include "collector/import/kineto_json.h"
+#include "collector/import/unordered_trace.h"
+
+namespace brick {
+namespace {
+
+using Event = KinetoEvent;
+
+enum class Role { kKernel, kCopy, kMemset, kRuntime, kDriver, kRange, kPython, kSync, kCounters };
+
+// Work is chosen by category alone: annotations and syncs also sit on GPU streams. The capitalised
+// names are those of 2021. Other categories are skipped.
+constexpr auto kRoles = std::to_array<std::pair<absl::string_view, Role>>({
+    {"cpu_op", Role::kRange},
+    {"python_function", Role::kPython},
+    {"cuda_runtime", Role::kRuntime},
+    {"kernel", Role::kKernel},
+    {"cuda_driver", Role::kDriver},
+    {"gpu_memcpy", Role::kCopy},
+    {"gpu_memset", Role::kMemset},
+    {"user_annotation", Role::kRange},
+    {"cuda_sync", Role::kSync},
+    {"cuda_profiler_range", Role::kCounters},
+    {"Operator", Role::kRange},
+    {"Runtime", Role::kRuntime},
+    {"Memcpy", Role::kCopy},
+    {"Memset", Role::kMemset},
+});
+
+// A name's position is its number in events.proto.
+constexpr auto kDirections = std::to_array<absl::string_view>(
+    {"", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"});
+constexpr auto kMemories = std::to_array<absl::string_view>(
+    {"", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"});
+constexpr auto kSyncTypes = std::to_array<absl::string_view>(
+    {"", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"});
+
+template <size_t kSize>
+int PositionIn(const std::array<absl::string_view, kSize>& names, absl::string_view name) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  return found == names.end() ? 0 : static_cast<int>(found - names.begin());
+}
+
+std::optional<Role> RoleOf(const Event& event) {
+  for (const auto& [category, role] : kRoles) {
+    if (absl::EqualsIgnoreCase(category, event[Event::kCategory])) return role;
+  }
+  return std::nullopt;
+}
+
+int64_t Number(const Event& event, int field, int64_t missing = 0) {
+  return ParseDecimal(event[field]).value_or(missing);
+}
+
+uint32_t Unsigned(const Event& event, int field, int64_t missing = 0) {
+  return static_cast<uint32_t>(Number(event, field, missing));
+}
+
+class Converter {
+ public:
+  void Add(const Event& event) {
+    if (event[Event::kPhase] == "M") return AddMetadata(event);
+    const std::optional<Role> role = RoleOf(event);
+    if (event[Event::kPhase] != "X" || !role) return;
+    recognised_ = true;
+    const std::optional<int64_t> start_ns = ParseDecimal(event[Event::kTimestamp], 3);
+    const std::optional<int64_t> duration_ns = ParseDecimal(event[Event::kDuration], 3);
+    // Without both it is untimed, and still counted as such.
+    const bool timed = start_ns && duration_ns;
+    Add(event, *role, timed ? *start_ns : 0, timed ? WrappingAdd(*start_ns, *duration_ns) : 0);
+  }
+
+  bool recognised() const { return recognised_; }
+
+  void WriteTo(BatchBuilder& builder) {
+    v1::Process& process = builder.mutable_process();
+    process.set_pid(pid_);
+    process.set_command(process_names_[pid_]);
+    if (counter_ranges_ > 0) {
+      process.add_problems(absl::StrCat(
+          "it holds ", counter_ranges_, " counter ranges of CUPTI's range profiler, which have no ",
+          "real times: record again without it for a kernel timeline"));
+    }
+    trace_.WriteTo(builder);
+  }
+
+ private:
+  void Add(const Event& event, Role role, int64_t start_ns, int64_t end_ns) {
+    const std::string& name = event[Event::kName];
+    const int64_t correlation = Number(event, Event::kCorrelation);
+    switch (role) {
+      case Role::kKernel:
+      case Role::kCopy:
+      case Role::kMemset:
+        return trace_.Add(Work{.start_ns = start_ns,
+                               .end_ns = end_ns,
+                               .shape = trace_.ShapeId(ShapeOf(event, role)),
+                               .correlation = correlation,
+                               .bytes = role == Role::kKernel ? 0 : Number(event, Event::kBytes),
+                               .graph_node = Number(event, Event::kGraphNode)});
+      case Role::kRuntime:
+      case Role::kDriver:
+        return trace_.Add(Call{.start_ns = start_ns,
+                               .end_ns = std::max(start_ns, end_ns),
+                               .thread = HostThread(event),
+                               .name = trace_.StringId(name),
+                               .correlation = correlation,
+                               .nested = role == Role::kDriver ? 1 : 0});
+      case Role::kPython:
+        if (!absl::StartsWith(name, "nn.Module: ")) return;
+        [[fallthrough]];
+      case Role::kRange:
+        return trace_.Add(Range{.start_ns = start_ns,
+                                .end_ns = std::max(start_ns, end_ns),
+                                .thread = HostThread(event),
+                                .scope = trace_.StringId(name),
+                                .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
+      case Role::kSync:
+        return trace_.Add(
+            Sync{.start_ns = start_ns,
+                 .end_ns = end_ns,
+                 .type = PositionIn(kSyncTypes, name),
+                 .correlation = correlation,
+                 .context = Number(event, Event::kContext),
+                 .stream = static_cast<int32_t>(Number(event, Event::kStream, -1)),
+                 .event = static_cast<int32_t>(Number(event, Event::kWaitEvent, -1))});
+      case Role::kCounters:
+        ++counter_ranges_;
+    }
+  }
+
+  v1::Shape ShapeOf(const Event& event, Role role) {
+    v1::Shape shape;
+    // GPU rows also have the device as their pid, and the stream as their tid.
+    const auto stream = ParseDecimal(absl::StripPrefix(event[Event::kTid], "stream "));
+    shape.set_device(Unsigned(event, Event::kDevice, Number(event, Event::kPid)));
+    shape.set_stream(Unsigned(event, Event::kStream, stream.value_or(0)));
+    shape.set_context(Unsigned(event, Event::kContext));
+    if (role == Role::kKernel) {
+      shape.set_name(static_cast<uint32_t>(trace_.StringId(event[Event::kName])));
+      for (int axis = 0; axis < 3 && !event[Event::kGridX].empty(); ++axis) {
+        shape.add_grid(Unsigned(event, Event::kGridX + axis, 1));
+        shape.add_block(Unsigned(event, Event::kBlockX + axis, 1));
+      }
+      shape.set_shared_bytes(Unsigned(event, Event::kSharedMemory));
+      shape.set_registers(Unsigned(event, Event::kRegisters));
+      return shape;
+    }
+    // "Memcpy HtoD (Pageable -> Device)" or "Memset (Device)".
+    static const auto& pattern =
+        *new RE2(R"(Mem(?:cpy|set) ?(\w*) ?(?:\((?:([\w ]+) -> )?([\w ]+)\))?)");
+    std::string direction;
+    std::string source;
+    std::string destination;
+    RE2::PartialMatch(event[Event::kName], pattern, &direction, &source, &destination);
+    shape.set_type(role == Role::kCopy ? v1::Shape::TYPE_COPY : v1::Shape::TYPE_MEMSET);
+    shape.set_direction(static_cast<v1::Shape::Direction>(PositionIn(kDirections, direction)));
+    shape.set_source(static_cast<v1::Shape::Memory>(PositionIn(kMemories, source)));
+    shape.set_destination(static_cast<v1::Shape::Memory>(PositionIn(kMemories, destination)));
+    return shape;
+  }
+
+  // A tid is a number, a number in a string, or a name. Names get ids above any real thread's.
+  int64_t ThreadId(const Event& event) {
+    const std::string& tid = event[Event::kTid];
+    if (const std::optional<int64_t> number = ParseDecimal(tid)) return *number;
+    return (int64_t{1} << 32) + trace_.StringId(tid);
+  }
+
+  int64_t HostThread(const Event& event) {
+    if (pid_ == 0) pid_ = Number(event, Event::kPid);
+    return ThreadId(event);
+  }
+
+  void AddMetadata(const Event& event) {
+    if (event[Event::kName] == "thread_name") {
+      trace_.NameThread(ThreadId(event), event[Event::kArgumentName]);
+    } else if (event[Event::kName] == "process_name") {
+      process_names_[Number(event, Event::kPid)] = event[Event::kArgumentName];
+    }
+  }
+
+  UnorderedTrace trace_;
+  absl::flat_hash_map<int64_t, std::string> process_names_;
+  int64_t pid_ = 0;
+  int64_t counter_ranges_ = 0;
+  bool recognised_ = false;
+};
+
+}  // namespace
+
+absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
+  Converter converter;
+  KinetoDocument document =
+      ReadKinetoJson(input, [&](const Event& event) { converter.Add(event); });
+  if (!converter.recognised()) {
+    if (!document.error.empty()) return absl::InvalidArgumentError(document.error);
+    if (!document.has_schema_version || !document.has_trace_events) {
+      return absl::InvalidArgumentError("it is JSON, but not a PyTorch profiler trace");
+    }
+  }
+  BatchBuilder builder(sink);
+  builder.mutable_process() = std::move(document.process);
+  builder.mutable_process().set_source(v1::Process::SOURCE_KINETO);
+  const bool whole = document.error.empty();
+  if (!whole) builder.mutable_process().add_problems("only its start was read: " + document.error);
+  converter.WriteTo(builder);
+  builder.progress().set_state(whole ? v1::Progress::STATE_EXITED : v1::Progress::STATE_VANISHED);
+  builder.Cut();
+  return absl::OkStatus();
+}
+
+}  // namespace brick

@@ -1,0 +1,64 @@
+// Streams the JSON of a PyTorch trace, and picks out the fields that matter.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "collector/import/input.h"
+#include "run.pb.h"
+
+namespace brick {
+
+// One entry of `traceEvents`. Numbers are kept as their text; a missing field is empty.
+struct KinetoEvent {
+  enum Field {
+    kPhase,
+    kCategory,
+    kName,
+    kPid,
+    kTid,
+    kTimestamp,
+    kDuration,
+    // From `args`.
+    kArgumentName,
+    kDevice,
+    kContext,
+    kStream,
+    kCorrelation,
+    kBytes,
+    kRegisters,
+    kSharedMemory,
+    kSequence,
+    kGraphNode,
+    kWaitEvent,
+    kGridX,
+    kGridY,
+    kGridZ,
+    kBlockX,
+    kBlockY,
+    kBlockZ,
+    kFieldCount,
+  };
+
+  const std::string& operator[](int field) const { return fields[static_cast<size_t>(field)]; }
+
+  std::array<std::string, kFieldCount> fields;
+};
+
+struct KinetoDocument {
+  // The devices, rank, host, CUPTI version and time base.
+  v1::Process process;
+  bool has_schema_version = false;
+  bool has_trace_events = false;
+  // Why the JSON could not be read to its end. Empty if it was.
+  std::string error;
+};
+
+// Takes an object with `traceEvents`, or a bare array of events.
+KinetoDocument ReadKinetoJson(Input& input,
+                              const std::function<void(const KinetoEvent&)>& on_event);
+
+}  // namespace brick

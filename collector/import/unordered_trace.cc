@@ -1,0 +1,150 @@
+#include "collector/import/unordered_trace.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "proto/open_ranges.h"
+
+namespace brick {
+namespace {
+
+// Deeper ranges are recorded, but enclose nothing.
+constexpr size_t kMaxDepth = 256;
+
+// An enclosing event starts no later, and ends no earlier.
+template <typename Row>
+void SortOutermostFirst(std::deque<Row>& rows) {
+  std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
+    return std::tie(a.start_ns, b.end_ns) < std::tie(b.start_ns, a.end_ns);
+  });
+}
+
+template <typename Row>
+int64_t NextStartNs(const std::deque<Row>& rows) {
+  return rows.empty() ? INT64_MAX : rows.front().start_ns;
+}
+
+}  // namespace
+
+class UnorderedTrace::Writer {
+ public:
+  Writer(const UnorderedTrace& trace, BatchBuilder& builder) : trace_(trace), builder_(builder) {}
+
+  // Writes the first row if it starts at `time_ns`.
+  template <typename Row>
+  bool WriteNext(std::deque<Row>& rows, int64_t time_ns) {
+    if (rows.empty() || rows.front().start_ns != time_ns) return false;
+    Write(rows.front());
+    rows.pop_front();
+    builder_.CutIfFull();
+    return true;
+  }
+
+  void Finish() {
+    for (auto& [id, thread] : threads_) {
+      thread.ranges.CloseEndedBy(OpenRanges::kEndUnknown);
+      builder_.CutIfFull();
+    }
+  }
+
+ private:
+  struct Thread {
+    OpenRanges ranges;
+    Call outer_call = {};
+  };
+
+  // Old traces have whole microseconds, so an event often starts just as a range ends. It is inside
+  // that range only if it ends there too.
+  template <typename Row>
+  Thread& ThreadAt(const Row& row) {
+    auto entry = threads_.find(row.thread);
+    if (entry == threads_.end()) {
+      entry = threads_.emplace(row.thread, Thread{OpenRanges(builder_, row.thread)}).first;
+      if (const auto name = trace_.thread_names_.find(row.thread);
+          name != trace_.thread_names_.end()) {
+        builder_.dictionary().NameThread(row.thread, name->second);
+      }
+    }
+    entry->second.ranges.CloseEndedBy(row.end_ns > row.start_ns ? row.start_ns
+                                                                : WrappingSub(row.start_ns, 1));
+    return entry->second;
+  }
+
+  const std::string& String(int64_t id) const { return *trace_.strings_[static_cast<size_t>(id)]; }
+
+  void Write(const Range& range) {
+    OpenRanges& ranges = ThreadAt(range).ranges;
+    ranges.Open({.name = String(range.scope),
+                 .start_ns = range.start_ns,
+                 .end_ns = range.end_ns,
+                 .sequence = range.sequence});
+    if (ranges.size() > kMaxDepth) ranges.Close(kMaxDepth, range.end_ns);
+  }
+
+  void Write(Call call) {
+    Thread& thread = ThreadAt(call);
+    const Call& outer = thread.outer_call;
+    const bool inside = outer.name != 0 && call.start_ns < outer.end_ns &&
+                        call.end_ns <= outer.end_ns && call.nested != 0;
+    call.nested = inside ? 1 : 0;
+    call.scope = thread.ranges.CurrentScope();
+    call.name = builder_.dictionary().StringId(String(call.name));
+    if (!inside) thread.outer_call = call;
+    builder_.events().calls.push_back(call);
+  }
+
+  void Write(Work work) {
+    if (dictionary_number_ != builder_.dictionary().number()) {
+      dictionary_number_ = builder_.dictionary().number();
+      shape_ids_.assign(trace_.shapes_.size(), 0);
+    }
+    int64_t& id = shape_ids_[static_cast<size_t>(work.shape)];
+    if (id == 0) {
+      v1::Shape shape = trace_.shapes_[static_cast<size_t>(work.shape)];
+      if (shape.type() == v1::Shape::TYPE_KERNEL) {
+        shape.set_name(static_cast<uint32_t>(builder_.dictionary().StringId(String(shape.name()))));
+      }
+      id = builder_.dictionary().ShapeId(shape);
+    }
+    work.shape = id;
+    builder_.events().works.push_back(work);
+  }
+
+  void Write(const Sync& sync) { builder_.events().syncs.push_back(sync); }
+
+  const UnorderedTrace& trace_;
+  BatchBuilder& builder_;
+  std::map<int64_t, Thread> threads_;
+  uint32_t dictionary_number_ = 0;
+  std::vector<int64_t> shape_ids_;
+};
+
+int64_t UnorderedTrace::StringId(absl::string_view text) {
+  const auto [entry, added] = string_ids_.try_emplace(text, strings_.size());
+  if (added) strings_.push_back(&entry->first);
+  return entry->second;
+}
+
+int64_t UnorderedTrace::ShapeId(const v1::Shape& shape) {
+  const auto [entry, added] = shape_ids_.try_emplace(shape.SerializeAsString(), shapes_.size());
+  if (added) shapes_.push_back(shape);
+  return entry->second;
+}
+
+void UnorderedTrace::WriteTo(BatchBuilder& builder) {
+  SortOutermostFirst(ranges_);
+  SortOutermostFirst(calls_);
+  SortOutermostFirst(works_);
+  SortOutermostFirst(syncs_);
+  Writer writer(*this, builder);
+  for (bool wrote = true; wrote;) {
+    const int64_t time_ns = std::min(
+        {NextStartNs(ranges_), NextStartNs(calls_), NextStartNs(works_), NextStartNs(syncs_)});
+    wrote = writer.WriteNext(ranges_, time_ns) || writer.WriteNext(calls_, time_ns) ||
+            writer.WriteNext(works_, time_ns) || writer.WriteNext(syncs_, time_ns);
+  }
+  writer.Finish();
+}
+
+}  // namespace brick

@@ -1,0 +1,116 @@
+// Finds the host call behind each piece of GPU work in one process, whichever of them comes first.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+namespace brick {
+
+struct Launch {
+  int64_t correlation = 0;
+  int64_t start_ns = 0;
+  uint32_t brick = 0;
+  bool starts_work = false;     // A launch, copy or memset call: its work may come much later.
+  bool is_graph = false;        // And may keep coming.
+  bool expects_kernel = false;  // It is a loss if none comes.
+  bool matched = false;
+};
+
+// A call is never forgotten at its first match, since one call may start any amount of work. Recent
+// calls sit in a table indexed by their ids' low bits. One that is pushed out while work may still
+// come for it moves to a larger, slower store. Both stores are capped, far above the depth of any
+// CUDA launch queue, so memory does not grow with the run.
+template <typename Work>
+class LaunchJoin {
+ public:
+  // `launch` is null for work that has none.
+  using OnWork = std::function<void(const Work& work, const Launch* launch)>;
+  // For a launch that expected a kernel and got nothing.
+  using OnUnanswered = std::function<void(const Launch& launch)>;
+
+  LaunchJoin(OnWork on_work, OnUnanswered on_unanswered)
+      : on_work_(std::move(on_work)), on_unanswered_(std::move(on_unanswered)) {}
+
+  void AddLaunch(Launch launch) {
+    if (launch.correlation == 0) return;
+    if (!waiting_.empty()) {
+      const auto [first, last] = waiting_.equal_range(launch.correlation);
+      for (auto entry = first; entry != last; ++entry) Match(entry->second, launch);
+      waiting_.erase(first, last);
+    }
+    while (Slot(launch.correlation).correlation != 0 && recent_.size() < kMaxRecent) Grow();
+    Retire(std::exchange(Slot(launch.correlation), launch));
+  }
+
+  // `other_correlation` is a second id that the work's call may have, or 0.
+  void AddWork(const Work& work, int64_t correlation, int64_t other_correlation) {
+    Launch* launch = Find(correlation);
+    if (launch == nullptr) launch = Find(other_correlation);
+    if (launch != nullptr) return Match(work, *launch);
+    if (correlation == 0) return on_work_(work, nullptr);
+    waiting_.emplace(correlation, work);
+    if (waiting_.size() > kMaxStored) {
+      on_work_(waiting_.begin()->second, nullptr);
+      waiting_.erase(waiting_.begin());
+    }
+  }
+
+  Launch* Find(int64_t correlation) {
+    if (correlation == 0) return nullptr;
+    if (Launch& slot = Slot(correlation); slot.correlation == correlation) return &slot;
+    const auto entry = older_.find(correlation);
+    return entry == older_.end() ? nullptr : &entry->second;
+  }
+
+  // Reports all that is still without its other half.
+  void Finish() {
+    for (const auto& [correlation, work] : waiting_) on_work_(work, nullptr);
+    for (const auto& [correlation, launch] : older_) Forget(launch);
+    for (const Launch& launch : recent_) Forget(launch);
+  }
+
+ private:
+  static constexpr size_t kMaxRecent = 1 << 16;
+  static constexpr size_t kMaxStored = 1 << 20;
+
+  Launch& Slot(int64_t correlation) {
+    return recent_[static_cast<size_t>(correlation) & (recent_.size() - 1)];
+  }
+
+  void Match(const Work& work, Launch& launch) {
+    launch.matched = true;
+    on_work_(work, &launch);
+  }
+
+  void Grow() {
+    for (const Launch& launch : std::exchange(recent_, std::vector<Launch>(2 * recent_.size()))) {
+      if (launch.correlation != 0) Slot(launch.correlation) = launch;
+    }
+  }
+
+  void Retire(const Launch& launch) {
+    if (!launch.starts_work || (launch.matched && !launch.is_graph)) return;
+    older_.insert_or_assign(launch.correlation, launch);
+    if (older_.size() > kMaxStored) {
+      Forget(older_.begin()->second);
+      older_.erase(older_.begin());
+    }
+  }
+
+  void Forget(const Launch& launch) {
+    if (launch.expects_kernel && !launch.matched) on_unanswered_(launch);
+  }
+
+  OnWork on_work_;
+  OnUnanswered on_unanswered_;
+  std::vector<Launch> recent_ = std::vector<Launch>(256);
+  absl::btree_map<int64_t, Launch> older_;
+  absl::btree_multimap<int64_t, Work> waiting_;
+};
+
+}  // namespace brick

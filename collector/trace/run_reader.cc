@@ -1,0 +1,140 @@
+#include "collector/trace/run_reader.h"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+#include <vector>
+
+#include "collector/trace/chunks.h"
+#include "proto/event_codec.h"
+
+namespace brick {
+namespace {
+
+// A dictionary is loaded for its first batch, and lives until its last is read.
+struct Source {
+  Dictionary dictionary;
+  std::unique_ptr<EventSink> sink;
+};
+
+// One table of one batch, sorted.
+class Cursor {
+ public:
+  virtual ~Cursor() = default;
+  // Delivers the next row and those after it up to `limit_ns`. Returns false when none is left.
+  virtual bool DeliverUpTo(int64_t limit_ns) = 0;
+
+  int64_t next_ns = 0;
+  size_t serial = 0;  // Breaks ties, in the order of the batches and of their tables.
+};
+
+template <typename Row>
+class TableCursor final : public Cursor {
+ public:
+  TableCursor(std::vector<Row> rows, int64_t first_ns, std::shared_ptr<Source> source)
+      : rows_(std::move(rows)), first_ns_(first_ns), source_(std::move(source)) {
+    const auto earlier = [this](const Row& a, const Row& b) { return TimeNs(a) < TimeNs(b); };
+    if (!std::is_sorted(rows_.begin(), rows_.end(), earlier)) {
+      std::stable_sort(rows_.begin(), rows_.end(), earlier);
+    }
+    next_ns = TimeNs(rows_.front());
+  }
+
+  bool DeliverUpTo(int64_t limit_ns) override {
+    do {
+      source_->sink->On(rows_[next_++]);
+      if (next_ == rows_.size()) return false;
+      next_ns = TimeNs(rows_[next_]);
+    } while (next_ns < limit_ns);
+    return true;
+  }
+
+ private:
+  int64_t TimeNs(const Row& row) const { return IsTimed(row) ? row.start_ns : first_ns_; }
+
+  std::vector<Row> rows_;
+  size_t next_ = 0;
+  int64_t first_ns_;
+  std::shared_ptr<Source> source_;
+};
+
+class Merger {
+ public:
+  template <typename Row>
+  void Add(std::vector<Row> rows, int64_t first_ns, const std::shared_ptr<Source>& source) {
+    if (rows.empty()) return;
+    heap_.push_back(std::make_unique<TableCursor<Row>>(std::move(rows), first_ns, source));
+    heap_.back()->serial = ++last_serial_;
+    std::push_heap(heap_.begin(), heap_.end(), Later);
+  }
+
+  void DeliverUpTo(int64_t limit_ns) {
+    while (!heap_.empty() && heap_.front()->next_ns <= limit_ns) {
+      std::pop_heap(heap_.begin(), heap_.end(), Later);
+      const int64_t rival_ns = heap_.size() > 1 ? heap_.front()->next_ns : limit_ns;
+      if (heap_.back()->DeliverUpTo(std::min(limit_ns, rival_ns))) {
+        std::push_heap(heap_.begin(), heap_.end(), Later);
+      } else {
+        heap_.pop_back();
+      }
+    }
+  }
+
+ private:
+  static bool Later(const std::unique_ptr<Cursor>& a, const std::unique_ptr<Cursor>& b) {
+    return std::tie(a->next_ns, a->serial) > std::tie(b->next_ns, b->serial);
+  }
+
+  std::vector<std::unique_ptr<Cursor>> heap_;
+  size_t last_serial_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<RunReader> RunReader::Open(File file) {
+  absl::StatusOr<RunIndex> index = RunIndex::Build(file);
+  if (!index.ok()) return index.status();
+  std::stable_sort(index->batches.begin(), index->batches.end(),
+                   [](const auto& a, const auto& b) { return a.first_ns < b.first_ns; });
+  return RunReader(std::move(file), *std::move(index));
+}
+
+size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
+  size_t undecodable = 0;
+  const auto load = [&](const IndexedDictionary& entry) {
+    auto source = std::make_shared<Source>();
+    for (const uint64_t offset : entry.definition_offsets) {
+      const std::optional<StoredChunk> stored = ReadChunk(file_, offset);
+      if (!stored || !source->dictionary.Extend(stored->chunk.batch().definitions()).ok()) {
+        ++undecodable;
+      }
+    }
+    source->sink = make_sink(entry.stream, source->dictionary);
+    return source;
+  };
+
+  Merger merger;
+  std::vector<std::shared_ptr<Source>> sources(index_.dictionaries.size());
+  std::vector<size_t> batches_read(index_.dictionaries.size());
+  for (const IndexedBatch& batch : index_.batches) {
+    merger.DeliverUpTo(batch.first_ns);
+    const IndexedDictionary& dictionary = index_.dictionaries[batch.dictionary];
+    std::shared_ptr<Source>& source = sources[batch.dictionary];
+    if (source == nullptr) source = load(dictionary);
+
+    const std::optional<StoredChunk> stored = ReadChunk(file_, batch.offset);
+    absl::StatusOr<EventTables> tables =
+        stored ? DecodeEvents(stored->chunk.batch().events()) : absl::DataLossError("it changed");
+    if (tables.ok()) {
+      tables->ForEachTable(
+          [&](auto& rows) { merger.Add(std::move(rows), batch.first_ns, source); });
+    } else {
+      ++undecodable;
+    }
+    if (++batches_read[batch.dictionary] == dictionary.batch_count) source = nullptr;
+  }
+  merger.DeliverUpTo(std::numeric_limits<int64_t>::max());
+  return undecodable;
+}
+
+}  // namespace brick

@@ -1,0 +1,60 @@
+// Appends batches to a run file.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <string>
+
+#include "collector/trace/file.h"
+#include "proto/restatement.h"
+
+namespace brick {
+
+class RunWriter {
+ public:
+  // Kept by whoever appends a stream, for as long as it does.
+  class StreamState {
+    friend class RunWriter;
+    Restatement restatement_;
+    uint64_t segment_ = 0;  // The last that the stream was written to.
+  };
+
+  // Starts a run at `path`, which stays locked. An older file there is renamed to NAME.N.EXT. If
+  // another writer has that file, this run goes to NAME.`writer_name`.EXT instead.
+  static absl::StatusOr<RunWriter> Create(const std::string& path, const std::string& writer_name);
+  // Goes on with the run at `path`, if it is still that run and nobody is writing it.
+  static absl::StatusOr<RunWriter> Reopen(const std::string& path, uint64_t run_id);
+  // Starts a run in an empty file.
+  static absl::StatusOr<RunWriter> Start(File file, const std::string& path);
+
+  // A batch that is already in the file is skipped. After a failure the file is as it was.
+  absl::Status Append(const v1::Batch& batch, StreamState& stream);
+
+  uint64_t LastSequence(uint64_t stream) const;
+  uint64_t run_id() const { return run_id_; }
+  const std::string& path() const { return path_; }
+  // False once the file has been moved or deleted.
+  bool IsAtItsPath() const { return file_.IsAt(path_); }
+  File TakeFile() && { return std::move(file_); }
+
+  // For tests: segments are large.
+  void set_segment_bytes(uint64_t bytes) { segment_limit_bytes_ = bytes; }
+
+ private:
+  RunWriter(File file, std::string path, uint64_t run_id);
+  absl::Status StartSegment();
+  absl::Status Write(const std::string& bytes);
+
+  File file_;
+  std::string path_;
+  uint64_t run_id_;
+  uint64_t end_ = 0;
+  uint64_t segment_ = 0;
+  uint64_t segment_bytes_ = 0;  // Without what was restated.
+  uint64_t segment_limit_bytes_ = 16 << 20;
+  absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
+};
+
+}  // namespace brick
