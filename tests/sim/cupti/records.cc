@@ -1,0 +1,137 @@
+#include "tests/sim/cupti/records.h"
+
+#include <cstring>
+
+#include "tests/sim/driver/options.h"
+
+namespace sim {
+namespace {
+
+// Fields that are newer than the headers are filled with this.
+constexpr uint8_t kUnknownField = 0xab;
+
+template <typename Activity>
+Record Pack(const Activity& activity) {
+  Record record;
+  record.size = RecordBytes(activity.kind);
+  std::memcpy(record.bytes.data(), &activity, sizeof(activity));
+  if (record.size > sizeof(activity)) {
+    std::memset(&record.bytes[sizeof(activity)], kUnknownField, record.size - sizeof(activity));
+  }
+  return record;
+}
+
+uint64_t CuptiTime(int64_t time_ns, int64_t skew_ns) {
+  return time_ns == 0 ? 0 : static_cast<uint64_t>(time_ns + GetOptions().clock_offset_ns + skew_ns);
+}
+
+template <typename Activity>
+Record PackTimed(Activity activity, const Operation& operation, Correlation correlation) {
+  constexpr bool kOnDevice = requires { activity.deviceId; };
+  const int64_t skew_ns = kOnDevice ? GetOptions().gpu_skew_ns : 0;
+  activity.kind = operation.kind;
+  activity.start = CuptiTime(operation.start_ns, skew_ns);
+  activity.end = CuptiTime(operation.end_ns, skew_ns);
+  activity.correlationId = correlation.innermost;
+  activity.contextId = operation.device + 1;
+  activity.streamId = operation.stream;
+  if constexpr (kOnDevice) {
+    activity.deviceId = operation.device;
+    activity.graphNodeId = operation.graph_node;
+    activity.graphId = static_cast<uint32_t>(operation.graph_node >> 32);
+  }
+  Record record = Pack(activity);
+  record.end_offset = offsetof(Activity, end);
+  record.done_ns = operation.done_ns;
+  return record;
+}
+
+CUpti_ActivityKernel10 Kernel(const Operation& operation) {
+  CUpti_ActivityKernel10 kernel{};
+  kernel.name = operation.name;
+  kernel.gridX = static_cast<int32_t>(operation.grid[0]);
+  kernel.gridY = static_cast<int32_t>(operation.grid[1]);
+  kernel.gridZ = static_cast<int32_t>(operation.grid[2]);
+  kernel.blockX = static_cast<int32_t>(operation.block[0]);
+  kernel.blockY = static_cast<int32_t>(operation.block[1]);
+  kernel.blockZ = static_cast<int32_t>(operation.block[2]);
+  kernel.staticSharedMemory = static_cast<int32_t>(operation.static_shared_bytes);
+  kernel.dynamicSharedMemory = static_cast<int32_t>(operation.dynamic_shared_bytes);
+  kernel.registersPerThread = operation.registers;
+  return kernel;
+}
+
+template <typename Activity>
+Activity Copy(const Operation& operation) {
+  Activity copy{};
+  copy.bytes = operation.bytes;
+  copy.copyKind = operation.copy_kind;
+  copy.srcKind = operation.source;
+  copy.dstKind = operation.destination;
+  return copy;
+}
+
+}  // namespace
+
+size_t RecordBytes(CUpti_ActivityKind kind) {
+  const int64_t version = GetOptions().version;
+  switch (kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      return version >= 130200 ? 224 : version >= 130000 ? 216 : 208;
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return version >= 26 ? 96 : 88;
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return 96;
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return 88;
+    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
+      return version >= 26 ? 56 : 40;
+    case CUPTI_ACTIVITY_KIND_DEVICE:
+      return version >= 130200 ? 192 : version >= 22 ? 184 : 176;
+    default:
+      return 0;
+  }
+}
+
+Record MakeRecord(const Operation& operation, Correlation correlation) {
+  if (operation.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    auto copy = Copy<CUpti_ActivityMemcpy6>(operation);
+    copy.runtimeCorrelationId = correlation.runtime;
+    copy.copyCount = operation.copies;
+    return PackTimed(copy, operation, correlation);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+    return PackTimed(Copy<CUpti_ActivityMemcpyPtoP4>(operation), operation, correlation);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    CUpti_ActivityMemset4 fill{};
+    fill.bytes = operation.bytes;
+    fill.memoryKind = operation.destination;
+    return PackTimed(fill, operation, correlation);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION) {
+    CUpti_ActivitySynchronization2 sync{};
+    sync.type = operation.sync_type;
+    sync.cudaEventId =
+        sync.type <= CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT ? 1 : UINT32_MAX;
+    return PackTimed(sync, operation, correlation);
+  }
+  return PackTimed(Kernel(operation), operation, correlation);
+}
+
+Record MakeDeviceRecord(uint32_t device) {
+  CUpti_ActivityDevice5 record{};
+  record.kind = CUPTI_ACTIVITY_KIND_DEVICE;
+  record.id = device;
+  record.name = kDeviceName;
+  record.numMultiprocessors = kSmCount;
+  record.globalMemorySize = kMemoryBytes;
+  record.globalMemoryBandwidth = 3'000'000'000;
+  record.computeCapabilityMajor = 9;
+  record.isCudaVisible = 1;
+  std::memset(record.uuid.bytes, 0x51, sizeof(record.uuid.bytes));
+  record.uuid.bytes[15] = static_cast<char>(GetOptions().first_uuid + device);
+  return Pack(record);
+}
+
+}  // namespace sim

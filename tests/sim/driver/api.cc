@@ -1,0 +1,247 @@
+// The driver API of the simulated libcuda.so.1.
+#include <cuda.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "tests/sim/driver/device.h"
+#include "tests/sim/driver/options.h"
+
+namespace sim {
+namespace {
+
+template <typename Body>
+CUresult Traced(uint32_t id, Body body, const char* symbol = nullptr) {
+  if (const CUresult result = Initialize(); result != CUDA_SUCCESS) return result;
+  ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, id, symbol);
+  if constexpr (std::is_void_v<decltype(body())>) {
+    body();
+    return CUDA_SUCCESS;
+  } else {
+    return call.Return(body());
+  }
+}
+
+void* Pointer(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
+  const Options& options = GetOptions();
+  if (options.launch_ns > 0) {
+    // Half of it is fixed, and the rest has a long tail.
+    const double cost = 0.5 - 0.5 * std::log(1 - Jitter());
+    WaitUntil(NowNs() + static_cast<int64_t>(cost * static_cast<double>(options.launch_ns)));
+  }
+  const Operation kernel{.name = function->name.c_str(),
+                         .grid = {config.gridDimX, config.gridDimY, config.gridDimZ},
+                         .block = {config.blockDimX, config.blockDimY, config.blockDimZ},
+                         .dynamic_shared_bytes = config.sharedMemBytes};
+  const int64_t block = int64_t{config.blockDimX} * config.blockDimY * config.blockDimZ;
+  const int64_t threads = block * config.gridDimX * config.gridDimY * config.gridDimZ;
+  if (threads == 0 || block > 1024) {
+    if (options.record_failed_launch != 0) Trace(kernel);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const double by_size_ns = (1500 + static_cast<double>(threads) / 8) * (0.97 + 0.06 * Jitter());
+  Submit(kernel, config.hStream,
+         options.kernel_ns >= 0 ? options.kernel_ns : static_cast<int64_t>(by_size_ns));
+  return CUDA_SUCCESS;
+}
+
+void Copy(void* to, const void* from, size_t bytes, CUstream stream, bool blocking) {
+  if (bytes == 0) return;
+  std::memmove(to, from, bytes);
+  const CUpti_ActivityMemoryKind source = KindOf(from);
+  const CUpti_ActivityMemoryKind destination = KindOf(to);
+  const bool from_device = source == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  const bool to_device = destination == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  const bool pageable = source == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+                        destination == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  const auto direction =
+      from_device ? (to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH)
+                  : (to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_HTOH);
+  const size_t bytes_per_ns = from_device && to_device ? 1000 : pageable ? 10 : 25;
+  Submit({.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+          .bytes = bytes,
+          .copy_kind = static_cast<uint8_t>(direction),
+          .source = static_cast<uint8_t>(source),
+          .destination = static_cast<uint8_t>(destination)},
+         stream, static_cast<int64_t>(1500 + bytes / bytes_per_ns));
+  if (blocking || pageable) WaitUntil(FreeNs(stream));
+}
+
+void Fill(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  if (bytes == 0) return;
+  std::memset(Pointer(to), value, bytes);
+  Submit({.kind = CUPTI_ACTIVITY_KIND_MEMSET,
+          .bytes = bytes,
+          .destination = static_cast<uint8_t>(KindOf(Pointer(to)))},
+         stream, static_cast<int64_t>(1000 + bytes / 2000));
+}
+
+// A query is recorded like the synchronization that it stands in for.
+CUresult Await(CUpti_ActivitySynchronizationType type, uint32_t stream, int64_t until_ns,
+               bool query) {
+  const int64_t start_ns = NowNs();
+  const bool ready = !query || until_ns <= start_ns;
+  if (!query) WaitUntil(until_ns);
+  Trace({.kind = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+         .stream = stream,
+         .start_ns = start_ns,
+         .end_ns = NowNs(),
+         .sync_type = type,
+         .is_unready_query = !ready});
+  return ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult AwaitStream(CUstream stream, bool query) {
+  return Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, Resolve(stream).id,
+               FreeNs(stream), query);
+}
+
+CUresult AwaitEvent(CUevent event, bool query) {
+  return Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE, UINT32_MAX, event->done_ns,
+               query);
+}
+
+}  // namespace
+}  // namespace sim
+
+using sim::Traced;
+// cuda.h renames most calls to their latest version, and the ids have the same suffixes.
+#define PASTE(prefix, call) prefix##call
+#define ID(call) PASTE(CUPTI_DRIVER_TRACE_CBID_, call)
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+CUresult cuInit(unsigned /*flags*/) { return sim::Initialize(); }
+
+CUresult cuDeviceGetCount(int* count) {
+  return Traced(ID(cuDeviceGetCount),
+                [&] { *count = static_cast<int>(sim::GetOptions().devices); });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice /*device*/) {
+  return Traced(ID(cuDevicePrimaryCtxReset), [] {});
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+  return Traced(ID(cuModuleGetFunction), [&] { *function = new CUfunc_st{name}; });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** /*arguments*/, void** /*extra*/) {
+  const CUlaunchConfig config{grid_x,  grid_y,       grid_z, block_x, block_y,
+                              block_z, shared_bytes, stream, nullptr, 0};
+  return Traced(
+      ID(cuLaunchKernel), [&] { return sim::Launch(function, config); }, function->name.c_str());
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** /*arguments*/,
+                          void** /*extra*/) {
+  return Traced(
+      ID(cuLaunchKernelEx), [&] { return sim::Launch(function, *config); }, function->name.c_str());
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return Traced(ID(cuMemAlloc), [&] {
+    *address =
+        reinterpret_cast<CUdeviceptr>(sim::Allocate(bytes, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE));
+    return *address != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  });
+}
+
+CUresult cuMemAllocHost(void** pointer, size_t bytes) {
+  return Traced(ID(cuMemAllocHost), [&] {
+    *pointer = sim::Allocate(bytes, CUPTI_ACTIVITY_MEMORY_KIND_PINNED);
+    return *pointer != nullptr ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return Traced(ID(cuMemFree), [&] {
+    sim::WaitUntil(sim::DeviceFreeNs());
+    return sim::Free(sim::Pointer(address)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
+}
+
+CUresult cuMemFreeHost(void* pointer) {
+  return Traced(ID(cuMemFreeHost),
+                [&] { return sim::Free(pointer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return Traced(ID(cuMemcpy),
+                [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, nullptr, true); });
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return Traced(ID(cuMemcpyAsync),
+                [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, stream, false); });
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  return Traced(ID(cuMemsetD8), [&] { sim::Fill(to, value, bytes, nullptr); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  return Traced(ID(cuMemsetD8Async), [&] { sim::Fill(to, value, bytes, stream); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  return Traced(ID(cuStreamCreate), [&] { *stream = sim::NewStream(); });
+}
+
+CUresult cuStreamDestroy(CUstream /*stream*/) {
+  return Traced(ID(cuStreamDestroy), [] {});
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return Traced(ID(cuStreamSynchronize), [&] { return sim::AwaitStream(stream, false); });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  return Traced(ID(cuStreamQuery), [&] { return sim::AwaitStream(stream, true); });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return Traced(ID(cuStreamWaitEvent), [&] {
+    CUstream_st& queue = sim::Resolve(stream);
+    {
+      const std::lock_guard lock(queue.mutex);
+      queue.free_ns = std::max(queue.free_ns, event->done_ns);
+    }
+    return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT, queue.id, 0, false);
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return Traced(ID(cuCtxSynchronize), [] {
+    return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE, UINT32_MAX,
+                      sim::DeviceFreeNs(), false);
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  return Traced(ID(cuEventCreate), [&] { *event = new CUevent_st; });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return Traced(ID(cuEventDestroy), [&] { delete event; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return Traced(ID(cuEventRecord),
+                [&] { event->done_ns = std::max(sim::NowNs(), sim::FreeNs(stream)); });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return Traced(ID(cuEventSynchronize), [&] { return sim::AwaitEvent(event, false); });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return Traced(ID(cuEventQuery), [&] { return sim::AwaitEvent(event, true); });
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

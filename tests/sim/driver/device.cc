@@ -1,0 +1,172 @@
+#include "tests/sim/driver/device.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <deque>
+#include <map>
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tests/sim/driver/options.h"
+
+namespace sim {
+namespace {
+
+constexpr int64_t kLaunchLatencyNs = 2000;
+constexpr int64_t kClockTickNs = 32;
+
+struct State {
+  std::mutex mutex;
+  std::deque<CUstream_st> streams;  // Each device's default stream comes first.
+  std::vector<CUstream> default_streams;
+  std::map<const char*, std::pair<size_t, CUpti_ActivityMemoryKind>> allocations;
+};
+
+State& GetState() {
+  static auto& state = *new State;
+  return state;
+}
+
+std::atomic<bool> ready = false;
+std::atomic<bool> forked = false;
+thread_local bool injecting = false;
+
+void Inject() {
+  const char* path = std::getenv("CUDA_INJECTION64_PATH");
+  void* library = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr;
+  if (library == nullptr) return;
+  if (auto* entry = reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))) {
+    injecting = true;
+    if (entry() != 1) Violation("InitializeInjection did not return 1");
+    injecting = false;
+  }
+}
+
+void StartDriver() {
+  State& state = GetState();
+  for (uint32_t device = 0; device < GetOptions().devices; ++device) {
+    CUstream_st& stream = state.streams.emplace_back();
+    stream.device = device;
+    stream.id = kDefaultStream;
+    state.default_streams.push_back(&stream);
+  }
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  Inject();
+  if (Tool* tool = AttachedTool()) tool->OnDriverReady();
+  ready = true;
+}
+
+}  // namespace
+
+CUresult Initialize() {
+  if (forked) return CUDA_ERROR_NOT_INITIALIZED;
+  if (ready) return CUDA_SUCCESS;
+  if (injecting) Violation("a CUDA call inside InitializeInjection would deadlock");
+  static std::once_flag once;
+  std::call_once(once, StartDriver);
+  return CUDA_SUCCESS;
+}
+
+bool IsForkedChild() { return forked; }
+
+uint32_t& CurrentDevice() {
+  thread_local uint32_t device = 0;
+  return device;
+}
+
+CUstream NewStream() {
+  State& state = GetState();
+  const std::lock_guard lock(state.mutex);
+  CUstream_st& stream = state.streams.emplace_back();
+  stream.device = CurrentDevice();
+  stream.id = kDefaultStream + static_cast<uint32_t>(state.streams.size());
+  return &stream;
+}
+
+CUstream_st& Resolve(CUstream stream) {
+  const bool special = reinterpret_cast<uintptr_t>(stream) <= 2;
+  return special ? *GetState().default_streams[CurrentDevice()] : *stream;
+}
+
+int64_t FreeNs(CUstream stream) {
+  CUstream_st& queue = Resolve(stream);
+  const std::lock_guard lock(queue.mutex);
+  return queue.free_ns;
+}
+
+int64_t DeviceFreeNs() {
+  State& state = GetState();
+  const std::lock_guard lock(state.mutex);
+  int64_t free_ns = 0;
+  for (CUstream_st& stream : state.streams) {
+    if (stream.device == CurrentDevice()) free_ns = std::max(free_ns, FreeNs(&stream));
+  }
+  return free_ns;
+}
+
+void Submit(Operation operation, CUstream stream, int64_t duration_ns) {
+  CUstream_st& queue = Resolve(stream);
+  const int64_t now_ns = NowNs();
+  int64_t oldest_ns = 0;
+  {
+    const std::lock_guard lock(queue.mutex);
+    // Work that takes no time has no latency either, so a benchmark is bound by the host alone.
+    const int64_t gap_ns = duration_ns == 0 ? 0 : 600 + static_cast<int64_t>(400 * Jitter());
+    const int64_t start_ns =
+        std::max(now_ns + (duration_ns == 0 ? 0 : kLaunchLatencyNs), queue.free_ns) + gap_ns;
+    operation.start_ns = start_ns;
+    operation.end_ns = start_ns + duration_ns / kClockTickNs * kClockTickNs;
+    operation.done_ns = queue.free_ns = operation.end_ns;
+    oldest_ns = std::exchange(queue.queue[queue.launched++ % queue.queue.size()], queue.free_ns);
+  }
+  operation.device = queue.device;
+  operation.stream = queue.id;
+  Trace(operation);
+  if (oldest_ns > now_ns) WaitUntil(oldest_ns);
+}
+
+void WaitUntil(int64_t time_ns) {
+  constexpr int64_t kSpinNs = 200'000;
+  for (int64_t left_ns = 0; (left_ns = time_ns - NowNs()) > 0;) {
+    if (left_ns > kSpinNs) std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns - kSpinNs));
+  }
+}
+
+void* Allocate(size_t bytes, CUpti_ActivityMemoryKind kind) {
+  void* pointer = std::calloc(std::max<size_t>(bytes, 1), 1);
+  State& state = GetState();
+  const std::lock_guard lock(state.mutex);
+  if (pointer != nullptr) state.allocations[static_cast<char*>(pointer)] = {bytes, kind};
+  return pointer;
+}
+
+bool Free(void* pointer) {
+  State& state = GetState();
+  const std::lock_guard lock(state.mutex);
+  if (state.allocations.erase(static_cast<char*>(pointer)) == 0) return pointer == nullptr;
+  std::free(pointer);
+  return true;
+}
+
+CUpti_ActivityMemoryKind KindOf(const void* pointer) {
+  State& state = GetState();
+  const std::lock_guard lock(state.mutex);
+  auto after = state.allocations.upper_bound(static_cast<const char*>(pointer));
+  if (after == state.allocations.begin()) return CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  const auto& [start, allocation] = *--after;
+  return pointer < start + allocation.first ? allocation.second
+                                            : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+}
+
+double Jitter() {
+  thread_local std::minstd_rand random;
+  return static_cast<double>(random()) / (std::minstd_rand::max() + 1.0);
+}
+
+}  // namespace sim

@@ -1,0 +1,63 @@
+#include "tests/sim/driver/options.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <sstream>
+
+namespace sim {
+namespace {
+
+Options Parse(const char* text) {
+  const std::map<std::string, int64_t Options::*> numbers = {
+      {"version", &Options::version},
+      {"devices", &Options::devices},
+      {"first_uuid", &Options::first_uuid},
+      {"kernel_ns", &Options::kernel_ns},
+      {"launch_ns", &Options::launch_ns},
+      {"first_correlation", &Options::first_correlation},
+      {"clock_offset_ns", &Options::clock_offset_ns},
+      {"gpu_skew_ns", &Options::gpu_skew_ns},
+      {"subscribe_error", &Options::subscribe_error},
+      {"bad_times_after", &Options::bad_times_after},
+      {"drop_every", &Options::drop_every},
+      {"launch_as_211", &Options::launch_as_211},
+      {"nested_own_id", &Options::nested_own_id},
+      {"record_failed_launch", &Options::record_failed_launch},
+      {"devices_only_on_dump", &Options::devices_only_on_dump},
+      {"reverse_records", &Options::reverse_records},
+      {"return_to_lender", &Options::return_to_lender},
+      {"keep_buffer", &Options::keep_buffer},
+      {"hang_forced_flush", &Options::hang_forced_flush},
+      {"allow_finalize", &Options::allow_finalize},
+  };
+  Options options;
+  std::istringstream list(text != nullptr ? text : "");
+  for (std::string item; std::getline(list, item, ',');) {
+    const size_t equals = item.find('=');
+    const std::string name = item.substr(0, equals);
+    const std::string value = equals == std::string::npos ? "1" : item.substr(equals + 1);
+    if (name == "log") {
+      options.log = value;
+    } else if (numbers.contains(name)) {
+      options.*numbers.at(name) = std::stoll(value);
+    } else if (!name.empty()) {
+      Violation("SIM_GPU has no option " + name);
+    }
+  }
+  return options;
+}
+
+}  // namespace
+
+const Options& GetOptions() {
+  static const auto& options = *new Options(Parse(std::getenv("SIM_GPU")));
+  return options;
+}
+
+void Violation(const std::string& what) {
+  std::fprintf(stderr, "simulated GPU: %s\n", what.c_str());
+  std::abort();
+}
+
+}  // namespace sim

@@ -1,0 +1,42 @@
+// How the simulated GPU behaves, from SIM_GPU=NAME[=VALUE],... Where NVIDIA's behaviour is not
+// known, an option plays the other outcome.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace sim {
+
+struct Options {
+  int64_t version = 130001;  // Of CUPTI: it sets record sizes, callback ids and buffer rules.
+  int64_t devices = 1;
+  int64_t first_uuid = 0;  // As CUDA_VISIBLE_DEVICES would shift it.
+  int64_t kernel_ns = -1;  // Every kernel's time. By default it follows the launch's size.
+  int64_t launch_ns = 0;   // The mean host time of a launch.
+  int64_t first_correlation = 1;
+  int64_t clock_offset_ns = 0;  // CUPTI's clock minus the realtime clock, as under WSL.
+  int64_t gpu_skew_ns = 0;      // Added to GPU times only.
+  int64_t subscribe_error = 0;
+  int64_t bad_times_after = -1;  // From this kernel on, times are zero or reversed.
+  int64_t drop_every = 0;        // CUPTI drops every nth kernel record, and counts it.
+
+  int64_t launch_as_211 = 0;         // <<<>>> reports cudaLaunchKernel, not __cudaLaunchKernel.
+  int64_t nested_own_id = 0;         // A driver call inside a runtime call has its own id.
+  int64_t record_failed_launch = 0;  // A failed launch leaves an untimed record.
+  int64_t devices_only_on_dump = 0;  // The driver announced them before the tool was loaded.
+  int64_t reverse_records = 0;       // Each buffer is delivered back to front.
+  int64_t return_to_lender = 0;      // A buffer goes to who lent it, not to the latest client.
+  int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
+  int64_t hang_forced_flush = 0;
+  int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.
+
+  std::string
+      log;  // A file that gets a line for each CUPTI call that sets something up or flushes.
+};
+
+const Options& GetOptions();
+
+// For what would crash, hang or corrupt on a real GPU.
+[[noreturn]] void Violation(const std::string& what);
+
+}  // namespace sim

@@ -1,0 +1,58 @@
+#include "tests/sim/driver/tracing.h"
+
+#include <atomic>
+#include <chrono>
+
+#include "tests/sim/driver/options.h"
+
+namespace sim {
+namespace {
+
+std::atomic<Tool*> attached = nullptr;
+thread_local Correlation current;
+
+uint32_t NextCorrelation() {
+  static std::atomic<uint32_t> next = static_cast<uint32_t>(GetOptions().first_correlation);
+  const uint32_t id = next++;
+  return id != 0 ? id : next++;
+}
+
+}  // namespace
+
+int64_t NowNs() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+void AttachTool(Tool* tool) { attached = tool; }
+
+Tool* AttachedTool() { return attached; }
+
+ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol)
+    : domain_(domain), id_(id), outer_(current) {
+  if (current.runtime == 0 || GetOptions().nested_own_id != 0)
+    current.innermost = NextCorrelation();
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) current.runtime = current.innermost;
+  data_.callbackSite = CUPTI_API_ENTER;
+  data_.correlationId = current.innermost;
+  data_.correlationData = &tool_data_;
+  data_.contextUid = 1;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  data_.symbolName = symbol == nullptr ? reinterpret_cast<const char*>(0xdead) : symbol;
+  if (symbol != nullptr && data_.correlationId % 3 == 0) data_.symbolName = nullptr;
+  if (Tool* tool = attached) tool->OnApi(domain_, id_, data_);
+}
+
+ApiCall::~ApiCall() {
+  data_.callbackSite = CUPTI_API_EXIT;
+  data_.functionReturnValue = &result_;
+  if (Tool* tool = attached) tool->OnApi(domain_, id_, data_);
+  current = outer_;
+}
+
+void Trace(const Operation& operation) {
+  const Correlation correlation =
+      current.innermost != 0 ? current : Correlation{0, NextCorrelation()};
+  if (Tool* tool = attached) tool->OnOperation(operation, correlation);
+}
+
+}  // namespace sim

@@ -1,0 +1,283 @@
+// The simulated libcudart.so.13: each call wraps the driver call that does its work.
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "tests/sim/driver/device.h"
+#include "tests/sim/driver/options.h"
+
+namespace {
+
+thread_local cudaError_t last_error = cudaSuccess;
+
+// The driver's errors that the simulation has share their numbers with the runtime's.
+template <typename Body>
+cudaError_t Traced(uint32_t id, Body body, const char* symbol = nullptr) {
+  CUresult result = sim::Initialize();
+  if (result == CUDA_SUCCESS) {
+    sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API, id, symbol);
+    result = call.Return(body());
+  }
+  const auto error = static_cast<cudaError_t>(result);
+  if (error != cudaSuccess && error != cudaErrorNotReady) last_error = error;
+  return error;
+}
+
+CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+// Kernels by the address of their host stubs.
+CUfunction Function(const void* stub, const char* name_to_register = nullptr) {
+  static auto& mutex = *new std::mutex;
+  static auto& functions = *new std::map<const void*, CUfunc_st>;
+  const std::lock_guard lock(mutex);
+  if (name_to_register != nullptr) functions[stub] = {name_to_register};
+  const auto entry = functions.find(stub);
+  if (entry == functions.end()) sim::Violation("a kernel was launched that was never registered");
+  return &entry->second;
+}
+
+cudaError_t Launch(uint32_t id, CUfunction function, dim3 grid, dim3 block, void** arguments,
+                   size_t shared_bytes, cudaStream_t stream) {
+  const auto launch = [&] {
+    return cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
+                          static_cast<unsigned>(shared_bytes), stream, arguments, nullptr);
+  };
+  return Traced(id, launch, function->name.c_str());
+}
+
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes;
+  cudaStream_t stream;
+};
+
+// Plain data, since kernels may be launched after thread-local destructors have run.
+thread_local std::array<Configuration, 8> configurations;
+thread_local size_t configuration_count = 0;
+
+}  // namespace
+
+#define ID(call) CUPTI_RUNTIME_TRACE_CBID_##call
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+// What nvcc's generated code calls.
+
+void** __cudaRegisterFatBinary(void* /*fatbin*/) {
+  static void* handle = nullptr;
+  return &handle;
+}
+void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
+void __cudaUnregisterFatBinary(void** /*handle*/) {}
+char __cudaInitModule(void** /*handle*/) { return 1; }
+
+void __cudaRegisterFunction(void** /*handle*/, const char* stub, char* /*device_function*/,
+                            const char* name, int /*thread_limit*/, uint3* /*thread*/,
+                            uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid*/, int* /*warp*/) {
+  Function(stub, name);
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
+                                     cudaStream_t stream) {
+  configurations.at(configuration_count++) = {grid, block, shared_bytes, stream};
+  return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
+                                       void* stream) {
+  const Configuration& pushed = configurations.at(--configuration_count);
+  *grid = pushed.grid;
+  *block = pushed.block;
+  *shared_bytes = pushed.shared_bytes;
+  *static_cast<cudaStream_t*>(stream) = pushed.stream;
+  return cudaSuccess;
+}
+
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
+  *kernel = reinterpret_cast<cudaKernel_t>(Function(stub));
+  return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
+                               size_t shared_bytes, cudaStream_t stream) {
+  const bool as_211 = sim::GetOptions().launch_as_211 != 0;
+  return Launch(as_211 ? ID(cudaLaunchKernel_v7000) : ID(__cudaLaunchKernel_v13000),
+                reinterpret_cast<CUfunction>(kernel), grid, block, arguments, shared_bytes, stream);
+}
+
+// The public API.
+
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t stream) {
+  return Launch(ID(cudaLaunchKernel_v7000), Function(stub), grid, block, arguments, shared_bytes,
+                stream);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub,
+                                void** arguments) {
+  const dim3& grid = config->gridDim;
+  const dim3& block = config->blockDim;
+  const CUlaunchConfig launch{grid.x,
+                              grid.y,
+                              grid.z,
+                              block.x,
+                              block.y,
+                              block.z,
+                              static_cast<unsigned>(config->dynamicSmemBytes),
+                              config->stream,
+                              nullptr,
+                              0};
+  CUfunction function = Function(stub);
+  return Traced(
+      ID(cudaLaunchKernelExC_v11060),
+      [&] { return cuLaunchKernelEx(&launch, function, arguments, nullptr); },
+      function->name.c_str());
+}
+
+cudaError_t cudaGetLastError() {
+  Traced(ID(cudaGetLastError_v3020), [] { return CUDA_SUCCESS; });
+  return std::exchange(last_error, cudaSuccess);
+}
+
+cudaError_t cudaPeekAtLastError() { return last_error; }
+
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaSuccess ? "no error" : "an error of the simulated GPU";
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return Traced(ID(cudaGetDeviceCount_v3020), [&] { return cuDeviceGetCount(count); });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return Traced(ID(cudaSetDevice_v3020), [&] {
+    if (device < 0 || device >= sim::GetOptions().devices) return CUDA_ERROR_INVALID_DEVICE;
+    sim::CurrentDevice() = static_cast<uint32_t>(device);
+    return CUDA_SUCCESS;
+  });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  return Traced(ID(cudaGetDeviceProperties_v3020), [&] {
+    *properties = {};
+    std::strncpy(properties->name, sim::kDeviceName, sizeof(properties->name) - 1);
+    properties->totalGlobalMem = sim::kMemoryBytes;
+    properties->multiProcessorCount = sim::kSmCount;
+    properties->major = 9;
+    properties->warpSize = 32;
+    properties->maxThreadsPerBlock = 1024;
+    return CUDA_SUCCESS;
+  });
+}
+
+cudaError_t cudaDeviceReset() {
+  return Traced(ID(cudaDeviceReset_v3020), [] { return cuDevicePrimaryCtxReset(0); });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return Traced(ID(cudaDeviceSynchronize_v3020), cuCtxSynchronize);
+}
+
+cudaError_t cudaMalloc(void** pointer, size_t bytes) {
+  return Traced(ID(cudaMalloc_v3020),
+                [&] { return cuMemAlloc(reinterpret_cast<CUdeviceptr*>(pointer), bytes); });
+}
+
+cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
+  return Traced(ID(cudaMallocHost_v3020), [&] { return cuMemAllocHost(pointer, bytes); });
+}
+
+cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
+  return Traced(ID(cudaHostAlloc_v3020), [&] { return cuMemAllocHost(pointer, bytes); });
+}
+
+cudaError_t cudaFree(void* pointer) {
+  return Traced(ID(cudaFree_v3020), [&] { return cuMemFree(Address(pointer)); });
+}
+
+cudaError_t cudaFreeHost(void* pointer) {
+  return Traced(ID(cudaFreeHost_v3020), [&] { return cuMemFreeHost(pointer); });
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/) {
+  return Traced(ID(cudaMemcpy_v3020), [&] { return cuMemcpy(Address(to), Address(from), bytes); });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  return Traced(ID(cudaMemcpyAsync_v3020),
+                [&] { return cuMemcpyAsync(Address(to), Address(from), bytes, stream); });
+}
+
+cudaError_t cudaMemset(void* to, int value, size_t bytes) {
+  return Traced(ID(cudaMemset_v3020),
+                [&] { return cuMemsetD8(Address(to), static_cast<uint8_t>(value), bytes); });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  return Traced(ID(cudaMemsetAsync_v3020), [&] {
+    return cuMemsetD8Async(Address(to), static_cast<uint8_t>(value), bytes, stream);
+  });
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return Traced(ID(cudaStreamCreate_v3020), [&] { return cuStreamCreate(stream, 0); });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return Traced(ID(cudaStreamCreateWithFlags_v5000), [&] { return cuStreamCreate(stream, flags); });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return Traced(ID(cudaStreamDestroy_v5050), [&] { return cuStreamDestroy(stream); });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return Traced(ID(cudaStreamSynchronize_v3020), [&] { return cuStreamSynchronize(stream); });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return Traced(ID(cudaStreamQuery_v3020), [&] { return cuStreamQuery(stream); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  return Traced(ID(cudaStreamWaitEvent_v3020),
+                [&] { return cuStreamWaitEvent(stream, event, flags); });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return Traced(ID(cudaEventCreate_v3020), [&] { return cuEventCreate(event, 0); });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return Traced(ID(cudaEventDestroy_v3020), [&] { return cuEventDestroy(event); });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return Traced(ID(cudaEventRecord_v3020), [&] { return cuEventRecord(event, stream); });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return Traced(ID(cudaEventSynchronize_v3020), [&] { return cuEventSynchronize(event); });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return Traced(ID(cudaEventQuery_v3020), [&] { return cuEventQuery(event); });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return Traced(ID(cudaEventElapsedTime_v3020), [&] {
+    *milliseconds = static_cast<float>(end->done_ns - start->done_ns) / 1e6F;
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
