@@ -3,6 +3,10 @@
 
 #include <CLI/CLI.hpp>
 #include <exception>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/commands.h"
 #include "inject/relay/relay.h"
@@ -12,9 +16,16 @@ namespace {
 
 void AddRun(CLI::App& app, RunOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("run", "Profile a program and all that it starts");
+  // CLI11 checks every subcommand's variables, and a bad one must not fail the others.
+  auto variables = std::make_shared<std::vector<std::pair<CLI::Option*, std::string>>>();
+  command.preparse_callback([variables](size_t /*arguments*/) {
+    for (const auto& [option, variable] : *variables) option->envname(variable);
+  });
   const auto setting = [&](const char* flags, const char* variable, const char* value_name,
                            std::string& value, const char* help) {
-    return command.add_option(flags, value, help)->envname(variable)->type_name(value_name);
+    return variables
+        ->emplace_back(command.add_option(flags, value, help)->type_name(value_name), variable)
+        .first;
   };
   setting("-o,--output", "BRICK_OUTPUT", "FILE", options.output,
           "The run's file (run.pb), or none. It may use %p, %h and %q{VAR}");

@@ -10,6 +10,8 @@
 namespace brick::cli {
 namespace {
 
+constexpr size_t kShortestStem = 16;
+
 bool StartsCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
 
 // Three significant digits, in the largest unit that leaves a whole part.
@@ -61,6 +63,15 @@ size_t Columns(absl::string_view text) {
 
 std::string Truncate(absl::string_view text, size_t columns) {
   if (Columns(text) <= columns) return std::string(text);
+  // A template's arguments often say more than the end of its name.
+  if (const size_t open = text.find('<');
+      open != absl::string_view::npos && open > kShortestStem && columns > 2 * kShortestStem) {
+    const absl::string_view arguments = text.substr(open);
+    const size_t stem_columns =
+        std::max(kShortestStem, columns - std::min(columns, Columns(arguments)));
+    const std::string stem = Truncate(text.substr(0, open), stem_columns);
+    return stem + Truncate(arguments, columns - Columns(stem));
+  }
   size_t end = 0;
   for (size_t kept = 0; end < text.size(); ++end) {
     if (StartsCharacter(text[end]) && kept++ + 3 >= columns) break;

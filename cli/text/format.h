@@ -19,7 +19,7 @@ std::string Printable(absl::string_view text);
 
 // Of UTF-8 text, at one column a character.
 size_t Columns(absl::string_view text);
-// Ends in "..." if it had to be cut.
+// Has "..." where it was cut.
 std::string Truncate(absl::string_view text, size_t columns);
 // Lines of at most `columns`, the first after `first_indent` and the rest aligned under it.
 std::string Wrap(absl::string_view first_indent, absl::string_view text, size_t columns);

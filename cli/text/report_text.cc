@@ -184,7 +184,7 @@ std::string GpuBricks(const Report& report, size_t width) {
       others += {brick.count, brick.self_gpu_ns};
       continue;
     }
-    table.AddRow({brick.name, brick.category, FormatCount(brick.count),
+    table.AddRow({brick.name, brick.mixed ? "(several)" : brick.category, FormatCount(brick.count),
                   FormatDuration(brick.host_ns), FormatDuration(brick.self_gpu_ns),
                   Share(report, brick.self_gpu_ns)});
   }

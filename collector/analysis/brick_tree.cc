@@ -122,6 +122,7 @@ std::vector<FoldedBrick> FoldByName(const v1::Report& report) {
     const std::string& name = *brick.path().rbegin();
     FoldedBrick& folded =
         by_name.try_emplace(name, FoldedBrick{name, brick.category()}).first->second;
+    folded.mixed = folded.mixed || (brick.self_gpu_ns() > 0 && brick.category() != folded.category);
     folded.count += brick.count();
     folded.self_gpu_ns = WrappingAdd(folded.self_gpu_ns, brick.self_gpu_ns());
     folded.host_ns = WrappingAdd(folded.host_ns, brick.host_ns());

@@ -58,6 +58,7 @@ class BrickTree {
 struct FoldedBrick {
   std::string name;
   std::string category;  // That of the one with the most GPU time.
+  bool mixed = false;    // Their own work is in several categories.
   int64_t count = 0;
   int64_t self_gpu_ns = 0;
   int64_t host_ns = 0;

@@ -27,7 +27,8 @@ const RE2& Plumbing() {
       "nullptr|lambda|operator|auto|T\\d*|.|_*(nv_)?(half|bfloat16|fp8\\w*)(_t)?|Half|BFloat16|"
       "Float8\\w*|complex|[aA]rray|tuple|integral_constant|enable_if|type|OpaqueType|Scalar|Tensor|"
       "TensorIterator(Base)?|TensorListMetadata|\\w*OffsetCalculator|(Load|Store)With(out)?Cast|"
-      "gpu_(index_)?kernel\\w*|[AB]?(Unary|Binary)Functor|ReduceOp|func_wrapper_t");
+      "gpu_(index_)?kernel\\w*|[AB]?(Unary|Binary)Functor|ReduceOp|func_wrapper_t|ArrayRef|conv|"
+      "kernel");
   return pattern;
 }
 
@@ -109,6 +110,18 @@ std::vector<std::string> TellingArguments(const std::string& arguments) {
   return telling;
 }
 
+std::string Abbreviate(const std::string& arguments) {
+  std::string kept = absl::StrJoin(TellingArguments(arguments), ", ");
+  if (kept == arguments) return kept;
+  if (kept.empty()) {
+    // Only types and numbers. The first few tell one instance from another.
+    const size_t end = arguments.rfind(", ", std::min(kShortArgumentsBytes, arguments.find('<')));
+    if (end == std::string::npos) return "...";
+    kept = arguments.substr(0, end);
+  }
+  return kept + ", ...";
+}
+
 }  // namespace
 
 KernelName KernelName::Parse(absl::string_view recorded) {
@@ -140,9 +153,7 @@ std::string KernelName::Short() const {
     std::string arguments = WithoutNamespaces(template_arguments);
     RE2::GlobalReplace(&arguments, cast, R"(\1)");
     if (arguments.size() > kShortArgumentsBytes) {
-      std::vector<std::string> telling = TellingArguments(arguments);
-      if (telling.empty() || telling.front() != arguments) telling.emplace_back("...");
-      arguments = absl::StrJoin(telling, ", ");
+      arguments = Abbreviate(arguments);
     }
     absl::StrAppend(&name, "<", absl::StrReplaceAll(arguments, {{" >", ">"}}), ">");
   }

@@ -37,7 +37,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {kAttention, kFunction,
      "attention|attn|fmha|~mha~|~mla~|flash_?(fwd|bwd)|sdpa|rotary|~rope~|"
      "batch(prefill|decode)|merge_?states"},
-    {kAttention, kWithArguments, "^[^<]*(cutlass|device_kernel).*(flash|fmha|attention)"},
+    {kAttention, kWithArguments,
+     "^[^<]*(cutlass|device_kernel).*(flash::|flash_?attn|fmha|attention)"},
     {kMoe, kFunction, "~moe~|moe_|fused_?moe|expert|topk_?(softmax|gating)|grouped_topk"},
     {kNorm, kFunction,
      "(layer|rms|batch|group|instance|l2)_?norm|~bn_(fw|bw)|gammabeta|rowwisemoments|"
@@ -45,14 +46,16 @@ constexpr auto kRules = std::to_array<Rule>({
     {kElementwise, kFunction, "nchwtonhwc|nhwctonchw|scalepackedtensor|tensortransform"},
     {kConvolution, kFunction,
      "conv(olv|olution|[123]d|~)|[sdhi]\\d*cudnn|fprop|dgrad|wgrad|winograd|im2col|col2im|"
-     "vol2col|cask_cudnn|cudnn::(cnn|detail)|implicit_gemm|depthwise"},
+     "vol2col|(cask|cutlass)_cudnn|cudnn::(cnn|detail)|implicit_gemm|depthwise"},
     {kConvolution, kWithArguments, "^[^<]*cutlass.*(fprop|dgrad|wgrad|convolution)"},
     {kSparse, kFunction, "cusparse|spm[vm]|spgemm|sddmm|spsv|~(csr|coo|bsr)(mv|mm|sv|2|~)"},
     {kSolver, kFunction,
      "cusolver|getr[fsi]|potr[fsi]|geqr[f2]|gesvd|sye?vd|syevj|sytrd|or[mg]qr|trs[mv]|larf|laswp|"
      "cholesky|~(lu|qr|svd)~"},
+    // FBGEMM is a library of much besides GEMMs.
     {kMatmul, kFunction,
-     "gemm|gemv|matmul|matvec|mul_mat|nvjet|xmma|splitk|~[bs]?mm~|addmm|marlin|machete|cublaslt|"
+     "(^|[^b])gemm|gemv|matmul|matvec|mul_mat|nvjet|xmma|splitk|~[bs]?mm~|addmm|marlin|machete|"
+     "cublaslt|epilogue::|"
      "~dot_kernel|[sh]yrk|triton_tem_"},
     {kMatmul, kWithArguments, "^[^<]*cutlass.*gemm|cublasltepilogue|cublasgemv"},
     {kFft, kFunction, "fft|~dp(radix|real)|~sp(radix|real)"},
@@ -61,7 +64,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {kSampling, kFunction,
      "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|sort|argmax|distribution_|curand|gumbel"},
     {kReduction, kFunction, "upsample_\\w*backward|triton_(red|per)_"},
-    {kElementwise, kFunction, "triton_poi_|upsample"},
+    {kElementwise, kFunction, "triton_poi_|upsample|^[a-z:]*elementwise_kernel"},
     {kIndexing, kFunction,
      "~index|index_|indices|gather|scatter|embed|permute_(\\dd|pooled)|~take~|nonzero|bucketize"},
     {kReduction, kFunction,

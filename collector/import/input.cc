@@ -20,7 +20,7 @@ absl::StatusOr<Input> Input::Open(const File& file) {
 }
 
 Input::Input(gzFile_s* stream)
-    : stream_(stream, gzclose), buffer_(kBufferBytes + 1), next_(buffer_.data()), end_(next_) {
+    : stream_(stream, gzclose), buffer_(kBufferBytes), next_(buffer_.data()), end_(next_) {
   Refill();
 }
 
@@ -28,7 +28,6 @@ void Input::Refill() {
   passed_bytes_ = Tell();
   const auto size =
       static_cast<size_t>(std::max(0, gzread(stream_.get(), buffer_.data(), kBufferBytes)));
-  buffer_[size] = '\0';
   next_ = buffer_.data();
   end_ = next_ + size;
 }

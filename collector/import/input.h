@@ -14,11 +14,8 @@ struct gzFile_s;
 
 namespace brick {
 
-// It has the members of a RapidJSON input stream.
 class Input {
  public:
-  using Ch = char;
-
   // Reads through a copy of the file's descriptor.
   static absl::StatusOr<Input> Open(const File& file);
 
@@ -33,17 +30,7 @@ class Input {
   // Why the content ended early. Empty if it did not.
   std::string error() const;
 
-  char Peek() const { return *next_; }
-  char Take() {
-    const char taken = *next_;
-    if (next_ != end_) Skip(1);
-    return taken;
-  }
   size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - buffer_.data()); }
-  // Only in-place parsing would call these.
-  static char* PutBegin() { return nullptr; }
-  static void Put(char /*byte*/) {}
-  static size_t PutEnd(char* /*begin*/) { return 0; }
 
  private:
   explicit Input(gzFile_s* stream);
@@ -52,7 +39,7 @@ class Input {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
   std::vector<char> buffer_;
   const char* next_;
-  const char* end_;  // A zero byte is always here.
+  const char* end_;
   size_t passed_bytes_ = 0;
 };
 

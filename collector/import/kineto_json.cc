@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collector/import/decimal.h"
+#include "collector/import/repaired_json.h"
 
 namespace brick {
 namespace {
@@ -178,13 +179,14 @@ KinetoDocument ReadKinetoJson(Input& input,
                               const std::function<void(const KinetoEvent&)>& on_event) {
   KinetoDocument document;
   Handler handler(document, on_event);
-  // Kineto has written trailing commas, NaN and invalid UTF-8.
-  constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag |
-                              rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag;
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(input, handler);
+  RepairedJson json(input);
+  // Encodings are not validated: names are kept as bytes.
+  constexpr unsigned kFlags =
+      rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag;
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(json, handler);
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();
-  } else if (result.IsError() && input.buffered().empty()) {
+  } else if (result.IsError() && json.at_end()) {
     document.error = "it is cut off";
   } else if (result.IsError()) {
     document.error = absl::StrCat("its JSON is invalid at byte ", result.Offset(), ": ",

@@ -10,6 +10,7 @@
 #include "inject/capture/activity_recorder.h"
 #include "inject/capture/buffer_pool.h"
 #include "inject/capture/cupti_library.h"
+#include "inject/capture/flush_pacer.h"
 #include "inject/capture/flush_timer.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/thread_recorder.h"
@@ -105,7 +106,7 @@ class CuptiClient {
   BufferPool buffers_;
   std::optional<ActivityRecorder> recorder_;
   FlushTimer timer_;
-  std::atomic<bool> used_ = false;      // A flush before any work has deadlocked other tools.
+  FlushPacer pacer_;
   std::atomic<bool> detached_ = false;  // No more CUPTI calls.
   std::atomic<bool> exiting_ = false;
   bool asked_for_devices_ = false;
@@ -178,8 +179,8 @@ void CuptiClient::OnApi(bool runtime, uint16_t api, const CUpti_CallbackData& ca
   if (call.callbackSite == CUPTI_API_ENTER) {
     if (effect == ring::Effect::kEndsContext) {
       Flush(0);
-    } else if (!used_.load(std::memory_order_relaxed)) {
-      used_ = true;
+    } else {
+      pacer_.NoteCall();
     }
     ThreadRecorder::With([&](ThreadRecorder& r) { r.EnterCall(runtime, call.correlationId); });
     return;
@@ -203,7 +204,7 @@ void CuptiClient::OnBufferRequested(uint8_t** buffer, size_t* size, size_t* max_
   *max_records = 0;
   Guarded([&] {
     CuptiClient& client = *instance_;
-    client.used_ = true;
+    client.pacer_.NoteBuffer();
     // In a forked child, the pool's lock may belong to a thread that is gone.
     *buffer = Session::ForkedAfterCuda()
                   ? static_cast<uint8_t*>(std::malloc(BufferPool::kBufferBytes))
@@ -218,6 +219,7 @@ void CuptiClient::OnBufferCompleted(CUcontext /*context*/, uint32_t /*stream*/, 
   Guarded([&] {
     CuptiClient& client = *instance_;
     if (!client.buffers_.IsLent(buffer)) return;
+    client.pacer_.NoteBuffer();
     if (Session::Running() != nullptr) client.ReadBuffer(buffer, std::min(valid_size, size));
     client.buffers_.TakeBack(buffer);
   });
@@ -246,6 +248,7 @@ void CuptiClient::OnTick(bool last) {
   Guarded([&] {
     Session::CheckRelay();
     if (Session::Running() == nullptr) return Detach();
+    if (!last && !pacer_.ShouldFlush()) return;
     // A forced flush gives up on the times of running kernels, so it is for the end only.
     const uint32_t flags = last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : CUPTI_ACTIVITY_FLAG_NONE;
     Flush(flags);
@@ -259,8 +262,14 @@ void CuptiClient::OnTick(bool last) {
 }
 
 void CuptiClient::Flush(uint32_t flags) {
-  if (!used_ || detached_) return;
-  cupti_.flush_all(flags);
+  if (!pacer_.used() || detached_) return;
+  // This result means that CUPTI has no buffer callbacks, and ours were accepted.
+  if (cupti_.flush_all(flags) == CUPTI_ERROR_INVALID_OPERATION) {
+    detached_ = true;
+    return Session::Stop(
+        "another CUPTI client, such as torch.profiler, has finalized CUPTI, so later GPU work is "
+        "missing");
+  }
   size_t dropped = 0;
   if (cupti_.dropped_records != nullptr &&
       cupti_.dropped_records(nullptr, 0, &dropped) == CUPTI_SUCCESS) {

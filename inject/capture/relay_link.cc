@@ -96,6 +96,8 @@ std::string FinishRelay(ring::Header& header) {
       progress_ns = now_ns;
     }
     if (now_ns - progress_ns > kPatienceNs || now_ns - start_ns > kLongestExitNs) {
+      if (header.relay_pid == 0)
+        return "the relay never started: is brickctl of the same version as libbrick.so?";
       const std::string_view collector = Variable("BRICK_COLLECTOR");
       return "the collector" + (collector.empty() ? "" : " at " + std::string(collector)) +
              " has not confirmed the last events, so the run may be incomplete";

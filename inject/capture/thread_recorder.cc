@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "inject/capture/guest.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -36,6 +37,7 @@ ThreadRecorder* ThreadRecorder::Current() {
 }
 
 ThreadRecorder* ThreadRecorder::Attach(Session& session) {
+  const Undisturbed undisturbed;
   // A key's destructor does not run at exit, so the main thread can record in atexit handlers.
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   static constinit pthread_key_t key = 0;

@@ -1,0 +1,46 @@
+// Makes valid JSON of what Kineto has been known to write.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "collector/import/input.h"
+
+namespace brick {
+
+// A RapidJSON input stream. Bare words such as `inf` and `NaN` become empty strings; inside
+// strings, control characters become spaces and stray backslashes become slashes. Offsets stay
+// those of the input.
+class RepairedJson {
+ public:
+  using Ch = char;
+
+  explicit RepairedJson(Input& input) : input_(input), passed_bytes_(input.Tell()) { Refill(); }
+
+  bool at_end() const { return text_.empty(); }
+
+  char Peek() const { return text_[next_]; }
+  char Take() {
+    const char taken = text_[next_];
+    if (++next_ >= text_.size()) Refill();
+    return taken;
+  }
+  size_t Tell() const { return passed_bytes_ + next_; }
+  // Only in-place parsing would call these.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*byte*/) {}
+  static size_t PutEnd(char* /*begin*/) { return 0; }
+
+ private:
+  void Refill();
+  size_t RepairString(size_t at);
+  size_t RepairWord(size_t at);
+
+  Input& input_;
+  std::string text_;
+  size_t next_ = 0;
+  size_t passed_bytes_;
+  bool in_string_ = false;
+};
+
+}  // namespace brick

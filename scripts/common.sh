@@ -1,0 +1,103 @@
+# What the scripts share: installing what is missing, finding CUDA, and building.
+# shellcheck shell=bash
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+jobs=$(nproc)
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 1
+}
+
+# Installs those of the named packages that are missing. Only that needs root.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian or Ubuntu. Going on, in case these are installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc libprotobuf-dev \
+    libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
+    libzstd-dev rapidjson-dev libcli11-dev
+}
+
+install_test_packages() {
+  install_packages libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf \
+    python3-zstandard strace
+}
+
+has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }
+
+# Whether folder $1 has nvcc and the headers, in a release from $2 (as 1201 for 12.1) to 13.x.
+is_toolkit() {
+  local header release
+  [[ -x $1/bin/nvcc ]] || return 1
+  for header in cupti.h nvtx3/nvToolsExt.h; do
+    compgen -G "$1/include/$header" >/dev/null ||
+      compgen -G "$1/targets/*/include/$header" >/dev/null ||
+      [[ -e $1/extras/CUPTI/include/$header ]] || return 1
+  done
+  release=$("$1/bin/nvcc" --version | sed -n 's/.*release \([0-9]*\)\.\([0-9]*\).*/\1 * 100 + \2/p')
+  ((${release:-0} >= $2 && ${release:-0} < 1400))
+}
+
+# Sets $toolkit to a CUDA toolkit of release $1 or newer, from conda-forge if there is no other.
+find_toolkit() {
+  local nvcc_root='' conda version=13.1
+  if command -v nvcc >/dev/null; then
+    nvcc_root=$(dirname "$(dirname "$(command -v nvcc)")")
+  fi
+  # A program built for CUDA 13 needs driver 580.
+  if (($1 < 1300)) && nvidia-smi 2>/dev/null | grep 'CUDA Version: 12' >/dev/null; then
+    version=12.8
+  fi
+  for toolkit in "${CUDA_HOME:-}" "$nvcc_root" /usr/local/cuda "$root/.toolkit/$version"; do
+    if [[ -n $toolkit ]] && is_toolkit "$toolkit" "$1"; then return; fi
+  done
+  conda=$(command -v micromamba || command -v conda) ||
+    die "no CUDA toolkit $(($1 / 100)).$(($1 % 100)) to 13.x with nvcc and the CUPTI and NVTX headers." \
+      "Install NVIDIA's cuda-toolkit (and set CUDA_HOME if it is not in /usr/local/cuda)," \
+      "or install micromamba or conda, and this script fetches them from conda-forge."
+  say "Fetching CUDA $version's compiler and headers into $toolkit"
+  "$conda" create --quiet --yes --prefix "$toolkit" --override-channels --channel conda-forge \
+    "cuda-version=$version" cuda-nvcc-impl cuda-cudart-dev cuda-cupti-dev cuda-nvtx-dev >&2
+  is_toolkit "$toolkit" "$1" || die "$toolkit is not a usable CUDA toolkit"
+}
+
+# configure product|simulator|tests. The simulated GPU, and so the tests, need CUDA 13.
+configure() {
+  local oldest=1300 tests=OFF werror=OFF
+  install_build_packages
+  if [[ $1 == product ]]; then oldest=1201; fi
+  if [[ $1 == tests ]]; then
+    install_test_packages
+    tests=ON
+  fi
+  if [[ ${CI:-} == true ]]; then werror=ON; fi
+  find_toolkit "$oldest"
+  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
+    -DBRICK_TESTS="$tests" -DBRICK_WERROR="$werror" >&2
+}
+
+build_targets() { cmake --build "$build" --parallel "$jobs" --target "$@" >&2; }

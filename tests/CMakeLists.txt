@@ -1,0 +1,59 @@
+find_package(GTest REQUIRED)
+# The system's, which has the distribution's pytest, protobuf and zstandard.
+find_program(BRICK_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE brick_commands brick_warnings GTest::gmock GTest::gtest_main)
+add_test(NAME unit COMMAND unit_tests)
+
+# The host program, beside a simulated GPU built with the same flags.
+file(GLOB host_sources CONFIGURE_DEPENDS hosts/*.cc)
+function(brick_test_host gpu)
+  add_executable(${gpu}_host ${host_sources})
+  target_link_libraries(${gpu}_host PRIVATE ${gpu}_cudart brick_ring brick_warnings)
+  add_dependencies(${gpu}_host ${gpu}_cupti)
+  set_target_properties(${gpu}_host PROPERTIES OUTPUT_NAME host
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
+endfunction()
+brick_test_host(sim)
+
+# The library, the simulated GPU and the host again under each sanitizer, in build/sim_NAME.
+file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/inject/capture/*.cc
+     ${PROJECT_SOURCE_DIR}/inject/ring/*.cc)
+foreach(sanitizer address thread)
+  set(gpu sim_${sanitizer})
+  set(flags -fsanitize=${sanitizer} -O1 -g1)
+  brick_simulated_gpu(${gpu} ${flags})
+  brick_test_host(${gpu})
+  add_library(${gpu}_brick MODULE ${library_sources})
+  brick_expose_headers(${gpu}_brick inject)
+  target_link_libraries(${gpu}_brick PRIVATE brick_cuda_headers)
+  target_compile_options(${gpu}_brick PRIVATE ${flags})
+  target_link_options(${gpu}_brick PRIVATE ${flags} -Wl,-z,nodelete,-z,now)
+  set_target_properties(${gpu}_brick PROPERTIES OUTPUT_NAME brick
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
+  # The linter needs each source only once.
+  set_target_properties(${gpu}_brick ${gpu}_host ${gpu}_cuda ${gpu}_cudart ${gpu}_cupti
+                        PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  list(APPEND sanitized ${gpu}_brick ${gpu}_host)
+endforeach()
+
+file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(suite ${suites})
+  get_filename_component(name ${suite} NAME_WE)
+  string(REPLACE test_ "" name ${name})
+  add_test(NAME ${name} COMMAND ${BRICK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${suite})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+                       ENVIRONMENT "BRICK_BUILD=${PROJECT_BINARY_DIR};BRICK_REAL_CUPTI=${BRICK_REAL_CUPTI}")
+endforeach()
+
+add_executable(launch_loop bench/launch_loop.cc)
+target_link_libraries(launch_loop PRIVATE sim_cudart brick_warnings)
+add_library(null_client MODULE bench/null_client.cc)
+target_link_libraries(null_client PRIVATE sim_cupti brick_warnings)
+add_executable(launch_bytes bench/launch_bytes.cc)
+target_link_libraries(launch_bytes PRIVATE brick_import brick_analysis brick_warnings)
+
+add_custom_target(benchmarks DEPENDS launch_loop null_client launch_bytes)
+add_custom_target(tests DEPENDS unit_tests sim_host ${sanitized} benchmarks)

@@ -1,0 +1,78 @@
+"""Real PyTorch traces against an independent reader's figures. They are not part of the project."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+import run_format
+from conftest import BRICKCTL, BUILD, ROOT
+
+TRACES = Path(os.environ.get("BRICK_TRACES", ROOT.parent / "shared/traces"))
+if not (TRACES / "expected.json").exists():
+    pytestmark = pytest.mark.skip(f"no recorded traces in {TRACES}: set BRICK_TRACES")
+    EXPECTED = {}
+else:
+    EXPECTED = {name: figures for name, figures in json.loads((TRACES / "expected.json").read_text()).items()
+                if figures["format"] == "kineto-json"}
+
+
+def assert_matches(report, expected):
+    totals = report["totals"]
+    assert totals["memcpy_bytes"] == expected["memcpy_bytes"]
+    for work in ("kernel", "memcpy", "memset"):
+        assert totals[f"{work}_count"] == expected[f"{work}_count"]
+        assert totals[f"{work}_ns"] == expected[f"{work}_total_ns"]
+    kernels = {k["name"]: (k["count"], k["total_ns"]) for k in report["kernels"]}
+    assert len(kernels) == expected["distinct_kernels"]
+    for top, reported in zip(expected["top_kernels"], report["kernels"]):
+        assert kernels[top["name"]] == (top["count"], top["total_ns"])
+        assert reported["total_ns"] == top["total_ns"]
+    assert {str(d["id"]): (d["busy_ns"], d["span_ns"]) for d in report["devices"]} == {
+        name: (d["busy_ns"], d["span_ns"]) for name, d in expected["devices"].items()}
+    assert report["quality"]["complete"] and report["quality"]["dropped"] == 0
+
+
+def gpu_times(path):
+    (stream,) = run_format.read(path)
+    return sorted((w.start_ns, w.end_ns, w.name, w.bytes, w.shape.device, w.shape.stream, w.shape.direction,
+                   w.shape.source, list(w.shape.grid), w.shape.registers) for w in stream.works)
+
+
+def without_host_times(report):
+    return sorted((b["path"], b["count"], b["gpu_ns"], b["self_gpu_ns"]) for b in report["bricks"])
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_direct_imported_and_replayed_all_give_the_exact_figures(box, name):
+    expected = EXPECTED[name]
+    direct = box.report(TRACES / name)
+    assert_matches(direct, expected)
+
+    assert box.run(BRICKCTL, "import", TRACES / name, "-o", "imported.pb").returncode == 0
+    assert box.report("imported.pb") == direct
+    recorded = gpu_times(box.folder / "imported.pb")
+    for device, figures in expected["devices"].items():
+        assert min(row[0] for row in recorded if row[4] == int(device)) == figures["first_ns"]
+
+    result = box.run(BUILD / "sim/replay", "--fast", TRACES / name, sim="reverse_records", **box.injected({}))
+    assert (result.returncode, result.stderr) == (0, "")
+    replayed = box.report()
+    assert_matches(replayed, expected)
+    assert without_host_times(replayed) == without_host_times(direct)
+    assert replayed["categories"] == direct["categories"]
+    assert replayed["totals"]["sync_count"] == direct["totals"]["sync_count"]
+    played = gpu_times(box.folder / "run.pb")
+    offset = played[0][0] - recorded[0][0] if played else 0
+    assert [(start - offset, end - offset, *rest) for start, end, *rest in played] == recorded
+
+
+def test_a_replay_at_the_recorded_pace_gives_them_too(box):
+    name = min((name for name in EXPECTED if EXPECTED[name]["span_ns"] > 500_000_000),
+               key=lambda name: EXPECTED[name]["span_ns"])
+    start = time.monotonic_ns()
+    assert box.run(BRICKCTL, "run", "--", BUILD / "sim/replay", TRACES / name).returncode == 0
+    assert time.monotonic_ns() - start > EXPECTED[name]["span_ns"]
+    assert_matches(box.report(), EXPECTED[name])

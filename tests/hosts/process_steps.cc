@@ -1,0 +1,97 @@
+// Steps that do what processes do to a profiler: fork, exec, die, close and wait.
+#include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <thread>
+
+#include "steps.h"
+
+namespace host {
+namespace {
+
+void Reap(pid_t child) {
+  int status = -1;
+  Expect(waitpid(child, &status, 0) == child && status == 0, "the child to exit with 0");
+}
+
+// The child goes on with the next steps, and the parent does them after it.
+void Fork(const Arguments& /*arguments*/) {
+  if (const pid_t child = fork(); child != 0) Reap(child);
+}
+
+void ForkUnderLoad(const Arguments& arguments) {
+  std::atomic<int64_t> launched = 0;
+  const std::jthread load([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); launched += 100) {
+      Flood(100);
+      nvtxNameOsThreadA(1, "takes the control lock");
+    }
+  });
+  for (int64_t i = 0; i < arguments.Number(0); ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      nvtxNameOsThreadA(2, "child");
+      nvtxRangePushA("in_child");
+      nvtxRangePop();
+      std::exit(0);
+    }
+    Reap(child);
+  }
+  while (launched == 0) std::this_thread::yield();
+}
+
+void WaitForTest(const Arguments& /*arguments*/) {
+  std::puts("waiting");
+  while (std::getchar() != '\n' && std::feof(stdin) == 0) {
+  }
+}
+
+void ExpectNoChildren(const Arguments& /*arguments*/) {
+  Expect(waitpid(-1, nullptr, WNOHANG | __WALL) < 0 && errno == ECHILD, "no children");
+}
+
+// Prints those lines of /proc/self/FILE that hold a text.
+void PrintOwn(const Arguments& arguments) {
+  std::ifstream file("/proc/self/" + arguments[0]);
+  for (std::string line; std::getline(file, line);) {
+    if (line.find(arguments[1]) != std::string::npos) std::puts(line.c_str());
+  }
+}
+
+}  // namespace
+
+Steps ProcessSteps() {
+  return {
+      {"sleep",
+       [](const Arguments& a) {
+         std::this_thread::sleep_for(std::chrono::milliseconds(a.Number(0)));
+       }},
+      {"exit", [](const Arguments& a) { std::exit(static_cast<int>(a.Number(0))); }},
+      {"_exit", [](const Arguments& a) { _exit(static_cast<int>(a.Number(0))); }},
+      {"raise", [](const Arguments& a) { std::raise(static_cast<int>(a.Number(0))); }},
+      {"exec_cat", [](const Arguments&) { execlp("cat", "cat", nullptr); }},
+      {"chdir", [](const Arguments& a) { Expect(chdir(a[0].c_str()) == 0, "a folder"); }},
+      {"close_all", [](const Arguments&) { closefrom(STDERR_FILENO + 1); }},
+      {"forbid_sigchld", [](const Arguments&) { std::signal(SIGCHLD, [](int) { _exit(71); }); }},
+      {"getenv",
+       [](const Arguments& a) {
+         const char* value = std::getenv(a[0].c_str());
+         std::puts(value != nullptr ? value : "(unset)");
+       }},
+      {"fork", Fork},
+      {"fork_under_load", ForkUnderLoad},
+      {"wait", WaitForTest},
+      {"no_children", ExpectNoChildren},
+      {"print_own", PrintOwn},
+  };
+}
+
+}  // namespace host

@@ -1,0 +1,184 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <functional>
+#include <random>
+
+#include "collector/analysis/histogram.h"
+#include "recording.h"
+
+namespace brick {
+namespace {
+
+class Analysis : public InTemporaryFolder {
+ protected:
+  // One launch and its work, after all that came before.
+  void Add(const std::vector<std::string>& path, const std::string& kernel, int64_t gpu_ns) {
+    recording_.AddLaunch(++correlation_, now_ns_, path);
+    recording_.AddWork(correlation_, now_ns_, now_ns_ + gpu_ns, kernel);
+    now_ns_ += gpu_ns;
+  }
+
+  static std::map<std::string, int64_t> ByName(const auto& shares) {
+    std::map<std::string, int64_t> times;
+    for (const auto& share : shares) times[share.name()] = share.gpu_ns();
+    return times;
+  }
+
+  Recording recording_;
+  int64_t correlation_ = 0;
+  int64_t now_ns_ = 1000;
+};
+
+TEST_F(Analysis, TheInnermostNamedPartDecidesTheCategory) {
+  Add({"layer_0", "self_attn", "aten::mm"}, "sgemm", 100);
+  Add({"layer_0", "self_attn", "q_norm"}, "elementwise_kernel", 20);
+  Add({"layer_0", "mlp"}, "ncclDevKernel_AllReduce", 7);
+  Add({"layer_0", "mlp"}, "", 3);
+  Add({"layer_0"}, "sgemm", 50);
+  const v1::Report report = recording_.Report();
+  using Times = std::map<std::string, int64_t>;
+  EXPECT_EQ(ByName(report.categories()), (Times{{"attention", 100},
+                                                {"norm", 20},
+                                                {"communication", 7},
+                                                {"transfer", 3},
+                                                {"matmul", 50}}));
+  EXPECT_EQ(ByName(report.kinds()),
+            (Times{{"matmul", 150}, {"elementwise", 20}, {"communication", 7}, {"transfer", 3}}));
+  EXPECT_EQ(BrickAt(report, {"layer_0"}).gpu_ns(), 180);
+  EXPECT_EQ(BrickAt(report, {"layer_0"}).self_gpu_ns(), 50);
+  EXPECT_EQ(BrickAt(report, {"layer_0", "mlp"}).category(), "ffn");
+}
+
+TEST_F(Analysis, AHotspotIsOverFivePercent) {
+  Add({"a"}, "sgemm", 690);
+  Add({"layer_0", "RmsNorm"}, "rmsnorm", 100);
+  Add({"layer_1", "RmsNorm"}, "rmsnorm", 100);
+  Add({"b"}, "exactly_five", 50);
+  Add({"c"}, "", 60);
+  std::map<std::string, bool> expected;
+  const v1::Report report = recording_.Report();
+  for (const auto& hotspot : report.hotspots()) {
+    expected[hotspot.scope() + " " + hotspot.name()] = hotspot.expected();
+    EXPECT_FALSE(hotspot.explanation().empty());
+  }
+  EXPECT_EQ(expected, (std::map<std::string, bool>{{"kernel sgemm", true},
+                                                   {"kernel rmsnorm", false},
+                                                   {"brick a", true},
+                                                   {"brick RmsNorm", false},
+                                                   {"brick c", false},
+                                                   {"category matmul", true},
+                                                   {"category norm", false},
+                                                   {"category transfer", false}}));
+}
+
+TEST_F(Analysis, TheBudgetMatchesACountOfEveryInstant) {
+  std::mt19937 random(2);
+  const std::array<std::string, 3> names = {"sgemm", "ncclKernel", ""};
+  std::vector<size_t> best(3000, names.size());
+  for (int64_t i = 1; i <= 200; ++i) {
+    const size_t start = 1 + random() % 2900;
+    const size_t end = start + random() % 30;
+    const size_t rank = random() % names.size();
+    recording_.AddWork(i, static_cast<int64_t>(start), static_cast<int64_t>(end), names[rank]);
+    if (i % 10 == 0) recording_.builder.Cut();
+    for (size_t t = start; t < end; ++t) best[t] = std::min(best[t], rank);
+  }
+  const v1::Report::Device device = recording_.Report().devices(0);
+  EXPECT_EQ(device.compute_ns(), std::count(best.begin(), best.end(), 0));
+  EXPECT_EQ(device.communication_ns(), std::count(best.begin(), best.end(), 1));
+  EXPECT_EQ(device.transfer_ns(), std::count(best.begin(), best.end(), 2));
+  EXPECT_EQ(
+      device.compute_ns() + device.communication_ns() + device.transfer_ns() + device.idle_ns(),
+      device.span_ns());
+}
+
+TEST_F(Analysis, AnyOrderOfArrivalGivesTheSameReport) {
+  std::mt19937 random(3);
+  std::vector<std::function<void(Recording&)>> events;
+  for (int64_t i = 1; i <= 2000; ++i) {
+    const std::string digit = std::to_string(random() % 10);
+    // Some start before their launch, and every tenth has none.
+    const auto start_ns = 1000 + 10 * i + static_cast<int64_t>(random() % 300) - 20;
+    const auto end_ns = start_ns + static_cast<int64_t>(random() % 50);
+    if (i % 10 != 0)
+      events.emplace_back([=](Recording& r) { r.AddLaunch(i, 1000 + 10 * i, {"b" + digit}); });
+    events.emplace_back([=](Recording& r) { r.AddWork(i, start_ns, end_ns, "k" + digit); });
+  }
+  std::string first;
+  for (int round = 0; round < 5; ++round) {
+    Recording recording;
+    for (const auto& add : events) {
+      add(recording);
+      if (random() % 100 == 0) recording.builder.Cut();
+    }
+    const v1::Report report = recording.Report();
+    EXPECT_EQ(report.quality().no_launch(), 200);
+    if (round == 0) first = report.DebugString();
+    EXPECT_EQ(report.DebugString(), first);
+    std::shuffle(events.begin(), events.end(), random);
+  }
+}
+
+TEST_F(Analysis, WorkThatRunsLongAfterItsLaunchKeepsItsBrick) {
+  recording_.AddLaunch(++correlation_, now_ns_, {"waits"});
+  recording_.AddLaunch(++correlation_, now_ns_, {"graph"}, "cudaGraphLaunch");
+  recording_.AddWork(2, now_ns_, now_ns_ + 5, "node");
+  for (int i = 0; i < 200'000; ++i) {
+    Add({"busy"}, "k", 1);
+    recording_.builder.CutIfFull();
+  }
+  recording_.AddWork(1, now_ns_, now_ns_ + 7, "late");
+  recording_.AddWork(2, now_ns_, now_ns_ + 5, "node");
+  const v1::Report report = recording_.Report();
+  EXPECT_EQ(BrickAt(report, {"waits"}).gpu_ns(), 7);
+  EXPECT_EQ(BrickAt(report, {"graph"}).gpu_ns(), 10);
+  EXPECT_THAT(report.quality().warnings(), testing::IsEmpty());
+}
+
+TEST_F(Analysis, UntimedWorkIsLeftOutAndAZeroDurationCounts) {
+  recording_.AddWork(0, 0, 0, "k");
+  recording_.AddWork(0, 500, 0, "k");
+  recording_.AddWork(0, 500, 499, "k");
+  recording_.AddWork(0, 500, 500, "k");
+  const v1::Report report = recording_.Report();
+  EXPECT_EQ(report.quality().untimed(), 3);
+  EXPECT_EQ(report.totals().kernel_count(), 1);
+  EXPECT_EQ(report.devices(0).span_ns(), 0);
+}
+
+TEST_F(Analysis, EndlessNewNamesOverflowIntoOneRowAndLoseNoTime) {
+  constexpr int kNames = 110'000;
+  for (int i = 0; i < kNames; ++i) {
+    Add({"outer", "request " + std::to_string(i)}, "k" + std::to_string(i), 2);
+    recording_.builder.CutIfFull();
+  }
+  const v1::Report report = recording_.Report();
+  EXPECT_LT(report.bricks_size(), kNames);
+  EXPECT_LT(report.kernels_size(), kNames);
+  EXPECT_EQ(BrickAt(report, {"outer"}).gpu_ns(), 2 * kNames);
+  EXPECT_GT(BrickAt(report, {"outer", "(more bricks)"}).gpu_ns(), 0);
+  EXPECT_EQ(report.kernels(0).name(), "(more other kernels)");
+  EXPECT_EQ(report.totals().kernel_count(), kNames);
+}
+
+TEST(Histogram, PercentilesAreWithinOnePercent) {
+  std::mt19937_64 random(4);
+  for (const size_t count : {1U, 2U, 10U, 101U, 5000U}) {
+    std::vector<int64_t> values(count);
+    Histogram histogram;
+    for (int64_t& value : values)
+      histogram.Add(value = static_cast<int64_t>(random() >> (1 + random() % 63)));
+    std::sort(values.begin(), values.end());
+    for (int percent = 1; percent <= 100; ++percent) {
+      const auto exact =
+          static_cast<double>(values[(count * static_cast<size_t>(percent) + 99) / 100 - 1]);
+      EXPECT_NEAR(static_cast<double>(histogram.Percentile(percent)), exact, exact / 100);
+    }
+    EXPECT_EQ(histogram.min(), values.front());
+    EXPECT_EQ(histogram.max(), values.back());
+  }
+}
+
+}  // namespace
+}  // namespace brick

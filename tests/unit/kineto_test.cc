@@ -1,0 +1,104 @@
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <gmock/gmock.h>
+
+#include "collector/import/decimal.h"
+#include "recording.h"
+
+namespace brick {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+class Kineto : public InTemporaryFolder {
+ protected:
+  void Add(const char* category, const char* name, const char* ts, const char* dur,
+           const char* args = "", const char* tid = "1") {
+    events_.push_back(absl::StrFormat(
+        R"({"ph":"X","cat":"%s","name":"%s","pid":1,"tid":%s,"ts":%s,"dur":%s,"args":{%s}})",
+        category, name, tid, ts, dur, args));
+  }
+
+  std::string Events() const { return "[" + absl::StrJoin(events_, ",\n") + "]"; }
+  std::string Json() const { return R"({"schemaVersion":1,"traceEvents":)" + Events() + "}"; }
+
+  std::vector<std::string> events_;
+};
+
+TEST(Decimal, IsExactWhereADoubleIsNot) {
+  EXPECT_EQ(ParseDecimal("1695835572943613.127", 3), 1695835572943613127);
+  EXPECT_EQ(ParseDecimal("1.6958355729436131e+15", 3), 1695835572943613100);
+  EXPECT_EQ(ParseDecimal("12.3399999", 3), 12340);
+  EXPECT_EQ(ParseDecimal("5e-4", 3), 1);
+  EXPECT_EQ(ParseDecimal("4e-9", 3), 0);
+  EXPECT_EQ(ParseDecimal("-7"), -7);
+  for (const char* bad : {"", "NaN", "1e", "stream 7", "1.2.3", "1e30", "-"}) {
+    EXPECT_EQ(ParseDecimal(bad, 3), std::nullopt) << bad;
+  }
+}
+
+TEST_F(Kineto, WorkGoesUnderTheRangesOpenOnTheLaunchingThread) {
+  Add("kernel", "k", "500", "2.5", R"("correlation":9,"device":3,"External id":1)", "7");
+  Add("cuda_runtime", "cudaLaunchKernel", "20", "5", R"("correlation":9)");
+  Add("cuda_driver", "cuLaunchKernel", "21", "3", R"("correlation":9)");
+  Add("cpu_op", "aten::mm", "20", "5");
+  Add("cpu_op", "ends as it starts", "15", "5");
+  Add("python_function", "model.py(3): forward", "12", "30");
+  Add("python_function", "nn.Module: Linear_0", "11", "40");
+  Add("user_annotation", "ProfilerStep#3", "10", "90");
+  Add("cpu_op", "on another thread", "0", "100", "", "2");
+  Add("cpu_op", "open while it runs", "499", "10");
+  const v1::Report report = ReportOnBytes(Json());
+  EXPECT_EQ(BrickAt(report, {"ProfilerStep", "nn.Module: Linear_0", "aten::mm"}).self_gpu_ns(),
+            2500);
+  EXPECT_EQ(BrickAt(report, {"ProfilerStep"}).host_ns(), 90'000);
+  EXPECT_EQ(report.totals().launch_count(), 1);
+  EXPECT_EQ(report.devices(0).id(), 3);
+  EXPECT_THAT(report.quality().warnings(), testing::IsEmpty());
+}
+
+TEST_F(Kineto, OnlyKernelsCopiesAndMemsetsAreWorkInEitherSchema) {
+  Add("Kernel", "old", "1623142623531625", "0", R"("correlation":1)", R"("stream 7")");
+  Add("Memcpy", "Memcpy HtoD (Pageable -> Device)", "1623142623531626", "2", R"("bytes":64)");
+  Add("gpu_memset", "Memset (Device)", "1623142623531630", "1", R"("bytes":8)");
+  Add("Runtime", "cudaLaunchKernel", "1623142623531600", "1", R"("correlation":1)", R"("5")");
+  Add("Operator", "aten::add", "1623142623531599", "3", R"("stream":0)", "5");
+  Add("cuda_sync", "Stream Sync", "1623142623531640", "9", R"("stream":7)");
+  Add("gpu_user_annotation", "step", "1623142623531000", "9000");
+  Add("cuda_runtime", "cudaStreamSynchronize", "1623142623531640", "9");
+  Add("cuda_runtime", "cudaEventQuery", "1623142623531650", "1");
+  const v1::Report report = ReportOnBytes(Json());
+  EXPECT_EQ(report.totals().kernel_count(), 1);
+  EXPECT_EQ(report.totals().memcpy_bytes(), 64);
+  EXPECT_EQ(report.totals().memset_ns(), 1000);
+  EXPECT_EQ(report.totals().sync_count(), 1);
+  EXPECT_EQ(report.devices(0).span_ns(), 6000);
+  EXPECT_EQ(BrickAt(report, {"aten::add"}).kernels_size(), 1);
+}
+
+TEST_F(Kineto, SloppyJsonGivesTheSameResult) {
+  Add("kernel", "k", "5", "2", R"json("memory bandwidth (GB/s)":1,"grid":[1,2,3])json");
+  const std::string clean = ReportOnBytes(Json()).DebugString();
+  ASSERT_THAT(clean, HasSubstr("kernel_ns: 2000"));
+  EXPECT_EQ(ReportOnBytes("\xef\xbb\xbf\r\n" + Json()).DebugString(), clean);
+  EXPECT_EQ(ReportOnBytes(Events()).DebugString(), clean);
+  for (const char* odd : {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "[1,]", "\"\xff\"",
+                          "\"a\tb\"", R"("C:\dir")"}) {
+    events_.clear();
+    Add("kernel", "k", R"("5")", "2.000", absl::StrFormat(R"("odd":%s,)", odd).c_str());
+    EXPECT_EQ(ReportOnBytes(Json()).DebugString(), clean) << odd;
+  }
+}
+
+TEST_F(Kineto, ACutOffTraceGivesWhatItHoldsAndSaysSo) {
+  Add("kernel", "whole", "5", "2");
+  Add("kernel", "cut", "9", "2");
+  const v1::Report report = ReportOnBytes(Json().substr(0, Json().size() - 10));
+  EXPECT_EQ(report.totals().kernel_count(), 1);
+  EXPECT_FALSE(report.quality().complete());
+  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("cut off")));
+}
+
+}  // namespace
+}  // namespace brick

@@ -1,0 +1,148 @@
+#include <gtest/gtest.h>
+
+#include "cli/text/format.h"
+#include "collector/analysis/brick_rules.h"
+#include "collector/analysis/call_rules.h"
+#include "collector/analysis/kind_rules.h"
+#include "collector/analysis/utf8.h"
+#include "inject/relay/output_path.h"
+
+namespace brick {
+namespace {
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+TEST(KernelName, ShortFormKeepsWhatSaysWhatItDoes) {
+  for (const auto& [name, expected] :
+       Pairs{{"_Z7rmsnormPfPKfS1_", "rmsnorm"},
+             {"_Z4gemvILb1EEvPfPKfS2_ii", "gemv<true>"},
+             {"triton_poi_fused_add_0", "triton_poi_fused_add_0"},
+             {"void a::(anonymous namespace)::f<c10::Half, (int)4>(int, c10::Half*)", "f<Half, 4>"},
+             {"void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float, "
+              "float, float, at::native::MulFunctor<float> >, std::array<char*, 3ul> >(int)",
+              "vectorized_elementwise_kernel<MulFunctor, ...>"},
+             {"void g<128, 4, "
+              "at::gpu_kernel_impl<at::exp_cuda(at::Iter&)::{lambda()#2}::operator()() "
+              "const::{lambda(float)#1}>(at::Iter&)::{lambda(int)#1}>(int)",
+              "g<exp_cuda, ...>"},
+             {"std::enable_if<((8)>(0)), void>::type ns::fused<8>(float*)", "fused<8>"},
+             {"void cutlass::Kernel2<cutlass_80_tensorop_gemm_256x128_64x3_tn>(Params)",
+              "cutlass::Kernel2<cutlass_80_tensorop_gemm_256x128_64x3_tn>"},
+             {"void h<float, float, float, 512, true, 1, 2, 0>()",
+              "h<float, float, float, 512, true, ...>"},
+             {"", "(unnamed)"},
+             {"unbalanced>>)", "unbalanced>>)"},
+             {"_Znot_mangled", "_Znot_mangled"}}) {
+    EXPECT_EQ(KernelName::Parse(name).Short(), expected);
+  }
+}
+
+TEST(KernelName, OneTooLongToDemangleStillReads) {
+  std::string name = "_ZN6thrust9transformI10SquareRootLi128E";
+  for (int i = 0; i < 400; ++i) name += "5floatS1_";
+  EXPECT_EQ(KernelName::Parse(name + "EEvv").Short(), "transform<SquareRoot, ...>");
+}
+
+TEST(KindRules, TheSpecificBeatsTheGeneral) {
+  for (const auto& [name, kind] :
+       Pairs{{"ampere_bf16_s16816gemm_bf16_128x128", "matmul"},
+             {"sm90_xmma_fprop_implicit_gemm_f16", "convolution"},
+             {"vllm::cross_device_reduce_1stage<half, 8>(int)", "communication"},
+             {"void at::reduce_kernel<512, at::MeanOps<float> >(int)", "reduction"},
+             {"void reshape_and_cache_flash_kernel<half>(int)", "kv_cache"},
+             {"void cutlass::device_kernel<flash::FlashAttnFwdSm90<int> >(int)", "attention"},
+             {"void multi_tensor_apply_kernel<Meta<4>, FusedAdamMathFunctor<float> >(int)",
+              "optimizer"},
+             {"void multi_tensor_apply_kernel<Meta<2>, CopyFunctor<float> >(int)", "elementwise"},
+             {"fbgemm_gpu::jagged_index_select(int)", "indexing"},
+             {"fused_moe_kernel", "moe"},
+             {"per_token_group_quant_8bit", "quantization"},
+             {"top_p_sampling_from_probs", "sampling"},
+             {"void regular_fft<256u>(int)", "fft"},
+             {"cusparse::csrmv_v3_kernel(int)", "sparse"},
+             {"getrf_pivot", "solver"},
+             {"_Z7rmsnormPfPKfS1_", "norm"},
+             {"property_update", "other"}}) {
+    EXPECT_EQ(NameOf(KindOf(KernelName::Parse(name))), kind) << name;
+  }
+}
+
+TEST(BrickRules, CountersGoAndALayersIndexStays) {
+  for (const auto& [name, expected] :
+       Pairs{{"ProfilerStep#12", "ProfilerStep"},
+             {"aten::mm, seq = 3, op_id = 7, sizes = [[2]]", "aten::mm"},
+             {"step 12", "step"},
+             {"train_iter_3", "train_iter"},
+             {"layer_3", "layer_3"},
+             {"Optimizer.step#SGD.step", "Optimizer.step#SGD.step"},
+             {"#4", "#4"},
+             {"", "(unnamed)"}}) {
+    EXPECT_EQ(BrickName(name), expected);
+  }
+}
+
+TEST(BrickRules, PartsMatchInAnyCaseAndStyle) {
+  const std::vector<std::pair<std::string, std::vector<std::string>>> cases = {
+      {"norm",
+       {"RmsNorm", "RMSNORM", "rms-norm", "LlamaRMSNorm_3", "aten::layer_norm", "model.norm",
+        "post_attention_layernorm"}},
+      {"attention",
+       {"QkvProjection", "qkvprojection", "RoPE", "AttentionScore", "ATTENTION_SOFTMAX",
+        "AttentionOutput", "OutputProjection", "model.layers.0.self_attn"}},
+      {"ffn",
+       {"GateProjection", "up_projection", "Activation", "DownProjection", "SwiGLU", "Qwen2MLP"}},
+      {"embedding", {"Embedding", "LmHead", "lm_head"}},
+      {"sampling", {"Sampling", "TopK", "top_p"}},
+      {"kv_cache", {"KVCache"}},
+      {"sparse", {"SpMV", "spmm"}},
+      {"fft", {"FFT"}},
+      {"solver", {"LU", "QR", "SVD", "aten::linalg_lu_factor"}},
+      {"convolution", {"aten::convolution", "aten::conv2d", "nn.Module: Conv2d_1"}},
+      {"",
+       {"layer_0", "aten::linear", "nn.Module: ReLU_2", "aten::norm", "clip_grad_norm",
+        "aten::normal_", "europe", "convert", "aten::matmul", ""}}};
+  for (const auto& [part, names] : cases) {
+    for (const std::string& name : names) {
+      const std::optional<Category> found = PartNamedBy(name);
+      EXPECT_EQ(found ? NameOf(*found) : "", part) << name;
+    }
+  }
+}
+
+TEST(CallRules, OnlyBlockingCallsAreSyncs) {
+  EXPECT_EQ(KindOfCall("cuCtxSynchronize_v2"), CallKind::kSynchronize);
+  EXPECT_EQ(KindOfCall("cudaEventQuery"), CallKind::kOther);
+  EXPECT_EQ(KindOfCall("cudaStreamWaitEvent"), CallKind::kOther);
+  EXPECT_EQ(KindOfCall("cudaLaunchHostFunc"), CallKind::kOther);
+  EXPECT_EQ(KindOfCall("cudaGraphAddMemcpyNode"), CallKind::kOther);
+}
+
+TEST(Text, NamesAreMadeSafeAndCutAtCharacters) {
+  EXPECT_EQ(ValidUtf8("a\xff\xc3\xa9\xc3"), "a\ufffdé\ufffd");
+  EXPECT_EQ(cli::Printable("\x1b[2J\xc2\x9b\né"), "?[2J??é");
+  EXPECT_EQ(cli::Truncate("ééééééé", 6), "ééé...");
+  EXPECT_EQ(cli::Truncate("vectorized_elementwise_kernel<MulFunctor, ...>", 36),
+            "vectorized_eleme...<MulFunctor, ...>");
+}
+
+TEST(Text, NumbersHaveThreeDigits) {
+  EXPECT_EQ(cli::FormatDuration(999), "999 ns");
+  EXPECT_EQ(cli::FormatDuration(999'600), "1.00 ms");
+  EXPECT_EQ(cli::FormatDuration(12'340'000'000), "12.3 s");
+  EXPECT_EQ(cli::FormatCount(1'234'567), "1,234,567");
+}
+
+TEST(OutputPath, ExpandsPatternsAndRefusesUnknownOnes) {
+  setenv("BRICK_TEST_RANK", "3", 1);
+  EXPECT_EQ(*relay::ExpandOutput("", "/work", 7), "/work/run.pb");
+  EXPECT_EQ(*relay::ExpandOutput("none", "/work", 7), "");
+  EXPECT_EQ(*relay::ExpandOutput("/o/%p-%q{BRICK_TEST_RANK}-%%-%h", "/work", 7),
+            "/o/7-3-%-" + relay::HostName());
+  EXPECT_EQ(*relay::ExpandOutput(relay::QuoteOutput("/50%p"), "/work", 7), "/50%p");
+  for (const char* bad : {"%x", "%q{BRICK_TEST_UNSET}", "%q{open", "end%"}) {
+    EXPECT_FALSE(relay::ExpandOutput(bad, "/work", 7).ok()) << bad;
+  }
+}
+
+}  // namespace
+}  // namespace brick
