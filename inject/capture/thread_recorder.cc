@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "inject/capture/guest.h"
-#include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
@@ -50,7 +49,7 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
     recorder->stack_ = std::move(parents->stack_);
     recorder->depth_ = parents->depth_;
     recorder->too_deep_ = parents->too_deep_;
-    for (Pushed& pushed : recorder->stack_) pushed.start_ns = ring::RealtimeNs();
+    for (Pushed& pushed : recorder->stack_) pushed.start_ns = recorder->clock_.NowNs();
     delete parents;
   }
   if (have_key) pthread_setspecific(key, recorder);
@@ -61,7 +60,7 @@ void ThreadRecorder::OnThreadExit(void* recorder) {
   auto* self = static_cast<ThreadRecorder*>(recorder);
   this_thread = nullptr;
   if (self->session_ == Session::Running()) {
-    if (!self->Record(ring::ThreadEnd{ring::RealtimeNs()})) {
+    if (!self->Record(ring::ThreadEnd{self->clock_.NowNs()})) {
       self->session_->losses().host += self->depth_ - self->mirrored_;
     }
     self->writer_.Seal();
@@ -86,7 +85,7 @@ inline bool ThreadRecorder::RepairMirror() {
 
 void ThreadRecorder::EnterCall(bool runtime, uint32_t correlation) {
   if (!runtime && runtime_call_.open && runtime_call_.correlation == correlation) return;
-  (runtime ? runtime_call_ : driver_call_) = {true, correlation, ring::RealtimeNs()};
+  (runtime ? runtime_call_ : driver_call_) = {true, correlation, clock_.NowNs()};
 }
 
 void ThreadRecorder::ExitCall(bool runtime, uint32_t correlation, uint16_t api, int result) {
@@ -95,7 +94,7 @@ void ThreadRecorder::ExitCall(bool runtime, uint32_t correlation, uint16_t api, 
   call.open = false;
   // A nested driver call gets this far only if it has an id of its own, which its work may carry.
   const ring::Call record{.start_ns = call.start_ns,
-                          .end_ns = ring::RealtimeNs(),
+                          .end_ns = clock_.NowNs(),
                           .correlation = correlation,
                           .api = api,
                           .result = static_cast<uint16_t>(result & 0x7fff),
@@ -120,7 +119,7 @@ int ThreadRecorder::Push(const Label& label) {
   Pushed& pushed = stack_[depth_];
   pushed.domain = label.domain;
   Compose(label, pushed.text);
-  pushed.start_ns = ring::RealtimeNs();
+  pushed.start_ns = clock_.NowNs();
   ++depth_;
   RepairMirror();
   return depth;
@@ -132,7 +131,7 @@ int ThreadRecorder::Pop(std::string_view domain) {
   while (index > 0 && stack_[index - 1].domain.data() != domain.data()) --index;
   if (index-- == 0) return -1;
 
-  if (Record(ring::Pop{ring::RealtimeNs(), index})) {
+  if (Record(ring::Pop{clock_.NowNs(), index})) {
     --mirrored_;
   } else {
     CountLoss();
@@ -146,21 +145,21 @@ int ThreadRecorder::Pop(std::string_view domain) {
 uint64_t ThreadRecorder::Start(const Label& label) {
   const uint64_t id = uint64_t{writer_.id()} << 32 | ++last_start_;
   Compose(label, scratch_);
-  if (Record(ring::Start{ring::RealtimeNs(), id}, scratch_)) return id;
+  if (Record(ring::Start{clock_.NowNs(), id}, scratch_)) return id;
   CountLoss();
   return kLostRange;
 }
 
 void ThreadRecorder::End(uint64_t id) {
   if (id <= kLostRange) return;
-  const ring::End end{ring::RealtimeNs(), id};
+  const ring::End end{clock_.NowNs(), id};
   if (id >> 32 == writer_.id() && Record(end)) return;
   if (!session_->WriteControl(end)) ++session_->losses().range_ends;
 }
 
 void ThreadRecorder::Mark(const Label& label) {
   Compose(label, scratch_);
-  if (!Record(ring::Mark{ring::RealtimeNs()}, scratch_)) CountLoss();
+  if (!Record(ring::Mark{clock_.NowNs()}, scratch_)) CountLoss();
 }
 
 }  // namespace brick::capture

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "inject/capture/session.h"
+#include "inject/ring/event_clock.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -76,6 +77,7 @@ class ThreadRecorder {
 
   Session* session_;
   ring::Writer writer_;
+  ring::EventClock clock_;
   bool busy_ = false;
   OpenCall runtime_call_;
   OpenCall driver_call_;

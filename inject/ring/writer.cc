@@ -42,9 +42,10 @@ bool Writer::TakeBlock() {
       const auto bit = static_cast<size_t>(std::countr_one(taken | forbidden));
       if (!bits.compare_exchange_weak(taken, taken | uint64_t{1} << bit)) continue;
       block_ = &BlockAt(*header_, word * 64 + bit);
-      // The relay already orders us after the block's last writer, but ThreadSanitizer sees only this process.
-block_->fill.load(std::memory_order_acquire);
-block_->lane = lane_;
+      // The relay already orders us after the block's last writer, but ThreadSanitizer sees only
+      // this process.
+      block_->fill.load(std::memory_order_acquire);
+      block_->lane = lane_;
       block_->writer = id_;
       block_->thread = thread_;
       block_->ticket.store(header_->last_ticket.fetch_add(1) + 1, std::memory_order_release);

@@ -87,10 +87,16 @@ Steps CuptiSteps() {
   return {
       {"dlopen",
        [](const Arguments& a) { Expect(dlopen(a[0].c_str(), RTLD_NOW) != nullptr, "a library"); }},
-      {"flush", [](const Arguments&) { CUPTI(cuptiActivityFlushAll)
-                                       (0); }},
-      {"finalize", [](const Arguments&) { CUPTI(cuptiFinalize)
-                                          (); }},
+      {"flush",
+       [](const Arguments&) {
+         CUPTI(cuptiActivityFlushAll)
+         (0);
+       }},
+      {"finalize",
+       [](const Arguments&) {
+         CUPTI(cuptiFinalize)
+         ();
+       }},
       {"fatal_error", [](const Arguments&) { sim::AttachedTool()->OnFatalError(); }},
       {"subscribe", Subscribe},
       {"take_buffers", TakeBuffers},

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "inject/relay/translator.h"
+#include "inject/ring/event_clock.h"
 #include "inject/ring/writer.h"
 
 namespace brick::ring {
@@ -80,6 +81,19 @@ TEST_F(Ring, ScribblingIsReportedAndReadsNothingOutsideTheBlock) {
   relay::Translator translator(builder);
   EXPECT_EQ(reader_.Drain([&](const Piece& piece) { translator.Read(piece); }), Block::kCapacity);
   EXPECT_EQ(builder.process().problems_size(), 1);
+}
+
+TEST(EventClock, FollowsTheRealtimeClockAndNeverGoesBack) {
+  EventClock clock;
+  int64_t previous_ns = 0;
+  for (const int64_t end_ns = MonotonicNs() + 100 * kMillisecondNs; MonotonicNs() < end_ns;) {
+    const int64_t before_ns = RealtimeNs();
+    const int64_t now_ns = clock.NowNs();
+    ASSERT_GE(now_ns, previous_ns);
+    ASSERT_GE(now_ns, before_ns - 2000);
+    ASSERT_LE(now_ns, RealtimeNs() + 2000);
+    previous_ns = now_ns;
+  }
 }
 
 TEST(CorrelationUnwrapper, FollowsAWrapInEitherOrder) {

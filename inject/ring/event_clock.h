@@ -1,0 +1,47 @@
+// The realtime clock for one thread, at a third of clock_gettime's cost when read often.
+#pragma once
+
+#include <cstdint>
+
+#include "inject/ring/system.h"
+
+#if defined(__x86_64__)
+#include <x86intrin.h>
+#endif
+
+namespace brick::ring {
+
+// A reading within 50 microseconds of the last real one is extrapolated from the CPU's time-stamp
+// counter. That is too short for drift to matter, and bounds the harm of a counter that jumps.
+class EventClock {
+ public:
+  int64_t NowNs() {
+    const uint64_t ticks = Ticks() - anchor_ticks_;
+    if (ticks >= window_ticks_) return Anchor();
+    return last_ns_ = anchor_ns_ + static_cast<int64_t>(ticks * scaled_ns_per_tick_ >> kScaleBits);
+  }
+
+ private:
+  static constexpr int kScaleBits = 32;
+
+  static uint64_t Ticks() {
+#if defined(__x86_64__)
+    return __rdtsc();
+#else
+    return 0;
+#endif
+  }
+
+  int64_t Anchor();
+  void Calibrate();
+
+  uint64_t window_ticks_ = 0;  // Zero until the counter's rate is known.
+  uint64_t scaled_ns_per_tick_ = 0;
+  uint64_t anchor_ticks_ = 0;
+  int64_t anchor_ns_ = 0;
+  int64_t last_ns_ = 0;
+  uint64_t calibration_ticks_ = 0;
+  int64_t calibration_ns_ = 0;  // Negative once calibration is over.
+};
+
+}  // namespace brick::ring
