@@ -44,7 +44,7 @@ def measure_launches() -> None:
         profiled = loop(BRICK, [str(count)])
         check_run("kernel_count", count)
         rounds.append((profiled[0] - baseline[0], profiled[1] - baseline[1], count / profiled[2]))
-    thread_ns, process_ns, rate = map(statistics.median, zip(*rounds))
+    thread_ns, process_ns, rate = (float(statistics.median(column)) for column in zip(*rounds))
     show("Added per launch, on the launching thread", f"{thread_ns:.0f} ns")
     show("Added per launch, on all of the host's threads", f"{process_ns:.0f} ns", "at most 150")
     show("Kernels a second, from start to a closed file", f"{rate / 1e6:.2f} million", "at least 2")

@@ -100,7 +100,8 @@ def test_protoc_decodes_the_file(box):
     box.run(*COMMAND, **BY_NAME)
     with open(box.folder / "run.pb", "rb") as run:
         text = subprocess.check_output(["protoc", "--experimental_allow_proto3_optional",
-                                        f"-I{run_format.PROTO}", "--decode=brick.v1.Run", "run.proto"], stdin=run)
+                                        f"-I{run_format.PROTO}", "--decode=brick.v1.Run", "run.proto"],
+                                       stdin=run)
     assert b'command: "decode"' in text
 
 

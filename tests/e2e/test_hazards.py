@@ -101,8 +101,8 @@ def test_4_a_buffer_that_cupti_keeps_is_never_freed(box):
 
 
 def test_5_no_lock_is_held_across_a_cupti_call(box):
-    # NVTX's own first call is not safe under the sanitizer, so one thread makes it.
-    report = sanitized(box, "thread", "push:first pop threads:8:10000 every_nvtx_call_from:8 sync",
+    # NVTX's own first calls are races to the sanitizer, so one thread makes them.
+    report = sanitized(box, "thread", "every_nvtx_call threads:8:10000 every_nvtx_call_from:8 sync",
                        sim="drop_every=100", BRICK_ON_FULL="wait")
     assert (report["totals"]["kernel_count"], report["quality"]["dropped"]) == (79200, 800)
     assert "CUPTI dropped 800 records" in warnings(report) and "torch" not in warnings(report)
@@ -134,7 +134,8 @@ def test_7_the_clock_is_left_alone_and_early_kernels_are_kept_and_flagged(box):
 def test_8_an_earlier_subscriber_leaves_us_inert(box):
     result = box.host("subscribe flood:10 sync", sim="log=cupti.log")
     assert_unharmed_with_one_line(result, "(39)", "another tool")
-    assert [call for _, call, _ in cupti_calls(box)] == ["cuptiSubscribe", "cuptiGetVersion", "cuptiSubscribe"]
+    calls = [call for _, call, _ in cupti_calls(box)]
+    assert calls == ["cuptiSubscribe", "cuptiGetVersion", "cuptiSubscribe"]
     report = box.report()
     assert report["totals"]["range_count"] == 0 and "another tool" in warnings(report)
 

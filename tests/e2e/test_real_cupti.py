@@ -58,7 +58,8 @@ def test_it_walks_the_simulated_buffer_record_for_record(box, cupti):
     buffer, record, walked = ctypes.create_string_buffer(data, len(data)), ctypes.c_void_p(), []
     while (status := cupti.cuptiActivityGetNextRecord(
             buffer, ctypes.c_size_t(len(data)), ctypes.byref(record))) == 0:
-        walked.append((record.value - ctypes.addressof(buffer), ctypes.c_uint32.from_address(record.value).value))
+        kind = ctypes.c_uint32.from_address(record.value).value
+        walked.append((record.value - ctypes.addressof(buffer), kind))
     assert (walked, status) == (simulated, END_OF_BUFFER)
 
 
