@@ -7,10 +7,13 @@
 
 namespace brick::cli {
 
+// Returns 0 if `program` can be run, as a path or from PATH, and otherwise an errno value.
+int FindProgram(const std::string& program, std::string& path);
+
 class ChildProcess {
  public:
   struct Outcome {
-    int exit_status = 0;  // As a shell gives it: 128 + N after signal N; 126 or 127 if not started.
+    int exit_status = 0;  // As a shell gives it: 128 + N after signal N.
     bool killed = false;
     int start_error = 0;  // An errno value.
   };
@@ -19,11 +22,16 @@ class ChildProcess {
   ChildProcess();
 
   // Afterwards, signals act on brickctl again.
-  Outcome Run(const std::vector<std::string>& command);
+  Outcome Run(const std::string& path, const std::vector<std::string>& command);
 
  private:
+  void StartWitness();
+  bool WitnessGot(int signal) const;
+  int Spawn(const std::string& path, std::vector<std::string> command, pid_t& child) const;
+
   sigset_t handled_{};
   sigset_t original_mask_{};
+  int witness_socket_ = -1;
 };
 
 }  // namespace brick::cli

@@ -41,9 +41,15 @@ absl::StatusOr<std::string> FindLibrary() {
       "cannot find libbrick.so beside brickctl, in ../lib or on the library path");
 }
 
+struct Hold {
+  std::unique_ptr<relay::HoldCall> call;
+  std::string target;
+  v1::RunLocation run;
+};
+
 // Paths are made absolute, so that descendants agree on them wherever they run.
 void SetEnvironment(const RunOptions& options, const std::string& library,
-                    const std::string& output, const std::string& directory) {
+                    const std::string& directory, const Hold& hold) {
   const auto set = [](const char* name, const std::string& value) {
     if (!value.empty()) setenv(name, value.c_str(), /*replace=*/1);
   };
@@ -55,7 +61,10 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
     }
     set(name, library);
   }
-  set("BRICK_OUTPUT", relay::QuoteOutput(output));
+  set("BRICK_OUTPUT", relay::QuoteOutput(hold.run.path()));
+  set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id()));
+  if (options.collector.empty())
+    set(relay::kSocketVariable, hold.target.substr(hold.target.find(':') + 1));
   set("BRICK_COLLECTOR", relay::GrpcTarget(options.collector, directory));
   const bool cupti_is_path = options.cupti.find('/') != std::string::npos;
   set("BRICK_CUPTI",
@@ -64,11 +73,6 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
   set("BRICK_BUFFER_MB", options.buffer_mb);
 }
 
-struct Hold {
-  std::unique_ptr<relay::HoldCall> call;
-  v1::RunLocation run;
-};
-
 absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,
                              const std::string& directory) {
   v1::HoldRequest request;
@@ -76,16 +80,23 @@ absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& ou
   request.set_output(output);
   request.set_host(relay::HostName());
   request.set_pid(getpid());
+  request.set_umask(relay::CurrentUmask());
   // A self-started collector may be leaving just as it is found.
   for (int attempts_left = collector.empty() ? 3 : 1;;) {
     const absl::StatusOr<std::string> target = relay::FindCollector(collector, directory);
     if (!target.ok()) return target.status();
     auto call = std::make_unique<relay::HoldCall>(*target);
     const absl::StatusOr<v1::HoldReply> reply = call->Begin(request);
-    if (reply.ok()) return Hold{std::move(call), reply->run()};
+    if (reply.ok()) return Hold{std::move(call), *target, reply->run()};
     if (!absl::IsUnavailable(reply.status()) || --attempts_left == 0) return reply.status();
     absl::SleepFor(absl::Milliseconds(50));
   }
+}
+
+// With a shell's exit status for it.
+int CannotRun(const RunOptions& options, int error) {
+  Warn("cannot run " + options.command.front() + ": " + std::strerror(error));
+  return error == ENOENT ? 127 : 126;
 }
 
 std::string WhyNothingWasCaptured(const std::string& program) {
@@ -116,6 +127,10 @@ void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
 }  // namespace
 
 int Run(const RunOptions& options) {
+  // Before an older run is renamed for nothing.
+  std::string program;
+  if (const int failure = FindProgram(options.command.front(), program))
+    return CannotRun(options, failure);
   ChildProcess child;
   std::error_code error;
   const std::string directory = fs::current_path(error);
@@ -124,21 +139,19 @@ int Run(const RunOptions& options) {
   const absl::StatusOr<std::string> output =
       relay::ExpandOutput(options.output, directory, getpid());
   if (!output.ok()) return Fail(output.status());
-  SetEnvironment(options, *library, *output, directory);
+
   const absl::StatusOr<Hold> hold = HoldRun(options.collector, *output, directory);
   if (!hold.ok()) return Fail(hold.status());
 
-  const ChildProcess::Outcome outcome = child.Run(options.command);
+  SetEnvironment(options, *library, directory, *hold);
+  const ChildProcess::Outcome outcome = child.Run(program, options.command);
   if (outcome.killed) absl::SleepFor(kGraceAfterKill);
-  // If the collector was lost meanwhile, the report says what that cost.
+  // It fails if the collector was lost meanwhile. Descendants have found the run by its id then.
   hold->call->End().IgnoreError();
   // A closed stderr must not replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
-  if (outcome.start_error != 0) {
-    Warn("cannot run " + options.command.front() + ": " + std::strerror(outcome.start_error));
-  } else {
-    PrintReport(options, hold->run);
-  }
+  if (outcome.start_error != 0) return CannotRun(options, outcome.start_error);
+  PrintReport(options, hold->run);
   return outcome.exit_status;
 }
 

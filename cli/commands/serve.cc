@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <chrono>
 #include <csignal>
@@ -24,16 +25,19 @@ sigset_t PrepareProcess() {
   sigemptyset(&stop);
   for (const int number : {SIGINT, SIGTERM}) sigaddset(&stop, number);
   pthread_sigmask(SIG_SETMASK, &stop, nullptr);
-  // Each process takes a descriptor.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+  // It serves many processes, and outlives the one whose limits it inherited.
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
   }
   return stop;
 }
 
 int ServePrivately(const std::string& socket, const sigset_t& stop) {
-  // Relays race to start one. The losers leave, and the lock ends with the winner.
+  umask(0);  // Each client sends its own.
+             // Relays race to start one. The losers leave, and the lock ends with the winner.
   const absl::StatusOr<File> lock = File::Open(socket + ".lock", O_RDWR | O_CREAT);
   if (!lock.ok()) return Fail(lock.status());
   if (!lock->TryLock()) return 0;

@@ -12,6 +12,9 @@
 namespace brick {
 namespace {
 
+constexpr absl::string_view kLoadEarlier =
+    "start it with `brickctl run --`, or with LD_PRELOAD=libbrick.so";
+
 std::string Counted(auto count, absl::string_view one, absl::string_view many) {
   return absl::StrCat(count, " ", count == 1 ? one : many);
 }
@@ -57,10 +60,15 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
         "CUPTI stopped delivering kernel records. Most likely another CUPTI client, such as "
         "torch.profiler, took over its buffers or finalized it: run without that profiler");
   }
+  if (process.cuda_attached_late() && process.cupti_version() == 0 && process.problems().empty()) {
+    warnings.emplace_back(
+        "no GPU work was recorded. If it has some, it started CUDA before NVTX loaded brick: " +
+        std::string(kLoadEarlier));
+  }
   if (process.nvtx_attached_late() && facts.ranges == 0 && facts.work > 0) {
     warnings.emplace_back(
-        "no NVTX ranges were recorded. If it has some, it used NVTX before CUDA loaded brick: "
-        "start it with `brickctl run --`, or with LD_PRELOAD=libbrick.so");
+        "no NVTX ranges were recorded. If it has some, it used NVTX before CUDA loaded brick: " +
+        std::string(kLoadEarlier));
   }
   return warnings;
 }

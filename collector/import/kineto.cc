@@ -214,8 +214,13 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
   BatchBuilder builder(sink);
   builder.mutable_process() = std::move(document.process);
   builder.mutable_process().set_source(v1::Process::SOURCE_KINETO);
-  const bool whole = document.error.empty();
-  if (!whole) builder.mutable_process().add_problems("only its start was read: " + document.error);
+  if (!document.error.empty())
+    builder.mutable_process().add_problems("only its start was read: " + document.error);
+  if (document.invalid_events > 0) {
+    builder.mutable_process().add_problems(absl::StrCat(
+        document.invalid_events, " of its events were skipped, as their JSON is invalid"));
+  }
+  const bool whole = builder.process().problems().empty();
   converter.WriteTo(builder);
   builder.progress().set_state(whole ? v1::Progress::STATE_EXITED : v1::Progress::STATE_VANISHED);
   builder.Cut();

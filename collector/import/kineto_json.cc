@@ -5,6 +5,7 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "collector/import/decimal.h"
@@ -49,6 +50,15 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
  public:
   Handler(KinetoDocument& document, const std::function<void(const KinetoEvent&)>& on_event)
       : document_(document), on_event_(on_event) {}
+
+  // After an error: the text that leads back into the array of events, if that is where it was.
+  absl::string_view Restart() {
+    const auto events = std::find(places_.begin(), places_.end(), Place::kEvents);
+    const bool recoverable = events != places_.end() && places_.size() <= kMaxDepth;
+    const bool in_bare_array = events == places_.begin() + 1;
+    places_.resize(1);
+    return !recoverable ? "" : in_bare_array ? "[" : R"({"traceEvents":[)";
+  }
 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     if (place() != Place::kIgnored) key_.assign(text, size);
@@ -183,10 +193,17 @@ KinetoDocument ReadKinetoJson(Input& input,
   // Encodings are not validated: names are kept as bytes.
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag;
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(json, handler);
+  rapidjson::ParseResult result;
+  bool cut_off = false;
+  while ((result = rapidjson::Reader().Parse<kFlags>(json, handler)).IsError()) {
+    cut_off = json.at_end();
+    const absl::string_view opening = handler.Restart();
+    if (opening.empty() || !json.SkipToNextObject(opening)) break;
+    ++document.invalid_events;
+  }
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();
-  } else if (result.IsError() && json.at_end()) {
+  } else if (result.IsError() && cut_off) {
     document.error = "it is cut off";
   } else if (result.IsError()) {
     document.error = absl::StrCat("its JSON is invalid at byte ", result.Offset(), ": ",

@@ -53,7 +53,8 @@ struct KinetoDocument {
   v1::Process process;
   bool has_schema_version = false;
   bool has_trace_events = false;
-  // Why the JSON could not be read to its end. Empty if it was.
+  int64_t invalid_events = 0;  // They were skipped.
+                               // Why the JSON could not be read to its end. Empty if it was.
   std::string error;
 };
 

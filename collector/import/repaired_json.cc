@@ -1,18 +1,48 @@
 #include "collector/import/repaired_json.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <re2/re2.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace brick {
 namespace {
 
 bool IsLetter(char byte) { return absl::ascii_isalpha(static_cast<unsigned char>(byte)); }
 
-// A word or an escape that ends a block would be cut in two.
-bool MayContinue(char byte) { return IsLetter(byte) || byte == '-' || byte == '\\'; }
+// What is repaired depends on the bytes after these, so a block must not end with one.
+bool MayContinue(char byte) {
+  return absl::ascii_isalnum(static_cast<unsigned char>(byte)) || absl::StrContains("-\\/\"", byte);
+}
+
+// `text` follows a backslash. Half of a surrogate pair is no escape.
+size_t EscapeBytes(absl::string_view text) {
+  if (!text.empty() && absl::StrContains("\"\\/bfnrt", text.front())) return 1;
+  static const auto& unicode = *new RE2(
+      R"((u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|u[0-9a-cefA-CEF][[:xdigit:]]{3}|u[dD][0-7][[:xdigit:]]{2}))");
+  re2::StringPiece rest(text.data(), text.size());
+  return RE2::Consume(&rest, unicode) ? text.size() - rest.size() : 0;
+}
 
 }  // namespace
+
+bool RepairedJson::SkipToNextObject(absl::string_view opening) {
+  constexpr absl::string_view kBetweenObjects = "},{";
+  for (size_t matched = 0; !at_end(); Take()) {
+    if (absl::ascii_isspace(static_cast<unsigned char>(Peek()))) continue;
+    matched = Peek() == kBetweenObjects[matched] ? matched + 1 : Peek() == '}' ? 1 : 0;
+    if (matched < kBetweenObjects.size()) continue;
+    // What follows was repaired in the belief that strings were not, or the reverse.
+    passed_bytes_ += next_ - opening.size();
+    text_.replace(0, std::exchange(next_, 0), opening.data(), opening.size());
+    in_string_ = false;
+    Repair(0);
+    return true;
+  }
+  return false;
+}
 
 void RepairedJson::Refill() {
   constexpr size_t kMaxOverrun = 4096;
@@ -26,7 +56,11 @@ void RepairedJson::Refill() {
     input_.Skip(1);
   }
 
-  for (size_t at = 0; at < text_.size();) {
+  Repair(0);
+}
+
+void RepairedJson::Repair(size_t at) {
+  while (at < text_.size()) {
     if (in_string_) {
       at = RepairString(at);
       continue;
@@ -46,17 +80,19 @@ void RepairedJson::Refill() {
 
 // Both return where they stopped.
 size_t RepairedJson::RepairString(size_t at) {
-  constexpr absl::string_view kEscapes = "\"\\/bfnrtu";
   for (; at < text_.size() && in_string_; ++at) {
     char& byte = text_[at];
     if (byte == '"') {
-      in_string_ = false;
+      // Kineto has not always escaped the quotes in Python's names.
+      const char next = text_[at + 1];
+      in_string_ = next > ' ' && !absl::StrContains(":,]}", next);
+      if (in_string_) byte = '\'';
     } else if (static_cast<unsigned char>(byte) < 0x20) {
       byte = ' ';
-    } else if (byte == '\\' && kEscapes.find(text_[at + 1]) != absl::string_view::npos) {
-      ++at;
     } else if (byte == '\\') {
-      byte = '/';
+      const size_t size = EscapeBytes(absl::string_view(text_).substr(at + 1));
+      if (size == 0) byte = '/';
+      at += size;
     }
   }
   return at;
@@ -64,9 +100,9 @@ size_t RepairedJson::RepairString(size_t at) {
 
 size_t RepairedJson::RepairWord(size_t at) {
   size_t end = at;
-  while (IsLetter(text_[end])) ++end;
+  while (IsLetter(text_[end]) || text_[end] == '/') ++end;
   const std::string word = absl::AsciiStrToLower(text_.substr(at, end - at));
-  if (word == "inf" || word == "infinity" || word == "nan") {
+  if (word == "inf" || word == "infinity" || word == "nan" || word == "n/a") {
     if (at > 0 && text_[at - 1] == '-') --at;
     text_.replace(at, end - at, std::string("\"\"").append(end - at - 2, ' '));
   }

@@ -8,9 +8,9 @@
 
 namespace brick {
 
-// A RapidJSON input stream. Bare words such as `inf` and `NaN` become empty strings; inside
-// strings, control characters become spaces and stray backslashes become slashes. Offsets stay
-// those of the input.
+// A RapidJSON input stream. Bare `inf`, `NaN` and `N/A` become empty strings. Inside strings,
+// control characters become spaces, stray backslashes slashes, and stray quotes apostrophes.
+// Offsets stay those of the input.
 class RepairedJson {
  public:
   using Ch = char;
@@ -18,6 +18,10 @@ class RepairedJson {
   explicit RepairedJson(Input& input) : input_(input), passed_bytes_(input.Tell()) { Refill(); }
 
   bool at_end() const { return text_.empty(); }
+
+  // After an error: goes on at the next object in an array, as if `opening` came before it. Returns
+  // false if there is none.
+  bool SkipToNextObject(absl::string_view opening);
 
   char Peek() const { return text_[next_]; }
   char Take() {
@@ -33,6 +37,7 @@ class RepairedJson {
 
  private:
   void Refill();
+  void Repair(size_t at);
   size_t RepairString(size_t at);
   size_t RepairWord(size_t at);
 

@@ -1,29 +1,49 @@
 #include "collector/service/run_registry.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <filesystem>
 
 namespace brick {
 namespace {
 
-// How long a closed run can still be joined by a process that overlapped it.
-constexpr std::chrono::minutes kClosedRunMemory{10};
+// How long a new process waits for a run whose processes are all gone to be written out.
+constexpr std::chrono::seconds kCloseWait{2};
+// File times are this coarse, at worst.
+constexpr int64_t kFileTimeSlackNs = 20'000'000;
+
+bool Overlaps(const RunRegistry::Request& request, int64_t start_ns, int64_t end_ns) {
+  return request.start_ns <= end_ns && (request.ended_ns == 0 || request.ended_ns >= start_ns);
+}
+
+// Saves reading a large file only to learn that its run is long over.
+bool ChangedSince(const std::string& path, int64_t time_ns) {
+  struct stat file {};
+  return stat(path.c_str(), &file) == 0 &&
+         file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec + kFileTimeSlackNs >= time_ns;
+}
 
 }  // namespace
 
 struct RunRegistry::Run {
   std::string key;
   v1::RunLocation location;
-  size_t members = 0;  // These two are guarded by the registry's mutex.
+  // These are guarded by the registry's mutex.
+  size_t members = 0;
   size_t processes = 0;
+  size_t running = 0;  // Members that had not ended when they joined. A hold is one.
+  int64_t start_ns = INT64_MAX;
+  int64_t ended_ns = 0;
+
   std::mutex mutex;
   std::optional<RunWriter> writer;
 };
 
-RunRegistry::Member::Member(RunRegistry& registry, std::shared_ptr<Run> run, bool is_process)
-    : registry_(registry), run_(std::move(run)), is_process_(is_process) {}
+RunRegistry::Member::Member(RunRegistry& registry, std::shared_ptr<Run> run, Request request)
+    : registry_(registry), run_(std::move(run)), request_(std::move(request)) {}
 
-RunRegistry::Member::~Member() { registry_.Leave(run_, is_process_); }
+RunRegistry::Member::~Member() { registry_.Leave(run_, request_); }
 
 v1::RunLocation RunRegistry::Member::location() const {
   return run_ != nullptr ? run_->location : v1::RunLocation();
@@ -61,72 +81,93 @@ absl::StatusOr<std::string> RunRegistry::Resolve(const std::string& output) cons
   return (folder / name).string();
 }
 
-absl::StatusOr<RunWriter> RunRegistry::Reopen(const v1::RunLocation& location) const {
-  const absl::StatusOr<std::string> path = Resolve(location.path());
-  return path.ok() ? RunWriter::Reopen(*path, location.run_id()) : path.status();
+absl::StatusOr<RunWriter> RunRegistry::OpenFile(const Request& request,
+                                                const std::string& path) const {
+  absl::StatusOr<RunWriter> writer = absl::NotFoundError("no run to go on with");
+  if (const absl::StatusOr<std::string> resumed = Resolve(request.resume.path()); resumed.ok()) {
+    writer = RunWriter::Reopen(
+        *resumed, [&](const RunIndex& run) { return run.run_id == request.resume.run_id(); });
+  }
+  // A process may have run beside those of a closed run, and only have been slower to connect.
+  if (!writer.ok() && request.is_process && ChangedSince(path, request.start_ns)) {
+    writer = RunWriter::Reopen(path, [&](const RunIndex& run) {
+      return std::any_of(run.streams.begin(), run.streams.end(), [&](const IndexedStream& other) {
+        return Overlaps(request, other.process.start_ns(), other.progress.alive_ns());
+      });
+    });
+  }
+  if (writer.ok()) return writer;
+  std::string writer_name = request.writer_name;
+  std::replace(writer_name.begin(), writer_name.end(), '/', '_');
+  return RunWriter::Create(path, writer_name, request.umask);
 }
 
-absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(const Request& request) {
+absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
+    const Request& request, std::unique_lock<std::mutex>& lock) {
   const absl::StatusOr<std::string> key = Resolve(request.output);
   if (!key.ok()) return key.status();
-  if (const auto open = open_.find(*key); open != open_.end()) {
-    const std::lock_guard lock(open->second->mutex);
-    if (open->second->writer->IsAtItsPath()) return open->second;
+  const auto find = [&]() -> std::shared_ptr<Run> {
+    // A run that found its file locked is known to its own processes by another name.
+    for (const auto& [name, run] : open_) {
+      if (run->location.run_id() == request.resume.run_id()) return run;
+    }
+    return open_.contains(*key) ? open_[*key] : nullptr;
+  };
+  const auto belongs_in = [&](const Run& run) {
+    return run.location.run_id() == request.resume.run_id() ||
+           (request.is_process
+                ? Overlaps(request, run.start_ns, run.running > 0 ? INT64_MAX : run.ended_ns)
+                : run.running > 0);
+  };
+  // The relay of a program that crashed may still be writing when the next program starts.
+  left_.wait_for(lock, kCloseWait,
+                 [&] { return find() == nullptr || find()->running > 0 || belongs_in(*find()); });
+  bool takes_the_name = true;
+  if (const std::shared_ptr<Run> open = find()) {
+    const std::lock_guard writer_lock(open->mutex);
+    takes_the_name = !open->writer->IsAtItsPath();
+    if (!takes_the_name && belongs_in(*open)) return open;
   }
 
-  absl::StatusOr<RunWriter> writer = absl::NotFoundError("no run to go on with");
-  if (request.resume.run_id() != 0) {
-    writer = Reopen(request.resume);
-  } else if (const auto closed = closed_.find(*key);
-             closed != closed_.end() && Clock::now() - closed->second.time < request.age) {
-    // It ran beside that run's processes, and was only slower to connect.
-    writer = Reopen(closed->second.location);
-  }
-  if (!writer.ok()) {
-    std::string writer_name = request.writer_name;
-    std::replace(writer_name.begin(), writer_name.end(), '/', '_');
-    writer = RunWriter::Create(*key, writer_name);
-  }
+  absl::StatusOr<RunWriter> writer = OpenFile(request, *key);
   if (!writer.ok()) return writer.status();
-
   auto run = std::make_shared<Run>();
-  run->key = *key;
+  run->key = takes_the_name ? *key : writer->path();
   run->location.set_run_id(writer->run_id());
   run->location.set_path(writer->path());
   run->writer = *std::move(writer);
-  return open_[*key] = run;
+  return open_[run->key] = run;
 }
 
 absl::StatusOr<std::unique_ptr<RunRegistry::Member>> RunRegistry::Join(const Request& request) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::shared_ptr<Run> run;
   if (!request.output.empty()) {
-    absl::StatusOr<std::shared_ptr<Run>> found = FindOrOpen(request);
+    absl::StatusOr<std::shared_ptr<Run>> found = FindOrOpen(request, lock);
     if (!found.ok()) return found.status();
     run = *std::move(found);
     ++run->members;
     if (request.is_process) ++run->processes;
+    if (request.ended_ns == 0) ++run->running;
+    run->start_ns = std::min(run->start_ns, request.start_ns);
+    run->ended_ns = std::max(run->ended_ns, request.ended_ns);
   }
   ++members_;
-  return std::make_unique<Member>(*this, run, request.is_process);
+  return std::make_unique<Member>(*this, run, request);
 }
 
-void RunRegistry::Leave(const std::shared_ptr<Run>& run, bool is_process) {
+void RunRegistry::Leave(const std::shared_ptr<Run>& run, const Request& request) {
   const std::lock_guard lock(mutex_);
   --members_;
   last_leave_ = Clock::now();
   if (run == nullptr) return;
-  if (is_process) --run->processes;
+  if (request.is_process) --run->processes;
+  if (request.ended_ns == 0) --run->running;
   left_.notify_all();
   if (--run->members > 0) return;
   run->writer.reset();
-  if (const auto open = open_.find(run->key); open != open_.end() && open->second == run) {
+  if (const auto open = open_.find(run->key); open != open_.end() && open->second == run)
     open_.erase(open);
-    absl::erase_if(closed_, [&](const auto& entry) {
-      return last_leave_ - entry.second.time > kClosedRunMemory;
-    });
-    closed_[run->key] = {run->location, last_leave_};
-  }
 }
 
 RunRegistry::Clock::duration RunRegistry::IdleTime() {

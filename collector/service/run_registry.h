@@ -26,15 +26,17 @@ class RunRegistry {
   struct Request {
     std::string output;       // Empty to store nothing.
     std::string writer_name;  // "HOST.PID", for when another collector has the file.
-    bool is_process = true;   // Else it only holds the run open.
-    std::chrono::nanoseconds age{0};
+    uint32_t umask = 0;
+    bool is_process = true;  // Else it only holds the run open.
+    int64_t start_ns = 0;
+    int64_t ended_ns = 0;  // Zero while it runs.
     v1::RunLocation resume = {};
   };
 
   // One client's place in a run. The run closes when its last member is destroyed.
   class Member {
    public:
-    Member(RunRegistry& registry, std::shared_ptr<Run> run, bool is_process);
+    Member(RunRegistry& registry, std::shared_ptr<Run> run, Request request);
     ~Member();
     Member(const Member&) = delete;
     Member& operator=(const Member&) = delete;
@@ -47,7 +49,7 @@ class RunRegistry {
    private:
     RunRegistry& registry_;
     std::shared_ptr<Run> run_;  // Null if nothing is stored.
-    bool is_process_;
+    Request request_;
     RunWriter::StreamState stream_;
   };
 
@@ -60,22 +62,18 @@ class RunRegistry {
   Clock::duration IdleTime();
 
  private:
-  struct Closed {
-    v1::RunLocation location;
-    Clock::time_point time;
-  };
-
   absl::StatusOr<std::string> Resolve(const std::string& output) const;
-  absl::StatusOr<std::shared_ptr<Run>> FindOrOpen(const Request& request);
-  absl::StatusOr<RunWriter> Reopen(const v1::RunLocation& location) const;
-  void Leave(const std::shared_ptr<Run>& run, bool is_process);
+  absl::StatusOr<std::shared_ptr<Run>> FindOrOpen(const Request& request,
+                                                  std::unique_lock<std::mutex>& lock);
+  absl::StatusOr<RunWriter> OpenFile(const Request& request, const std::string& path) const;
+  void Leave(const std::shared_ptr<Run>& run, const Request& request);
 
   const std::optional<std::string> directory_;
   std::mutex mutex_;
   std::condition_variable left_;
-  // Both by the path that was asked for.
+  // By the path that was asked for.
   absl::flat_hash_map<std::string, std::shared_ptr<Run>> open_;
-  absl::flat_hash_map<std::string, Closed> closed_;
+
   size_t members_ = 0;
   Clock::time_point last_leave_ = Clock::now();
 };

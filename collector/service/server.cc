@@ -61,7 +61,9 @@ class Server final : public CollectorServer, public v1::Collector::Service {
     auto member = registry_.Join(
         {.output = hello.output(),
          .writer_name = absl::StrCat(hello.process().host(), ".", hello.process().pid()),
-         .age = std::chrono::nanoseconds(hello.age_ns()),
+         .umask = hello.umask(),
+         .start_ns = hello.process().start_ns(),
+         .ended_ns = hello.ended_ns(),
          .resume = hello.resume()});
     if (!member.ok()) return Refuse(member.status().message());
     v1::RecordReply reply;
@@ -96,6 +98,7 @@ class Server final : public CollectorServer, public v1::Collector::Service {
     const auto member =
         registry_.Join({.output = request.output(),
                         .writer_name = absl::StrCat(request.host(), ".", request.pid()),
+                        .umask = request.umask(),
                         .is_process = false});
     if (!member.ok()) return Refuse(member.status().message());
     v1::HoldReply reply;

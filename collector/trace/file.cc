@@ -26,8 +26,8 @@ absl::Status SystemError(absl::string_view what) {
   return absl::FailedPreconditionError(absl::StrCat(what, ": ", std::strerror(errno)));
 }
 
-absl::StatusOr<File> File::Open(const std::string& path, int flags) {
-  const int fd = open(path.c_str(), flags | O_CLOEXEC, 0666);
+absl::StatusOr<File> File::Open(const std::string& path, int flags, uint32_t umask) {
+  const int fd = open(path.c_str(), flags | O_CLOEXEC, 0666 & ~umask);
   if (fd >= 0) return File(fd);
   return SystemError(((flags & O_ACCMODE) == O_RDONLY ? "cannot read " : "cannot write ") + path);
 }

@@ -15,7 +15,7 @@ absl::Status SystemError(absl::string_view what);
 
 class File {
  public:
-  static absl::StatusOr<File> Open(const std::string& path, int flags);
+  static absl::StatusOr<File> Open(const std::string& path, int flags, uint32_t umask = 0);
   // Has no name, and disappears when closed.
   static absl::StatusOr<File> Temporary();
 

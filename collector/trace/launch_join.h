@@ -39,9 +39,9 @@ class LaunchJoin {
   void AddLaunch(Launch launch) {
     if (launch.correlation == 0) return;
     if (!waiting_.empty()) {
-      const auto [first, last] = waiting_.equal_range(launch.correlation);
-      for (auto entry = first; entry != last; ++entry) Match(entry->second, launch);
-      waiting_.erase(first, last);
+      MatchWaiting(launch.correlation, launch);
+      if (const auto alias = aliases_.extract(launch.correlation))
+        MatchWaiting(alias.mapped(), launch);
     }
     while (Slot(launch.correlation).correlation != 0 && recent_.size() < kMaxRecent) Grow();
     Retire(std::exchange(Slot(launch.correlation), launch));
@@ -54,6 +54,8 @@ class LaunchJoin {
     if (launch != nullptr) return Match(work, *launch);
     if (correlation == 0) return on_work_(work, nullptr);
     waiting_.emplace(correlation, work);
+    if (other_correlation != 0) aliases_[other_correlation] = correlation;
+    if (aliases_.size() > waiting_.size()) aliases_.erase(aliases_.begin());
     if (waiting_.size() > kMaxStored) {
       on_work_(waiting_.begin()->second, nullptr);
       waiting_.erase(waiting_.begin());
@@ -87,6 +89,12 @@ class LaunchJoin {
     on_work_(work, &launch);
   }
 
+  void MatchWaiting(int64_t correlation, Launch& launch) {
+    const auto [first, last] = waiting_.equal_range(correlation);
+    for (auto entry = first; entry != last; ++entry) Match(entry->second, launch);
+    waiting_.erase(first, last);
+  }
+
   void Grow() {
     for (const Launch& launch : std::exchange(recent_, std::vector<Launch>(2 * recent_.size()))) {
       if (launch.correlation != 0) Slot(launch.correlation) = launch;
@@ -111,6 +119,7 @@ class LaunchJoin {
   std::vector<Launch> recent_ = std::vector<Launch>(256);
   absl::btree_map<int64_t, Launch> older_;
   absl::btree_multimap<int64_t, Work> waiting_;
+  absl::btree_map<int64_t, int64_t> aliases_;  // From waiting work's second id to its first.
 };
 
 }  // namespace brick

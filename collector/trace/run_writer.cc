@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "collector/trace/chunks.h"
-#include "collector/trace/run_index.h"
+
 #include "proto/batch_builder.h"
 #include "proto/versions.h"
 
@@ -48,11 +48,12 @@ std::string Frame(const v1::Batch& batch) {
 RunWriter::RunWriter(File file, std::string path, uint64_t run_id)
     : file_(std::move(file)), path_(std::move(path)), run_id_(run_id) {}
 
-absl::StatusOr<RunWriter> RunWriter::Create(const std::string& path,
-                                            const std::string& writer_name) {
+absl::StatusOr<RunWriter> RunWriter::Create(const std::string& path, const std::string& writer_name,
+                                            uint32_t umask) {
   std::string candidate = path;
   for (int attempt = 0; attempt < kCreateAttempts; ++attempt) {
-    absl::StatusOr<File> file = File::Open(candidate, O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY);
+    absl::StatusOr<File> file =
+        File::Open(candidate, O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY, umask);
     if (!file.ok()) return file.status();
     if (!file->IsRegular()) {
       return absl::FailedPreconditionError("cannot write " + candidate + ": not a regular file");
@@ -76,17 +77,18 @@ absl::StatusOr<RunWriter> RunWriter::Start(File file, const std::string& path) {
   return writer;
 }
 
-absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path, uint64_t run_id) {
+absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
+                                            const std::function<bool(const RunIndex&)>& wanted) {
   absl::StatusOr<File> file = File::Open(path, O_RDWR | O_NONBLOCK | O_NOCTTY);
   if (!file.ok()) return file.status();
   if (!file->IsRegular() || !file->TryLock()) return absl::FailedPreconditionError("it is in use");
   const absl::StatusOr<RunIndex> index = RunIndex::Build(*file);
   if (!index.ok()) return index.status();
-  if (index->run_id != run_id) return absl::FailedPreconditionError("it holds another run");
+  if (!wanted(*index)) return absl::FailedPreconditionError("it holds another run");
   // A chunk that a killed collector left half written was never acknowledged, and comes again.
   if (ftruncate(file->fd(), static_cast<off_t>(index->intact_end)) != 0) return SystemError(path);
 
-  RunWriter writer(*std::move(file), path, run_id);
+  RunWriter writer(*std::move(file), path, index->run_id);
   writer.end_ = index->intact_end;
   for (const IndexedStream& stream : index->streams) {
     writer.last_sequences_[stream.id] = stream.last_sequence;

@@ -5,9 +5,11 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "collector/trace/file.h"
+#include "collector/trace/run_index.h"
 #include "proto/restatement.h"
 
 namespace brick {
@@ -23,9 +25,11 @@ class RunWriter {
 
   // Starts a run at `path`, which stays locked. An older file there is renamed to NAME.N.EXT. If
   // another writer has that file, this run goes to NAME.`writer_name`.EXT instead.
-  static absl::StatusOr<RunWriter> Create(const std::string& path, const std::string& writer_name);
-  // Goes on with the run at `path`, if it is still that run and nobody is writing it.
-  static absl::StatusOr<RunWriter> Reopen(const std::string& path, uint64_t run_id);
+  static absl::StatusOr<RunWriter> Create(const std::string& path, const std::string& writer_name,
+                                          uint32_t umask = 0);
+  // Goes on with the run at `path`, if it is the wanted one and nobody is writing it.
+  static absl::StatusOr<RunWriter> Reopen(const std::string& path,
+                                          const std::function<bool(const RunIndex&)>& wanted);
   // Starts a run in an empty file.
   static absl::StatusOr<RunWriter> Start(File file, const std::string& path);
 

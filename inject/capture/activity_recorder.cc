@@ -123,7 +123,7 @@ void ActivityRecorder::RecordCopy(const CUpti_Activity& activity) {
     work.correlation = copy.runtimeCorrelationId;
     work.driver_correlation = copy.correlationId;
   }
-  if (cupti_version_ >= kCupti12_8) {
+  if (cupti_version_ >= kCupti12Point8) {
     uint64_t copies = 0;
     std::memcpy(&copies, reinterpret_cast<const char*>(&copy) + kCopyCountOffset, sizeof(copies));
     if (copies > 1) work.shape.copies = static_cast<uint32_t>(copies);

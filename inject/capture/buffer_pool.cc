@@ -30,6 +30,11 @@ bool BufferPool::IsLent(uint8_t* buffer) {
   return lent_.contains(buffer);
 }
 
+size_t BufferPool::LentCount() {
+  const std::lock_guard lock(mutex_);
+  return lent_.size();
+}
+
 void BufferPool::TakeBack(uint8_t* buffer) {
   const std::lock_guard lock(mutex_);
   lent_.erase(buffer);

@@ -20,6 +20,7 @@ class BufferPool {
   uint8_t* Lend();
   // False for another CUPTI client's buffer, which must be left alone.
   bool IsLent(uint8_t* buffer);
+  size_t LentCount();
   // Only a buffer that CUPTI has returned is ever reused or freed, at exit too.
   void TakeBack(uint8_t* buffer);
 

@@ -90,7 +90,7 @@ class CuptiClient {
 
   bool Check(const char* call, CUptiResult result);
   void EnableCallbacks();
-  void OnApi(bool runtime, uint16_t api, const CUpti_CallbackData& call);
+  void OnApi(uint16_t api, const CUpti_CallbackData& call);
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
   void OnTick(bool last);
@@ -167,14 +167,14 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
-    if (api != kNoApi) client.OnApi(runtime, api, *static_cast<const CUpti_CallbackData*>(data));
+    if (api != kNoApi) client.OnApi(api, *static_cast<const CUpti_CallbackData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
     Guarded([&] { client.OnFatalError(*static_cast<const StateData*>(data)); });
   }
 }
 
 // `symbolName` is never read: outside kernel launches it holds garbage.
-void CuptiClient::OnApi(bool runtime, uint16_t api, const CUpti_CallbackData& call) {
+void CuptiClient::OnApi(uint16_t api, const CUpti_CallbackData& call) {
   const ring::Effect effect = ring::kApis[api].effect;
   if (call.callbackSite == CUPTI_API_ENTER) {
     if (effect == ring::Effect::kEndsContext) {
@@ -182,15 +182,20 @@ void CuptiClient::OnApi(bool runtime, uint16_t api, const CUpti_CallbackData& ca
     } else {
       pacer_.NoteCall();
     }
-    ThreadRecorder::With([&](ThreadRecorder& r) { r.EnterCall(runtime, call.correlationId); });
+    ThreadRecorder::With([&](ThreadRecorder& r) { r.EnterCall(api, call.correlationId); });
     return;
   }
-  const int* result = static_cast<const int*>(call.functionReturnValue);
-  ThreadRecorder::With([&](ThreadRecorder& r) {
-    r.ExitCall(runtime, call.correlationId, api, result != nullptr ? *result : 0);
-  });
+  const int* returned = static_cast<const int*>(call.functionReturnValue);
+  const int result = returned != nullptr ? *returned : 0;
+  bool outermost = false;
+  ThreadRecorder::With(
+      [&](ThreadRecorder& r) { outermost = r.ExitCall(api, call.correlationId, result); });
+  if (!outermost) return;
+  if (effect == ring::Effect::kLaunches && result == 0) pacer_.NoteLaunch();
+  if (effect == ring::Effect::kBeginsCapture && result == 0) pacer_.NoteCaptures(+1);
+  if (effect == ring::Effect::kEndsCapture) pacer_.NoteCaptures(-1);
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
-  if (effect == ring::Effect::kWaits && exiting_) Flush(0);
+  if (exiting_.load(std::memory_order_relaxed) && effect != ring::Effect::kEndsContext) Flush(0);
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {
@@ -248,7 +253,7 @@ void CuptiClient::OnTick(bool last) {
   Guarded([&] {
     Session::CheckRelay();
     if (Session::Running() == nullptr) return Detach();
-    if (!last && !pacer_.ShouldFlush()) return;
+    if (!last && !pacer_.ShouldFlush(buffers_.LentCount())) return;
     // A forced flush gives up on the times of running kernels, so it is for the end only.
     const uint32_t flags = last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : CUPTI_ACTIVITY_FLAG_NONE;
     Flush(flags);

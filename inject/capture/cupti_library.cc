@@ -60,7 +60,7 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
     error = cupti.path + " is not a usable CUPTI: it lacks " + missing;
   } else if (const CUptiResult result = get_version(&cupti.version); result != CUPTI_SUCCESS) {
     error = "cuptiGetVersion failed with " + cupti.Describe(result) + " in " + cupti.path;
-  } else if (cupti.version < kCupti12_1) {
+  } else if (cupti.version < kCupti12Point1) {
     error = cupti.path + " is older than CUPTI 12.1: set BRICK_CUPTI to a newer one";
   } else {
     return cupti;

@@ -9,8 +9,8 @@
 namespace brick::capture {
 
 // Values of cuptiGetVersion.
-inline constexpr uint32_t kCupti12_1 = 18;
-inline constexpr uint32_t kCupti12_8 = 26;
+inline constexpr uint32_t kCupti12Point1 = 18;
+inline constexpr uint32_t kCupti12Point8 = 26;
 
 struct CuptiLibrary {
   // Returns nothing and sets `error` on failure. CUPTI 13.2 crashes on any call in a process with

@@ -1,8 +1,11 @@
 #include "inject/capture/environment.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <climits>
@@ -51,6 +54,39 @@ void PointAtLibrary(const char* name, std::string_view loaded_as) {
   }
 }
 
+bool DriverIsLoaded() {
+  const auto is_driver = [](dl_phdr_info* info, size_t, void*) {
+    return info->dlpi_name != nullptr && BaseName(info->dlpi_name).starts_with("libcuda.so") ? 1
+                                                                                             : 0;
+  };
+  return dl_iterate_phdr(is_driver, nullptr) != 0;
+}
+
+// The latest that the process can have started, by the kernel's coarse record. That record survives
+// exec, so it is not used once the process has had children: it may have been the shell that ran an
+// earlier program, whose run this one must not join.
+int64_t KernelStartNs() {
+  std::array<char, 1024> text{};
+  const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return INT64_MAX;
+  const bool read_it = read(fd, text.data(), text.size() - 1) > 0;
+  close(fd);
+  // Fields 11 and 22, counted from the end of the second.
+  std::array<int64_t, 23> fields{};
+  std::string_view rest = read_it ? text.data() : "";
+  rest.remove_prefix(rest.rfind(')') + 1);
+  for (size_t field = 3; field < fields.size() && !rest.empty(); ++field) {
+    rest.remove_prefix(1);
+    std::from_chars(rest.begin(), rest.end(), fields[field]);
+    rest.remove_prefix(std::min(rest.find(' '), rest.size()));
+  }
+  const int64_t children_page_faults = fields[11];
+  const int64_t start_ticks = fields[22];
+  if (children_page_faults != 0 || start_ticks == 0) return INT64_MAX;
+  const int64_t since_boot_ns = (start_ticks + 1) * (ring::kSecondNs / sysconf(_SC_CLK_TCK));
+  return ring::RealtimeNs() - ring::ClockNs(CLOCK_BOOTTIME) + since_boot_ns;
+}
+
 }  // namespace
 
 void OnLoad() {
@@ -67,21 +103,21 @@ void OnLoad() {
     library_path[0] = '\0';
     return;
   }
-  host_info.nvtx_attached_late =
-      Variable(kNvtxVariable).empty() &&
-      Variable("LD_PRELOAD").find(BaseName(library.dli_fname)) == std::string_view::npos;
+  if (Variable("LD_PRELOAD").find(BaseName(library.dli_fname)) == std::string_view::npos) {
+    host_info.nvtx_attached_late = Variable(kNvtxVariable).empty();
+    host_info.cuda_attached_late = Variable(kCudaVariable).empty() && DriverIsLoaded();
+  }
   PointAtLibrary(kCudaVariable, library.dli_fname);
   PointAtLibrary(kNvtxVariable, library.dli_fname);
 }
 
-void NoteProcessStart() {
-  host_info.start_realtime_ns = ring::RealtimeNs();
-  host_info.start_monotonic_ns = ring::MonotonicNs();
-}
+void NoteProcessStart() { host_info.start_ns = ring::RealtimeNs(); }
 
 ring::HostInfo DescribeHost() {
   ring::HostInfo info = host_info;
   info.pid = getpid();
+  info.start_ns = std::min(info.start_ns, KernelStartNs());
+  info.attach_ns = ring::RealtimeNs();
   std::string_view(program_invocation_short_name)
       .copy(info.command.data(), info.command.size() - 1);
   return info;

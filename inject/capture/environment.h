@@ -15,7 +15,7 @@ namespace brick::capture {
 // It starts no thread or process and opens no file. Calls after the first do nothing.
 void OnLoad();
 
-// Restarts the clock of the process's age, in a forked child.
+// For a forked child.
 void NoteProcessStart();
 
 ring::HostInfo DescribeHost();

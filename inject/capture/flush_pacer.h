@@ -2,38 +2,49 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 
 namespace brick::capture {
 
-// Normally every tick flushes. But CUPTI does not say when another client has replaced our buffer
-// callbacks, and each flush would then make that client set aside one of its own large buffers.
-// The sign is that CUDA calls go on while no buffer is asked for or returned. A long graph capture
-// looks the same, so flushes only become rare, until the next buffer comes.
+// Every tick flushes, unless another client has replaced our buffer callbacks. Then each flush
+// would only make that client set aside one of its own large buffers. CUPTI does not report a
+// takeover. The proof of one is more launches than our buffers can hold, with no buffer asked for
+// or returned. Silence alone proves nothing: a running kernel withholds its buffer.
 class FlushPacer {
  public:
   void NoteCall() {
-    if (!called_.load(std::memory_order_relaxed)) called_ = used_ = true;
+    if (!used_.load(std::memory_order_relaxed)) used_ = true;
   }
   void NoteBuffer() { heard_ = used_ = true; }
+
+  // Launches are counted only during a silence, so threads normally share no counter.
+  void NoteLaunch() {
+    if (counting_.load(std::memory_order_relaxed) && open_captures_ <= 0) ++unanswered_launches_;
+  }
+  // A launch into a capture leaves no record.
+  void NoteCaptures(int change) { open_captures_ += change; }
 
   // A flush before any work has deadlocked other tools.
   bool used() const { return used_; }
 
   // For the timer's thread only.
-  bool ShouldFlush() {
-    if (called_.exchange(false) || unanswered_ticks_ >= kPatienceTicks) ++unanswered_ticks_;
-    if (heard_.exchange(false)) unanswered_ticks_ = 0;
-    return unanswered_ticks_ < kPatienceTicks || unanswered_ticks_ % kRareTicks == 0;
+  bool ShouldFlush(size_t lent_buffers) {
+    const bool silent = !heard_.exchange(false);
+    counting_ = silent;
+    if (!silent) unanswered_launches_ = 0;
+    return unanswered_launches_ <= kLaunchesPerBuffer * (lent_buffers + kSpareBuffers);
   }
 
  private:
-  static constexpr unsigned kPatienceTicks = 30;
-  static constexpr unsigned kRareTicks = 100;
+  static constexpr size_t kLaunchesPerBuffer = 1024;  // In fact about 600.
+  // For launches that are queued, in case CUPTI writes their records only later.
+  static constexpr size_t kSpareBuffers = 4;
 
   std::atomic<bool> used_ = false;
-  std::atomic<bool> called_ = false;
   std::atomic<bool> heard_ = false;
-  unsigned unanswered_ticks_ = 0;
+  std::atomic<bool> counting_ = false;
+  std::atomic<int> open_captures_ = 0;
+  std::atomic<size_t> unanswered_launches_ = 0;
 };
 
 }  // namespace brick::capture

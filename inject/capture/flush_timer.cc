@@ -1,6 +1,7 @@
 #include "inject/capture/flush_timer.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <utility>
@@ -12,6 +13,16 @@ namespace {
 
 constexpr int64_t kPeriodNs = 100 * ring::kMillisecondNs;
 constexpr int64_t kLongestLastFlushNs = 5 * ring::kSecondNs;
+
+// A process whose main thread called pthread_exit ends with its last thread, so ours must not stay.
+// This opens nothing, since the host may count on its next descriptor's number.
+bool IsLastThread() {
+  constexpr nlink_t kMainAndOurs = 2 + 2;
+  struct stat threads {};
+  char target = 0;
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == kMainAndOurs &&
+         readlink("/proc/self/exe", &target, 1) < 0 && errno == ENOENT;
+}
 
 }  // namespace
 
@@ -38,14 +49,16 @@ int FlushTimer::Start() {
 void FlushTimer::Run() {
   for (bool last = false; !last;) {
     ring::FutexWait(state_, State::kRunning, kPeriodNs);
-    last = state_ != State::kRunning;
+    last = state_ != State::kRunning || IsLastThread();
     flush_(last);
   }
   ring::StoreAndWake(state_, State::kStopped);
 }
 
 bool FlushTimer::Stop() {
-  ring::StoreAndWake(state_, State::kStopping);
+  State running = State::kRunning;
+  state_.compare_exchange_strong(running, State::kStopping);
+  ring::Wake(state_);
   const int64_t deadline_ns = ring::MonotonicNs() + kLongestLastFlushNs;
   while (state_ != State::kStopped && ring::MonotonicNs() < deadline_ns) {
     ring::FutexWait(state_, State::kStopping, kPeriodNs);

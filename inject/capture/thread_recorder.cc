@@ -83,23 +83,32 @@ inline bool ThreadRecorder::RepairMirror() {
   return true;
 }
 
-void ThreadRecorder::EnterCall(bool runtime, uint32_t correlation) {
-  if (!runtime && runtime_call_.open && runtime_call_.correlation == correlation) return;
-  (runtime ? runtime_call_ : driver_call_) = {true, correlation, clock_.NowNs()};
+size_t ThreadRecorder::FindCall(uint16_t api) const {
+  size_t index = 0;
+  while (index < call_depth_ && calls_[index].api != api) ++index;
+  return index;
 }
 
-void ThreadRecorder::ExitCall(bool runtime, uint32_t correlation, uint16_t api, int result) {
-  OpenCall& call = runtime ? runtime_call_ : driver_call_;
-  if (!call.open) return;
-  call.open = false;
-  // A nested driver call gets this far only if it has an id of its own, which its work may carry.
-  const ring::Call record{.start_ns = call.start_ns,
+void ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
+  if (call_depth_ > 0 && calls_[call_depth_ - 1].correlation == correlation) return;
+  // No call nests in itself. If this one is open, that earlier call was left by a longjmp.
+  call_depth_ = FindCall(api);
+  if (call_depth_ < calls_.size()) calls_[call_depth_++] = {api, correlation, clock_.NowNs()};
+}
+
+bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
+  const size_t index = FindCall(api);
+  if (index == call_depth_ || calls_[index].correlation != correlation) return false;
+  call_depth_ = index;
+  // A nested call gets this far only if it has an id of its own, which its work may carry.
+  const ring::Call record{.start_ns = calls_[index].start_ns,
                           .end_ns = clock_.NowNs(),
                           .correlation = correlation,
                           .api = api,
                           .result = static_cast<uint16_t>(result & 0x7fff),
-                          .nested = !runtime && runtime_call_.open};
+                          .nested = index > 0 ? uint16_t{1} : uint16_t{0}};
   if (!Record(record)) CountLoss();
+  return index == 0;
 }
 
 int ThreadRecorder::DepthIn(std::string_view domain) const {

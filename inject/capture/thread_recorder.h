@@ -1,6 +1,7 @@
 // Records one thread's CUDA calls and NVTX ranges, in the order they happen.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -40,9 +41,10 @@ class ThreadRecorder {
     });
   }
 
-  // A runtime call and the driver call inside it are recorded as one.
-  void EnterCall(bool runtime, uint32_t correlation);
-  void ExitCall(bool runtime, uint32_t correlation, uint16_t api, int result);
+  // A runtime call and the driver call inside it are recorded as one. ExitCall returns whether the
+  // call was an outermost one.
+  void EnterCall(uint16_t api, uint32_t correlation);
+  bool ExitCall(uint16_t api, uint32_t correlation, int result);
 
   // Both return the range's depth in its domain. Pop returns -1 if none is open.
   int Push(const Label& label);
@@ -59,7 +61,7 @@ class ThreadRecorder {
     std::string text;  // As the ring carries it.
   };
   struct OpenCall {
-    bool open = false;
+    uint16_t api = 0;
     uint32_t correlation = 0;
     int64_t start_ns = 0;
   };
@@ -72,6 +74,7 @@ class ThreadRecorder {
   template <typename Body>
   bool Record(const Body& body, std::string_view text = {});
   bool RepairMirror();
+  size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
   int DepthIn(std::string_view domain) const;
   void CountLoss() { ++session_->losses().host; }
 
@@ -79,8 +82,8 @@ class ThreadRecorder {
   ring::Writer writer_;
   ring::EventClock clock_;
   bool busy_ = false;
-  OpenCall runtime_call_;
-  OpenCall driver_call_;
+  std::array<OpenCall, 4> calls_;
+  size_t call_depth_ = 0;
 
   // The first `depth_` are open. The others keep their strings' memory for the next push.
   std::vector<Pushed> stack_;

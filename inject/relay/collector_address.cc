@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -25,11 +26,14 @@ constexpr absl::Duration kStartTimeout = absl::Seconds(10);
 constexpr absl::Duration kRestartPeriod = absl::Milliseconds(250);
 
 // A collector must see the same files as its clients, so the name tells mount namespaces apart,
-// and hosts too: the temp directory may be a shared one.
+// and hosts too: the temp directory may be a shared one. It also keeps its starter's group and
+// file size limit, which must not become another job's.
 std::string SocketName() {
   struct stat mounts {};
   stat("/proc/self/ns/mnt", &mounts);
-  const std::string host = HostName();
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  const std::string host = absl::StrCat(HostName(), " ", getegid(), " ", file_size.rlim_max);
   return absl::StrFormat(
       "collector-v%d-%d-%08x.sock", kProtocolVersion, mounts.st_ino,
       crc32(0, reinterpret_cast<const Bytef*>(host.data()), static_cast<uInt>(host.size())));
@@ -44,6 +48,9 @@ bool MakePrivateFolder(const std::string& path) {
 }
 
 absl::StatusOr<std::string> SocketPath() {
+  const std::filesystem::path inherited = Variable(kSocketVariable);
+  if (inherited.is_absolute() && MakePrivateFolder(inherited.parent_path()))
+    return inherited.string();
   const std::string own = absl::StrCat("/brick-", geteuid());
   for (const auto& [parent, child] : {std::pair{Variable("XDG_RUNTIME_DIR"), std::string("/brick")},
                                       {Variable("TMPDIR"), own},

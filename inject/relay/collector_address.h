@@ -7,6 +7,11 @@
 
 namespace brick::relay {
 
+// `brickctl run` sets these two, so that its descendants reach its collector and its run whatever
+// else changes in their environment, and even after it has ended.
+inline constexpr const char* kSocketVariable = "BRICK_INTERNAL_SOCKET";
+inline constexpr const char* kHeldRunVariable = "BRICK_INTERNAL_RUN";
+
 // The gRPC target for `unix:PATH`, a path with a slash, or `HOST:PORT`.
 std::string GrpcTarget(const std::string& address, const std::string& directory);
 

@@ -31,6 +31,7 @@ bool IsZombie(int64_t pid) {
 
 HostWatch::HostWatch(ring::Header& header, int ring_fd) : pid_(header.host.pid) {
   if (!header.host.holds_life_lock) return;
+  lock_released_ = flock(ring_fd, LOCK_EX | LOCK_NB) == 0;
   std::thread([this, &header, ring_fd] {
     while (flock(ring_fd, LOCK_EX) != 0) {
       if (errno != EINTR) return;

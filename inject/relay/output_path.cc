@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include <cstdlib>
@@ -53,6 +54,12 @@ std::string HostName() {
   utsname system{};
   uname(&system);
   return system.nodename;
+}
+
+uint32_t CurrentUmask() {
+  const mode_t mask = umask(0);
+  umask(mask);
+  return mask;
 }
 
 std::string Variable(const std::string& name) {

@@ -18,6 +18,9 @@ std::string QuoteOutput(const std::string& path);
 
 std::string HostName();
 
+// It sets the mask for a moment, so call it before any thread starts.
+uint32_t CurrentUmask();
+
 // Empty if it is not set.
 std::string Variable(const std::string& name);
 

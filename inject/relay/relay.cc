@@ -9,6 +9,7 @@
 #include <cstring>
 #include <thread>
 
+#include "inject/relay/collector_address.h"
 #include "inject/relay/host_watch.h"
 #include "inject/relay/output_path.h"
 #include "inject/relay/translator.h"
@@ -46,9 +47,10 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   v1::Process process;
   process.set_host(HostName());
   process.set_pid(host.pid);
-  process.set_start_ns(host.start_realtime_ns);
+  process.set_start_ns(host.start_ns);
   process.set_command(Text(host.command));
   process.set_nvtx_attached_late(host.nvtx_attached_late);
+  process.set_cuda_attached_late(host.cuda_attached_late);
   for (const char* name : kRankVariables) {
     int rank = 0;
     if (!process.has_rank() && absl::SimpleAtoi(Variable(name), &rank)) process.set_rank(rank);
@@ -74,6 +76,8 @@ class Relay {
         uploader_(UploaderOptions(block_count, output)) {}
 
   [[noreturn]] void Run() {
+    builder_.progress().set_alive_ns(header_.host.attach_ns);
+    if (host_.IsGone()) ended_ns_ = header_.host.attach_ns;
     std::thread([this] { Leave(header_, uploader_.Run()); }).detach();
     const v1::Progress::State state = FollowHost();
     Drain();
@@ -95,10 +99,15 @@ class Relay {
     hello.set_stream(builder_.stream());
     *hello.mutable_process() = builder_.process();
     hello.set_output(output);
+    hello.set_umask(CurrentUmask());
+    if (uint64_t run_id = 0; absl::SimpleAtoi(Variable(kHeldRunVariable), &run_id)) {
+      hello.mutable_resume()->set_run_id(run_id);
+      hello.mutable_resume()->set_path(output);
+    }
     return {.collector = Variable("BRICK_COLLECTOR"),
             .directory = Text(header_.host.directory),
             .hello = hello,
-            .start_monotonic_ns = header_.host.start_monotonic_ns,
+            .ended_ns = [this] { return ended_ns_.load(); },
             .queue_bytes = block_count * ring::kBlockBytes,
             .on_progress = [this] { ++header_.relay_progress; }};
   }
@@ -106,9 +115,14 @@ class Relay {
   v1::Progress::State FollowHost() {
     int64_t last_cut_ns = ring::MonotonicNs();
     for (int64_t poll_ns = kBusyPollNs;; ring::FutexWait(header_.host_exiting, 0U, poll_ns)) {
-      const bool gone = host_.IsGone();
+      const int64_t now_ns = ring::RealtimeNs();
+      if (ended_ns_ != 0 || host_.IsGone()) {
+        ended_ns_ = builder_.progress().alive_ns();
+      } else {
+        builder_.progress().set_alive_ns(now_ns);
+      }
       if (header_.host_exiting != 0) return v1::Progress::STATE_EXITED;
-      if (gone) return v1::Progress::STATE_VANISHED;
+      if (ended_ns_ != 0) return v1::Progress::STATE_VANISHED;
       poll_ns = std::min(2 * poll_ns, kIdlePollNs);
       // Leaving events in the ring makes the host count what it then has no room for.
       if (uploader_.IsFull()) continue;
@@ -145,6 +159,7 @@ class Relay {
   Translator translator_;
   Uploader uploader_;
   uint64_t lost_ends_ = 0;
+  std::atomic<int64_t> ended_ns_ = 0;
 };
 
 }  // namespace

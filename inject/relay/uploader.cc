@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "inject/relay/collector_address.h"
-#include "inject/ring/system.h"
 
 namespace brick::relay {
 namespace {
@@ -46,7 +45,7 @@ absl::Status Uploader::Converse() {
   RecordCall call(*target);
   v1::RecordRequest request;
   *request.mutable_hello() = options_.hello;
-  request.mutable_hello()->set_age_ns(ring::MonotonicNs() - options_.start_monotonic_ns);
+  request.mutable_hello()->set_ended_ns(options_.ended_ns());
   absl::StatusOr<v1::RecordReply> reply = call.Begin(request);
   if (!reply.ok()) return reply.status();
   *options_.hello.mutable_resume() = reply->run();

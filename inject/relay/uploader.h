@@ -20,7 +20,7 @@ class Uploader {
     std::string collector;  // BRICK_COLLECTOR.
     std::string directory;  // For a relative socket path.
     v1::Hello hello;
-    int64_t start_monotonic_ns = 0;
+    std::function<int64_t()> ended_ns;  // For Hello.
     size_t queue_bytes = 0;
     std::function<void()> on_progress;
   };

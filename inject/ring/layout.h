@@ -43,11 +43,12 @@ enum class RelayState : uint32_t { kRunning, kDone, kFailed };
 // Written by the host before the relay starts.
 struct HostInfo {
   int64_t pid;
-  int64_t start_realtime_ns;
-  int64_t start_monotonic_ns;
+  int64_t start_ns;
+  int64_t attach_ns;  // When the ring was made.
   // The host has an flock on the ring that lasts until it ends or calls exec.
   bool holds_life_lock;
   bool nvtx_attached_late;
+  bool cuda_attached_late;
   std::array<char, 256> command;
   std::array<char, 4096> directory;
 };

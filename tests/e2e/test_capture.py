@@ -92,7 +92,7 @@ def test_every_nvtx_call_is_recorded(box):
 
 def test_a_cpu_only_run_reports_host_time(box):
     report = box.profile("push:outer push:inner sleep:20 pop pop", CUDA_INJECTION64_PATH=None)
-    assert_clean(report)
+    assert report["quality"]["complete"]
     assert [brick["path"] for brick in report["bricks"]] == [["outer"], ["outer", "inner"]]
     assert report["bricks"][1]["host_ns"] >= 20_000_000
     assert report["bricks"][1]["category"] is None
@@ -129,6 +129,10 @@ def test_work_in_a_late_exit_handler_and_open_ranges_are_kept(box):
     assert_clean(report)
 
 
+def test_a_blocking_copy_in_a_late_exit_handler_is_kept(box):
+    assert box.profile("copy_at_exit launch:k sync")["totals"]["memcpy_count"] == 1
+
+
 def test_work_is_flushed_before_a_reset(box):
     box.host("launch:k sync reset _exit:0")
     report = box.report_when(lambda r: r["processes"][0]["state"] == "vanished")
@@ -154,6 +158,12 @@ def test_under_cuda_injection_alone_lost_ranges_name_the_fix(box):
     report = box.profile(FIRST_CALL_IS_NVTX, NVTX_INJECTION64_PATH=None)
     assert (report["bricks"], report["totals"]["kernel_count"]) == ([], 1)
     assert "brickctl run" in warnings(report) and "LD_PRELOAD" in warnings(report)
+
+
+def test_under_nvtx_injection_alone_missed_gpu_work_names_the_fix(box):
+    assert_clean(box.profile(FIRST_CALL_IS_NVTX, CUDA_INJECTION64_PATH=None))
+    report = box.profile("init " + FIRST_CALL_IS_NVTX, CUDA_INJECTION64_PATH=None)
+    assert report["kernels"] == [] and "no GPU work" in warnings(report)
 
 
 @pytest.mark.parametrize("variable, step", [

@@ -26,6 +26,27 @@ def test_run_keeps_all_descendants_in_one_run_and_ends_with_the_report(box):
     assert {kernel["name"] for kernel in report["kernels"]} == {"a", "b"}
 
 
+def test_descendants_stay_in_the_run_whatever_happens_in_between(box):
+    script = f"""{HOST} launch:first sync wait
+        XDG_RUNTIME_DIR=/ {HOST} launch:other_environment sync
+        (while [ ! -e go ]; do sleep 0.01; done; {HOST} launch:background sync) >/dev/null 2>&1 &"""
+    run = box.start(BRICKCTL, "run", "--", "sh", "-c", script)
+    box.expect(run, b"waiting")
+    box.signal("serve", signal.SIGKILL)
+    assert "2 processes" in box.finish(run)
+    (box.folder / "go").touch()
+    assert_clean(box.report_when(lambda report: len(report["kernels"]) == 3 and report["quality"]["complete"]))
+    assert box.files() == ["go", "run.pb"]
+
+
+def test_run_starts_a_script_without_an_interpreter_line(box):
+    (box.folder / "script").write_text('echo "$1"')
+    assert box.run(BRICKCTL, "run", "--", "./script").returncode == 126
+    assert box.files() == ["script"]
+    (box.folder / "script").chmod(0o755)
+    assert box.run(BRICKCTL, "run", "--", "./script", "word").stdout == "word\n"
+
+
 def test_run_passes_its_settings_and_the_programs_own_flags(box):
     result = box.run(BRICKCTL, "run", "--json", "--on-full", "wait", "--buffer-mb", "2", "--cupti", "c/x.so",
                      "sh", "-c", 'echo "$BRICK_ON_FULL $BRICK_BUFFER_MB $BRICK_CUPTI $BRICK_OUTPUT $*"',
@@ -44,14 +65,18 @@ def test_run_passes_on_a_signal_and_still_reports(box, number):
     assert "1 kernel" in errors and "killed" in errors
 
 
-def test_ctrl_c_reaches_the_program_once(box):
-    script = "trap 'echo caught >> log' INT; touch ready; sleep 5; sleep 0.5"
+@pytest.mark.parametrize("from_terminal", [True, False])
+def test_a_signal_to_the_whole_group_reaches_the_program_once(box, from_terminal):
+    script = "trap 'echo caught >> log' INT; : > ready; until [ -e log ]; do :; done; sleep 0.5"
     pid, terminal = pty.fork()
     if pid == 0:
         os.chdir(box.folder)
         os.execve(BRICKCTL, ["brickctl", "run", "--", "sh", "-c", script], box.environment())
     wait_until(lambda: "ready" in box.files())
-    os.write(terminal, b"\x03")
+    if from_terminal:
+        os.write(terminal, b"\x03")
+    else:
+        os.killpg(pid, signal.SIGINT)
     assert os.waitpid(pid, 0)[1] == 0
     os.close(terminal)
     assert (box.folder / "log").read_text() == "caught\n"

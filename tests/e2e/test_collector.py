@@ -42,13 +42,35 @@ def test_processes_that_overlap_share_a_run_however_they_spell_it(box):
 
 
 def test_a_process_that_overlapped_but_connects_late_joins_the_closed_run(box):
-    late = box.start_host("wait launch:late sync", LD_PRELOAD=LIBRARY)
+    late = box.start_host("sleep:30 wait launch:late sync")
     box.profile("launch:early sync")
+    box.signal("serve", signal.SIGKILL)
     box.finish(late)
     assert box.files() == ["run.pb"]
     report = box.report()
     assert_clean(report)
     assert len(report["kernels"]) == 2
+
+
+def test_a_shell_that_execs_its_last_program_does_not_join_the_run_before(box):
+    box.run("sh", "-c", f"{HOST} sleep:50 launch:a sync; exec {HOST} launch:b sync", **box.injected({}))
+    assert box.files() == ["run.1.pb", "run.pb"]
+
+
+def test_a_program_started_after_a_crash_gets_a_run_of_its_own(box):
+    for attempt in range(10):
+        box.run("sh", "-c", f"{HOST} push:a _exit:0; {HOST} launch:b sync; :",
+                BRICK_OUTPUT=f"{attempt}.pb", LD_PRELOAD=LIBRARY)
+    wait_until(lambda: not box.helpers("relay"))
+    assert [len(box.report(file)["processes"]) for file in box.files()] == [1] * 20
+
+
+def test_each_job_has_its_own_umask_and_file_size_limit(box):
+    box.run("bash", "-c", f"ulimit -f 1; {BRICKCTL} run -o limited.pb -- true")
+    for mask in ("077", "002"):
+        result = box.run("bash", "-c", f"umask {mask}; {HOST} flood:9000 sync", LD_PRELOAD=LIBRARY)
+        assert result.stderr == ""
+        assert (box.folder / "run.pb").stat().st_mode & 0o777 == 0o666 & ~int(mask, 8)
 
 
 def test_the_output_name_expands(box):

@@ -117,6 +117,11 @@ def test_6_a_kernel_that_spans_flushes_keeps_its_time(box):
     assert len(flushes) > 5 and flushes == [0] * (len(flushes) - 1) + [1]
 
 
+def test_6_flushing_goes_on_while_a_long_kernel_withholds_its_buffer(box):
+    box.start_host("init timed:long:3500 trickle:4000:1 sync wait")
+    assert box.report_when(lambda report: report["totals"]["kernel_count"] == 401)["quality"]["untimed"] == 0
+
+
 def test_6_a_kernel_running_at_exit_is_marked(box):
     report = box.profile("launch:finished sync timed:running:60000")
     assert [kernel["name"] for kernel in report["kernels"]] == ["finished"]
@@ -148,13 +153,15 @@ def test_8_a_client_that_takes_the_buffers_is_reported(box, sim):
 
 
 def test_8_a_client_that_took_the_buffers_is_not_flushed_for_ever(box):
-    box.profile("launch:k sync flush take_buffers trickle:6000 sync", sim="log=cupti.log")
-    assert 10 < len([call for _, call, _ in cupti_calls(box) if call == "cuptiActivityFlushAll"]) < 40
+    box.profile("launch:k sync flush take_buffers trickle:1000:200 sync sleep:2000", sim="log=cupti.log")
+    *_, last_tick, at_exit = [time for time, call, _ in cupti_calls(box) if call == "cuptiActivityFlushAll"]
+    assert at_exit - last_tick > 2e9
 
 
 def test_8_a_foreign_buffer_is_ignored(box):
-    report = sanitized(box, "address", "take_buffers flood:2000 sync")
+    report = sanitized(box, "address", "take_buffers record_before_init init flush flood:2000 sync")
     assert_clean(report)
+    assert report["totals"]["kernel_count"] == 2000
 
 
 def test_9_we_never_finalize_and_survive_a_foreign_finalize(box):
@@ -195,7 +202,8 @@ def test_12_a_poisoned_or_null_symbol_name_is_never_read(box):
 
 @pytest.mark.parametrize("sim", ["version=130200", "version=130200,nested_own_id"])
 @pytest.mark.parametrize("call", [f"driver:{cbid}" for cbid in DRIVER_LAUNCHES]
-                         + [f"runtime:{outer}:{inner}" for outer, inner in RUNTIME_LAUNCHES.items()])
+                         + [f"runtime:{outer}:{inner}" for outer, inner in RUNTIME_LAUNCHES.items()]
+                         + ["driver:652:307"])
 def test_13_every_launch_call_is_followed_and_a_nested_pair_counts_once(box, call, sim):
     report = box.profile(f"init push:brick call:{call} pop sync", sim=sim)
     assert_clean(report)
@@ -300,6 +308,12 @@ def test_the_library_needs_only_glibc_and_exports_only_its_entry_points(box):
 def test_the_host_sees_no_child_signal_or_descriptor(box):
     assert_clean(box.profile("forbid_sigchld launch:k sync no_children close_all chdir:/ launch:k sync"))
     assert box.report()["totals"]["kernel_count"] == 2
+
+
+def test_our_thread_does_not_outlive_the_hosts_last(box):
+    result = box.host("launch:k sync pthread_exit", sim="no_worker")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert_clean(box.report())
 
 
 def test_a_file_size_limit_does_not_kill_the_host(box):

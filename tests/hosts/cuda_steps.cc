@@ -189,6 +189,15 @@ Steps CudaSteps() {
       {"sync", [](const Arguments&) { cudaDeviceSynchronize(); }},
       {"reset", [](const Arguments&) { cudaDeviceReset(); }},
       {"orphan", [](const Arguments&) { sim::Submit({.name = "orphan"}, nullptr, 1024); }},
+      {"record_before_init",
+       [](const Arguments&) { sim::Trace({.start_ns = 1, .end_ns = 2, .name = "foreign"}); }},
+      {"copy_at_exit",
+       [](const Arguments&) {
+         std::atexit([] {
+           static char byte = 0;
+           cudaMemcpy(&byte, "x", 1, cudaMemcpyDefault);
+         });
+       }},
       {"bad_launch",
        [](const Arguments&) {
          Expect(LaunchFunction(Function("bad"), nullptr, 4096) != CUDA_SUCCESS, "a failure");
@@ -196,7 +205,7 @@ Steps CudaSteps() {
       {"trickle",
        [](const Arguments& a) {
          for (int64_t ms = 0; ms < a.Number(0); ms += 10) {
-           Launch("trickle");
+           for (int64_t i = 0; i < a.Number(1); ++i) Launch("trickle");
            std::this_thread::sleep_for(std::chrono::milliseconds(10));
          }
        }},

@@ -76,6 +76,7 @@ Steps ProcessSteps() {
        }},
       {"exit", [](const Arguments& a) { std::exit(static_cast<int>(a.Number(0))); }},
       {"_exit", [](const Arguments& a) { _exit(static_cast<int>(a.Number(0))); }},
+      {"pthread_exit", [](const Arguments&) { pthread_exit(nullptr); }},
       {"raise", [](const Arguments& a) { std::raise(static_cast<int>(a.Number(0))); }},
       {"exec_cat", [](const Arguments&) { execlp("cat", "cat", nullptr); }},
       {"chdir", [](const Arguments& a) { Expect(chdir(a[0].c_str()) == 0, "a folder"); }},

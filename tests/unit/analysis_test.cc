@@ -136,6 +136,15 @@ TEST_F(Analysis, WorkThatRunsLongAfterItsLaunchKeepsItsBrick) {
   EXPECT_THAT(report.quality().warnings(), testing::IsEmpty());
 }
 
+TEST_F(Analysis, ACopyIsMatchedByItsDriverIdInEitherOrder) {
+  for (const int64_t id : {1, 2}) {
+    recording_.AddLaunch(id, 100, {"io"}, "cuMemcpyAsync");
+    recording_.AddWork(id + 50, id == 1 ? 90 : 110, 120, "");
+    recording_.builder.events().works.back().driver_correlation = id;
+  }
+  EXPECT_EQ(BrickAt(recording_.Report(), {"io"}).gpu_ns(), 40);
+}
+
 TEST_F(Analysis, UntimedWorkIsLeftOutAndAZeroDurationCounts) {
   recording_.AddWork(0, 0, 0, "k");
   recording_.AddWork(0, 500, 0, "k");

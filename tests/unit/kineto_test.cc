@@ -83,11 +83,28 @@ TEST_F(Kineto, SloppyJsonGivesTheSameResult) {
   ASSERT_THAT(clean, HasSubstr("kernel_ns: 2000"));
   EXPECT_EQ(ReportOnBytes("\xef\xbb\xbf\r\n" + Json()).DebugString(), clean);
   EXPECT_EQ(ReportOnBytes(Events()).DebugString(), clean);
-  for (const char* odd : {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "[1,]", "\"\xff\"",
-                          "\"a\tb\"", R"("C:\dir")"}) {
+  for (const char* odd :
+       {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "N/A", R"x("f("quoted") name")x",
+        R"("C:\users")", R"("\ud800")", R"("\ud834\udd1e\u00e9\\")", "[1,]", "\"\xff\"", "\"a\tb\"",
+        R"("C:\dir")"}) {
     events_.clear();
     Add("kernel", "k", R"("5")", "2.000", absl::StrFormat(R"("odd":%s,)", odd).c_str());
     EXPECT_EQ(ReportOnBytes(Json()).DebugString(), clean) << odd;
+  }
+}
+
+TEST_F(Kineto, AnEventThatCannotBeRepairedCostsOnlyItself) {
+  // Enough of them to fall at every place in the reader's blocks.
+  for (int i = 0; i < 9000; ++i) {
+    Add("python_function", i % 2 == 0 ? R"(odd" quote)" : R"(x["a", "b"] )", "1", "9");
+    Add("kernel", R"(k\u00e9 \"nan\")", "5", "2", R"("bandwidth":-inf)");
+  }
+  for (const std::string& text : {Json(), Events()}) {
+    const v1::Report report = ReportOnBytes(text);
+    EXPECT_EQ(report.totals().kernel_count(), 9000);
+    EXPECT_EQ(report.kernels_size(), 1);
+    EXPECT_FALSE(report.quality().complete());
+    EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("9000 of its events")));
   }
 }
 

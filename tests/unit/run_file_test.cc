@@ -100,17 +100,17 @@ TEST_F(RunFile, SkipsUnknownRecordsAndRefusesANewerFormat) {
 
 TEST_F(RunFile, ARetryAfterReopeningStoresNothingTwice) {
   recording_.End();
-  uint64_t run_id = 0;
+  const auto any = [](const RunIndex&) { return true; };
   {
     RunWriter writer = *RunWriter::Create("run.pb", "test");
     RunWriter::StreamState stream;
     for (size_t i = 0; i < 4; ++i) ASSERT_TRUE(writer.Append(recording_.batches[i], stream).ok());
-    run_id = writer.run_id();
-    EXPECT_FALSE(RunWriter::Reopen("run.pb", run_id).ok());
+
+    EXPECT_FALSE(RunWriter::Reopen("run.pb", any).ok());
   }
   std::ofstream("run.pb", std::ios::app) << "half a chunk";
-  EXPECT_FALSE(RunWriter::Reopen("run.pb", run_id + 1).ok());
-  RunWriter writer = *RunWriter::Reopen("run.pb", run_id);
+  EXPECT_FALSE(RunWriter::Reopen("run.pb", [](const RunIndex&) { return false; }).ok());
+  RunWriter writer = *RunWriter::Reopen("run.pb", any);
   EXPECT_EQ(writer.LastSequence(recording_.builder.stream()), 4);
   RunWriter::StreamState stream;
   for (const v1::Batch& batch : recording_.batches) ASSERT_TRUE(writer.Append(batch, stream).ok());

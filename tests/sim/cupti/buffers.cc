@@ -17,7 +17,7 @@ std::recursive_mutex& CuptiLock() {
 
 void Buffers::Register(CUpti_BuffersCallbackRequestFunc request,
                        CUpti_BuffersCallbackCompleteFunc complete) {
-  if (complete_ == nullptr) {
+  if (complete_ == nullptr && GetOptions().no_worker == 0) {
     std::thread([this] {
       sigset_t all;
       sigfillset(&all);

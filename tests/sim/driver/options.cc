@@ -29,6 +29,7 @@ Options Parse(const char* text) {
       {"return_to_lender", &Options::return_to_lender},
       {"keep_buffer", &Options::keep_buffer},
       {"hang_forced_flush", &Options::hang_forced_flush},
+      {"no_worker", &Options::no_worker},
       {"allow_finalize", &Options::allow_finalize},
   };
   Options options;

@@ -28,6 +28,7 @@ struct Options {
   int64_t return_to_lender = 0;      // A buffer goes to who lent it, not to the latest client.
   int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
   int64_t hang_forced_flush = 0;
+  int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.
 
   std::string
