@@ -1,7 +1,9 @@
 // Greedy decoding with a small Llama-style transformer and random weights. It knows nothing of
 // brick: its NVTX ranges are the same that Nsight Systems shows.
 //
-//   nvcc -O2 -cudart shared decode.cu -o decode && ./decode [--tokens N] [--layers N]
+//   nvcc -O2 -cudart shared decode.cu -o decode && ./decode [--tokens N] [--layers N] [--graph]
+//
+// With --graph, one step is captured as a CUDA graph, and replayed for each token.
 #include <cuda_runtime.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -82,28 +84,29 @@ __global__ void gemv(float* out, const float* matrix, const float* x, int rows, 
 }
 
 // Rotates the query and the key, which lie side by side. One thread a pair.
-__global__ void rope(float* query_and_key, int position) {
+__global__ void rope(float* query_and_key, const int* position) {
   const int pair = blockIdx.x * kThreads + threadIdx.x;
   if (pair >= kDim) return;
   float sine, cosine;
-  sincosf(position * powf(10000.0f, -2.0f * (pair % (kHeadDim / 2)) / kHeadDim), &sine, &cosine);
+  sincosf(*position * powf(10000.0f, -2.0f * (pair % (kHeadDim / 2)) / kHeadDim), &sine, &cosine);
   const float a = query_and_key[2 * pair];
   const float b = query_and_key[2 * pair + 1];
   query_and_key[2 * pair] = a * cosine - b * sine;
   query_and_key[2 * pair + 1] = a * sine + b * cosine;
 }
 
-__global__ void append_kv_cache(float* keys, float* values, const float* qkv, int position) {
+__global__ void append_kv_cache(float* keys, float* values, const float* qkv, const int* position) {
   for (int i = threadIdx.x; i < kDim; i += kThreads) {
-    keys[position * kDim + i] = qkv[kDim + i];
-    values[position * kDim + i] = qkv[2 * kDim + i];
+    keys[*position * kDim + i] = qkv[kDim + i];
+    values[*position * kDim + i] = qkv[2 * kDim + i];
   }
 }
 
 // One block a head, with a score for each cached token in shared memory.
 __global__ void attention(float* out, const float* query, const float* keys, const float* values,
-                          int length) {
+                          const int* position) {
   extern __shared__ float scores[];
+  const int length = *position + 1;
   const int head = blockIdx.x * kHeadDim;
   float highest = -FLT_MAX;
   for (int t = threadIdx.x; t < length; t += kThreads) {
@@ -129,11 +132,14 @@ __global__ void swiglu(float* gate, const float* up) {
   if (i < kHidden) gate[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
 }
 
-// The lowest of the tokens with the highest logit.
-__global__ void sample_argmax(int* token, const float* logits) {
+// The lowest of the tokens with the highest logit. It also moves on to the next position.
+__global__ void sample_argmax(int* token, int* position, const float* logits) {
   float highest = -FLT_MAX;
   for (int i = threadIdx.x; i < kVocabulary; i += kThreads) highest = fmaxf(highest, logits[i]);
-  if (threadIdx.x == 0) *token = kVocabulary - 1;
+  if (threadIdx.x == 0) {
+    *token = kVocabulary - 1;
+    ++*position;
+  }
   highest = block_reduce(highest, Max());
   for (int i = threadIdx.x; i < kVocabulary; i += kThreads) {
     if (logits[i] == highest) atomicMin(token, i);
@@ -150,7 +156,7 @@ class Range {
 
 class Model {
  public:
-  Model(int layers, int tokens) {
+  Model(int layers, int tokens) : tokens_(tokens) {
     CHECK(cudaStreamCreate(&stream_));
     const Range range("load");
     embeddings_ = Random(kVocabulary, kDim);
@@ -164,34 +170,55 @@ class Model {
     for (float** buffer : {&x_, &normed_, &qkv_, &mixed_, &gate_, &up_, &logits_}) {
       *buffer = Allocate<float>(kVocabulary);
     }
-    token_ = Allocate<int>(1);
-    CHECK(cudaMemset(token_, 0, sizeof(int)));
+    // The position is on the device too, so that every step has the same arguments.
+    token_ = Allocate<int>(2);
+    position_ = token_ + 1;
+    CHECK(cudaMemset(token_, 0, 2 * sizeof(int)));
     CHECK(cudaMallocHost(&host_token_, sizeof(int)));
   }
 
   ~Model() {
+    if (graph_ != nullptr) cudaGraphExecDestroy(graph_);
     for (void* pointer : allocations_) cudaFree(pointer);
     cudaFreeHost(host_token_);
     cudaStreamDestroy(stream_);
   }
 
-  int Step(int position) {
+  void Capture() {
+    cudaGraph_t graph = nullptr;
+    CHECK(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
+    Enqueue();
+    CHECK(cudaStreamEndCapture(stream_, &graph));
+    CHECK(cudaGraphInstantiate(&graph_, graph, 0));
+    CHECK(cudaGraphDestroy(graph));
+  }
+
+  int Step() {
     const Range step("step");
-    Brick("Embedding", [&] { embed<<<1, kThreads, 0, stream_>>>(x_, embeddings_, token_); });
-    for (size_t i = 0; i < layers_.size(); ++i) {
-      const Range layer("layer_" + std::to_string(i));
-      Attend(layers_[i], position);
-      FeedForward(layers_[i]);
+    if (graph_ != nullptr) {
+      CHECK(cudaGraphLaunch(graph_, stream_));
+    } else {
+      Enqueue();
     }
-    Normalize();
-    Brick("LmHead", [&] { Project<false>(logits_, head_, normed_, kVocabulary, kDim); });
-    Brick("Sampling", [&] { sample_argmax<<<1, kThreads, 0, stream_>>>(token_, logits_); });
-    CHECK(cudaMemcpyAsync(host_token_, token_, sizeof(int), cudaMemcpyDeviceToHost, stream_));
     CHECK(cudaStreamSynchronize(stream_));
     return *host_token_;
   }
 
  private:
+  void Enqueue() {
+    Brick("Embedding", [&] { embed<<<1, kThreads, 0, stream_>>>(x_, embeddings_, token_); });
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      const Range layer("layer_" + std::to_string(i));
+      Attend(layers_[i]);
+      FeedForward(layers_[i]);
+    }
+    Normalize();
+    Brick("LmHead", [&] { Project<false>(logits_, head_, normed_, kVocabulary, kDim); });
+    Brick("Sampling",
+          [&] { sample_argmax<<<1, kThreads, 0, stream_>>>(token_, position_, logits_); });
+    CHECK(cudaMemcpyAsync(host_token_, token_, sizeof(int), cudaMemcpyDeviceToHost, stream_));
+  }
+
   struct Layer {
     float *qkv, *output, *gate, *up, *down;
     float *keys, *values;
@@ -238,17 +265,16 @@ class Model {
     Brick("RmsNorm", [&] { rmsnorm<<<1, kThreads, 0, stream_>>>(normed_, x_, gain_); });
   }
 
-  void Attend(const Layer& layer, int position) {
-    const int length = position + 1;
+  void Attend(const Layer& layer) {
     Normalize();
     Brick("QkvProjection", [&] { Project<false>(qkv_, layer.qkv, normed_, 3 * kDim, kDim); });
-    Brick("Rope", [&] { rope<<<Blocks(kDim), kThreads, 0, stream_>>>(qkv_, position); });
+    Brick("Rope", [&] { rope<<<Blocks(kDim), kThreads, 0, stream_>>>(qkv_, position_); });
     Brick("KVCache", [&] {
-      append_kv_cache<<<1, kThreads, 0, stream_>>>(layer.keys, layer.values, qkv_, position);
+      append_kv_cache<<<1, kThreads, 0, stream_>>>(layer.keys, layer.values, qkv_, position_);
     });
     Brick("Attention", [&] {
-      attention<<<kHeads, kThreads, length * sizeof(float), stream_>>>(mixed_, qkv_, layer.keys,
-                                                                       layer.values, length);
+      attention<<<kHeads, kThreads, tokens_ * sizeof(float), stream_>>>(mixed_, qkv_, layer.keys,
+                                                                        layer.values, position_);
     });
     Brick("OutputProjection", [&] { Project<true>(x_, layer.output, mixed_, kDim, kDim); });
   }
@@ -261,23 +287,30 @@ class Model {
     Brick("DownProjection", [&] { Project<true>(x_, layer.down, gate_, kDim, kHidden); });
   }
 
+  int tokens_;
   std::minstd_rand random_;
   cudaStream_t stream_ = nullptr;
   std::vector<void*> allocations_;
   std::vector<Layer> layers_;
   float *embeddings_, *head_, *gain_;
   float *x_, *normed_, *qkv_, *mixed_, *gate_, *up_, *logits_;
-  int *token_, *host_token_;
+  int *token_, *position_, *host_token_;
+  cudaGraphExec_t graph_ = nullptr;
 };
 
 int main(int argc, char** argv) {
   int tokens = 128;
   int layers = 4;
-  for (int i = 1; i < argc; i += 2) {
+  bool graph = false;
+  for (int i = 1; i < argc; ++i) {
     const std::string flag = argv[i];
-    const int value = i + 1 < argc ? std::atoi(argv[i + 1]) : 0;
+    if (flag == "--graph") {
+      graph = true;
+      continue;
+    }
+    const int value = ++i < argc ? std::atoi(argv[i]) : 0;
     if ((flag != "--tokens" && flag != "--layers") || value < 1 || value > kMaxTokens) {
-      std::fprintf(stderr, "usage: decode [--tokens N] [--layers N], each from 1 to %d\n",
+      std::fprintf(stderr, "usage: decode [--tokens N] [--layers N] [--graph], N from 1 to %d\n",
                    kMaxTokens);
       return 2;
     }
@@ -285,9 +318,9 @@ int main(int argc, char** argv) {
   }
 
   Model model(layers, tokens);
+  if (graph) model.Capture();
   unsigned checksum = 0;
-  for (int position = 0; position < tokens; ++position)
-    checksum = checksum * 31 + model.Step(position);
+  for (int position = 0; position < tokens; ++position) checksum = checksum * 31 + model.Step();
   std::printf("decoded %d tokens with %d layers, checksum %08x\n", tokens, layers, checksum);
   return 0;
 }

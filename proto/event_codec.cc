@@ -35,6 +35,7 @@ void ForEachColumn(v1::Calls& table, Visitor visit) {
   visit(*table.mutable_correlation(), &Call::correlation, Coding::kDelta);
   visit(*table.mutable_result(), &Call::result, Coding::kPlain);
   visit(*table.mutable_nested(), &Call::nested, Coding::kPlain);
+  visit(*table.mutable_captured(), &Call::captured, Coding::kPlain);
 }
 
 template <typename Visitor>
@@ -44,6 +45,8 @@ void ForEachColumn(v1::Works& table, Visitor visit) {
   visit(*table.mutable_driver_correlation(), &Work::driver_correlation, Coding::kPlain);
   visit(*table.mutable_bytes(), &Work::bytes, Coding::kPlain);
   visit(*table.mutable_graph_node(), &Work::graph_node, Coding::kDelta);
+  visit(*table.mutable_node_scope(), &Work::node_scope, Coding::kDelta);
+  visit(*table.mutable_node_opens(), &Work::node_opens, Coding::kPlain);
 }
 
 template <typename Visitor>

@@ -35,6 +35,7 @@ struct Call {
   int64_t correlation = 0;
   int64_t result = 0;
   int64_t nested = 0;
+  int64_t captured = 0;
   bool operator==(const Call&) const = default;
 };
 
@@ -46,6 +47,8 @@ struct Work {
   int64_t driver_correlation = 0;
   int64_t bytes = 0;
   int64_t graph_node = 0;
+  int64_t node_scope = 0;
+  int64_t node_opens = 0;
   bool operator==(const Work&) const = default;
 };
 

@@ -1,6 +1,7 @@
 #include "collector/analysis/analyze.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <deque>
@@ -40,6 +41,8 @@ struct Unplaced {
   bool timed = false;
   int64_t start_ns = 0;
   int64_t gpu_ns = 0;
+  uint32_t node_path = BrickTree::kRoot;
+  int64_t node_opens = 0;
 };
 
 // Joins one process's calls and work.
@@ -51,6 +54,10 @@ class ProcessAnalysis {
         join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
               [this](const Launch& /*launch*/) { ++facts_.no_record; }) {}
 
+  bool IsCapturing(int64_t thread) const {
+    return !capturing_threads_.empty() && capturing_threads_.contains(thread);
+  }
+
   void AddCall(const Call& call, CallKind kind, uint32_t brick) {
     const bool is_launch = kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch;
     v1::Report::Totals& totals = *tables_.report.mutable_totals();
@@ -61,17 +68,21 @@ class ProcessAnalysis {
       outer_calls_[call.thread] = call.correlation;
       if (is_launch) totals.set_launch_count(totals.launch_count() + 1);
       if (kind == CallKind::kSynchronize) totals.set_sync_count(totals.sync_count() + 1);
-      if (kind == CallKind::kBeginCapture && call.result == 0) ++open_captures_;
-      if (kind == CallKind::kEndCapture && open_captures_ > 0) --open_captures_;
+      if (kind == CallKind::kBeginCapture && call.result == 0)
+        capturing_threads_.insert(call.thread);
+      if (kind == CallKind::kEndCapture && capturing_threads_.erase(call.thread) == 0) {
+        // Another thread began it.
+        capturing_threads_.clear();
+      }
     }
     join_.AddLaunch({.correlation = call.correlation,
                      .start_ns = call.start_ns,
                      .brick = brick,
-                     .starts_work = is_launch || kind == CallKind::kTransfer,
+                     .starts_work = StartsWork(kind),
                      .is_graph = kind == CallKind::kGraphLaunch,
-                     // A launch into a stream that is being captured runs nothing.
+                     // Not every trace says which launches were captured.
                      .expects_kernel = kind == CallKind::kKernelLaunch && call.nested == 0 &&
-                                       call.result == 0 && open_captures_ == 0});
+                                       call.result == 0 && capturing_threads_.empty()});
   }
 
   void AddWork(const Work& work, const Unplaced& unplaced) {
@@ -91,7 +102,8 @@ class ProcessAnalysis {
     } else if (work.start_ns < launch->start_ns) {
       quality.set_before_launch(quality.before_launch() + 1);
     }
-    const uint32_t brick = launch != nullptr ? launch->brick : BrickTree::kRoot;
+    const uint32_t brick = tables_.bricks.FollowNodePath(
+        launch != nullptr ? launch->brick : BrickTree::kRoot, work.node_path, work.node_opens);
     const Category category = tables_.bricks.AddWork(brick, work.kernel, work.kind, work.gpu_ns);
     tables_.categories[category] += {1, work.gpu_ns};
   }
@@ -100,7 +112,7 @@ class ProcessAnalysis {
   ProcessFacts& facts_;
   LaunchJoin<Unplaced> join_;
   absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
-  int64_t open_captures_ = 0;
+  absl::flat_hash_set<int64_t> capturing_threads_;
 };
 
 // Resolves one dictionary's ids, each once.
@@ -112,22 +124,28 @@ class Resolver final : public EventSink {
 
   void On(const Range& range) override {
     analysis_.AddRange();
-    tables_.bricks.AddRange(BrickOf(range.scope), DurationNs(range));
+    // Ranges inside a capture become bricks when the graph is replayed.
+    if (process_.source() != v1::Process::SOURCE_CAPTURE || !analysis_.IsCapturing(range.thread)) {
+      tables_.bricks.AddRange(BrickOf(range.scope), DurationNs(range));
+    }
     totals().set_range_count(totals().range_count() + 1);
   }
 
   void On(const Mark& /*mark*/) override { totals().set_mark_count(totals().mark_count() + 1); }
 
   void On(const Call& call) override {
+    if (call.captured != 0) return;
     const auto [kind, added] = call_kinds_.try_emplace(call.name);
     if (added) kind->second = KindOfCall(dictionary_.string(call.name));
-    analysis_.AddCall(call, kind->second, BrickOf(call.scope));
+    const bool needs_brick = StartsWork(kind->second) || !analysis_.IsCapturing(call.thread);
+    analysis_.AddCall(call, kind->second, needs_brick ? BrickOf(call.scope) : BrickTree::kRoot);
   }
 
   void On(const Work& work) override {
     const ResolvedShape& shape = ShapeOf(work.shape);
-    const Unplaced unplaced{shape.kernel, shape.kind, IsTimed(work), work.start_ns,
-                            DurationNs(work)};
+    const Unplaced unplaced{shape.kernel,   shape.kind,       IsTimed(work),
+                            work.start_ns,  DurationNs(work), NodePathOf(work.node_scope),
+                            work.node_opens};
     if (unplaced.timed) {
       Count(work, shape, unplaced.gpu_ns);
     } else {
@@ -177,18 +195,26 @@ class Resolver final : public EventSink {
     return resolved;
   }
 
-  uint32_t BrickOf(int64_t scope) {
-    auto known = bricks_.find(scope);
-    for (; known == bricks_.end(); known = bricks_.find(scope)) {
+  using ScopeIds = absl::flat_hash_map<int64_t, uint32_t>;
+
+  uint32_t BrickOf(int64_t scope) { return Resolve(scope, bricks_, &BrickTree::ChildOf); }
+  uint32_t NodePathOf(int64_t scope) {
+    return scope == 0 ? BrickTree::kRoot : Resolve(scope, node_paths_, &BrickTree::ExtendNodePath);
+  }
+
+  uint32_t Resolve(int64_t scope, ScopeIds& ids,
+                   uint32_t (BrickTree::*extend)(uint32_t, absl::string_view)) {
+    auto known = ids.find(scope);
+    for (; known == ids.end(); known = ids.find(scope)) {
       unresolved_.push_back(scope);
       scope = dictionary_.scope(scope).parent;
     }
-    uint32_t brick = known->second;
+    uint32_t id = known->second;
     for (; !unresolved_.empty(); unresolved_.pop_back()) {
       const int64_t name = dictionary_.scope(unresolved_.back()).name;
-      brick = bricks_[unresolved_.back()] = tables_.bricks.ChildOf(brick, dictionary_.string(name));
+      id = ids[unresolved_.back()] = (tables_.bricks.*extend)(id, dictionary_.string(name));
     }
-    return brick;
+    return id;
   }
 
   Tables& tables_;
@@ -197,7 +223,8 @@ class Resolver final : public EventSink {
   const Dictionary& dictionary_;
   absl::flat_hash_map<int64_t, CallKind> call_kinds_;
   absl::flat_hash_map<int64_t, ResolvedShape> shapes_;
-  absl::flat_hash_map<int64_t, uint32_t> bricks_ = {{0, BrickTree::kRoot}};
+  ScopeIds bricks_ = {{0, BrickTree::kRoot}};
+  ScopeIds node_paths_ = bricks_;
   std::vector<int64_t> unresolved_;
 };
 

@@ -49,6 +49,38 @@ uint32_t BrickTree::ChildOf(uint32_t parent, absl::string_view range_name) {
   return parent != kRoot && bricks_[parent].name == overflow ? parent : Child(parent, overflow);
 }
 
+uint32_t BrickTree::ExtendNodePath(uint32_t path, absl::string_view range_name) {
+  PathStep step{path, BrickName(range_name)};
+  if (node_paths_.size() >= kMaxBricks && !node_path_ids_.contains(step)) {
+    if (node_paths_[path].second == kOverflowName) return path;
+    step.second = kOverflowName;
+  }
+  const auto [entry, added] = node_path_ids_.try_emplace(step, node_paths_.size());
+  if (added) node_paths_.push_back(std::move(step));
+  return entry->second;
+}
+
+uint32_t BrickTree::Follow(uint32_t brick, uint32_t path) {
+  if (const auto known = followed_.find({brick, path}); known != followed_.end())
+    return known->second;
+  std::vector<uint32_t> steps;
+  for (uint32_t step = path; step != kRoot; step = node_paths_[step].first) steps.push_back(step);
+  uint32_t end = brick;
+  for (; !steps.empty(); steps.pop_back()) end = ChildOf(end, node_paths_[steps.back()].second);
+  if (followed_.size() >= kMaxBricks) followed_.clear();
+  return followed_[{brick, path}] = end;
+}
+
+uint32_t BrickTree::FollowNodePath(uint32_t brick, uint32_t path, int64_t opens) {
+  if (path == kRoot) return brick;
+  const uint32_t end = Follow(brick, path);
+  for (uint32_t step = end; opens > 0 && step != brick && step != kRoot;
+       step = bricks_[step].parent, --opens) {
+    ++bricks_[step].ranges.count;
+  }
+  return end;
+}
+
 Category BrickTree::AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind,
                             int64_t gpu_ns) {
   const bool keeps_its_own = kind == Category::kCommunication || kind == Category::kTransfer;

@@ -22,6 +22,12 @@ class BrickTree {
   // Past a cap, new paths share one brick under their nearest known parent.
   uint32_t ChildOf(uint32_t parent, absl::string_view range_name);
 
+  // A graph node's path is relative: it goes on from whichever brick launches the graph. kRoot is
+  // the empty one.
+  uint32_t ExtendNodePath(uint32_t path, absl::string_view range_name);
+  // Also counts a call of the last `opens` bricks on the way.
+  uint32_t FollowNodePath(uint32_t brick, uint32_t path, int64_t opens);
+
   void AddRange(uint32_t brick, int64_t host_ns) { bricks_[brick].ranges += {1, host_ns}; }
   // `kernel` is absent for a copy or a memset. Returns the work's category.
   Category AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind, int64_t gpu_ns);
@@ -43,6 +49,7 @@ class BrickTree {
     absl::flat_hash_map<std::pair<uint32_t, Category>, Tally> work = {};
   };
 
+  uint32_t Follow(uint32_t brick, uint32_t path);
   uint32_t NameId(const std::string& name);
   uint32_t Child(uint32_t parent, uint32_t name);
   void WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
@@ -52,6 +59,11 @@ class BrickTree {
   absl::flat_hash_map<std::string, uint32_t> name_ids_;
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+
+  using PathStep = std::pair<uint32_t, std::string>;  // A shorter path, and one more name.
+  std::vector<PathStep> node_paths_{PathStep{}};
+  absl::flat_hash_map<PathStep, uint32_t> node_path_ids_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> followed_;  // By brick and path.
 };
 
 // The bricks of one name, wherever they are in the tree: every layer's RmsNorm as one.

@@ -19,4 +19,9 @@ enum class CallKind : uint8_t {
 
 CallKind KindOfCall(absl::string_view name);
 
+inline bool StartsWork(CallKind kind) {
+  return kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch ||
+         kind == CallKind::kTransfer;
+}
+
 }  // namespace brick

@@ -12,6 +12,7 @@
 #include "inject/capture/cupti_library.h"
 #include "inject/capture/flush_pacer.h"
 #include "inject/capture/flush_timer.h"
+#include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/ring/apis.h"
@@ -157,6 +158,9 @@ void CuptiClient::EnableCallbacks() {
       }
     }
   }
+  for (const CUpti_CallbackId id : kGraphResourceCallbacks) {
+    cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
   cupti_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
 }
 
@@ -168,6 +172,8 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
     if (api != kNoApi) client.OnApi(api, *static_cast<const CUpti_CallbackData*>(data));
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    OnGraphResource(client.cupti_, id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
     Guarded([&] { client.OnFatalError(*static_cast<const StateData*>(data)); });
   }
@@ -191,7 +197,11 @@ void CuptiClient::OnApi(uint16_t api, const CUpti_CallbackData& call) {
   ThreadRecorder::With(
       [&](ThreadRecorder& r) { outermost = r.ExitCall(api, call.correlationId, result); });
   if (!outermost) return;
-  if (effect == ring::Effect::kLaunches && result == 0) pacer_.NoteLaunch();
+  if (effect == ring::Effect::kLaunches && result == 0) {
+    pacer_.NoteLaunch();
+  } else if (result == 0) {
+    OnGraphCall(effect, call);
+  }
   if (effect == ring::Effect::kBeginsCapture && result == 0) pacer_.NoteCaptures(+1);
   if (effect == ring::Effect::kEndsCapture) pacer_.NoteCaptures(-1);
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.

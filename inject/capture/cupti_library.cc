@@ -49,6 +49,7 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   optional(cupti.disable_activity, "cuptiActivityDisable");
   optional(cupti.enable_and_dump, "cuptiActivityEnableAndDump");
   optional(cupti.dropped_records, "cuptiActivityGetNumDroppedRecords");
+  optional(cupti.graph_node_id, "cuptiGetGraphNodeId");
   optional(cupti.timestamp, "cuptiGetTimestamp");
   optional(cupti.result_string, "cuptiGetResultString");
   optional(cupti.enable_all_sync_records, "cuptiActivityEnableAllSyncRecords");

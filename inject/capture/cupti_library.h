@@ -35,6 +35,7 @@ struct CuptiLibrary {
   decltype(&cuptiActivityDisable) disable_activity = nullptr;
   decltype(&cuptiActivityEnable) enable_and_dump = nullptr;
   decltype(&cuptiActivityGetNumDroppedRecords) dropped_records = nullptr;
+  decltype(&cuptiGetGraphNodeId) graph_node_id = nullptr;
   decltype(&cuptiGetTimestamp) timestamp = nullptr;
   decltype(&cuptiGetResultString) result_string = nullptr;
   CUptiResult (*enable_all_sync_records)(uint8_t) = nullptr;

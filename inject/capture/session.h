@@ -34,6 +34,7 @@ class Session {
 
   ring::Writer NewWriter(ring::Lane lane);
   ring::Losses& losses() { return header_.losses; }
+  uint64_t NextSerial() { return ++header_.last_serial; }
 
   template <typename Body>
   bool WriteControl(const Body& body, std::string_view text = {}) {

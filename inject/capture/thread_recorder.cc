@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "inject/capture/guest.h"
+#include "inject/ring/apis.h"
 
 namespace brick::capture {
 namespace {
@@ -14,6 +15,9 @@ constexpr size_t kMaxDepth = 256;
 // The id of a start/end range whose start was dropped. Real ids hold a writer's id, never 0, above
 // a counter.
 constexpr uint64_t kLostRange = 1;
+
+// For a thread that launches into a capture that another began.
+constinit std::atomic<int64_t> latest_capture_start_ns = 0;
 
 constinit thread_local ThreadRecorder* this_thread = nullptr;
 
@@ -93,6 +97,7 @@ void ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
   if (call_depth_ > 0 && calls_[call_depth_ - 1].correlation == correlation) return;
   // No call nests in itself. If this one is open, that earlier call was left by a longjmp.
   call_depth_ = FindCall(api);
+  if (call_depth_ == 0) call_was_captured_ = false;
   if (call_depth_ < calls_.size()) calls_[call_depth_++] = {api, correlation, clock_.NowNs()};
 }
 
@@ -105,10 +110,35 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
                           .end_ns = clock_.NowNs(),
                           .correlation = correlation,
                           .api = api,
-                          .result = static_cast<uint16_t>(result & 0x7fff),
+                          .result = static_cast<uint16_t>(result & 0x3fff),
+                          .captured = call_was_captured_ ? uint16_t{1} : uint16_t{0},
                           .nested = index > 0 ? uint16_t{1} : uint16_t{0}};
   if (!Record(record)) CountLoss();
+  const ring::Effect effect = ring::kApis[api].effect;
+  if (effect == ring::Effect::kBeginsCapture && result == 0) {
+    latest_capture_start_ns = capture_start_ns_ = record.start_ns;
+  } else if (effect == ring::Effect::kEndsCapture) {
+    capture_start_ns_ = 0;
+  }
   return index == 0;
+}
+
+void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
+  if (call_depth_ > 0) {
+    const ring::Effect effect = ring::kApis[calls_[0].api].effect;
+    event.correlation = calls_[0].correlation;
+    event.in_update = effect == ring::Effect::kUpdatesExecutable;
+    // A launch, copy or memset that makes a node is being captured, with no need to ask the driver.
+    if (event.kind == ring::GraphEvent::Kind::kNodeCreated &&
+        (effect == ring::Effect::kLaunches || effect == ring::Effect::kNone)) {
+      call_was_captured_ = true;
+      event.capture_start_ns =
+          capture_start_ns_ != 0 ? capture_start_ns_ : latest_capture_start_ns.load();
+    }
+  }
+  event.time_ns = clock_.NowNs();
+  event.serial = session_->NextSerial();
+  if (!Record(event)) CountLoss();
 }
 
 int ThreadRecorder::DepthIn(std::string_view domain) const {

@@ -46,6 +46,9 @@ class ThreadRecorder {
   void EnterCall(uint16_t api, uint32_t correlation);
   bool ExitCall(uint16_t api, uint32_t correlation, int result);
 
+  // Fills in the time, the order and the call that it happened in.
+  void RecordGraphEvent(ring::GraphEvent event);
+
   // Both return the range's depth in its domain. Pop returns -1 if none is open.
   int Push(const Label& label);
   int Pop(std::string_view domain);
@@ -84,6 +87,8 @@ class ThreadRecorder {
   bool busy_ = false;
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
+  bool call_was_captured_ = false;
+  int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.
 
   // The first `depth_` are open. The others keep their strings' memory for the next push.
   std::vector<Pushed> stack_;

@@ -25,6 +25,10 @@ class RangeTracker {
       ranges_.CloseEndedBy(time_ns);
       return ranges_.CurrentScope();
     }
+    const OpenRanges& RangesAt(int64_t time_ns) {
+      ranges_.CloseEndedBy(time_ns);
+      return ranges_;
+    }
     void Push(OpenRanges::Entry entry);
     void Pop(uint64_t pushed_index, int64_t time_ns);
     void Unwind(uint64_t keep);

@@ -143,7 +143,9 @@ class Relay {
     progress.set_dropped_work(header_.losses.work);
     progress.set_dropped_host(header_.losses.host);
     progress.set_dropped_by_cupti(header_.losses.by_cupti);
-    const size_t bytes = reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); });
+    const size_t bytes =
+        reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
+                      [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
     translator_.ranges().ForgetOldEnds();
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {

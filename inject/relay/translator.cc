@@ -62,6 +62,11 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
     }
+    case Type::kGraphEvent: {
+      const auto event = record.As<ring::GraphEvent>();
+      return graphs_.Add(event, correlations_.Unwrap(event.correlation),
+                         thread.RangesAt(event.time_ns));
+    }
     case Type::kThreadEnd:
       return ranges_.Exit(thread, record.As<ring::ThreadEnd>().time_ns);
     default:
@@ -106,20 +111,25 @@ void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread) {
                                      .name = name,
                                      .correlation = correlations_.Unwrap(call.correlation),
                                      .result = call.result,
-                                     .nested = call.nested});
+                                     .nested = call.nested,
+                                     .captured = call.captured});
 }
 
 void Translator::AddWork(const ring::Work& work) {
   int64_t& shape = shape_ids_[std::bit_cast<ShapeBytes>(work.shape)];
   if (shape == 0) shape = builder_.dictionary().ShapeId(ToShape(work.shape));
+  const int64_t correlation = correlations_.Unwrap(work.correlation);
+  NodePath* node = work.graph_node != 0 ? graphs_.Find(work.graph_node, correlation) : nullptr;
   builder_.events().works.push_back(
       {.start_ns = work.start_ns,
        .end_ns = work.end_ns,
        .shape = shape,
-       .correlation = correlations_.Unwrap(work.correlation),
+       .correlation = correlation,
        .driver_correlation = correlations_.Unwrap(work.driver_correlation),
        .bytes = static_cast<int64_t>(work.bytes),
-       .graph_node = static_cast<int64_t>(work.graph_node)});
+       .graph_node = static_cast<int64_t>(work.graph_node),
+       .node_scope = node != nullptr ? node->ScopeIn(builder_.dictionary()) : 0,
+       .node_opens = node != nullptr ? node->opens : 0});
 }
 
 v1::Shape Translator::ToShape(const ring::Shape& shape) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 
+#include "inject/relay/graph_tracker.h"
 #include "inject/relay/range_tracker.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/reader.h"
@@ -34,6 +35,7 @@ class Translator {
 
   void Read(const ring::Piece& piece);
   RangeTracker& ranges() { return ranges_; }
+  GraphTracker& graphs() { return graphs_; }
 
  private:
   using ShapeBytes = std::array<char, sizeof(ring::Shape)>;
@@ -55,6 +57,7 @@ class Translator {
 
   BatchBuilder& builder_;
   RangeTracker ranges_;
+  GraphTracker graphs_;
   CorrelationUnwrapper correlations_;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;
 

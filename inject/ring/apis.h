@@ -19,6 +19,9 @@ enum class Effect : uint8_t {
   kLaunches,
   kBeginsCapture,
   kEndsCapture,
+  kInstantiates,
+  kUpdatesExecutable,
+  kDestroysExecutable,
   kEndsContext,  // CUPTI's records must be flushed before it.
 };
 
@@ -145,6 +148,17 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuStreamBeginCapture", {495, 496, 539, 540}, Effect::kBeginsCapture},
     {kDriver, "cuStreamEndCapture", {497, 498}, Effect::kEndsCapture},
     {kDriver, "cuStreamBeginCaptureToGraph", {720, 721}, Effect::kBeginsCapture},
+    // Executable graphs.
+    {kRuntime, "cudaGraphInstantiate", {310, 443}, Effect::kInstantiates},
+    {kRuntime, "cudaGraphInstantiateWithFlags", {418}, Effect::kInstantiates},
+    {kRuntime, "cudaGraphInstantiateWithParams", {436, 437}, Effect::kInstantiates},
+    {kRuntime, "cudaGraphExecUpdate", {335}, Effect::kUpdatesExecutable},
+    {kRuntime, "cudaGraphExecDestroy", {313}, Effect::kDestroysExecutable},
+    {kDriver, "cuGraphInstantiate", {513, 578}, Effect::kInstantiates},
+    {kDriver, "cuGraphInstantiateWithFlags", {643}, Effect::kInstantiates},
+    {kDriver, "cuGraphInstantiateWithParams", {656, 657}, Effect::kInstantiates},
+    {kDriver, "cuGraphExecUpdate", {561, 696}, Effect::kUpdatesExecutable},
+    {kDriver, "cuGraphExecDestroy", {516}, Effect::kDestroysExecutable},
     // Teardown.
     {kRuntime, "cudaThreadExit", {123}, Effect::kEndsContext},
     {kRuntime, "cudaDeviceReset", {164}, Effect::kEndsContext},

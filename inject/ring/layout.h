@@ -10,7 +10,7 @@
 //
 // The relay reads blocks while they fill, and frees them once sealed and read. A record is visible
 // only when whole, so a writer may be killed at any instruction. Tickets give each writer's blocks
-// their order; there is no order between writers, except that of the control lane (reader.h).
+// their order; there is no order between writers, except what reader.h promises.
 //
 // A record that finds no block is dropped and counted in the header, which needs no room.
 #pragma once
@@ -69,6 +69,7 @@ struct alignas(4096) Header {
   alignas(64) std::atomic<uint64_t> last_ticket;
   std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
   alignas(64) Losses losses;
+  std::atomic<uint64_t> last_serial;
 
   // A futex that the relay sleeps on. 1 once the host has written its last record.
   alignas(64) std::atomic<uint32_t> host_exiting;

@@ -6,15 +6,20 @@ namespace brick::ring {
 
 Reader::Reader(Header& header, size_t block_count) : header_(header), read_bytes_(block_count) {}
 
-size_t Reader::Drain(const std::function<void(const Piece&)>& visit) {
-  const std::vector<Snapshot> others = TakeSnapshots(/*control=*/false);
+size_t Reader::Drain(const std::function<void(const Piece&)>& visit,
+                     const std::function<void(uint64_t)>& after_threads) {
+  const std::vector<Snapshot> activity = TakeSnapshots(Lane::kActivity);
+  const uint64_t serial = header_.last_serial.load();
+  const std::vector<Snapshot> threads = TakeSnapshots(Lane::kThread);
   size_t bytes = 0;
-  for (const Snapshot& snapshot : TakeSnapshots(/*control=*/true)) bytes += Read(snapshot, visit);
-  for (const Snapshot& snapshot : others) bytes += Read(snapshot, visit);
+  for (const Snapshot& snapshot : TakeSnapshots(Lane::kControl)) bytes += Read(snapshot, visit);
+  for (const Snapshot& snapshot : threads) bytes += Read(snapshot, visit);
+  if (after_threads) after_threads(serial);
+  for (const Snapshot& snapshot : activity) bytes += Read(snapshot, visit);
   return bytes;
 }
 
-std::vector<Reader::Snapshot> Reader::TakeSnapshots(bool control) const {
+std::vector<Reader::Snapshot> Reader::TakeSnapshots(Lane lane) const {
   // A writer seals a block before it draws its next ticket. Leaving out later tickets therefore
   // means that the scan never finds a block without its writer's earlier ones, whole.
   const uint64_t last_ticket = header_.last_ticket.load();
@@ -25,7 +30,7 @@ std::vector<Reader::Snapshot> Reader::TakeSnapshots(bool control) const {
       const Block& block = BlockAt(header_, index);
       const uint64_t ticket = block.ticket.load(std::memory_order_acquire);
       if (ticket == 0 || ticket > last_ticket) continue;
-      if ((block.lane == Lane::kControl) != control) continue;
+      if (block.lane != lane) continue;
       snapshots.push_back({ticket, index, block.fill.load(std::memory_order_acquire)});
     }
   }

@@ -57,10 +57,13 @@ class Reader {
 
   // Visits what was written since the last call, frees finished blocks and returns the bytes read.
   //
-  // Each writer's pieces come in order. Those of the control lane come first, and include every
-  // control record written before any other record of this call. So when one thread ends another's
-  // range, the end is known before that thread's later launches are.
-  size_t Drain(const std::function<void(const Piece&)>& visit);
+  // Each writer's pieces come in order. The control lane comes first, then the threads, then the
+  // activity lane, and each includes all that was written before any record of the lanes after it.
+  // So a range's end by another thread is known before later launches, and a graph's nodes before
+  // their work. `after_threads` gets a serial number: the records up to it have been visited, with
+  // all that led to them.
+  size_t Drain(const std::function<void(const Piece&)>& visit,
+               const std::function<void(uint64_t serial)>& after_threads = {});
 
  private:
   struct Snapshot {
@@ -69,7 +72,7 @@ class Reader {
     uint32_t fill;
   };
 
-  std::vector<Snapshot> TakeSnapshots(bool control) const;
+  std::vector<Snapshot> TakeSnapshots(Lane lane) const;
   size_t Read(const Snapshot& snapshot, const std::function<void(const Piece&)>& visit);
 
   Header& header_;

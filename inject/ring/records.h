@@ -16,6 +16,7 @@ enum class Type : uint16_t {
   kStart,
   kEnd,
   kMark,
+  kGraphEvent,
   kThreadEnd,
   kThreadName,
   kKernelName,
@@ -48,7 +49,8 @@ struct Call {
   int64_t end_ns;
   uint32_t correlation;
   uint16_t api;  // An index into kApis.
-  uint16_t result : 15;
+  uint16_t result : 14;
+  uint16_t captured : 1;
   uint16_t nested : 1;
 };
 
@@ -79,6 +81,32 @@ struct Pop {
 struct Unwind {
   static constexpr Type kType = Type::kUnwind;
   uint64_t keep;
+};
+
+// A graph may be made on one thread and used on another, so these have an order of their own.
+struct GraphEvent {
+  static constexpr Type kType = Type::kGraphEvent;
+  enum class Kind : uint8_t {
+    kGraphCreated,
+    kGraphDestroyed,
+    kNodeCreated,
+    kNodeCloned,
+    kNodeDestroyed,
+    kInstantiated,
+    kUpdated,
+    kExecutableDestroyed,
+  };
+  uint64_t serial = 0;  // From Header::last_serial.
+  int64_t time_ns = 0;
+  int64_t capture_start_ns = 0;  // For a node made by a captured call.
+  uint64_t graph = 0;            // Handles.
+  uint64_t executable = 0;
+  uint64_t node = 0;  // CUPTI's ids.
+  uint64_t original_node = 0;
+  uint32_t correlation = 0;  // Of the outermost recorded call that it happened in, or 0.
+  Kind kind = Kind::kGraphCreated;
+  bool is_work = false;  // The node is a kernel, a copy or a memset.
+  bool in_update = false;
 };
 
 struct ThreadEnd {

@@ -14,7 +14,7 @@ from pathlib import Path
 import zstandard
 
 PROTO = Path(__file__).resolve().parents[2] / "proto"
-DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node"}
+DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node", "node_scope"}
 TABLES = ("ranges", "marks", "calls", "works", "syncs")
 
 
@@ -78,6 +78,7 @@ class Dictionary:
         if hasattr(row, "shape"):
             row.shape = self.shapes[row.shape]
             row.name = self.strings[row.shape.name]
+            row.node_path = self.paths[row.node_scope]
         return row
 
 

@@ -52,9 +52,9 @@ def test_only_blocking_calls_count_as_syncs(box, sim):
 
 
 @pytest.mark.parametrize("sim, untimed", [("", 0), ("record_failed_launch", 1)])
-def test_failed_and_captured_launches_are_no_loss(box, sim, untimed):
-    report = box.profile("bad_launch capture launch:k sync", sim=sim)
-    assert (report["totals"]["kernel_count"], report["totals"]["launch_count"]) == (1, 3)
+def test_a_failed_launch_is_no_loss(box, sim, untimed):
+    report = box.profile("bad_launch launch:k sync", sim=sim)
+    assert (report["totals"]["kernel_count"], report["totals"]["launch_count"]) == (1, 2)
     assert (report["quality"]["no_record"], report["quality"]["untimed"]) == (0, untimed)
 
 

@@ -60,6 +60,21 @@ def test_every_cupti_gives_the_same_run(box, sim):
     assert report["devices"][0]["name"] == "Simulated GPU"
 
 
+def test_a_graph_gives_the_same_bricks_as_eager_launches(box):
+    def tree(*flags):
+        assert box.run(*COMMAND, *flags, **BY_NAME).stderr == ""
+        report = box.report()
+        assert_clean(report)
+        bricks = {tuple(b["path"]): (b["count"], b["category"]) for b in report["bricks"] if b["kernels"]}
+        return sorted(b["path"] for b in report["bricks"]), bricks, kernels_by_brick(report)
+
+    assert tree() == tree("--graph")
+    assert box.report()["totals"]["launch_count"] == TOKENS
+    (stream,) = run_format.read(box.folder / "run.pb")
+    assert {work.node_path for work in stream.works if "rope" in work.name} == {
+        (f"layer_{layer}", "Rope") for layer in range(LAYERS)}
+
+
 @pytest.mark.parametrize("own_devices", [False, True])
 def test_four_processes_share_one_run(box, own_devices):
     ranks = [box.start(*COMMAND, sim=f"first_uuid={rank * own_devices},kernel_ns=500000",
@@ -93,7 +108,7 @@ def test_python_decodes_the_events_from_the_schemas_and_the_manual(box):
 
     attention = [work.shape for work in stream.works if "attention" in work.name]
     assert (list(attention[0].grid), list(attention[0].block)) == ([4, 1, 1], [256, 1, 1])
-    assert {shape.shared_bytes for shape in attention} == {4 * (t + 1) for t in range(TOKENS)}
+    assert {shape.shared_bytes for shape in attention} == {4 * TOKENS}
 
 
 def test_protoc_decodes_the_file(box):

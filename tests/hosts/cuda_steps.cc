@@ -127,14 +127,6 @@ void SyncEveryWay(const Arguments& /*arguments*/) {
   cudaEventDestroy(event);
 }
 
-void LaunchIntoCapture(const Arguments& /*arguments*/) {
-  for (const uint32_t id :
-       {CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-        CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture}) {
-    const sim::ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, id);
-  }
-}
-
 // As when a module is unloaded, and another's name gets its address.
 void LaunchWithReusedName(const Arguments& arguments) {
   static std::array<char, 32> name;
@@ -216,7 +208,7 @@ Steps CudaSteps() {
       {"transfer", Transfer},
       {"copy_batch", CopyBatch},
       {"sync_every_way", SyncEveryWay},
-      {"capture", LaunchIntoCapture},
+
       {"reused_name", LaunchWithReusedName},
       {"names", LaunchManyNames},
       {"work_at_exit", WorkAtExit},

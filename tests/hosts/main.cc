@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   host::Steps steps = host::CudaSteps();
   steps.merge(host::CuptiSteps());
+  steps.merge(host::GraphSteps());
   steps.merge(host::NvtxSteps());
   steps.merge(host::ProcessSteps());
   for (int i = 1; i < argc; ++i) {

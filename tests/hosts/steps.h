@@ -22,6 +22,7 @@ using Steps = std::map<std::string, void (*)(const Arguments&)>;
 
 Steps CudaSteps();
 Steps CuptiSteps();
+Steps GraphSteps();
 Steps NvtxSteps();
 Steps ProcessSteps();
 

@@ -12,6 +12,7 @@
 #include "callback_names.h"
 #include "tests/sim/cupti/buffers.h"
 #include "tests/sim/driver/device.h"
+#include "tests/sim/driver/graphs.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
@@ -27,6 +28,8 @@ uint32_t IdCount(CUpti_CallbackDomain domain) {
       return version >= 130200 ? 846 : version >= 130000 ? 807 : 782;
     case CUPTI_CB_DOMAIN_RUNTIME_API:
       return version >= 130200 ? 559 : version >= 130000 ? 523 : 487;
+    case CUPTI_CB_DOMAIN_RESOURCE:
+      return version >= 130000 ? CUPTI_CBID_RESOURCE_SIZE : CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED;
     case CUPTI_CB_DOMAIN_STATE:
       return version > 18 ? CUPTI_CBID_STATE_SIZE : 0;
     default:
@@ -87,6 +90,13 @@ class Cupti final : public Tool {
       }
     }
     buffers.Append(MakeRecord(operation, correlation));
+  }
+
+  void OnResource(CUpti_CallbackIdResource id, void* descriptor) override {
+    if (!enabled_callbacks[CUPTI_CB_DOMAIN_RESOURCE][id]) return;
+    CUpti_ResourceData data{};
+    data.resourceDescriptor = descriptor;
+    callback(user_data, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
   }
 
   void OnFatalError() override {
@@ -190,6 +200,12 @@ CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char** name) {
   *name = sim::NameOf(domain, id);
   return *name != nullptr ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
+  if (node == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = node->id;
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,

@@ -4,27 +4,20 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
-#include "tests/sim/driver/device.h"
+#include "tests/sim/driver/driver_call.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
 namespace {
 
-template <typename Body>
-CUresult Traced(uint32_t id, Body body, const char* symbol = nullptr) {
-  if (const CUresult result = Initialize(); result != CUDA_SUCCESS) return result;
-  ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, id, symbol);
-  if constexpr (std::is_void_v<decltype(body())>) {
-    body();
-    return CUDA_SUCCESS;
-  } else {
-    return call.Return(body());
-  }
-}
-
 void* Pointer(CUdeviceptr address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+int64_t Product(const std::array<uint32_t, 3>& size) {
+  return int64_t{size[0]} * size[1] * size[2];
 }
 
 CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
@@ -34,25 +27,20 @@ CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
     const double cost = 0.5 - 0.5 * std::log(1 - Jitter());
     WaitUntil(NowNs() + static_cast<int64_t>(cost * static_cast<double>(options.launch_ns)));
   }
-  const Operation kernel{.name = function->name.c_str(),
-                         .grid = {config.gridDimX, config.gridDimY, config.gridDimZ},
-                         .block = {config.blockDimX, config.blockDimY, config.blockDimZ},
-                         .dynamic_shared_bytes = config.sharedMemBytes};
-  const int64_t block = int64_t{config.blockDimX} * config.blockDimY * config.blockDimZ;
-  const int64_t threads = block * config.gridDimX * config.gridDimY * config.gridDimZ;
-  if (threads == 0 || block > 1024) {
-    if (options.record_failed_launch != 0) Trace(kernel);
+  CUgraphNode_st work =
+      KernelWork(function, {config.gridDimX, config.gridDimY, config.gridDimZ},
+                 {config.blockDimX, config.blockDimY, config.blockDimZ}, config.sharedMemBytes);
+  const int64_t block = Product(work.operation.block);
+  if (block == 0 || block > 1024 || Product(work.operation.grid) == 0) {
+    if (options.record_failed_launch != 0) Trace(work.operation);
     return CUDA_ERROR_INVALID_VALUE;
   }
-  const double by_size_ns = (1500 + static_cast<double>(threads) / 8) * (0.97 + 0.06 * Jitter());
-  Submit(kernel, config.hStream,
-         options.kernel_ns >= 0 ? options.kernel_ns : static_cast<int64_t>(by_size_ns));
+  RunOrCapture(std::move(work), config.hStream);
   return CUDA_SUCCESS;
 }
 
 void Copy(void* to, const void* from, size_t bytes, CUstream stream, bool blocking) {
   if (bytes == 0) return;
-  std::memmove(to, from, bytes);
   const CUpti_ActivityMemoryKind source = KindOf(from);
   const CUpti_ActivityMemoryKind destination = KindOf(to);
   const bool from_device = source == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
@@ -63,22 +51,27 @@ void Copy(void* to, const void* from, size_t bytes, CUstream stream, bool blocki
       from_device ? (to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH)
                   : (to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_HTOH);
   const size_t bytes_per_ns = from_device && to_device ? 1000 : pageable ? 10 : 25;
-  Submit({.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
-          .bytes = bytes,
-          .copy_kind = static_cast<uint8_t>(direction),
-          .source = static_cast<uint8_t>(source),
-          .destination = static_cast<uint8_t>(destination)},
-         stream, static_cast<int64_t>(1500 + bytes / bytes_per_ns));
+  RunOrCapture({.type = CU_GRAPH_NODE_TYPE_MEMCPY,
+                .operation = {.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+                              .bytes = bytes,
+                              .copy_kind = static_cast<uint8_t>(direction),
+                              .source = static_cast<uint8_t>(source),
+                              .destination = static_cast<uint8_t>(destination)},
+                .duration_ns = static_cast<int64_t>(1500 + bytes / bytes_per_ns),
+                .effect = [=] { std::memmove(to, from, bytes); }},
+               stream);
   if (blocking || pageable) WaitUntil(FreeNs(stream));
 }
 
 void Fill(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   if (bytes == 0) return;
-  std::memset(Pointer(to), value, bytes);
-  Submit({.kind = CUPTI_ACTIVITY_KIND_MEMSET,
-          .bytes = bytes,
-          .destination = static_cast<uint8_t>(KindOf(Pointer(to)))},
-         stream, static_cast<int64_t>(1000 + bytes / 2000));
+  RunOrCapture({.type = CU_GRAPH_NODE_TYPE_MEMSET,
+                .operation = {.kind = CUPTI_ACTIVITY_KIND_MEMSET,
+                              .bytes = bytes,
+                              .destination = static_cast<uint8_t>(KindOf(Pointer(to)))},
+                .duration_ns = static_cast<int64_t>(1000 + bytes / 2000),
+                .effect = [=] { std::memset(Pointer(to), value, bytes); }},
+               stream);
 }
 
 // A query is recorded like the synchronization that it stands in for.
@@ -107,12 +100,22 @@ CUresult AwaitEvent(CUevent event, bool query) {
 }
 
 }  // namespace
+
+CUgraphNode_st KernelWork(CUfunction function, std::array<uint32_t, 3> grid,
+                          std::array<uint32_t, 3> block, uint32_t shared_bytes) {
+  const auto threads = static_cast<double>(Product(grid) * Product(block));
+  const auto by_size_ns = static_cast<int64_t>((1500 + threads / 8) * (0.97 + 0.06 * Jitter()));
+  return {.type = CU_GRAPH_NODE_TYPE_KERNEL,
+          .operation = {.name = function->name.c_str(),
+                        .grid = grid,
+                        .block = block,
+                        .dynamic_shared_bytes = shared_bytes},
+          .duration_ns = GetOptions().kernel_ns >= 0 ? GetOptions().kernel_ns : by_size_ns};
+}
+
 }  // namespace sim
 
 using sim::Traced;
-// cuda.h renames most calls to their latest version, and the ids have the same suffixes.
-#define PASTE(prefix, call) prefix##call
-#define ID(call) PASTE(CUPTI_DRIVER_TRACE_CBID_, call)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 CUresult cuInit(unsigned /*flags*/) { return sim::Initialize(); }

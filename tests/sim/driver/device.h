@@ -20,6 +20,7 @@ struct CUstream_st {
   // The ends of its latest work. A launch blocks while the queue is full, as a real one does.
   std::array<int64_t, 1024> queue{};
   size_t launched = 0;
+  CUgraph capture = nullptr;
 };
 
 struct CUevent_st {

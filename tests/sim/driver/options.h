@@ -20,13 +20,17 @@ struct Options {
   int64_t bad_times_after = -1;  // From this kernel on, times are zero or reversed.
   int64_t drop_every = 0;        // CUPTI drops every nth kernel record, and counts it.
 
-  int64_t launch_as_211 = 0;         // <<<>>> reports cudaLaunchKernel, not __cudaLaunchKernel.
-  int64_t nested_own_id = 0;         // A driver call inside a runtime call has its own id.
-  int64_t record_failed_launch = 0;  // A failed launch leaves an untimed record.
-  int64_t devices_only_on_dump = 0;  // The driver announced them before the tool was loaded.
-  int64_t reverse_records = 0;       // Each buffer is delivered back to front.
-  int64_t return_to_lender = 0;      // A buffer goes to who lent it, not to the latest client.
-  int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
+  int64_t launch_as_211 = 0;          // <<<>>> reports cudaLaunchKernel, not __cudaLaunchKernel.
+  int64_t nested_own_id = 0;          // A driver call inside a runtime call has its own id.
+  int64_t record_failed_launch = 0;   // A failed launch leaves an untimed record.
+  int64_t devices_only_on_dump = 0;   // The driver announced them before the tool was loaded.
+  int64_t reverse_records = 0;        // Each buffer is delivered back to front.
+  int64_t return_to_lender = 0;       // A buffer goes to who lent it, not to the latest client.
+  int64_t cloned_before_created = 0;  // The order of a cloned graph node's two callbacks.
+  int64_t update_clones = 0;     // An update of an executable graph announces its nodes as cloned.
+  int64_t update_takes_ids = 0;  // After an update, its nodes have the source graph's ids.
+  int64_t silent_exec_destroy = 0;  // Its nodes are destroyed with no callback.
+  int64_t keep_buffer = 0;          // One buffer is never returned, and is written during exit.
   int64_t hang_forced_flush = 0;
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.

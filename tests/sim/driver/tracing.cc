@@ -27,7 +27,8 @@ void AttachTool(Tool* tool) { attached = tool; }
 
 Tool* AttachedTool() { return attached; }
 
-ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol)
+ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol,
+                 const void* parameters)
     : domain_(domain), id_(id), outer_(current) {
   if (current.runtime == 0 || GetOptions().nested_own_id != 0)
     current.innermost = NextCorrelation();
@@ -36,6 +37,7 @@ ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol)
   data_.correlationId = current.innermost;
   data_.correlationData = &tool_data_;
   data_.contextUid = 1;
+  data_.functionParams = parameters;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   data_.symbolName = symbol == nullptr ? reinterpret_cast<const char*>(0xdead) : symbol;
   if (symbol != nullptr && data_.correlationId % 3 == 0) data_.symbolName = nullptr;

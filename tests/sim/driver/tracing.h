@@ -53,6 +53,7 @@ class Tool {
   virtual void OnDriverReady() = 0;
   virtual void OnApi(CUpti_CallbackDomain domain, uint32_t id, CUpti_CallbackData& data) = 0;
   virtual void OnOperation(const Operation& operation, Correlation correlation) = 0;
+  virtual void OnResource(CUpti_CallbackIdResource id, void* descriptor) = 0;
   virtual void OnFatalError() = 0;
 };
 
@@ -63,7 +64,8 @@ Tool* AttachedTool();
 class ApiCall {
  public:
   // `symbol` is for kernel launches. Other calls get a pointer that faults.
-  ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol = nullptr);
+  ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol = nullptr,
+          const void* parameters = nullptr);
   ~ApiCall();
   ApiCall(const ApiCall&) = delete;
   ApiCall& operator=(const ApiCall&) = delete;

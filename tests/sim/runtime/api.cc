@@ -17,10 +17,11 @@ thread_local cudaError_t last_error = cudaSuccess;
 
 // The driver's errors that the simulation has share their numbers with the runtime's.
 template <typename Body>
-cudaError_t Traced(uint32_t id, Body body, const char* symbol = nullptr) {
+cudaError_t Traced(uint32_t id, Body body, const char* symbol = nullptr,
+                   const void* parameters = nullptr) {
   CUresult result = sim::Initialize();
   if (result == CUDA_SUCCESS) {
-    sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API, id, symbol);
+    sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API, id, symbol, parameters);
     result = call.Return(body());
   }
   const auto error = static_cast<cudaError_t>(result);
@@ -277,6 +278,47 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     *milliseconds = static_cast<float>(end->done_ns - start->done_ns) / 1e6F;
     return CUDA_SUCCESS;
   });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  return Traced(ID(cudaStreamBeginCapture_v10000), [&] {
+    return cuStreamBeginCapture(stream, static_cast<CUstreamCaptureMode>(mode));
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return Traced(ID(cudaStreamEndCapture_v10000), [&] { return cuStreamEndCapture(stream, graph); });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long flags) {
+  const cudaGraphInstantiate_v12000_params parameters{executable, graph, flags};
+  return Traced(
+      ID(cudaGraphInstantiate_v12000), [&] { return cuGraphInstantiate(executable, graph, flags); },
+      nullptr, &parameters);
+}
+
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
+                                cudaGraphExecUpdateResultInfo* result) {
+  const cudaGraphExecUpdate_v10020_params parameters{executable, graph, result};
+  return Traced(
+      ID(cudaGraphExecUpdate_v10020), [&] { return cuGraphExecUpdate(executable, graph, nullptr); },
+      nullptr, &parameters);
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return Traced(ID(cudaGraphLaunch_v10000), [&] { return cuGraphLaunch(executable, stream); });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return Traced(ID(cudaGraphDestroy_v10000), [&] { return cuGraphDestroy(graph); });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  const cudaGraphExecDestroy_v10000_params parameters{executable};
+  return Traced(
+      ID(cudaGraphExecDestroy_v10000), [&] { return cuGraphExecDestroy(executable); }, nullptr,
+      &parameters);
 }
 
 }  // extern "C"

@@ -1,0 +1,85 @@
+"""A replayed node keeps the ranges that it was captured in."""
+
+from pathlib import Path
+
+import pytest
+
+from conftest import assert_clean, assert_flood_is_nested, kernels_by_brick
+
+# The ranges that are open before the capture begins are no part of a node's path.
+CAPTURE = ("push:setup begin_capture on_stream:bare push:layer "
+           "push:norm on_stream:n pop push:norm on_stream:n on_stream:m pop pop end_capture pop")
+REPLAY = "push:step replay:5 pop sync"
+REPLAYED = {("step",): {"bare": 5}, ("step", "layer", "norm"): {"n": 10, "m": 5}}
+
+
+def counts(report):
+    return {tuple(brick["path"]): brick["count"] for brick in report["bricks"]}
+
+
+@pytest.mark.parametrize("sim", ["", "cloned_before_created", "nested_own_id", "reverse_records", "version=18"])
+@pytest.mark.parametrize("between", [
+    "instantiate", "instantiate_by_driver", "instantiate_elsewhere", "push:other instantiate pop",
+    "instantiate destroy_graph", "clone clone instantiate destroy_graph", "wrap wrap instantiate destroy_graph"])
+def test_a_node_keeps_its_bricks(box, between, sim):
+    report = box.profile(f"{CAPTURE} {between} {REPLAY} destroy_executable", sim=sim)
+    assert_clean(report)
+    assert kernels_by_brick(report) == REPLAYED
+    assert (counts(report)["step", "layer"], counts(report)["step", "layer", "norm"]) == (5, 10)
+    # The four launches into the capture ran nothing, and the ranges around them are no bricks.
+    assert (report["totals"]["launch_count"], report["totals"]["kernel_count"]) == (5, 20)
+    assert not [path for path in counts(report) if path[0] == "setup" and len(path) > 1]
+
+
+def test_each_launch_has_its_own_outer_bricks(box):
+    report = box.profile("begin_capture push:inner on_stream:k pop end_capture instantiate "
+                         "push:a replay:1 pop push:b replay:2 pop replay:3 sync")
+    assert kernels_by_brick(report) == {("a", "inner"): {"k": 1}, ("b", "inner"): {"k": 2}, ("inner",): {"k": 3}}
+
+
+def test_a_graph_built_node_by_node_has_the_ranges_opened_since_its_creation(box):
+    report = box.profile(f"push:setup new_graph add_node:a push:part add_node:b pop instantiate pop {REPLAY}")
+    assert kernels_by_brick(report) == {("step",): {"a": 5}, ("step", "part"): {"b": 5}}
+
+
+def test_other_threads_and_start_end_ranges_take_part_in_a_capture(box):
+    report = box.profile("begin_capture start:forward on_stream:f end:forward on_stream_elsewhere:backward:b "
+                         f"push:eager launch:now pop end_capture instantiate {REPLAY}")
+    assert_clean(report)
+    assert kernels_by_brick(report) == {("step", "forward"): {"f": 5}, ("step", "backward"): {"b": 5},
+                                        ("eager",): {"now": 1}}
+
+
+@pytest.mark.parametrize("sim", ["", "update_clones", "update_takes_ids", "nested_own_id"])
+def test_an_update_changes_the_bricks_of_later_launches_only(box, sim):
+    def capture(name, nodes=2):
+        return f"begin_capture push:{name} {f'on_stream:{name}_kernel ' * nodes} pop end_capture"
+
+    # The last update fails, as its graph has another shape.
+    report = box.profile(f"{capture('a')} instantiate destroy_graph replay:1 {capture('b')} update destroy_graph "
+                         f"replay:2 {capture('c')} update replay:3 {capture('d', nodes=3)} update replay:1 sync",
+                         sim=sim)
+    assert_clean(report)
+    assert kernels_by_brick(report) == {("a",): {"a_kernel": 2}, ("b",): {"b_kernel": 4}, ("c",): {"c_kernel": 8}}
+
+
+@pytest.mark.parametrize("sim", ["", "silent_exec_destroy"])
+@pytest.mark.parametrize("prepare, work", [("init", "recapture:6000:70"),
+                                           ("begin_capture flood_stream:7 end_capture instantiate", "replay:60000")])
+def test_memory_stays_flat(box, prepare, work, sim):
+    def resident_megabytes(pids):
+        return sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids) / 256
+
+    host = box.start_host(f"{prepare} {work} sync wait {work} {work} sync wait", sim=f"kernel_ns=0,{sim}",
+                          BRICK_ON_FULL="wait", BRICK_BUFFER_MB=2)
+    pids = [host.pid, *box.helpers("relay")]
+    before = resident_megabytes(pids)
+    box.resume(host)
+    # Keeping the two later rounds' nodes would take 200 MB.
+    assert resident_megabytes(pids) - before < 40
+    assert box.finish(host) == ""
+    report = box.report()
+    assert_clean(report)
+    assert report["totals"]["kernel_count"] == 3 * 420_000
+    assert sum(k["count"] for brick in report["bricks"] for k in brick["kernels"]) == 3 * 420_000
+    assert_flood_is_nested(report)

@@ -1,0 +1,100 @@
+// Steps that capture, build and replay CUDA graphs. They work on one current graph and executable.
+#include <cuda_runtime_api.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <thread>
+
+#include "steps.h"
+
+namespace host {
+namespace {
+
+CUgraph graph = nullptr;
+CUgraphExec executable = nullptr;
+
+void Check(int result) { Expect(result == 0, "a graph call to succeed"); }
+
+CUstream Stream() {
+  static CUstream stream = nullptr;
+  if (stream == nullptr) Check(cuStreamCreate(&stream, 0));
+  return stream;
+}
+
+void Begin() { Check(cudaStreamBeginCapture(Stream(), cudaStreamCaptureModeGlobal)); }
+void End() { Check(cudaStreamEndCapture(Stream(), &graph)); }
+void Instantiate() { Check(cudaGraphInstantiate(&executable, graph, 0)); }
+
+void Replay(int64_t times) {
+  for (int64_t i = 0; i < times; ++i) Check(cudaGraphLaunch(executable, Stream()));
+}
+
+void AddKernelNode(const Arguments& arguments) {
+  CUDA_KERNEL_NODE_PARAMS kernel{};
+  Check(cuModuleGetFunction(&kernel.func, nullptr, arguments[0].c_str()));
+  CUgraphNode node = nullptr;
+  Check(cuGraphAddKernelNode(&node, graph, nullptr, 0, &kernel));
+}
+
+void Clone(const Arguments& /*arguments*/) {
+  CUgraph original = graph;
+  Check(cuGraphClone(&graph, original));
+  Check(cuGraphDestroy(original));
+}
+
+// The current graph becomes the child of a new one.
+void Wrap(const Arguments& /*arguments*/) {
+  CUgraph child = graph;
+  CUgraphNode node = nullptr;
+  Check(cuGraphCreate(&graph, 0));
+  Check(cuGraphAddChildGraphNode(&node, graph, nullptr, 0, child));
+  Check(cuGraphDestroy(child));
+}
+
+// recapture:ROUNDS:NODES makes, runs and destroys a graph again and again.
+void Recapture(const Arguments& arguments) {
+  for (int64_t round = 0; round < arguments.Number(0); ++round) {
+    Begin();
+    Flood(arguments.Number(1), Stream());
+    End();
+    Instantiate();
+    Check(cudaGraphDestroy(graph));
+    Replay(1);
+    Check(cudaGraphExecDestroy(executable));
+  }
+}
+
+// As PyTorch's backward pass does.
+void LaunchFromOtherThread(const Arguments& arguments) {
+  std::jthread([&] {
+    nvtxRangePushA(arguments[0].c_str());
+    Launch(arguments[1], Stream());
+    nvtxRangePop();
+  });
+}
+
+}  // namespace
+
+Steps GraphSteps() {
+  return {
+      {"begin_capture", [](const Arguments&) { Begin(); }},
+      {"end_capture", [](const Arguments&) { End(); }},
+      {"on_stream", [](const Arguments& a) { Launch(a[0], Stream()); }},
+      {"flood_stream", [](const Arguments& a) { Flood(a.Number(0), Stream()); }},
+      {"new_graph", [](const Arguments&) { Check(cuGraphCreate(&graph, 0)); }},
+      {"instantiate", [](const Arguments&) { Instantiate(); }},
+      {"instantiate_elsewhere", [](const Arguments&) { std::jthread{Instantiate}; }},
+      {"instantiate_by_driver",
+       [](const Arguments&) { Check(cuGraphInstantiate(&executable, graph, 0)); }},
+      {"update", [](const Arguments&) { cudaGraphExecUpdate(executable, graph, nullptr); }},
+      {"replay", [](const Arguments& a) { Replay(a.Number(0)); }},
+      {"destroy_graph", [](const Arguments&) { Check(cudaGraphDestroy(graph)); }},
+      {"destroy_executable", [](const Arguments&) { Check(cudaGraphExecDestroy(executable)); }},
+      {"on_stream_elsewhere", LaunchFromOtherThread},
+      {"add_node", AddKernelNode},
+      {"clone", Clone},
+      {"wrap", Wrap},
+      {"recapture", Recapture},
+  };
+}
+
+}  // namespace host

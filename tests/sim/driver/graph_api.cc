@@ -1,0 +1,90 @@
+// The graph calls of the simulated libcuda.so.1.
+#include <cuda.h>
+
+#include <utility>
+
+#include "tests/sim/driver/driver_call.h"
+#include "tests/sim/driver/graphs.h"
+#include "tests/sim/driver/options.h"
+
+using sim::Traced;
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  return Traced(ID(cuStreamBeginCapture), [&] {
+    if (stream == nullptr || stream->capture != nullptr)
+      return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    stream->capture = sim::NewGraph();
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return Traced(ID(cuStreamEndCapture), [&] {
+    *graph = std::exchange(sim::Resolve(stream).capture, nullptr);
+    return *graph != nullptr ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+  });
+}
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
+  return Traced(ID(cuGraphCreate), [&] { *graph = sim::NewGraph(); });
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
+                              size_t /*count*/, const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  return Traced(ID(cuGraphAddKernelNode), [&] {
+    *node = sim::AddNode(
+        graph, sim::KernelWork(kernel->func, {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
+                               {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
+                               kernel->sharedMemBytes));
+  });
+}
+
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
+                                  size_t /*count*/, CUgraph child) {
+  return Traced(ID(cuGraphAddChildGraphNode), [&] {
+    CUgraphNode_st parent;
+    parent.type = CU_GRAPH_NODE_TYPE_GRAPH;
+    parent.child = sim::CloneGraph(child);
+    *node = sim::AddNode(graph, parent);
+  });
+}
+
+CUresult cuGraphClone(CUgraph* clone, CUgraph original) {
+  return Traced(ID(cuGraphClone), [&] { *clone = sim::CloneGraph(original); });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return Traced(ID(cuGraphDestroy), [&] { sim::DestroyGraph(graph); });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+  const cuGraphInstantiateWithFlags_params parameters{executable, graph, flags};
+  return Traced(
+      ID(cuGraphInstantiate), [&] { *executable = new CUgraphExec_st{sim::CloneGraph(graph)}; },
+      nullptr, &parameters);
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
+                           CUgraphExecUpdateResultInfo* result) {
+  const cuGraphExecUpdate_v2_params parameters{executable, graph, result};
+  const auto update = [&] {
+    return sim::UpdateGraph(executable->graph, graph) ? CUDA_SUCCESS
+                                                      : CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+  };
+  return Traced(ID(cuGraphExecUpdate), update, nullptr, &parameters);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return Traced(ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable->graph, stream); });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  const cuGraphExecDestroy_params parameters{executable};
+  const auto destroy = [&] {
+    sim::DestroyGraph(executable->graph, sim::GetOptions().silent_exec_destroy == 0);
+    delete executable;
+  };
+  return Traced(ID(cuGraphExecDestroy), destroy, nullptr, &parameters);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
