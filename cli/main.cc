@@ -37,6 +37,20 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
       ->check(CLI::IsMember({"drop", "wait"}).description(""));
   setting("--buffer-mb", "BRICK_BUFFER_MB", "N", options.buffer_mb, "Each process's buffer (32)")
       ->check(CLI::Range(1, 1024).description(""));
+  setting("--sync", "BRICK_SYNC", "MODE", options.sync,
+          "Added syncs: deferred (none), after each layer, or immediate (each launch)")
+      ->check(CLI::IsMember({"deferred", "layer", "immediate"}).description(""));
+  setting("--gpu", "BRICK_GPU", "on|off", options.gpu, "With off, record host ranges only")
+      ->check(CLI::IsMember({"on", "off"}).description(""));
+  setting("--start", "BRICK_START", "MODE", options.start,
+          "running, or paused until cudaProfilerStart")
+      ->check(CLI::IsMember({"running", "paused"}).description(""));
+  setting("--devices", "BRICK_DEVICES", "LIST", options.devices, "Record only these, as in 0,2")
+      ->check([](const std::string& list) {
+        return list.find_first_not_of("0123456789,") == std::string::npos
+                   ? ""
+                   : "must be numbers such as 0,2";
+      });
   command.add_flag("--json", options.json, "Print the closing report as JSON");
   command.add_option("command", options.command, "The program and its arguments")->required();
   command.positionals_at_end();

@@ -15,9 +15,11 @@ uint64_t RandomId() {
   return absl::Uniform<uint64_t>(random, 1, std::numeric_limits<uint64_t>::max());
 }
 
-BatchBuilder::BatchBuilder(Sink sink) : sink_(std::move(sink)), stream_(RandomId()) {}
+BatchBuilder::BatchBuilder(Sink sink, std::function<void(EventTables&)> filter)
+    : sink_(std::move(sink)), filter_(std::move(filter)), stream_(RandomId()) {}
 
 void BatchBuilder::Cut() {
+  if (filter_) filter_(events_);
   v1::Batch batch;
   batch.set_stream(stream_);
   batch.set_sequence(++sequence_);

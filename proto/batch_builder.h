@@ -17,7 +17,8 @@ class BatchBuilder {
  public:
   using Sink = std::function<void(v1::Batch)>;
 
-  explicit BatchBuilder(Sink sink);
+  // `filter` may remove events from each batch.
+  explicit BatchBuilder(Sink sink, std::function<void(EventTables&)> filter = {});
 
   EventTables& events() { return events_; }
   DictionaryWriter& dictionary() { return dictionary_; }
@@ -40,6 +41,7 @@ class BatchBuilder {
   static constexpr size_t kEventsPerBatch = 16384;
 
   Sink sink_;
+  std::function<void(EventTables&)> filter_;
   uint64_t stream_;
   uint64_t sequence_ = 0;
   EventTables events_;

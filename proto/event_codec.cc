@@ -58,6 +58,19 @@ void ForEachColumn(v1::Syncs& table, Visitor visit) {
   visit(*table.mutable_event(), &Sync::event, Coding::kPlain);
 }
 
+template <typename Visitor>
+void ForEachColumn(v1::MemoryEvents& table, Visitor visit) {
+  visit(*table.mutable_operation(), &MemoryEvent::operation, Coding::kPlain);
+  visit(*table.mutable_correlation(), &MemoryEvent::correlation, Coding::kDelta);
+  visit(*table.mutable_device(), &MemoryEvent::device, Coding::kPlain);
+  visit(*table.mutable_kind(), &MemoryEvent::kind, Coding::kPlain);
+  visit(*table.mutable_address(), &MemoryEvent::address, Coding::kDelta);
+  visit(*table.mutable_bytes(), &MemoryEvent::bytes, Coding::kPlain);
+  visit(*table.mutable_pool(), &MemoryEvent::pool, Coding::kDelta);
+  visit(*table.mutable_pool_reserved_bytes(), &MemoryEvent::pool_reserved_bytes, Coding::kPlain);
+  visit(*table.mutable_pool_used_bytes(), &MemoryEvent::pool_used_bytes, Coding::kPlain);
+}
+
 template <typename Row, typename Table>
 void EncodeTable(const std::vector<Row>& rows, Table& table) {
   Column& gaps = *table.mutable_times()->mutable_gap_ns();
@@ -111,6 +124,7 @@ std::string EncodeEvents(const EventTables& tables) {
   EncodeTable(tables.calls, *events.mutable_calls());
   EncodeTable(tables.works, *events.mutable_works());
   EncodeTable(tables.syncs, *events.mutable_syncs());
+  EncodeTable(tables.memory, *events.mutable_memory());
   return Compress(events);
 }
 
@@ -122,7 +136,8 @@ absl::StatusOr<EventTables> DecodeEvents(const std::string& frame) {
       DecodeTable(*events.mutable_marks(), tables.marks) &&
       DecodeTable(*events.mutable_calls(), tables.calls) &&
       DecodeTable(*events.mutable_works(), tables.works) &&
-      DecodeTable(*events.mutable_syncs(), tables.syncs)) {
+      DecodeTable(*events.mutable_syncs(), tables.syncs) &&
+      DecodeTable(*events.mutable_memory(), tables.memory)) {
     return tables;
   }
   return absl::DataLossError("a table's columns differ in length");

@@ -63,12 +63,29 @@ struct Sync {
   bool operator==(const Sync&) const = default;
 };
 
+struct MemoryEvent {
+  enum : int64_t { kAllocation = 1, kRelease, kPoolChange };
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t operation = 0;
+  int64_t correlation = 0;
+  int64_t device = 0;
+  int64_t kind = 0;
+  int64_t address = 0;
+  int64_t bytes = 0;
+  int64_t pool = 0;
+  int64_t pool_reserved_bytes = 0;
+  int64_t pool_used_bytes = 0;
+  bool operator==(const MemoryEvent&) const = default;
+};
+
 struct EventTables {
   std::vector<Range> ranges;
   std::vector<Mark> marks;
   std::vector<Call> calls;
   std::vector<Work> works;
   std::vector<Sync> syncs;
+  std::vector<MemoryEvent> memory;
   bool operator==(const EventTables&) const = default;
 
   template <typename Visitor>
@@ -78,10 +95,12 @@ struct EventTables {
     visit(calls);
     visit(works);
     visit(syncs);
+    visit(memory);
   }
 
   size_t size() const {
-    return ranges.size() + marks.size() + calls.size() + works.size() + syncs.size();
+    return ranges.size() + marks.size() + calls.size() + works.size() + syncs.size() +
+           memory.size();
   }
 };
 

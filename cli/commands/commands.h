@@ -38,6 +38,10 @@ struct RunOptions {
   std::string cupti;
   std::string on_full;
   std::string buffer_mb;
+  std::string sync;
+  std::string gpu;
+  std::string start;
+  std::string devices;
   bool json = false;
 };
 int Run(const RunOptions& options);

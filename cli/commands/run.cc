@@ -71,6 +71,10 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
       cupti_is_path ? (fs::path(directory) / options.cupti).string() : options.cupti);
   set("BRICK_ON_FULL", options.on_full);
   set("BRICK_BUFFER_MB", options.buffer_mb);
+  set("BRICK_SYNC", options.sync);
+  set("BRICK_GPU", options.gpu);
+  set("BRICK_START", options.start);
+  set("BRICK_DEVICES", options.devices);
 }
 
 absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,

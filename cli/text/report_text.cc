@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cli/text/format.h"
+#include "cli/text/memory_text.h"
 #include "cli/text/table.h"
 #include "collector/analysis/brick_tree.h"
 #include "collector/analysis/category.h"
@@ -63,10 +64,19 @@ std::string Bar(double percent) {
   return filled == 0 && percent > 0 ? "." : std::string(static_cast<size_t>(filled), '#');
 }
 
+std::string Describe(const Report::Device& device) {
+  std::string text = absl::StrCat("GPU ", device.id());
+  if (device.has_name()) absl::StrAppend(&text, " | ", device.name());
+  if (device.has_sm_count()) absl::StrAppend(&text, " | ", device.sm_count(), " SMs");
+  if (!device.has_memory_total_bytes()) return text;
+  return absl::StrCat(text, " | ",
+                      device.has_memory() ? FormatBytes(device.memory().peak_bytes()) + " of " : "",
+                      FormatBytes(device.memory_total_bytes()));
+}
+
 std::string OneDevice(const Report::Device& device) {
-  std::string text = absl::StrFormat("GPU %d%s | span %s\n", device.id(),
-                                     device.has_name() ? " | " + Printable(device.name()) : "",
-                                     FormatDuration(device.span_ns()));
+  std::string text =
+      absl::StrCat(Printable(Describe(device)), " | span ", FormatDuration(device.span_ns()), "\n");
   for (const auto& [name, ns] : {std::pair{"compute", device.compute_ns()},
                                  {"communication", device.communication_ns()},
                                  {"transfer", device.transfer_ns()},
@@ -84,12 +94,12 @@ std::string Devices(const Report& report, size_t width) {
   if (report.devices_size() == 1) return OneDevice(report.devices(0));
   std::vector<Report::Device> devices(report.devices().begin(), report.devices().end());
   std::sort(devices.begin(), devices.end(), [](auto& a, auto& b) { return a.id() < b.id(); });
-  Table table("GPUS", {{"span"}, {"compute"}, {"communication"}, {"transfer"}, {"idle"}});
+  Table table("GPUS", {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
   for (const Report::Device& device : devices) {
     const auto share = [&](int64_t ns) { return FormatPercent(Percent(ns, device.span_ns())); };
-    table.AddRow({absl::StrCat(device.id(), " ", device.name()), FormatDuration(device.span_ns()),
-                  share(device.compute_ns()), share(device.communication_ns()),
-                  share(device.transfer_ns()), share(device.idle_ns())});
+    table.AddRow({Describe(device), FormatDuration(device.span_ns()), share(device.compute_ns()),
+                  share(device.communication_ns()), share(device.transfer_ns()),
+                  share(device.idle_ns())});
   }
   return table.Render(width);
 }
@@ -230,7 +240,7 @@ std::string ReportText(const Report& report, const std::string& title, size_t wi
   std::vector<std::string> sections = {Header(report, title, width), Warnings(report, width),
                                        Devices(report, width),       Hotspots(report, width),
                                        Categories(report, width),    Bricks(report, width),
-                                       Kernels(report, width)};
+                                       Kernels(report, width),       MemoryText(report, width)};
   std::erase(sections, "");
   return absl::StrJoin(sections, "\n");
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -31,6 +32,9 @@ struct Tables {
   Tally kernel_total;
   Tally copy_total;
   Tally memset_total;
+  MemoryUse pinned_memory;
+  // The processes whose memory is still counted as live, by the time of their last batch.
+  std::multimap<int64_t, ProcessMemory*> memory_by_exit;
   v1::Report report;  // For the plain counters.
 };
 
@@ -48,11 +52,14 @@ struct Unplaced {
 // Joins one process's calls and work.
 class ProcessAnalysis {
  public:
-  ProcessAnalysis(Tables& tables, ProcessFacts& facts)
+  ProcessAnalysis(Tables& tables, const IndexedStream& stream, ProcessFacts& facts)
       : tables_(tables),
+        process_(stream.process),
         facts_(facts),
         join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
-              [this](const Launch& /*launch*/) { ++facts_.no_record; }) {}
+              [this](const Launch& /*launch*/) { ++facts_.no_record; }) {
+    tables.memory_by_exit.emplace(stream.progress.realtime_ns(), &memory_);
+  }
 
   bool IsCapturing(int64_t thread) const {
     return !capturing_threads_.empty() && capturing_threads_.contains(thread);
@@ -82,7 +89,8 @@ class ProcessAnalysis {
                      .is_graph = kind == CallKind::kGraphLaunch,
                      // Not every trace says which launches were captured.
                      .expects_kernel = kind == CallKind::kKernelLaunch && call.nested == 0 &&
-                                       call.result == 0 && capturing_threads_.empty()});
+                                       call.result == 0 && capturing_threads_.empty() &&
+                                       !process_.some_devices_only()});
   }
 
   void AddWork(const Work& work, const Unplaced& unplaced) {
@@ -91,7 +99,30 @@ class ProcessAnalysis {
   }
 
   void AddRange() { ++facts_.ranges; }
-  void Finish() { join_.Finish(); }
+  // Its time is within its call, so that has been seen.
+  void AddMemory(const MemoryEvent& event) {
+    auto& exits = tables_.memory_by_exit;
+    for (; !exits.empty() && exits.begin()->first < event.start_ns; exits.erase(exits.begin()))
+      exits.begin()->second->Exit();
+    if (event.pool != 0) memory_.NotePool(event);
+    if (event.operation == MemoryEvent::kRelease) memory_.Release(event);
+    if (event.operation != MemoryEvent::kAllocation) return;
+    const Launch* call = join_.Find(event.correlation);
+    const bool on_host =
+        event.kind == v1::Shape::MEMORY_PINNED || event.kind == v1::Shape::MEMORY_PAGEABLE;
+    memory_.Allocate(
+        event,
+        {.place = on_host
+                      ? &tables_.pinned_memory
+                      : &tables_.devices.Get(process_, static_cast<uint32_t>(event.device)).memory,
+         .brick = &tables_.bricks.MemoryOf(call != nullptr ? call->brick : BrickTree::kRoot)});
+  }
+
+  void Finish() {
+    join_.Finish();
+    memory_.Exit();
+    memory_.WritePools(process_.pid(), tables_.report);
+  }
 
  private:
   void Place(const Unplaced& work, const Launch* launch) {
@@ -109,7 +140,9 @@ class ProcessAnalysis {
   }
 
   Tables& tables_;
+  const v1::Process& process_;
   ProcessFacts& facts_;
+  ProcessMemory memory_;
   LaunchJoin<Unplaced> join_;
   absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
   absl::flat_hash_set<int64_t> capturing_threads_;
@@ -132,6 +165,8 @@ class Resolver final : public EventSink {
   }
 
   void On(const Mark& /*mark*/) override { totals().set_mark_count(totals().mark_count() + 1); }
+
+  void On(const MemoryEvent& event) override { analysis_.AddMemory(event); }
 
   void On(const Call& call) override {
     if (call.captured != 0) return;
@@ -180,7 +215,7 @@ class Resolver final : public EventSink {
     ResolvedShape& resolved = shapes_[id];
     if (resolved.total != nullptr) return resolved;
     const v1::Shape* shape = dictionary_.shape(id);
-    if (shape != nullptr) resolved.budget = &tables_.devices.BudgetOf(process_, shape->device());
+    if (shape != nullptr) resolved.budget = &tables_.devices.Get(process_, shape->device()).budget;
     if (shape != nullptr && shape->type() == v1::Shape::TYPE_COPY) {
       resolved.total = &tables_.copy_total;
       resolved.count = std::max(1U, shape->copies());
@@ -252,6 +287,7 @@ void WriteTables(Tables& tables) {
   totals.set_memset_count(tables.memset_total.count);
   totals.set_memset_ns(tables.memset_total.gpu_ns);
   tables.devices.Write(report);
+  if (!tables.pinned_memory.empty()) tables.pinned_memory.Write(*report.mutable_pinned_memory());
   tables.bricks.Write(tables.kernels.Write(report), report);
   WriteShares(tables.kinds, SummedGpuNs(report), *report.mutable_kinds());
   WriteShares(tables.categories, SummedGpuNs(report), *report.mutable_categories());
@@ -265,7 +301,7 @@ v1::Report Analyze(const RunReader& run) {
   Tables tables;
   std::vector<ProcessFacts> facts(streams.size());
   std::deque<ProcessAnalysis> processes;
-  for (ProcessFacts& process_facts : facts) processes.emplace_back(tables, process_facts);
+  for (size_t i = 0; i < streams.size(); ++i) processes.emplace_back(tables, streams[i], facts[i]);
 
   const size_t undecodable = run.ReadEvents([&](size_t stream, const Dictionary& dictionary) {
     return std::make_unique<Resolver>(tables, processes[stream], streams[stream].process,

@@ -98,6 +98,7 @@ void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_plac
   std::reverse(row.mutable_path()->pointer_begin(), row.mutable_path()->pointer_end());
   row.set_count(bricks_[id].ranges.count);
   row.set_host_ns(bricks_[id].ranges.gpu_ns);
+  if (memory_.contains(id)) memory_.at(id).Write(*row.mutable_memory());
   Tally own;
   for (const auto& [key, tally] : bricks_[id].work) {
     own += tally;

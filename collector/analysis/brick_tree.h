@@ -4,12 +4,14 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "collector/analysis/category.h"
+#include "collector/analysis/memory_table.h"
 #include "report.pb.h"
 
 namespace brick {
@@ -31,6 +33,9 @@ class BrickTree {
   void AddRange(uint32_t brick, int64_t host_ns) { bricks_[brick].ranges += {1, host_ns}; }
   // `kernel` is absent for a copy or a memset. Returns the work's category.
   Category AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind, int64_t gpu_ns);
+
+  // What was allocated directly inside it. The reference stays valid.
+  MemoryUse& MemoryOf(uint32_t brick) { return memory_[brick]; }
 
   // `kernel_places` is from KernelTable::Write.
   void Write(const std::vector<uint32_t>& kernel_places, v1::Report& report) const;
@@ -59,6 +64,8 @@ class BrickTree {
   absl::flat_hash_map<std::string, uint32_t> name_ids_;
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+
+  std::map<uint32_t, MemoryUse> memory_;
 
   using PathStep = std::pair<uint32_t, std::string>;  // A shorter path, and one more name.
   std::vector<PathStep> node_paths_{PathStep{}};

@@ -21,7 +21,7 @@ class Budget {
   }
 
   bool empty() const { return first_ns_ == INT64_MAX; }
-  int64_t span_ns() const { return WrappingSub(any_.end_ns, first_ns_); }
+  int64_t span_ns() const { return empty() ? 0 : WrappingSub(any_.end_ns, first_ns_); }
   int64_t busy_ns() const { return any_.length_ns; }
   int64_t compute_ns() const { return compute_.length_ns; }
   int64_t communication_ns() const { return WrappingSub(kernels_.length_ns, compute_ns()); }

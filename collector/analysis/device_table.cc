@@ -20,27 +20,31 @@ std::string FormatUuid(const std::string& bytes) {
 
 }  // namespace
 
-Budget& DeviceTable::BudgetOf(const v1::Process& process, uint32_t device_id) {
+DeviceTable::Device& DeviceTable::Get(const v1::Process& process, uint32_t device_id) {
   v1::Device description;
   description.set_id(device_id);
   for (const v1::Device& device : process.devices()) {
     if (device.id() == device_id) description = device;
   }
   const std::string key = description.uuid().empty() ? absl::StrCat(device_id) : description.uuid();
-  return devices_.try_emplace({process.host(), key}, Device{description, {}}).first->second.budget;
+  return devices_.try_emplace({process.host(), key}, Device{description}).first->second;
 }
 
 void DeviceTable::Write(v1::Report& report) const {
   std::set<uint32_t> ids;
   for (const auto& [key, device] : devices_) {
     const Budget& budget = device.budget;
-    if (budget.empty()) continue;
+    if (budget.empty() && device.memory.empty()) continue;
     v1::Report::Device& row = *report.add_devices();
     row.set_id(device.description.id());
     ids.insert(row.id());
     if (!device.description.name().empty()) row.set_name(ValidUtf8(device.description.name()));
     if (!device.description.uuid().empty()) row.set_uuid(FormatUuid(device.description.uuid()));
     if (!key.first.empty()) row.set_host(ValidUtf8(key.first));
+    if (device.description.sm_count() != 0) row.set_sm_count(device.description.sm_count());
+    if (const uint64_t bytes = device.description.memory_bytes())
+      row.set_memory_total_bytes(static_cast<int64_t>(bytes));
+    if (!device.memory.empty()) device.memory.Write(*row.mutable_memory());
     row.set_span_ns(budget.span_ns());
     row.set_busy_ns(budget.busy_ns());
     row.set_compute_ns(budget.compute_ns());

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/analysis/budget.h"
+#include "collector/analysis/memory_table.h"
 #include "report.pb.h"
 #include "run.pb.h"
 
@@ -15,18 +16,19 @@ namespace brick {
 // Processes number their devices differently, so a device is known by its host and UUID.
 class DeviceTable {
  public:
-  // The reference stays valid.
-  Budget& BudgetOf(const v1::Process& process, uint32_t device_id);
+  struct Device {
+    v1::Device description;
+    Budget budget = {};
+    MemoryUse memory = {};
+  };
 
-  // Adds those that had work, longest span first.
+  // The reference stays valid.
+  Device& Get(const v1::Process& process, uint32_t device_id);
+
+  // Adds those that had work or allocations, longest span first.
   void Write(v1::Report& report) const;
 
  private:
-  struct Device {
-    v1::Device description;
-    Budget budget;
-  };
-
   std::map<std::pair<std::string, std::string>, Device> devices_;
 };
 

@@ -60,6 +60,9 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
         "CUPTI stopped delivering kernel records. Most likely another CUPTI client, such as "
         "torch.profiler, took over its buffers or finalized it: run without that profiler");
   }
+  if (process.always_paused())
+    warnings.emplace_back(
+        "nothing was recorded: BRICK_START is paused, and it never called cudaProfilerStart");
   if (process.cuda_attached_late() && process.cupti_version() == 0 && process.problems().empty()) {
     warnings.emplace_back(
         "no GPU work was recorded. If it has some, it started CUDA before NVTX loaded brick: " +

@@ -22,6 +22,7 @@ class EventSink {
   virtual void On(const Call& /*call*/) {}
   virtual void On(const Work& /*work*/) {}
   virtual void On(const Sync& /*sync*/) {}
+  virtual void On(const MemoryEvent& /*event*/) {}
 };
 
 // `stream` is a position in RunIndex::streams. The dictionary outlives the sink.

@@ -1,5 +1,6 @@
 #include "inject/capture/activity_recorder.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "inject/capture/cupti_library.h"
@@ -14,6 +15,8 @@ using CopyActivity = CUpti_ActivityMemcpy5;
 using PeerCopyActivity = CUpti_ActivityMemcpyPtoP4;
 using MemsetActivity = CUpti_ActivityMemset4;
 using SyncActivity = CUpti_ActivitySynchronization;
+using MemoryActivity = CUpti_ActivityMemory3;
+using PoolActivity = CUpti_ActivityMemoryPool2;
 using DeviceActivity = CUpti_ActivityDevice4;
 // CUpti_ActivityMemcpy6::copyCount, from CUPTI 12.8.
 constexpr size_t kCopyCountOffset = 88;
@@ -58,6 +61,12 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
         break;
       case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
         RecordSync(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMORY2:
+        RecordMemory(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
+        RecordPool(*activity);
         break;
       case CUPTI_ACTIVITY_KIND_DEVICE:
         RecordDevice(*activity);
@@ -152,6 +161,36 @@ void ActivityRecorder::RecordSync(const CUpti_Activity& activity) {
   if (!writer_.Write(record)) ++session_.losses().host;
 }
 
+void ActivityRecorder::RecordMemory(const CUpti_Activity& activity) {
+  const auto& memory = As<MemoryActivity>(activity);
+  ring::Memory record{.time_ns = TimeNs(memory.timestamp),
+                      .address = memory.address,
+                      .bytes = memory.bytes,
+                      .correlation = memory.correlationId,
+                      .device = memory.deviceId,
+                      .operation = static_cast<uint8_t>(memory.memoryOperationType),
+                      .kind = static_cast<uint8_t>(memory.memoryKind)};
+  // Only a local pool has sizes.
+  if (memory.memoryPoolConfig.memoryPoolType == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL) {
+    record.pool = memory.memoryPoolConfig.address;
+    record.pool_reserved_bytes = memory.memoryPoolConfig.pool.size;
+    record.pool_used_bytes = memory.memoryPoolConfig.utilizedSize;
+  }
+  Write(record);
+}
+
+void ActivityRecorder::RecordPool(const CUpti_Activity& activity) {
+  const auto& pool = As<PoolActivity>(activity);
+  if (pool.memoryPoolType != CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL) return;
+  Write(ring::Memory{.time_ns = TimeNs(pool.timestamp),
+                     .pool = pool.address,
+                     .pool_reserved_bytes = pool.size,
+                     .pool_used_bytes = pool.utilizedSize,
+                     .correlation = pool.correlationId,
+                     .device = pool.deviceId,
+                     .operation = ring::Memory::kPoolChange});
+}
+
 // The name is not freed: only the 13.x headers say that it is ours.
 void ActivityRecorder::RecordDevice(const CUpti_Activity& activity) {
   const auto& device = As<DeviceActivity>(activity);
@@ -169,7 +208,18 @@ void ActivityRecorder::RecordDevice(const CUpti_Activity& activity) {
   saw_device_ = true;
 }
 
+bool ActivityRecorder::IsChosen(uint32_t device) const {
+  const std::vector<uint32_t>& chosen = session_.settings().devices;
+  return chosen.empty() || std::find(chosen.begin(), chosen.end(), device) != chosen.end();
+}
+
+void ActivityRecorder::Write(const ring::Memory& memory) {
+  if (memory.kind != CUPTI_ACTIVITY_MEMORY_KIND_PINNED && !IsChosen(memory.device)) return;
+  if (!writer_.Write(memory)) ++session_.losses().host;
+}
+
 void ActivityRecorder::Write(const ring::Work& work) {
+  if (!IsChosen(work.shape.device)) return;
   saw_work_.store(true, std::memory_order_relaxed);
   if (!writer_.Write(work)) ++session_.losses().work;
 }

@@ -45,8 +45,12 @@ class ActivityRecorder {
   void RecordCopy(const CUpti_Activity& activity);
   void RecordMemset(const CUpti_Activity& activity);
   void RecordSync(const CUpti_Activity& activity);
+  void RecordMemory(const CUpti_Activity& activity);
+  void RecordPool(const CUpti_Activity& activity);
   void RecordDevice(const CUpti_Activity& activity);
   void Write(const ring::Work& work);
+  void Write(const ring::Memory& memory);
+  bool IsChosen(uint32_t device) const;
   int64_t TimeNs(uint64_t cupti_ns) const;
   std::optional<uint32_t> NameId(const char* name);
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "inject/capture/activity_recorder.h"
+#include "inject/capture/added_sync.h"
 #include "inject/capture/buffer_pool.h"
 #include "inject/capture/cupti_library.h"
 #include "inject/capture/flush_pacer.h"
@@ -15,28 +16,16 @@
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/thread_recorder.h"
+#include "inject/capture/tracing_switch.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
 
-static_assert(int{ring::kDriver} == CUPTI_CB_DOMAIN_DRIVER_API);
-static_assert(int{ring::kRuntime} == CUPTI_CB_DOMAIN_RUNTIME_API);
-
-// The STATE domain, which the 12.1 headers lack. After a fatal error CUPTI finalizes itself.
-constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
-constexpr CUpti_CallbackId kFatalError = 1;
 struct StateData {
   CUptiResult result;
   const char* message;
-};
-
-// KERNEL would serialize the GPU. Without the first of these there is nothing worth recording.
-constexpr std::array kActivityKinds = {
-    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-    CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
-    CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,   CUPTI_ACTIVITY_KIND_DEVICE,
 };
 
 constexpr uint16_t kNoApi = UINT16_MAX;
@@ -90,8 +79,9 @@ class CuptiClient {
   static void OnExit();
 
   bool Check(const char* call, CUptiResult result);
-  void EnableCallbacks();
-  void OnApi(uint16_t api, const CUpti_CallbackData& call);
+  void OnRefusal(CUpti_ActivityKind kind, CUptiResult result);
+  void OnEnter(uint16_t api, const CUpti_CallbackData& call);
+  void OnLeave(uint16_t api, const CUpti_CallbackData& call);
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
   void OnTick(bool last);
@@ -103,7 +93,7 @@ class CuptiClient {
   Session& session_;
   const CuptiLibrary cupti_;
   const pid_t pid_ = getpid();
-  CUpti_SubscriberHandle subscriber_ = nullptr;
+  std::optional<TracingSwitch> tracing_;
   BufferPool buffers_;
   std::optional<ActivityRecorder> recorder_;
   FlushTimer timer_;
@@ -122,24 +112,22 @@ bool CuptiClient::Check(const char* call, CUptiResult result) {
 
 void CuptiClient::Start() {
   instance_ = this;
-  session_.WriteControl(ring::Cupti{cupti_.version}, cupti_.path);
+  const Settings& settings = session_.settings();
+  session_.WriteControl(ring::Cupti{cupti_.version, !settings.devices.empty()}, cupti_.path);
   // Subscribing comes first: if another tool has CUPTI, nothing else of it may be touched.
-  if (!Check("cuptiSubscribe", cupti_.subscribe(&subscriber_, OnCallback, this))) return;
+  CUpti_SubscriberHandle subscriber = nullptr;
+  if (!Check("cuptiSubscribe", cupti_.subscribe(&subscriber, OnCallback, this))) return;
   recorder_.emplace(session_, cupti_.version, ClockOffsetNs(cupti_));
+  tracing_.emplace(cupti_, subscriber, [this](CUpti_ActivityKind kind, CUptiResult result) {
+    OnRefusal(kind, result);
+  });
   if (!Check("cuptiActivityRegisterCallbacks",
-             cupti_.register_buffers(OnBufferRequested, OnBufferCompleted)) ||
-      !Check("cuptiActivityEnable", cupti_.enable_activity(kActivityKinds[0]))) {
+             cupti_.register_buffers(OnBufferRequested, OnBufferCompleted))) {
     return Detach();
   }
-  for (const CUpti_ActivityKind kind : std::span(kActivityKinds).subspan(1)) {
-    if (const CUptiResult result = cupti_.enable_activity(kind); result != CUPTI_SUCCESS) {
-      session_.WriteControl(ring::Problem{}, "CUPTI refused activity kind " + std::to_string(kind) +
-                                                 " with " + cupti_.Describe(result));
-    }
-  }
-  // A loop that polls an event would otherwise write a record for each poll.
-  if (cupti_.enable_all_sync_records != nullptr) cupti_.enable_all_sync_records(0);
-  EnableCallbacks();
+  if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
+  tracing_->EnableConstant();
+  if (!settings.start_paused) tracing_->Resume();
 
   if (const int error = timer_.Start(); error != 0) {
     Session::Stop(std::string("cannot start a thread: ") + std::strerror(error));
@@ -149,19 +137,15 @@ void CuptiClient::Start() {
   std::atexit(OnExit);
 }
 
-// Failures are expected: an older CUPTI lacks the newest ids.
-void CuptiClient::EnableCallbacks() {
-  for (const ring::Api& api : ring::kApis) {
-    for (const uint16_t id : api.callback_ids) {
-      if (id != 0) {
-        cupti_.enable_callback(1, subscriber_, static_cast<CUpti_CallbackDomain>(api.domain), id);
-      }
-    }
+void CuptiClient::OnRefusal(CUpti_ActivityKind kind, CUptiResult result) {
+  // Without kernels there is nothing worth recording.
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+    Check("cuptiActivityEnable", result);
+  } else {
+    session_.WriteControl(
+        ring::Problem{},
+        "copies or memsets are missing, as CUPTI refused them with " + cupti_.Describe(result));
   }
-  for (const CUpti_CallbackId id : kGraphResourceCallbacks) {
-    cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
-  }
-  cupti_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
 }
 
 void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -171,7 +155,9 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
-    if (api != kNoApi) client.OnApi(api, *static_cast<const CUpti_CallbackData*>(data));
+    if (api == kNoApi || (AddedSync::Get() != nullptr && AddedSync::IsSynchronizing())) return;
+    const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+    call.callbackSite == CUPTI_API_ENTER ? client.OnEnter(api, call) : client.OnLeave(api, call);
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     OnGraphResource(client.cupti_, id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
@@ -180,32 +166,57 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
 }
 
 // `symbolName` is never read: outside kernel launches it holds garbage.
-void CuptiClient::OnApi(uint16_t api, const CUpti_CallbackData& call) {
+void CuptiClient::OnEnter(uint16_t api, const CUpti_CallbackData& call) {
   const ring::Effect effect = ring::kApis[api].effect;
-  if (call.callbackSite == CUPTI_API_ENTER) {
-    if (effect == ring::Effect::kEndsContext) {
-      Flush(0);
-    } else {
-      pacer_.NoteCall();
-    }
-    ThreadRecorder::With([&](ThreadRecorder& r) { r.EnterCall(api, call.correlationId); });
-    return;
+  if (effect == ring::Effect::kEndsContext) {
+    Flush(0);
+  } else {
+    pacer_.NoteCall();
   }
+  bool outermost = false;
+  ThreadRecorder::With(
+      [&](ThreadRecorder& r) { outermost = r.EnterCall(api, call.correlationId); });
+  if (AddedSync* sync = AddedSync::Get();
+      sync != nullptr && outermost && effect == ring::Effect::kBeginsCapture) {
+    sync->CaptureBegins();
+  }
+}
+
+void CuptiClient::OnLeave(uint16_t api, const CUpti_CallbackData& call) {
+  using enum ring::Effect;
+  const ring::Effect effect = ring::kApis[api].effect;
   const int* returned = static_cast<const int*>(call.functionReturnValue);
   const int result = returned != nullptr ? *returned : 0;
   bool outermost = false;
   ThreadRecorder::With(
       [&](ThreadRecorder& r) { outermost = r.ExitCall(api, call.correlationId, result); });
+  // The first CUDA call may be this one, and have loaded us too late for its entry.
+  if ((effect == kPauses || effect == kResumes) && !detached_ &&
+      session_.SetPaused(effect == kPauses)) {
+    Guarded([&] { effect == kPauses ? tracing_->Pause() : tracing_->Resume(); });
+  }
   if (!outermost) return;
-  if (effect == ring::Effect::kLaunches && result == 0) {
+
+  // Ending a capture that was invalidated fails, and ends it all the same.
+  const bool capture_ended = effect == kEndsCapture && result != CUDA_ERROR_ILLEGAL_STATE &&
+                             result != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD &&
+                             result != CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+  if (AddedSync* sync = AddedSync::Get()) {
+    if (capture_ended || (effect == kBeginsCapture && result != 0)) sync->CaptureEnded();
+    if (effect == kLaunches && session_.settings().sync == SyncMode::kImmediate)
+      sync->Synchronize();
+  }
+  if (capture_ended) pacer_.NoteCaptures(-1);
+  if (result != 0) return;
+  if (effect == kLaunches) {
     pacer_.NoteLaunch();
-  } else if (result == 0) {
+  } else if (effect == kBeginsCapture) {
+    pacer_.NoteCaptures(+1);
+  } else {
     OnGraphCall(effect, call);
   }
-  if (effect == ring::Effect::kBeginsCapture && result == 0) pacer_.NoteCaptures(+1);
-  if (effect == ring::Effect::kEndsCapture) pacer_.NoteCaptures(-1);
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
-  if (exiting_.load(std::memory_order_relaxed) && effect != ring::Effect::kEndsContext) Flush(0);
+  if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext) Flush(0);
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {
@@ -279,7 +290,7 @@ void CuptiClient::OnTick(bool last) {
 void CuptiClient::Flush(uint32_t flags) {
   if (!pacer_.used() || detached_) return;
   // This result means that CUPTI has no buffer callbacks, and ours were accepted.
-  if (cupti_.flush_all(flags) == CUPTI_ERROR_INVALID_OPERATION) {
+  if (cupti_.flush_all(flags) == CUPTI_ERROR_INVALID_OPERATION && !exiting_) {
     detached_ = true;
     return Session::Stop(
         "another CUPTI client, such as torch.profiler, has finalized CUPTI, so later GPU work is "
@@ -294,11 +305,7 @@ void CuptiClient::Flush(uint32_t flags) {
 
 // Once nothing is recorded, the host should not pay for tracing either.
 void CuptiClient::Detach() {
-  if (detached_.exchange(true)) return;
-  if (cupti_.disable_activity != nullptr) {
-    for (const CUpti_ActivityKind kind : kActivityKinds) cupti_.disable_activity(kind);
-  }
-  if (cupti_.unsubscribe != nullptr) cupti_.unsubscribe(subscriber_);
+  if (!detached_.exchange(true)) tracing_->Unsubscribe();
 }
 
 void CuptiClient::OnExit() {
@@ -318,7 +325,7 @@ void StartCuptiClient() {
   const Undisturbed undisturbed;
   Session* session = Session::Get();
   Session::NoteCudaStarted();
-  if (session == nullptr) return;
+  if (session == nullptr || !session->settings().gpu) return;
   std::string error;
   std::optional<CuptiLibrary> cupti = CuptiLibrary::Load(error);
   if (!cupti) return Session::Stop(error);

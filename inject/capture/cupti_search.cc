@@ -101,7 +101,7 @@ std::vector<std::string> CuptiCandidates() {
   for (const std::string& site : SitePackages(mapped)) {
     look_in({site + "/nvidia/cu13/lib/", site + "/nvidia/cuda_cupti/lib/"});
   }
-  for (const std::string& folder : PathList("LD_LIBRARY_PATH")) look_in({folder + "/"});
+  for (const std::string& folder : ListVariable("LD_LIBRARY_PATH")) look_in({folder + "/"});
   if (const std::string runtime = FirstNamed(mapped, "libcudart.so"); !runtime.empty()) {
     look_in({DirName(runtime) + "/", DirName(runtime) + "/../extras/CUPTI/lib64/"});
   }

@@ -125,7 +125,7 @@ ring::HostInfo DescribeHost() {
 
 std::string FindBrickctl() {
   const std::string here = DirName(library_path.data());
-  std::vector<std::string> folders = PathList("PATH");
+  std::vector<std::string> folders = ListVariable("PATH");
   folders.insert(folders.begin(), {here, here + "/../bin"});
   for (const std::string& folder : folders) {
     const std::string path = folder + "/brickctl";
@@ -134,38 +134,15 @@ std::string FindBrickctl() {
   return "";
 }
 
-Settings ReadSettings() {
-  Settings settings;
-  const std::string_view on_full = Variable("BRICK_ON_FULL");
-  if (on_full == "wait") {
-    settings.on_full = ring::OnFull::kWait;
-  } else if (!on_full.empty() && on_full != "drop") {
-    Say("BRICK_ON_FULL must be drop or wait, not '" + std::string(on_full) + "'; using drop");
-  }
-
-  constexpr size_t kMaxMegabytes = ring::kMaxBlocks * ring::kBlockBytes >> 20;
-  if (const std::string_view text = Variable("BRICK_BUFFER_MB"); !text.empty()) {
-    size_t megabytes = 0;
-    const char* end = std::from_chars(text.begin(), text.end(), megabytes).ptr;
-    if (end == text.end() && megabytes >= 1 && megabytes <= kMaxMegabytes) {
-      settings.ring_megabytes = megabytes;
-    } else {
-      Say("BRICK_BUFFER_MB must be from 1 to " + std::to_string(kMaxMegabytes) + ", not '" +
-          std::string(text) + "'; using " + std::to_string(settings.ring_megabytes));
-    }
-  }
-  return settings;
-}
-
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
-std::vector<std::string> PathList(const char* name) {
+std::vector<std::string> ListVariable(const char* name, char separator) {
   std::vector<std::string> entries;
   for (std::string_view rest = Variable(name); !rest.empty();) {
-    const size_t size = std::min(rest.find(':'), rest.size());
+    const size_t size = std::min(rest.find(separator), rest.size());
     if (size > 0) entries.emplace_back(rest.substr(0, size));
     rest.remove_prefix(std::min(size + 1, rest.size()));
   }

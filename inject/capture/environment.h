@@ -1,13 +1,11 @@
 // What the library learns from, and adds to, the environment that it is loaded into.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "inject/ring/layout.h"
-#include "inject/ring/writer.h"
 
 namespace brick::capture {
 
@@ -23,18 +21,10 @@ ring::HostInfo DescribeHost();
 // Beside this library, in ../bin or on PATH. Empty if it is in none.
 std::string FindBrickctl();
 
-struct Settings {
-  ring::OnFull on_full = ring::OnFull::kDrop;
-  size_t ring_megabytes = 32;
-};
-
-// A bad value gets a line on stderr, and the default.
-Settings ReadSettings();
-
 // Empty if it is not set.
 std::string_view Variable(const char* name);
 // The entries of a variable such as PATH.
-std::vector<std::string> PathList(const char* name);
+std::vector<std::string> ListVariable(const char* name, char separator = ':');
 
 std::string_view BaseName(std::string_view path);
 std::string DirName(std::string_view path);

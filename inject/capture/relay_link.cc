@@ -53,18 +53,18 @@ bool RelayIsGone(const ring::Header& header) {
 
 }  // namespace
 
-ring::Header* StartRelay(size_t ring_megabytes, std::string& error) {
+ring::Header* StartRelay(const Settings& settings, std::string& error) {
   const std::string brickctl = FindBrickctl();
   if (brickctl.empty()) {
     error = "cannot find brickctl beside libbrick.so, in ../bin or on PATH";
     return nullptr;
   }
-  const size_t block_count = (ring_megabytes << 20) / ring::kBlockBytes;
+  const size_t block_count = (settings.ring_megabytes << 20) / ring::kBlockBytes;
   const size_t bytes = ring::RingBytes(block_count);
   const int fd = memfd_create("brick-ring", MFD_CLOEXEC);
   void* memory = fd < 0 ? MAP_FAILED : MapRing(fd, bytes);
   if (memory == MAP_FAILED) {
-    error = "cannot create a " + std::to_string(ring_megabytes) +
+    error = "cannot create a " + std::to_string(settings.ring_megabytes) +
             " MB buffer (BRICK_BUFFER_MB): " + std::strerror(errno);
     if (fd >= 0) close(fd);
     return nullptr;
@@ -74,6 +74,7 @@ ring::Header* StartRelay(size_t ring_megabytes, std::string& error) {
   header->magic = ring::kMagic;
   header->block_count = block_count;
   header->host = DescribeHost();
+  if (!settings.gpu) header->host.cuda_attached_late = false;
   header->host.holds_life_lock = TakeLifeLock(fd);
   const int failure = ring::StartDetached({brickctl, "relay"}, fd);
   close(fd);

@@ -1,15 +1,15 @@
 // The host's end of its relay: creating the ring, starting the relay and waiting for it at exit.
 #pragma once
 
-#include <cstddef>
 #include <string>
 
+#include "inject/capture/settings.h"
 #include "inject/ring/layout.h"
 
 namespace brick::capture {
 
 // Returns null and sets `error` on failure. It keeps no descriptor, so the host may close any.
-ring::Header* StartRelay(size_t ring_megabytes, std::string& error);
+ring::Header* StartRelay(const Settings& settings, std::string& error);
 
 // Tells the relay that the ring is complete, and waits a bounded time for the collector to have
 // written it. Returns what went wrong, or nothing.

@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include <new>
+#include <utility>
 
+#include "inject/capture/environment.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/relay_link.h"
+#include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
@@ -20,8 +23,20 @@ constinit std::atomic<bool> forked_after_cuda = false;
 
 }  // namespace
 
-Session::Session(ring::Header& header, ring::OnFull on_full)
-    : header_(header), on_full_(on_full), control_(NewWriter(ring::Lane::kControl)) {}
+Session::Session(ring::Header& header, Settings settings)
+    : header_(header), settings_(std::move(settings)), control_(NewWriter(ring::Lane::kControl)) {
+  if (!settings_.start_paused) return;
+  pause_changes_ = 1;
+  WriteControl(ring::Pause{0, true});
+}
+
+bool Session::SetPaused(bool paused) {
+  uint32_t changes = pause_changes_;
+  if ((changes % 2 == 1) == paused || !pause_changes_.compare_exchange_strong(changes, changes + 1))
+    return false;
+  WriteControl(ring::Pause{ring::RealtimeNs(), paused});
+  return true;
+}
 
 Session* Session::Start() {
   const Undisturbed undisturbed;
@@ -32,12 +47,12 @@ Session* Session::Start() {
   if (stopped_ || started != nullptr) return recording_;
   const Settings settings = ReadSettings();
   std::string error;
-  ring::Header* header = StartRelay(settings.ring_megabytes, error);
+  ring::Header* header = StartRelay(settings, error);
   if (header == nullptr) {
     Stop(error);
     return nullptr;
   }
-  started = new Session(*header, settings.on_full);
+  started = new Session(*header, settings);
   return recording_ = started.load();
 }
 
@@ -82,7 +97,7 @@ void Session::InForkedChild() {
 }
 
 ring::Writer Session::NewWriter(ring::Lane lane) {
-  return {header_, lane, ++last_writer_id_, static_cast<uint32_t>(gettid()), on_full_};
+  return {header_, lane, ++last_writer_id_, static_cast<uint32_t>(gettid()), settings_.on_full};
 }
 
 }  // namespace brick::capture

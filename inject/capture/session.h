@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "inject/capture/environment.h"
+#include "inject/capture/settings.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -33,6 +33,13 @@ class Session {
   static bool ForkedAfterCuda();
 
   ring::Writer NewWriter(ring::Lane lane);
+  const Settings& settings() const { return settings_; }
+
+  // Returns whether that is a change.
+  bool SetPaused(bool paused);
+  // Odd while paused. A call that was entered under another value may never report its exit.
+  uint32_t pause_changes() const { return pause_changes_.load(std::memory_order_relaxed); }
+
   ring::Losses& losses() { return header_.losses; }
   uint64_t NextSerial() { return ++header_.last_serial; }
 
@@ -45,7 +52,7 @@ class Session {
   }
 
  private:
-  Session(ring::Header& header, ring::OnFull on_full);
+  Session(ring::Header& header, Settings settings);
   static Session* Start();
   static void InForkedChild();
 
@@ -53,7 +60,8 @@ class Session {
   static inline constinit std::atomic<bool> stopped_ = false;
 
   ring::Header& header_;
-  ring::OnFull on_full_;
+  const Settings settings_;
+  std::atomic<uint32_t> pause_changes_ = 0;
   std::atomic<uint32_t> last_writer_id_ = 0;
   std::mutex control_mutex_;
   ring::Writer control_;

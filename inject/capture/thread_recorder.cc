@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "inject/capture/added_sync.h"
 #include "inject/capture/guest.h"
 #include "inject/ring/apis.h"
 
@@ -93,12 +94,17 @@ size_t ThreadRecorder::FindCall(uint16_t api) const {
   return index;
 }
 
-void ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
-  if (call_depth_ > 0 && calls_[call_depth_ - 1].correlation == correlation) return;
+bool ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
+  if (const uint32_t changes = session_->pause_changes(); changes != pause_changes_) {
+    pause_changes_ = changes;
+    call_depth_ = 0;
+  }
+  if (call_depth_ > 0 && calls_[call_depth_ - 1].correlation == correlation) return false;
   // No call nests in itself. If this one is open, that earlier call was left by a longjmp.
   call_depth_ = FindCall(api);
   if (call_depth_ == 0) call_was_captured_ = false;
   if (call_depth_ < calls_.size()) calls_[call_depth_++] = {api, correlation, clock_.NowNs()};
+  return call_depth_ == 1;
 }
 
 bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
@@ -129,13 +135,15 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
     event.correlation = calls_[0].correlation;
     event.in_update = effect == ring::Effect::kUpdatesExecutable;
     // A launch, copy or memset that makes a node is being captured, with no need to ask the driver.
-    if (event.kind == ring::GraphEvent::Kind::kNodeCreated &&
-        (effect == ring::Effect::kLaunches || effect == ring::Effect::kNone)) {
+    if (event.kind == ring::GraphEvent::Kind::kNodeCreated && ring::IsOffInAPause(effect)) {
       call_was_captured_ = true;
       event.capture_start_ns =
           capture_start_ns_ != 0 ? capture_start_ns_ : latest_capture_start_ns.load();
     }
   }
+  // In a pause the launch itself is not seen.
+  if (event.capture_start_ns == 0 && session_->pause_changes() % 2 == 1)
+    event.capture_start_ns = capture_start_ns_;
   event.time_ns = clock_.NowNs();
   event.serial = session_->NextSerial();
   if (!Record(event)) CountLoss();
@@ -146,6 +154,11 @@ int ThreadRecorder::DepthIn(std::string_view domain) const {
   return static_cast<int>(std::count_if(stack_.begin(), open_end, [&](const Pushed& pushed) {
     return pushed.domain.data() == domain.data();
   }));
+}
+
+bool ThreadRecorder::SyncsAfter(std::string_view range_name) const {
+  return session_->settings().sync == SyncMode::kLayer && AddedSync::Get() != nullptr &&
+         session_->pause_changes() % 2 == 0 && IsLayerName(range_name);
 }
 
 int ThreadRecorder::Push(const Label& label) {
@@ -169,6 +182,8 @@ int ThreadRecorder::Pop(std::string_view domain) {
   size_t index = depth_;
   while (index > 0 && stack_[index - 1].domain.data() != domain.data()) --index;
   if (index-- == 0) return -1;
+  if (SyncsAfter(std::string_view(stack_[index].text).substr(domain.size() + 1)))
+    AddedSync::Get()->Synchronize();
 
   if (Record(ring::Pop{clock_.NowNs(), index})) {
     --mirrored_;
@@ -183,6 +198,8 @@ int ThreadRecorder::Pop(std::string_view domain) {
 
 uint64_t ThreadRecorder::Start(const Label& label) {
   const uint64_t id = uint64_t{writer_.id()} << 32 | ++last_start_;
+  if (SyncsAfter(label.message) && started_layers_.size() < kMaxDepth)
+    started_layers_.push_back(id);
   Compose(label, scratch_);
   if (Record(ring::Start{clock_.NowNs(), id}, scratch_)) return id;
   CountLoss();
@@ -191,6 +208,7 @@ uint64_t ThreadRecorder::Start(const Label& label) {
 
 void ThreadRecorder::End(uint64_t id) {
   if (id <= kLostRange) return;
+  if (std::erase(started_layers_, id) > 0) AddedSync::Get()->Synchronize();
   const ring::End end{clock_.NowNs(), id};
   if (id >> 32 == writer_.id() && Record(end)) return;
   if (!session_->WriteControl(end)) ++session_->losses().range_ends;

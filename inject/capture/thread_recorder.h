@@ -41,9 +41,9 @@ class ThreadRecorder {
     });
   }
 
-  // A runtime call and the driver call inside it are recorded as one. ExitCall returns whether the
-  // call was an outermost one.
-  void EnterCall(uint16_t api, uint32_t correlation);
+  // A runtime call and the driver call inside it are recorded as one. Both return whether the call
+  // is an outermost one.
+  bool EnterCall(uint16_t api, uint32_t correlation);
   bool ExitCall(uint16_t api, uint32_t correlation, int result);
 
   // Fills in the time, the order and the call that it happened in.
@@ -79,6 +79,7 @@ class ThreadRecorder {
   bool RepairMirror();
   size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
   int DepthIn(std::string_view domain) const;
+  bool SyncsAfter(std::string_view range_name) const;
   void CountLoss() { ++session_->losses().host; }
 
   Session* session_;
@@ -87,6 +88,7 @@ class ThreadRecorder {
   bool busy_ = false;
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
+  uint32_t pause_changes_ = 0;
   bool call_was_captured_ = false;
   int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.
 
@@ -97,6 +99,7 @@ class ThreadRecorder {
   size_t mirrored_ = 0;       // The relay has this many of `stack_` right,
   bool must_unwind_ = false;  // and, if this is set, stale ones above them.
   uint32_t last_start_ = 0;
+  std::vector<uint64_t> started_layers_;  // For BRICK_SYNC=layer.
   std::string scratch_;
 };
 

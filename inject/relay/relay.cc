@@ -71,7 +71,8 @@ class Relay {
       : header_(header),
         reader_(header, block_count),
         host_(header, ring::kRelayFd),
-        builder_([this](v1::Batch batch) { uploader_.Add(std::move(batch)); }),
+        builder_([this](v1::Batch batch) { uploader_.Add(std::move(batch)); },
+                 [this](EventTables& events) { translator_.pauses().Filter(events); }),
         translator_(builder_),
         uploader_(UploaderOptions(block_count, output)) {}
 

@@ -80,6 +80,13 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
       return AddWork(record.As<ring::Work>());
     case Type::kSync:
       return AddSync(record.As<ring::Sync>());
+    case Type::kMemory:
+      return AddMemory(record.As<ring::Memory>());
+    case Type::kPause: {
+      const auto pause = record.As<ring::Pause>();
+      builder_.mutable_process().set_always_paused(pause.time_ns == 0);
+      return pauses_.Set(pause.paused, pause.time_ns);
+    }
     case Type::kKernelName:
       return AddKernelName(record.As<ring::KernelName>(), record.text);
     case Type::kEnd:
@@ -91,6 +98,7 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
       return AddDevice(record.As<ring::Device>(), record.text);
     case Type::kCupti:
       builder_.mutable_process().set_cupti_version(record.As<ring::Cupti>().version);
+      builder_.mutable_process().set_some_devices_only(record.As<ring::Cupti>().some_devices_only);
       return builder_.mutable_process().set_cupti_path(std::string(record.text));
     case Type::kProblem:
       return AddProblem(record.text);
@@ -161,6 +169,21 @@ void Translator::AddSync(const ring::Sync& sync) {
                                      .context = sync.context,
                                      .stream = sync.stream,
                                      .event = sync.event});
+}
+
+void Translator::AddMemory(const ring::Memory& memory) {
+  builder_.events().memory.push_back(
+      {.start_ns = memory.time_ns,
+       .end_ns = memory.time_ns,
+       .operation = memory.operation,
+       .correlation = correlations_.Unwrap(memory.correlation),
+       .device = memory.device,
+       .kind = memory.kind,
+       .address = static_cast<int64_t>(memory.address),
+       .bytes = static_cast<int64_t>(memory.bytes),
+       .pool = static_cast<int64_t>(memory.pool),
+       .pool_reserved_bytes = static_cast<int64_t>(memory.pool_reserved_bytes),
+       .pool_used_bytes = static_cast<int64_t>(memory.pool_used_bytes)});
 }
 
 void Translator::AddKernelName(const ring::KernelName& name, std::string_view text) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "inject/relay/graph_tracker.h"
+#include "inject/relay/pauses.h"
 #include "inject/relay/range_tracker.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/reader.h"
@@ -35,6 +36,7 @@ class Translator {
 
   void Read(const ring::Piece& piece);
   RangeTracker& ranges() { return ranges_; }
+  const Pauses& pauses() const { return pauses_; }
   GraphTracker& graphs() { return graphs_; }
 
  private:
@@ -50,6 +52,7 @@ class Translator {
   void AddCall(const ring::Call& call, RangeTracker::Thread& thread);
   void AddWork(const ring::Work& work);
   void AddSync(const ring::Sync& sync);
+  void AddMemory(const ring::Memory& memory);
   void AddKernelName(const ring::KernelName& name, std::string_view text);
   void AddDevice(const ring::Device& device, std::string_view name);
   void AddProblem(std::string_view text);
@@ -58,6 +61,7 @@ class Translator {
   BatchBuilder& builder_;
   RangeTracker ranges_;
   GraphTracker graphs_;
+  Pauses pauses_;
   CorrelationUnwrapper correlations_;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;
 

@@ -19,11 +19,17 @@ enum class Effect : uint8_t {
   kLaunches,
   kBeginsCapture,
   kEndsCapture,
+  kResumes,
+  kPauses,
   kInstantiates,
   kUpdatesExecutable,
   kDestroysExecutable,
   kEndsContext,  // CUPTI's records must be flushed before it.
 };
+
+constexpr bool IsOffInAPause(Effect effect) {
+  return effect == Effect::kNone || effect == Effect::kLaunches;
+}
 
 struct Api {
   ApiDomain domain;
@@ -148,6 +154,44 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuStreamBeginCapture", {495, 496, 539, 540}, Effect::kBeginsCapture},
     {kDriver, "cuStreamEndCapture", {497, 498}, Effect::kEndsCapture},
     {kDriver, "cuStreamBeginCaptureToGraph", {720, 721}, Effect::kBeginsCapture},
+    // Allocations.
+    {kRuntime, "cudaMalloc", {20}},
+    {kRuntime, "cudaMallocPitch", {21}},
+    {kRuntime, "cudaFree", {22}},
+    {kRuntime, "cudaMallocArray", {23}},
+    {kRuntime, "cudaFreeArray", {24}},
+    {kRuntime, "cudaMallocHost", {25}},
+    {kRuntime, "cudaFreeHost", {26}},
+    {kRuntime, "cudaHostAlloc", {27}},
+    {kRuntime, "cudaMalloc3D", {140}},
+    {kRuntime, "cudaMalloc3DArray", {141}},
+    {kRuntime, "cudaHostRegister", {152}},
+    {kRuntime, "cudaHostUnregister", {153}},
+    {kRuntime, "cudaMallocMipmappedArray", {192}},
+    {kRuntime, "cudaFreeMipmappedArray", {194}},
+    {kRuntime, "cudaMallocManaged", {206}},
+    {kRuntime, "cudaMallocAsync", {373, 374}},
+    {kRuntime, "cudaFreeAsync", {375, 376}},
+    {kRuntime, "cudaMallocFromPoolAsync", {391, 392}},
+    {kDriver, "cuMemAlloc", {29, 243}},
+    {kDriver, "cuMemAllocPitch", {31, 244}},
+    {kDriver, "cuMemFree", {33, 245}},
+    {kDriver, "cuMemAllocHost", {37, 294}},
+    {kDriver, "cuMemFreeHost", {38}},
+    {kDriver, "cuMemHostAlloc", {39, 271}},
+    {kDriver, "cuMemHostRegister", {301, 379}},
+    {kDriver, "cuMemHostUnregister", {302}},
+    {kDriver, "cuMemAllocManaged", {371}},
+    {kDriver, "cuMemCreate", {549}},
+    {kDriver, "cuMemRelease", {550}},
+    {kDriver, "cuMemAllocAsync", {598, 599}},
+    {kDriver, "cuMemFreeAsync", {600, 601}},
+    {kDriver, "cuMemAllocFromPoolAsync", {611, 612}},
+    // The program's own control of the profiler.
+    {kRuntime, "cudaProfilerStart", {171}, Effect::kResumes},
+    {kRuntime, "cudaProfilerStop", {172}, Effect::kPauses},
+    {kDriver, "cuProfilerStart", {308}, Effect::kResumes},
+    {kDriver, "cuProfilerStop", {309}, Effect::kPauses},
     // Executable graphs.
     {kRuntime, "cudaGraphInstantiate", {310, 443}, Effect::kInstantiates},
     {kRuntime, "cudaGraphInstantiateWithFlags", {418}, Effect::kInstantiates},

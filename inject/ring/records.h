@@ -22,6 +22,8 @@ enum class Type : uint16_t {
   kKernelName,
   kWork,
   kSync,
+  kMemory,
+  kPause,
   kDevice,
   kCupti,
   kProblem,
@@ -172,6 +174,22 @@ struct Sync {
   int32_t event;
 };
 
+// The enumerations are those of brick.v1.MemoryEvents.
+struct Memory {
+  static constexpr Type kType = Type::kMemory;
+  enum : uint8_t { kAllocation = 1, kRelease, kPoolChange };
+  int64_t time_ns = 0;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  uint64_t pool = 0;
+  uint64_t pool_reserved_bytes = 0;
+  uint64_t pool_used_bytes = 0;
+  uint32_t correlation = 0;
+  uint32_t device = 0;
+  uint8_t operation = 0;
+  uint8_t kind = 0;
+};
+
 // The control lane. The text is a name, a path or a message.
 
 struct ThreadName {
@@ -191,9 +209,16 @@ struct Device {
   bool visible;
 };
 
+struct Pause {
+  static constexpr Type kType = Type::kPause;
+  int64_t time_ns;  // 0 if the process starts paused.
+  bool paused;
+};
+
 struct Cupti {
   static constexpr Type kType = Type::kCupti;
   uint32_t version;
+  bool some_devices_only;
 };
 
 struct Problem {

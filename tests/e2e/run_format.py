@@ -14,8 +14,8 @@ from pathlib import Path
 import zstandard
 
 PROTO = Path(__file__).resolve().parents[2] / "proto"
-DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node", "node_scope"}
-TABLES = ("ranges", "marks", "calls", "works", "syncs")
+DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node", "node_scope", "address", "pool"}
+TABLES = ("ranges", "marks", "calls", "works", "syncs", "memory")
 
 
 @functools.cache

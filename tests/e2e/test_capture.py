@@ -38,6 +38,7 @@ def test_copies_have_their_direction_bytes_memory_and_call(box, sim):
         (100, 1, pageable, device), (200, 8, device, device), (300, 2, device, pinned),
         (400, 0, 0, device), (500, 10, 0, 0)]
     assert [call.name for call in stream.calls if not call.nested] == [
+        "cudaMalloc", "cudaMalloc", "cudaMallocHost",
         "cudaMemcpy", "cudaMemcpyAsync", "cudaMemcpyAsync", "cudaMemset", "cudaDeviceSynchronize",
         "cudaMemcpyPeer"]
 
@@ -198,7 +199,9 @@ def test_the_library_finds_brickctl_beside_itself_or_on_the_path_or_says_so(box)
     assert box.profile("launch:beside sync", **variables)["kernels"][0]["name"] == "beside"
 
 
-@pytest.mark.parametrize("name, value", [("BRICK_ON_FULL", "block"), ("BRICK_BUFFER_MB", "1x")])
+@pytest.mark.parametrize("name, value", [
+    ("BRICK_ON_FULL", "block"), ("BRICK_BUFFER_MB", "1x"), ("BRICK_SYNC", "always"), ("BRICK_GPU", "0"),
+    ("BRICK_START", "later"), ("BRICK_DEVICES", "1,x")])
 def test_a_bad_setting_gets_one_line_and_its_default(box, name, value):
     result = box.host("launch:k sync", **{name: value})
     assert len(result.stderr.splitlines()) == 1 and name in result.stderr

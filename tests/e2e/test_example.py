@@ -51,8 +51,8 @@ def test_the_run_is_ready_when_the_program_exits(box, variables):
 
 @pytest.mark.parametrize("sim", [
     "version=18", "version=22", "version=24", "version=26", "version=28", "version=130000",
-    "version=130200", "launch_as_211", "nested_own_id", "reverse_records", "devices_only_on_dump",
-    "first_correlation=4294966296", "clock_offset_ns=-1000000000000000000"])
+    "version=130101", "version=130200", "launch_as_211", "nested_own_id", "reverse_records",
+    "devices_only_on_dump", "first_correlation=4294966296", "clock_offset_ns=-1000000000000000000"])
 def test_every_cupti_gives_the_same_run(box, sim):
     assert box.run(*COMMAND, sim=sim, **BY_NAME).stderr == ""
     report = box.report()
@@ -105,6 +105,10 @@ def test_python_decodes_the_events_from_the_schemas_and_the_manual(box):
     assert collections.Counter(r.path for r in stream.ranges) == {
         tuple(brick["path"]): brick["count"] for brick in report["bricks"]}
     assert {calls[sync.correlation].name for sync in stream.syncs} == {"cudaStreamSynchronize"}
+
+    allocated = [event for event in stream.memory if event.operation == 1]
+    assert {e.address for e in allocated} == {e.address for e in stream.memory if e.operation == 2}
+    assert sum(e.bytes for e in allocated) == report["devices"][0]["memory"]["peak_bytes"] + 4
 
     attention = [work.shape for work in stream.works if "attention" in work.name]
     assert (list(attention[0].grid), list(attention[0].block)) == ([4, 1, 1], [256, 1, 1])

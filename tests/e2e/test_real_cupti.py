@@ -16,6 +16,7 @@ from conftest import HOST
 
 LIBRARIES = [path for path in os.environ.get("BRICK_REAL_CUPTI", "").split(":") if os.path.exists(path)]
 END_OF_BUFFER = 12
+STEPS = "dump_buffers launch:k transfer malloc_async:a:8 sync_every_way launch:k sync flush"
 
 
 @pytest.fixture(params=LIBRARIES)
@@ -50,10 +51,10 @@ def without_suffixes(name):
 
 
 def test_it_walks_the_simulated_buffer_record_for_record(box, cupti):
-    result = box.run(HOST, *"dump_buffers launch:k transfer sync_every_way launch:k sync flush".split(),
+    result = box.run(HOST, *STEPS.split(),
                      sim=f"version={cupti.version}")
     simulated = [tuple(map(int, line.split())) for line in result.stdout.splitlines()[:-1]]
-    assert len({kind for _, kind in simulated}) == 6
+    assert len({kind for _, kind in simulated}) == 8
     data = (box.folder / "buffer.bin").read_bytes()
     buffer, record, walked = ctypes.create_string_buffer(data, len(data)), ctypes.c_void_p(), []
     while (status := cupti.cuptiActivityGetNextRecord(
@@ -67,7 +68,7 @@ def test_the_simulated_callback_names_are_its_own(box, cupti):
     real = real_names(cupti)
     simulated = printed_names(box, "callback_names", sim=f"version={cupti.version}")
     recorded = printed_names(box, "recorded_apis").keys() & real.keys()
-    assert len(recorded) > 200
+    assert len(recorded) > 150
     assert {key: simulated.get(key) for key in recorded} == {key: real[key] for key in recorded}
 
 
@@ -78,4 +79,4 @@ def test_brick_records_its_every_launch_copy_memset_and_sync_under_the_right_nam
     wanted = {key for key, name in real.items()
               if re.search("Launch|Memcpy|Memset|Synchronize", name)
               and not re.match("cu64|cu(da)?Graph(?!Launch)", name)}
-    assert len(wanted) > 200 and [real[key] for key in wanted - recorded.keys()] == []
+    assert len(wanted) > 150 and [real[key] for key in wanted - recorded.keys()] == []

@@ -13,6 +13,10 @@
 #include "steps.h"
 #include "tests/sim/driver/device.h"
 
+// Their header is a package of its own, which not every toolkit has.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
+
 namespace host {
 namespace {
 
@@ -179,6 +183,8 @@ Steps CudaSteps() {
       {"launch", [](const Arguments& a) { Launch(a[0]); }},
       {"flood", [](const Arguments& a) { Flood(a.Number(0)); }},
       {"sync", [](const Arguments&) { cudaDeviceSynchronize(); }},
+      {"profiler_start", [](const Arguments&) { cudaProfilerStart(); }},
+      {"profiler_stop", [](const Arguments&) { cudaProfilerStop(); }},
       {"reset", [](const Arguments&) { cudaDeviceReset(); }},
       {"orphan", [](const Arguments&) { sim::Submit({.name = "orphan"}, nullptr, 1024); }},
       {"record_before_init",

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   host::Steps steps = host::CudaSteps();
   steps.merge(host::CuptiSteps());
   steps.merge(host::GraphSteps());
+  steps.merge(host::MemorySteps());
   steps.merge(host::NvtxSteps());
   steps.merge(host::ProcessSteps());
   for (int i = 1; i < argc; ++i) {

@@ -23,6 +23,7 @@ using Steps = std::map<std::string, void (*)(const Arguments&)>;
 Steps CudaSteps();
 Steps CuptiSteps();
 Steps GraphSteps();
+Steps MemorySteps();
 Steps NvtxSteps();
 Steps ProcessSteps();
 

@@ -25,9 +25,9 @@ uint32_t IdCount(CUpti_CallbackDomain domain) {
   const int64_t version = GetOptions().version;
   switch (domain) {
     case CUPTI_CB_DOMAIN_DRIVER_API:
-      return version >= 130200 ? 846 : version >= 130000 ? 807 : 782;
+      return version >= 130100 ? 846 : version >= 130000 ? 807 : 782;
     case CUPTI_CB_DOMAIN_RUNTIME_API:
-      return version >= 130200 ? 559 : version >= 130000 ? 523 : 487;
+      return version >= 130200 ? 559 : version >= 130100 ? 550 : version >= 130000 ? 523 : 487;
     case CUPTI_CB_DOMAIN_RESOURCE:
       return version >= 130000 ? CUPTI_CBID_RESOURCE_SIZE : CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED;
     case CUPTI_CB_DOMAIN_STATE:

@@ -71,13 +71,48 @@ Activity Copy(const Operation& operation) {
   return copy;
 }
 
+uint64_t PoolAddress(const Operation& operation) { return 0x300000000 + operation.device; }
+
+template <typename Activity>
+Record PackMemory(Activity activity, const Operation& operation, Correlation correlation) {
+  activity.kind = operation.kind;
+  activity.correlationId = correlation.innermost;
+  activity.deviceId = operation.device;
+  activity.timestamp = CuptiTime(operation.start_ns, 0);
+  return Pack(activity);
+}
+
+CUpti_ActivityMemory4 Memory(const Operation& operation) {
+  CUpti_ActivityMemory4 memory{};
+  memory.memoryOperationType = operation.is_release
+                                   ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
+                                   : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION;
+  memory.memoryKind = static_cast<CUpti_ActivityMemoryKind>(operation.destination);
+  memory.address = operation.address;
+  memory.bytes = operation.bytes;
+  if (operation.pool_reserved_bytes == 0) return memory;
+  memory.memoryPoolConfig.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+  memory.memoryPoolConfig.address = PoolAddress(operation);
+  memory.memoryPoolConfig.pool.size = operation.pool_reserved_bytes;
+  memory.memoryPoolConfig.utilizedSize = operation.pool_used_bytes;
+  return memory;
+}
+
+CUpti_ActivityMemoryPool3 NewPool(const Operation& operation) {
+  CUpti_ActivityMemoryPool3 pool{};
+  pool.memoryPoolOperationType = CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_CREATED;
+  pool.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+  pool.address = PoolAddress(operation);
+  return pool;
+}
+
 }  // namespace
 
 size_t RecordBytes(CUpti_ActivityKind kind) {
   const int64_t version = GetOptions().version;
   switch (kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-      return version >= 130200 ? 224 : version >= 130000 ? 216 : 208;
+      return version >= 130100 ? 224 : version >= 130000 ? 216 : 208;
     case CUPTI_ACTIVITY_KIND_MEMCPY:
       return version >= 26 ? 96 : 88;
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
@@ -86,6 +121,10 @@ size_t RecordBytes(CUpti_ActivityKind kind) {
       return 88;
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
       return version >= 26 ? 56 : 40;
+    case CUPTI_ACTIVITY_KIND_MEMORY2:
+      return version >= 24 ? 128 : 120;
+    case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
+      return version >= 130000 ? 80 : 72;
     case CUPTI_ACTIVITY_KIND_DEVICE:
       return version >= 130200 ? 192 : version >= 22 ? 184 : 176;
     default:
@@ -116,6 +155,10 @@ Record MakeRecord(const Operation& operation, Correlation correlation) {
         sync.type <= CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT ? 1 : UINT32_MAX;
     return PackTimed(sync, operation, correlation);
   }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_MEMORY2)
+    return PackMemory(Memory(operation), operation, correlation);
+  if (operation.kind == CUPTI_ACTIVITY_KIND_MEMORY_POOL)
+    return PackMemory(NewPool(operation), operation, correlation);
   return PackTimed(Kernel(operation), operation, correlation);
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tests/sim/driver/driver_call.h"
+#include "tests/sim/driver/memory.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
@@ -170,6 +171,17 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream /*stream*/) {
+  return Traced(ID(cuMemAllocAsync), [&] {
+    *address = reinterpret_cast<CUdeviceptr>(
+        sim::Allocate(bytes, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, /*from_pool=*/true));
+  });
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream /*stream*/) {
+  return Traced(ID(cuMemFreeAsync), [&] { sim::Free(sim::Pointer(address)); });
+}
+
 CUresult cuMemFreeHost(void* pointer) {
   return Traced(ID(cuMemFreeHost),
                 [&] { return sim::Free(pointer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
@@ -222,6 +234,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
 
 CUresult cuCtxSynchronize() {
   return Traced(ID(cuCtxSynchronize), [] {
+    if (sim::AnyStreamIsCapturing())
+      sim::Violation("synchronizing the context invalidates a capture");
     return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE, UINT32_MAX,
                       sim::DeviceFreeNs(), false);
   });

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <deque>
-#include <map>
+
 #include <random>
 #include <thread>
 #include <utility>
@@ -25,7 +25,6 @@ struct State {
   std::mutex mutex;
   std::deque<CUstream_st> streams;  // Each device's default stream comes first.
   std::vector<CUstream> default_streams;
-  std::map<const char*, std::pair<size_t, CUpti_ActivityMemoryKind>> allocations;
 };
 
 State& GetState() {
@@ -138,30 +137,11 @@ void WaitUntil(int64_t time_ns) {
   }
 }
 
-void* Allocate(size_t bytes, CUpti_ActivityMemoryKind kind) {
-  void* pointer = std::calloc(std::max<size_t>(bytes, 1), 1);
+bool AnyStreamIsCapturing() {
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
-  if (pointer != nullptr) state.allocations[static_cast<char*>(pointer)] = {bytes, kind};
-  return pointer;
-}
-
-bool Free(void* pointer) {
-  State& state = GetState();
-  const std::lock_guard lock(state.mutex);
-  if (state.allocations.erase(static_cast<char*>(pointer)) == 0) return pointer == nullptr;
-  std::free(pointer);
-  return true;
-}
-
-CUpti_ActivityMemoryKind KindOf(const void* pointer) {
-  State& state = GetState();
-  const std::lock_guard lock(state.mutex);
-  auto after = state.allocations.upper_bound(static_cast<const char*>(pointer));
-  if (after == state.allocations.begin()) return CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
-  const auto& [start, allocation] = *--after;
-  return pointer < start + allocation.first ? allocation.second
-                                            : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  return std::any_of(state.streams.begin(), state.streams.end(),
+                     [](const CUstream_st& stream) { return stream.capture != nullptr; });
 }
 
 double Jitter() {

@@ -51,9 +51,7 @@ int64_t DeviceFreeNs();
 void Submit(Operation operation, CUstream stream, int64_t duration_ns);
 void WaitUntil(int64_t time_ns);
 
-void* Allocate(size_t bytes, CUpti_ActivityMemoryKind kind);
-bool Free(void* pointer);
-CUpti_ActivityMemoryKind KindOf(const void* pointer);
+bool AnyStreamIsCapturing();
 
 // A number in [0, 1) from this thread's own fixed sequence.
 double Jitter();

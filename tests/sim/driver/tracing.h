@@ -38,6 +38,11 @@ struct Operation {
   uint8_t source = 0;
   uint8_t destination = 0;
 
+  bool is_release = false;
+  uint64_t address = 0;
+  uint64_t pool_reserved_bytes = 0;  // Zero outside a pool.
+  uint64_t pool_used_bytes = 0;
+
   CUpti_ActivitySynchronizationType sync_type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_UNKNOWN;
   bool is_unready_query = false;
 };

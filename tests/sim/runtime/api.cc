@@ -178,6 +178,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   });
 }
 
+cudaError_t cudaProfilerStart() {
+  return Traced(ID(cudaProfilerStart_v4000), [] { return CUDA_SUCCESS; });
+}
+
+cudaError_t cudaProfilerStop() {
+  return Traced(ID(cudaProfilerStop_v4000), [] { return CUDA_SUCCESS; });
+}
+
 cudaError_t cudaDeviceReset() {
   return Traced(ID(cudaDeviceReset_v3020), [] { return cuDevicePrimaryCtxReset(0); });
 }
@@ -201,6 +209,16 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
 
 cudaError_t cudaFree(void* pointer) {
   return Traced(ID(cudaFree_v3020), [&] { return cuMemFree(Address(pointer)); });
+}
+
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  return Traced(ID(cudaMallocAsync_v11020), [&] {
+    return cuMemAllocAsync(reinterpret_cast<CUdeviceptr*>(pointer), bytes, stream);
+  });
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  return Traced(ID(cudaFreeAsync_v11020), [&] { return cuMemFreeAsync(Address(pointer), stream); });
 }
 
 cudaError_t cudaFreeHost(void* pointer) {

@@ -1,0 +1,59 @@
+#include "inject/capture/added_sync.h"
+
+#include <dlfcn.h>
+#include <strings.h>
+
+#include <mutex>
+
+#include "inject/capture/guest.h"
+
+namespace brick::capture {
+namespace {
+
+constinit thread_local bool synchronizing = false;
+
+}  // namespace
+
+bool IsLayerName(std::string_view name) {
+  const size_t index_start = name.find_last_not_of("0123456789") + 1;
+  if (index_start == name.size()) return false;
+  const std::string_view stem =
+      name.substr(0, name.substr(0, index_start).find_last_not_of(" _.-") + 1);
+  for (const std::string_view word : {"layer", "layers", "block", "blocks"}) {
+    if (stem.size() >= word.size() &&
+        strncasecmp(&stem[stem.size() - word.size()], word.data(), word.size()) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void AddedSync::Enable() {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = driver != nullptr ? dlsym(driver, "cuCtxSynchronize") : nullptr;
+  if (function == nullptr) return Say("BRICK_SYNC has no effect: cannot find cuCtxSynchronize");
+  instance_ = new AddedSync(reinterpret_cast<int (*)()>(function));
+}
+
+void AddedSync::Synchronize() {
+  const Undisturbed undisturbed;
+  const std::shared_lock lock(mutex_);
+  if (open_captures_ > 0) return;
+  synchronizing = true;
+  synchronize_();
+  synchronizing = false;
+}
+
+bool AddedSync::IsSynchronizing() { return synchronizing; }
+
+void AddedSync::CaptureBegins() {
+  const std::unique_lock lock(mutex_);
+  ++open_captures_;
+}
+
+void AddedSync::CaptureEnded() {
+  const std::unique_lock lock(mutex_);
+  if (open_captures_ > 0) --open_captures_;
+}
+
+}  // namespace brick::capture

@@ -1,0 +1,26 @@
+// The BRICK_* variables that the library itself reads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "inject/ring/writer.h"
+
+namespace brick::capture {
+
+enum class SyncMode { kDeferred, kLayer, kImmediate };
+
+struct Settings {
+  ring::OnFull on_full = ring::OnFull::kDrop;
+  size_t ring_megabytes = 32;
+  SyncMode sync = SyncMode::kDeferred;
+  bool gpu = true;
+  bool start_paused = false;
+  std::vector<uint32_t> devices;  // Empty for all.
+};
+
+// A bad value gets a line on stderr, and the default.
+Settings ReadSettings();
+
+}  // namespace brick::capture
