@@ -19,6 +19,7 @@ void ForEachColumn(v1::Ranges& table, Visitor visit) {
   visit(*table.mutable_scope(), &Range::scope, Coding::kDelta);
   visit(*table.mutable_unclosed(), &Range::unclosed, Coding::kPlain);
   visit(*table.mutable_sequence(), &Range::sequence, Coding::kDelta);
+  visit(*table.mutable_in_graph(), &Range::in_graph, Coding::kPlain);
 }
 
 template <typename Visitor>

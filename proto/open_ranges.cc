@@ -18,7 +18,8 @@ void OpenRanges::Close(size_t index, int64_t end_ns, bool unclosed) {
                                       .thread = thread_,
                                       .scope = slot.own_scope,
                                       .unclosed = unclosed ? 1 : 0,
-                                      .sequence = slot.entry.sequence});
+                                      .sequence = slot.entry.sequence,
+                                      .in_graph = slot.in_graph ? 1 : 0});
   Discard(index);
 }
 

@@ -42,12 +42,18 @@ class OpenRanges {
     if (earliest_end_ns_ <= time_ns) CloseEnded(time_ns);
   }
 
+  // Those opened since then are part of a graph node's path.
+  void MarkInGraph(int64_t since_ns) {
+    for (Slot& slot : open_) slot.in_graph = slot.in_graph || slot.entry.start_ns >= since_ns;
+  }
+
   // The scope of an event that happens now. 0 outside all ranges.
   int64_t CurrentScope();
 
  private:
   struct Slot {
     Entry entry;
+    bool in_graph = false;
     int64_t own_scope = 0;   // Its path when it was opened.
     int64_t path_scope = 0;  // Its path now, which differs once an outer range has closed.
   };

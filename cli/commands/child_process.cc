@@ -123,7 +123,7 @@ ChildProcess::Outcome ChildProcess::Run(const std::string& path,
   pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
 
   if (error != 0) return {.start_error = error};
-  if (WIFSIGNALED(status)) return {.exit_status = 128 + WTERMSIG(status), .killed = true};
+  if (WIFSIGNALED(status)) return {.exit_status = 128 + WTERMSIG(status)};
   return {.exit_status = WEXITSTATUS(status)};
 }
 

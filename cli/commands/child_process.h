@@ -14,7 +14,7 @@ class ChildProcess {
  public:
   struct Outcome {
     int exit_status = 0;  // As a shell gives it: 128 + N after signal N.
-    bool killed = false;
+
     int start_error = 0;  // An errno value.
   };
 

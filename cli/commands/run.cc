@@ -1,6 +1,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
 #include "collector/import/open_trace.h"
+#include "collector/trace/chunks.h"
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
 #include "inject/relay/output_path.h"
@@ -22,8 +24,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A process that is killed at once may be gone before its relay has connected.
-constexpr absl::Duration kGraceAfterKill = absl::Milliseconds(250);
+// A process that dies at once may be gone before its relay has connected, which takes some 10 ms.
+constexpr absl::Duration kGrace = absl::Milliseconds(100);
+// Before saying that nothing was captured.
+constexpr absl::Duration kGraceIfEmpty = absl::Milliseconds(400);
 
 absl::StatusOr<std::string> FindLibrary() {
   std::error_code error;
@@ -62,7 +66,7 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
     set(name, library);
   }
   set("BRICK_OUTPUT", relay::QuoteOutput(hold.run.path()));
-  set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id()));
+  set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id(), ":", hold.run.path()));
   if (options.collector.empty())
     set(relay::kSocketVariable, hold.target.substr(hold.target.find(':') + 1));
   set("BRICK_COLLECTOR", relay::GrpcTarget(options.collector, directory));
@@ -112,18 +116,26 @@ std::string WhyNothingWasCaptured(const std::string& program) {
          "docker and `env -i` drop it";
 }
 
+bool IsEmpty(const v1::RunLocation& location) {
+  const absl::StatusOr<File> file = File::Open(location.path(), O_RDONLY);
+  const std::optional<StoredChunk> segment = file.ok() ? ReadChunk(*file, 0) : std::nullopt;
+  return segment && segment->end == file->size();
+}
+
 void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
   if (location.path().empty()) return Warn("no report, as the output is 'none'");
   const absl::StatusOr<RunReader> run = OpenTrace(location.path());
-  if (!options.collector.empty() && (!run.ok() || run->index().run_id != location.run_id())) {
-    return Warn("the run is " + location.path() + " at the collector " + options.collector);
+  if (!run.ok() || run->index().run_id != location.run_id()) {
+    return Warn(options.collector.empty()
+                    ? "no report: " + location.path() + " was moved or deleted during the run"
+                    : "the run is " + location.path() + " at the collector " + options.collector);
   }
   std::error_code error;
   const std::string nearby = fs::proximate(location.path(), error);
   Report(
       {.file = error || nearby.starts_with("..") ? location.path() : nearby, .json = options.json},
       STDERR_FILENO);
-  if (run.ok() && run->index().streams.empty() && !options.json) {
+  if (run->index().streams.empty() && !options.json) {
     Warn(WhyNothingWasCaptured(options.command.front()));
   }
 }
@@ -149,7 +161,8 @@ int Run(const RunOptions& options) {
 
   SetEnvironment(options, *library, directory, *hold);
   const ChildProcess::Outcome outcome = child.Run(program, options.command);
-  if (outcome.killed) absl::SleepFor(kGraceAfterKill);
+  absl::SleepFor(kGrace);
+  if (IsEmpty(hold->run)) absl::SleepFor(kGraceIfEmpty);
   // It fails if the collector was lost meanwhile. Descendants have found the run by its id then.
   hold->call->End().IgnoreError();
   // A closed stderr must not replace the program's exit status.

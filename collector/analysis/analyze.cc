@@ -75,6 +75,7 @@ class ProcessAnalysis {
       outer_calls_[call.thread] = call.correlation;
       if (is_launch) totals.set_launch_count(totals.launch_count() + 1);
       if (kind == CallKind::kSynchronize) totals.set_sync_count(totals.sync_count() + 1);
+      if (kind == CallKind::kReset && call.result == 0) memory_.Reset();
       if (kind == CallKind::kBeginCapture && call.result == 0)
         capturing_threads_.insert(call.thread);
       if (kind == CallKind::kEndCapture && capturing_threads_.erase(call.thread) == 0) {
@@ -104,6 +105,7 @@ class ProcessAnalysis {
     auto& exits = tables_.memory_by_exit;
     for (; !exits.empty() && exits.begin()->first < event.start_ns; exits.erase(exits.begin()))
       exits.begin()->second->Exit();
+    facts_.allocates = true;
     if (event.pool != 0) memory_.NotePool(event);
     if (event.operation == MemoryEvent::kRelease) memory_.Release(event);
     if (event.operation != MemoryEvent::kAllocation) return;
@@ -158,7 +160,7 @@ class Resolver final : public EventSink {
   void On(const Range& range) override {
     analysis_.AddRange();
     // Ranges inside a capture become bricks when the graph is replayed.
-    if (process_.source() != v1::Process::SOURCE_CAPTURE || !analysis_.IsCapturing(range.thread)) {
+    if (range.in_graph == 0) {
       tables_.bricks.AddRange(BrickOf(range.scope), DurationNs(range));
     }
     totals().set_range_count(totals().range_count() + 1);
@@ -172,7 +174,8 @@ class Resolver final : public EventSink {
     if (call.captured != 0) return;
     const auto [kind, added] = call_kinds_.try_emplace(call.name);
     if (added) kind->second = KindOfCall(dictionary_.string(call.name));
-    const bool needs_brick = StartsWork(kind->second) || !analysis_.IsCapturing(call.thread);
+    const bool needs_brick = kind->second != CallKind::kGraphSetup &&
+                             (StartsWork(kind->second) || !analysis_.IsCapturing(call.thread));
     analysis_.AddCall(call, kind->second, needs_brick ? BrickOf(call.scope) : BrickTree::kRoot);
   }
 

@@ -13,6 +13,8 @@ enum class CallKind : uint8_t {
   kGraphLaunch,
   kTransfer,
   kSynchronize,  // It blocks. Queries and stream waits do not.
+  kGraphSetup,
+  kReset,
   kBeginCapture,
   kEndCapture,
 };

@@ -5,7 +5,7 @@ namespace brick {
 void ProcessMemory::Allocate(const MemoryEvent& event, MemoryOwners owners) {
   // If the address is taken, its release was dropped or fell in a pause.
   Release(event);
-  live_[event.address] = {event.bytes, owners};
+  live_[event.address] = {event.device, event.bytes, owners};
   owners.place->Add(event.bytes);
   owners.brick->Add(event.bytes);
 }
@@ -13,7 +13,7 @@ void ProcessMemory::Allocate(const MemoryEvent& event, MemoryOwners owners) {
 void ProcessMemory::Release(const MemoryEvent& event) {
   const auto allocation = live_.extract(event.address);
   if (!allocation) return;
-  const auto& [bytes, owners] = allocation.mapped();
+  const auto& [device, bytes, owners] = allocation.mapped();
   owners.place->Release(bytes);
   owners.brick->Release(bytes);
 }
@@ -22,6 +22,17 @@ void ProcessMemory::NotePool(const MemoryEvent& event) {
   Pool& pool = pools_[{event.device, event.pool}];
   pool.peak_reserved_bytes = std::max(pool.peak_reserved_bytes, event.pool_reserved_bytes);
   pool.peak_used_bytes = std::max(pool.peak_used_bytes, event.pool_used_bytes);
+}
+
+void ProcessMemory::Reset() {
+  const auto elsewhere = [&](const auto& entry) {
+    return entry.second.device != live_.begin()->second.device;
+  };
+  if (std::any_of(live_.begin(), live_.end(), elsewhere)) return;
+  for (const auto& [address, allocation] : std::exchange(live_, {})) {
+    allocation.owners.place->Release(allocation.bytes);
+    allocation.owners.brick->Release(allocation.bytes);
+  }
 }
 
 void ProcessMemory::Exit() {

@@ -58,11 +58,14 @@ class ProcessMemory {
   // For any event that names a pool.
   void NotePool(const MemoryEvent& event);
 
+  // A reset frees all of one device's memory. Which one is known only if the process uses no other.
+  void Reset();
   void Exit();
   void WritePools(int64_t pid, v1::Report& report) const;
 
  private:
   struct Live {
+    int64_t device = 0;
     int64_t bytes = 0;
     MemoryOwners owners;
   };

@@ -63,6 +63,17 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
   if (process.always_paused())
     warnings.emplace_back(
         "nothing was recorded: BRICK_START is paused, and it never called cudaProfilerStart");
+  if (process.has_paused() && facts.allocates) {
+    warnings.emplace_back("its memory figures leave out what it allocated and freed while paused");
+  }
+  if (progress.unknown_graph_work() > 0) {
+    warnings.emplace_back(absl::StrCat(progress.unknown_graph_work(),
+                                       " replayed operations are of graph nodes that were not "
+                                       "seen, and are under their launch's brick only"));
+  }
+  if (process.some_devices_only() && facts.work == 0) {
+    warnings.emplace_back("nothing ran on the devices in BRICK_DEVICES");
+  }
   if (process.cuda_attached_late() && process.cupti_version() == 0 && process.problems().empty()) {
     warnings.emplace_back(
         "no GPU work was recorded. If it has some, it started CUDA before NVTX loaded brick: " +

@@ -14,6 +14,7 @@ namespace brick {
 struct ProcessFacts {
   int64_t ranges = 0;
   int64_t work = 0;
+  bool allocates = false;
   int64_t no_record = 0;  // Kernel launches that succeeded, and have no kernel.
 };
 

@@ -79,6 +79,8 @@ class Converter {
     const std::optional<int64_t> duration_ns = ParseDecimal(event[Event::kDuration], 3);
     // Without both it is untimed, and still counted as such.
     const bool timed = start_ns && duration_ns;
+    if (!timed && (role == Role::kRange || role == Role::kRuntime || role == Role::kDriver))
+      ++untimed_host_events_;
     Add(event, *role, timed ? *start_ns : 0, timed ? WrappingAdd(*start_ns, *duration_ns) : 0);
   }
 
@@ -92,6 +94,11 @@ class Converter {
       process.add_problems(absl::StrCat(
           "it holds ", counter_ranges_, " counter ranges of CUPTI's range profiler, which have no ",
           "real times: record again without it for a kernel timeline"));
+    }
+    if (untimed_host_events_ > 0) {
+      process.add_problems(absl::StrCat(
+          untimed_host_events_,
+          " of its host events have no valid time, so some work may be under the wrong brick"));
     }
     trace_.WriteTo(builder);
   }
@@ -196,6 +203,7 @@ class Converter {
   absl::flat_hash_map<int64_t, std::string> process_names_;
   int64_t pid_ = 0;
   int64_t counter_ranges_ = 0;
+  int64_t untimed_host_events_ = 0;
   bool recognised_ = false;
 };
 
@@ -207,6 +215,7 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
       ReadKinetoJson(input, [&](const Event& event) { converter.Add(event); });
   if (!converter.recognised()) {
     if (!document.error.empty()) return absl::InvalidArgumentError(document.error);
+    if (document.invalid_events > 0) return absl::InvalidArgumentError("its JSON is invalid");
     if (!document.has_schema_version || !document.has_trace_events) {
       return absl::InvalidArgumentError("it is JSON, but not a PyTorch profiler trace");
     }

@@ -198,8 +198,10 @@ KinetoDocument ReadKinetoJson(Input& input,
   while ((result = rapidjson::Reader().Parse<kFlags>(json, handler)).IsError()) {
     cut_off = json.at_end();
     const absl::string_view opening = handler.Restart();
-    if (opening.empty() || !json.SkipToNextObject(opening)) break;
+    if (opening.empty() || cut_off) break;
     ++document.invalid_events;
+    result.Clear();
+    if (!json.SkipToNextEvent(opening)) break;
   }
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();

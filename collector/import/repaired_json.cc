@@ -17,6 +17,13 @@ bool MayContinue(char byte) {
   return absl::ascii_isalnum(static_cast<unsigned char>(byte)) || absl::StrContains("-\\/\"", byte);
 }
 
+// Not one of the objects in an event's arguments.
+bool MayStartEvent(absl::string_view text) {
+  static const auto& first_key = *new RE2(R"re(\s*"(ph|cat|name|ts|pid|args)")re");
+  re2::StringPiece rest(text.data(), text.size());
+  return RE2::Consume(&rest, first_key);
+}
+
 // `text` follows a backslash. Half of a surrogate pair is no escape.
 size_t EscapeBytes(absl::string_view text) {
   if (!text.empty() && absl::StrContains("\"\\/bfnrt", text.front())) return 1;
@@ -28,12 +35,16 @@ size_t EscapeBytes(absl::string_view text) {
 
 }  // namespace
 
-bool RepairedJson::SkipToNextObject(absl::string_view opening) {
+bool RepairedJson::SkipToNextEvent(absl::string_view opening) {
+  constexpr size_t kLookAheadBytes = 64;
   constexpr absl::string_view kBetweenObjects = "},{";
   for (size_t matched = 0; !at_end(); Take()) {
     if (absl::ascii_isspace(static_cast<unsigned char>(Peek()))) continue;
     matched = Peek() == kBetweenObjects[matched] ? matched + 1 : Peek() == '}' ? 1 : 0;
     if (matched < kBetweenObjects.size()) continue;
+    matched = 0;
+    if (text_.size() - next_ < kLookAheadBytes) ReadBlock();
+    if (!MayStartEvent(absl::string_view(text_).substr(next_ + 1))) continue;
     // What follows was repaired in the belief that strings were not, or the reverse.
     passed_bytes_ += next_ - opening.size();
     text_.replace(0, std::exchange(next_, 0), opening.data(), opening.size());
@@ -45,18 +56,22 @@ bool RepairedJson::SkipToNextObject(absl::string_view opening) {
 }
 
 void RepairedJson::Refill() {
-  constexpr size_t kMaxOverrun = 4096;
   passed_bytes_ += text_.size();
   next_ = 0;
-  text_.assign(input_.buffered().data(), input_.buffered().size());
-  input_.Skip(text_.size());
+  text_.clear();
+  ReadBlock();
+  Repair(0);
+}
+
+void RepairedJson::ReadBlock() {
+  constexpr size_t kMaxOverrun = 4096;
+  text_.append(input_.buffered().data(), input_.buffered().size());
+  input_.Skip(input_.buffered().size());
   for (size_t added = 0;
        added < kMaxOverrun && !input_.buffered().empty() && MayContinue(text_.back()); ++added) {
     text_ += input_.buffered().front();
     input_.Skip(1);
   }
-
-  Repair(0);
 }
 
 void RepairedJson::Repair(size_t at) {
@@ -84,7 +99,9 @@ size_t RepairedJson::RepairString(size_t at) {
     char& byte = text_[at];
     if (byte == '"') {
       // Kineto has not always escaped the quotes in Python's names.
-      const char next = text_[at + 1];
+      size_t after = at + 1;
+      while (text_[after] == ' ') ++after;
+      const char next = text_[after];
       in_string_ = next > ' ' && !absl::StrContains(":,]}", next);
       if (in_string_) byte = '\'';
     } else if (static_cast<unsigned char>(byte) < 0x20) {

@@ -19,9 +19,9 @@ class RepairedJson {
 
   bool at_end() const { return text_.empty(); }
 
-  // After an error: goes on at the next object in an array, as if `opening` came before it. Returns
+  // After an error: goes on at the next event, as if `opening` came before it. Returns
   // false if there is none.
-  bool SkipToNextObject(absl::string_view opening);
+  bool SkipToNextEvent(absl::string_view opening);
 
   char Peek() const { return text_[next_]; }
   char Take() {
@@ -37,6 +37,7 @@ class RepairedJson {
 
  private:
   void Refill();
+  void ReadBlock();
   void Repair(size_t at);
   size_t RepairString(size_t at);
   size_t RepairWord(size_t at);

@@ -1,5 +1,6 @@
 #include "collector/service/run_registry.h"
 
+#include <absl/strings/str_cat.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@ namespace {
 
 // How long a new process waits for a run whose processes are all gone to be written out.
 constexpr std::chrono::seconds kCloseWait{2};
+constexpr std::chrono::milliseconds kCrashNewsWait{50};
 // File times are this coarse, at worst.
 constexpr int64_t kFileTimeSlackNs = 20'000'000;
 
@@ -32,7 +34,8 @@ struct RunRegistry::Run {
   // These are guarded by the registry's mutex.
   size_t members = 0;
   size_t processes = 0;
-  size_t running = 0;  // Members that had not ended when they joined. A hold is one.
+  size_t running = 0;    // Members that had not ended when they joined. A hold is one.
+  bool resumed = false;  // Some member came with its id.
   int64_t start_ns = INT64_MAX;
   int64_t ended_ns = 0;
 
@@ -84,12 +87,12 @@ absl::StatusOr<std::string> RunRegistry::Resolve(const std::string& output) cons
 absl::StatusOr<RunWriter> RunRegistry::OpenFile(const Request& request,
                                                 const std::string& path) const {
   absl::StatusOr<RunWriter> writer = absl::NotFoundError("no run to go on with");
-  if (const absl::StatusOr<std::string> resumed = Resolve(request.resume.path()); resumed.ok()) {
-    writer = RunWriter::Reopen(
-        *resumed, [&](const RunIndex& run) { return run.run_id == request.resume.run_id(); });
-  }
-  // A process may have run beside those of a closed run, and only have been slower to connect.
-  if (!writer.ok() && request.is_process && ChangedSince(path, request.start_ns)) {
+  if (request.resume.run_id() != 0) {
+    const absl::StatusOr<std::string> resumed = Resolve(request.resume.path());
+    writer = resumed.ok() ? RunWriter::Resume(*resumed, request.resume.run_id(), request.umask)
+                          : resumed.status();
+  } else if (request.is_process && ChangedSince(path, request.start_ns)) {
+    // It may have run beside the processes of a closed run, and only have been slower to connect.
     writer = RunWriter::Reopen(path, [&](const RunIndex& run) {
       return std::any_of(run.streams.begin(), run.streams.end(), [&](const IndexedStream& other) {
         return Overlaps(request, other.process.start_ns(), other.progress.alive_ns());
@@ -106,33 +109,42 @@ absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
     const Request& request, std::unique_lock<std::mutex>& lock) {
   const absl::StatusOr<std::string> key = Resolve(request.output);
   if (!key.ok()) return key.status();
-  const auto find = [&]() -> std::shared_ptr<Run> {
-    // A run that found its file locked is known to its own processes by another name.
+  if (request.resume.run_id() != 0) {
     for (const auto& [name, run] : open_) {
       if (run->location.run_id() == request.resume.run_id()) return run;
     }
-    return open_.contains(*key) ? open_[*key] : nullptr;
-  };
+  }
+  const auto find = [&] { return open_.contains(*key) ? open_[*key] : nullptr; };
   const auto belongs_in = [&](const Run& run) {
-    return run.location.run_id() == request.resume.run_id() ||
-           (request.is_process
-                ? Overlaps(request, run.start_ns, run.running > 0 ? INT64_MAX : run.ended_ns)
-                : run.running > 0);
+    if (request.resume.run_id() != 0) return false;
+    // A new `brickctl run` does not join what an earlier one left running in the background.
+    if (!request.is_process)
+      return run.running > 0 && (run.members > run.processes || !run.resumed);
+    return Overlaps(request, run.start_ns, run.running > 0 ? INT64_MAX : run.ended_ns);
   };
-  // The relay of a program that crashed may still be writing when the next program starts.
+  // The relay of a program that crashed may still be writing when the next program starts, and may
+  // not even have told us of the crash yet.
+  left_.wait_for(lock, kCrashNewsWait,
+                 [&] { return find() == nullptr || find()->members > find()->processes; });
   left_.wait_for(lock, kCloseWait,
                  [&] { return find() == nullptr || find()->running > 0 || belongs_in(*find()); });
-  bool takes_the_name = true;
+  bool name_is_taken = false;
   if (const std::shared_ptr<Run> open = find()) {
     const std::lock_guard writer_lock(open->mutex);
-    takes_the_name = !open->writer->IsAtItsPath();
-    if (!takes_the_name && belongs_in(*open)) return open;
+    name_is_taken = open->writer->IsAtItsPath();
+    if (name_is_taken && belongs_in(*open)) return open;
+    // Its file was moved or deleted. Its own processes still find it by its id.
+    if (!name_is_taken) {
+      open_.erase(open->key);
+      open->key = absl::StrCat(open->location.run_id());
+      open_[open->key] = open;
+    }
   }
 
   absl::StatusOr<RunWriter> writer = OpenFile(request, *key);
   if (!writer.ok()) return writer.status();
   auto run = std::make_shared<Run>();
-  run->key = takes_the_name ? *key : writer->path();
+  run->key = name_is_taken || request.resume.run_id() != 0 ? writer->path() : *key;
   run->location.set_run_id(writer->run_id());
   run->location.set_path(writer->path());
   run->writer = *std::move(writer);
@@ -147,6 +159,7 @@ absl::StatusOr<std::unique_ptr<RunRegistry::Member>> RunRegistry::Join(const Req
     if (!found.ok()) return found.status();
     run = *std::move(found);
     ++run->members;
+    run->resumed = run->resumed || request.resume.run_id() != 0;
     if (request.is_process) ++run->processes;
     if (request.ended_ns == 0) ++run->running;
     run->start_ns = std::min(run->start_ns, request.start_ns);

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <vector>
 
 #include "collector/trace/chunks.h"
 
@@ -35,6 +36,12 @@ absl::Status MoveAside(const std::string& path) {
     return SystemError("cannot rename the older " + path);
   }
   return absl::OkStatus();
+}
+
+bool StartsRun(const std::string& path, uint64_t run_id) {
+  const absl::StatusOr<File> file = File::Open(path, O_RDONLY | O_NONBLOCK);
+  const std::optional<StoredChunk> first = file.ok() ? ReadChunk(*file, 0) : std::nullopt;
+  return first && first->chunk.segment().run_id() == run_id;
 }
 
 std::string Frame(const v1::Batch& batch) {
@@ -71,8 +78,27 @@ absl::StatusOr<RunWriter> RunWriter::Create(const std::string& path, const std::
   return absl::FailedPreconditionError("cannot write " + path + ": other writers keep taking it");
 }
 
-absl::StatusOr<RunWriter> RunWriter::Start(File file, const std::string& path) {
-  RunWriter writer(std::move(file), path, RandomId());
+absl::StatusOr<RunWriter> RunWriter::Resume(const std::string& path, uint64_t run_id,
+                                            uint32_t umask) {
+  const std::string beside = WithInfix(path, absl::StrCat(absl::Hex(run_id)));
+  std::vector<std::string> places = {path, beside};
+  for (int number = 1; access(WithInfix(path, absl::StrCat(number)).c_str(), F_OK) == 0; ++number) {
+    places.push_back(WithInfix(path, absl::StrCat(number)));
+  }
+  for (const std::string& place : places) {
+    if (!StartsRun(place, run_id)) continue;
+    absl::StatusOr<RunWriter> writer = Reopen(place, [](const RunIndex&) { return true; });
+    if (writer.ok()) return writer;
+  }
+  for (const std::string& place : {path, beside}) {
+    absl::StatusOr<File> file = File::Open(place, O_RDWR | O_CREAT | O_EXCL, umask);
+    if (file.ok() && file->TryLock()) return Start(*std::move(file), place, run_id);
+  }
+  return absl::FailedPreconditionError("cannot go on with the run at " + path);
+}
+
+absl::StatusOr<RunWriter> RunWriter::Start(File file, const std::string& path, uint64_t run_id) {
+  RunWriter writer(std::move(file), path, run_id != 0 ? run_id : RandomId());
   if (absl::Status status = writer.StartSegment(); !status.ok()) return status;
   return writer;
 }

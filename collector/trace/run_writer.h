@@ -30,8 +30,11 @@ class RunWriter {
   // Goes on with the run at `path`, if it is the wanted one and nobody is writing it.
   static absl::StatusOr<RunWriter> Reopen(const std::string& path,
                                           const std::function<bool(const RunIndex&)>& wanted);
-  // Starts a run in an empty file.
-  static absl::StatusOr<RunWriter> Start(File file, const std::string& path);
+  // Goes on with a run that was at `path`, there or under the name that it was renamed to. If it is
+  // gone, it starts again: at `path` if that is free, and else beside it.
+  static absl::StatusOr<RunWriter> Resume(const std::string& path, uint64_t run_id, uint32_t umask);
+  // Starts a run in an empty file. With no id, it gets a new one.
+  static absl::StatusOr<RunWriter> Start(File file, const std::string& path, uint64_t run_id = 0);
 
   // A batch that is already in the file is skipped. After a failure the file is as it was.
   absl::Status Append(const v1::Batch& batch, StreamState& stream);

@@ -37,6 +37,8 @@ void AddedSync::Enable() {
 
 void AddedSync::Synchronize() {
   const Undisturbed undisturbed;
+  // Tested before the lock too, so that a capture that waits for it is not starved.
+  if (open_captures_ > 0) return;
   const std::shared_lock lock(mutex_);
   if (open_captures_ > 0) return;
   synchronizing = true;
@@ -47,8 +49,8 @@ void AddedSync::Synchronize() {
 bool AddedSync::IsSynchronizing() { return synchronizing; }
 
 void AddedSync::CaptureBegins() {
-  const std::unique_lock lock(mutex_);
   ++open_captures_;
+  const std::unique_lock wait_for_syncs(mutex_);
 }
 
 void AddedSync::CaptureEnded() {

@@ -35,7 +35,7 @@ class AddedSync {
 
   int (*synchronize_)();
   std::shared_mutex mutex_;
-  int open_captures_ = 0;
+  std::atomic<int> open_captures_ = 0;
 };
 
 }  // namespace brick::capture

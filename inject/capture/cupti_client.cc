@@ -82,6 +82,7 @@ class CuptiClient {
   void OnRefusal(CUpti_ActivityKind kind, CUptiResult result);
   void OnEnter(uint16_t api, const CUpti_CallbackData& call);
   void OnLeave(uint16_t api, const CUpti_CallbackData& call);
+  void FollowPause();
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
   void OnTick(bool last);
@@ -193,14 +194,14 @@ void CuptiClient::OnLeave(uint16_t api, const CUpti_CallbackData& call) {
   // The first CUDA call may be this one, and have loaded us too late for its entry.
   if ((effect == kPauses || effect == kResumes) && !detached_ &&
       session_.SetPaused(effect == kPauses)) {
-    Guarded([&] { effect == kPauses ? tracing_->Pause() : tracing_->Resume(); });
+    Guarded([&] { FollowPause(); });
   }
   if (!outermost) return;
 
-  // Ending a capture that was invalidated fails, and ends it all the same.
-  const bool capture_ended = effect == kEndsCapture && result != CUDA_ERROR_ILLEGAL_STATE &&
-                             result != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD &&
-                             result != CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+  // These two errors end the capture all the same.
+  const bool capture_ended =
+      effect == kEndsCapture && (result == 0 || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+                                 result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   if (AddedSync* sync = AddedSync::Get()) {
     if (capture_ended || (effect == kBeginsCapture && result != 0)) sync->CaptureEnded();
     if (effect == kLaunches && session_.settings().sync == SyncMode::kImmediate)
@@ -217,6 +218,15 @@ void CuptiClient::OnLeave(uint16_t api, const CUpti_CallbackData& call) {
   }
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
   if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext) Flush(0);
+}
+
+// Without a lock, which must not be held across CUPTI calls: whoever finishes last sets it right.
+void CuptiClient::FollowPause() {
+  uint32_t changes = 0;
+  do {
+    changes = session_.pause_changes();
+    changes % 2 == 1 ? tracing_->Pause() : tracing_->Resume();
+  } while (changes != session_.pause_changes());
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {

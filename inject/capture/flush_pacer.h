@@ -32,7 +32,9 @@ class FlushPacer {
     const bool silent = !heard_.exchange(false);
     counting_ = silent;
     if (!silent) unanswered_launches_ = 0;
-    return unanswered_launches_ <= kLaunchesPerBuffer * (lent_buffers + kSpareBuffers);
+    if (unanswered_launches_ <= kLaunchesPerBuffer * (lent_buffers + kSpareBuffers)) return true;
+    // A rare flush finds out if the proof was false, as with launches of an empty graph.
+    return ++skipped_ticks_ % kProbeTicks == 0;
   }
 
  private:
@@ -40,6 +42,9 @@ class FlushPacer {
   // For launches that are queued, in case CUPTI writes their records only later.
   static constexpr size_t kSpareBuffers = 4;
 
+  static constexpr unsigned kProbeTicks = 50;
+
+  unsigned skipped_ticks_ = 0;
   std::atomic<bool> used_ = false;
   std::atomic<bool> heard_ = false;
   std::atomic<bool> counting_ = false;

@@ -68,6 +68,10 @@ Settings ReadSettings() {
   settings.sync = static_cast<SyncMode>(Choice("BRICK_SYNC", {"deferred", "layer", "immediate"}));
   settings.gpu = Choice("BRICK_GPU", {"on", "off"}) == 0;
   settings.start_paused = Choice("BRICK_START", {"running", "paused"}) == 1;
+  if (settings.start_paused && !settings.gpu) {
+    Say("BRICK_START=paused is ignored: with BRICK_GPU=off, cudaProfilerStart is not seen");
+    settings.start_paused = false;
+  }
   settings.devices = Devices();
   return settings;
 }

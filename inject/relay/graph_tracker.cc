@@ -7,12 +7,13 @@ namespace {
 
 using Kind = ring::GraphEvent::Kind;
 
-// A destroyed node's records may still be in CUPTI, so it is kept until this many have followed it.
+// A destroyed node's records may still be in CUPTI. It is kept until a later launch's records have
+// come, and, as threads deliver apart, until this many more have been destroyed.
 constexpr size_t kMaxRetired = 1 << 17;
 // For nodes whose end is never seen. Past this, the oldest are forgotten.
 constexpr size_t kMaxNodes = 1 << 20;
-// How many changes of a node's path may be ahead of its records.
-constexpr size_t kMaxEarlierPaths = 1024;
+// How many changes of paths, over all nodes, may be ahead of their records.
+constexpr size_t kMaxEarlierPaths = 1 << 16;
 
 bool SamePath(const NodePath& a, const NodePath& b) {
   return a.opens == b.opens && a.names_and_domains == b.names_and_domains;
@@ -30,9 +31,15 @@ int64_t NodePath::ScopeIn(DictionaryWriter& dictionary) {
 }
 
 void GraphTracker::Add(const ring::GraphEvent& event, int64_t correlation,
-                       const OpenRanges& ranges) {
+                       int64_t latest_correlation, OpenRanges& ranges) {
+  latest_correlation_ = std::max(latest_correlation_, latest_correlation);
   Pending& pending = pending_.emplace_back(Pending{event, correlation, ranges.thread()});
+  if (event.kind == Kind::kGraphCreated) last_graph_ns_[ranges.thread()] = event.time_ns;
   if (event.kind != Kind::kNodeCreated) return;
+  if (const int64_t since_ns =
+          event.capture_start_ns != 0 ? event.capture_start_ns : last_graph_ns_[ranges.thread()]) {
+    ranges.MarkInGraph(since_ns);
+  }
   for (size_t i = 0; i < ranges.size(); ++i) pending.ranges.push_back(ranges[i]);
 }
 
@@ -42,6 +49,7 @@ void GraphTracker::ApplyUpTo(uint64_t serial) {
   auto next = pending_.begin();
   for (; next != pending_.end() && next->event.serial <= serial; ++next) Apply(*next);
   pending_.erase(pending_.begin(), next);
+  ForgetRetired();
 }
 
 void GraphTracker::Apply(const Pending& pending) {
@@ -65,7 +73,8 @@ void GraphTracker::Apply(const Pending& pending) {
       return;
     case Kind::kInstantiated:
     case Kind::kExecutableDestroyed:
-      if (const auto executable = executables_.extract(event.executable)) {
+      if (auto executable = executables_.extract(event.executable)) {
+        Unpin(executable.mapped());
         for (const uint64_t node : executable.mapped().all_nodes) Retire(node);
       }
       if (event.kind == Kind::kInstantiated) Instantiate(pending);
@@ -128,7 +137,15 @@ void GraphTracker::Instantiate(const Pending& pending) {
 void GraphTracker::Update(const Pending& pending) {
   clones_by_thread_.erase(pending.thread);
   const absl::btree_set<uint64_t>& sources = graphs_[pending.event.graph].nodes;
-  const std::vector<uint64_t>& targets = executables_[pending.event.executable].top_nodes;
+  Executable& executable = executables_[pending.event.executable];
+  Unpin(executable);
+  for (const uint64_t source : sources) {
+    if (const auto node = nodes_.find(source); node != nodes_.end()) {
+      ++node->second.pins;
+      executable.pinned.push_back(source);
+    }
+  }
+  const std::vector<uint64_t>& targets = executable.top_nodes;
   if (sources.size() != targets.size()) return;
   auto target = targets.begin();
   for (const uint64_t source : sources) {
@@ -144,23 +161,49 @@ void GraphTracker::SetPath(uint64_t node, Path path, int64_t correlation) {
   Node& entry = nodes_[node];
   if (correlation != 0 && entry.path != nullptr) {
     if (SamePath(*entry.path, *path)) return;
-    if (entry.earlier.size() == kMaxEarlierPaths) entry.earlier.erase(entry.earlier.begin());
     entry.earlier.emplace_back(correlation, entry.path);
+    changed_.push_back(node);
   }
   entry.path = std::move(path);
+  for (; changed_.size() > kMaxEarlierPaths; changed_.pop_front()) {
+    const auto oldest = nodes_.find(changed_.front());
+    if (oldest == nodes_.end() || oldest->second.earlier.empty()) continue;
+    oldest->second.earlier.erase(oldest->second.earlier.begin());
+  }
   if (nodes_.size() > kMaxNodes) nodes_.erase(nodes_.begin());
 }
 
 void GraphTracker::Retire(uint64_t node) {
-  retired_.push_back(node);
-  if (retired_.size() <= kMaxRetired) return;
-  nodes_.erase(retired_.front());
-  retired_.pop_front();
+  const auto entry = nodes_.find(node);
+  if (entry == nodes_.end() || std::exchange(entry->second.destroyed, true)) return;
+  retired_.emplace_back(node, latest_correlation_);
 }
 
-NodePath* GraphTracker::Find(uint64_t node, int64_t launch_correlation) const {
+void GraphTracker::Unpin(Executable& executable) {
+  for (const uint64_t node : std::exchange(executable.pinned, {})) {
+    const auto entry = nodes_.find(node);
+    if (entry != nodes_.end() && --entry->second.pins == 0 && entry->second.destroyed) {
+      retired_.emplace_back(node, latest_correlation_);
+    }
+  }
+}
+
+void GraphTracker::ForgetRetired() {
+  for (; retired_.size() >
+         (retired_.empty() || retired_.front().second < latest_replayed_ ? kMaxRetired : kMaxNodes);
+       retired_.pop_front()) {
+    const auto entry = nodes_.find(retired_.front().first);
+    if (entry != nodes_.end() && entry->second.pins == 0) nodes_.erase(entry);
+  }
+}
+
+NodePath* GraphTracker::Find(uint64_t node, int64_t launch_correlation) {
+  latest_replayed_ = std::max(latest_replayed_, launch_correlation);
   const auto entry = nodes_.find(node);
-  if (entry == nodes_.end()) return nullptr;
+  if (entry == nodes_.end()) {
+    if (!nodes_.empty()) ++unknown_work_;
+    return nullptr;
+  }
   const auto& earlier = entry->second.earlier;
   const auto then = std::partition_point(earlier.begin(), earlier.end(), [&](const auto& version) {
     return version.first < launch_correlation;

@@ -37,11 +37,15 @@ class GraphTracker {
  public:
   // Events wait until ApplyUpTo, because a graph may pass between threads. `ranges` is the
   // thread's.
-  void Add(const ring::GraphEvent& event, int64_t correlation, const OpenRanges& ranges);
+  // `latest_correlation` is the newest id seen so far in the process.
+  void Add(const ring::GraphEvent& event, int64_t correlation, int64_t latest_correlation,
+           OpenRanges& ranges);
   void ApplyUpTo(uint64_t serial);
 
   // As it was for the launch with this id. Null for an unknown node.
-  NodePath* Find(uint64_t node, int64_t launch_correlation) const;
+  NodePath* Find(uint64_t node, int64_t launch_correlation);
+  // Work whose node was not known, in a process where CUPTI announces nodes.
+  uint64_t unknown_work() const { return unknown_work_; }
 
  private:
   using Path = std::shared_ptr<NodePath>;
@@ -56,6 +60,8 @@ class GraphTracker {
     Path path;
     // The paths that it had before updates, each with the id of the call that replaced it.
     std::vector<std::pair<int64_t, Path>> earlier = {};
+    bool destroyed = false;
+    int pins = 0;  // Executables whose records may carry its id, since it updated them.
   };
   struct Graph {
     int64_t created_ns = 0;
@@ -70,6 +76,7 @@ class GraphTracker {
   struct Executable {
     std::vector<uint64_t> top_nodes;  // In the order of their originals, without child graphs'.
     std::vector<uint64_t> all_nodes;
+    std::vector<uint64_t> pinned;
   };
   struct ClonesOfCall {
     int64_t correlation = 0;
@@ -84,6 +91,8 @@ class GraphTracker {
   std::vector<Clone> TakeClones(const Pending& pending);
   void SetPath(uint64_t node, Path path, int64_t correlation);
   void Retire(uint64_t node);
+  void Unpin(Executable& executable);
+  void ForgetRetired();
 
   std::vector<Pending> pending_;
   absl::btree_map<uint64_t, Node> nodes_;
@@ -91,7 +100,12 @@ class GraphTracker {
   absl::flat_hash_map<uint64_t, Graph> graphs_;
   absl::flat_hash_map<uint64_t, Executable> executables_;
   absl::flat_hash_map<int64_t, ClonesOfCall> clones_by_thread_;
-  std::deque<uint64_t> retired_;
+  absl::flat_hash_map<int64_t, int64_t> last_graph_ns_;  // When each thread last created one.
+  std::deque<std::pair<uint64_t, int64_t>> retired_;     // Each with the latest correlation then.
+  std::deque<uint64_t> changed_;  // A node for each of the earlier paths, oldest first.
+  int64_t latest_correlation_ = 0;
+  int64_t latest_replayed_ = 0;  // The newest launch whose work has been seen.
+  uint64_t unknown_work_ = 0;
 };
 
 }  // namespace brick::relay

@@ -25,7 +25,7 @@ class RangeTracker {
       ranges_.CloseEndedBy(time_ns);
       return ranges_.CurrentScope();
     }
-    const OpenRanges& RangesAt(int64_t time_ns) {
+    OpenRanges& RangesAt(int64_t time_ns) {
       ranges_.CloseEndedBy(time_ns);
       return ranges_;
     }

@@ -1,6 +1,7 @@
 #include "inject/relay/relay.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -101,7 +102,10 @@ class Relay {
     *hello.mutable_process() = builder_.process();
     hello.set_output(output);
     hello.set_umask(CurrentUmask());
-    if (uint64_t run_id = 0; absl::SimpleAtoi(Variable(kHeldRunVariable), &run_id)) {
+    // "ID:PATH". A descendant that names another output gets a run of its own.
+    const std::pair<std::string, std::string> held =
+        absl::StrSplit(Variable(kHeldRunVariable), absl::MaxSplits(':', 1));
+    if (uint64_t run_id = 0; held.second == output && absl::SimpleAtoi(held.first, &run_id)) {
       hello.mutable_resume()->set_run_id(run_id);
       hello.mutable_resume()->set_path(output);
     }
@@ -148,6 +152,7 @@ class Relay {
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
     translator_.ranges().ForgetOldEnds();
+    progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {
       translator_.ranges().CloseStarted(progress.realtime_ns());

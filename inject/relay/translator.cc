@@ -64,8 +64,8 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
     }
     case Type::kGraphEvent: {
       const auto event = record.As<ring::GraphEvent>();
-      return graphs_.Add(event, correlations_.Unwrap(event.correlation),
-                         thread.RangesAt(event.time_ns));
+      const int64_t correlation = correlations_.Unwrap(event.correlation);
+      return graphs_.Add(event, correlation, correlations_.last(), thread.RangesAt(event.time_ns));
     }
     case Type::kThreadEnd:
       return ranges_.Exit(thread, record.As<ring::ThreadEnd>().time_ns);
@@ -85,6 +85,7 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
     case Type::kPause: {
       const auto pause = record.As<ring::Pause>();
       builder_.mutable_process().set_always_paused(pause.time_ns == 0);
+      builder_.mutable_process().set_has_paused(true);
       return pauses_.Set(pause.paused, pause.time_ns);
     }
     case Type::kKernelName:

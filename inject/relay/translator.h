@@ -26,6 +26,8 @@ class CorrelationUnwrapper {
     return last_;
   }
 
+  int64_t last() const { return last_; }
+
  private:
   int64_t last_ = 0;
 };

@@ -39,6 +39,30 @@ def test_descendants_stay_in_the_run_whatever_happens_in_between(box):
     assert box.files() == ["go", "run.pb"]
 
 
+@pytest.mark.parametrize("running_at_the_end", [False, True])
+def test_a_late_descendant_stays_out_of_the_next_run(box, running_at_the_end):
+    wait = "while [ ! -e go ]; do sleep 0.01; done"
+    late = f"({wait}) | {HOST} launch:late sync wait" if running_at_the_end else f"{wait}; {HOST} launch:late sync"
+    box.run(BRICKCTL, "run", "--", "sh", "-c", f"{HOST} launch:first sync; ({late}; touch gone) >/dev/null 2>&1 &")
+    second = box.start(BRICKCTL, "run", "--", HOST, "launch:second", "sync", "wait")
+    box.expect(second, b"waiting")
+    (box.folder / "go").touch()
+    wait_until(lambda: "gone" in box.files())
+    box.finish(second)
+    runs = [sorted(k["name"] for k in box.report(f)["kernels"]) for f in box.files() if f.endswith(".pb")]
+    assert sorted(runs) == [["first", "late"], ["second"]]
+
+
+def test_a_descendant_may_name_an_output_of_its_own(box):
+    box.run(BRICKCTL, "run", "--", "sh", "-c", f"{HOST} launch:a sync; BRICK_OUTPUT=own.pb {HOST} launch:b sync")
+    assert [[k["name"] for k in box.report(file)["kernels"]] for file in box.files()] == [["b"], ["a"]]
+
+
+def test_run_reports_on_a_program_that_dies_at_once(box):
+    for _ in range(5):
+        assert "1 range" in box.run(BRICKCTL, "run", "--", HOST, "push:a", "pop", "_exit:0").stderr
+
+
 def test_run_starts_a_script_without_an_interpreter_line(box):
     (box.folder / "script").write_text('echo "$1"')
     assert box.run(BRICKCTL, "run", "--", "./script").returncode == 126

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from conftest import assert_clean, assert_flood_is_nested, kernels_by_brick
+import run_format
+from conftest import assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
 
 # The ranges that are open before the capture begins are no part of a node's path.
 CAPTURE = ("push:setup begin_capture on_stream:bare push:layer "
@@ -40,6 +41,7 @@ def test_each_launch_has_its_own_outer_bricks(box):
 def test_a_graph_built_node_by_node_has_the_ranges_opened_since_its_creation(box):
     report = box.profile(f"push:setup new_graph add_node:a push:part add_node:b pop instantiate pop {REPLAY}")
     assert kernels_by_brick(report) == {("step",): {"a": 5}, ("step", "part"): {"b": 5}}
+    assert counts(report) == {("setup",): 1, ("step",): 1, ("step", "part"): 5}
 
 
 def test_other_threads_and_start_end_ranges_take_part_in_a_capture(box):
@@ -48,6 +50,28 @@ def test_other_threads_and_start_end_ranges_take_part_in_a_capture(box):
     assert_clean(report)
     assert kernels_by_brick(report) == {("step", "forward"): {"f": 5}, ("step", "backward"): {"b": 5},
                                         ("eager",): {"now": 1}}
+    assert counts(report) == {("eager",): 1, ("step",): 1, ("step", "forward"): 5, ("step", "backward"): 5}
+
+
+@pytest.mark.parametrize("steps, sim", [
+    ("recapture:1:100000", ""),
+    ("begin_capture flood_stream:7 end_capture instantiate begin_capture flood_stream:7 end_capture update "
+     "destroy_graph replay:1 sync flush begin_capture flood_stream:140000 end_capture destroy_graph "
+     "replay:1 sync flush sleep:300 replay:1", "update_takes_ids")])
+def test_a_destroyed_node_is_known_for_as_long_as_its_records_may_come(box, steps, sim):
+    report = box.profile(f"{steps} sync", sim=sim, BRICK_ON_FULL="wait")
+    assert_clean(report)
+    placed = sum(k["count"] for brick in report["bricks"] for k in brick["kernels"])
+    assert placed == report["totals"]["kernel_count"]
+
+
+def test_work_that_comes_too_late_for_its_node_is_counted(box):
+    # The slow kernel withholds the first buffer, while 400,000 nodes come and go.
+    report = box.profile("init timed:slow:3000 recapture:2000:100 sync", sim="kernel_ns=0", BRICK_ON_FULL="wait")
+    placed = sum(k["count"] for brick in report["bricks"] for k in brick["kernels"])
+    (stream,) = run_format.read(box.folder / "run.pb")
+    assert placed > 199_000 and placed + stream.progress.unknown_graph_work == 200_000
+    assert ("graph nodes that were not seen" in warnings(report)) == (placed < 200_000)
 
 
 @pytest.mark.parametrize("sim", ["", "update_clones", "update_takes_ids", "nested_own_id"])

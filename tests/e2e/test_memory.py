@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import BRICKCTL, HOST, assert_clean
+from conftest import BRICKCTL, HOST, assert_clean, warnings
 
 
 def use(count, allocated, peak, live):
@@ -39,6 +39,14 @@ def test_a_pool_has_its_reserved_and_used_peaks(box, sim):
 def test_processes_in_turn_do_not_add_to_each_others_peak(box):
     box.run(BRICKCTL, "run", "--", "sh", "-c", f"{HOST} malloc:a:100; {HOST} malloc:a:70")
     assert box.report()["devices"][0]["memory"] == use(2, 170, 100, 170)
+
+
+def test_a_reset_frees_the_devices_memory(box):
+    assert box.profile("malloc:a:10 reset malloc:b:70 free:b")["devices"][0]["memory"] == use(2, 80, 70, 0)
+
+
+def test_a_pause_makes_the_figures_partial(box):
+    assert "while paused" in warnings(box.profile("malloc:a:10 launch:k sync profiler_stop free:a"))
 
 
 def test_memory_is_unknown_where_no_allocation_was_seen(box):

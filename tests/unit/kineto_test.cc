@@ -84,9 +84,9 @@ TEST_F(Kineto, SloppyJsonGivesTheSameResult) {
   EXPECT_EQ(ReportOnBytes("\xef\xbb\xbf\r\n" + Json()).DebugString(), clean);
   EXPECT_EQ(ReportOnBytes(Events()).DebugString(), clean);
   for (const char* odd :
-       {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "N/A", R"x("f("quoted") name")x",
-        R"("C:\users")", R"("\ud800")", R"("\ud834\udd1e\u00e9\\")", "[1,]", "\"\xff\"", "\"a\tb\"",
-        R"("C:\dir")"}) {
+       {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "N/A", R"("a "b" c")",
+        R"x("f("quoted") name")x", R"("C:\users")", R"("\ud800")", R"("\ud834\udd1e\u00e9\\")",
+        "[1,]", "\"\xff\"", "\"a\tb\"", R"("C:\dir")"}) {
     events_.clear();
     Add("kernel", "k", R"("5")", "2.000", absl::StrFormat(R"("odd":%s,)", odd).c_str());
     EXPECT_EQ(ReportOnBytes(Json()).DebugString(), clean) << odd;
@@ -96,7 +96,8 @@ TEST_F(Kineto, SloppyJsonGivesTheSameResult) {
 TEST_F(Kineto, AnEventThatCannotBeRepairedCostsOnlyItself) {
   // Enough of them to fall at every place in the reader's blocks.
   for (int i = 0; i < 9000; ++i) {
-    Add("python_function", i % 2 == 0 ? R"(odd" quote)" : R"(x["a", "b"] )", "1", "9");
+    Add("python_function", i % 2 == 0 ? R"(odd": quote)" : R"(x["a", "b"] )", "1", "9",
+        R"("v":[{"a":1},{"b":2}])");
     Add("kernel", R"(k\u00e9 \"nan\")", "5", "2", R"("bandwidth":-inf)");
   }
   for (const std::string& text : {Json(), Events()}) {
@@ -106,6 +107,14 @@ TEST_F(Kineto, AnEventThatCannotBeRepairedCostsOnlyItself) {
     EXPECT_FALSE(report.quality().complete());
     EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("9000 of its events")));
   }
+}
+
+TEST_F(Kineto, AnEventWithoutATimeIsReported) {
+  Add("kernel", "k", "NaN", "2");
+  Add("cpu_op", "aten::mm", "5", "null");
+  const v1::Report report = ReportOnBytes(Json());
+  EXPECT_EQ(report.quality().untimed(), 1);
+  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("1 of its host events")));
 }
 
 TEST_F(Kineto, ACutOffTraceGivesWhatItHoldsAndSaysSo) {
