@@ -94,7 +94,7 @@ absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& ou
     const absl::StatusOr<std::string> target = relay::FindCollector(collector, directory);
     if (!target.ok()) return target.status();
     auto call = std::make_unique<relay::HoldCall>(*target);
-    const absl::StatusOr<v1::HoldReply> reply = call->Begin(request);
+    const absl::StatusOr<v1::HoldReply> reply = call->Begin([&] { return request; });
     if (reply.ok()) return Hold{std::move(call), *target, reply->run()};
     if (!absl::IsUnavailable(reply.status()) || --attempts_left == 0) return reply.status();
     absl::SleepFor(absl::Milliseconds(50));

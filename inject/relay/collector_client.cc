@@ -68,14 +68,15 @@ CollectorCall<Request, Reply>::~CollectorCall() {
 }
 
 template <typename Request, typename Reply>
-absl::StatusOr<Reply> CollectorCall<Request, Reply>::Begin(const Request& request) {
+absl::StatusOr<Reply> CollectorCall<Request, Reply>::Begin(
+    const std::function<Request()>& make_request) {
   return WithTimeout(state_->context, [&] {
     if constexpr (std::is_same_v<Request, v1::RecordRequest>) {
       state_->stream = state_->stub->Record(&state_->context);
     } else {
       state_->stream = state_->stub->Hold(&state_->context);
     }
-    Write(request);
+    Write(make_request());
     return Read();
   });
 }

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -19,8 +20,8 @@ class CollectorCall {
   CollectorCall(const CollectorCall&) = delete;
   CollectorCall& operator=(const CollectorCall&) = delete;
 
-  // Sends the first request, and waits a bounded time for its answer.
-  absl::StatusOr<Reply> Begin(const Request& request);
+  // Connects, then makes and sends the first request, and waits a bounded time for its answer.
+  absl::StatusOr<Reply> Begin(const std::function<Request()>& make_request);
   // A failure shows in the next Read.
   void Write(const Request& request);
   absl::StatusOr<Reply> Read();

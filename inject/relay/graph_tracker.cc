@@ -112,7 +112,7 @@ void GraphTracker::CloneNode(const Pending& pending) {
   if (pending.correlation == 0) return;
   ClonesOfCall& call = clones_by_thread_[pending.thread];
   if (call.correlation != pending.correlation) call = {pending.correlation, {}};
-  call.clones.push_back({event.original_node, event.node});
+  call.clones.emplace_back(event.original_node, event.node);
 }
 
 std::vector<GraphTracker::Clone> GraphTracker::TakeClones(const Pending& pending) {
@@ -125,9 +125,9 @@ std::vector<GraphTracker::Clone> GraphTracker::TakeClones(const Pending& pending
 void GraphTracker::Instantiate(const Pending& pending) {
   const absl::btree_set<uint64_t>& originals = graphs_[pending.event.graph].nodes;
   Executable& executable = executables_[pending.event.executable];
-  for (const Clone& clone : TakeClones(pending)) {
-    executable.all_nodes.push_back(clone.node);
-    if (originals.contains(clone.original)) executable.top_nodes.push_back(clone.node);
+  for (const auto& [original, node] : TakeClones(pending)) {
+    executable.all_nodes.push_back(node);
+    if (originals.contains(original)) executable.top_nodes.push_back(node);
   }
 }
 

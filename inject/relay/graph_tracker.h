@@ -68,11 +68,7 @@ class GraphTracker {
     absl::btree_set<uint64_t> nodes;
     absl::flat_hash_set<std::pair<int64_t, int64_t>> ranges_with_work;  // Thread and start.
   };
-  struct Clone {
-    uint64_t original = 0;
-    uint64_t node = 0;
-    auto operator<=>(const Clone&) const = default;
-  };
+  using Clone = std::pair<uint64_t, uint64_t>;  // The original node, and the new one.
   struct Executable {
     std::vector<uint64_t> top_nodes;  // In the order of their originals, without child graphs'.
     std::vector<uint64_t> all_nodes;

@@ -29,20 +29,22 @@ bool IsZombie(int64_t pid) {
 
 }  // namespace
 
-HostWatch::HostWatch(ring::Header& header, int ring_fd) : pid_(header.host.pid) {
-  if (!header.host.holds_life_lock) return;
-  lock_released_ = flock(ring_fd, LOCK_EX | LOCK_NB) == 0;
-  std::thread([this, &header, ring_fd] {
+HostWatch::HostWatch(ring::Header& header, int ring_fd)
+    : pid_(header.host.pid), lock_fd_(header.host.holds_life_lock ? ring_fd : -1) {
+  if (lock_fd_ < 0) return;
+  std::thread([&header, ring_fd] {
     while (flock(ring_fd, LOCK_EX) != 0) {
       if (errno != EINTR) return;
     }
-    lock_released_ = true;
+
     ring::Wake(header.host_exiting);
   }).detach();
 }
 
+bool HostWatch::HasReleasedLock() const { return flock(lock_fd_, LOCK_EX | LOCK_NB) == 0; }
+
 bool HostWatch::IsGone() {
-  if (lock_released_) return true;
+  if (HasReleasedLock()) return true;
   const int64_t now_ns = ring::MonotonicNs();
   if (now_ns < next_check_ns_) return false;
   next_check_ns_ = now_ns + kCheckPeriodNs;

@@ -78,8 +78,6 @@ class Relay {
         uploader_(UploaderOptions(block_count, output)) {}
 
   [[noreturn]] void Run() {
-    builder_.progress().set_alive_ns(header_.host.attach_ns);
-    if (host_.IsGone()) ended_ns_ = header_.host.attach_ns;
     std::thread([this] { Leave(header_, uploader_.Run()); }).detach();
     const v1::Progress::State state = FollowHost();
     Drain();
@@ -109,25 +107,23 @@ class Relay {
       hello.mutable_resume()->set_run_id(run_id);
       hello.mutable_resume()->set_path(output);
     }
-    return {.collector = Variable("BRICK_COLLECTOR"),
-            .directory = Text(header_.host.directory),
-            .hello = hello,
-            .ended_ns = [this] { return ended_ns_.load(); },
-            .queue_bytes = block_count * ring::kBlockBytes,
-            .on_progress = [this] { ++header_.relay_progress; }};
+    return {
+        .collector = Variable("BRICK_COLLECTOR"),
+        .directory = Text(header_.host.directory),
+        .hello = hello,
+        .ended_ns = [this] { return vanished_ || host_.HasReleasedLock() ? alive_ns_.load() : 0; },
+        .queue_bytes = block_count * ring::kBlockBytes,
+        .on_progress = [this] { ++header_.relay_progress; }};
   }
 
   v1::Progress::State FollowHost() {
     int64_t last_cut_ns = ring::MonotonicNs();
     for (int64_t poll_ns = kBusyPollNs;; ring::FutexWait(header_.host_exiting, 0U, poll_ns)) {
       const int64_t now_ns = ring::RealtimeNs();
-      if (ended_ns_ != 0 || host_.IsGone()) {
-        ended_ns_ = builder_.progress().alive_ns();
-      } else {
-        builder_.progress().set_alive_ns(now_ns);
-      }
+      vanished_ = host_.IsGone();
+      if (!vanished_) alive_ns_ = now_ns;
       if (header_.host_exiting != 0) return v1::Progress::STATE_EXITED;
-      if (ended_ns_ != 0) return v1::Progress::STATE_VANISHED;
+      if (vanished_) return v1::Progress::STATE_VANISHED;
       poll_ns = std::min(2 * poll_ns, kIdlePollNs);
       // Leaving events in the ring makes the host count what it then has no room for.
       if (uploader_.IsFull()) continue;
@@ -144,6 +140,7 @@ class Relay {
     const uint64_t lost_ends = header_.losses.range_ends;
     v1::Progress& progress = builder_.progress();
     progress.set_realtime_ns(ring::RealtimeNs());
+    progress.set_alive_ns(alive_ns_);
     progress.set_monotonic_ns(ring::MonotonicNs());
     progress.set_dropped_work(header_.losses.work);
     progress.set_dropped_host(header_.losses.host);
@@ -167,7 +164,8 @@ class Relay {
   Translator translator_;
   Uploader uploader_;
   uint64_t lost_ends_ = 0;
-  std::atomic<int64_t> ended_ns_ = 0;
+  std::atomic<bool> vanished_ = false;
+  std::atomic<int64_t> alive_ns_ = header_.host.attach_ns;
 };
 
 }  // namespace

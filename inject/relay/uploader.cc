@@ -45,8 +45,11 @@ absl::Status Uploader::Converse() {
   RecordCall call(*target);
   v1::RecordRequest request;
   *request.mutable_hello() = options_.hello;
-  request.mutable_hello()->set_ended_ns(options_.ended_ns());
-  absl::StatusOr<v1::RecordReply> reply = call.Begin(request);
+  // Whether the host still runs decides which run it joins, so that is asked as late as can be.
+  absl::StatusOr<v1::RecordReply> reply = call.Begin([&] {
+    request.mutable_hello()->set_ended_ns(options_.ended_ns());
+    return request;
+  });
   if (!reply.ok()) return reply.status();
   *options_.hello.mutable_resume() = reply->run();
   Acknowledge(reply->acknowledged());

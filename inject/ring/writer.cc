@@ -15,7 +15,6 @@ constexpr int64_t kLongestWaitNs = 10 * kSecondNs;
 void Writer::Seal() {
   if (block_ != nullptr) block_->fill.store(fill_ | Block::kSealed, std::memory_order_release);
   block_ = nullptr;
-  fill_ = Block::kCapacity;
 }
 
 bool Writer::NextBlock() {

@@ -22,7 +22,7 @@ class Writer {
   [[nodiscard]] bool Write(const Body& body, std::string_view text = {}) {
     text = text.substr(0, kMaxTextBytes);
     const size_t size = RecordBytes(sizeof(Body), text.size());
-    if (size > Block::kCapacity - fill_ && !NextBlock()) return false;
+    if ((block_ == nullptr || size > Block::kCapacity - fill_) && !NextBlock()) return false;
     const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), 0};
     std::byte* out = block_->data.data() + fill_;
     std::memcpy(out, &prefix, sizeof(prefix));
@@ -44,7 +44,7 @@ class Writer {
 
   Header* header_;
   Block* block_ = nullptr;
-  uint32_t fill_ = Block::kCapacity;
+  uint32_t fill_ = 0;
   Lane lane_;
   uint32_t id_;
   uint32_t thread_;
