@@ -134,13 +134,13 @@ TEST(Text, NumbersHaveThreeDigits) {
 
 TEST(OutputPath, ExpandsPatternsAndRefusesUnknownOnes) {
   setenv("BRICK_TEST_RANK", "3", 1);
-  EXPECT_EQ(*relay::ExpandOutput("", "/work", 7), "/work/run.pb");
-  EXPECT_EQ(*relay::ExpandOutput("none", "/work", 7), "");
-  EXPECT_EQ(*relay::ExpandOutput("/o/%p-%q{BRICK_TEST_RANK}-%%-%h", "/work", 7),
+  EXPECT_EQ(*relay::ExpandOutput("", "/job", 7), "/job/run.pb");
+  EXPECT_EQ(*relay::ExpandOutput("none", "/job", 7), "");
+  EXPECT_EQ(*relay::ExpandOutput("/o/%p-%q{BRICK_TEST_RANK}-%%-%h", "/job", 7),
             "/o/7-3-%-" + relay::HostName());
-  EXPECT_EQ(*relay::ExpandOutput(relay::QuoteOutput("/50%p"), "/work", 7), "/50%p");
+  EXPECT_EQ(*relay::ExpandOutput(relay::QuoteOutput("/50%p"), "/job", 7), "/50%p");
   for (const char* bad : {"%x", "%q{BRICK_TEST_UNSET}", "%q{open", "end%"}) {
-    EXPECT_FALSE(relay::ExpandOutput(bad, "/work", 7).ok()) << bad;
+    EXPECT_FALSE(relay::ExpandOutput(bad, "/job", 7).ok()) << bad;
   }
 }
 
