@@ -63,7 +63,7 @@ void AddReport(CLI::App& app, ReportOptions& options, int& status) {
   command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace, plain or gzipped");
   command.add_flag("--json", options.json, "Print every table whole, as JSON");
   command.footer("Example: brickctl report run.pb --json | jq '.kernels[0]'");
-  command.callback([&] { status = Report(options, STDOUT_FILENO); });
+  command.callback([&] { status = Report(options); });
 }
 
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "collector/trace/run_reader.h"
+
 namespace brick::cli {
 
 inline constexpr int kBadInput = 2;
@@ -21,7 +23,9 @@ struct ReportOptions {
   std::string file = "run.pb";
   bool json = false;
 };
-int Report(const ReportOptions& options, int fd);
+int Report(const ReportOptions& options);
+// For a run that is already open. `options.file` is only its title.
+int ReportOn(const RunReader& run, const ReportOptions& options, int fd);
 
 struct ImportOptions {
   std::string file;

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "cli/commands/commands.h"
 #include "cli/text/json.h"
 #include "cli/text/report_text.h"
@@ -6,10 +8,13 @@
 
 namespace brick::cli {
 
-int Report(const ReportOptions& options, int fd) {
+int Report(const ReportOptions& options) {
   const absl::StatusOr<RunReader> run = OpenTrace(options.file);
-  if (!run.ok()) return Fail(run.status());
-  const v1::Report report = Analyze(*run);
+  return run.ok() ? ReportOn(*run, options, STDOUT_FILENO) : Fail(run.status());
+}
+
+int ReportOn(const RunReader& run, const ReportOptions& options, int fd) {
+  const v1::Report report = Analyze(run);
   return Print(options.json ? ToJson(report) : ReportText(report, options.file, OutputWidth(fd)),
                fd);
 }

@@ -132,7 +132,8 @@ void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
   }
   std::error_code error;
   const std::string nearby = fs::proximate(location.path(), error);
-  Report(
+  ReportOn(
+      *run,
       {.file = error || nearby.starts_with("..") ? location.path() : nearby, .json = options.json},
       STDERR_FILENO);
   if (run->index().streams.empty() && !options.json) {

@@ -27,8 +27,6 @@ class UnorderedTrace {
   void Add(const Sync& sync) { syncs_.push_back(sync); }
   void NameThread(int64_t thread, const std::string& name) { thread_names_[thread] = name; }
 
-  size_t size() const { return ranges_.size() + calls_.size() + works_.size() + syncs_.size(); }
-
   // Adds everything in order of time, with each call inside the ranges open on its thread. The
   // caller cuts the last batch.
   void WriteTo(BatchBuilder& builder);

@@ -225,7 +225,7 @@ void CuptiClient::FollowPause() {
   uint32_t changes = 0;
   do {
     changes = session_.pause_changes();
-    changes % 2 == 1 ? tracing_->Pause() : tracing_->Resume();
+    session_.paused() ? tracing_->Pause() : tracing_->Resume();
   } while (changes != session_.pause_changes());
 }
 

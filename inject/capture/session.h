@@ -37,7 +37,8 @@ class Session {
 
   // Returns whether that is a change.
   bool SetPaused(bool paused);
-  // Odd while paused. A call that was entered under another value may never report its exit.
+  bool paused() const { return pause_changes() % 2 == 1; }
+  // A call that was entered under another value may never report its exit.
   uint32_t pause_changes() const { return pause_changes_.load(std::memory_order_relaxed); }
 
   ring::Losses& losses() { return header_.losses; }

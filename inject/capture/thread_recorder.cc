@@ -142,8 +142,7 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
     }
   }
   // In a pause the launch itself is not seen.
-  if (event.capture_start_ns == 0 && session_->pause_changes() % 2 == 1)
-    event.capture_start_ns = capture_start_ns_;
+  if (event.capture_start_ns == 0 && session_->paused()) event.capture_start_ns = capture_start_ns_;
   event.time_ns = clock_.NowNs();
   event.serial = session_->NextSerial();
   if (!Record(event)) CountLoss();
@@ -158,7 +157,7 @@ int ThreadRecorder::DepthIn(std::string_view domain) const {
 
 bool ThreadRecorder::SyncsAfter(std::string_view range_name) const {
   return session_->settings().sync == SyncMode::kLayer && AddedSync::Get() != nullptr &&
-         session_->pause_changes() % 2 == 0 && IsLayerName(range_name);
+         !session_->paused() && IsLayerName(range_name);
 }
 
 int ThreadRecorder::Push(const Label& label) {

@@ -139,20 +139,15 @@ void GraphTracker::Update(const Pending& pending) {
   const absl::btree_set<uint64_t>& sources = graphs_[pending.event.graph].nodes;
   Executable& executable = executables_[pending.event.executable];
   Unpin(executable);
+  const bool paired = sources.size() == executable.top_nodes.size();
+  size_t position = 0;
   for (const uint64_t source : sources) {
     if (const auto node = nodes_.find(source); node != nodes_.end()) {
       ++node->second.pins;
       executable.pinned.push_back(source);
+      if (paired) SetPath(executable.top_nodes[position], node->second.path, pending.correlation);
     }
-  }
-  const std::vector<uint64_t>& targets = executable.top_nodes;
-  if (sources.size() != targets.size()) return;
-  auto target = targets.begin();
-  for (const uint64_t source : sources) {
-    if (const auto node = nodes_.find(source); node != nodes_.end()) {
-      SetPath(*target, node->second.path, pending.correlation);
-    }
-    ++target;
+    ++position;
   }
 }
 
@@ -189,10 +184,11 @@ void GraphTracker::Unpin(Executable& executable) {
 }
 
 void GraphTracker::ForgetRetired() {
-  for (; retired_.size() >
-         (retired_.empty() || retired_.front().second < latest_replayed_ ? kMaxRetired : kMaxNodes);
-       retired_.pop_front()) {
-    const auto entry = nodes_.find(retired_.front().first);
+  for (; retired_.size() > kMaxRetired; retired_.pop_front()) {
+    const auto [node, correlation] = retired_.front();
+    const bool records_may_come = correlation >= latest_replayed_;
+    if (records_may_come && retired_.size() <= kMaxNodes) return;
+    const auto entry = nodes_.find(node);
     if (entry != nodes_.end() && entry->second.pins == 0) nodes_.erase(entry);
   }
 }

@@ -1,6 +1,5 @@
 #include "inject/relay/host_watch.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <sys/file.h>
