@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <exception>
 #include <memory>
 #include <string>
@@ -51,6 +52,14 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
                    ? ""
                    : "must be numbers such as 0,2";
       });
+  setting("--stacks", "BRICK_STACKS", "MODE", options.stacks,
+          "Stacks: first (of each kernel in each brick), all or off")
+      ->check(CLI::IsMember({"first", "all", "off"}).description(""));
+  setting("--args", "BRICK_ARGS", "MODE", options.arguments,
+          "Kernel arguments: first (64 sets of each kernel and shape), all or off")
+      ->check(CLI::IsMember({"first", "all", "off"}).description(""));
+  setting("--source", "BRICK_SOURCE", "on|off", options.source, "With off, keep no source lines")
+      ->check(CLI::IsMember({"on", "off"}).description(""));
   command.add_flag("--json", options.json, "Print the closing report as JSON");
   command.add_option("command", options.command, "The program and its arguments")->required();
   command.positionals_at_end();
@@ -64,6 +73,40 @@ void AddReport(CLI::App& app, ReportOptions& options, int& status) {
   command.add_flag("--json", options.json, "Print every table whole, as JSON");
   command.footer("Example: brickctl report run.pb --json | jq '.kernels[0]'");
   command.callback([&] { status = Report(options); });
+}
+
+void AddTree(CLI::App& app, TreeOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("tree", "Show layers, bricks, kernels and their PTX");
+  TreeRequest& request = options.request;
+  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace");
+  command.add_option("--depth", request.depth, "Only this many levels, from the top or the focus")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  command.add_option("--focus", request.focus, "Only the bricks or kernels of this name")
+      ->type_name("NAME");
+  command.add_option("--step", request.step, "Only this step, counted from 0")
+      ->type_name("N")
+      ->check(CLI::Range(0, INT_MAX).description(""));
+  command.add_flag("--critical-path", request.critical_path,
+                   "Mark what sets the step's length (the median step's by default)");
+  command.add_flag("--ascii", options.ascii, "Draw with ASCII only");
+  CLI::Option* json =
+      command.add_flag("--json", options.json, "Print typed nodes and edges as JSON");
+  command.add_flag("--dot", options.dot, "Print them for Graphviz")->excludes(json);
+  command.footer("Example: brickctl tree run.pb --focus layer_0 --step 3");
+  command.callback([&] { status = Tree(options); });
+}
+
+void AddSource(CLI::App& app, SourceOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("source", "Show where a kernel is defined and launched");
+  command.add_option("kernel", options.kernel, "Its name, a part of that, or its hash")->required();
+  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace")
+      ->each([&](const std::string& /*file*/) { options.has_file = true; });
+  command.add_flag("--ptx", options.ptx, "Add its PTX, between its source lines");
+  command.add_flag("--all", options.all, "Show every match, stack, frame and set of arguments");
+  command.add_flag("--json", options.json, "Print everything as JSON");
+  command.footer("Example: brickctl source rmsnorm run.pb --ptx");
+  command.callback([&] { status = Source(options); });
 }
 
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
@@ -89,10 +132,14 @@ int Main(int argc, char** argv) {
   int status = 0;
   RunOptions run;
   ReportOptions report;
+  TreeOptions tree;
+  SourceOptions source;
   ImportOptions import;
   ServeOptions serve;
   AddRun(app, run, status);
   AddReport(app, report, status);
+  AddTree(app, tree, status);
+  AddSource(app, source, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });

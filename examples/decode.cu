@@ -1,7 +1,8 @@
 // Greedy decoding with a small Llama-style transformer and random weights. It knows nothing of
 // brick: its NVTX ranges are the same that Nsight Systems shows.
 //
-//   nvcc -O2 -cudart shared decode.cu -o decode && ./decode [--tokens N] [--layers N] [--graph]
+//   nvcc -O2 -g -lineinfo -cudart shared decode.cu -o decode
+//   ./decode [--tokens N] [--layers N] [--graph]
 //
 // With --graph, one step is captured as a CUDA graph, and replayed for each token.
 #include <cuda_runtime.h>

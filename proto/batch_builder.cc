@@ -25,6 +25,7 @@ void BatchBuilder::Cut() {
   batch.set_sequence(++sequence_);
   batch.set_dictionary(dictionary_.number());
   batch.set_definitions(dictionary_.TakeDefinitions());
+  details_.MoveTo(batch);
   batch.set_events(EncodeEvents(events_));
   if (std::exchange(process_changed_, false)) *batch.mutable_process() = process_;
   *batch.mutable_progress() = progress_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "proto/details.h"
 #include "proto/dictionary.h"
 #include "proto/events.h"
 #include "run.pb.h"
@@ -22,6 +23,7 @@ class BatchBuilder {
 
   EventTables& events() { return events_; }
   DictionaryWriter& dictionary() { return dictionary_; }
+  DetailsWriter& details() { return details_; }
   v1::Progress& progress() { return progress_; }
   const v1::Process& process() const { return process_; }
   v1::Process& mutable_process() {
@@ -29,12 +31,12 @@ class BatchBuilder {
     return process_;
   }
   uint64_t stream() const { return stream_; }
-  bool HasNews() const { return process_changed_ || events_.size() > 0; }
+  bool HasNews() const { return process_changed_ || events_.size() > 0 || !details_.empty(); }
 
   // Either may restart the dictionary, so hold no id across them without checking its number.
   void Cut();
   void CutIfFull() {
-    if (events_.size() >= kEventsPerBatch || dictionary_.IsLarge()) Cut();
+    if (events_.size() >= kEventsPerBatch || dictionary_.IsLarge() || details_.IsFull()) Cut();
   }
 
  private:
@@ -46,6 +48,7 @@ class BatchBuilder {
   uint64_t sequence_ = 0;
   EventTables events_;
   DictionaryWriter dictionary_;
+  DetailsWriter details_;
   v1::Process process_;
   bool process_changed_ = true;
   v1::Progress progress_;

@@ -50,6 +50,16 @@ int64_t DictionaryWriter::ShapeId(const v1::Shape& shape) {
   return entry->second;
 }
 
+int64_t DictionaryWriter::InvocationId(const v1::Invocation& invocation) {
+  const auto [entry, added] =
+      invocations_.try_emplace(invocation.SerializeAsString(), NextId(invocations_));
+  if (added) {
+    *pending_.add_invocations() = invocation;
+    argument_bytes_ += entry->first.size();
+  }
+  return entry->second;
+}
+
 void DictionaryWriter::NameThread(int64_t thread, absl::string_view name) {
   const auto [entry, added] = thread_names_.try_emplace(thread);
   if (!added && entry->second == name) return;
@@ -65,6 +75,8 @@ std::string DictionaryWriter::TakeDefinitions() {
   if (pending_scopes_.empty() && pending_.ByteSizeLong() == 0) return "";
   pending_.set_first_string(static_cast<uint32_t>(NextId(strings_) - pending_.strings_size()));
   pending_.set_first_shape(static_cast<uint32_t>(NextId(shapes_) - pending_.shapes_size()));
+  pending_.set_first_invocation(
+      static_cast<uint32_t>(NextId(invocations_) - pending_.invocations_size()));
   pending_.set_first_scope(static_cast<uint32_t>(scopes_.size() + 1 - pending_scopes_.size()));
   ForEachColumn(*pending_.mutable_scopes(), [&](Column& column, auto field, Coding coding) {
     EncodeColumn(pending_scopes_, field, coding, column);
@@ -76,8 +88,8 @@ std::string DictionaryWriter::TakeDefinitions() {
 }
 
 bool DictionaryWriter::IsLarge() const {
-  return strings_.size() + scopes_.size() + shapes_.size() > kLargeEntries ||
-         text_bytes_ > kLargeTextBytes;
+  return strings_.size() + scopes_.size() + shapes_.size() + invocations_.size() > kLargeEntries ||
+         text_bytes_ > kLargeTextBytes || argument_bytes_ > kLargeArgumentBytes;
 }
 
 void DictionaryWriter::RestartIfLarge() {
@@ -103,6 +115,8 @@ absl::Status Dictionary::Extend(const std::string& definitions) {
   for (std::string& text : *added.mutable_strings()) strings_[id++] = std::move(text);
   id = added.first_shape();
   for (v1::Shape& shape : *added.mutable_shapes()) shapes_[id++] = std::move(shape);
+  id = added.first_invocation();
+  for (v1::Invocation& entry : *added.mutable_invocations()) invocations_[id++] = std::move(entry);
   id = added.first_scope();
   for (Scope scope : scopes) {
     if (scope.parent < 0 || scope.parent >= id) scope.parent = 0;
@@ -125,6 +139,11 @@ Scope Dictionary::scope(int64_t id) const {
 const v1::Shape* Dictionary::shape(int64_t id) const {
   const auto entry = shapes_.find(id);
   return entry == shapes_.end() ? nullptr : &entry->second;
+}
+
+const v1::Invocation* Dictionary::invocation(int64_t id) const {
+  const auto entry = invocations_.find(id);
+  return entry == invocations_.end() ? nullptr : &entry->second;
 }
 
 std::vector<absl::string_view> Dictionary::Path(int64_t scope_id) const {

@@ -1,4 +1,4 @@
-// The strings, scopes and shapes that a stream's events refer to by id.
+// The strings, scopes, shapes and invocations that a stream's events refer to by id.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -16,6 +16,9 @@ namespace brick {
 
 // What an id reads as when the chunk that defined it is damaged.
 inline constexpr absl::string_view kLostName = "(name lost)";
+
+// A dictionary with more than this of kernel arguments is large.
+inline constexpr size_t kLargeArgumentBytes = 16 << 20;
 
 struct Scope {
   int64_t parent = 0;
@@ -35,6 +38,7 @@ class DictionaryWriter {
   int64_t StringId(absl::string_view text);
   int64_t ScopeId(int64_t parent, absl::string_view name, absl::string_view domain);
   int64_t ShapeId(const v1::Shape& shape);
+  int64_t InvocationId(const v1::Invocation& invocation);
   void NameThread(int64_t thread, absl::string_view name);
 
   // What was defined since the last call. Empty if nothing was.
@@ -51,9 +55,11 @@ class DictionaryWriter {
  private:
   uint32_t number_ = 1;
   size_t text_bytes_ = 0;
+  size_t argument_bytes_ = 0;
   absl::flat_hash_map<std::string, int64_t> strings_;
   absl::flat_hash_map<Scope, int64_t> scopes_;
   absl::flat_hash_map<std::string, int64_t> shapes_;
+  absl::flat_hash_map<std::string, int64_t> invocations_;
   absl::btree_map<int64_t, std::string> thread_names_;
   v1::Definitions pending_;
   std::vector<Scope> pending_scopes_;
@@ -67,7 +73,8 @@ class Dictionary {
   absl::string_view string(int64_t id) const;
   // A scope's parent always has a lower id, so a walk to the root ends.
   Scope scope(int64_t id) const;
-  const v1::Shape* shape(int64_t id) const;  // Null if undefined.
+  const v1::Shape* shape(int64_t id) const;            // Null if undefined.
+  const v1::Invocation* invocation(int64_t id) const;  // The same.
   // Outermost first.
   std::vector<absl::string_view> Path(int64_t scope_id) const;
 
@@ -75,6 +82,7 @@ class Dictionary {
   absl::flat_hash_map<int64_t, std::string> strings_;
   absl::flat_hash_map<int64_t, Scope> scopes_;
   absl::flat_hash_map<int64_t, v1::Shape> shapes_;
+  absl::flat_hash_map<int64_t, v1::Invocation> invocations_;
 };
 
 }  // namespace brick

@@ -37,6 +37,9 @@ void ForEachColumn(v1::Calls& table, Visitor visit) {
   visit(*table.mutable_result(), &Call::result, Coding::kPlain);
   visit(*table.mutable_nested(), &Call::nested, Coding::kPlain);
   visit(*table.mutable_captured(), &Call::captured, Coding::kPlain);
+  visit(*table.mutable_invocation(), &Call::invocation, Coding::kPlain);
+  visit(*table.mutable_stack(), &Call::stack, Coding::kPlain);
+  visit(*table.mutable_added(), &Call::added, Coding::kPlain);
 }
 
 template <typename Visitor>
@@ -48,6 +51,8 @@ void ForEachColumn(v1::Works& table, Visitor visit) {
   visit(*table.mutable_graph_node(), &Work::graph_node, Coding::kDelta);
   visit(*table.mutable_node_scope(), &Work::node_scope, Coding::kDelta);
   visit(*table.mutable_node_opens(), &Work::node_opens, Coding::kPlain);
+  visit(*table.mutable_node_invocation(), &Work::node_invocation, Coding::kPlain);
+  visit(*table.mutable_node_stack(), &Work::node_stack, Coding::kPlain);
 }
 
 template <typename Visitor>

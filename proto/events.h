@@ -37,6 +37,9 @@ struct Call {
   int64_t result = 0;
   int64_t nested = 0;
   int64_t captured = 0;
+  int64_t invocation = 0;
+  int64_t stack = 0;
+  int64_t added = 0;
   bool operator==(const Call&) const = default;
 };
 
@@ -50,10 +53,13 @@ struct Work {
   int64_t graph_node = 0;
   int64_t node_scope = 0;
   int64_t node_opens = 0;
+  int64_t node_invocation = 0;
+  int64_t node_stack = 0;
   bool operator==(const Work&) const = default;
 };
 
 struct Sync {
+  enum : int64_t { kEvent = 1, kStreamWaitsForEvent, kStream, kContext, kEventRecorded };
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t type = 0;

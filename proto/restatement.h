@@ -17,6 +17,8 @@ class Restatement {
  private:
   v1::Batch head_;  // The stream, its current dictionary's number and its process.
   std::vector<std::string> definitions_;
+  std::vector<std::string> details_;
+  size_t detail_bytes_ = 0;
 };
 
 }  // namespace brick

@@ -9,6 +9,9 @@ inline constexpr uint32_t kFormatVersion = 1;
 // The same, between a relay and a collector.
 inline constexpr uint32_t kProtocolVersion = 1;
 
+// Of the JSON that brickctl prints.
+inline constexpr uint32_t kSchemaVersion = 1;
+
 // The most that a chunk or a gRPC message may hold, and that a zstd frame may expand to.
 inline constexpr int kMaxMessageBytes = 64 << 20;
 

@@ -39,12 +39,24 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc libprotobuf-dev \
     libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
-    libzstd-dev rapidjson-dev libcli11-dev
+    libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev \
+    libunwind8
 }
 
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf \
-    python3-zstandard strace
+    python3-zstandard strace graphviz binutils
+}
+
+# The tests compare with cuobjdump, which not every toolkit has. Without it they are skipped.
+find_cuobjdump() {
+  local conda own=$root/.toolkit/cuobjdump
+  if [[ ! -x $toolkit/bin/cuobjdump && ! -x $own/bin/cuobjdump ]] &&
+    conda=$(command -v micromamba || command -v conda); then
+    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
+      'cuda-version=13' cuda-cuobjdump >&2 || say "Could not fetch cuobjdump."
+  fi
+  export PATH=$PATH:$toolkit/bin:$own/bin
 }
 
 has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }

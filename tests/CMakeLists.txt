@@ -5,6 +5,7 @@ find_program(BRICK_PYTHON python3 HINTS /usr/bin REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE brick_commands brick_warnings GTest::gmock GTest::gtest_main)
+target_compile_definitions(unit_tests PRIVATE BRICK_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit_tests)
 
 # The host program, beside a simulated GPU built with the same flags.
@@ -45,7 +46,7 @@ foreach(suite ${suites})
   string(REPLACE test_ "" name ${name})
   add_test(NAME ${name} COMMAND ${BRICK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${suite})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
-                       ENVIRONMENT "BRICK_BUILD=${PROJECT_BINARY_DIR};BRICK_REAL_CUPTI=${BRICK_REAL_CUPTI}")
+                       ENVIRONMENT "BRICK_BUILD=${PROJECT_BINARY_DIR};BRICK_REAL_CUPTI=${BRICK_REAL_CUPTI};BRICK_NVCC=${BRICK_NVCC}")
 endforeach()
 
 add_executable(launch_loop bench/launch_loop.cc)

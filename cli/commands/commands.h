@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/trace/run_reader.h"
+#include "collector/tree/tree.h"
 
 namespace brick::cli {
 
@@ -15,6 +16,8 @@ inline constexpr int kBadInput = 2;
 // Prints the error as one line, and returns kBadInput.
 int Fail(const absl::Status& status);
 void Warn(const std::string& message);
+// For a result that has no warnings of its own.
+void WarnOfLosses(const RunReader& run);
 
 // Returns 0, or kBadInput after saying that it could not be written.
 int Print(const std::string& text, int fd);
@@ -26,6 +29,25 @@ struct ReportOptions {
 int Report(const ReportOptions& options);
 // For a run that is already open. `options.file` is only its title.
 int ReportOn(const RunReader& run, const ReportOptions& options, int fd);
+
+struct TreeOptions {
+  std::string file = "run.pb";
+  TreeRequest request;
+  bool ascii = false;
+  bool json = false;
+  bool dot = false;
+};
+int Tree(const TreeOptions& options);
+
+struct SourceOptions {
+  std::string kernel;
+  std::string file = "run.pb";
+  bool has_file = false;
+  bool ptx = false;
+  bool all = false;
+  bool json = false;
+};
+int Source(SourceOptions options);
 
 struct ImportOptions {
   std::string file;
@@ -46,6 +68,9 @@ struct RunOptions {
   std::string gpu;
   std::string start;
   std::string devices;
+  std::string stacks;
+  std::string arguments;
+  std::string source;
   bool json = false;
 };
 int Run(const RunOptions& options);

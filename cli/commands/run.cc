@@ -79,6 +79,9 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
   set("BRICK_GPU", options.gpu);
   set("BRICK_START", options.start);
   set("BRICK_DEVICES", options.devices);
+  set("BRICK_STACKS", options.stacks);
+  set("BRICK_ARGS", options.arguments);
+  set("BRICK_SOURCE", options.source);
 }
 
 absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,

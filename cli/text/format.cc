@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -44,6 +45,19 @@ std::string FormatBytes(int64_t bytes) {
 
 std::string FormatPercent(double percent) { return absl::StrFormat("%.1f%%", percent); }
 
+std::string Counted(int64_t count, const char* one, const char* many) {
+  return absl::StrCat(FormatCount(count), " ", count == 1 ? one : many);
+}
+
+std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block) {
+  const auto format = [](absl::Span<const uint32_t> size) {
+    while (size.size() > 1 && size.back() == 1) size.remove_suffix(1);
+    const std::string list = absl::StrJoin(size, ",");
+    return size.size() > 1 ? "(" + list + ")" : list;
+  };
+  return grid.empty() ? "" : absl::StrCat("<<<", format(grid), ",", format(block), ">>>");
+}
+
 std::string Printable(absl::string_view text) {
   std::string printable;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -72,6 +86,11 @@ std::string Truncate(absl::string_view text, size_t columns) {
     const std::string stem = Truncate(text.substr(0, open), stem_columns);
     return stem + Truncate(arguments, columns - Columns(stem));
   }
+  return TruncateEnd(text, columns);
+}
+
+std::string TruncateEnd(absl::string_view text, size_t columns) {
+  if (Columns(text) <= columns) return std::string(text);
   size_t end = 0;
   for (size_t kept = 0; end < text.size(); ++end) {
     if (StartsCharacter(text[end]) && kept++ + 3 >= columns) break;

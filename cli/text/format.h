@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/strings/string_view.h>
+#include <absl/types/span.h>
 
 #include <cstdint>
 #include <string>
@@ -13,14 +14,20 @@ std::string FormatCount(int64_t count);  // 1,234,567
 std::string FormatDuration(int64_t ns);  // 12.3 ms
 std::string FormatBytes(int64_t bytes);  // 4.10 MB
 std::string FormatPercent(double percent);
+std::string Counted(int64_t count, const char* one, const char* many);  // 2 copies
+// <<<(4,2),128>>>. Empty if the grid is unknown.
+std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block);
+
+inline std::string ShortHash(const std::string& hash) { return hash.substr(0, 8); }
 
 // Names are data: control characters become `?`, so no escape sequence reaches the terminal.
 std::string Printable(absl::string_view text);
 
 // Of UTF-8 text, at one column a character.
 size_t Columns(absl::string_view text);
-// Has "..." where it was cut.
+// Each has "..." where it was cut. The first spares the start of a template's arguments.
 std::string Truncate(absl::string_view text, size_t columns);
+std::string TruncateEnd(absl::string_view text, size_t columns);
 // Lines of at most `columns`, the first after `first_indent` and the rest aligned under it.
 std::string Wrap(absl::string_view first_indent, absl::string_view text, size_t columns);
 // The same, with breaks only between items.

@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "cli/text/failure_text.h"
 #include "cli/text/format.h"
 #include "cli/text/memory_text.h"
 #include "cli/text/table.h"
@@ -26,10 +27,6 @@ constexpr size_t kTopRows = 10;
 constexpr size_t kBarColumns = 40;
 constexpr size_t kHotspotNameColumns = 56;
 
-std::string Counted(int64_t count, const char* one, const char* many) {
-  return absl::StrCat(FormatCount(count), " ", count == 1 ? one : many);
-}
-
 std::string Header(const Report& report, const std::string& title, size_t width) {
   std::string who;
   if (report.processes_size() == 1) {
@@ -41,6 +38,8 @@ std::string Header(const Report& report, const std::string& title, size_t width)
     who = Counted(report.processes_size(), "process", "processes");
   }
   const Report::Totals& totals = report.totals();
+  if (totals.has_module_count())
+    who += " | " + Counted(totals.module_count(), "module", "modules") + " loaded";
   const std::string counts = absl::StrCat(
       Counted(totals.kernel_count(), "kernel", "kernels"), " | ",
       Counted(totals.memcpy_count(), "copy", "copies"), " (", FormatBytes(totals.memcpy_bytes()),
@@ -150,6 +149,15 @@ std::string Share(const Report& report, int64_t gpu_ns) {
 // A last row of one is shown as itself.
 size_t RowsShown(size_t rows) { return rows <= kTopRows + 1 ? rows : kTopRows; }
 
+// Triton's variants of a kernel share their name.
+std::string DistinctName(const Report& report, const Report::Kernel& kernel) {
+  const std::string& hash = kernel.has_ptx_hash() ? kernel.ptx_hash() : kernel.cubin_hash();
+  const bool is_shared =
+      std::ranges::count(report.kernels(), kernel.name(), &Report::Kernel::name) > 1;
+  return is_shared && !hash.empty() ? kernel.short_name() + " " + ShortHash(hash)
+                                    : kernel.short_name();
+}
+
 std::string Kernels(const Report& report, size_t width) {
   if (report.kernels().empty()) return "";
   Table table("KERNELS",
@@ -167,7 +175,7 @@ std::string Kernels(const Report& report, size_t width) {
       others += {kernel.count(), kernel.total_ns()};
       continue;
     }
-    table.AddRow({kernel.short_name(), kernel.kind(), FormatCount(kernel.count()),
+    table.AddRow({DistinctName(report, kernel), kernel.kind(), FormatCount(kernel.count()),
                   FormatDuration(kernel.p50_ns()), FormatDuration(kernel.p99_ns()),
                   FormatDuration(kernel.total_ns()), Share(report, kernel.total_ns())});
   }
@@ -238,6 +246,7 @@ std::string Bricks(const Report& report, size_t width) {
 
 std::string ReportText(const Report& report, const std::string& title, size_t width) {
   std::vector<std::string> sections = {Header(report, title, width), Warnings(report, width),
+                                       FailureText(report, width),   UnfinishedText(report, width),
                                        Devices(report, width),       Hotspots(report, width),
                                        Categories(report, width),    Bricks(report, width),
                                        Kernels(report, width),       MemoryText(report, width)};

@@ -111,6 +111,18 @@ std::string BrickName(absl::string_view range_name) {
   return name;
 }
 
+bool NamesALayer(absl::string_view brick_name) {
+  static const auto& pattern = *new RE2(R"((?i)(layer|block)s?[ _.-]*\d+$)");
+  return RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern);
+}
+
+bool NamesAStep(absl::string_view brick_name) {
+  const std::vector<Word> words = SplitWords(brick_name);
+  return !words.empty() && PartNamedBy(brick_name) != kOptimizer &&
+         (words.back().text == "step" || words.back().text == "iter" ||
+          words.back().text == "iteration" || words.back().text == "timestep");
+}
+
 std::optional<Category> PartNamedBy(absl::string_view brick_name) {
   static const Ranks& ranks = RankKeywords(kRules);
   static const Ranks& whole_names = RankKeywords(kWholeNames);

@@ -71,14 +71,10 @@ uint32_t BrickTree::Follow(uint32_t brick, uint32_t path) {
   return followed_[{brick, path}] = end;
 }
 
-uint32_t BrickTree::FollowNodePath(uint32_t brick, uint32_t path, int64_t opens) {
-  if (path == kRoot) return brick;
-  const uint32_t end = Follow(brick, path);
-  for (uint32_t step = end; opens > 0 && step != brick && step != kRoot;
-       step = bricks_[step].parent, --opens) {
-    ++bricks_[step].ranges.count;
-  }
-  return end;
+void BrickTree::WritePath(uint32_t brick,
+                          google::protobuf::RepeatedPtrField<std::string>& path) const {
+  for (; brick != kRoot; brick = parent(brick)) *path.Add() = name(brick);
+  std::reverse(path.pointer_begin(), path.pointer_end());
 }
 
 Category BrickTree::AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind,
@@ -92,10 +88,7 @@ Category BrickTree::AddWork(uint32_t brick, std::optional<uint32_t> kernel, Cate
 void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
                            v1::Report& report) const {
   v1::Report::Brick& row = *report.add_bricks();
-  for (uint32_t step = id; step != kRoot; step = bricks_[step].parent) {
-    row.add_path(names_[bricks_[step].name].text);
-  }
-  std::reverse(row.mutable_path()->pointer_begin(), row.mutable_path()->pointer_end());
+  WritePath(id, *row.mutable_path());
   row.set_count(bricks_[id].ranges.count);
   row.set_host_ns(bricks_[id].ranges.gpu_ns);
   if (memory_.contains(id)) memory_.at(id).Write(*row.mutable_memory());

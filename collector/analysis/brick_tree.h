@@ -27,8 +27,15 @@ class BrickTree {
   // A graph node's path is relative: it goes on from whichever brick launches the graph. kRoot is
   // the empty one.
   uint32_t ExtendNodePath(uint32_t path, absl::string_view range_name);
-  // Also counts a call of the last `opens` bricks on the way.
-  uint32_t FollowNodePath(uint32_t brick, uint32_t path, int64_t opens);
+  uint32_t FollowNodePath(uint32_t brick, uint32_t path) {
+    return path == kRoot ? brick : Follow(brick, path);
+  }
+
+  size_t size() const { return bricks_.size(); }
+  uint32_t parent(uint32_t brick) const { return bricks_[brick].parent; }
+  const std::string& name(uint32_t brick) const { return names_[bricks_[brick].name].text; }
+  // Outermost first.
+  void WritePath(uint32_t brick, google::protobuf::RepeatedPtrField<std::string>& path) const;
 
   void AddRange(uint32_t brick, int64_t host_ns) { bricks_[brick].ranges += {1, host_ns}; }
   // `kernel` is absent for a copy or a memset. Returns the work's category.

@@ -21,13 +21,16 @@ std::string FormatUuid(const std::string& bytes) {
 }  // namespace
 
 DeviceTable::Device& DeviceTable::Get(const v1::Process& process, uint32_t device_id) {
+  Device*& known = by_process_[{&process, device_id}];
+  if (known != nullptr) return *known;
   v1::Device description;
   description.set_id(device_id);
   for (const v1::Device& device : process.devices()) {
     if (device.id() == device_id) description = device;
   }
   const std::string key = description.uuid().empty() ? absl::StrCat(device_id) : description.uuid();
-  return devices_.try_emplace({process.host(), key}, Device{description}).first->second;
+  known = &devices_.try_emplace({process.host(), key}, Device{description}).first->second;
+  return *known;
 }
 
 void DeviceTable::Write(v1::Report& report) const {

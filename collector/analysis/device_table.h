@@ -1,6 +1,8 @@
 // The devices that a run's work ran on.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -22,7 +24,7 @@ class DeviceTable {
     MemoryUse memory = {};
   };
 
-  // The reference stays valid.
+  // The reference stays valid. `process` must outlive the table.
   Device& Get(const v1::Process& process, uint32_t device_id);
 
   // Adds those that had work or allocations, longest span first.
@@ -30,6 +32,7 @@ class DeviceTable {
 
  private:
   std::map<std::pair<std::string, std::string>, Device> devices_;
+  absl::flat_hash_map<std::pair<const v1::Process*, uint32_t>, Device*> by_process_;
 };
 
 }  // namespace brick

@@ -63,13 +63,6 @@ std::string ListIdentifiers(absl::string_view mangled) {
   return absl::StrCat(absl::StrJoin(function, "::"), "<", absl::StrJoin(others, ", "), ">");
 }
 
-std::string Demangle(const std::string& name) {
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> demangled(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return demangled != nullptr ? demangled.get() : ListIdentifiers(name);
-}
-
 // If `text` ends in a bracketed group, cuts it off and returns its content.
 absl::string_view CutGroup(absl::string_view& text, char open, char close) {
   if (text.empty() || text.back() != close) return "";
@@ -123,6 +116,35 @@ std::string Abbreviate(const std::string& arguments) {
 }
 
 }  // namespace
+
+std::string Demangle(const std::string& name) {
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, decltype(&std::free)> demangled(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return demangled != nullptr ? demangled.get() : ListIdentifiers(name);
+}
+
+std::string ShortFunction(absl::string_view demangled) {
+  constexpr size_t kLongestArguments = 16;
+  const std::string whole =
+      absl::StrReplaceAll(demangled, {{"(anonymous namespace)::", ""}, {") const", ")"}});
+  std::string name;
+  for (size_t at = 0; at < whole.size(); ++at) {
+    if (absl::EndsWith(name, "operator"))
+      return name + whole.substr(at, whole.find('(', at + 1) - at);
+    if (whole[at] != '(' && whole[at] != '<') {
+      whole[at] == ' ' ? name.clear() : name.push_back(whole[at]);
+      continue;
+    }
+    const size_t open = at;
+    const char close = whole[open] == '(' ? ')' : '>';
+    for (int depth = 1; depth > 0 && ++at < whole.size();)
+      depth += whole[at] == whole[open] ? 1 : whole[at] == close ? -1 : 0;
+    if (close == '>')
+      name += at - open > kLongestArguments ? "<...>" : whole.substr(open, at - open + 1);
+  }
+  return name.empty() ? whole : name;
+}
 
 KernelName KernelName::Parse(absl::string_view recorded) {
   const std::string whole = absl::StrReplaceAll(

@@ -7,6 +7,12 @@
 
 namespace brick {
 
+// Any other name than a mangled one stays as it is.
+std::string Demangle(const std::string& name);
+
+// A demangled host function without its return type, parameters and long template arguments.
+std::string ShortFunction(absl::string_view demangled);
+
 struct KernelName {
   // `recorded` may be mangled or not.
   static KernelName Parse(absl::string_view recorded);

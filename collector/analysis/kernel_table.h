@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "code.pb.h"
 #include "collector/analysis/category.h"
 #include "collector/analysis/histogram.h"
 #include "report.pb.h"
@@ -15,10 +16,17 @@ namespace brick {
 
 class KernelTable {
  public:
-  // Past a cap, new names share one row for each kind.
-  uint32_t IdOf(absl::string_view name);
+  // Kernels of one name are the same unless their code differs. `code` may be null, and must
+  // outlive the table. Past a cap, new kernels share one row for each kind.
+  uint32_t IdOf(absl::string_view name, const v1::KernelCode* code);
+  size_t size() const { return kernels_.size(); }
+  const std::string& name(uint32_t id) const { return kernels_[id].name; }
+  const v1::KernelCode* code(uint32_t id) const { return kernels_[id].code; }
   Category kind(uint32_t id) const { return kernels_[id].kind; }
-  void Add(uint32_t id, int64_t duration_ns);
+  // `is_sampled` says that its arguments were left out for being too many.
+  void Add(uint32_t id, int64_t duration_ns, bool is_sampled);
+
+  v1::Report::Kernel Row(uint32_t id) const;
 
   // Adds the kernels that ran, longest first. Returns each id's place among them.
   std::vector<uint32_t> Write(v1::Report& report) const;
@@ -28,6 +36,8 @@ class KernelTable {
     std::string name;
     std::string short_name;
     Category kind;
+    const v1::KernelCode* code;
+    bool is_sampled = false;
     Tally tally = {};
     Histogram durations = {};
   };

@@ -126,26 +126,41 @@ class Converter {
                                .correlation = correlation,
                                .nested = role == Role::kDriver ? 1 : 0});
       case Role::kPython:
-        if (!absl::StartsWith(name, "nn.Module: ")) return;
+        if (!absl::StartsWith(name, "nn.Module: ")) {
+          return trace_.Add(PythonCall{start_ns, end_ns, HostThread(event), trace_.StringId(name)});
+        }
         [[fallthrough]];
       case Role::kRange:
+        if (const std::string& stack = event[Event::kCallStack]; !stack.empty()) {
+          trace_.Add(PythonCall{start_ns, end_ns, HostThread(event), trace_.StringId(stack), true});
+        }
         return trace_.Add(Range{.start_ns = start_ns,
                                 .end_ns = std::max(start_ns, end_ns),
                                 .thread = HostThread(event),
                                 .scope = trace_.StringId(name),
                                 .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
       case Role::kSync:
-        return trace_.Add(
-            Sync{.start_ns = start_ns,
-                 .end_ns = end_ns,
-                 .type = PositionIn(kSyncTypes, name),
-                 .correlation = correlation,
-                 .context = Number(event, Event::kContext),
-                 .stream = static_cast<int32_t>(Number(event, Event::kStream, -1)),
-                 .event = static_cast<int32_t>(Number(event, Event::kWaitEvent, -1))});
+        return AddSync(event, start_ns, end_ns);
       case Role::kCounters:
         ++counter_ranges_;
     }
+  }
+
+  void AddSync(const Event& event, int64_t start_ns, int64_t end_ns) {
+    const Sync sync{.start_ns = start_ns,
+                    .end_ns = end_ns,
+                    .type = PositionIn(kSyncTypes, event[Event::kName]),
+                    .correlation = Number(event, Event::kCorrelation),
+                    .context = Number(event, Event::kContext),
+                    .stream = static_cast<int32_t>(Number(event, Event::kStream, -1)),
+                    .event = static_cast<int32_t>(Number(event, Event::kWaitEvent, -1))};
+    // A wait says where its event was recorded. That gets the wait's time, which keeps them
+    // together.
+    if (const int64_t record = Number(event, Event::kWaitRecord); record > 0) {
+      trace_.Add(Sync{start_ns, start_ns, Sync::kEventRecorded, record, sync.context,
+                      Number(event, Event::kWaitStream, -1), sync.event});
+    }
+    trace_.Add(sync);
   }
 
   v1::Shape ShapeOf(const Event& event, Role role) {

@@ -30,19 +30,23 @@ const Fields& EventFields() {
 }
 
 const Fields& ArgumentFields() {
-  static const auto& fields = *new Fields{{"name", KinetoEvent::kArgumentName},
-                                          {"device", KinetoEvent::kDevice},
-                                          {"context", KinetoEvent::kContext},
-                                          {"stream", KinetoEvent::kStream},
-                                          {"correlation", KinetoEvent::kCorrelation},
-                                          {"bytes", KinetoEvent::kBytes},
-                                          {"registers per thread", KinetoEvent::kRegisters},
-                                          {"shared memory", KinetoEvent::kSharedMemory},
-                                          {"Sequence number", KinetoEvent::kSequence},
-                                          {"graph node id", KinetoEvent::kGraphNode},
-                                          {"wait_on_cuda_event_id", KinetoEvent::kWaitEvent},
-                                          {"grid", KinetoEvent::kGridX},
-                                          {"block", KinetoEvent::kBlockX}};
+  static const auto& fields =
+      *new Fields{{"name", KinetoEvent::kArgumentName},
+                  {"device", KinetoEvent::kDevice},
+                  {"context", KinetoEvent::kContext},
+                  {"stream", KinetoEvent::kStream},
+                  {"correlation", KinetoEvent::kCorrelation},
+                  {"bytes", KinetoEvent::kBytes},
+                  {"registers per thread", KinetoEvent::kRegisters},
+                  {"shared memory", KinetoEvent::kSharedMemory},
+                  {"Sequence number", KinetoEvent::kSequence},
+                  {"graph node id", KinetoEvent::kGraphNode},
+                  {"wait_on_cuda_event_id", KinetoEvent::kWaitEvent},
+                  {"wait_on_stream", KinetoEvent::kWaitStream},
+                  {"wait_on_cuda_event_record_corr_id", KinetoEvent::kWaitRecord},
+                  {"Call stack", KinetoEvent::kCallStack},
+                  {"grid", KinetoEvent::kGridX},
+                  {"block", KinetoEvent::kBlockX}};
   return fields;
 }
 

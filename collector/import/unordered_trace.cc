@@ -29,7 +29,8 @@ int64_t NextStartNs(const std::deque<Row>& rows) {
 
 class UnorderedTrace::Writer {
  public:
-  Writer(const UnorderedTrace& trace, BatchBuilder& builder) : trace_(trace), builder_(builder) {}
+  Writer(const UnorderedTrace& trace, BatchBuilder& builder)
+      : trace_(trace), builder_(builder), stacks_(builder.details()) {}
 
   // Writes the first row if it starts at `time_ns`.
   template <typename Row>
@@ -90,6 +91,7 @@ class UnorderedTrace::Writer {
     call.nested = inside ? 1 : 0;
     call.scope = thread.ranges.CurrentScope();
     call.name = builder_.dictionary().StringId(String(call.name));
+    call.stack = stacks_.StackAround(call.thread, call.start_ns, call.end_ns);
     if (!inside) thread.outer_call = call;
     builder_.events().calls.push_back(call);
   }
@@ -113,8 +115,11 @@ class UnorderedTrace::Writer {
 
   void Write(const Sync& sync) { builder_.events().syncs.push_back(sync); }
 
+  void Write(const PythonCall& call) { stacks_.Enter(call, String(call.text)); }
+
   const UnorderedTrace& trace_;
   BatchBuilder& builder_;
+  PythonStacks stacks_;
   std::map<int64_t, Thread> threads_;
   uint32_t dictionary_number_ = 0;
   std::vector<int64_t> shape_ids_;
@@ -137,12 +142,15 @@ void UnorderedTrace::WriteTo(BatchBuilder& builder) {
   SortOutermostFirst(calls_);
   SortOutermostFirst(works_);
   SortOutermostFirst(syncs_);
+  SortOutermostFirst(python_calls_);
   Writer writer(*this, builder);
   for (bool wrote = true; wrote;) {
-    const int64_t time_ns = std::min(
-        {NextStartNs(ranges_), NextStartNs(calls_), NextStartNs(works_), NextStartNs(syncs_)});
-    wrote = writer.WriteNext(ranges_, time_ns) || writer.WriteNext(calls_, time_ns) ||
-            writer.WriteNext(works_, time_ns) || writer.WriteNext(syncs_, time_ns);
+    const int64_t time_ns =
+        std::min({NextStartNs(python_calls_), NextStartNs(ranges_), NextStartNs(calls_),
+                  NextStartNs(works_), NextStartNs(syncs_)});
+    wrote = writer.WriteNext(python_calls_, time_ns) || writer.WriteNext(ranges_, time_ns) ||
+            writer.WriteNext(calls_, time_ns) || writer.WriteNext(works_, time_ns) ||
+            writer.WriteNext(syncs_, time_ns);
   }
   writer.Finish();
 }

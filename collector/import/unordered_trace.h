@@ -9,13 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "collector/import/python_stacks.h"
 #include "proto/batch_builder.h"
 
 namespace brick {
 
 // Rows hold ids of this class where events hold those of a dictionary: StringId's in `Range.scope`,
-// `Call.name` and `Shape.name`, and ShapeId's in `Work.shape`. `Call.nested` says that it is a
-// driver call, which may turn out to be nested.
+// `Call.name`, `PythonCall.text` and `Shape.name`, and ShapeId's in `Work.shape`. `Call.nested`
+// says that it is a driver call, which may turn out to be nested.
 class UnorderedTrace {
  public:
   int64_t StringId(absl::string_view text);
@@ -25,6 +26,7 @@ class UnorderedTrace {
   void Add(const Call& call) { calls_.push_back(call); }
   void Add(const Work& work) { works_.push_back(work); }
   void Add(const Sync& sync) { syncs_.push_back(sync); }
+  void Add(const PythonCall& call) { python_calls_.push_back(call); }
   void NameThread(int64_t thread, const std::string& name) { thread_names_[thread] = name; }
 
   // Adds everything in order of time, with each call inside the ranges open on its thread. The
@@ -43,6 +45,7 @@ class UnorderedTrace {
   std::deque<Call> calls_;
   std::deque<Work> works_;
   std::deque<Sync> syncs_;
+  std::deque<PythonCall> python_calls_;
 };
 
 }  // namespace brick

@@ -6,18 +6,33 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "events.pb.h"
+
 namespace brick {
+
+// An invocation, with its name looked up. It may outlive its dictionary.
+struct Invoked {
+  std::string name;
+  v1::Invocation content;
+};
 
 struct Launch {
   int64_t correlation = 0;
+  int64_t outer_correlation = 0;  // For a nested launch: its work answers that call too.
   int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t thread = 0;
+  int64_t stack = 0;
+  std::shared_ptr<const Invoked> invoked = {};
   uint32_t brick = 0;
-  bool starts_work = false;     // A launch, copy or memset call: its work may come much later.
-  bool is_graph = false;        // And may keep coming.
-  bool expects_kernel = false;  // It is a loss if none comes.
+  bool starts_work = false;   // A launch, copy or memset call: its work may come much later.
+  bool is_graph = false;      // And may keep coming.
+  bool expects_work = false;  // It should have some.
   bool matched = false;
 };
 
@@ -30,7 +45,7 @@ class LaunchJoin {
  public:
   // `launch` is null for work that has none.
   using OnWork = std::function<void(const Work& work, const Launch* launch)>;
-  // For a launch that expected a kernel and got nothing.
+  // For a launch that expected work and got nothing.
   using OnUnanswered = std::function<void(const Launch& launch)>;
 
   LaunchJoin(OnWork on_work, OnUnanswered on_unanswered)
@@ -44,7 +59,9 @@ class LaunchJoin {
         MatchWaiting(alias.mapped(), launch);
     }
     while (Slot(launch.correlation).correlation != 0 && recent_.size() < kMaxRecent) Grow();
-    Retire(std::exchange(Slot(launch.correlation), launch));
+    Launch& slot = Slot(launch.correlation);
+    Retire(slot);
+    slot = std::move(launch);
   }
 
   // `other_correlation` is a second id that the work's call may have, or 0.
@@ -86,6 +103,7 @@ class LaunchJoin {
 
   void Match(const Work& work, Launch& launch) {
     launch.matched = true;
+    if (Launch* outer = Find(launch.outer_correlation)) outer->matched = true;
     on_work_(work, &launch);
   }
 
@@ -111,7 +129,7 @@ class LaunchJoin {
   }
 
   void Forget(const Launch& launch) {
-    if (launch.expects_kernel && !launch.matched) on_unanswered_(launch);
+    if (launch.expects_work && !launch.matched) on_unanswered_(launch);
   }
 
   OnWork on_work_;

@@ -28,6 +28,10 @@ class Indexer {
         definitions_.emplace(dictionary, absl::Hash<std::string>()(batch.definitions())).second) {
       index_.dictionaries[dictionary].definition_offsets.push_back(offset);
     }
+    if (!batch.details().empty() &&
+        details_.emplace(known->second, absl::Hash<std::string>()(batch.details())).second) {
+      stream.detail_offsets.push_back(offset);
+    }
     if (restated) return;
     stream.missing_batches += batch.sequence() - stream.last_sequence - 1;
     stream.last_sequence = batch.sequence();
@@ -50,6 +54,7 @@ class Indexer {
   absl::flat_hash_map<std::pair<size_t, uint32_t>, size_t> dictionaries_;
   // Each segment repeats them. One intact copy, from any segment, is enough.
   absl::flat_hash_set<std::pair<size_t, size_t>> definitions_;
+  absl::flat_hash_set<std::pair<size_t, size_t>> details_;
 };
 
 }  // namespace
@@ -63,6 +68,7 @@ absl::StatusOr<RunIndex> RunIndex::Build(const File& file) {
     index.damaged_bytes += stored->offset - index.intact_end;
     index.intact_end = stored->end;
     if (stored->chunk.has_batch()) indexer.Add(stored->chunk.batch(), stored->offset);
+    if (stored->chunk.has_code()) index.code_offsets[stored->chunk.code().hash()] = stored->offset;
     if (!stored->chunk.has_segment()) continue;
     const v1::Segment& segment = stored->chunk.segment();
     index.run_id = segment.run_id();

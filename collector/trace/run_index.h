@@ -5,6 +5,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "collector/trace/file.h"
@@ -18,6 +19,7 @@ struct IndexedStream {
   v1::Progress progress;
   uint64_t last_sequence = 0;
   uint64_t missing_batches = 0;
+  std::vector<uint64_t> detail_offsets;
 };
 
 struct IndexedDictionary {
@@ -41,9 +43,10 @@ struct RunIndex {
   std::vector<IndexedStream> streams;
   std::vector<IndexedDictionary> dictionaries;
   std::vector<IndexedBatch> batches;
-  uint64_t intact_end = 0;     // Where the last intact chunk ends.
-  uint64_t damaged_bytes = 0;  // Before that.
-  uint64_t cut_off_bytes = 0;  // After that.
+  absl::flat_hash_map<std::string, uint64_t> code_offsets;  // By hash.
+  uint64_t intact_end = 0;                                  // Where the last intact chunk ends.
+  uint64_t damaged_bytes = 0;                               // Before that.
+  uint64_t cut_off_bytes = 0;                               // After that.
 };
 
 }  // namespace brick

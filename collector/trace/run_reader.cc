@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/trace/chunks.h"
+#include "proto/compression.h"
 #include "proto/event_codec.h"
 
 namespace brick {
@@ -97,6 +98,25 @@ absl::StatusOr<RunReader> RunReader::Open(File file) {
   std::stable_sort(index->batches.begin(), index->batches.end(),
                    [](const auto& a, const auto& b) { return a.first_ns < b.first_ns; });
   return RunReader(std::move(file), *std::move(index));
+}
+
+ProcessDetails RunReader::ReadDetails(size_t stream) const {
+  ProcessDetails details;
+  for (const uint64_t offset : index_.streams[stream].detail_offsets) {
+    if (const std::optional<StoredChunk> stored = ReadChunk(file_, offset)) {
+      details.Extend(stored->chunk.batch().details()).IgnoreError();
+    }
+  }
+  return details;
+}
+
+std::optional<std::string> RunReader::ReadPtx(const std::string& hash) const {
+  const auto offset = index_.code_offsets.find(hash);
+  if (offset == index_.code_offsets.end()) return std::nullopt;
+  const std::optional<StoredChunk> stored = ReadChunk(file_, offset->second);
+  v1::Ptx ptx;
+  if (!stored || !Decompress(stored->chunk.code().content(), ptx).ok()) return std::nullopt;
+  return std::move(*ptx.mutable_text());
 }
 
 size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {

@@ -5,9 +5,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "collector/trace/file.h"
 #include "collector/trace/run_index.h"
+#include "proto/details.h"
 #include "proto/dictionary.h"
 #include "proto/events.h"
 
@@ -39,6 +42,11 @@ class RunReader {
   // however late a record was written. An untimed event comes at the start of its batch.
   // Returns the number of batches that passed their checksum and still could not be decoded.
   size_t ReadEvents(const SinkFactory& make_sink) const;
+
+  // What cannot be decoded is left out.
+  ProcessDetails ReadDetails(size_t stream) const;
+  // Nothing if its chunk is missing or damaged.
+  std::optional<std::string> ReadPtx(const std::string& hash) const;
 
  private:
   RunReader(File file, RunIndex index) : file_(std::move(file)), index_(std::move(index)) {}

@@ -47,6 +47,7 @@ bool StartsRun(const std::string& path, uint64_t run_id) {
 std::string Frame(const v1::Batch& batch) {
   v1::Chunk chunk;
   *chunk.mutable_batch() = batch;
+  chunk.mutable_batch()->clear_code();
   return FrameChunk(chunk);
 }
 
@@ -116,6 +117,7 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
 
   RunWriter writer(*std::move(file), path, index->run_id);
   writer.end_ = index->intact_end;
+  for (const auto& [hash, offset] : index->code_offsets) writer.code_hashes_.insert(hash);
   for (const IndexedStream& stream : index->streams) {
     writer.last_sequences_[stream.id] = stream.last_sequence;
   }
@@ -127,6 +129,9 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
   if (batch.sequence() == 0 || batch.sequence() > LastSequence(batch.stream())) {
     if (segment_bytes_ >= segment_limit_bytes_) {
       if (absl::Status status = StartSegment(); !status.ok()) return status;
+    }
+    for (const v1::Code& code : batch.code()) {
+      if (absl::Status status = AppendCode(code); !status.ok()) return status;
     }
     std::string restated;
     if (stream.segment_ != segment_) {
@@ -140,6 +145,15 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
   }
   stream.restatement_.Observe(batch);
   return absl::OkStatus();
+}
+
+absl::Status RunWriter::AppendCode(const v1::Code& code) {
+  if (code_hashes_.contains(code.hash())) return absl::OkStatus();
+  v1::Chunk chunk;
+  *chunk.mutable_code() = code;
+  absl::Status status = Write(FrameChunk(chunk));
+  if (status.ok()) code_hashes_.insert(code.hash());
+  return status;
 }
 
 uint64_t RunWriter::LastSequence(uint64_t stream) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/status/statusor.h>
 
 #include <cstdint>
@@ -36,7 +37,7 @@ class RunWriter {
   // Starts a run in an empty file. With no id, it gets a new one.
   static absl::StatusOr<RunWriter> Start(File file, const std::string& path, uint64_t run_id = 0);
 
-  // A batch that is already in the file is skipped. After a failure the file is as it was.
+  // A batch or code that is already in the file is skipped. After a failure the file is whole.
   absl::Status Append(const v1::Batch& batch, StreamState& stream);
 
   uint64_t LastSequence(uint64_t stream) const;
@@ -52,6 +53,7 @@ class RunWriter {
  private:
   RunWriter(File file, std::string path, uint64_t run_id);
   absl::Status StartSegment();
+  absl::Status AppendCode(const v1::Code& code);
   absl::Status Write(const std::string& bytes);
 
   File file_;
@@ -62,6 +64,7 @@ class RunWriter {
   uint64_t segment_bytes_ = 0;  // Without what was restated.
   uint64_t segment_limit_bytes_ = 16 << 20;
   absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
+  absl::flat_hash_set<std::string> code_hashes_;
 };
 
 }  // namespace brick

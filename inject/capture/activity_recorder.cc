@@ -15,6 +15,7 @@ using CopyActivity = CUpti_ActivityMemcpy5;
 using PeerCopyActivity = CUpti_ActivityMemcpyPtoP4;
 using MemsetActivity = CUpti_ActivityMemset4;
 using SyncActivity = CUpti_ActivitySynchronization;
+using EventActivity = CUpti_ActivityCudaEvent;
 using MemoryActivity = CUpti_ActivityMemory3;
 using PoolActivity = CUpti_ActivityMemoryPool2;
 using DeviceActivity = CUpti_ActivityDevice4;
@@ -61,6 +62,9 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
         break;
       case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
         RecordSync(*activity);
+        break;
+      case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
+        RecordEvent(*activity);
         break;
       case CUPTI_ACTIVITY_KIND_MEMORY2:
         RecordMemory(*activity);
@@ -161,6 +165,18 @@ void ActivityRecorder::RecordSync(const CUpti_Activity& activity) {
   if (!writer_.Write(record)) ++session_.losses().host;
 }
 
+void ActivityRecorder::RecordEvent(const CUpti_Activity& activity) {
+  const auto& event = As<EventActivity>(activity);
+  const ring::Sync record{.start_ns = 0,
+                          .end_ns = 0,
+                          .type = ring::Sync::kEventRecorded,
+                          .correlation = event.correlationId,
+                          .context = event.contextId,
+                          .stream = static_cast<int32_t>(event.streamId),
+                          .event = static_cast<int32_t>(event.eventId)};
+  if (!writer_.Write(record)) ++session_.losses().host;
+}
+
 void ActivityRecorder::RecordMemory(const CUpti_Activity& activity) {
   const auto& memory = As<MemoryActivity>(activity);
   ring::Memory record{.time_ns = TimeNs(memory.timestamp),
@@ -242,11 +258,7 @@ std::optional<uint32_t> ActivityRecorder::NameId(const char* name) {
       name_bytes_ = 0;
     }
     const auto id = static_cast<uint32_t>(name_ids_.size());
-    uint32_t offset = 0;
-    do {
-      if (!writer_.Write(ring::KernelName{id, offset}, text.substr(offset))) return std::nullopt;
-      offset += ring::kMaxTextBytes;
-    } while (offset < text.size());
+    if (!writer_.WriteWhole(ring::KernelName{id}, text)) return std::nullopt;
     known = name_ids_.emplace(text, id).first;
     name_bytes_ += text.size() + sizeof(*known);
   }

@@ -45,6 +45,7 @@ class ActivityRecorder {
   void RecordCopy(const CUpti_Activity& activity);
   void RecordMemset(const CUpti_Activity& activity);
   void RecordSync(const CUpti_Activity& activity);
+  void RecordEvent(const CUpti_Activity& activity);
   void RecordMemory(const CUpti_Activity& activity);
   void RecordPool(const CUpti_Activity& activity);
   void RecordDevice(const CUpti_Activity& activity);

@@ -1,5 +1,6 @@
 #include "inject/capture/added_sync.h"
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <strings.h>
 
@@ -35,15 +36,21 @@ void AddedSync::Enable() {
   instance_ = new AddedSync(reinterpret_cast<int (*)()>(function));
 }
 
-void AddedSync::Synchronize() {
+int AddedSync::Synchronize() {
   const Undisturbed undisturbed;
   // Tested before the lock too, so that a capture that waits for it is not starved.
-  if (open_captures_ > 0) return;
+  if (open_captures_ > 0) return 0;
   const std::shared_lock lock(mutex_);
-  if (open_captures_ > 0) return;
+  if (open_captures_ > 0) return 0;
   synchronizing = true;
-  synchronize_();
+  const int result = synchronize_();
   synchronizing = false;
+  // These say that the thread has no context to wait for.
+  const bool is_fault = result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_CONTEXT &&
+                        result != CUDA_ERROR_NOT_INITIALIZED &&
+                        result != CUDA_ERROR_DEINITIALIZED &&
+                        result != CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  return is_fault && !has_failed_.exchange(true) ? result : 0;
 }
 
 bool AddedSync::IsSynchronizing() { return synchronizing; }

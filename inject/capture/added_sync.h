@@ -20,8 +20,8 @@ class AddedSync {
   static AddedSync* Get() { return instance_.load(std::memory_order_acquire); }
 
   // Waits for this thread's context. An error that it meets is sticky, so the program's next call
-  // still reports it.
-  void Synchronize();
+  // still reports it. Returns that error, the first time only, and else 0.
+  int Synchronize();
   // True inside Synchronize. That call is not the program's, and is not recorded.
   static bool IsSynchronizing();
 
@@ -36,6 +36,7 @@ class AddedSync {
   int (*synchronize_)();
   std::shared_mutex mutex_;
   std::atomic<int> open_captures_ = 0;
+  std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace brick::capture

@@ -9,14 +9,18 @@
 
 #include "inject/capture/activity_recorder.h"
 #include "inject/capture/added_sync.h"
+#include "inject/capture/api_index.h"
 #include "inject/capture/buffer_pool.h"
+#include "inject/capture/code_callbacks.h"
 #include "inject/capture/cupti_library.h"
 #include "inject/capture/flush_pacer.h"
 #include "inject/capture/flush_timer.h"
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
+#include "inject/capture/objects.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/capture/tracing_switch.h"
+#include "inject/capture/unwinder.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/system.h"
 
@@ -28,19 +32,18 @@ struct StateData {
   const char* message;
 };
 
-constexpr uint16_t kNoApi = UINT16_MAX;
-constexpr size_t kCallbackIdLimit = 1024;
-// An index into ring::kApis, by "is a runtime call" and callback id.
-constexpr auto kApiIndex = [] {
-  std::array<std::array<uint16_t, kCallbackIdLimit>, 2> index{};
-  for (auto& domain : index) domain.fill(kNoApi);
-  for (size_t api = 0; api < ring::kApis.size(); ++api) {
-    for (const uint16_t id : ring::kApis[api].callback_ids) {
-      if (id != 0) index[ring::kApis[api].domain - 1].at(id) = static_cast<uint16_t>(api);
-    }
-  }
-  return index;
-}();
+int ResultOf(const CUpti_CallbackData& call) {
+  const int* returned = static_cast<const int*>(call.functionReturnValue);
+  return returned != nullptr ? *returned : 0;
+}
+
+void OnWatchedCall(bool is_runtime, const CUpti_CallbackData& call) {
+  ThreadRecorder::With([&](ThreadRecorder& r) {
+    call.callbackSite == CUPTI_API_ENTER
+        ? r.EnterWatched(is_runtime)
+        : r.ExitWatched(is_runtime, call.functionName, ResultOf(call));
+  });
+}
 
 // CUPTI's clock is the realtime clock, except under WSL. No timestamp callback is registered to
 // change that, since a later client's registration would then corrupt the times of both.
@@ -66,7 +69,10 @@ std::string Advice(CUptiResult result) {
 class CuptiClient {
  public:
   CuptiClient(Session& session, CuptiLibrary cupti)
-      : session_(session), cupti_(std::move(cupti)), timer_([this](bool last) { OnTick(last); }) {}
+      : session_(session),
+        cupti_(std::move(cupti)),
+        code_(session),
+        timer_([this](bool last) { OnTick(last); }) {}
 
   void Start();
 
@@ -80,8 +86,10 @@ class CuptiClient {
 
   bool Check(const char* call, CUptiResult result);
   void OnRefusal(CUpti_ActivityKind kind, CUptiResult result);
-  void OnEnter(uint16_t api, const CUpti_CallbackData& call);
-  void OnLeave(uint16_t api, const CUpti_CallbackData& call);
+  void OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void ReadParameters(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void NoteCaptures(int change);
   void FollowPause();
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
@@ -97,6 +105,7 @@ class CuptiClient {
   std::optional<TracingSwitch> tracing_;
   BufferPool buffers_;
   std::optional<ActivityRecorder> recorder_;
+  CodeCallbacks code_;
   FlushTimer timer_;
   FlushPacer pacer_;
   std::atomic<bool> detached_ = false;  // No more CUPTI calls.
@@ -126,6 +135,7 @@ void CuptiClient::Start() {
              cupti_.register_buffers(OnBufferRequested, OnBufferCompleted))) {
     return Detach();
   }
+  if (settings.stacks != Sampling::kOff) LoadUnwinder();
   if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
   tracing_->EnableConstant();
   if (!settings.start_paused) tracing_->Resume();
@@ -156,9 +166,18 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
-    if (api == kNoApi || (AddedSync::Get() != nullptr && AddedSync::IsSynchronizing())) return;
+    if (AddedSync::Get() != nullptr && AddedSync::IsSynchronizing()) return;
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-    call.callbackSite == CUPTI_API_ENTER ? client.OnEnter(api, call) : client.OnLeave(api, call);
+    if (api == kNoApi) return OnWatchedCall(runtime, call);
+    if (ring::kApis[api].effect == ring::Effect::kFindsCode) {
+      if (call.callbackSite == CUPTI_API_EXIT)
+        Guarded([&] { client.code_.OnLeave(id, call, ResultOf(call) == 0); });
+      return OnWatchedCall(runtime, call);
+    }
+    call.callbackSite == CUPTI_API_ENTER ? client.OnEnter(api, id, call)
+                                         : client.OnLeave(api, id, call);
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
+    Guarded([&] { client.code_.OnModuleLoaded(*static_cast<const CUpti_ResourceData*>(data)); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     OnGraphResource(client.cupti_, id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
@@ -166,11 +185,12 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   }
 }
 
-// `symbolName` is never read: outside kernel launches it holds garbage.
-void CuptiClient::OnEnter(uint16_t api, const CUpti_CallbackData& call) {
+void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const ring::Effect effect = ring::kApis[api].effect;
   if (effect == ring::Effect::kEndsContext) {
     Flush(0);
+  } else if (effect == ring::Effect::kHandlesCode) {
+    CodeCallbacks::OnEnter(id);
   } else {
     pacer_.NoteCall();
   }
@@ -183,11 +203,31 @@ void CuptiClient::OnEnter(uint16_t api, const CUpti_CallbackData& call) {
   }
 }
 
-void CuptiClient::OnLeave(uint16_t api, const CUpti_CallbackData& call) {
+// Also for a driver call inside a runtime call: only the driver's have the handles.
+void CuptiClient::ReadParameters(const ring::Api& api, CUpti_CallbackId id,
+                                 const CUpti_CallbackData& call) {
+  const bool succeeded = ResultOf(call) == 0;
+  if (api.effect == ring::Effect::kLaunches) {
+    const auto domain = static_cast<CUpti_CallbackDomain>(api.domain);
+    if (const auto launch = KernelLaunchOf(domain, id, call, succeeded))
+      code_.OnLaunch(*launch, succeeded);
+  } else if (api.effect == ring::Effect::kSetsNode && succeeded) {
+    if (const std::optional<Launch> launch = KernelNodeOf(id, call)) {
+      code_.OnLaunch(*launch, succeeded);
+      OnNodeParameters(cupti_, *launch);
+    }
+  } else if (api.effect == ring::Effect::kHandlesCode) {
+    Guarded([&] { code_.OnLeave(id, call, succeeded); });
+  } else if (api.effect == ring::Effect::kEndsContext) {
+    Guarded([&] { code_.OnContextEnded(); });
+  }
+}
+
+void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
   using enum ring::Effect;
   const ring::Effect effect = ring::kApis[api].effect;
-  const int* returned = static_cast<const int*>(call.functionReturnValue);
-  const int result = returned != nullptr ? *returned : 0;
+  const int result = ResultOf(call);
+  ReadParameters(ring::kApis[api], id, call);
   bool outermost = false;
   ThreadRecorder::With(
       [&](ThreadRecorder& r) { outermost = r.ExitCall(api, call.correlationId, result); });
@@ -204,29 +244,41 @@ void CuptiClient::OnLeave(uint16_t api, const CUpti_CallbackData& call) {
                                  result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   if (AddedSync* sync = AddedSync::Get()) {
     if (capture_ended || (effect == kBeginsCapture && result != 0)) sync->CaptureEnded();
-    if (effect == kLaunches && session_.settings().sync == SyncMode::kImmediate)
-      sync->Synchronize();
+    if (effect == kLaunches && session_.settings().sync == SyncMode::kImmediate) {
+      const int fault = sync->Synchronize();
+      ThreadRecorder::With([&](ThreadRecorder& r) {
+        r.RecordAddedFailure(result == 0 ? fault : 0, /*follows_launch=*/true);
+      });
+    }
   }
-  if (capture_ended) pacer_.NoteCaptures(-1);
+  if (capture_ended) NoteCaptures(-1);
   if (result != 0) return;
   if (effect == kLaunches) {
     pacer_.NoteLaunch();
   } else if (effect == kBeginsCapture) {
-    pacer_.NoteCaptures(+1);
+    NoteCaptures(+1);
   } else {
     OnGraphCall(effect, call);
   }
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
-  if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext) Flush(0);
+  if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext && effect != kHandlesCode)
+    Flush(0);
+}
+
+void CuptiClient::NoteCaptures(int change) {
+  pacer_.NoteCaptures(change);
+  if (session_.paused() && !detached_) Guarded([&] { FollowPause(); });
 }
 
 // Without a lock, which must not be held across CUPTI calls: whoever finishes last sets it right.
 void CuptiClient::FollowPause() {
   uint32_t changes = 0;
+  bool capturing = false;
   do {
     changes = session_.pause_changes();
-    session_.paused() ? tracing_->Pause() : tracing_->Resume();
-  } while (changes != session_.pause_changes());
+    capturing = pacer_.capturing();
+    session_.paused() ? tracing_->Pause(capturing) : tracing_->Resume();
+  } while (changes != session_.pause_changes() || capturing != pacer_.capturing());
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {
@@ -284,6 +336,8 @@ void CuptiClient::OnTick(bool last) {
   Guarded([&] {
     Session::CheckRelay();
     if (Session::Running() == nullptr) return Detach();
+    // For kernels whose launches named no function.
+    if (pacer_.used()) RecordObjects(session_);
     if (!last && !pacer_.ShouldFlush(buffers_.LentCount())) return;
     // A forced flush gives up on the times of running kernels, so it is for the end only.
     const uint32_t flags = last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : CUPTI_ACTIVITY_FLAG_NONE;

@@ -53,6 +53,8 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   optional(cupti.timestamp, "cuptiGetTimestamp");
   optional(cupti.result_string, "cuptiGetResultString");
   optional(cupti.enable_all_sync_records, "cuptiActivityEnableAllSyncRecords");
+  optional(cupti.enable_event_timestamps, "cuptiActivityEnableCudaEventDeviceTimestamps");
+  optional(cupti.callback_name, "cuptiGetCallbackName");
   dlerror();  // The host must not find our error there.
 
   link_map* object = nullptr;

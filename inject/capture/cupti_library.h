@@ -38,6 +38,8 @@ struct CuptiLibrary {
   decltype(&cuptiGetGraphNodeId) graph_node_id = nullptr;
   decltype(&cuptiGetTimestamp) timestamp = nullptr;
   decltype(&cuptiGetResultString) result_string = nullptr;
+  decltype(&cuptiGetCallbackName) callback_name = nullptr;
+  CUptiResult (*enable_event_timestamps)(uint8_t) = nullptr;
   CUptiResult (*enable_all_sync_records)(uint8_t) = nullptr;
 };
 

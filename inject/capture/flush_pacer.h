@@ -24,6 +24,8 @@ class FlushPacer {
   // A launch into a capture leaves no record.
   void NoteCaptures(int change) { open_captures_ += change; }
 
+  bool capturing() const { return open_captures_ > 0; }
+
   // A flush before any work has deadlocked other tools.
   bool used() const { return used_; }
 

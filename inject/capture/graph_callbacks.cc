@@ -52,8 +52,16 @@ void OnGraphResource(const CuptiLibrary& cupti, CUpti_CallbackId id,
   ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
 }
 
-// In every version of these calls, runtime and driver, the executable graph is the first parameter
-// and the source graph the second.
+void OnNodeParameters(const CuptiLibrary& cupti, const Launch& launch) {
+  if (cupti.graph_node_id == nullptr) return;
+  const ring::GraphEvent event{.executable = Handle(launch.executable),
+                               .node = NodeId(cupti, launch.node),
+                               .kind = Kind::kParameters};
+  ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
+}
+
+// In every version of these calls, runtime and driver, what is made or changed is the first
+// parameter, and the graph that it comes from or goes into is the second.
 void OnGraphCall(ring::Effect effect, const CUpti_CallbackData& call) {
   const auto* parameters = static_cast<const void* const*>(call.functionParams);
   if (parameters == nullptr) return;
@@ -69,6 +77,12 @@ void OnGraphCall(ring::Effect effect, const CUpti_CallbackData& call) {
   } else if (effect == ring::Effect::kDestroysExecutable) {
     event.kind = Kind::kExecutableDestroyed;
     event.executable = Handle(parameters[0]);
+  } else if (effect == ring::Effect::kClonesGraph && parameters[0] != nullptr) {
+    event.kind = Kind::kEmbedded;
+    event.graph = Handle(*static_cast<const CUgraph*>(parameters[0]));
+  } else if (effect == ring::Effect::kAddsChildGraph) {
+    event.kind = Kind::kEmbedded;
+    event.graph = Handle(parameters[1]);
   } else {
     return;
   }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "inject/capture/cupti_library.h"
+#include "inject/capture/launch_parameters.h"
 #include "inject/ring/apis.h"
 
 namespace brick::capture {
@@ -18,7 +19,10 @@ inline constexpr std::array kGraphResourceCallbacks = {
 void OnGraphResource(const CuptiLibrary& cupti, CUpti_CallbackId id,
                      const CUpti_ResourceData& resource);
 
-// After an outermost call that succeeded. Other effects than those on executable graphs are
+// After a call that made or changed a kernel node by hand, and the recording of its origin.
+void OnNodeParameters(const CuptiLibrary& cupti, const Launch& launch);
+
+// After an outermost call that succeeded. Other effects than those on whole graphs are
 // ignored.
 void OnGraphCall(ring::Effect effect, const CUpti_CallbackData& call);
 

@@ -34,7 +34,18 @@ bool TakeLifeLock(int ring_fd) {
   return flock(ring_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-void* MapRing(int fd, size_t bytes) {
+// It takes only address space and file size, but a process that is short of those needs them more.
+bool HasRoomForSpool() {
+  constexpr rlim_t kAmple = 32 * ring::kSpoolBytes;
+  rlimit addresses{};
+  rlimit file_size{};
+  return getrlimit(RLIMIT_AS, &addresses) == 0 && getrlimit(RLIMIT_FSIZE, &file_size) == 0 &&
+         addresses.rlim_cur >= kAmple && file_size.rlim_cur >= kAmple;
+}
+
+// The spool is not accessible, so that neither mlockall nor a core dump fills it.
+void* MapRing(int fd, size_t ring_bytes, size_t spool_bytes) {
+  const size_t bytes = ring_bytes + spool_bytes;
   // Growing a file past this limit would raise SIGXFSZ in the host.
   rlimit file_size{};
   if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes) {
@@ -42,7 +53,12 @@ void* MapRing(int fd, size_t bytes) {
     return MAP_FAILED;
   }
   if (ftruncate(fd, static_cast<off_t>(bytes)) != 0) return MAP_FAILED;
-  return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void* memory = mmap(nullptr, bytes, PROT_NONE, MAP_SHARED, fd, 0);
+  if (memory == MAP_FAILED) return memory;
+  madvise(static_cast<char*>(memory) + ring_bytes, spool_bytes, MADV_DONTDUMP);
+  if (mprotect(memory, ring_bytes, PROT_READ | PROT_WRITE) == 0) return memory;
+  munmap(memory, bytes);
+  return MAP_FAILED;
 }
 
 bool RelayIsGone(const ring::Header& header) {
@@ -60,9 +76,11 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
     return nullptr;
   }
   const size_t block_count = (settings.ring_megabytes << 20) / ring::kBlockBytes;
-  const size_t bytes = ring::RingBytes(block_count);
+  const size_t ring_bytes = ring::SpoolOffset(block_count);
+  const size_t spool_bytes = settings.gpu && HasRoomForSpool() ? ring::kSpoolBytes : 0;
+  const size_t bytes = ring_bytes + spool_bytes;
   const int fd = memfd_create("brick-ring", MFD_CLOEXEC);
-  void* memory = fd < 0 ? MAP_FAILED : MapRing(fd, bytes);
+  void* memory = fd < 0 ? MAP_FAILED : MapRing(fd, ring_bytes, spool_bytes);
   if (memory == MAP_FAILED) {
     error = "cannot create a " + std::to_string(settings.ring_megabytes) +
             " MB buffer (BRICK_BUFFER_MB): " + std::strerror(errno);
@@ -73,7 +91,10 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
   auto* header = static_cast<ring::Header*>(memory);
   header->magic = ring::kMagic;
   header->block_count = block_count;
+  header->spool_bytes = spool_bytes;
   header->host = DescribeHost();
+  header->host.all_arguments = settings.arguments == Sampling::kAll;
+  header->host.with_source = settings.source;
   if (!settings.gpu) header->host.cuda_attached_late = false;
   header->host.holds_life_lock = TakeLifeLock(fd);
   const int failure = ring::StartDetached({brickctl, "relay"}, fd);

@@ -90,7 +90,8 @@ void Session::InForkedChild() {
   new (&start_mutex) std::mutex;
   recording_ = nullptr;
   if (Session* inherited = started.exchange(nullptr)) {
-    munmap(&inherited->header_, ring::RingBytes(inherited->header_.block_count));
+    munmap(&inherited->header_,
+           ring::SpoolOffset(inherited->header_.block_count) + inherited->header_.spool_bytes);
   }
   if (cuda_started) forked_after_cuda = stopped_ = true;
   NoteProcessStart();

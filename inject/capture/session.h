@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <span>
 #include <string_view>
 
 #include "inject/capture/settings.h"
@@ -41,13 +42,19 @@ class Session {
   // A call that was entered under another value may never report its exit.
   uint32_t pause_changes() const { return pause_changes_.load(std::memory_order_relaxed); }
 
+  ring::Header& header() { return header_; }
+  // Its pages are not accessible until they are needed. It may be empty.
+  std::span<char> spool() {
+    return {reinterpret_cast<char*>(&header_) + ring::SpoolOffset(header_.block_count),
+            header_.spool_bytes};
+  }
   ring::Losses& losses() { return header_.losses; }
   uint64_t NextSerial() { return ++header_.last_serial; }
 
   template <typename Body>
   bool WriteControl(const Body& body, std::string_view text = {}) {
     const std::lock_guard lock(control_mutex_);
-    if (control_.Write(body, text)) return true;
+    if (control_.WriteWhole(body, text)) return true;
     ++losses().host;
     return false;
   }

@@ -66,6 +66,9 @@ Settings ReadSettings() {
   settings.on_full = static_cast<ring::OnFull>(Choice("BRICK_ON_FULL", {"drop", "wait"}));
   settings.ring_megabytes = RingMegabytes(settings.ring_megabytes);
   settings.sync = static_cast<SyncMode>(Choice("BRICK_SYNC", {"deferred", "layer", "immediate"}));
+  settings.stacks = static_cast<Sampling>(Choice("BRICK_STACKS", {"first", "all", "off"}));
+  settings.arguments = static_cast<Sampling>(Choice("BRICK_ARGS", {"first", "all", "off"}));
+  settings.source = Choice("BRICK_SOURCE", {"on", "off"}) == 0;
   settings.gpu = Choice("BRICK_GPU", {"on", "off"}) == 0;
   settings.start_paused = Choice("BRICK_START", {"running", "paused"}) == 1;
   if (settings.start_paused && !settings.gpu) {

@@ -11,10 +11,15 @@ namespace brick::capture {
 
 enum class SyncMode { kDeferred, kLayer, kImmediate };
 
+enum class Sampling { kSome, kAll, kOff };
+
 struct Settings {
   ring::OnFull on_full = ring::OnFull::kDrop;
   size_t ring_megabytes = 32;
   SyncMode sync = SyncMode::kDeferred;
+  Sampling stacks = Sampling::kSome;
+  Sampling arguments = Sampling::kSome;
+  bool source = true;
   bool gpu = true;
   bool start_paused = false;
   std::vector<uint32_t> devices;  // Empty for all.

@@ -16,6 +16,7 @@ constexpr size_t kMaxDepth = 256;
 // The id of a start/end range whose start was dropped. Real ids hold a writer's id, never 0, above
 // a counter.
 constexpr uint64_t kLostRange = 1;
+constexpr size_t kMaxStarted = 16;
 
 // For a thread that launches into a capture that another began.
 constinit std::atomic<int64_t> latest_capture_start_ns = 0;
@@ -31,7 +32,9 @@ void Compose(const Label& label, std::string& text) {
 }  // namespace
 
 ThreadRecorder::ThreadRecorder(Session& session)
-    : session_(&session), writer_(session.NewWriter(ring::Lane::kThread)) {}
+    : session_(&session),
+      writer_(session.NewWriter(ring::Lane::kThread)),
+      origins_(session, writer_) {}
 
 ThreadRecorder* ThreadRecorder::Current() {
   Session* session = Session::Get();
@@ -98,11 +101,12 @@ bool ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
   if (const uint32_t changes = session_->pause_changes(); changes != pause_changes_) {
     pause_changes_ = changes;
     call_depth_ = 0;
+    in_watched_runtime_call_ = false;
   }
   if (call_depth_ > 0 && calls_[call_depth_ - 1].correlation == correlation) return false;
   // No call nests in itself. If this one is open, that earlier call was left by a longjmp.
   call_depth_ = FindCall(api);
-  if (call_depth_ == 0) call_was_captured_ = false;
+  if (call_depth_ == 0) call_ = {};
   if (call_depth_ < calls_.size()) calls_[call_depth_++] = {api, correlation, clock_.NowNs()};
   return call_depth_ == 1;
 }
@@ -110,15 +114,33 @@ bool ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
 bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   const size_t index = FindCall(api);
   if (index == call_depth_ || calls_[index].correlation != correlation) return false;
+  if (IsMuted(api)) {
+    call_depth_ = index;
+    return false;
+  }
+  const int64_t end_ns = clock_.NowNs();
+  const bool needs_stack = result != 0 && call_.stack == 0 && index == 0;
+  if (!call_.is_described || needs_stack) {
+    const uint64_t stack = result != 0
+                               ? origins_.TakeStack()
+                               : origins_.SampleStack(Mix(CurrentBrickKey(), calls_[0].api));
+    if (stack != 0) {
+      call_.stack = stack;
+      call_.has_origin |=
+          origins_.Write({.stack = stack, .correlation = calls_[0].correlation}, {}, {});
+    }
+  }
   call_depth_ = index;
   // A nested call gets this far only if it has an id of its own, which its work may carry.
-  const ring::Call record{.start_ns = calls_[index].start_ns,
-                          .end_ns = clock_.NowNs(),
-                          .correlation = correlation,
-                          .api = api,
-                          .result = static_cast<uint16_t>(result & 0x3fff),
-                          .captured = call_was_captured_ ? uint16_t{1} : uint16_t{0},
-                          .nested = index > 0 ? uint16_t{1} : uint16_t{0}};
+  const ring::Call record{
+      .start_ns = calls_[index].start_ns,
+      .end_ns = end_ns,
+      .correlation = correlation,
+      .api = static_cast<uint16_t>(api & 0x7fff),
+      .has_origin = call_.has_origin ? uint16_t{1} : uint16_t{0},
+      .result = static_cast<uint16_t>(result & 0x3fff),
+      .captured = call_.captured_node != 0 ? uint16_t{1} : uint16_t{0},
+      .nested = index > 0 || (result != 0 && in_watched_runtime_call_) ? uint16_t{1} : uint16_t{0}};
   if (!Record(record)) CountLoss();
   const ring::Effect effect = ring::kApis[api].effect;
   if (effect == ring::Effect::kBeginsCapture && result == 0) {
@@ -129,19 +151,71 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   return index == 0;
 }
 
+// In a pause, launches are seen only for the sake of a capture.
+bool ThreadRecorder::IsMuted(uint16_t api) const {
+  return session_->paused() && ring::IsOffInAPause(ring::kApis[api].effect);
+}
+
+uint64_t ThreadRecorder::CurrentBrickKey() {
+  size_t known = depth_;
+  while (known > 0 && stack_[known - 1].key == 0) --known;
+  uint64_t key = known > 0 ? stack_[known - 1].key : 1;
+  for (; known < depth_; ++known) key = stack_[known].key = Mix(key, BrickKey(stack_[known].text));
+  for (const Started& range : started_) key = Mix(key, range.key);
+  return key;
+}
+
+void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch) {
+  if (call_depth_ == 0 || (call_.captured_node == 0 && IsMuted(calls_[0].api))) return;
+  call_.is_described = true;
+  call_.function = function->id;
+  // A node has its stack from its creation.
+  const bool is_for_node =
+      call_.captured_node != 0 || (launch != nullptr && launch->node != nullptr);
+  if (!is_for_node) call_.stack = origins_.SampleStack(Mix(CurrentBrickKey(), function->id));
+  call_.has_origin = origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation},
+                                    function, launch);
+  if (call_.captured_node != 0) {
+    RecordGraphEvent({.node = call_.captured_node, .kind = ring::GraphEvent::Kind::kParameters});
+  }
+}
+
+void ThreadRecorder::EnterWatched(bool is_runtime) {
+  if (is_runtime) in_watched_runtime_call_ = true;
+}
+
+void ThreadRecorder::ExitWatched(bool is_runtime, const char* name, int result) {
+  if (is_runtime) in_watched_runtime_call_ = false;
+  if (result == 0 || name == nullptr || call_depth_ > 0 || in_watched_runtime_call_) return;
+  const uint64_t stack = origins_.TakeStack();
+  if (!Record(ring::Failure{clock_.NowNs(), 0, stack, result, false}, name)) CountLoss();
+}
+
+void ThreadRecorder::RecordAddedFailure(int result, bool follows_launch) {
+  if (result == 0) return;
+  const uint64_t stack = origins_.TakeStack();
+  const ring::Failure failure{clock_.NowNs(), follows_launch ? call_.function : 0, stack, result,
+                              true};
+  if (!Record(failure, "cuCtxSynchronize")) CountLoss();
+}
+
 void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
+  bool is_copy_of_a_node = false;
   if (call_depth_ > 0) {
     const ring::Effect effect = ring::kApis[calls_[0].api].effect;
     event.correlation = calls_[0].correlation;
     event.in_update = effect == ring::Effect::kUpdatesExecutable;
+    is_copy_of_a_node =
+        effect == ring::Effect::kInstantiates || effect == ring::Effect::kClonesGraph;
     // A launch, copy or memset that makes a node is being captured, with no need to ask the driver.
     if (event.kind == ring::GraphEvent::Kind::kNodeCreated && ring::IsOffInAPause(effect)) {
-      call_was_captured_ = true;
+      call_.captured_node = event.node;
       event.capture_start_ns =
           capture_start_ns_ != 0 ? capture_start_ns_ : latest_capture_start_ns.load();
     }
   }
-  // In a pause the launch itself is not seen.
+  if (event.is_work && !is_copy_of_a_node) event.stack = origins_.TakeStack();
+  // In a pause a copy itself is not seen.
   if (event.capture_start_ns == 0 && session_->paused()) event.capture_start_ns = capture_start_ns_;
   event.time_ns = clock_.NowNs();
   event.serial = session_->NextSerial();
@@ -169,6 +243,7 @@ int ThreadRecorder::Push(const Label& label) {
   if (depth_ == stack_.size()) stack_.emplace_back();
   Pushed& pushed = stack_[depth_];
   pushed.domain = label.domain;
+  pushed.key = 0;
   Compose(label, pushed.text);
   pushed.start_ns = clock_.NowNs();
   ++depth_;
@@ -181,8 +256,9 @@ int ThreadRecorder::Pop(std::string_view domain) {
   size_t index = depth_;
   while (index > 0 && stack_[index - 1].domain.data() != domain.data()) --index;
   if (index-- == 0) return -1;
-  if (SyncsAfter(std::string_view(stack_[index].text).substr(domain.size() + 1)))
-    AddedSync::Get()->Synchronize();
+  if (SyncsAfter(std::string_view(stack_[index].text).substr(domain.size() + 1))) {
+    RecordAddedFailure(AddedSync::Get()->Synchronize(), /*follows_launch=*/false);
+  }
 
   if (Record(ring::Pop{clock_.NowNs(), index})) {
     --mirrored_;
@@ -191,7 +267,10 @@ int ThreadRecorder::Pop(std::string_view domain) {
     must_unwind_ = must_unwind_ || index < mirrored_;
     mirrored_ = std::min(mirrored_, index);
   }
-  for (--depth_; index < depth_; ++index) std::swap(stack_[index], stack_[index + 1]);
+  for (--depth_; index < depth_; ++index) {
+    std::swap(stack_[index], stack_[index + 1]);
+    stack_[index].key = 0;
+  }
   return DepthIn(domain);
 }
 
@@ -200,14 +279,21 @@ uint64_t ThreadRecorder::Start(const Label& label) {
   if (SyncsAfter(label.message) && started_layers_.size() < kMaxDepth)
     started_layers_.push_back(id);
   Compose(label, scratch_);
-  if (Record(ring::Start{clock_.NowNs(), id}, scratch_)) return id;
-  CountLoss();
-  return kLostRange;
+  if (!Record(ring::Start{clock_.NowNs(), id}, scratch_)) {
+    CountLoss();
+    return kLostRange;
+  }
+  if (started_.size() == kMaxStarted) started_.erase(started_.begin());
+  started_.push_back({id, BrickKey(scratch_)});
+  return id;
 }
 
 void ThreadRecorder::End(uint64_t id) {
   if (id <= kLostRange) return;
-  if (std::erase(started_layers_, id) > 0) AddedSync::Get()->Synchronize();
+  std::erase_if(started_, [&](const Started& range) { return range.id == id; });
+  if (std::erase(started_layers_, id) > 0) {
+    RecordAddedFailure(AddedSync::Get()->Synchronize(), /*follows_launch=*/false);
+  }
   const ring::End end{clock_.NowNs(), id};
   if (id >> 32 == writer_.id() && Record(end)) return;
   if (!session_->WriteControl(end)) ++session_->losses().range_ends;

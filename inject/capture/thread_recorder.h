@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "inject/capture/origin_recorder.h"
 #include "inject/capture/session.h"
 #include "inject/ring/event_clock.h"
 #include "inject/ring/writer.h"
@@ -46,6 +47,18 @@ class ThreadRecorder {
   bool EnterCall(uint16_t api, uint32_t correlation);
   bool ExitCall(uint16_t api, uint32_t correlation, int result);
 
+  // For the calls that are only watched for failures. One inside another call is that call's
+  // affair.
+  void EnterWatched(bool is_runtime);
+  void ExitWatched(bool is_runtime, const char* name, int result);
+  // After a synchronization of brick's own has failed.
+  void RecordAddedFailure(int result, bool follows_launch);
+
+  // For the open call. `launch` is null if its arguments may not be read.
+  void RecordOrigin(const Function* function, const Launch* launch);
+  bool call_has_function() const { return call_.function != 0; }
+  OriginRecorder& origins() { return origins_; }
+
   // Fills in the time, the order and the call that it happened in.
   void RecordGraphEvent(ring::GraphEvent event);
 
@@ -62,11 +75,25 @@ class ThreadRecorder {
     int64_t start_ns = 0;
     std::string_view domain;
     std::string text;  // As the ring carries it.
+    uint64_t key = 0;  // Of the path up to it, once that has been needed.
   };
   struct OpenCall {
     uint16_t api = 0;
     uint32_t correlation = 0;
     int64_t start_ns = 0;
+  };
+
+  // Of the outermost open call, or the last.
+  struct CallState {
+    uint64_t function = 0;
+    uint64_t stack = 0;
+    uint64_t captured_node = 0;
+    bool is_described = false;
+    bool has_origin = false;  // In the ring.
+  };
+  struct Started {
+    uint64_t id = 0;
+    uint64_t key = 0;
   };
 
   explicit ThreadRecorder(Session& session);
@@ -80,16 +107,20 @@ class ThreadRecorder {
   size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
   int DepthIn(std::string_view domain) const;
   bool SyncsAfter(std::string_view range_name) const;
+  uint64_t CurrentBrickKey();
+  bool IsMuted(uint16_t api) const;
   void CountLoss() { ++session_->losses().host; }
 
   Session* session_;
   ring::Writer writer_;
+  OriginRecorder origins_;
   ring::EventClock clock_;
   bool busy_ = false;
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
   uint32_t pause_changes_ = 0;
-  bool call_was_captured_ = false;
+  CallState call_;
+  bool in_watched_runtime_call_ = false;
   int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.
 
   // The first `depth_` are open. The others keep their strings' memory for the next push.
@@ -99,6 +130,7 @@ class ThreadRecorder {
   size_t mirrored_ = 0;       // The relay has this many of `stack_` right,
   bool must_unwind_ = false;  // and, if this is set, stale ones above them.
   uint32_t last_start_ = 0;
+  std::vector<Started> started_;  // The latest start/end ranges that it has not ended itself.
   std::vector<uint64_t> started_layers_;  // For BRICK_SYNC=layer.
   std::string scratch_;
 };

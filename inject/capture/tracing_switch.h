@@ -25,12 +25,15 @@ class TracingSwitch {
   // What stays on in a pause.
   void EnableConstant() const;
   void Resume() const;
-  void Pause() const;
+  // Launches are followed all the same while a graph is being captured, for their arguments.
+  void Pause(bool capturing) const;
   void Unsubscribe() const;
 
  private:
-  void SetCalls(bool pausable, bool on) const;
+  void SetCalls(bool pausable, bool on, bool but_launches = false) const;
+  void SetWatchedCalls(bool on) const;
   void DisableKinds() const;
+  bool RecordsEvents() const;
 
   const CuptiLibrary& cupti_;
   CUpti_SubscriberHandle subscriber_;

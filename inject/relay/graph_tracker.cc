@@ -12,16 +12,17 @@ using Kind = ring::GraphEvent::Kind;
 constexpr size_t kMaxRetired = 1 << 17;
 // For nodes whose end is never seen. Past this, the oldest are forgotten.
 constexpr size_t kMaxNodes = 1 << 20;
-// How many changes of paths, over all nodes, may be ahead of their records.
-constexpr size_t kMaxEarlierPaths = 1 << 16;
+// How many changes of origins, over all nodes, may be ahead of their records.
+constexpr size_t kMaxEarlierOrigins = 1 << 16;
 
-bool SamePath(const NodePath& a, const NodePath& b) {
-  return a.opens == b.opens && a.names_and_domains == b.names_and_domains;
+bool Same(const NodeOrigin& a, const NodeOrigin& b) {
+  return a.opens == b.opens && a.stack == b.stack && a.invocation == b.invocation &&
+         a.names_and_domains == b.names_and_domains;
 }
 
 }  // namespace
 
-int64_t NodePath::ScopeIn(DictionaryWriter& dictionary) {
+int64_t NodeOrigin::ScopeIn(DictionaryWriter& dictionary) {
   if (std::exchange(dictionary_number, dictionary.number()) != dictionary.number()) {
     scope = 0;
     for (const auto& [name, domain] : names_and_domains)
@@ -30,10 +31,10 @@ int64_t NodePath::ScopeIn(DictionaryWriter& dictionary) {
   return scope;
 }
 
-void GraphTracker::Add(const ring::GraphEvent& event, int64_t correlation,
-                       int64_t latest_correlation, OpenRanges& ranges) {
+void GraphTracker::Add(Event added, int64_t latest_correlation, OpenRanges& ranges) {
   latest_correlation_ = std::max(latest_correlation_, latest_correlation);
-  Pending& pending = pending_.emplace_back(Pending{event, correlation, ranges.thread()});
+  Pending& pending = pending_.emplace_back(Pending{std::move(added), ranges.thread()});
+  const ring::GraphEvent& event = pending.record;
   if (event.kind == Kind::kGraphCreated) last_graph_ns_[ranges.thread()] = event.time_ns;
   if (event.kind != Kind::kNodeCreated) return;
   if (const int64_t since_ns =
@@ -45,15 +46,15 @@ void GraphTracker::Add(const ring::GraphEvent& event, int64_t correlation,
 
 void GraphTracker::ApplyUpTo(uint64_t serial) {
   std::sort(pending_.begin(), pending_.end(),
-            [](const Pending& a, const Pending& b) { return a.event.serial < b.event.serial; });
+            [](const Pending& a, const Pending& b) { return a.record.serial < b.record.serial; });
   auto next = pending_.begin();
-  for (; next != pending_.end() && next->event.serial <= serial; ++next) Apply(*next);
+  for (; next != pending_.end() && next->record.serial <= serial; ++next) Apply(*next);
   pending_.erase(pending_.begin(), next);
   ForgetRetired();
 }
 
 void GraphTracker::Apply(const Pending& pending) {
-  const ring::GraphEvent& event = pending.event;
+  const ring::GraphEvent& event = pending.record;
   switch (event.kind) {
     case Kind::kNodeCreated:
       return CreateNode(pending);
@@ -75,40 +76,46 @@ void GraphTracker::Apply(const Pending& pending) {
     case Kind::kExecutableDestroyed:
       if (auto executable = executables_.extract(event.executable)) {
         Unpin(executable.mapped());
-        for (const uint64_t node : executable.mapped().all_nodes) Retire(node);
+        for (const auto& [original, node] : executable.mapped().top_nodes) Retire(node);
+        for (const auto& [original, node] : executable.mapped().nested_nodes) Retire(node);
       }
       if (event.kind == Kind::kInstantiated) Instantiate(pending);
       return;
     case Kind::kUpdated:
       return Update(pending);
+    case Kind::kEmbedded:
+      return Embed(pending);
+    case Kind::kParameters:
+      return SetParameters(pending);
   }
 }
 
 // Instantiating and cloning announce each node as created too, before or after it is cloned.
 void GraphTracker::CreateNode(const Pending& pending) {
-  const ring::GraphEvent& event = pending.event;
+  const ring::GraphEvent& event = pending.record;
   Graph& graph = graphs_[event.graph];
   graph.nodes.insert(event.node);
   if (nodes_.contains(event.node)) return;
   const int64_t since_ns = event.capture_start_ns != 0 ? event.capture_start_ns : graph.created_ns;
-  auto path = std::make_shared<NodePath>();
+  auto origin = std::make_shared<NodeOrigin>();
+  origin->stack = pending.stack;
   for (const OpenRanges::Entry& range : pending.ranges) {
     if (range.start_ns < since_ns) continue;
-    path->names_and_domains.emplace_back(range.name, range.domain);
+    origin->names_and_domains.emplace_back(range.name, range.domain);
     if (event.is_work && graph.ranges_with_work.emplace(pending.thread, range.start_ns).second)
-      ++path->opens;
+      ++origin->opens;
   }
-  SetPath(event.node, std::move(path), /*correlation=*/0);
+  SetOrigin(event.node, std::move(origin), /*correlation=*/0);
 }
 
 void GraphTracker::CloneNode(const Pending& pending) {
-  const ring::GraphEvent& event = pending.event;
+  const ring::GraphEvent& event = pending.record;
   graphs_[event.graph].nodes.insert(event.node);
   const auto original = nodes_.find(event.original_node);
   // Without its original, it has no ranges of its own, and not those of the cloning either.
-  SetPath(event.node,
-          original != nodes_.end() ? original->second.path : std::make_shared<NodePath>(),
-          event.in_update ? pending.correlation : 0);
+  SetOrigin(event.node,
+            original != nodes_.end() ? original->second.origin : std::make_shared<NodeOrigin>(),
+            event.in_update ? pending.correlation : 0);
   if (pending.correlation == 0) return;
   ClonesOfCall& call = clones_by_thread_[pending.thread];
   if (call.correlation != pending.correlation) call = {pending.correlation, {}};
@@ -123,12 +130,38 @@ std::vector<GraphTracker::Clone> GraphTracker::TakeClones(const Pending& pending
 }
 
 void GraphTracker::Instantiate(const Pending& pending) {
-  const absl::btree_set<uint64_t>& originals = graphs_[pending.event.graph].nodes;
-  Executable& executable = executables_[pending.event.executable];
-  for (const auto& [original, node] : TakeClones(pending)) {
-    executable.all_nodes.push_back(node);
-    if (originals.contains(original)) executable.top_nodes.push_back(node);
+  const absl::btree_set<uint64_t>& originals = graphs_[pending.record.graph].nodes;
+  Executable& executable = executables_[pending.record.executable];
+  for (const Clone& clone : TakeClones(pending)) {
+    (originals.contains(clone.first) ? executable.top_nodes : executable.nested_nodes)
+        .push_back(clone);
   }
+}
+
+void GraphTracker::Embed(const Pending& pending) {
+  Graph& graph = graphs_[pending.record.graph];
+  for (const auto& [original, node] : TakeClones(pending)) {
+    if (!graph.nodes.contains(node)) graph.nested_nodes.insert(node);
+  }
+}
+
+// An executable's node is named by its original. Clones share an origin, so it is replaced.
+void GraphTracker::SetParameters(const Pending& pending) {
+  uint64_t node = pending.record.node;
+  if (pending.record.executable != 0) {
+    const Executable& executable = executables_[pending.record.executable];
+    node = 0;
+    for (const auto* clones : {&executable.top_nodes, &executable.nested_nodes}) {
+      const auto clone = std::ranges::lower_bound(*clones, pending.record.node, {}, &Clone::first);
+      if (clone != clones->end() && clone->first == pending.record.node) node = clone->second;
+    }
+  }
+  const auto entry = nodes_.find(node);
+  if (entry == nodes_.end()) return;
+  auto origin = std::make_shared<NodeOrigin>(*entry->second.origin);
+  origin->invocation = pending.invocation;
+  const bool may_have_run = pending.record.executable != 0 || entry->second.pins > 0;
+  SetOrigin(node, std::move(origin), may_have_run ? pending.correlation : 0);
 }
 
 // An update needs the same nodes, made in the same order. What CUPTI announces of it is not
@@ -136,31 +169,38 @@ void GraphTracker::Instantiate(const Pending& pending) {
 // known too.
 void GraphTracker::Update(const Pending& pending) {
   clones_by_thread_.erase(pending.thread);
-  const absl::btree_set<uint64_t>& sources = graphs_[pending.event.graph].nodes;
-  Executable& executable = executables_[pending.event.executable];
+  const Graph& source = graphs_[pending.record.graph];
+  Executable& executable = executables_[pending.record.executable];
   Unpin(executable);
-  const bool paired = sources.size() == executable.top_nodes.size();
+  Pair(source.nodes, executable.top_nodes, pending);
+  Pair(source.nested_nodes, executable.nested_nodes, pending);
+}
+
+void GraphTracker::Pair(const absl::btree_set<uint64_t>& sources, const std::vector<Clone>& nodes,
+                        const Pending& pending) {
+  Executable& executable = executables_[pending.record.executable];
+  const bool paired = sources.size() == nodes.size();
   size_t position = 0;
   for (const uint64_t source : sources) {
     if (const auto node = nodes_.find(source); node != nodes_.end()) {
       ++node->second.pins;
       executable.pinned.push_back(source);
-      if (paired) SetPath(executable.top_nodes[position], node->second.path, pending.correlation);
+      if (paired) SetOrigin(nodes[position].second, node->second.origin, pending.correlation);
     }
     ++position;
   }
 }
 
-// With a correlation id, launches before that call keep the node's present path.
-void GraphTracker::SetPath(uint64_t node, Path path, int64_t correlation) {
+// With a correlation id, launches before that call keep the node's present origin.
+void GraphTracker::SetOrigin(uint64_t node, Origin origin, int64_t correlation) {
   Node& entry = nodes_[node];
-  if (correlation != 0 && entry.path != nullptr) {
-    if (SamePath(*entry.path, *path)) return;
-    entry.earlier.emplace_back(correlation, entry.path);
+  if (correlation != 0 && entry.origin != nullptr) {
+    if (Same(*entry.origin, *origin)) return;
+    entry.earlier.emplace_back(correlation, entry.origin);
     changed_.push_back(node);
   }
-  entry.path = std::move(path);
-  for (; changed_.size() > kMaxEarlierPaths; changed_.pop_front()) {
+  entry.origin = std::move(origin);
+  for (; changed_.size() > kMaxEarlierOrigins; changed_.pop_front()) {
     const auto oldest = nodes_.find(changed_.front());
     if (oldest == nodes_.end() || oldest->second.earlier.empty()) continue;
     oldest->second.earlier.erase(oldest->second.earlier.begin());
@@ -193,7 +233,7 @@ void GraphTracker::ForgetRetired() {
   }
 }
 
-NodePath* GraphTracker::Find(uint64_t node, int64_t launch_correlation) {
+NodeOrigin* GraphTracker::Find(uint64_t node, int64_t launch_correlation) {
   latest_replayed_ = std::max(latest_replayed_, launch_correlation);
   const auto entry = nodes_.find(node);
   if (entry == nodes_.end()) {
@@ -204,7 +244,7 @@ NodePath* GraphTracker::Find(uint64_t node, int64_t launch_correlation) {
   const auto then = std::partition_point(earlier.begin(), earlier.end(), [&](const auto& version) {
     return version.first < launch_correlation;
   });
-  return (then != earlier.end() ? then->second : entry->second.path).get();
+  return (then != earlier.end() ? then->second : entry->second.origin).get();
 }
 
 }  // namespace brick::relay

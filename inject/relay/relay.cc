@@ -68,13 +68,14 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
 
 class Relay {
  public:
-  Relay(ring::Header& header, size_t block_count, const std::string& output)
+  Relay(ring::Header& header, size_t block_count, std::span<char> spool, const std::string& output)
       : header_(header),
         reader_(header, block_count),
         host_(header, ring::kRelayFd),
         builder_([this](v1::Batch batch) { uploader_.Add(std::move(batch)); },
                  [this](EventTables& events) { translator_.pauses().Filter(events); }),
-        translator_(builder_),
+        worker_(header, spool),
+        translator_(builder_, worker_, header.host.all_arguments),
         uploader_(UploaderOptions(block_count, output)) {}
 
   [[noreturn]] void Run() {
@@ -82,6 +83,10 @@ class Relay {
     const v1::Progress::State state = FollowHost();
     Drain();
     translator_.ranges().CloseAll(ring::RealtimeNs());
+    builder_.Cut();
+    if (!worker_.Finish())
+      translator_.AddProblem("it ended before all of its stacks and code were read");
+    worker_.MoveResultsTo(builder_);
     builder_.progress().set_state(state);
     builder_.Cut();
     for (uint64_t progress = UINT64_MAX; progress != header_.relay_progress;) {
@@ -142,12 +147,15 @@ class Relay {
     progress.set_realtime_ns(ring::RealtimeNs());
     progress.set_alive_ns(alive_ns_);
     progress.set_monotonic_ns(ring::MonotonicNs());
+    const uint64_t announced = header_.modules_announced;
+    progress.set_modules(announced != 0 ? announced : header_.modules_loaded.load());
     progress.set_dropped_work(header_.losses.work);
     progress.set_dropped_host(header_.losses.host);
     progress.set_dropped_by_cupti(header_.losses.by_cupti);
     const size_t bytes =
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
+    worker_.MoveResultsTo(builder_);
     translator_.ranges().ForgetOldEnds();
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
@@ -161,6 +169,7 @@ class Relay {
   ring::Reader reader_;
   HostWatch host_;
   BatchBuilder builder_;
+  DetailWorker worker_;
   Translator translator_;
   Uploader uploader_;
   uint64_t lost_ends_ = 0;
@@ -177,9 +186,11 @@ absl::Status RunRelay() {
   void* memory = bytes < sizeof(ring::Header)
                      ? MAP_FAILED
                      : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring::kRelayFd, 0);
-  const size_t block_count = (bytes - sizeof(ring::Header)) / ring::kBlockBytes;
   auto* header = static_cast<ring::Header*>(memory);
-  if (memory == MAP_FAILED || header->magic != ring::kMagic || block_count > ring::kMaxBlocks) {
+  const size_t block_count = memory != MAP_FAILED ? header->block_count : 0;
+  const size_t spool_offset = ring::SpoolOffset(block_count);
+  if (memory == MAP_FAILED || header->magic != ring::kMagic || block_count > ring::kMaxBlocks ||
+      spool_offset > bytes) {
     return absl::InvalidArgumentError("only a libbrick.so of the same version may start a relay");
   }
   header->relay_pid = getpid();
@@ -196,7 +207,10 @@ absl::Status RunRelay() {
   const absl::StatusOr<std::string> output =
       ExpandOutput(Variable("BRICK_OUTPUT"), Text(header->host.directory), header->host.pid);
   if (!output.ok()) Leave(*header, output.status());
-  Relay(*header, block_count, *output).Run();
+  // libdw would fetch debug information over the network.
+  unsetenv("DEBUGINFOD_URLS");
+  const std::span<char> spool(static_cast<char*>(memory) + spool_offset, bytes - spool_offset);
+  Relay(*header, block_count, spool, *output).Run();
 }
 
 }  // namespace brick::relay

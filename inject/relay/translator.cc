@@ -1,5 +1,7 @@
 #include "inject/relay/translator.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -24,7 +26,13 @@ OpenRanges::Entry ToEntry(std::string_view text, int64_t start_ns, uint64_t id =
 
 void Translator::Read(const ring::Piece& piece) {
   RangeTracker::Thread* thread = nullptr;
-  const bool whole = piece.ForEachRecord([&](const ring::Record& record) {
+  Carried& carried = carried_[piece.writer];
+  bool has_ended = false;
+  const bool whole = piece.ForEachRecord([&](ring::Record record) {
+    if (record.continues || record.type == Type::kPart) {
+      if (!record.continues) carried.text.clear();
+      record.text = carried.text.append(record.text);
+    }
     if (dictionary_number_ != builder_.dictionary().number()) {
       dictionary_number_ = builder_.dictionary().number();
       shape_ids_.clear();
@@ -34,18 +42,30 @@ void Translator::Read(const ring::Piece& piece) {
       ReadOtherRecord(record);
     } else {
       if (thread == nullptr) thread = &ranges_.Get(piece.writer, piece.thread);
-      ReadThreadRecord(record, *thread);
+      ReadThreadRecord(record, *thread, carried);
+      has_ended = record.type == Type::kThreadEnd;
       if (record.type == Type::kThreadEnd || record.type == Type::kEnd) thread = nullptr;
     }
     builder_.CutIfFull();
   });
+  if (has_ended) carried_.erase(piece.writer);
   if (!whole) AddProblem("the process overwrote brick's buffer, and some events are lost");
 }
 
-void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread) {
+void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread,
+                                  Carried& carried) {
   switch (record.type) {
     case Type::kCall:
-      return AddCall(record.As<ring::Call>(), thread);
+      return AddCall(record.As<ring::Call>(), thread, carried);
+    case Type::kOrigin:
+      return AddOrigin(record.As<ring::Origin>(), record.text, carried);
+    case Type::kStack:
+      origins_.AddStack(record.As<ring::Stack>(), record.text);
+      if (origins_.has_too_many_stacks())
+        AddProblem("it has too many distinct stacks, and later ones are not kept");
+      return;
+    case Type::kFailure:
+      return AddFailure(record.As<ring::Failure>(), record.text, thread);
     case Type::kPush:
       return thread.Push(ToEntry(record.text, record.As<ring::Push>().time_ns));
     case Type::kPop:
@@ -62,11 +82,8 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
     }
-    case Type::kGraphEvent: {
-      const auto event = record.As<ring::GraphEvent>();
-      const int64_t correlation = correlations_.Unwrap(event.correlation);
-      return graphs_.Add(event, correlation, correlations_.last(), thread.RangesAt(event.time_ns));
-    }
+    case Type::kGraphEvent:
+      return AddGraphEvent(record.As<ring::GraphEvent>(), thread, carried);
     case Type::kThreadEnd:
       return ranges_.Exit(thread, record.As<ring::ThreadEnd>().time_ns);
     default:
@@ -103,16 +120,64 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
       return builder_.mutable_process().set_cupti_path(std::string(record.text));
     case Type::kProblem:
       return AddProblem(record.text);
+    case Type::kObject:
+      return worker_.AddObject(record.As<ring::Object>(), std::string(record.text));
+    case Type::kFunction:
+      return origins_.AddFunction(record.As<ring::Function>(), record.text);
+    case Type::kImage:
+      return worker_.AddImage(record.As<ring::Image>(), std::string(record.text));
+    case Type::kUnload:
+      return worker_.Unload(record.As<ring::Unload>().module);
     default:
       return;
   }
 }
 
-void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread) {
+void Translator::AddOrigin(const ring::Origin& origin, std::string_view arguments,
+                           Carried& carried) {
+  const bool is_new_call =
+      std::exchange(carried.correlation, origin.correlation) != origin.correlation;
+  if (is_new_call || origin.stack != 0) carried.stack = origins_.StackId(origin.stack);
+  if (is_new_call || origin.function != 0)
+    carried.invocation = origins_.InvocationOf(origin, arguments);
+}
+
+void Translator::AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
+                               const Carried& carried) {
+  const bool has_origin =
+      event.kind == ring::GraphEvent::Kind::kParameters && carried.correlation == event.correlation;
+  const int64_t correlation = correlations_.Unwrap(event.correlation);
+  graphs_.Add({event, correlation, origins_.StackId(event.stack),
+               has_origin ? carried.invocation : nullptr},
+              correlations_.last(), thread.RangesAt(event.time_ns));
+}
+
+void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
+                            RangeTracker::Thread& thread) {
+  // CUPTI's names may end in a version.
+  static const auto& version = *new RE2(R"((_v\d+|_pt[sd][sz])+$)");
+  std::string call(name);
+  RE2::Replace(&call, version, "");
+  const int64_t scope = thread.ScopeAt(failure.time_ns);
+  builder_.events().calls.push_back(
+      {.start_ns = failure.time_ns,
+       .end_ns = failure.time_ns,
+       .thread = thread.id(),
+       .scope = scope,
+       .name = builder_.dictionary().StringId(call),
+       .result = failure.result,
+       .invocation = IdOf(origins_.InvocationOf({.function = failure.function}, {})),
+       .stack = origins_.StackId(failure.stack),
+       .added = failure.added ? 1 : 0});
+}
+
+void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
+                         const Carried& carried) {
   if (call.api >= ring::kApis.size()) return;
   int64_t& name = api_name_ids_[call.api];
   if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
   const int64_t scope = thread.ScopeAt(call.start_ns);
+  const bool has_origin = call.has_origin != 0;
   builder_.events().calls.push_back({.start_ns = call.start_ns,
                                      .end_ns = std::max(call.start_ns, call.end_ns),
                                      .thread = thread.id(),
@@ -121,14 +186,16 @@ void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread) {
                                      .correlation = correlations_.Unwrap(call.correlation),
                                      .result = call.result,
                                      .nested = call.nested,
-                                     .captured = call.captured});
+                                     .captured = call.captured,
+                                     .invocation = has_origin ? IdOf(carried.invocation) : 0,
+                                     .stack = has_origin ? carried.stack : 0});
 }
 
 void Translator::AddWork(const ring::Work& work) {
   int64_t& shape = shape_ids_[std::bit_cast<ShapeBytes>(work.shape)];
   if (shape == 0) shape = builder_.dictionary().ShapeId(ToShape(work.shape));
   const int64_t correlation = correlations_.Unwrap(work.correlation);
-  NodePath* node = work.graph_node != 0 ? graphs_.Find(work.graph_node, correlation) : nullptr;
+  NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work.graph_node, correlation) : nullptr;
   builder_.events().works.push_back(
       {.start_ns = work.start_ns,
        .end_ns = work.end_ns,
@@ -138,7 +205,9 @@ void Translator::AddWork(const ring::Work& work) {
        .bytes = static_cast<int64_t>(work.bytes),
        .graph_node = static_cast<int64_t>(work.graph_node),
        .node_scope = node != nullptr ? node->ScopeIn(builder_.dictionary()) : 0,
-       .node_opens = node != nullptr ? node->opens : 0});
+       .node_opens = node != nullptr ? node->opens : 0,
+       .node_invocation = node != nullptr ? IdOf(node->invocation) : 0,
+       .node_stack = node != nullptr ? node->stack : 0});
 }
 
 v1::Shape Translator::ToShape(const ring::Shape& shape) {
@@ -188,12 +257,12 @@ void Translator::AddMemory(const ring::Memory& memory) {
 }
 
 void Translator::AddKernelName(const ring::KernelName& name, std::string_view text) {
-  if (name.offset == 0 && kernel_names_.contains(name.id)) {
+  if (kernel_names_.contains(name.id)) {
     // The host has forgotten this id and all later ones.
     absl::erase_if(kernel_names_, [&](const auto& entry) { return entry.first >= name.id; });
     shape_ids_.clear();
   }
-  kernel_names_[name.id].append(text);
+  origins_.AddKernelName(kernel_names_[name.id] = text);
 }
 
 void Translator::AddDevice(const ring::Device& device, std::string_view name) {
@@ -211,6 +280,7 @@ void Translator::AddDevice(const ring::Device& device, std::string_view name) {
   out.set_memory_bandwidth_kb_per_s(device.memory_bandwidth_kb_per_s);
   out.set_compute_major(device.compute_major);
   out.set_compute_minor(device.compute_minor);
+  if (device.visible) worker_.SetArch(10 * device.compute_major + device.compute_minor);
 }
 
 void Translator::AddProblem(std::string_view text) {

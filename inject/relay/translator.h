@@ -34,9 +34,11 @@ class CorrelationUnwrapper {
 
 class Translator {
  public:
-  explicit Translator(BatchBuilder& builder) : builder_(builder), ranges_(builder) {}
+  Translator(BatchBuilder& builder, DetailWorker& worker, bool all_arguments)
+      : builder_(builder), worker_(worker), ranges_(builder), origins_(worker, all_arguments) {}
 
   void Read(const ring::Piece& piece);
+  void AddProblem(std::string_view text);
   RangeTracker& ranges() { return ranges_; }
   const Pauses& pauses() const { return pauses_; }
   GraphTracker& graphs() { return graphs_; }
@@ -49,19 +51,37 @@ class Translator {
     }
   };
 
-  void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread);
+  // What a writer's earlier records leave for its next.
+  struct Carried {
+    std::string text;
+    uint32_t correlation = 0;  // The call that the two below are for.
+    int64_t stack = 0;
+    std::shared_ptr<Invocation> invocation;
+  };
+
+  void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
   void ReadOtherRecord(const ring::Record& record);
-  void AddCall(const ring::Call& call, RangeTracker::Thread& thread);
+  void AddOrigin(const ring::Origin& origin, std::string_view arguments, Carried& carried);
+  void AddCall(const ring::Call& call, RangeTracker::Thread& thread, const Carried& carried);
+  void AddFailure(const ring::Failure& failure, std::string_view name,
+                  RangeTracker::Thread& thread);
+  void AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
+                     const Carried& carried);
+  int64_t IdOf(const std::shared_ptr<Invocation>& invocation) {
+    return invocation != nullptr ? invocation->IdIn(builder_.dictionary()) : 0;
+  }
   void AddWork(const ring::Work& work);
   void AddSync(const ring::Sync& sync);
   void AddMemory(const ring::Memory& memory);
   void AddKernelName(const ring::KernelName& name, std::string_view text);
   void AddDevice(const ring::Device& device, std::string_view name);
-  void AddProblem(std::string_view text);
   v1::Shape ToShape(const ring::Shape& shape);
 
   BatchBuilder& builder_;
+  DetailWorker& worker_;
   RangeTracker ranges_;
+  OriginTracker origins_;
+  absl::flat_hash_map<uint32_t, Carried> carried_;
   GraphTracker graphs_;
   Pauses pauses_;
   CorrelationUnwrapper correlations_;

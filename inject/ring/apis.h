@@ -24,6 +24,11 @@ enum class Effect : uint8_t {
   kInstantiates,
   kUpdatesExecutable,
   kDestroysExecutable,
+  kClonesGraph,
+  kAddsChildGraph,
+  kSetsNode,
+  kHandlesCode,
+  kFindsCode,    // Recorded only if it fails.
   kEndsContext,  // CUPTI's records must be flushed before it.
 };
 
@@ -203,6 +208,29 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuGraphInstantiateWithParams", {656, 657}, Effect::kInstantiates},
     {kDriver, "cuGraphExecUpdate", {561, 696}, Effect::kUpdatesExecutable},
     {kDriver, "cuGraphExecDestroy", {516}, Effect::kDestroysExecutable},
+    // Graphs that are built by hand.
+    {kDriver, "cuGraphClone", {523}, Effect::kClonesGraph},
+    {kDriver, "cuGraphAddChildGraphNode", {525}, Effect::kAddsChildGraph},
+    {kDriver, "cuGraphAddKernelNode", {502, 689}, Effect::kSetsNode},
+    {kDriver, "cuGraphAddNode", {712, 723}, Effect::kSetsNode},
+    {kDriver, "cuGraphKernelNodeSetParams", {521, 691}, Effect::kSetsNode},
+    {kDriver, "cuGraphNodeSetParams", {713}, Effect::kSetsNode},
+    {kDriver, "cuGraphExecKernelNodeSetParams", {538, 692}, Effect::kSetsNode},
+    {kDriver, "cuGraphExecNodeSetParams", {714}, Effect::kSetsNode},
+    // Modules and libraries.
+    {kDriver, "cuModuleLoad", {18}, Effect::kHandlesCode},
+    {kDriver, "cuModuleLoadData", {19}, Effect::kHandlesCode},
+    {kDriver, "cuModuleLoadDataEx", {20}, Effect::kHandlesCode},
+    {kDriver, "cuModuleLoadFatBinary", {21}, Effect::kHandlesCode},
+    {kDriver, "cuModuleUnload", {22}, Effect::kHandlesCode},
+    {kDriver, "cuModuleGetFunction", {23}, Effect::kFindsCode},
+    {kDriver, "cuLinkAddData", {363, 382}, Effect::kHandlesCode},
+    {kDriver, "cuLibraryLoadData", {678}, Effect::kHandlesCode},
+    {kDriver, "cuLibraryLoadFromFile", {679}, Effect::kHandlesCode},
+    {kDriver, "cuLibraryUnload", {680}, Effect::kHandlesCode},
+    {kDriver, "cuLibraryGetKernel", {681}, Effect::kFindsCode},
+    {kDriver, "cuLibraryGetModule", {682}, Effect::kFindsCode},
+    {kDriver, "cuKernelGetFunction", {683}, Effect::kFindsCode},
     // Teardown.
     {kRuntime, "cudaThreadExit", {123}, Effect::kEndsContext},
     {kRuntime, "cudaDeviceReset", {164}, Effect::kEndsContext},

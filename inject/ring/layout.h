@@ -1,6 +1,6 @@
 // The shared memory between a profiled process and its relay.
 //
-//   | Header | Block | Block | Block | ...
+//   | Header | Block | Block | Block | ... | Spool |
 //              ^ thread 1      ^ activity lane         (the others are free)
 //
 // Each writer owns one block at a time, and appends to it with plain stores and one release store.
@@ -13,6 +13,9 @@
 // their order; there is no order between writers, except what reader.h promises.
 //
 // A record that finds no block is dropped and counted in the header, which needs no room.
+//
+// The spool carries copies of modules, which would crowd the events out of the blocks. It is
+// circular, and takes memory only from a copy's writing until the relay has read it.
 #pragma once
 
 #include <array>
@@ -23,7 +26,7 @@
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x01'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x02'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 
@@ -31,6 +34,10 @@ inline constexpr size_t kBlockBytes = 16 << 10;
 inline constexpr size_t kMaxBlocks = 1 << 16;
 // Only the control lane may take these, so its few records get through a full ring.
 inline constexpr size_t kReservedBlocks = 4;
+
+inline constexpr size_t kSpoolBytes = size_t{512} << 20;
+// Copies start at multiples of this, which is a whole number of pages on every machine.
+inline constexpr size_t kSpoolAlignment = 64 << 10;
 
 enum class Lane : uint32_t {
   kThread,    // One for each thread: its calls and ranges, in order.
@@ -49,6 +56,8 @@ struct HostInfo {
   bool holds_life_lock;
   bool nvtx_attached_late;
   bool cuda_attached_late;
+  bool all_arguments;
+  bool with_source;
   std::array<char, 256> command;
   std::array<char, 4096> directory;
 };
@@ -64,12 +73,17 @@ struct Losses {
 struct alignas(4096) Header {
   uint64_t magic;
   uint64_t block_count;
+  uint64_t spool_bytes;  // kSpoolBytes, or 0 if the process has no room for one.
   HostInfo host;
 
   alignas(64) std::atomic<uint64_t> last_ticket;
   std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
   alignas(64) Losses losses;
   std::atomic<uint64_t> last_serial;
+  std::atomic<uint64_t> spool_released;  // A position, which counts on when the spool wraps.
+  // Modules that the driver announced, and calls that loaded one.
+  std::atomic<uint64_t> modules_announced;
+  std::atomic<uint64_t> modules_loaded;
 
   // A futex that the relay sleeps on. 1 once the host has written its last record.
   alignas(64) std::atomic<uint32_t> host_exiting;
@@ -99,7 +113,13 @@ struct Block {
 static_assert(sizeof(Block) == kBlockBytes);
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
+inline size_t SpoolRoundUp(size_t bytes) {
+  return (bytes + kSpoolAlignment - 1) / kSpoolAlignment * kSpoolAlignment;
+}
+
 inline size_t RingBytes(size_t block_count) { return sizeof(Header) + block_count * kBlockBytes; }
+
+inline size_t SpoolOffset(size_t block_count) { return SpoolRoundUp(RingBytes(block_count)); }
 
 inline Block& BlockAt(Header& header, size_t index) {
   return reinterpret_cast<Block*>(&header + 1)[index];

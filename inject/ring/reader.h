@@ -17,6 +17,7 @@ struct Record {
   Type type;
   std::span<const std::byte> body;
   std::string_view text;
+  bool continues;
 
   template <typename Body>
   Body As() const {
@@ -44,7 +45,7 @@ struct Piece {
       if (size > rest.size()) return false;
       const std::span<const std::byte> body = rest.subspan(sizeof(prefix), prefix.body_bytes);
       const auto* text = reinterpret_cast<const char*>(body.data() + body.size());
-      visit(Record{prefix.type, body, {text, prefix.text_bytes}});
+      visit(Record{prefix.type, body, {text, prefix.text_bytes}, prefix.continues != 0});
       rest = rest.subspan(size);
     }
     return true;

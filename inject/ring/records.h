@@ -9,7 +9,11 @@
 namespace brick::ring {
 
 enum class Type : uint16_t {
+  kPart,
   kCall,
+  kOrigin,
+  kStack,
+  kFailure,
   kPush,
   kPop,
   kUnwind,
@@ -27,30 +31,67 @@ enum class Type : uint16_t {
   kDevice,
   kCupti,
   kProblem,
+  kObject,
+  kFunction,
+  kImage,
+  kUnload,
 };
 
 struct Prefix {
   Type type;
   uint16_t body_bytes;
   uint16_t text_bytes;
-  uint16_t unused;
+  uint16_t continues;  // 1 if its text goes on from the Part before it.
 };
 
-// The most text in one record. Longer kernel names take several records.
+// The most text in one record.
 inline constexpr size_t kMaxTextBytes = 4096;
 
 constexpr size_t RecordBytes(size_t body_bytes, size_t text_bytes) {
   return (sizeof(Prefix) + body_bytes + text_bytes + 7) & ~size_t{7};
 }
 
+// The start of a text that is too long for its record.
+struct Part {
+  static constexpr Type kType = Type::kPart;
+};
+
 // Thread lanes.
+
+// Where the open call came from, and what it launches. The text is the kernel's arguments. A second
+// one in a call adds to the first.
+struct Origin {
+  static constexpr Type kType = Type::kOrigin;
+  uint64_t function = 0;     // The id of a Function, or 0.
+  uint64_t stack = 0;        // The id of a Stack, or 0.
+  uint32_t correlation = 0;  // Of the outermost call.
+  uint32_t shape : 31 = 0;   // A hash of the grid, the block and the shared memory.
+  uint32_t has_arguments : 1 = 0;
+};
+
+// The text is 64-bit return addresses, innermost first. The Objects that hold them come earlier.
+struct Stack {
+  static constexpr Type kType = Type::kStack;
+  uint64_t id;
+};
+
+// A failed call of a kind that is not recorded otherwise. The text is its name.
+struct Failure {
+  static constexpr Type kType = Type::kFailure;
+  int64_t time_ns;
+  uint64_t function;
+  uint64_t stack;
+  int32_t result;
+  bool added;  // It is brick's own synchronization.
+};
 
 struct Call {
   static constexpr Type kType = Type::kCall;
   int64_t start_ns;
   int64_t end_ns;
   uint32_t correlation;
-  uint16_t api;  // An index into kApis.
+  uint16_t api : 15;        // An index into kApis.
+  uint16_t has_origin : 1;  // The last Origin is its own.
   uint16_t result : 14;
   uint16_t captured : 1;
   uint16_t nested : 1;
@@ -97,6 +138,8 @@ struct GraphEvent {
     kInstantiated,
     kUpdated,
     kExecutableDestroyed,
+    kEmbedded,    // This call's clones are in `graph`, or in its child graphs.
+    kParameters,  // The Origin before it is that of `node`, or of its clone in `executable`.
   };
   uint64_t serial = 0;  // From Header::last_serial.
   int64_t time_ns = 0;
@@ -105,6 +148,7 @@ struct GraphEvent {
   uint64_t executable = 0;
   uint64_t node = 0;  // CUPTI's ids.
   uint64_t original_node = 0;
+  uint64_t stack = 0;
   uint32_t correlation = 0;  // Of the outermost recorded call that it happened in, or 0.
   Kind kind = Kind::kGraphCreated;
   bool is_work = false;  // The node is a kernel, a copy or a memset.
@@ -125,11 +169,10 @@ struct End {
 
 // The activity lane.
 
-// The text is the part of the name at `offset`. Offset 0 starts the id afresh.
+// An id that comes again means that the host has forgotten all its names.
 struct KernelName {
   static constexpr Type kType = Type::kKernelName;
   uint32_t id;
-  uint32_t offset;
 };
 
 // The enumerations are those of brick.v1.Shape. It has no padding, so it can be hashed as bytes.
@@ -165,6 +208,7 @@ struct Work {
 
 struct Sync {
   static constexpr Type kType = Type::kSync;
+  static constexpr uint32_t kEventRecorded = 5;  // The other types are CUPTI's.
   int64_t start_ns;
   int64_t end_ns;
   uint32_t type;
@@ -225,6 +269,49 @@ struct Problem {
   static constexpr Type kType = Type::kProblem;
 };
 
+// A program or library in the host's memory. The text is its path.
+struct Object {
+  static constexpr Type kType = Type::kObject;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t bias = 0;                   // Its addresses in memory, less those in its file.
+  std::array<char, 20> build_id = {};  // Cut or padded to this size. Zeros if it has none.
+};
+
+struct Parameter {
+  uint32_t offset;
+  uint32_t size;
+};
+
+// The text is `parameter_count` Parameters, and the kernel's name.
+struct Function {
+  static constexpr Type kType = Type::kFunction;
+  uint64_t id;
+  uint32_t module;
+  uint32_t parameter_count;
+};
+
+// A fatbin, a cubin or PTX. It is in the spool, or else in the file that the text names.
+struct Image {
+  static constexpr Type kType = Type::kImage;
+  enum class Role : uint8_t {
+    kLoaded,     // By a call.
+    kAnnounced,  // The cubin that the driver chose, or compiled, on a lazy load.
+    kLinkInput,  // For the next load.
+  };
+  uint64_t position = 0;  // In the spool or the file.
+  uint64_t bytes = 0;     // 0 if it could not be handed over.
+  uint32_t module = 0;
+  Role role = Role::kLoaded;
+  bool in_spool = false;
+};
+
+struct Unload {
+  static constexpr Type kType = Type::kUnload;
+  uint32_t module;
+};
+
+static_assert(RecordBytes(sizeof(Origin), 0) == 32);
 static_assert(RecordBytes(sizeof(Call), 0) == 32);
 static_assert(RecordBytes(sizeof(Work), 0) == 112);
 static_assert(sizeof(Shape) == 64);

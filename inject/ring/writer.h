@@ -17,13 +17,33 @@ class Writer {
   Writer(Header& header, Lane lane, uint32_t id, uint32_t thread, OnFull on_full)
       : header_(&header), lane_(lane), id_(id), thread_(thread), on_full_(on_full) {}
 
-  // Returns false if there was no room. The caller counts the loss.
+  // Returns false if there was no room. The caller counts the loss. A long text is cut.
   template <typename Body>
   [[nodiscard]] bool Write(const Body& body, std::string_view text = {}) {
-    text = text.substr(0, kMaxTextBytes);
+    return Append(body, text.substr(0, kMaxTextBytes), /*continues=*/false);
+  }
+
+  // The same, but a long text takes several records.
+  template <typename Body>
+  [[nodiscard]] bool WriteWhole(const Body& body, std::string_view text) {
+    bool continues = false;
+    for (; text.size() > kMaxTextBytes; text.remove_prefix(kMaxTextBytes), continues = true) {
+      if (!Append(Part{}, text.substr(0, kMaxTextBytes), continues)) return false;
+    }
+    return Append(body, text, continues);
+  }
+
+  // Gives the current block back. A writer that is done must call it.
+  void Seal();
+
+  uint32_t id() const { return id_; }
+
+ private:
+  template <typename Body>
+  bool Append(const Body& body, std::string_view text, bool continues) {
     const size_t size = RecordBytes(sizeof(Body), text.size());
     if ((block_ == nullptr || size > Block::kCapacity - fill_) && !NextBlock()) return false;
-    const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), 0};
+    const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), continues};
     std::byte* out = block_->data.data() + fill_;
     std::memcpy(out, &prefix, sizeof(prefix));
     std::memcpy(out + sizeof(prefix), &body, sizeof(body));
@@ -33,12 +53,6 @@ class Writer {
     return true;
   }
 
-  // Gives the current block back. A writer that is done must call it.
-  void Seal();
-
-  uint32_t id() const { return id_; }
-
- private:
   bool NextBlock();
   bool TakeBlock();
 

@@ -12,6 +12,8 @@
 
 namespace {
 
+constexpr size_t kParameters = 6;
+
 double CpuNs(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
@@ -22,7 +24,13 @@ double CpuNs(clockid_t clock) {
 void Launch(CUfunction function, unsigned blocks) {
   const sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API,
                           CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "");
-  cuLaunchKernel(function, blocks, 1, 1, 256, 1, 1, 0, nullptr, nullptr, nullptr);
+  static std::array<uint64_t, kParameters> values{};
+  static std::array<void*, kParameters> arguments = [] {
+    std::array<void*, kParameters> pointers{};
+    for (size_t i = 0; i < kParameters; ++i) pointers[i] = &values[i];
+    return pointers;
+  }();
+  cuLaunchKernel(function, blocks, 1, 1, 256, 1, 1, 0, nullptr, arguments.data(), nullptr);
 }
 
 }  // namespace
@@ -36,6 +44,7 @@ int main(int argc, char** argv) {
     // As long as a typical name of PyTorch's.
     const std::string name = "kernel_" + std::to_string(i) + std::string(200, 'x');
     cuModuleGetFunction(&functions[i], nullptr, name.c_str());
+    for (size_t at = 0; at < 8 * kParameters; at += 8) functions[i]->parameters.push_back({at, 8});
   }
 
   const double thread_ns = CpuNs(CLOCK_THREAD_CPUTIME_ID);

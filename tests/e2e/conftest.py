@@ -19,6 +19,8 @@ BRICKCTL = BUILD / "bin/brickctl"
 LIBRARY = BUILD / "lib/libbrick.so"
 HOST = BUILD / "sim/host"
 DECODE = BUILD / "examples/decode"
+DATA = ROOT / "tests/data"
+NVCC = Path(os.environ.get("BRICK_NVCC", "/usr/local/cuda/bin/nvcc"))
 TIMEOUT = 120
 
 
@@ -28,6 +30,20 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.01)
     return result
+
+
+def nvcc(source, output, *flags):
+    subprocess.run([NVCC, *flags, source, "-o", output], check=True)
+    return output
+
+
+def line_of(text, path):
+    (number,) = [number for number, line in enumerate(Path(path).read_text().splitlines(), 1) if text in line]
+    return number
+
+
+def kernels_by_name(report):
+    return {kernel["short_name"]: kernel for kernel in report["kernels"]}
 
 
 def kernels_by_brick(report):
@@ -117,6 +133,24 @@ class Sandbox:
         result = self.run(BRICKCTL, "report", file, "--json")
         assert (result.returncode, result.stderr) == (0, "")
         return json.loads(result.stdout)
+
+    def text(self, *arguments):
+        result = self.run(BRICKCTL, *arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def source(self, kernel, *flags):
+        (found,) = self.json("source", kernel, *flags)["kernels"]
+        return found
+
+    def decode(self, *flags, program=DECODE, **variables):
+        """The report on the example."""
+        result = self.run(program, "--tokens", 3, "--layers", 2, *flags, **self.injected(variables))
+        assert (result.returncode, result.stderr) == (0, "")
+        return self.report()
 
     def report_when(self, condition, file="run.pb"):
         def attempt():

@@ -22,9 +22,9 @@ TABLES = ("ranges", "marks", "calls", "works", "syncs", "memory")
 def schemas():
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["protoc", "--experimental_allow_proto3_optional", f"-I{PROTO}",
-                        f"--python_out={folder}", "run.proto", "events.proto"], check=True)
+                        f"--python_out={folder}", "run.proto", "events.proto", "code.proto"], check=True)
         sys.path.insert(0, folder)
-        return importlib.import_module("run_pb2"), importlib.import_module("events_pb2")
+        return [importlib.import_module(f"{name}_pb2") for name in ("run", "events", "code")]
 
 
 def unpack(frame, message):
@@ -58,10 +58,12 @@ class Dictionary:
         self.paths = {0: ()}
         self.domains = {0: ""}
         self.shapes = {}
+        self.invocations = {0: None}
 
     def extend(self, added):
         self.strings.update(enumerate((text.decode() for text in added.strings), added.first_string))
         self.shapes.update(enumerate(added.shapes, added.first_shape))
+        self.invocations.update(enumerate(added.invocations, added.first_invocation))
         length = len(added.scopes.name)
         scopes = zip(column(added.scopes.parent, length, delta=True),
                      column(added.scopes.name, length, delta=True),
@@ -75,20 +77,22 @@ class Dictionary:
             row.path, row.domain = self.paths[row.scope], self.domains[row.scope]
         if hasattr(row, "name"):
             row.name = self.strings[row.name]
+            row.invocation = self.invocations[row.invocation]
         if hasattr(row, "shape"):
             row.shape = self.shapes[row.shape]
             row.name = self.strings[row.shape.name]
             row.node_path = self.paths[row.node_scope]
+            row.node_invocation = self.invocations[row.node_invocation]
         return row
 
 
 def read(path):
     """Returns each process, with its tables as lists of rows whose ids are resolved."""
-    run_pb2, events_pb2 = schemas()
+    run_pb2, events_pb2, code_pb2 = schemas()
     chunks = run_pb2.Run.FromString(Path(path).read_bytes()).chunks
     assert chunks[0].segment.format_version == 1
     streams = collections.defaultdict(lambda: types.SimpleNamespace(
-        thread_names={}, sequences=[], **{name: [] for name in TABLES}))
+        thread_names={}, sequences=[], details=code_pb2.Details(), **{name: [] for name in TABLES}))
     dictionaries = collections.defaultdict(Dictionary)
     for chunk in chunks:
         assert chunk.marker.to_bytes(8, "little") == b"BRICKRUN"
@@ -107,6 +111,7 @@ def read(path):
         definitions = unpack(batch.definitions, events_pb2.Definitions)
         dictionary.extend(definitions)
         stream.thread_names.update((t.thread, t.name.decode()) for t in definitions.thread_names)
+        stream.details.MergeFrom(unpack(batch.details, code_pb2.Details))
         events = unpack(batch.events, events_pb2.Events)
         for name in TABLES:
             for row in rows(getattr(events, name), by_shape=name == "works"):
@@ -114,3 +119,10 @@ def read(path):
                     assert batch.first_ns <= row.start_ns and row.end_ns <= batch.last_ns
                 getattr(stream, name).append(dictionary.resolve(row))
     return list(streams.values())
+
+
+def read_ptx(path):
+    """Returns a (hash, text) for each chunk of code."""
+    run_pb2, _, code_pb2 = schemas()
+    return [(chunk.code.hash, unpack(chunk.code.content, code_pb2.Ptx).text.decode())
+            for chunk in run_pb2.Run.FromString(Path(path).read_bytes()).chunks if chunk.HasField("code")]

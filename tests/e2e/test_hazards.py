@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from conftest import (BRICKCTL, BUILD, HOST, LIBRARY, assert_clean, assert_flood_is_nested,
+from conftest import (BRICKCTL, BUILD, DATA, HOST, LIBRARY, assert_clean, assert_flood_is_nested,
                       kernels_by_brick, warnings)
 
 DRIVER_LAUNCHES = [307, 442, 652, 653, 477, 478, 480, 115, 116, 117, 514, 515, 819]
@@ -130,7 +130,7 @@ def test_6_a_kernel_running_at_exit_is_marked(box):
 
 def test_7_the_clock_is_left_alone_and_early_kernels_are_kept_and_flagged(box):
     report = box.profile("flood:50 sync", sim="gpu_skew_ns=-5000000000,log=cupti.log")
-    assert not [call for _, call, _ in cupti_calls(box) if "Timestamp" in call]
+    assert not [call for _, call, _ in cupti_calls(box) if "TimestampCallback" in call]
     assert (report["totals"]["kernel_count"], report["quality"]["before_launch"]) == (50, 50)
     assert "before the launch" in warnings(report)
     assert_flood_is_nested(report)
@@ -191,6 +191,14 @@ def test_10_nvtx_works_from_many_threads_without_cuda_or_cupti(box):
 def test_10_nvtx_works_before_cuda_starts(box):
     report = box.profile("every_nvtx_call_from:32 flood:7 sync")
     assert (report["totals"]["range_count"], report["totals"]["kernel_count"]) == (32 * 9 + 8, 7)
+
+
+@pytest.mark.parametrize("steps", ["load:{} run:scale:1", "load_library:{} run:scale:1",
+                                   "load_library:{} run_as_function:scale:1"])
+def test_11_a_launch_handle_may_be_a_function_or_a_kernel(box, steps):
+    assert box.profile(steps.format(DATA / "triton_scale_128.cubin") + " sync")["failures"] == []
+    kernel = box.source("scale")
+    assert kernel["summary"]["ptx_hash"] and kernel["arguments"][0]["values"] == ["0x1", "0x2", "0x3", "0x4"]
 
 
 def test_12_a_poisoned_or_null_symbol_name_is_never_read(box):

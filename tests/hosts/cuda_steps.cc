@@ -8,6 +8,7 @@
 #include <cstring>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 
 #include "steps.h"
@@ -62,9 +63,13 @@ void LaunchTimed(const Arguments& arguments) {
 // call:driver|runtime:ID[:NESTED_DRIVER_ID] raises those callbacks around one kernel.
 void RaiseCall(const Arguments& arguments) {
   const char* name = Function("by_id")->name.c_str();
+  // Only a launch of one kernel has a symbol.
+  const std::set<int64_t> kernel_launches = {211, 214, 269, 270, 430, 431, 505, 506};
+  const char* symbol =
+      arguments[0] == "runtime" && kernel_launches.contains(arguments.Number(1)) ? name : nullptr;
   const sim::ApiCall outer(
       arguments[0] == "runtime" ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API,
-      static_cast<uint32_t>(arguments.Number(1)));
+      static_cast<uint32_t>(arguments.Number(1)), symbol);
   std::optional<sim::ApiCall> nested;
   if (arguments.words.size() > 2) {
     nested.emplace(CUPTI_CB_DOMAIN_DRIVER_API, static_cast<uint32_t>(arguments.Number(2)));

@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <thread>
 
 #include "steps.h"
@@ -11,14 +12,9 @@ namespace {
 
 CUgraph graph = nullptr;
 CUgraphExec executable = nullptr;
+CUgraphNode last_node = nullptr;
 
 void Check(int result) { Expect(result == 0, "a graph call to succeed"); }
-
-CUstream Stream() {
-  static CUstream stream = nullptr;
-  if (stream == nullptr) Check(cuStreamCreate(&stream, 0));
-  return stream;
-}
 
 void Begin() { Check(cudaStreamBeginCapture(Stream(), cudaStreamCaptureModeGlobal)); }
 void End() { Check(cudaStreamEndCapture(Stream(), &graph)); }
@@ -28,11 +24,15 @@ void Replay(int64_t times) {
   for (int64_t i = 0; i < times; ++i) Check(cudaGraphLaunch(executable, Stream()));
 }
 
-void AddKernelNode(const Arguments& arguments) {
-  CUDA_KERNEL_NODE_PARAMS kernel{};
-  Check(cuModuleGetFunction(&kernel.func, nullptr, arguments[0].c_str()));
-  CUgraphNode node = nullptr;
-  Check(cuGraphAddKernelNode(&node, graph, nullptr, 0, &kernel));
+// NAME[:VALUE]. Both of the kernel's arguments have that value.
+const CUDA_KERNEL_NODE_PARAMS* NodeParameters(const Arguments& arguments) {
+  static int64_t value = 0;
+  static std::array<void*, 2> pointers = {&value, &value};
+  static CUDA_KERNEL_NODE_PARAMS kernel{};
+  value = arguments.words.size() > 1 ? arguments.Number(1) : 0;
+  kernel.func = KernelWithParameters(arguments[0]);
+  kernel.kernelParams = pointers.data();
+  return &kernel;
 }
 
 void Clone(const Arguments& /*arguments*/) {
@@ -74,6 +74,12 @@ void LaunchFromOtherThread(const Arguments& arguments) {
 
 }  // namespace
 
+CUstream Stream() {
+  static CUstream stream = nullptr;
+  if (stream == nullptr) Check(cuStreamCreate(&stream, 0));
+  return stream;
+}
+
 Steps GraphSteps() {
   return {
       {"begin_capture", [](const Arguments&) { Begin(); }},
@@ -90,7 +96,16 @@ Steps GraphSteps() {
       {"destroy_graph", [](const Arguments&) { Check(cudaGraphDestroy(graph)); }},
       {"destroy_executable", [](const Arguments&) { Check(cudaGraphExecDestroy(executable)); }},
       {"on_stream_elsewhere", LaunchFromOtherThread},
-      {"add_node", AddKernelNode},
+      {"add_node",
+       [](const Arguments& a) {
+         Check(cuGraphAddKernelNode(&last_node, graph, nullptr, 0, NodeParameters(a)));
+       }},
+      {"set_node",
+       [](const Arguments& a) { Check(cuGraphKernelNodeSetParams(last_node, NodeParameters(a))); }},
+      {"set_executable_node",
+       [](const Arguments& a) {
+         Check(cuGraphExecKernelNodeSetParams(executable, last_node, NodeParameters(a)));
+       }},
       {"clone", Clone},
       {"wrap", Wrap},
       {"recapture", Recapture},

@@ -13,7 +13,9 @@ void host::Expect(bool condition, const char* what) {
 int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   host::Steps steps = host::CudaSteps();
+  steps.merge(host::CodeSteps());
   steps.merge(host::CuptiSteps());
+  steps.merge(host::StreamSteps());
   steps.merge(host::GraphSteps());
   steps.merge(host::MemorySteps());
   steps.merge(host::NvtxSteps());

@@ -20,15 +20,23 @@ struct Arguments {
 
 using Steps = std::map<std::string, void (*)(const Arguments&)>;
 
+Steps CodeSteps();
 Steps CudaSteps();
 Steps CuptiSteps();
 Steps GraphSteps();
 Steps MemorySteps();
 Steps NvtxSteps();
 Steps ProcessSteps();
+Steps StreamSteps();
 
 // Ends the host with status 70 unless the condition holds.
 void Expect(bool condition, const char* what);
+
+// The stream that graphs are captured on.
+CUstream Stream();
+
+// The kernel of this name in the latest module or library, or else one with two 8-byte parameters.
+CUfunction KernelWithParameters(const std::string& name);
 
 // `name` is copied.
 void Launch(const std::string& name, CUstream stream = nullptr);

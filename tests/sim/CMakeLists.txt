@@ -31,6 +31,7 @@ function(brick_simulated_gpu name)
       target_link_options(${target} PRIVATE -Wl,--version-script=${here}/${folder}/exports.map)
     endif()
   endforeach()
+  target_link_libraries(${name}_cuda PRIVATE zstd lz4)
   target_include_directories(${name}_cuda SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/tests/sim/include)
 endfunction()
 

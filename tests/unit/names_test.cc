@@ -114,7 +114,7 @@ TEST(CallRules, OnlyBlockingCallsAreSyncs) {
   EXPECT_EQ(KindOfCall("cudaEventQuery"), CallKind::kOther);
   EXPECT_EQ(KindOfCall("cudaStreamWaitEvent"), CallKind::kOther);
   EXPECT_EQ(KindOfCall("cudaLaunchHostFunc"), CallKind::kOther);
-  EXPECT_EQ(KindOfCall("cudaGraphAddMemcpyNode"), CallKind::kOther);
+  EXPECT_EQ(KindOfCall("cudaGraphAddMemcpyNode"), CallKind::kGraphSetup);
 }
 
 TEST(Text, NamesAreMadeSafeAndCutAtCharacters) {
@@ -142,6 +142,17 @@ TEST(OutputPath, ExpandsPatternsAndRefusesUnknownOnes) {
   for (const char* bad : {"%x", "%q{BRICK_TEST_UNSET}", "%q{open", "end%"}) {
     EXPECT_FALSE(relay::ExpandOutput(bad, "/job", 7).ok()) << bad;
   }
+}
+
+TEST(ShortFunction, KeepsWhatAReaderLooksFor) {
+  EXPECT_EQ(ShortFunction("void Model::Project<false>(float*, int)"), "Model::Project<false>");
+  EXPECT_EQ(ShortFunction("Model::Attend(Layer const&)::{lambda()#3}::operator()() const"),
+            "Model::Attend::{lambda#3}::operator()");
+  EXPECT_EQ(
+      ShortFunction("at::(anonymous namespace)::run<std::vector<int, std::allocator<int> > >(int)"),
+      "at::run<...>");
+  EXPECT_EQ(ShortFunction("a::operator<<(int)"), "a::operator<<");
+  EXPECT_EQ(ShortFunction("main"), "main");
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ TEST_F(Ring, ScribblingIsReportedAndReadsNothingOutsideTheBlock) {
   block.data.fill(std::byte{0xff});
   block.fill = 0x7fffffff;
   BatchBuilder builder([](const v1::Batch&) {});
-  relay::Translator translator(builder);
+  static auto& worker = *new relay::DetailWorker(header_, {});
+  relay::Translator translator(builder, worker, /*all_arguments=*/false);
   EXPECT_EQ(reader_.Drain([&](const Piece& piece) { translator.Read(piece); }), Block::kCapacity);
   EXPECT_EQ(builder.process().problems_size(), 1);
 }

@@ -279,6 +279,12 @@ CUptiResult cuptiActivityEnableAllSyncRecords(uint8_t enable) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(uint8_t enable) {
+  const Entry cupti(__func__, enable);
+  if (enable != 0) sim::Violation("timing events on the device makes streams wait for each other");
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (!Entry(__func__, flags)->buffers.registered()) return CUPTI_ERROR_INVALID_OPERATION;
   const bool forced = (flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0;

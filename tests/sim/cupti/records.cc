@@ -121,6 +121,8 @@ size_t RecordBytes(CUpti_ActivityKind kind) {
       return 88;
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
       return version >= 26 ? 56 : 40;
+    case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
+      return version >= 26 ? 56 : 24;
     case CUPTI_ACTIVITY_KIND_MEMORY2:
       return version >= 24 ? 128 : 120;
     case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
@@ -151,9 +153,17 @@ Record MakeRecord(const Operation& operation, Correlation correlation) {
   if (operation.kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION) {
     CUpti_ActivitySynchronization2 sync{};
     sync.type = operation.sync_type;
-    sync.cudaEventId =
-        sync.type <= CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT ? 1 : UINT32_MAX;
+    sync.cudaEventId = operation.event;
     return PackTimed(sync, operation, correlation);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_CUDA_EVENT) {
+    CUpti_ActivityCudaEvent2 event{};
+    event.kind = operation.kind;
+    event.correlationId = correlation.innermost;
+    event.contextId = operation.device + 1;
+    event.streamId = operation.stream;
+    event.eventId = operation.event;
+    return Pack(event);
   }
   if (operation.kind == CUPTI_ACTIVITY_KIND_MEMORY2)
     return PackMemory(Memory(operation), operation, correlation);

@@ -2,6 +2,7 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <utility>
@@ -21,24 +22,10 @@ int64_t Product(const std::array<uint32_t, 3>& size) {
   return int64_t{size[0]} * size[1] * size[2];
 }
 
-CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
-  const Options& options = GetOptions();
-  if (options.launch_ns > 0) {
-    // Half of it is fixed, and the rest has a long tail.
-    const double cost = 0.5 - 0.5 * std::log(1 - Jitter());
-    WaitUntil(NowNs() + static_cast<int64_t>(cost * static_cast<double>(options.launch_ns)));
-  }
-  CUgraphNode_st work =
-      KernelWork(function, {config.gridDimX, config.gridDimY, config.gridDimZ},
-                 {config.blockDimX, config.blockDimY, config.blockDimZ}, config.sharedMemBytes);
-  const int64_t block = Product(work.operation.block);
-  if (block == 0 || block > 1024 || Product(work.operation.grid) == 0) {
-    if (options.record_failed_launch != 0) Trace(work.operation);
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  RunOrCapture(std::move(work), config.hStream);
-  return CUDA_SUCCESS;
-}
+// A kernel whose name starts with "fault" makes an illegal access. The next synchronization finds
+// that, and so does every launch after it.
+std::atomic<bool> has_faulted = false;
+std::atomic<CUresult> sticky_error = CUDA_SUCCESS;
 
 void Copy(void* to, const void* from, size_t bytes, CUstream stream, bool blocking) {
   if (bytes == 0) return;
@@ -77,16 +64,19 @@ void Fill(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
 
 // A query is recorded like the synchronization that it stands in for.
 CUresult Await(CUpti_ActivitySynchronizationType type, uint32_t stream, int64_t until_ns,
-               bool query) {
+               bool query, uint32_t event = UINT32_MAX) {
   const int64_t start_ns = NowNs();
   const bool ready = !query || until_ns <= start_ns;
   if (!query) WaitUntil(until_ns);
   Trace({.kind = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+         .device = CurrentDevice(),
          .stream = stream,
          .start_ns = start_ns,
          .end_ns = NowNs(),
          .sync_type = type,
-         .is_unready_query = !ready});
+         .is_unready_query = !ready,
+         .event = event});
+  if (has_faulted && !query) return sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
   return ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -97,17 +87,39 @@ CUresult AwaitStream(CUstream stream, bool query) {
 
 CUresult AwaitEvent(CUevent event, bool query) {
   return Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE, UINT32_MAX, event->done_ns,
-               query);
+               query, event->id);
 }
 
 }  // namespace
+
+CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
+  if (sticky_error != CUDA_SUCCESS) return sticky_error;
+  if (function->name.starts_with("fault")) has_faulted = true;
+  Announce(function->module);
+  const Options& options = GetOptions();
+  if (options.launch_ns > 0) {
+    // Half of it is fixed, and the rest has a long tail.
+    const double cost = 0.5 - 0.5 * std::log(1 - Jitter());
+    WaitUntil(NowNs() + static_cast<int64_t>(cost * static_cast<double>(options.launch_ns)));
+  }
+  CUgraphNode_st work =
+      KernelWork(function, {config.gridDimX, config.gridDimY, config.gridDimZ},
+                 {config.blockDimX, config.blockDimY, config.blockDimZ}, config.sharedMemBytes);
+  const int64_t block = Product(work.operation.block);
+  if (block == 0 || block > 1024 || Product(work.operation.grid) == 0) {
+    if (options.record_failed_launch != 0) Trace(work.operation);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  RunOrCapture(std::move(work), config.hStream);
+  return CUDA_SUCCESS;
+}
 
 CUgraphNode_st KernelWork(CUfunction function, std::array<uint32_t, 3> grid,
                           std::array<uint32_t, 3> block, uint32_t shared_bytes) {
   const auto threads = static_cast<double>(Product(grid) * Product(block));
   const auto by_size_ns = static_cast<int64_t>((1500 + threads / 8) * (0.97 + 0.06 * Jitter()));
   return {.type = CU_GRAPH_NODE_TYPE_KERNEL,
-          .operation = {.name = function->name.c_str(),
+          .operation = {.name = LastingName(*function),
                         .grid = grid,
                         .block = block,
                         .dynamic_shared_bytes = shared_bytes},
@@ -130,23 +142,25 @@ CUresult cuDevicePrimaryCtxReset(CUdevice /*device*/) {
   return Traced(ID(cuDevicePrimaryCtxReset), [] {});
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
-  return Traced(ID(cuModuleGetFunction), [&] { *function = new CUfunc_st{name}; });
-}
-
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void** /*arguments*/, void** /*extra*/) {
+                        CUstream stream, void** arguments, void** extra) {
+  const cuLaunchKernel_params parameters{function, grid_x,    grid_y,  grid_z,
+                                         block_x,  block_y,   block_z, shared_bytes,
+                                         stream,   arguments, extra};
   const CUlaunchConfig config{grid_x,  grid_y,       grid_z, block_x, block_y,
                               block_z, shared_bytes, stream, nullptr, 0};
   return Traced(
-      ID(cuLaunchKernel), [&] { return sim::Launch(function, config); }, function->name.c_str());
+      ID(cuLaunchKernel), [&] { return sim::Launch(function, config); }, function->name.c_str(),
+      &parameters);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** /*arguments*/,
-                          void** /*extra*/) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                          void** extra) {
+  const cuLaunchKernelEx_params parameters{config, function, arguments, extra};
   return Traced(
-      ID(cuLaunchKernelEx), [&] { return sim::Launch(function, *config); }, function->name.c_str());
+      ID(cuLaunchKernelEx), [&] { return sim::Launch(function, *config); }, function->name.c_str(),
+      &parameters);
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -228,7 +242,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
       const std::lock_guard lock(queue.mutex);
       queue.free_ns = std::max(queue.free_ns, event->done_ns);
     }
-    return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT, queue.id, 0, false);
+    return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT, queue.id, 0, false,
+                      event->id);
   });
 }
 
@@ -242,7 +257,8 @@ CUresult cuCtxSynchronize() {
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
-  return Traced(ID(cuEventCreate), [&] { *event = new CUevent_st; });
+  static std::atomic<uint32_t> last_id = 0;
+  return Traced(ID(cuEventCreate), [&] { *event = new CUevent_st{++last_id}; });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -250,8 +266,14 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return Traced(ID(cuEventRecord),
-                [&] { event->done_ns = std::max(sim::NowNs(), sim::FreeNs(stream)); });
+  return Traced(ID(cuEventRecord), [&] {
+    event->done_ns = std::max(sim::NowNs(), sim::FreeNs(stream));
+    const CUstream_st& queue = sim::Resolve(stream);
+    sim::Trace({.kind = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
+                .device = queue.device,
+                .stream = queue.id,
+                .event = event->id});
+  });
 }
 
 CUresult cuEventSynchronize(CUevent event) {

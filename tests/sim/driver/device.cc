@@ -9,6 +9,7 @@
 #include <deque>
 
 #include <random>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -142,6 +143,14 @@ bool AnyStreamIsCapturing() {
   const std::lock_guard lock(state.mutex);
   return std::any_of(state.streams.begin(), state.streams.end(),
                      [](const CUstream_st& stream) { return stream.capture != nullptr; });
+}
+
+const char* LastingName(const CUfunc_st& function) {
+  if (function.module == nullptr) return function.name.c_str();
+  static auto& mutex = *new std::mutex;
+  static auto& names = *new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return names.insert(function.name).first->c_str();
 }
 
 double Jitter() {

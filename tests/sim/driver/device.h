@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "tests/sim/driver/modules.h"
 #include "tests/sim/driver/tracing.h"
 
 // The driver's opaque handles. The runtime's are the same types.
@@ -24,11 +25,8 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
+  uint32_t id = 0;
   int64_t done_ns = 0;
-};
-
-struct CUfunc_st {
-  std::string name;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -52,6 +50,9 @@ void Submit(Operation operation, CUstream stream, int64_t duration_ns);
 void WaitUntil(int64_t time_ns);
 
 bool AnyStreamIsCapturing();
+
+// A name that lasts, as CUPTI's copy does after its module is unloaded.
+const char* LastingName(const CUfunc_st& function);
 
 // A number in [0, 1) from this thread's own fixed sequence.
 double Jitter();

@@ -28,6 +28,9 @@ CUresult Traced(uint32_t id, Body body, const char* symbol = nullptr,
   }
 }
 
+// Raises no callback.
+CUresult Launch(CUfunction function, const CUlaunchConfig& config);
+
 CUgraphNode_st KernelWork(CUfunction function, std::array<uint32_t, 3> grid,
                           std::array<uint32_t, 3> block, uint32_t shared_bytes);
 

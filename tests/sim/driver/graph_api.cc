@@ -7,6 +7,16 @@
 #include "tests/sim/driver/graphs.h"
 #include "tests/sim/driver/options.h"
 
+namespace {
+
+CUgraphNode_st WorkOf(const CUDA_KERNEL_NODE_PARAMS& kernel) {
+  return sim::KernelWork(kernel.func, {kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ},
+                         {kernel.blockDimX, kernel.blockDimY, kernel.blockDimZ},
+                         kernel.sharedMemBytes);
+}
+
+}  // namespace
+
 using sim::Traced;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -32,26 +42,45 @@ CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
 
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
                               size_t /*count*/, const CUDA_KERNEL_NODE_PARAMS* kernel) {
-  return Traced(ID(cuGraphAddKernelNode), [&] {
-    *node = sim::AddNode(
-        graph, sim::KernelWork(kernel->func, {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
-                               {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
-                               kernel->sharedMemBytes));
-  });
+  const cuGraphAddKernelNode_v2_params parameters{node, graph, nullptr, 0, kernel};
+  return Traced(
+      ID(cuGraphAddKernelNode), [&] { *node = sim::AddNode(graph, WorkOf(*kernel)); }, nullptr,
+      &parameters);
+}
+
+CUresult cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  const cuGraphKernelNodeSetParams_v2_params parameters{node, kernel};
+  return Traced(
+      ID(cuGraphKernelNodeSetParams), [&] { node->operation = WorkOf(*kernel).operation; }, nullptr,
+      &parameters);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  const cuGraphExecKernelNodeSetParams_v2_params parameters{executable, node, kernel};
+  const auto set = [&] {
+    executable->graph->nodes.at(static_cast<uint32_t>(node->id))->operation =
+        WorkOf(*kernel).operation;
+  };
+  return Traced(ID(cuGraphExecKernelNodeSetParams), set, nullptr, &parameters);
 }
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
                                   size_t /*count*/, CUgraph child) {
-  return Traced(ID(cuGraphAddChildGraphNode), [&] {
+  const cuGraphAddChildGraphNode_params parameters{node, graph, nullptr, 0, child};
+  const auto add = [&] {
     CUgraphNode_st parent;
     parent.type = CU_GRAPH_NODE_TYPE_GRAPH;
     parent.child = sim::CloneGraph(child);
     *node = sim::AddNode(graph, parent);
-  });
+  };
+  return Traced(ID(cuGraphAddChildGraphNode), add, nullptr, &parameters);
 }
 
 CUresult cuGraphClone(CUgraph* clone, CUgraph original) {
-  return Traced(ID(cuGraphClone), [&] { *clone = sim::CloneGraph(original); });
+  const cuGraphClone_params parameters{clone, original};
+  return Traced(
+      ID(cuGraphClone), [&] { *clone = sim::CloneGraph(original); }, nullptr, &parameters);
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

@@ -29,8 +29,13 @@ struct Options {
   int64_t cloned_before_created = 0;  // The order of a cloned graph node's two callbacks.
   int64_t update_clones = 0;     // An update of an executable graph announces its nodes as cloned.
   int64_t update_takes_ids = 0;  // After an update, its nodes have the source graph's ids.
-  int64_t silent_exec_destroy = 0;  // Its nodes are destroyed with no callback.
-  int64_t keep_buffer = 0;          // One buffer is never returned, and is written during exit.
+  int64_t silent_exec_destroy = 0;   // Its nodes are destroyed with no callback.
+  int64_t silent_runtime_loads = 0;  // The runtime loads its fatbins with no API callback.
+  int64_t silent_modules = 0;        // The driver does not announce a loaded module.
+  int64_t silent_nested_launch = 0;  // A runtime launch raises no driver callback.
+  int64_t no_parameter_info = 0;     // As a driver before CUDA 12.4.
+  int64_t unread_images = 0;         // Any image loads, and has a kernel of any name.
+  int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
   int64_t hang_forced_flush = 0;
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.

@@ -45,6 +45,7 @@ struct Operation {
 
   CUpti_ActivitySynchronizationType sync_type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_UNKNOWN;
   bool is_unready_query = false;
+  uint32_t event = UINT32_MAX;
 };
 
 struct Correlation {

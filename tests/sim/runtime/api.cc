@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tests/sim/driver/device.h"
+#include "tests/sim/driver/driver_call.h"
 #include "tests/sim/driver/options.h"
 
 namespace {
@@ -31,24 +32,64 @@ cudaError_t Traced(uint32_t id, Body body, const char* symbol = nullptr,
 
 CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-// Kernels by the address of their host stubs.
-CUfunction Function(const void* stub, const char* name_to_register = nullptr) {
+struct Fatbin {
+  const void* wrapper;
+  CUmodule library = nullptr;
+};
+
+struct Kernel {
+  Fatbin* fatbin;
+  std::string name;
+  CUfunction handle = nullptr;
+};
+
+std::mutex& RegistryMutex() {
   static auto& mutex = *new std::mutex;
-  static auto& functions = *new std::map<const void*, CUfunc_st>;
-  const std::lock_guard lock(mutex);
-  if (name_to_register != nullptr) functions[stub] = {name_to_register};
-  const auto entry = functions.find(stub);
-  if (entry == functions.end()) sim::Violation("a kernel was launched that was never registered");
-  return &entry->second;
+  return mutex;
 }
 
-cudaError_t Launch(uint32_t id, CUfunction function, dim3 grid, dim3 block, void** arguments,
+// By the address of its host stub.
+Kernel& KernelAt(const void* stub, const Kernel* to_register = nullptr) {
+  static auto& kernels = *new std::map<const void*, Kernel>;
+  const std::lock_guard lock(RegistryMutex());
+  if (to_register != nullptr) kernels[stub] = *to_register;
+  const auto entry = kernels.find(stub);
+  if (entry == kernels.end()) sim::Violation("a kernel was launched that was never registered");
+  return entry->second;
+}
+
+// A fatbin is loaded inside the first launch from it, and its kernels are CUkernels.
+CUfunction Load(Kernel& kernel) {
+  const std::lock_guard lock(RegistryMutex());
+  if (kernel.handle != nullptr) return kernel.handle;
+  Fatbin& fatbin = *kernel.fatbin;
+  if (sim::GetOptions().silent_runtime_loads != 0) {
+    if (fatbin.library == nullptr)
+      fatbin.library = sim::LoadModule(fatbin.wrapper, /*is_lazy=*/true);
+    sim::GetFunction(&kernel.handle, fatbin.library, kernel.name.c_str(), /*is_kernel=*/true);
+  } else {
+    auto* library = reinterpret_cast<CUlibrary*>(&fatbin.library);
+    if (fatbin.library == nullptr)
+      cuLibraryLoadData(library, fatbin.wrapper, nullptr, nullptr, 0, nullptr, nullptr, 0);
+    cuLibraryGetKernel(reinterpret_cast<CUkernel*>(&kernel.handle), *library, kernel.name.c_str());
+  }
+  return kernel.handle;
+}
+
+cudaError_t Launch(uint32_t id, Kernel& kernel, dim3 grid, dim3 block, void** arguments,
                    size_t shared_bytes, cudaStream_t stream) {
+  const auto shared = static_cast<unsigned>(shared_bytes);
   const auto launch = [&] {
-    return cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                          static_cast<unsigned>(shared_bytes), stream, arguments, nullptr);
+    CUfunction function = Load(kernel);
+    if (function == nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (sim::GetOptions().silent_nested_launch != 0) {
+      return sim::Launch(function, {grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
+                                    stream, nullptr, 0});
+    }
+    return cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
+                          stream, arguments, nullptr);
   };
-  return Traced(id, launch, function->name.c_str());
+  return Traced(id, launch, kernel.name.c_str());
 }
 
 struct Configuration {
@@ -64,6 +105,7 @@ thread_local size_t configuration_count = 0;
 
 }  // namespace
 
+#undef ID
 #define ID(call) CUPTI_RUNTIME_TRACE_CBID_##call
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
@@ -71,18 +113,18 @@ extern "C" {
 
 // What nvcc's generated code calls.
 
-void** __cudaRegisterFatBinary(void* /*fatbin*/) {
-  static void* handle = nullptr;
-  return &handle;
+void** __cudaRegisterFatBinary(void* wrapper) {
+  return reinterpret_cast<void**>(new Fatbin{wrapper});
 }
 void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
 void __cudaUnregisterFatBinary(void** /*handle*/) {}
 char __cudaInitModule(void** /*handle*/) { return 1; }
 
-void __cudaRegisterFunction(void** /*handle*/, const char* stub, char* /*device_function*/,
+void __cudaRegisterFunction(void** handle, const char* stub, char* /*device_function*/,
                             const char* name, int /*thread_limit*/, uint3* /*thread*/,
                             uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid*/, int* /*warp*/) {
-  Function(stub, name);
+  const Kernel kernel{reinterpret_cast<Fatbin*>(handle), name};
+  KernelAt(stub, &kernel);
 }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
@@ -102,7 +144,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
 }
 
 cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
-  *kernel = reinterpret_cast<cudaKernel_t>(Function(stub));
+  *kernel = reinterpret_cast<cudaKernel_t>(&KernelAt(stub));
   return cudaSuccess;
 }
 
@@ -110,14 +152,14 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
                                size_t shared_bytes, cudaStream_t stream) {
   const bool as_211 = sim::GetOptions().launch_as_211 != 0;
   return Launch(as_211 ? ID(cudaLaunchKernel_v7000) : ID(__cudaLaunchKernel_v13000),
-                reinterpret_cast<CUfunction>(kernel), grid, block, arguments, shared_bytes, stream);
+                *reinterpret_cast<Kernel*>(kernel), grid, block, arguments, shared_bytes, stream);
 }
 
 // The public API.
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
-  return Launch(ID(cudaLaunchKernel_v7000), Function(stub), grid, block, arguments, shared_bytes,
+  return Launch(ID(cudaLaunchKernel_v7000), KernelAt(stub), grid, block, arguments, shared_bytes,
                 stream);
 }
 
@@ -135,11 +177,11 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
                               config->stream,
                               nullptr,
                               0};
-  CUfunction function = Function(stub);
+  Kernel& kernel = KernelAt(stub);
   return Traced(
       ID(cudaLaunchKernelExC_v11060),
-      [&] { return cuLaunchKernelEx(&launch, function, arguments, nullptr); },
-      function->name.c_str());
+      [&] { return cuLaunchKernelEx(&launch, Load(kernel), arguments, nullptr); },
+      kernel.name.c_str());
 }
 
 cudaError_t cudaGetLastError() {

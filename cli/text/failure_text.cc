@@ -1,0 +1,103 @@
+#include "cli/text/failure_text.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/text/format.h"
+#include "cli/text/stack_text.h"
+#include "cli/text/table.h"
+#include "collector/analysis/kernel_names.h"
+
+namespace brick::cli {
+namespace {
+
+using Report = v1::Report;
+
+constexpr int kTracebacks = 3;
+constexpr size_t kFrames = 8;
+constexpr int kUnfinishedRows = 8;
+constexpr size_t kPlaceColumns = 30;
+
+std::string ShortName(const std::string& kernel) {
+  return Printable(KernelName::Parse(kernel).Short());
+}
+
+std::string Headline(const Report::Failure& failure, bool names_process) {
+  const std::string error = absl::StrCat(failure.error(), " (", failure.code(), ")");
+  const std::string kernel = ShortName(failure.kernel());
+  std::string text;
+  if (!failure.found_by_added_sync()) {
+    text = absl::StrCat(Printable(failure.call()), failure.has_kernel() ? " of " + kernel : "",
+                        " failed with ", error);
+  } else if (failure.has_kernel()) {
+    text = absl::StrCat(error, " in ", kernel, ", found by the sync after its launch");
+  } else {
+    text = error + ", found by the sync that BRICK_SYNC added";
+  }
+  if (failure.count() > 1) absl::StrAppend(&text, ", ", FormatCount(failure.count()), " times");
+  return names_process ? absl::StrCat(text, ", in pid ", failure.pid()) : text;
+}
+
+// The codes of a kernel that faulted. Every later call returns them.
+bool IsDeferredFault(const Report::Failure& failure) {
+  constexpr std::array kFaults = {700, 702, 710, 714, 715, 716, 717, 718, 719};
+  return !failure.found_by_added_sync() && std::ranges::count(kFaults, failure.code()) > 0;
+}
+
+std::string LaunchSite(const Report::Unfinished& launch) {
+  const auto own = std::ranges::find_if(launch.stack(), &v1::Location::has_line);
+  if (launch.stack().empty()) return "";
+  const std::string place = PlaceText(own != launch.stack().end() ? *own : launch.stack(0));
+  return Truncate(place.substr(place.rfind('/') + 1), kPlaceColumns);
+}
+
+}  // namespace
+
+std::string FailureText(const Report& report, size_t width) {
+  if (report.failures().empty()) return "";
+  std::string text = "FAILED CALLS (earliest first)\n";
+  int64_t unshown = report.totals().failed_call_count();
+  for (int i = 0; i < std::min(kTracebacks, report.failures_size()); ++i) {
+    const Report::Failure& failure = report.failures(i);
+    text += (i > 0 ? "\n" : "") + Wrap("  ", Headline(failure, report.processes_size() > 1), width);
+    if (!failure.path().empty()) text += "  in " + PathText(failure.path(), width - 5) + "\n";
+    text += StackText(failure.stack(), kFrames, width);
+    unshown -= failure.count();
+  }
+  if (unshown > 0) text += "\n  and " + Counted(unshown, "more", "more") + ": see --json\n";
+  if (IsDeferredFault(report.failures(0))) {
+    text += Wrap(
+        "  ",
+        "This error comes from an earlier kernel. Run with BRICK_SYNC=immediate to find which.",
+        width);
+  }
+  return text;
+}
+
+std::string UnfinishedText(const Report& report, size_t width) {
+  if (report.unfinished().empty()) return "";
+  Table table("UNFINISHED LAUNCHES (oldest first)",
+              {{"brick", Table::kLeft}, {"from", Table::kLeft}, {"age"}});
+  const int shown = std::min(kUnfinishedRows, report.unfinished_size());
+  for (int i = 0; i < shown; ++i) {
+    const Report::Unfinished& launch = report.unfinished(i);
+    std::string name = launch.has_kernel() ? ShortName(launch.kernel())
+                       : launch.is_graph() ? "(a graph)"
+                                           : "(a kernel)";
+    if (report.processes_size() > 1) name = absl::StrCat("pid ", launch.pid(), ": ", name);
+    table.AddRow({name, PathText(launch.path(), (width - 40) / 2), LaunchSite(launch),
+                  FormatDuration(launch.age_ns())});
+  }
+  if (report.unfinished_count() > shown)
+    table.AddRow({FormatCount(report.unfinished_count() - shown) + " later ones"});
+  return table.Render(width) +
+         Wrap("  ",
+              "These are candidates. Any of them may have finished: CUPTI withholds the records "
+              "that share "
+              "a buffer with an unfinished one, and those of a killed process's last moments.",
+              width);
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,95 @@
+#include "cli/text/stack_text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/text/format.h"
+#include "collector/analysis/kernel_names.h"
+
+namespace brick::cli {
+namespace {
+
+constexpr size_t kShortestFunction = 32;
+
+std::string FrameText(const v1::Location& frame, size_t number, size_t width) {
+  const std::string start = absl::StrFormat("  #%-2d ", number);
+  const std::string place = PlaceText(frame) + (frame.inlined() ? " (inlined)" : "");
+  if (!frame.has_function()) return start + place + "\n";
+  const size_t taken = start.size() + Columns(place) + 2;
+  const std::string function =
+      TruncateEnd(Printable(frame.python() ? frame.function() : ShortFunction(frame.function())),
+                  std::max(kShortestFunction, width - std::min(width, taken)));
+  return absl::StrCat(start, function, place.empty() ? "" : "  ", place, "\n");
+}
+
+}  // namespace
+
+std::string PlaceText(const v1::Location& location) {
+  if (location.has_file()) {
+    std::error_code error;
+    const std::string here = std::filesystem::current_path(error).string() + "/";
+    const std::string file =
+        Printable(error ? location.file() : absl::StripPrefix(location.file(), here));
+    return location.has_line() ? absl::StrCat(file, ":", location.line()) : file;
+  }
+  if (!location.has_offset()) return "";
+  const std::string module =
+      Printable(std::filesystem::path(location.module()).filename().string());
+  return absl::StrFormat("%s%s%#x", module, module.empty() ? "" : "+", location.offset());
+}
+
+std::string ExcerptText(const v1::Location& location, uint32_t context, size_t width) {
+  std::string text;
+  for (const v1::SourceLine& line : location.source()) {
+    if (std::max(line.number(), location.line()) - std::min(line.number(), location.line()) >
+        context)
+      continue;
+    std::string shown = Printable(absl::StrReplaceAll(line.text(), {{"\t", "    "}}));
+    if (context == 0) absl::StripLeadingAsciiWhitespace(&shown);
+    const char* mark = line.number() == location.line() && context > 0 ? ">" : " ";
+    const std::string row =
+        TruncateEnd(absl::StrFormat("    %s %5d | %s", mark, line.number(), shown), width);
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(row), "\n");
+  }
+  if (!text.empty() && context > 0 && location.source_is_newer()) {
+    text += "      This file is newer than the binary, so its lines may have moved.\n";
+  }
+  return text;
+}
+
+std::string StackText(const Stack& stack, size_t most, size_t width) {
+  std::string text;
+  uint32_t context = kContextLines;
+  size_t number = 0;
+  for (const v1::Location& frame : stack) {
+    if (number == most) {
+      return absl::StrCat(
+          text, "  and ",
+          Counted(stack.size() - static_cast<int64_t>(most), "more frame", "more frames"), "\n");
+    }
+    text += FrameText(frame, number++, width) + ExcerptText(frame, context, width);
+    if (!frame.source().empty()) context = 0;
+  }
+  return text;
+}
+
+std::string PathText(const google::protobuf::RepeatedPtrField<std::string>& path, size_t columns) {
+  constexpr absl::string_view kCut = "... > ";
+  std::string text;
+  for (auto name = path.rbegin(); name != path.rend(); ++name) {
+    const std::string longer = text.empty() ? Printable(*name) : Printable(*name) + " > " + text;
+    const size_t reserve = std::next(name) == path.rend() ? 0 : kCut.size();
+    if (!text.empty() && Columns(longer) + reserve > columns)
+      return Truncate(absl::StrCat(kCut, text), columns);
+    text = longer;
+  }
+  return text.empty() ? "no brick" : Truncate(text, columns);
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,45 @@
+#include "collector/analysis/memory_observer.h"
+
+namespace brick {
+
+MemoryObserver::MemoryObserver(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts)
+    : walk_(walk), devices_(devices), facts_(facts), processes_(walk.process_count()) {
+  for (size_t i = 0; i < processes_.size(); ++i) {
+    by_exit_.emplace(walk.stream(i).progress.realtime_ns(), &processes_[i]);
+  }
+}
+
+void MemoryObserver::OnCall(size_t process, const SeenCall& seen) {
+  if (seen.kind == CallKind::kReset && seen.call.nested == 0 && seen.call.result == 0) {
+    processes_[process].Reset();
+  }
+}
+
+void MemoryObserver::OnMemory(size_t process, const MemoryEvent& event, uint32_t brick) {
+  for (; !by_exit_.empty() && by_exit_.begin()->first < event.start_ns;
+       by_exit_.erase(by_exit_.begin())) {
+    by_exit_.begin()->second->Exit();
+  }
+  facts_[process].allocates = true;
+  ProcessMemory& memory = processes_[process];
+  if (event.pool != 0) memory.NotePool(event);
+  if (event.operation == MemoryEvent::kRelease) memory.Release(event);
+  if (event.operation != MemoryEvent::kAllocation) return;
+  const bool on_host =
+      event.kind == v1::Shape::MEMORY_PINNED || event.kind == v1::Shape::MEMORY_PAGEABLE;
+  MemoryUse& place =
+      on_host
+          ? pinned_
+          : devices_.Get(walk_.stream(process).process, static_cast<uint32_t>(event.device)).memory;
+  memory.Allocate(event, {.place = &place, .brick = &walk_.bricks().MemoryOf(brick)});
+}
+
+void MemoryObserver::Write(v1::Report& report) {
+  for (size_t i = 0; i < processes_.size(); ++i) {
+    processes_[i].Exit();
+    processes_[i].WritePools(walk_.stream(i).process.pid(), report);
+  }
+  if (!pinned_.empty()) pinned_.Write(*report.mutable_pinned_memory());
+}
+
+}  // namespace brick

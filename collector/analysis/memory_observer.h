@@ -1,0 +1,35 @@
+// Charges each allocation to its device and its brick.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "collector/analysis/device_table.h"
+#include "collector/analysis/memory_table.h"
+#include "collector/analysis/quality.h"
+#include "collector/analysis/walk.h"
+
+namespace brick {
+
+class MemoryObserver final : public Observer {
+ public:
+  MemoryObserver(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts);
+
+  void OnCall(size_t process, const SeenCall& seen) override;
+  void OnMemory(size_t process, const MemoryEvent& event, uint32_t brick) override;
+
+  // Before the devices and the bricks are written: it ends the processes that are left.
+  void Write(v1::Report& report);
+
+ private:
+  Walk& walk_;
+  DeviceTable& devices_;
+  std::vector<ProcessFacts>& facts_;
+  std::vector<ProcessMemory> processes_;
+  // The processes whose memory is still counted as live, by the time of their last batch.
+  std::multimap<int64_t, ProcessMemory*> by_exit_;
+  MemoryUse pinned_;
+};
+
+}  // namespace brick

@@ -1,0 +1,253 @@
+#include "collector/analysis/walk.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <deque>
+
+namespace brick {
+namespace {
+
+// GPU work on its way to its brick.
+struct Unplaced {
+  Work work;
+  std::shared_ptr<const WorkShape> shape;
+  uint32_t node_path = BrickTree::kRoot;
+  std::shared_ptr<const Invoked> node_invoked;
+};
+
+// What the search by name found, or else the code that every module of that name agrees on.
+const v1::KernelCode* CodeWithoutModule(const ProcessDetails::CodeByModule* codes) {
+  if (codes == nullptr) return nullptr;
+  const v1::KernelCode& first = codes->begin()->second;
+  const bool agree = std::ranges::all_of(*codes, [&](const auto& other) {
+    return other.second.ptx_hash() == first.ptx_hash() &&
+           (!first.ptx_hash().empty() || other.second.cubin_hash() == first.cubin_hash());
+  });
+  return agree || first.module() == 0 ? &first : nullptr;
+}
+
+// Joins one process's calls and work.
+class ProcessWalk {
+ public:
+  ProcessWalk(Walk& walk, size_t process, const std::vector<Observer*>& observers)
+      : walk_(walk),
+        process_(process),
+        observers_(observers),
+        join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
+              [this](const Launch& launch) { Tell(&Observer::OnUnanswered, launch); }) {}
+
+  template <typename Method, typename... Arguments>
+  void Tell(Method method, const Arguments&... arguments) {
+    for (Observer* observer : observers_) (observer->*method)(process_, arguments...);
+  }
+
+  bool IsCapturing(int64_t thread) const {
+    return !capturing_threads_.empty() && capturing_threads_.contains(thread);
+  }
+
+  void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked) {
+    Tell(&Observer::OnCall, seen);
+    const Call& call = seen.call;
+    const bool is_launch =
+        seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch;
+    if (call.nested == 0) {
+      FollowOuterCall(call, seen.kind);
+    } else if (call.correlation == outer_calls_[call.thread]) {
+      return;
+    }
+    join_.AddLaunch(
+        {.correlation = call.correlation,
+         .outer_correlation = call.nested != 0 && is_launch ? outer_calls_[call.thread] : 0,
+         .start_ns = call.start_ns,
+         .end_ns = call.end_ns,
+         .thread = call.thread,
+         .stack = call.stack,
+         .invoked = std::move(invoked),
+         .brick = seen.brick,
+         .starts_work = StartsWork(seen.kind),
+         .is_graph = seen.kind == CallKind::kGraphLaunch,
+         // Not every trace says which launches were captured.
+         .expects_work = is_launch && call.result == 0 && capturing_threads_.empty() &&
+                         call.nested == 0 && !walk_.stream(process_).process.some_devices_only()});
+  }
+
+  void AddWork(const Unplaced& unplaced) {
+    Tell(&Observer::OnWork, unplaced.work, *unplaced.shape);
+    join_.AddWork(unplaced, unplaced.work.correlation, unplaced.work.driver_correlation);
+  }
+
+  // Its time is within its call, so that has been seen.
+  void AddMemory(const MemoryEvent& event) {
+    const Launch* call = join_.Find(event.correlation);
+    Tell(&Observer::OnMemory, event, call != nullptr ? call->brick : BrickTree::kRoot);
+  }
+
+  void Finish() { join_.Finish(); }
+  const ProcessDetails& details() const { return walk_.details(process_); }
+
+ private:
+  void FollowOuterCall(const Call& call, CallKind kind) {
+    outer_calls_[call.thread] = call.correlation;
+    if (kind == CallKind::kBeginCapture && call.result == 0) capturing_threads_.insert(call.thread);
+    // If not, another thread began it.
+    if (kind == CallKind::kEndCapture && capturing_threads_.erase(call.thread) == 0)
+      capturing_threads_.clear();
+  }
+
+  std::optional<uint32_t> KernelOf(const WorkShape& shape, const Invoked* invoked) {
+    if (shape.variants == nullptr || invoked == nullptr) return shape.kernel;
+    const auto variant = shape.variants->find(invoked->content.module());
+    if (variant == shape.variants->end()) return shape.kernel;
+    const v1::KernelCode& code = variant->second;
+    const auto [entry, added] = variant_ids_.try_emplace(&code);
+    if (added) entry->second = walk_.kernels().IdOf(code.name(), &code);
+    return entry->second;
+  }
+
+  void Place(const Unplaced& unplaced, const Launch* launch) {
+    const Work& work = unplaced.work;
+    BrickTree& bricks = walk_.bricks();
+    const uint32_t outer = launch != nullptr ? launch->brick : BrickTree::kRoot;
+    const Invoked* invoked = unplaced.node_invoked != nullptr ? unplaced.node_invoked.get()
+                             : launch != nullptr              ? launch->invoked.get()
+                                                              : nullptr;
+    const PlacedWork placed{
+        .work = work,
+        .shape = *unplaced.shape,
+        .launch = launch,
+        .kernel = KernelOf(*unplaced.shape, invoked),
+        .brick = IsTimed(work) ? bricks.FollowNodePath(outer, unplaced.node_path) : outer,
+        .stack = work.node_stack != 0 || launch == nullptr ? work.node_stack : launch->stack,
+        .invoked = invoked};
+    int64_t opens = work.node_opens;
+    for (uint32_t brick = placed.brick; opens > 0 && brick != outer && brick != BrickTree::kRoot;
+         --opens) {
+      Tell(&Observer::OnReplayed, brick, placed);
+      brick = bricks.parent(brick);
+    }
+    Tell(&Observer::OnPlaced, placed);
+  }
+
+  Walk& walk_;
+  size_t process_;
+  const std::vector<Observer*>& observers_;
+  LaunchJoin<Unplaced> join_;
+  absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
+  absl::flat_hash_set<int64_t> capturing_threads_;
+  absl::flat_hash_map<const v1::KernelCode*, uint32_t> variant_ids_;
+};
+
+// Resolves one dictionary's ids, each once.
+class Resolver final : public EventSink {
+ public:
+  Resolver(Walk& walk, ProcessWalk& process, const Dictionary& dictionary)
+      : walk_(walk), process_(process), dictionary_(dictionary) {}
+
+  void On(const Range& range) override {
+    process_.Tell(&Observer::OnRange, range,
+                  range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
+  }
+
+  void On(const Mark& mark) override { process_.Tell(&Observer::OnMark, mark); }
+  void On(const Sync& sync) override { process_.Tell(&Observer::OnSync, sync); }
+  void On(const MemoryEvent& event) override { process_.AddMemory(event); }
+
+  void On(const Call& call) override {
+    if (call.captured != 0) return;
+    const auto [entry, added] = calls_.try_emplace(call.name);
+    auto& [name, kind] = entry->second;
+    if (added) kind = KindOfCall(name = dictionary_.string(call.name));
+    const bool needs_brick =
+        kind != CallKind::kGraphSetup && (StartsWork(kind) || !process_.IsCapturing(call.thread));
+    std::shared_ptr<const Invoked> invoked = InvokedOf(call.invocation);
+    const SeenCall seen{call,          name,
+                        kind,          needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
+                        invoked.get(), dictionary_};
+    process_.AddCall(seen, std::move(invoked));
+  }
+
+  void On(const Work& work) override {
+    process_.AddWork(
+        {work, ShapeOf(work.shape), NodePathOf(work.node_scope), InvokedOf(work.node_invocation)});
+  }
+
+ private:
+  std::shared_ptr<const Invoked> InvokedOf(int64_t id) {
+    if (id == 0) return nullptr;
+    const auto [entry, added] = invoked_.try_emplace(id);
+    if (const v1::Invocation* content = added ? dictionary_.invocation(id) : nullptr) {
+      entry->second = std::make_shared<Invoked>(
+          Invoked{std::string(dictionary_.string(content->name())), *content});
+    }
+    return entry->second;
+  }
+
+  std::shared_ptr<const WorkShape> ShapeOf(int64_t id) {
+    std::shared_ptr<WorkShape>& resolved = shapes_[id];
+    if (resolved != nullptr) return resolved;
+    const v1::Shape* shape = dictionary_.shape(id);
+    resolved = std::make_shared<WorkShape>();
+    resolved->is_lost = shape == nullptr;
+    if (shape != nullptr) resolved->shape = *shape;
+    const v1::Shape::Type type = resolved->shape.type();
+    if (type == v1::Shape::TYPE_COPY || type == v1::Shape::TYPE_MEMSET) return resolved;
+    const absl::string_view name = shape != nullptr ? dictionary_.string(shape->name()) : kLostName;
+    const ProcessDetails::CodeByModule* codes = process_.details().Kernel(name);
+    resolved->kernel = walk_.kernels().IdOf(name, CodeWithoutModule(codes));
+    resolved->kind = walk_.kernels().kind(*resolved->kernel);
+    if (codes != nullptr && codes->size() > 1) resolved->variants = codes;
+    return resolved;
+  }
+
+  using ScopeIds = absl::flat_hash_map<int64_t, uint32_t>;
+
+  uint32_t BrickOf(int64_t scope) { return Resolve(scope, bricks_, &BrickTree::ChildOf); }
+  uint32_t NodePathOf(int64_t scope) {
+    return scope == 0 ? BrickTree::kRoot : Resolve(scope, node_paths_, &BrickTree::ExtendNodePath);
+  }
+
+  uint32_t Resolve(int64_t scope, ScopeIds& ids,
+                   uint32_t (BrickTree::*extend)(uint32_t, absl::string_view)) {
+    auto known = ids.find(scope);
+    for (; known == ids.end(); known = ids.find(scope)) {
+      unresolved_.push_back(scope);
+      scope = dictionary_.scope(scope).parent;
+    }
+    uint32_t id = known->second;
+    for (; !unresolved_.empty(); unresolved_.pop_back()) {
+      const int64_t name = dictionary_.scope(unresolved_.back()).name;
+      id = ids[unresolved_.back()] = (walk_.bricks().*extend)(id, dictionary_.string(name));
+    }
+    return id;
+  }
+
+  Walk& walk_;
+  ProcessWalk& process_;
+  const Dictionary& dictionary_;
+  absl::flat_hash_map<int64_t, std::pair<absl::string_view, CallKind>> calls_;
+  absl::flat_hash_map<int64_t, std::shared_ptr<WorkShape>> shapes_;
+  absl::flat_hash_map<int64_t, std::shared_ptr<const Invoked>> invoked_;
+  ScopeIds bricks_ = {{0, BrickTree::kRoot}};
+  ScopeIds node_paths_ = bricks_;
+  std::vector<int64_t> unresolved_;
+};
+
+}  // namespace
+
+Walk::Walk(const RunReader& run) : run_(run) {
+  for (size_t i = 0; i < run.index().streams.size(); ++i) details_.push_back(run.ReadDetails(i));
+}
+
+size_t Walk::Visit(const std::vector<Observer*>& observers) {
+  std::deque<ProcessWalk> processes;
+  for (size_t i = 0; i < process_count(); ++i) processes.emplace_back(*this, i, observers);
+  const size_t undecodable = run_.ReadEvents([&](size_t process, const Dictionary& dictionary) {
+    return std::make_unique<Resolver>(*this, processes[process], dictionary);
+  });
+  for (ProcessWalk& process : processes) process.Finish();
+  return undecodable;
+}
+
+}  // namespace brick

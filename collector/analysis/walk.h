@@ -1,0 +1,96 @@
+// Reads a run in order of time, and puts each event under its brick and each kernel with its code.
+// Every analysis is an observer of this.
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "collector/analysis/brick_tree.h"
+#include "collector/analysis/call_rules.h"
+#include "collector/analysis/kernel_table.h"
+#include "collector/trace/launch_join.h"
+#include "collector/trace/run_reader.h"
+
+namespace brick {
+
+// A shape, with what follows from it. It may outlive its dictionary.
+struct WorkShape {
+  v1::Shape shape;
+  bool is_lost = false;  // With a damaged chunk. It counts as a kernel.
+  Category kind = Category::kTransfer;
+  std::optional<uint32_t> kernel;  // Its id, if its launch does not tell which module it is from.
+  const ProcessDetails::CodeByModule* variants = nullptr;  // Null unless there are several.
+};
+
+struct SeenCall {
+  const Call& call;
+  absl::string_view name;
+  CallKind kind;
+  // kRoot for a call that only builds a graph: the ranges around it are bricks where it is
+  // replayed.
+  uint32_t brick;
+  const Invoked* invoked;
+  const Dictionary& dictionary;
+};
+
+struct PlacedWork {
+  // Its arguments were left out, for being too many.
+  bool is_sampled() const { return invoked != nullptr && invoked->content.over_limit(); }
+
+  const Work& work;
+  const WorkShape& shape;
+  const Launch* launch;  // Null if it is not on record.
+  std::optional<uint32_t> kernel;
+  uint32_t brick;
+  // Its own, or its graph node's. 0 and null if unknown.
+  int64_t stack;
+  const Invoked* invoked;
+};
+
+// `process` is a position in RunIndex::streams.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  // Every range. `brick` is absent if the range is inside a capture.
+  virtual void OnRange(size_t /*process*/, const Range& /*range*/,
+                       std::optional<uint32_t> /*brick*/) {}
+  // A graph's replay has entered a brick, with this work.
+  virtual void OnReplayed(size_t /*process*/, uint32_t /*brick*/, const PlacedWork& /*work*/) {}
+  virtual void OnMark(size_t /*process*/, const Mark& /*mark*/) {}
+  // Not for a call that was captured.
+  virtual void OnCall(size_t /*process*/, const SeenCall& /*call*/) {}
+  // Each piece of work comes twice: here in order of its start, and below once its call is known.
+  virtual void OnWork(size_t /*process*/, const Work& /*work*/, const WorkShape& /*shape*/) {}
+  virtual void OnPlaced(size_t /*process*/, const PlacedWork& /*work*/) {}
+  // A kernel or graph launch that succeeded outside a capture, and has no work.
+  virtual void OnUnanswered(size_t /*process*/, const Launch& /*launch*/) {}
+  virtual void OnSync(size_t /*process*/, const Sync& /*sync*/) {}
+  virtual void OnMemory(size_t /*process*/, const MemoryEvent& /*event*/, uint32_t /*brick*/) {}
+};
+
+class Walk {
+ public:
+  explicit Walk(const RunReader& run);
+
+  // Only once. Returns the number of batches that could not be decoded.
+  size_t Visit(const std::vector<Observer*>& observers);
+
+  const RunReader& run() const { return run_; }
+  const IndexedStream& stream(size_t process) const { return run_.index().streams[process]; }
+  const ProcessDetails& details(size_t process) const { return details_[process]; }
+  size_t process_count() const { return details_.size(); }
+  KernelTable& kernels() { return kernels_; }
+  BrickTree& bricks() { return bricks_; }
+
+ private:
+  const RunReader& run_;
+  std::vector<ProcessDetails> details_;
+  KernelTable kernels_;
+  BrickTree bricks_;
+};
+
+}  // namespace brick

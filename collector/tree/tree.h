@@ -1,0 +1,25 @@
+// The graph from functions through layers and bricks to kernels and their PTX.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "collector/trace/run_reader.h"
+#include "report.pb.h"
+
+namespace brick {
+
+struct TreeRequest {
+  std::optional<int64_t> step;  // Counted from 0.
+  std::string focus;            // Only what has this name, with what is around and inside it.
+  std::optional<int> depth;     // Levels from the top, or from the focus.
+  bool critical_path = false;   // Without `step`, it chooses the median one.
+};
+
+// A node comes after its parent, and siblings come in the order of their first launch.
+absl::StatusOr<v1::Tree> BuildTree(const RunReader& run, const TreeRequest& request);
+
+}  // namespace brick

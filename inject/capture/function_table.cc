@@ -1,0 +1,125 @@
+#include "inject/capture/function_table.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "inject/capture/guest.h"
+#include "inject/capture/key_map.h"
+#include "inject/capture/objects.h"
+
+namespace brick::capture {
+namespace {
+
+// CUDA allows 32,764.
+constexpr size_t kMaxArgumentBytes = 32 << 10;
+
+}  // namespace
+
+FunctionTable::FunctionTable(Session& session) : session_(session) {
+  if (session.settings().arguments == Sampling::kOff) return;
+  // Drivers before CUDA 12.4 lack both.
+  if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+    function_query_ = reinterpret_cast<Query>(dlsym(driver, "cuFuncGetParamInfo"));
+    kernel_query_ = reinterpret_cast<Query>(dlsym(driver, "cuKernelGetParamInfo"));
+  }
+  dlerror();
+}
+
+uint32_t FunctionTable::AddModule(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  sources_[handle] = {++last_module_, ""};
+  return last_module_;
+}
+
+void FunctionTable::Derive(const void* handle, const void* from, const char* name) {
+  const std::lock_guard lock(mutex_);
+  const auto parent = sources_.find(from);
+  Source source = parent != sources_.end() ? parent->second : Source{};
+  if (name != nullptr) source.name = name;
+  Source& known = sources_[handle];
+  if (known.module == source.module && known.name == source.name) return;
+  known = std::move(source);
+  if (functions_.erase(handle) > 0) ++generation_;
+}
+
+uint32_t FunctionTable::RemoveModule(const void* handle) {
+  ForgetFunctions();
+  const std::lock_guard lock(mutex_);
+  const auto source = sources_.find(handle);
+  const uint32_t module = source != sources_.end() ? source->second.module : 0;
+  std::erase_if(sources_, [&](const auto& entry) { return entry.second.module == module; });
+  return module;
+}
+
+void FunctionTable::ForgetFunctions() {
+  const std::lock_guard lock(mutex_);
+  functions_.clear();
+  ++generation_;
+}
+
+// The handle may be a CUfunction or a CUkernel, and each query refuses the other kind.
+std::optional<std::vector<ring::Parameter>> FunctionTable::QueryParameters(
+    const void* handle) const {
+  for (const Query query : {function_query_, kernel_query_}) {
+    if (query == nullptr) continue;
+    std::vector<ring::Parameter> parameters;
+    size_t offset = 0;
+    size_t size = 0;
+    int result = CUDA_SUCCESS;
+    while ((result = query(handle, parameters.size(), &offset, &size)) == CUDA_SUCCESS) {
+      if (std::max({offset, size, offset + size, parameters.size()}) > kMaxArgumentBytes) {
+        return std::nullopt;
+      }
+      parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
+    }
+    if (result == CUDA_ERROR_INVALID_VALUE) return parameters;
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, const char* symbol,
+                                                        bool is_valid) {
+  const Undisturbed undisturbed;
+  std::shared_ptr<const Function> known;
+  Source source;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = functions_.find(handle); entry != functions_.end())
+      known = entry->second;
+    if (const auto entry = sources_.find(handle); entry != sources_.end()) source = entry->second;
+  }
+  if (known != nullptr && (known->is_named || symbol == nullptr)) return known;
+  if (source.name.empty() && symbol != nullptr) source.name = symbol;
+
+  auto function = std::make_shared<Function>();
+  function->is_named = !source.name.empty();
+  if (known != nullptr) {
+    function->parameters = known->parameters;
+  } else if (is_valid) {
+    function->parameters = QueryParameters(handle);
+  }
+  std::string text;
+  for (const ring::Parameter& parameter :
+       function->parameters.value_or(std::vector<ring::Parameter>())) {
+    text.append(reinterpret_cast<const char*>(&parameter), sizeof(parameter));
+    function->argument_bytes =
+        std::max<size_t>(function->argument_bytes, parameter.offset + parameter.size);
+  }
+  const auto count = static_cast<uint32_t>(text.size() / sizeof(ring::Parameter));
+  text += source.name;
+  const uint64_t seed = function->is_named ? source.module : reinterpret_cast<uintptr_t>(handle);
+  function->id = Mix(Mix(1, seed), text) | 1;
+
+  RecordObjects(session_);
+  if (!session_.WriteControl(ring::Function{function->id, source.module, count}, text)) {
+    return nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  if (is_valid) functions_[handle] = function;
+  return function;
+}
+
+}  // namespace brick::capture

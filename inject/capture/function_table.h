@@ -1,0 +1,63 @@
+// What is known of each handle that a kernel is launched by.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "inject/capture/session.h"
+
+namespace brick::capture {
+
+struct Function {
+  uint64_t id = 0;  // As the relay knows it.
+  bool is_named = false;
+  std::optional<std::vector<ring::Parameter>> parameters;
+  size_t argument_bytes = 0;
+};
+
+class FunctionTable {
+ public:
+  explicit FunctionTable(Session& session);
+
+  // Returns the module's number.
+  uint32_t AddModule(const void* handle);
+  // A function, kernel or module that was got from another handle. `name` may be null.
+  void Derive(const void* handle, const void* from, const char* name);
+  // Returns the module's number, or 0.
+  uint32_t RemoveModule(const void* handle);
+  // Handles recur, so after any unload all are looked up afresh.
+  void ForgetFunctions();
+  // A Function holds only while this stays the same.
+  uint32_t generation() const { return generation_.load(std::memory_order_relaxed); }
+
+  // `symbol` may be null. With `is_valid`, the handle is one that the driver has just accepted, and
+  // it is asked for the parameters.
+  std::shared_ptr<const Function> Describe(const void* handle, const char* symbol, bool is_valid);
+
+ private:
+  struct Source {
+    uint32_t module = 0;
+    std::string name;
+  };
+  using Query = int (*)(const void* handle, size_t index, size_t* offset, size_t* size);
+
+  std::optional<std::vector<ring::Parameter>> QueryParameters(const void* handle) const;
+
+  Session& session_;
+  Query function_query_ = nullptr;
+  Query kernel_query_ = nullptr;
+  std::atomic<uint32_t> generation_ = 0;
+
+  std::mutex mutex_;  // Never held across a driver call.
+  uint32_t last_module_ = 0;
+  std::unordered_map<const void*, Source> sources_;
+  std::unordered_map<const void*, std::shared_ptr<const Function>> functions_;
+};
+
+}  // namespace brick::capture

@@ -1,0 +1,27 @@
+// The program and the libraries that the host has in memory.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "inject/capture/session.h"
+
+namespace brick::capture {
+
+// Tells the relay of those that are new, so that it can read their files after the host has gone.
+void RecordObjects(Session& session);
+
+struct FilePlace {
+  std::string path;
+  uint64_t offset = 0;
+  uint64_t bytes_left = 0;  // In its segment.
+};
+
+// Nothing unless the address is in a read-only segment, whose bytes are those of its file.
+std::optional<FilePlace> FindInFile(const void* address);
+
+// Empty if there is no such file.
+std::string RealPath(const char* path);
+
+}  // namespace brick::capture
