@@ -21,9 +21,10 @@ void EncodeColumn(const std::vector<Row>& rows, int64_t Row::*field, Coding codi
     return;
   }
   out.Reserve(static_cast<int>(rows.size()));
+  int64_t* entry = out.AddNAlreadyReserved(static_cast<int>(rows.size()));
   int64_t previous = 0;
   for (const Row& row : rows) {
-    out.AddAlreadyReserved(WrappingSub(row.*field, previous));
+    *entry++ = WrappingSub(row.*field, previous);
     if (coding == Coding::kDelta) previous = row.*field;
   }
 }

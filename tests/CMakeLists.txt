@@ -51,10 +51,12 @@ endforeach()
 
 add_executable(launch_loop bench/launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE sim_cudart brick_warnings)
+add_executable(load_time bench/load_time.cc)
+target_link_libraries(load_time PRIVATE sim_cuda brick_warnings)
 add_library(null_client MODULE bench/null_client.cc)
 target_link_libraries(null_client PRIVATE sim_cupti brick_warnings)
 add_executable(launch_bytes bench/launch_bytes.cc)
 target_link_libraries(launch_bytes PRIVATE brick_import brick_analysis brick_warnings)
 
-add_custom_target(benchmarks DEPENDS launch_loop null_client launch_bytes)
+add_custom_target(benchmarks DEPENDS launch_loop load_time null_client launch_bytes)
 add_custom_target(tests DEPENDS unit_tests sim_host ${sanitized} benchmarks)

@@ -85,6 +85,8 @@ v1::Tree WithoutIdleOperators(const v1::Tree& tree) {
 }
 
 std::string PathSummary(const v1::Tree::CriticalPath& path, const Glyphs& glyphs, size_t width) {
+  if (path.length_ns() == 0)
+    return "\nThere is no critical path: no GPU work has a launch on record.\n";
   std::set<uint32_t> streams;
   int64_t operations = 0;
   int64_t inferred = 0;

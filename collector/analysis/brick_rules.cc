@@ -119,8 +119,9 @@ bool NamesALayer(absl::string_view brick_name) {
 bool NamesAStep(absl::string_view brick_name) {
   const std::vector<Word> words = SplitWords(brick_name);
   return !words.empty() && PartNamedBy(brick_name) != kOptimizer &&
-         (words.back().text == "step" || words.back().text == "iter" ||
-          words.back().text == "iteration" || words.back().text == "timestep");
+         (words.front().text == "step" || words.back().text == "step" ||
+          words.back().text == "iter" || words.back().text == "iteration" ||
+          words.back().text == "timestep");
 }
 
 std::optional<Category> PartNamedBy(absl::string_view brick_name) {

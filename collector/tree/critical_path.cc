@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace brick {
 namespace {
@@ -71,13 +72,10 @@ class Walker {
     is_inferred_ = unrecorded.has_value();
     Reach(unrecorded ? EndOf(*unrecorded) : ready_ns, "queued");
     if (unrecorded) return unrecorded;
-    if (gate && gate->end_ns >= operation.launch_ns) {
-      return gate->operation >= 0 ? std::optional(static_cast<size_t>(gate->operation))
-                                  : std::nullopt;
-    }
-    const std::optional<size_t> awaited = LastAwaited(index);
-    Reach(awaited ? EndOf(*awaited) : work_.step.start_ns, "host");
-    return awaited;
+    const auto before = gate && gate->end_ns >= operation.launch_ns ? gate : LastAwaited(index);
+    Reach(before ? before->end_ns : work_.step.start_ns, "host");
+    if (!before || before->operation < 0) return std::nullopt;
+    return static_cast<size_t>(before->operation);
   }
 
   std::optional<size_t> UnrecordedWait(size_t index, int64_t ready_ns) const {
@@ -93,13 +91,13 @@ class Walker {
   }
 
   // What the launching thread, or the step's, last blocked on before the launch.
-  std::optional<size_t> LastAwaited(size_t index) {
+  std::optional<Dependencies::Done> LastAwaited(size_t index) {
     const Operation& operation = operations_[index];
     for (; !waits_.empty(); waits_.pop_back()) {
       const StepWork::Wait& wait = waits_.back();
-      if (wait.end_ns <= operation.launch_ns && wait.operation < index &&
+      if (wait.end_ns <= operation.launch_ns && std::cmp_less(wait.awaited.operation, index) &&
           (wait.thread == operation.thread || wait.thread == work_.step.thread)) {
-        return wait.operation;
+        return wait.awaited;
       }
     }
     return std::nullopt;

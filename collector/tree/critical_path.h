@@ -22,11 +22,11 @@ struct StepWork {
     uint32_t node = 0;
     std::optional<Dependencies::Done> gate;  // The last to end, of what it is known to wait for.
   };
-  // A call that blocked until an operation had ended.
+  // A call that blocked until some work had ended.
   struct Wait {
     int64_t end_ns = 0;
     int64_t thread = 0;
-    size_t operation = 0;
+    Dependencies::Done awaited;
   };
 
   Step step;
@@ -34,7 +34,8 @@ struct StepWork {
   std::vector<Wait> waits;
 };
 
-// Walks back from the end, always to what was ready last. The segments follow each other with no
+// Walks back from the end, always to what was ready last, until the step's start or the end of
+// earlier work. The segments follow each other with no
 // gap and no overlap, and their `node` is that of their operation.
 v1::Tree::CriticalPath FindCriticalPath(const StepWork& work);
 

@@ -81,7 +81,8 @@ TreeObserver::TreeObserver(Walk& walk, std::optional<std::vector<Step>> windows,
       walk_(walk),
       windows_(std::move(windows)),
       keeps_work_(keeps_work),
-      dependencies_(walk.process_count()) {}
+      dependencies_(walk.process_count()),
+      first_calls_(walk.process_count()) {}
 
 bool TreeObserver::Counts(size_t process, int64_t time_ns) const {
   return !windows_ || (*windows_)[process].Holds(time_ns);
@@ -107,10 +108,11 @@ uint32_t TreeObserver::LeafOf(const PlacedWork& placed) {
   using Transfer = std::tuple<int, int, bool>;
   const bool is_pageable = shape.source() == v1::Shape::MEMORY_PAGEABLE ||
                            shape.destination() == v1::Shape::MEMORY_PAGEABLE;
-  const auto [leaf, added] =
-      Leaf(placed.brick,
-           placed.kernel ? *placed.kernel
-                         : absl::Hash<Transfer>()({shape.type(), shape.direction(), is_pageable}));
+  const auto [leaf, added] = Leaf(
+      placed.launch != nullptr ? placed.brick
+                               : walk_.bricks().ChildOf(BrickTree::kRoot, "(no launch on record)"),
+      placed.kernel ? *placed.kernel
+                    : absl::Hash<Transfer>()({shape.type(), shape.direction(), is_pageable}));
   v1::Tree::Node& node = leaves[leaf].node;
   if (added && placed.kernel) {
     DescribeKernel(walk_.kernels().Row(*placed.kernel), node);
@@ -133,6 +135,7 @@ void TreeObserver::OnReplayed(size_t process, uint32_t brick, const PlacedWork& 
 void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
   EndBlockedCalls(call.start_ns);
+  if (first_calls_[process] == 0) first_calls_[process] = call.correlation;
   if (seen.kind != CallKind::kSynchronize || call.nested != 0 || call.added != 0) return;
   const auto [leaf, added] = Leaf(seen.brick, absl::Hash<absl::string_view>()(seen.name));
   if (added) {
@@ -149,10 +152,18 @@ void TreeObserver::OnSync(size_t process, const Sync& sync) {
   dependencies_[process].AddSync(sync);
 }
 
+// Work that was launched before the trace began is placed only at its end, but holds its stream
+// now.
+void TreeObserver::OnWork(size_t process, const Work& done, const WorkShape& shape) {
+  if (!IsTimed(done) || done.correlation == 0 || done.correlation >= first_calls_[process]) return;
+  EndBlockedCalls(done.start_ns);
+  dependencies_[process].AddWork({shape.shape.context(), shape.shape.stream()},
+                                 {done.correlation, done.end_ns});
+}
+
 void TreeObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   const Work& done = placed.work;
   if (!IsTimed(done)) return;
-  // Work with no launch comes only at the end, too late for the order of its stream.
   if (placed.launch != nullptr) EndBlockedCalls(done.start_ns);
   const uint32_t leaf = LeafOf(placed);
   Item& item = leaves[leaf];
@@ -190,7 +201,9 @@ void TreeObserver::Keep(size_t process, const PlacedWork& placed, uint32_t leaf,
   const bool has_returned = !launch.is_graph && launch.end_ns <= done.start_ns;
   StepWork& step = work[process];
   if (!placed.kernel && !launch.is_graph && launch.end_ns >= done.end_ns) {
-    step.waits.push_back({launch.end_ns, launch.thread, step.operations.size()});
+    step.waits.push_back({launch.end_ns,
+                          launch.thread,
+                          {.end_ns = done.end_ns, .operation = std::ssize(step.operations)}});
   }
   step.operations.push_back({.start_ns = done.start_ns,
                              .end_ns = done.end_ns,
@@ -206,9 +219,8 @@ void TreeObserver::EndBlockedCalls(int64_t time_ns) {
     const Blocked& call = blocked_.top();
     const auto awaited = dependencies_[call.process].AwaitedBy(call.correlation, call.end_ns);
     Link(waits_for, call.leaf, awaited);
-    if (awaited && awaited->operation >= 0 && awaited->end_ns >= call.start_ns) {
-      work[call.process].waits.push_back(
-          {call.end_ns, call.thread, static_cast<size_t>(awaited->operation)});
+    if (keeps_work_ && awaited && awaited->end_ns >= call.start_ns) {
+      work[call.process].waits.push_back({call.end_ns, call.thread, *awaited});
     }
   }
 }

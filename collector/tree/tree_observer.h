@@ -39,6 +39,7 @@ class TreeObserver final : public Observer {
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) override;
   void OnCall(size_t process, const SeenCall& seen) override;
+  void OnWork(size_t process, const Work& done, const WorkShape& shape) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   void OnSync(size_t process, const Sync& sync) override;
   void Finish();
@@ -78,6 +79,7 @@ class TreeObserver final : public Observer {
   bool keeps_work_;
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> leaf_ids_;
   std::vector<Dependencies> dependencies_;
+  std::vector<int64_t> first_calls_;  // Their correlations, by process.
   std::priority_queue<Blocked, std::vector<Blocked>, std::greater<>> blocked_;
 };
 

@@ -22,6 +22,7 @@ using DeviceActivity = CUpti_ActivityDevice4;
 // CUpti_ActivityMemcpy6::copyCount, from CUPTI 12.8.
 constexpr size_t kCopyCountOffset = 88;
 
+constexpr uint32_t kNoName = UINT32_MAX;
 constexpr size_t kMaxNameBytes = 1 << 20;
 // When the known names pass this size, they are forgotten and sent again as they recur.
 constexpr size_t kMaxNameTableBytes = 8 << 20;
@@ -113,14 +114,14 @@ ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
 
 void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
   const auto& kernel = As<KernelActivity>(activity);
-  const std::optional<uint32_t> name = NameId(kernel.name != nullptr ? kernel.name : "");
-  if (!name) {
+  const uint32_t name = NameId(kernel.name != nullptr ? kernel.name : "");
+  if (name == kNoName) {
     ++session_.losses().work;
     return;
   }
   ring::Work work = WorkFrom(kernel);
   work.shape.type = ring::Shape::kKernel;
-  work.shape.name = *name;
+  work.shape.name = name;
   work.shape.grid = {Unsigned(kernel.gridX), Unsigned(kernel.gridY), Unsigned(kernel.gridZ)};
   work.shape.block = {Unsigned(kernel.blockX), Unsigned(kernel.blockY), Unsigned(kernel.blockZ)};
   work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
@@ -241,8 +242,8 @@ void ActivityRecorder::Write(const ring::Work& work) {
 }
 
 // CUPTI may reuse a name's address after a module is unloaded, so an address stands for its text
-// only within one buffer. Returns nothing if a new name found no room in the ring.
-std::optional<uint32_t> ActivityRecorder::NameId(const char* name) {
+// only within one buffer. Returns kNoName if a new name found no room in the ring.
+uint32_t ActivityRecorder::NameId(const char* name) {
   RecentName& recent = recent_names_[reinterpret_cast<uintptr_t>(name) % recent_names_.size()];
   if (recent.pointer == name && (recent.buffer == buffer_ || *recent.text == name)) {
     recent.buffer = buffer_;
@@ -258,7 +259,7 @@ std::optional<uint32_t> ActivityRecorder::NameId(const char* name) {
       name_bytes_ = 0;
     }
     const auto id = static_cast<uint32_t>(name_ids_.size());
-    if (!writer_.WriteWhole(ring::KernelName{id}, text)) return std::nullopt;
+    if (!writer_.WriteWhole(ring::KernelName{id}, text)) return kNoName;
     known = name_ids_.emplace(text, id).first;
     name_bytes_ += text.size() + sizeof(*known);
   }

@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -53,7 +52,7 @@ class ActivityRecorder {
   void Write(const ring::Memory& memory);
   bool IsChosen(uint32_t device) const;
   int64_t TimeNs(uint64_t cupti_ns) const;
-  std::optional<uint32_t> NameId(const char* name);
+  uint32_t NameId(const char* name);
 
   Session& session_;
   const uint32_t cupti_version_;

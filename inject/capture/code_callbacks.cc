@@ -1,7 +1,6 @@
 #include "inject/capture/code_callbacks.h"
 
 #include "inject/capture/guest.h"
-#include "inject/capture/thread_recorder.h"
 
 namespace brick::capture {
 namespace {
@@ -72,15 +71,8 @@ void CodeCallbacks::OnModuleLoaded(const CUpti_ResourceData& resource) {
 }
 
 void CodeCallbacks::OnLaunch(const Launch& launch, bool succeeded) {
-  if (launch.handle == nullptr) return;
-  const Launch* arguments = succeeded ? &launch : nullptr;
   bool is_new = false;
-  ThreadRecorder::With([&](ThreadRecorder& r) {
-    if (launch.is_name_only && r.call_has_function()) return;
-    const Function* function = r.origins().Cached(functions_, launch.handle);
-    is_new = function == nullptr || (!function->is_named && launch.symbol != nullptr);
-    if (!is_new) r.RecordOrigin(function, arguments);
-  });
+  ThreadRecorder::With([&](ThreadRecorder& r) { is_new = !OnKnownLaunch(r, launch, succeeded); });
   if (!is_new) return;
   // Outside the recorder, since a question to the driver may raise callbacks.
   Guarded([&] {
@@ -89,7 +81,7 @@ void CodeCallbacks::OnLaunch(const Launch& launch, bool succeeded) {
     if (function == nullptr) return;
     ThreadRecorder::With([&](ThreadRecorder& r) {
       if (succeeded) r.origins().Cache(launch.handle, function);
-      r.RecordOrigin(function.get(), arguments);
+      r.RecordOrigin(function.get(), succeeded ? &launch : nullptr);
     });
   });
 }

@@ -6,6 +6,7 @@
 #include "inject/capture/function_table.h"
 #include "inject/capture/image_recorder.h"
 #include "inject/capture/launch_parameters.h"
+#include "inject/capture/thread_recorder.h"
 
 namespace brick::capture {
 
@@ -21,7 +22,16 @@ class CodeCallbacks {
   void OnModuleLoaded(const CUpti_ResourceData& resource);
   void OnContextEnded() { functions_.ForgetFunctions(); }
 
-  // At the exit of the call, before that is recorded.
+  // Both are for the exit of the call, before that is recorded. The first returns false, and does
+  // nothing, if the thread has to look the kernel up.
+  bool OnKnownLaunch(ThreadRecorder& recorder, const Launch& launch, bool succeeded) const {
+    if (launch.handle == nullptr || (launch.is_name_only && recorder.call_has_function()))
+      return true;
+    const Function* function = recorder.origins().Cached(functions_, launch.handle);
+    if (function == nullptr || (!function->is_named && launch.symbol != nullptr)) return false;
+    recorder.RecordOrigin(function, succeeded ? &launch : nullptr);
+    return true;
+  }
   void OnLaunch(const Launch& launch, bool succeeded);
 
  private:

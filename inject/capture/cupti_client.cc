@@ -88,7 +88,7 @@ class CuptiClient {
   void OnRefusal(CUpti_ActivityKind kind, CUptiResult result);
   void OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
-  void ReadParameters(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  bool RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void NoteCaptures(int change);
   void FollowPause();
   void OnFatalError(const StateData& state);
@@ -203,14 +203,23 @@ void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   }
 }
 
-// Also for a driver call inside a runtime call: only the driver's have the handles.
-void CuptiClient::ReadParameters(const ring::Api& api, CUpti_CallbackId id,
-                                 const CUpti_CallbackData& call) {
-  const bool succeeded = ResultOf(call) == 0;
+// Returns whether it is an outermost call. Parameters are read from a driver call inside a runtime
+// call too, since only those have the handles.
+bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const ring::Api& api = ring::kApis[index];
+  const int result = ResultOf(call);
+  const bool succeeded = result == 0;
+  bool outermost = false;
   if (api.effect == ring::Effect::kLaunches) {
-    const auto domain = static_cast<CUpti_CallbackDomain>(api.domain);
-    if (const auto launch = KernelLaunchOf(domain, id, call, succeeded))
-      code_.OnLaunch(*launch, succeeded);
+    const auto launch =
+        KernelLaunchOf(static_cast<CUpti_CallbackDomain>(api.domain), id, call, succeeded);
+    bool is_new = false;
+    ThreadRecorder::With([&](ThreadRecorder& r) {
+      is_new = launch && !code_.OnKnownLaunch(r, *launch, succeeded);
+      if (!is_new) outermost = r.ExitCall(index, call.correlationId, result);
+    });
+    if (!is_new) return outermost;
+    code_.OnLaunch(*launch, succeeded);
   } else if (api.effect == ring::Effect::kSetsNode && succeeded) {
     if (const std::optional<Launch> launch = KernelNodeOf(id, call)) {
       code_.OnLaunch(*launch, succeeded);
@@ -221,16 +230,16 @@ void CuptiClient::ReadParameters(const ring::Api& api, CUpti_CallbackId id,
   } else if (api.effect == ring::Effect::kEndsContext) {
     Guarded([&] { code_.OnContextEnded(); });
   }
+  ThreadRecorder::With(
+      [&](ThreadRecorder& r) { outermost = r.ExitCall(index, call.correlationId, result); });
+  return outermost;
 }
 
 void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
   using enum ring::Effect;
   const ring::Effect effect = ring::kApis[api].effect;
   const int result = ResultOf(call);
-  ReadParameters(ring::kApis[api], id, call);
-  bool outermost = false;
-  ThreadRecorder::With(
-      [&](ThreadRecorder& r) { outermost = r.ExitCall(api, call.correlationId, result); });
+  const bool outermost = RecordExit(api, id, call);
   // The first CUDA call may be this one, and have loaded us too late for its entry.
   if ((effect == kPauses || effect == kResumes) && !detached_ &&
       session_.SetPaused(effect == kPauses)) {

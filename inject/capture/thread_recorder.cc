@@ -21,8 +21,6 @@ constexpr size_t kMaxStarted = 16;
 // For a thread that launches into a capture that another began.
 constinit std::atomic<int64_t> latest_capture_start_ns = 0;
 
-constinit thread_local ThreadRecorder* this_thread = nullptr;
-
 void Compose(const Label& label, std::string& text) {
   text.assign(label.domain);
   text.push_back('\0');
@@ -36,13 +34,6 @@ ThreadRecorder::ThreadRecorder(Session& session)
       writer_(session.NewWriter(ring::Lane::kThread)),
       origins_(session, writer_) {}
 
-ThreadRecorder* ThreadRecorder::Current() {
-  Session* session = Session::Get();
-  if (session == nullptr) return nullptr;
-  ThreadRecorder* recorder = this_thread;
-  return recorder != nullptr && recorder->session_ == session ? recorder : Attach(*session);
-}
-
 ThreadRecorder* ThreadRecorder::Attach(Session& session) {
   const Undisturbed undisturbed;
   // A key's destructor does not run at exit, so the main thread can record in atexit handlers.
@@ -52,7 +43,7 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
   pthread_once(&once, [] { have_key = pthread_key_create(&key, OnThreadExit) == 0; });
 
   auto* recorder = new ThreadRecorder(session);
-  if (ThreadRecorder* parents = this_thread) {
+  if (ThreadRecorder* parents = this_thread_) {
     // This is a forked child. The ranges open at the fork go on in it.
     recorder->stack_ = std::move(parents->stack_);
     recorder->depth_ = parents->depth_;
@@ -61,12 +52,12 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
     delete parents;
   }
   if (have_key) pthread_setspecific(key, recorder);
-  return this_thread = recorder;
+  return this_thread_ = recorder;
 }
 
 void ThreadRecorder::OnThreadExit(void* recorder) {
   auto* self = static_cast<ThreadRecorder*>(recorder);
-  this_thread = nullptr;
+  this_thread_ = nullptr;
   if (self->session_ == Session::Running()) {
     if (!self->Record(ring::ThreadEnd{self->clock_.NowNs()})) {
       self->session_->losses().host += self->depth_ - self->mirrored_;

@@ -97,7 +97,12 @@ class ThreadRecorder {
   };
 
   explicit ThreadRecorder(Session& session);
-  static ThreadRecorder* Current();
+  static ThreadRecorder* Current() {
+    Session* session = Session::Get();
+    if (session == nullptr) return nullptr;
+    ThreadRecorder* recorder = this_thread_;
+    return recorder != nullptr && recorder->session_ == session ? recorder : Attach(*session);
+  }
   static ThreadRecorder* Attach(Session& session);
   static void OnThreadExit(void* recorder);
 
@@ -110,6 +115,8 @@ class ThreadRecorder {
   uint64_t CurrentBrickKey();
   bool IsMuted(uint16_t api) const;
   void CountLoss() { ++session_->losses().host; }
+
+  static inline constinit thread_local ThreadRecorder* this_thread_ = nullptr;
 
   Session* session_;
   ring::Writer writer_;

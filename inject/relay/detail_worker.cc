@@ -18,8 +18,10 @@ using namespace std::chrono_literals;
 
 // CUPTI describes the devices at its first flush.
 constexpr auto kArchWait = 500ms;
-constexpr auto kFinishWait = 5s;
-constexpr auto kHurriedWait = 2s;
+// Once the host is exiting.
+constexpr auto kSearchWait = 2s;
+constexpr auto kSymbolWait = 5s;
+constexpr auto kLongestWait = 7s;
 constexpr auto kProgressPeriod = 100ms;
 constexpr int kNiceness = 10;
 constexpr uint32_t kContextLines = 3;
@@ -77,8 +79,9 @@ bool DetailWorker::Finish() {
   const auto start = std::chrono::steady_clock::now();
   while (!changed_.wait_for(lock, kProgressPeriod, [&] { return requests_.empty(); })) {
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > kFinishWait + kHurriedWait) return false;
-    out_of_time_ = waited > kFinishWait;
+    if (waited > kLongestWait) return false;
+    may_search_ = waited < kSearchWait;
+    may_read_symbols_ = waited < kSymbolWait;
     ++header_.relay_progress;
   }
   return true;
@@ -94,7 +97,7 @@ code::CodeCatalog& DetailWorker::Catalog() {
   if (!catalog_) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, kArchWait, [&] { return arch_ != 0 || finishing_; });
-    catalog_.emplace(arch_, [this] { return out_of_time_.load(); });
+    catalog_.emplace(arch_, [this] { return !may_search_; });
   }
   for (code::Symbolizer::Object& object : std::exchange(objects_for_catalog_, {})) {
     catalog_->AddObject(std::move(object.path), std::move(object.build_id));
@@ -187,7 +190,7 @@ void DetailWorker::Describe(const std::string& name, uint32_t module) {
 
 void DetailWorker::Symbolize(uint32_t stack, std::vector<uint64_t> addresses) {
   Enqueue([this, stack, addresses = std::move(addresses)] {
-    std::vector<v1::Frame> frames = symbolizer_.Symbolize(addresses, !out_of_time_);
+    std::vector<v1::Frame> frames = symbolizer_.Symbolize(addresses, may_read_symbols_);
     for (const v1::Frame& frame : frames) {
       sources_.Want(frame.file(), frame.line(), kContextLines,
                     symbolizer_.ModifiedSeconds(frame.object()));

@@ -56,7 +56,8 @@ class DetailWorker {
   ring::Header& header_;
   std::span<char> spool_;
   const bool with_source_;
-  std::atomic<bool> out_of_time_ = false;
+  std::atomic<bool> may_search_ = true;
+  std::atomic<bool> may_read_symbols_ = true;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -1,5 +1,6 @@
 #include "inject/ring/reader.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace brick::ring {

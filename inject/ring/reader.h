@@ -1,7 +1,6 @@
 // Reads the ring. The host may have scribbled over it, so nothing in it is trusted.
 #pragma once
 
-#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <span>
@@ -22,7 +21,7 @@ struct Record {
   template <typename Body>
   Body As() const {
     Body value{};
-    std::memcpy(&value, body.data(), std::min(body.size(), sizeof(value)));
+    if (body.size() >= sizeof(value)) std::memcpy(&value, body.data(), sizeof(value));
     return value;
   }
 };

@@ -57,6 +57,15 @@ def measure_ranges() -> None:
     show("An NVTX push and pop", f"{statistics.median(added):.0f} ns")
 
 
+def measure_loads() -> None:
+    environment = dict(os.environ, LD_LIBRARY_PATH=str(BUILD / "sim"), SIM_GPU="unread_images",
+                       CUDA_INJECTION64_PATH=str(BRICK))
+    rounds = [subprocess.check_output([BUILD / "tests/load_time"], env=environment).split() for _ in range(ROUNDS)]
+    heap_ms, file_ms = (statistics.median(map(float, column)) for column in zip(*rounds))
+    show("Loading a fatbin of any size that lies in a library", f"{file_ms * 1000:.0f} us")
+    show("Loading a fatbin of 140 MB from the heap", f"{heap_ms:.0f} ms")
+
+
 def measure_bytes(traces: list[str]) -> None:
     count = 200_000
     loop(BRICK, [str(count)], sim="launch_ns=6000")
@@ -79,6 +88,7 @@ def main() -> None:
         os.chdir(folder)
         measure_launches()
         measure_ranges()
+        measure_loads()
         measure_bytes(traces)
 
 

@@ -47,7 +47,8 @@ TEST(CriticalPath, LeavesOutWorkThatTheHostDidNotWaitFor) {
   Add(work, 5, 10, 20);
   Add(work, 200, 205, 215, 0);
   EXPECT_THAT(Segments(work), ElementsAre("host 200", "queued 5", "#1 10", "host 85"));
-  work.waits.push_back({.end_ns = 22 * kUs, .thread = 0, .operation = 0});
+  work.waits.push_back(
+      {.end_ns = 22 * kUs, .thread = 0, .awaited = {.end_ns = 20 * kUs, .operation = 0}});
   EXPECT_THAT(Segments(work), ElementsAre("host 5", "queued 5", "#0 10", "host 180", "queued 5",
                                           "#1 10", "host 85"));
   work.waits.back().thread = 99;
