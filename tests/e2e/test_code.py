@@ -200,8 +200,8 @@ def test_a_damaged_image_costs_its_own_ptx_and_nothing_else(box, built, damage):
 
 def test_images_keep_coming_after_the_spool_has_wrapped(box):
     (box.folder / "large.ptx").write_text(".version 8.0\n" + " " * (100 << 20))
-    report = box.profile("launch:k sleep:300 " + "load:large.ptx unload sleep:400 " * 6 + f"load:{TRITON[0]} run:scale sync",
-                         sim="unread_images")
+    large = "load:large.ptx unload sleep:400 " * 6
+    report = box.profile(f"launch:k sleep:300 {large} load:{TRITON[0]} run:scale sync", sim="unread_images")
     assert kernels_by_name(report)["scale"]["ptx_hash"] in stored(box)
 
 

@@ -38,7 +38,8 @@ def test_a_failed_call_is_a_traceback_with_its_source_line(box, sim):
 
 def test_a_driver_call_has_the_drivers_error_name(box):
     (failure,) = box.profile("bad_launch")["failures"]
-    assert (failure["call"], failure["error"], failure["kernel"]) == ("cuLaunchKernel", "CUDA_ERROR_INVALID_VALUE", "bad")
+    assert (failure["call"], failure["error"], failure["kernel"]) == (
+        "cuLaunchKernel", "CUDA_ERROR_INVALID_VALUE", "bad")
 
 
 def test_a_query_that_is_not_ready_is_no_failure(box):
@@ -58,8 +59,9 @@ def test_a_fault_shows_later_unless_brick_synchronizes(box):
 
 
 def test_a_hung_and_then_killed_run_lists_candidates_oldest_first(box):
-    host = box.start_host("launch:done sync flush push:a launch:withheld launch:withheld pop push:b work:1:stuck:900000 "
-                          "begin_capture on_stream:captured end_capture instantiate replay:1 wait", sim="no_worker")
+    host = box.start_host("launch:done sync flush push:a launch:withheld launch:withheld pop push:b "
+                          "work:1:stuck:900000 begin_capture on_stream:captured end_capture instantiate replay:1 wait",
+                          sim="no_worker")
     expected = [("withheld", ["a"]), ("withheld", ["a"]), ("stuck", ["b"]), (None, ["b"])]
 
     def candidates(report):

@@ -15,13 +15,18 @@ def outline(tree):
     """Each node of the tree proper, without its times."""
     def path(node):
         return (*(path(tree["nodes"][node["parent"]]) if node["parent"] is not None else ()), node["name"])
-    return [(path(node), *(node[key] for key in ("type", "count", "grid", "block", "shared_bytes", "ptx_hash", "bytes")))
+    keys = ("type", "count", "grid", "block", "shared_bytes", "ptx_hash", "bytes")
+    return [(path(node), *(node[key] for key in keys))
             for node in tree["nodes"] if node["type"] not in ("function", "ptx")]
 
 
 def edges(tree, kind):
     return {(tree["nodes"][edge["from"]]["name"], tree["nodes"][edge["to"]]["name"])
             for edge in tree["edges"] if edge["type"] == kind}
+
+
+def types(items):
+    return {item["type"] for item in items}
 
 
 def labels(text):
@@ -65,23 +70,24 @@ def test_json_and_dot_have_every_type_of_node_and_edge(box):
     tree = box.json("tree", "--step", 2)
     node_types = {"function", "layer", "brick", "kernel", "ptx", "transfer", "sync"}
     edge_types = {"calls", "contains", "launches", "follows", "waits_for"}
-    assert ({node["type"] for node in tree["nodes"]}, {edge["type"] for edge in tree["edges"]}) == (node_types, edge_types)
+    assert (types(tree["nodes"]), types(tree["edges"])) == (node_types, edge_types)
     assert ("main", "Model::Step()") in edges(tree, "calls") and ("Rope", "rope") in edges(tree, "launches")
     assert ("rope", "gemv<false>") in edges(tree, "follows")
     assert edges(tree, "waits_for") == {("cudaStreamSynchronize", "copy device to host")}
     drawn = json.loads(subprocess.check_output(["dot", "-Tjson"], input=box.text("tree", "--dot").encode()))
-    assert ({node["type"] for node in drawn["objects"]}, {edge["type"] for edge in drawn["edges"]}) == (node_types, edge_types)
+    assert (types(drawn["objects"]), types(drawn["edges"])) == (node_types, edge_types)
 
 
 def test_focus_keeps_the_way_to_its_matches(box):
     box.decode()
-    assert labels(box.text("tree", "--focus", "Rope")) == ["step", "└── layer_0..1 ×2", "    └── Rope", "        └── rope"]
+    assert labels(box.text("tree", "--focus", "Rope")) == [
+        "step", "└── layer_0..1 ×2", "    └── Rope", "        └── rope"]
     assert labels(box.text("tree", "--focus", "argmax"))[-1] == "    └── sample_argmax"
 
 
 def test_only_identical_siblings_fold(box):
-    layers = " ".join(f"push:model.layers.{i} push:model.layers.{i}.attn launch:{'even' if i % 2 == 0 else 'odd'} pop pop"
-                      for i in range(8))
+    layers = " ".join(f"push:model.layers.{i} push:model.layers.{i}.attn launch:{kernel} pop pop"
+                      for i, kernel in enumerate(["even", "odd"] * 4))
     box.profile(f"{layers} push:model.layers.8 pop push:conv1x1 pop push:conv3x3 pop sync")
     assert labels(box.text("tree")) == [
         "model.layers.0,2..6 ×4", "└── model.layers.*.attn", "    └── even",
@@ -123,8 +129,8 @@ def test_the_critical_path_crosses_streams_at_event_waits(box, sim):
     assert names == ["first", "long", "join"] and tree["critical_path"]["work_ns"] == 330 * MS
     assert not any(segment["inferred"] for segment in tree["critical_path"]["segments"])
     assert {("long", "first"), ("join", "long")} <= edges(tree, "waits_for")
-    marked = [line.split()[1] for line in box.text("tree", "--critical-path").splitlines() if "── " in line and "*" in line]
-    assert marked == names
+    lines = box.text("tree", "--critical-path").splitlines()
+    assert [line.split()[1] for line in lines if "── " in line and "*" in line] == names
 
 
 @pytest.mark.parametrize("sync", ["sync_stream:1", "record:1:0 sync_event:0"])
