@@ -1,4 +1,4 @@
-brick_layer(brick_text cli/text brick_tree)
+brick_layer(brick_text cli/text brick_report brick_tree)
 brick_layer(brick_commands cli/commands brick_text brick_import brick_service brick_relay)
 
 add_executable(brickctl main.cc glibc_compat.cc)

@@ -1,4 +1,5 @@
 // brickctl's command line. This is the only file that includes CLI11, which is slow to compile.
+#include <absl/strings/str_join.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -10,6 +11,8 @@
 #include <vector>
 
 #include "cli/commands/commands.h"
+#include "cli/text/format.h"
+#include "cli/text/report_text.h"
 #include "inject/relay/relay.h"
 
 namespace brick::cli {
@@ -68,17 +71,41 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
 }
 
 void AddReport(CLI::App& app, ReportOptions& options, int& status) {
-  CLI::App& command = *app.add_subcommand("report", "Show where a run's time went");
-  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace, plain or gzipped");
-  command.add_flag("--json", options.json, "Print every table whole, as JSON");
-  command.footer("Example: brickctl report run.pb --json | jq '.kernels[0]'");
+  CLI::App& command = *app.add_subcommand("report", "Say why a job is slow, and what to do");
+  command.add_option("files", options.files,
+                     "Runs (run.pb), PyTorch traces or nsys exports, or a folder of them");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false);
+  };
+  CLI::Option* format =
+      option("--format", "FORMAT", options.format, "text, json, csv or markdown")
+          ->check(CLI::IsMember({"text", "json", "csv", "markdown"}).description(""));
+  command.add_flag("--json", options.json, "Short for --format json")->excludes(format);
+  option("--section", "LIST", options.sections, "Only these sections")
+      ->delimiter(',')
+      ->check(CLI::IsMember(SectionNames()).description(""));
+  option("--top", "N", options.top, "Rows in each table of the text")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  option("--rules", "FILE", options.rules, "More rules for kinds and categories");
+  option("--step", "NAME", options.step_name, "The ranges that are steps");
+  option("--steps", "A:B", options.steps, "Only these steps, counted from 0");
+  option("--from", "TIME", options.from, "Only from this time after the first event, as in 1.5s");
+  option("--to", "TIME", options.to, "Only up to this time");
+  option("--device", "LIST", options.devices, "Only these GPUs")->delimiter(',');
+  option("--brick", "TEXT", options.brick,
+         "Tables count only work inside bricks with this in their name");
+  option("--kernel", "TEXT", options.kernel, "Tables count only kernels with this in their name");
+  option("--min-us", "N", options.min_us, "Tables count only work that lasts this long")
+      ->check(CLI::Range(0.0, 1e12).description(""));
+  command.footer(Wrap("Sections: ", absl::StrJoin(SectionNames(), " "), 100) +
+                 "Example: brickctl report run.pb --steps 2: --section findings,kernels");
   command.callback([&] { status = Report(options); });
 }
 
 void AddTree(CLI::App& app, TreeOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("tree", "Show layers, bricks, kernels and their PTX");
   TreeRequest& request = options.request;
-  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace");
+  command.add_option("file", options.file, "A run (run.pb), a PyTorch trace or an nsys export");
   command.add_option("--depth", request.depth, "Only this many levels, from the top or the focus")
       ->type_name("N")
       ->check(CLI::Range(1, INT_MAX).description(""));
@@ -87,6 +114,8 @@ void AddTree(CLI::App& app, TreeOptions& options, int& status) {
   command.add_option("--step", request.step, "Only this step, counted from 0")
       ->type_name("N")
       ->check(CLI::Range(0, INT_MAX).description(""));
+  command.add_option("--step-name", request.step_name, "The ranges that are steps")
+      ->type_name("NAME");
   command.add_flag("--critical-path", request.critical_path,
                    "Mark what sets the step's length (the median step's by default)");
   command.add_flag("--ascii", options.ascii, "Draw with ASCII only");
@@ -100,7 +129,7 @@ void AddTree(CLI::App& app, TreeOptions& options, int& status) {
 void AddSource(CLI::App& app, SourceOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("source", "Show where a kernel is defined and launched");
   command.add_option("kernel", options.kernel, "Its name, a part of that, or its hash")->required();
-  command.add_option("file", options.file, "A run (run.pb), or a PyTorch trace")
+  command.add_option("file", options.file, "A run (run.pb), a PyTorch trace or an nsys export")
       ->each([&](const std::string& /*file*/) { options.has_file = true; });
   command.add_flag("--ptx", options.ptx, "Add its PTX, between its source lines");
   command.add_flag("--all", options.all, "Show every match, stack, frame and set of arguments");
@@ -110,8 +139,9 @@ void AddSource(CLI::App& app, SourceOptions& options, int& status) {
 }
 
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
-  CLI::App& command = *app.add_subcommand("import", "Convert a PyTorch trace to a run");
-  command.add_option("file", options.file, "A PyTorch trace, plain or gzipped")->required();
+  CLI::App& command = *app.add_subcommand("import", "Convert another profiler's trace to a run");
+  command.add_option("file", options.file, "A PyTorch trace or an nsys export, plain or gzipped")
+      ->required();
   command.add_option("-o,--output", options.output, "The run's file (run.pb)")->type_name("FILE");
   command.add_flag("--json", options.json, "Print the summary as JSON");
   command.footer("Example: brickctl import trace.json.gz -o run.pb");

@@ -23,12 +23,24 @@ void WarnOfLosses(const RunReader& run);
 int Print(const std::string& text, int fd);
 
 struct ReportOptions {
-  std::string file = "run.pb";
+  std::vector<std::string> files = {"run.pb"};
+  std::string format = "text";
   bool json = false;
+  std::vector<std::string> sections;
+  std::optional<size_t> top;
+  std::string rules;
+  std::string step_name;
+  std::string from;
+  std::string to;
+  std::string steps;
+  std::vector<uint32_t> devices;
+  std::string brick;
+  std::string kernel;
+  double min_us = 0;
 };
 int Report(const ReportOptions& options);
-// For a run that is already open. `options.file` is only its title.
-int ReportOn(const RunReader& run, const ReportOptions& options, int fd);
+// `options.files` are only its title.
+int PrintReport(const v1::Report& report, const ReportOptions& options, int fd);
 
 struct TreeOptions {
   std::string file = "run.pb";

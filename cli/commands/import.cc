@@ -2,18 +2,22 @@
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/progress_line.h"
 #include "cli/text/format.h"
 #include "cli/text/json.h"
-#include "collector/analysis/analyze.h"
 #include "collector/analysis/utf8.h"
 #include "collector/import/open_trace.h"
+#include "collector/report/analyze.h"
 #include "inject/relay/output_path.h"
 
 namespace brick::cli {
 
 int Import(const ImportOptions& options) {
+  ProgressLine progress;
   const absl::StatusOr<std::string> output =
-      ImportTrace(options.file, options.output, absl::StrCat(relay::HostName(), ".", getpid()));
+      ImportTrace(options.file, options.output, absl::StrCat(relay::HostName(), ".", getpid()),
+                  progress.For("Reading"));
+  progress.Erase();
   if (!output.ok()) return Fail(output.status());
   // Reading it back shows what the file really holds.
   const absl::StatusOr<RunReader> run = OpenTrace(*output);

@@ -13,6 +13,7 @@
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
 #include "collector/import/open_trace.h"
+#include "collector/report/analyze.h"
 #include "collector/trace/chunks.h"
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
@@ -125,7 +126,7 @@ bool IsEmpty(const v1::RunLocation& location) {
   return segment && segment->end == file->size();
 }
 
-void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
+void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
   if (location.path().empty()) return Warn("no report, as the output is 'none'");
   const absl::StatusOr<RunReader> run = OpenTrace(location.path());
   if (!run.ok() || run->index().run_id != location.run_id()) {
@@ -135,10 +136,10 @@ void PrintReport(const RunOptions& options, const v1::RunLocation& location) {
   }
   std::error_code error;
   const std::string nearby = fs::proximate(location.path(), error);
-  ReportOn(
-      *run,
-      {.file = error || nearby.starts_with("..") ? location.path() : nearby, .json = options.json},
-      STDERR_FILENO);
+  ReportOptions report;
+  report.files = {error || nearby.starts_with("..") ? location.path() : nearby};
+  report.json = options.json;
+  PrintReport(Analyze(*run), report, STDERR_FILENO);
   if (run->index().streams.empty() && !options.json) {
     Warn(WhyNothingWasCaptured(options.command.front()));
   }
@@ -172,7 +173,7 @@ int Run(const RunOptions& options) {
   // A closed stderr must not replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   if (outcome.start_error != 0) return CannotRun(options, outcome.start_error);
-  PrintReport(options, hold->run);
+  ShowRun(options, hold->run);
   return outcome.exit_status;
 }
 

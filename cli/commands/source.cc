@@ -4,8 +4,8 @@
 
 #include "cli/commands/commands.h"
 #include "cli/text/json.h"
-#include "cli/text/report_text.h"
 #include "cli/text/source_text.h"
+#include "cli/text/style.h"
 #include "collector/import/open_trace.h"
 #include "collector/tree/kernel_source.h"
 

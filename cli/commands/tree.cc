@@ -4,7 +4,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/text/json.h"
-#include "cli/text/report_text.h"
+#include "cli/text/style.h"
 #include "cli/text/tree_text.h"
 #include "collector/import/open_trace.h"
 

@@ -50,14 +50,16 @@ std::string LaunchSite(const Report::Unfinished& launch) {
   const auto own = std::ranges::find_if(launch.stack(), &v1::Location::has_line);
   if (launch.stack().empty()) return "";
   const std::string place = PlaceText(own != launch.stack().end() ? *own : launch.stack(0));
-  return Truncate(place.substr(place.rfind('/') + 1), kPlaceColumns);
+  return Truncate(place.substr(place.rfind('/') + 1), kPlaceColumns) +
+         (launch.stack_is_borrowed() ? "?" : "");
 }
 
 }  // namespace
 
-std::string FailureText(const Report& report, size_t width) {
+std::string FailureText(const Report& report, const Style& style) {
   if (report.failures().empty()) return "";
-  std::string text = "FAILED CALLS (earliest first)\n";
+  const size_t width = style.width;
+  std::string text;
   int64_t unshown = report.totals().failed_call_count();
   for (int i = 0; i < std::min(kTracebacks, report.failures_size()); ++i) {
     const Report::Failure& failure = report.failures(i);
@@ -73,10 +75,10 @@ std::string FailureText(const Report& report, size_t width) {
         "This error comes from an earlier kernel. Run with BRICK_SYNC=immediate to find which.",
         width);
   }
-  return text;
+  return style.Heading("FAILED CALLS (earliest first)") + style.Verbatim(text);
 }
 
-std::string UnfinishedText(const Report& report, size_t width) {
+std::string UnfinishedText(const Report& report, const Style& style) {
   if (report.unfinished().empty()) return "";
   Table table("UNFINISHED LAUNCHES (oldest first)",
               {{"brick", Table::kLeft}, {"from", Table::kLeft}, {"age"}});
@@ -87,17 +89,24 @@ std::string UnfinishedText(const Report& report, size_t width) {
                        : launch.is_graph() ? "(a graph)"
                                            : "(a kernel)";
     if (report.processes_size() > 1) name = absl::StrCat("pid ", launch.pid(), ": ", name);
-    table.AddRow({name, PathText(launch.path(), (width - 40) / 2), LaunchSite(launch),
+    table.AddRow({name, PathText(launch.path(), (style.width - 40) / 2), LaunchSite(launch),
                   FormatDuration(launch.age_ns())});
   }
   if (report.unfinished_count() > shown)
     table.AddRow({FormatCount(report.unfinished_count() - shown) + " later ones"});
-  return table.Render(width) +
-         Wrap("  ",
-              "These are candidates. Any of them may have finished: CUPTI withholds the records "
-              "that share "
-              "a buffer with an unfinished one, and those of a killed process's last moments.",
-              width);
+  const bool has_borrowed =
+      std::any_of(report.unfinished().begin(), report.unfinished().begin() + shown,
+                  [](const Report::Unfinished& launch) { return launch.stack_is_borrowed(); });
+  return table.Render(style) +
+         style.Paragraph(
+             "  ",
+             absl::StrCat("These are candidates. Any of them may have finished: CUPTI withholds "
+                          "the records that "
+                          "share a buffer with an unfinished one, and those of a killed process's "
+                          "last moments.",
+                          has_borrowed
+                              ? " A place with a ? is that of an earlier launch in the same brick."
+                              : ""));
 }
 
 }  // namespace brick::cli

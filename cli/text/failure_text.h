@@ -3,11 +3,12 @@
 
 #include <string>
 
+#include "cli/text/style.h"
 #include "report.pb.h"
 
 namespace brick::cli {
 
-std::string FailureText(const v1::Report& report, size_t width);
-std::string UnfinishedText(const v1::Report& report, size_t width);
+std::string FailureText(const v1::Report& report, const Style& style);
+std::string UnfinishedText(const v1::Report& report, const Style& style);
 
 }  // namespace brick::cli

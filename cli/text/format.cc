@@ -1,53 +1,20 @@
 #include "cli/text/format.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <array>
 
 namespace brick::cli {
 namespace {
 
 constexpr size_t kShortestStem = 16;
+constexpr size_t kLongestPlainArgument = 9;  // Such as "<BFloat16".
 
 bool StartsCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
 
-// Three significant digits, in the largest unit that leaves a whole part.
-template <size_t kSize>
-std::string Scaled(int64_t value, const std::array<const char*, kSize>& units) {
-  if (value < 1000) return absl::StrCat(value, " ", units[0]);
-  auto scaled = static_cast<double>(value);
-  size_t unit = 0;
-  for (; scaled >= 999.5 && unit + 1 < kSize; ++unit) scaled /= 1000;
-  return absl::StrFormat("%.*f %s",
-                         scaled < 9.995   ? 2
-                         : scaled < 99.95 ? 1
-                                          : 0,
-                         scaled, units[unit]);
-}
-
 }  // namespace
-
-std::string FormatCount(int64_t count) {
-  std::string text = absl::StrCat(count);
-  for (size_t end = text.size(); end > (count < 0 ? 4 : 3);) text.insert(end -= 3, ",");
-  return text;
-}
-
-std::string FormatDuration(int64_t ns) { return Scaled(ns, std::array{"ns", "us", "ms", "s"}); }
-
-std::string FormatBytes(int64_t bytes) {
-  return Scaled(bytes, std::array{"B", "kB", "MB", "GB", "TB"});
-}
-
-std::string FormatPercent(double percent) { return absl::StrFormat("%.1f%%", percent); }
-
-std::string Counted(int64_t count, const char* one, const char* many) {
-  return absl::StrCat(FormatCount(count), " ", count == 1 ? one : many);
-}
 
 std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block) {
   const auto format = [](absl::Span<const uint32_t> size) {
@@ -77,9 +44,10 @@ size_t Columns(absl::string_view text) {
 
 std::string Truncate(absl::string_view text, size_t columns) {
   if (Columns(text) <= columns) return std::string(text);
-  // A template's arguments often say more than the end of its name.
+  // A template's arguments often say more than the end of its name, unless they are mere numbers.
   if (const size_t open = text.find('<');
-      open != absl::string_view::npos && open > kShortestStem && columns > 2 * kShortestStem) {
+      open != absl::string_view::npos && open > kShortestStem && columns > 2 * kShortestStem &&
+      text.substr(open, text.find(',', open) - open).size() > kLongestPlainArgument) {
     const absl::string_view arguments = text.substr(open);
     const size_t stem_columns =
         std::max(kShortestStem, columns - std::min(columns, Columns(arguments)));
@@ -108,8 +76,9 @@ std::string WrapList(absl::string_view first_indent, const std::vector<std::stri
       wrapped += fits ? std::string(separator) : "\n" + std::string(first_indent.size(), ' ');
       column = fits ? column + separator.size() : first_indent.size();
     }
-    wrapped += item;
-    column += Columns(item);
+    const std::string shown = Truncate(item, columns - first_indent.size());
+    wrapped += shown;
+    column += Columns(shown);
   }
   return wrapped + "\n";
 }

@@ -1,4 +1,4 @@
-// Numbers and names as a terminal shows them.
+// Names as a terminal shows them.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -8,13 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "collector/analysis/figures.h"
+
 namespace brick::cli {
 
-std::string FormatCount(int64_t count);  // 1,234,567
-std::string FormatDuration(int64_t ns);  // 12.3 ms
-std::string FormatBytes(int64_t bytes);  // 4.10 MB
-std::string FormatPercent(double percent);
-std::string Counted(int64_t count, const char* one, const char* many);  // 2 copies
 // <<<(4,2),128>>>. Empty if the grid is unknown.
 std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block);
 

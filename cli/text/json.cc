@@ -3,6 +3,8 @@
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/stringbuffer.h>
 
+#include <algorithm>
+
 namespace brick::cli {
 namespace {
 
@@ -14,7 +16,8 @@ void WriteString(const std::string& text, Writer& writer) {
   writer.String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
 }
 
-void WriteMessage(const Message& message, Writer& writer);
+void WriteMessage(const Message& message, Writer& writer,
+                  const std::vector<std::string>& keys = {});
 
 // `index` is negative for a field that is not repeated.
 void WriteValue(const Message& message, const FieldDescriptor* field, int index, Writer& writer) {
@@ -53,11 +56,12 @@ void WriteValue(const Message& message, const FieldDescriptor* field, int index,
   }
 }
 
-void WriteMessage(const Message& message, Writer& writer) {
+void WriteMessage(const Message& message, Writer& writer, const std::vector<std::string>& keys) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   writer.StartObject();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const FieldDescriptor* field = message.GetDescriptor()->field(i);
+    if (!keys.empty() && std::ranges::count(keys, field->name()) == 0) continue;
     WriteString(field->name(), writer);
     if (field->is_repeated()) {
       writer.StartArray();
@@ -76,11 +80,11 @@ void WriteMessage(const Message& message, Writer& writer) {
 
 }  // namespace
 
-std::string ToJson(const Message& message) {
+std::string ToJson(const Message& message, const std::vector<std::string>& keys) {
   rapidjson::StringBuffer buffer;
   Writer writer(buffer);
   writer.SetIndent(' ', 2);
-  WriteMessage(message, writer);
+  WriteMessage(message, writer, keys);
   buffer.Put('\n');
   return {buffer.GetString(), buffer.GetSize()};
 }

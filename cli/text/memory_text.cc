@@ -38,7 +38,7 @@ void AddBricks(const Report& report, Table& table) {
 
 }  // namespace
 
-std::string MemoryText(const Report& report, size_t width) {
+std::string MemoryText(const Report& report, const Style& style) {
   Table table("MEMORY", {{"allocations"}, {"in all"}, {"peak"}, {"live at exit"}});
   bool any = report.has_pinned_memory();
   for (const Report::Device& device : report.devices()) {
@@ -49,11 +49,12 @@ std::string MemoryText(const Report& report, size_t width) {
   if (!any) return "";
   if (report.has_pinned_memory()) AddRow("pinned host memory", report.pinned_memory(), table);
   AddBricks(report, table);
-  std::string text = table.Render(width);
+  std::string text = table.Render(style);
   for (const Report::Pool& pool : report.pools()) {
-    absl::StrAppend(&text, "  pool on device ", pool.device(), " of pid ", pool.pid(), ": at most ",
-                    FormatBytes(pool.peak_used_bytes()), " used, of ",
-                    FormatBytes(pool.peak_reserved_bytes()), " reserved\n");
+    text += style.Paragraph(
+        "  ", absl::StrCat("pool on device ", pool.device(), " of pid ", pool.pid(), ": at most ",
+                           FormatBytes(pool.peak_used_bytes()), " used, of ",
+                           FormatBytes(pool.peak_reserved_bytes()), " reserved"));
   }
   return text;
 }

@@ -1,15 +1,21 @@
+// The report in each of its formats, whole or in sections.
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "cli/text/style.h"
 #include "report.pb.h"
 
 namespace brick::cli {
 
-// `title` names what was read. No table is wider than `width`.
-std::string ReportText(const v1::Report& report, const std::string& title, size_t width);
+// In the order in which they are shown.
+std::vector<std::string> SectionNames();
 
-// That of the terminal on `fd`, within readable limits; 100 if there is none.
-size_t OutputWidth(int fd);
+// With no `sections`, each gives all. `title` names what was read.
+std::string ReportText(const v1::Report& report, const std::string& title, const Style& style,
+                       const std::vector<std::string>& sections = {});
+std::string ReportJson(const v1::Report& report, const std::vector<std::string>& sections);
+std::string ReportCsv(const v1::Report& report, const std::vector<std::string>& sections);
 
 }  // namespace brick::cli

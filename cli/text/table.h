@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/text/style.h"
+
 namespace brick::cli {
 
 class Table {
@@ -19,9 +21,11 @@ class Table {
 
   // Missing cells at the end are empty.
   void AddRow(std::vector<std::string> cells);
-  std::string Render(size_t width) const;
+  std::string Render(const Style& style) const;
 
  private:
+  std::string RenderMarkdown(const Style& style) const;
+
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;
 };

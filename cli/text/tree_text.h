@@ -7,8 +7,8 @@
 namespace brick::cli {
 
 // Both fold identical siblings.
-std::string TreeText(const v1::Tree& tree, bool ascii, size_t width);
+std::string TreeText(const v1::Tree& whole, bool ascii, size_t width);
 // For Graphviz.
-std::string TreeDot(const v1::Tree& tree);
+std::string TreeDot(const v1::Tree& whole);
 
 }  // namespace brick::cli

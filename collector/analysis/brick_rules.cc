@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
@@ -96,6 +97,13 @@ std::vector<Word> SplitWords(absl::string_view name) {
   return words;
 }
 
+// " llama rms norm 3 ".
+std::string SpacedWords(absl::string_view name) {
+  std::string spaced = " ";
+  for (const Word& word : SplitWords(name)) spaced += word.text + " ";
+  return spaced;
+}
+
 }  // namespace
 
 std::string BrickName(absl::string_view range_name) {
@@ -117,11 +125,41 @@ bool NamesALayer(absl::string_view brick_name) {
 }
 
 bool NamesAStep(absl::string_view brick_name) {
-  const std::vector<Word> words = SplitWords(brick_name);
-  return !words.empty() && PartNamedBy(brick_name) != kOptimizer &&
-         (words.front().text == "step" || words.back().text == "step" ||
-          words.back().text == "iter" || words.back().text == "iteration" ||
-          words.back().text == "timestep");
+  // The last three are vLLM's.
+  static const auto& pattern = *new RE2(
+      R"(^ (step|iter|iteration) | (step|iter|iteration|timestep)( \d+)? $|^ (batch|token|frame) (\d+ )?$|)"
+      R"(^ execute (\d+ )?context |^ execute model $|^ gpu model runner forward $)");
+  return RE2::PartialMatch(SpacedWords(brick_name), pattern) &&
+         PartNamedBy(brick_name) != kOptimizer && !NamesTheInput(brick_name) &&
+         !NamesAnOperator(brick_name) && !absl::StrContains(SpacedWords(brick_name), " scheduler ");
+}
+
+bool NamesTheInput(absl::string_view brick_name) {
+  static const auto& pattern = *new RE2(
+      R"( (data ?load(er|ing)?|(load|next|get|fetch|read) (next )?(batch|data|input)s?|input pipeline|)"
+      R"(iterator get next|data (iter|iterator|fetch)|dali) )");
+  return RE2::PartialMatch(SpacedWords(brick_name), pattern);
+}
+
+bool NamesCompilation(absl::string_view brick_name) {
+  static const auto& pattern =
+      *new RE2(" (compile|compiling|compilation|nvrtc|autotune|autotuning) |^ jit $");
+  return RE2::PartialMatch(SpacedWords(brick_name), pattern) &&
+         !absl::StrContains(brick_name, "torch.compile");
+}
+
+bool NamesAnOperator(absl::string_view brick_name) {
+  static const auto& pattern =
+      *new RE2(R"(^(aten|prims?|c10d|autograd|torch)::|^record_param_comms$)");
+  return RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern);
+}
+
+std::string WithoutIndexes(absl::string_view brick_name) {
+  static const auto& index = *new RE2(R"(([ _.\[/-])\d+($|[^[:alnum:]]))");
+  std::string name(brick_name);
+  while (RE2::GlobalReplace(&name, index, R"(\1*\2)") > 0) {
+  }
+  return name;
 }
 
 std::optional<Category> PartNamedBy(absl::string_view brick_name) {

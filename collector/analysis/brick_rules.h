@@ -17,6 +17,15 @@ std::string BrickName(absl::string_view range_name);
 bool NamesALayer(absl::string_view brick_name);
 // One iteration of a loop: "ProfilerStep", "step", "train_iter". An optimizer's step is none.
 bool NamesAStep(absl::string_view brick_name);
+// "enumerate(DataLoader)", "next_batch".
+bool NamesTheInput(absl::string_view brick_name);
+// "compileKernel", "NVRTC". A region that was compiled earlier is none.
+bool NamesCompilation(absl::string_view brick_name);
+// One of PyTorch's own operators or wrappers, which says little of where in a program it is.
+bool NamesAnOperator(absl::string_view brick_name);
+
+// "model.layers.*.mlp". A number that a letter follows, as in conv3x3, is no index.
+std::string WithoutIndexes(absl::string_view brick_name);
 
 // The part of the model that it names, if any, in any case and spelling style.
 std::optional<Category> PartNamedBy(absl::string_view brick_name);

@@ -20,7 +20,10 @@ constexpr uint32_t kNoKernel = UINT32_MAX;
 
 uint32_t BrickTree::NameId(const std::string& name) {
   const auto [entry, added] = name_ids_.try_emplace(name, names_.size());
-  if (added) names_.push_back({ValidUtf8(name), PartNamedBy(name)});
+  if (added) {
+    const std::optional<Category> by_user = rules_.PartNamedBy(name);
+    names_.push_back({ValidUtf8(name), by_user ? by_user : PartNamedBy(name)});
+  }
   return entry->second;
 }
 

@@ -12,6 +12,7 @@
 
 #include "collector/analysis/category.h"
 #include "collector/analysis/memory_table.h"
+#include "collector/analysis/user_rules.h"
 #include "report.pb.h"
 
 namespace brick {
@@ -20,6 +21,8 @@ class BrickTree {
  public:
   // Holds the work launched outside every range. It is not reported as a brick.
   static constexpr uint32_t kRoot = 0;
+
+  explicit BrickTree(UserRules rules) : rules_(std::move(rules)) {}
 
   // Past a cap, new paths share one brick under their nearest known parent.
   uint32_t ChildOf(uint32_t parent, absl::string_view range_name);
@@ -34,6 +37,8 @@ class BrickTree {
   size_t size() const { return bricks_.size(); }
   uint32_t parent(uint32_t brick) const { return bricks_[brick].parent; }
   const std::string& name(uint32_t brick) const { return names_[bricks_[brick].name].text; }
+  // The part of the model that it, or else its nearest ancestor, names.
+  std::optional<Category> part(uint32_t brick) const { return bricks_[brick].part; }
   // Outermost first.
   void WritePath(uint32_t brick, google::protobuf::RepeatedPtrField<std::string>& path) const;
 
@@ -67,6 +72,7 @@ class BrickTree {
   void WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
                   v1::Report& report) const;
 
+  UserRules rules_;
   std::vector<Name> names_;
   absl::flat_hash_map<std::string, uint32_t> name_ids_;
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.

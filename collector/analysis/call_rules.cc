@@ -22,6 +22,23 @@ constexpr auto kRules = std::to_array<std::pair<absl::string_view, CallKind>>({
     {"Memcpy", CallKind::kTransfer},
     {"Memset", CallKind::kTransfer},
     {"Synchronize", CallKind::kSynchronize},
+    {"FreeAsync", CallKind::kAllocation},
+    {"Free", CallKind::kRelease},
+    {"Malloc", CallKind::kAllocation},
+    {"Alloc", CallKind::kAllocation},
+    {"HostRegister", CallKind::kAllocation},
+    {"HostUnregister", CallKind::kAllocation},
+    {"cuMemCreate", CallKind::kAllocation},
+    {"cuMemMap", CallKind::kAllocation},
+    {"cuMemUnmap", CallKind::kAllocation},
+    {"cuMemSetAccess", CallKind::kAllocation},
+    {"cuMemRelease", CallKind::kAllocation},
+    {"LoadingMode", CallKind::kOther},
+    {"Load", CallKind::kLoad},
+    {"cuLink", CallKind::kLoad},
+    {"GetFunction", CallKind::kLoad},
+    {"GetKernel", CallKind::kLoad},
+    {"JIT", CallKind::kLoad},
 });
 
 }  // namespace

@@ -13,6 +13,9 @@ enum class CallKind : uint8_t {
   kGraphLaunch,
   kTransfer,
   kSynchronize,  // It blocks. Queries and stream waits do not.
+  kAllocation,
+  kRelease,  // It waits for the device.
+  kLoad,     // Of code, or its compilation.
   kGraphSetup,
   kReset,
   kBeginCapture,

@@ -59,6 +59,9 @@ struct Tally {
 class CategoryTallies {
  public:
   Tally& operator[](Category category) { return tallies_[static_cast<size_t>(category)]; }
+  const Tally& operator[](Category category) const {
+    return tallies_[static_cast<size_t>(category)];
+  }
 
   // Visits those that have work.
   template <typename Visitor>

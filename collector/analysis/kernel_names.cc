@@ -118,6 +118,12 @@ std::string Abbreviate(const std::string& arguments) {
 }  // namespace
 
 std::string Demangle(const std::string& name) {
+  // With separate compilation, nvcc puts the size and the id of its file before a static kernel.
+  static const auto& file_prefix = *new RE2(R"(__nv_static_(\d+)_(.*))");
+  std::string rest;
+  if (size_t size = 0; RE2::FullMatch(name, file_prefix, &size, &rest) && rest.size() > size) {
+    return Demangle(rest.substr(size + 1));
+  }
   if (!name.starts_with("_Z")) return name;
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);

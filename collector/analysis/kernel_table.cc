@@ -19,9 +19,13 @@ constexpr size_t kMaxKernels = 50'000;
 uint32_t KernelTable::IdOf(absl::string_view name, const v1::KernelCode* code) {
   std::string key(name);
   if (code != nullptr) key.append(code->ptx_hash().empty() ? code->cubin_hash() : code->ptx_hash());
-  if (const auto known = ids_.find(key); known != ids_.end()) return known->second;
+  if (const auto known = ids_.find(key); known != ids_.end()) {
+    if (kernels_[known->second].code == nullptr) kernels_[known->second].code = code;
+    return known->second;
+  }
   const KernelName parsed = KernelName::Parse(name);
-  Kernel kernel{std::string(name), parsed.Short(), KindOf(parsed), code};
+  Kernel kernel{std::string(name), parsed.Short(),
+                rules_.KindOf(Demangle(std::string(name))).value_or(KindOf(parsed)), code};
   if (kernels_.size() >= kMaxKernels) {
     key = kernel.name = kernel.short_name =
         absl::StrCat("(more ", NameOf(kernel.kind), " kernels)");

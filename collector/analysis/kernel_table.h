@@ -10,17 +10,21 @@
 #include "code.pb.h"
 #include "collector/analysis/category.h"
 #include "collector/analysis/histogram.h"
+#include "collector/analysis/user_rules.h"
 #include "report.pb.h"
 
 namespace brick {
 
 class KernelTable {
  public:
+  explicit KernelTable(UserRules rules) : rules_(std::move(rules)) {}
+
   // Kernels of one name are the same unless their code differs. `code` may be null, and must
   // outlive the table. Past a cap, new kernels share one row for each kind.
   uint32_t IdOf(absl::string_view name, const v1::KernelCode* code);
   size_t size() const { return kernels_.size(); }
   const std::string& name(uint32_t id) const { return kernels_[id].name; }
+  const std::string& short_name(uint32_t id) const { return kernels_[id].short_name; }
   const v1::KernelCode* code(uint32_t id) const { return kernels_[id].code; }
   Category kind(uint32_t id) const { return kernels_[id].kind; }
   // `is_sampled` says that its arguments were left out for being too many.
@@ -42,6 +46,7 @@ class KernelTable {
     Histogram durations = {};
   };
 
+  UserRules rules_;
   absl::flat_hash_map<std::string, uint32_t> ids_;
   std::vector<Kernel> kernels_;
 };

@@ -1,91 +1,255 @@
 #include "collector/analysis/steps.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
-#include <string>
 
 #include "collector/analysis/brick_rules.h"
-#include "collector/analysis/call_rules.h"
+#include "collector/analysis/sequences.h"
 
 namespace brick {
 namespace {
 
-struct Series {
-  std::vector<Step> steps;
-  int64_t total_ns = 0;
-};
+constexpr size_t kFewestGraphLaunches = 3;
+constexpr size_t kMaxSeries = 16;
+constexpr size_t kMaxGraphs = 4096;
 
-struct Candidates {
-  std::map<std::string, Series> by_name;
-  std::vector<Step> graph_launches;
-  int64_t last_ns = 0;
-};
+// A server puts the batch's size in a step's name.
+std::string SeriesOf(const std::string& brick_name) {
+  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|[ _]*\d+)");
+  std::string name = brick_name;
+  RE2::GlobalReplace(&name, varying, "");
+  return name;
+}
 
-class CandidateSink final : public EventSink {
+void NoteWork(Steps& steps, int64_t launch_ns, const Work& work) {
+  const std::optional<size_t> index = steps.At(launch_ns);
+  if (!index) return;
+  Step& step = steps.list[*index];
+  step.begun_ns = std::min(step.begun_ns, work.start_ns);
+  step.done_ns = std::max(step.done_ns, work.end_ns);
+}
+
+// Later steps get none of the time by which the GPU lags behind the host, so the first gets none
+// either: it counts from the end of the work that was launched before it.
+void Measure(Steps& steps, int64_t backlog_end_ns) {
+  std::vector<Step>& list = steps.list;
+  for (size_t i = 0; i < list.size(); ++i) {
+    Step& step = list[i];
+    const int64_t end_ns = std::max(step.end_ns, step.done_ns);
+    int64_t start_ns = i > 0 ? std::max(list[i - 1].end_ns, list[i - 1].done_ns) : backlog_end_ns;
+    if (i == 0 && list.size() > 1 && list[1].start_ns < step.done_ns)
+      start_ns = std::max(start_ns, step.begun_ns);
+    start_ns = std::max(start_ns, step.start_ns);
+    step.length_ns = start_ns < end_ns ? WrappingSub(end_ns, start_ns) : DurationNs(step);
+    if (i == 0) step.length_ns = std::max(step.length_ns, DurationNs(step));
+  }
+  if (steps.source != Steps::Source::kRanges && list.size() > 2)
+    list.back().is_cut_short = list.back().length_ns < list[list.size() - 2].length_ns;
+}
+
+// Each step lasts until the next one's launch.
+void AddLaunchedStep(Steps& steps, const Launch& launch) {
+  if (!steps.list.empty() && launch.start_ns <= steps.list.back().start_ns) return;
+  if (!steps.list.empty()) steps.list.back().end_ns = launch.start_ns;
+  steps.list.push_back({launch.start_ns, launch.end_ns, launch.thread});
+}
+
+// The last has no next. It is taken to last as long as the one before, but no longer than the work.
+void EndLastStep(Steps& steps, int64_t last_work_ns) {
+  Step& last = steps.list.back();
+  const int64_t usual_ns =
+      steps.list.size() > 1 ? DurationNs(steps.list[steps.list.size() - 2]) : 0;
+  last.end_ns = std::max(last.end_ns, std::min(WrappingAdd(last.start_ns, usual_ns), last_work_ns));
+}
+
+class Survey final : public Observer {
  public:
-  CandidateSink(Candidates& candidates, const Dictionary& dictionary)
-      : candidates_(candidates), dictionary_(dictionary) {}
+  struct Graph {
+    Steps steps = {Steps::Source::kGraphs, "", {}};
+    int64_t gpu_ns = 0;
+  };
+  struct Process {
+    std::map<std::string, Steps> series;
+    std::map<int64_t, Graph> graphs;  // By their first work.
+    Graph* replaying = nullptr;
+    int64_t replay = 0;  // Its correlation.
+    Sequences sequences;
+    int64_t last_work_ns = 0;
+    int64_t first_correlation = INT64_MAX;  // Of the launches on record.
+    int64_t backlog_end_ns = 0;             // Of the work launched before those.
+  };
 
-  void On(const Range& range) override {
-    const auto [entry, added] = series_.try_emplace(dictionary_.scope(range.scope).name);
-    if (added) {
-      const std::string name = BrickName(dictionary_.string(entry->first));
-      if (NamesAStep(name)) entry->second = &candidates_.by_name[name];
-    }
-    Series* series = entry->second;
-    if (series == nullptr || range.in_graph != 0 || !IsTimed(range) ||
-        (!series->steps.empty() && range.start_ns < series->steps.back().end_ns)) {
+  Survey(Walk& walk, const std::string& name)
+      : processes(walk.process_count()), walk_(walk), name_(name) {}
+
+  void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override {
+    if (!brick || !IsTimed(range)) return;
+    const auto [entry, added] = series_.try_emplace({process, *brick});
+    if (added) entry->second = SeriesFor(processes[process], walk_.bricks().name(*brick));
+    Steps* steps = entry->second;
+    if (steps == nullptr || (!steps->list.empty() && range.start_ns < steps->list.back().end_ns))
       return;
+    steps->list.push_back({range.start_ns, range.end_ns, range.thread});
+  }
+
+  void OnCall(size_t process, const SeenCall& seen) override {
+    if (seen.kind == CallKind::kSynchronize && processes[process].series.empty()) {
+      processes[process].sequences.AddSync(seen.call.start_ns);
     }
-    series->steps.push_back({range.start_ns, range.end_ns, range.thread});
-    series->total_ns = WrappingAdd(series->total_ns, DurationNs(range));
   }
 
-  void On(const Call& call) override {
-    const auto [entry, added] = is_graph_launch_.try_emplace(call.name);
-    if (added) entry->second = KindOfCall(dictionary_.string(call.name)) == CallKind::kGraphLaunch;
-    if (!entry->second || call.nested != 0 || call.captured != 0 || call.result != 0) return;
-    std::vector<Step>& launches = candidates_.graph_launches;
-    if (!launches.empty()) launches.back().end_ns = call.start_ns;
-    launches.push_back({call.start_ns, call.end_ns, call.thread});
+  void OnWork(size_t index, const Work& work, const WorkShape& shape,
+              const Launch* launch) override {
+    if (!IsTimed(work)) return;
+    Process& process = processes[index];
+    process.last_work_ns = std::max(process.last_work_ns, work.end_ns);
+    if (launch == nullptr && work.correlation < process.first_correlation)
+      process.backlog_end_ns = std::max(process.backlog_end_ns, work.end_ns);
+    if (launch == nullptr) return;
+    process.first_correlation = std::min(process.first_correlation, work.correlation);
+    for (auto& [name, steps] : process.series) NoteWork(steps, launch->start_ns, work);
+    if (!process.series.empty() || !name_.empty()) return;
+    process.sequences.Add(work, shape, launch);
+    if (launch->is_graph) AddReplay(process, work, shape, *launch);
   }
 
-  void On(const Work& work) override {
-    candidates_.last_ns = std::max(candidates_.last_ns, work.end_ns);
+  std::vector<Process> processes;
+
+ private:
+  Steps* SeriesFor(Process& process, const std::string& brick_name) const {
+    const bool is_wanted = name_.empty()
+                               ? NamesAStep(brick_name)
+                               : brick_name == BrickName(name_) || SeriesOf(brick_name) == name_;
+    const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
+    if (!is_wanted || (process.series.size() == kMaxSeries && !process.series.contains(key)))
+      return nullptr;
+    Steps& steps = process.series[key];
+    steps.name = key;
+    return &steps;
+  }
+
+  static void AddReplay(Process& process, const Work& work, const WorkShape& shape,
+                        const Launch& launch) {
+    if (launch.correlation > process.replay) {
+      process.replay = launch.correlation;
+      const int64_t key = work.graph_node != 0 ? work.graph_node : shape.serial;
+      const bool has_room = process.graphs.size() < kMaxGraphs || process.graphs.contains(key);
+      process.replaying = has_room ? &process.graphs[key] : nullptr;
+      if (has_room) AddLaunchedStep(process.replaying->steps, launch);
+    }
+    if (process.replaying != nullptr)
+      process.replaying->gpu_ns = WrappingAdd(process.replaying->gpu_ns, DurationNs(work));
+  }
+
+  Walk& walk_;
+  const std::string& name_;
+  absl::flat_hash_map<std::pair<size_t, uint32_t>, Steps*> series_;  // By process and brick.
+};
+
+// PyTorch's own steps, else those that cover the most time. One range around a whole loop loses
+// to the many inside it.
+Steps ChooseRanges(std::map<std::string, Steps>& series) {
+  const auto rank = [](const auto& entry) {
+    int64_t total_ns = 0;
+    for (const Step& step : entry.second.list) total_ns = WrappingAdd(total_ns, DurationNs(step));
+    return std::tuple(!entry.second.list.empty(), entry.first == "ProfilerStep",
+                      entry.second.list.size() > 1, total_ns);
+  };
+  return series.empty() ? Steps{} : std::move(std::ranges::max_element(series, {}, rank)->second);
+}
+
+// Of the graphs launched about as often as the busiest, the first: a step may launch several.
+Steps ChooseGraph(std::map<int64_t, Survey::Graph>& graphs) {
+  std::erase_if(graphs, [](const auto& entry) {
+    return entry.second.steps.list.size() < kFewestGraphLaunches;
+  });
+  if (graphs.empty()) return {};
+  Steps* chosen = &std::ranges::max_element(graphs, {}, [](const auto& entry) {
+                     return entry.second.gpu_ns;
+                   })->second.steps;
+  const size_t launches = chosen->list.size();
+  for (auto& [key, graph] : graphs) {
+    if (graph.steps.list.size() == launches &&
+        graph.steps.list[0].start_ns < chosen->list[0].start_ns)
+      chosen = &graph.steps;
+  }
+  return std::move(*chosen);
+}
+
+// A second pass, for steps that no range marks: it finds their starts, and then their work.
+class Marker final : public Observer {
+ public:
+  Marker(std::vector<Steps>& steps, std::vector<std::optional<Sequences::Loop>> loops)
+      : steps_(steps), loops_(std::move(loops)), seen_(loops_.size()) {}
+
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override {
+    if (launch == nullptr || !IsTimed(work) || steps_[process].source == Steps::Source::kRanges)
+      return;
+    Steps& steps = steps_[process];
+    const std::optional<Sequences::Loop>& loop = loops_[process];
+    if (loop && loop->Marks(shape) && launch->start_ns >= loop->first_ns &&
+        launch->start_ns <= loop->last_ns && seen_[process]++ % loop->marks_per_step == 0) {
+      AddLaunchedStep(steps, *launch);
+    }
+    // Until its end is known, the last step holds all that follows.
+    if (loop && !steps.list.empty())
+      steps.list.back().end_ns =
+          std::max(steps.list.back().end_ns, std::min(launch->end_ns, loop->last_ns) + 1);
+    NoteWork(steps, launch->start_ns, work);
   }
 
  private:
-  Candidates& candidates_;
-  const Dictionary& dictionary_;
-  absl::flat_hash_map<int64_t, Series*> series_;  // By the id of a name. Null if it is no step's.
-  absl::flat_hash_map<int64_t, bool> is_graph_launch_;
+  std::vector<Steps>& steps_;
+  std::vector<std::optional<Sequences::Loop>> loops_;
+  std::vector<size_t> seen_;
 };
-
-std::vector<Step> Choose(Candidates candidates) {
-  const auto longest = std::ranges::max_element(
-      candidates.by_name, {}, [](const auto& entry) { return entry.second.total_ns; });
-  if (longest != candidates.by_name.end() && !longest->second.steps.empty()) {
-    return std::move(longest->second.steps);
-  }
-  std::vector<Step>& launches = candidates.graph_launches;
-  if (launches.size() < 2) return {};
-  launches.back().end_ns = std::max(launches.back().end_ns, candidates.last_ns);
-  return std::move(launches);
-}
 
 }  // namespace
 
-std::vector<std::vector<Step>> FindSteps(const RunReader& run) {
-  std::vector<Candidates> candidates(run.index().streams.size());
-  run.ReadEvents([&](size_t process, const Dictionary& dictionary) {
-    return std::make_unique<CandidateSink>(candidates[process], dictionary);
-  });
-  std::vector<std::vector<Step>> steps;
-  steps.reserve(candidates.size());
-  for (Candidates& process : candidates) steps.push_back(Choose(std::move(process)));
-  return steps;
+std::optional<size_t> Steps::At(int64_t time_ns) const {
+  // Work mostly belongs to the latest.
+  auto after = !list.empty() && list.back().start_ns <= time_ns
+                   ? list.end()
+                   : std::ranges::upper_bound(list, time_ns, {}, &Step::start_ns);
+  if (after == list.begin() || !(--after)->Holds(time_ns)) return std::nullopt;
+  return after - list.begin();
+}
+
+std::vector<int64_t> Steps::Lengths() const {
+  std::vector<int64_t> lengths;
+  for (const Step& step : list) {
+    if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
+  }
+  return lengths;
+}
+
+std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
+                             std::vector<Observer*> others) {
+  Walk walk(run);
+  Survey survey(walk, name);
+  others.push_back(&survey);
+  walk.Visit(others);
+
+  std::vector<Steps> found;
+  std::vector<std::optional<Sequences::Loop>> loops(survey.processes.size());
+  for (Survey::Process& process : survey.processes) {
+    Steps& steps = found.emplace_back(ChooseRanges(process.series));
+    if (steps.list.empty()) steps = ChooseGraph(process.graphs);
+    if (steps.source == Steps::Source::kGraphs) EndLastStep(steps, process.last_work_ns);
+    if (steps.list.empty() && (loops[found.size() - 1] = process.sequences.FindLoop()))
+      steps.source = Steps::Source::kKernels;
+  }
+  if (std::ranges::any_of(
+          found, [](const Steps& steps) { return steps.source != Steps::Source::kRanges; })) {
+    Marker marker(found, std::move(loops));
+    Walk(run).Visit({&marker});
+  }
+  for (size_t i = 0; i < found.size(); ++i) Measure(found[i], survey.processes[i].backlog_end_ns);
+  return found;
 }
 
 }  // namespace brick

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "collector/trace/run_reader.h"
+#include "collector/analysis/walk.h"
 
 namespace brick {
 
@@ -15,10 +17,33 @@ struct Step {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
+  int64_t begun_ns = INT64_MAX;  // When its first work started,
+  int64_t done_ns = 0;           // and when its last ended.
+  // From its start, or the end of the last one's work, to the end of it and its own work. A host
+  // that runs ahead of the GPU then gets the GPU's pace.
+  int64_t length_ns = 0;
+  // No next step shows where an inferred step ends, and it is shorter than the one before.
+  bool is_cut_short = false;
 };
 
-// For each process, in order of time: its ranges of the step's name that covers the most time, or
-// else the times from one graph launch to the next.
-std::vector<std::vector<Step>> FindSteps(const RunReader& run);
+// One process's.
+struct Steps {
+  enum class Source { kRanges, kGraphs, kKernels };
+
+  // The position of the one that holds the time.
+  std::optional<size_t> At(int64_t time_ns) const;
+  // Those of the whole steps.
+  std::vector<int64_t> Lengths() const;
+
+  Source source = Source::kRanges;
+  std::string name;        // Of the ranges.
+  std::vector<Step> list;  // In order of time, with no overlap.
+};
+
+// Steps are the ranges called `name`. With no name they are the recognised ranges that cover the
+// most time, else the launches of a graph, else the repeats of the kernel sequence. `others` see
+// the same pass over the run.
+std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "",
+                             std::vector<Observer*> others = {});
 
 }  // namespace brick

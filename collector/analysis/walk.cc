@@ -9,6 +9,8 @@
 namespace brick {
 namespace {
 
+constexpr size_t kMaxCallNames = 4096;
+
 // GPU work on its way to its brick.
 struct Unplaced {
   Work work;
@@ -36,11 +38,27 @@ class ProcessWalk {
         process_(process),
         observers_(observers),
         join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
-              [this](const Launch& launch) { Tell(&Observer::OnUnanswered, launch); }) {}
+              [this](const Launch& launch) {
+                if (Overlaps(launch)) Tell(&Observer::OnUnanswered, launch);
+              }) {}
 
   template <typename Method, typename... Arguments>
   void Tell(Method method, const Arguments&... arguments) {
     for (Observer* observer : observers_) (observer->*method)(process_, arguments...);
+  }
+
+  template <typename Row>
+  bool Overlaps(const Row& row) const {
+    const auto overlaps = [&](const std::vector<Selection::Window>& windows) {
+      return windows.empty() || (row.start_ns < windows[process_].end_ns &&
+                                 (row.end_ns > windows[process_].start_ns ||
+                                  row.start_ns == windows[process_].start_ns));
+    };
+    return overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches);
+  }
+
+  bool HasDevice(uint32_t device) const {
+    return !walk_.selection().has_device || walk_.selection().has_device(process_, device);
   }
 
   bool IsCapturing(int64_t thread) const {
@@ -48,8 +66,8 @@ class ProcessWalk {
   }
 
   void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked) {
-    Tell(&Observer::OnCall, seen);
     const Call& call = seen.call;
+    if (Overlaps(call)) Tell(&Observer::OnCall, seen);
     const bool is_launch =
         seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch;
     if (call.nested == 0) {
@@ -65,16 +83,21 @@ class ProcessWalk {
          .thread = call.thread,
          .stack = call.stack,
          .invoked = std::move(invoked),
+         .name = seen.name_id,
          .brick = seen.brick,
          .starts_work = StartsWork(seen.kind),
          .is_graph = seen.kind == CallKind::kGraphLaunch,
          // Not every trace says which launches were captured.
-         .expects_work = is_launch && call.result == 0 && capturing_threads_.empty() &&
+         .expects_work = is_launch && call.result == 0 &&
+                         (marks_captured_calls_ || capturing_threads_.empty()) &&
                          call.nested == 0 && !walk_.stream(process_).process.some_devices_only()});
   }
 
   void AddWork(const Unplaced& unplaced) {
-    Tell(&Observer::OnWork, unplaced.work, *unplaced.shape);
+    const Launch* launch = join_.Find(unplaced.work.correlation);
+    if (launch == nullptr) launch = join_.Find(unplaced.work.driver_correlation);
+    if (IsSelected(unplaced, launch))
+      Tell(&Observer::OnWork, unplaced.work, *unplaced.shape, launch);
     join_.AddWork(unplaced, unplaced.work.correlation, unplaced.work.driver_correlation);
   }
 
@@ -84,10 +107,22 @@ class ProcessWalk {
     Tell(&Observer::OnMemory, event, call != nullptr ? call->brick : BrickTree::kRoot);
   }
 
+  void NoteCapturedCall() { marks_captured_calls_ = true; }
   void Finish() { join_.Finish(); }
   const ProcessDetails& details() const { return walk_.details(process_); }
 
  private:
+  bool IsSelected(const Unplaced& unplaced, const Launch* launch) const {
+    const auto holds = [&](const std::vector<Selection::Window>& windows, int64_t time_ns) {
+      return windows[process_].start_ns <= time_ns && time_ns < windows[process_].end_ns;
+    };
+    const Selection& selection = walk_.selection();
+    return unplaced.shape->is_selected &&
+           (selection.starts.empty() || holds(selection.starts, unplaced.work.start_ns)) &&
+           (selection.launches.empty() ||
+            (launch != nullptr && holds(selection.launches, launch->start_ns)));
+  }
+
   void FollowOuterCall(const Call& call, CallKind kind) {
     outer_calls_[call.thread] = call.correlation;
     if (kind == CallKind::kBeginCapture && call.result == 0) capturing_threads_.insert(call.thread);
@@ -107,6 +142,7 @@ class ProcessWalk {
   }
 
   void Place(const Unplaced& unplaced, const Launch* launch) {
+    if (!IsSelected(unplaced, launch)) return;
     const Work& work = unplaced.work;
     BrickTree& bricks = walk_.bricks();
     const uint32_t outer = launch != nullptr ? launch->brick : BrickTree::kRoot;
@@ -136,6 +172,7 @@ class ProcessWalk {
   LaunchJoin<Unplaced> join_;
   absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
   absl::flat_hash_set<int64_t> capturing_threads_;
+  bool marks_captured_calls_ = false;
   absl::flat_hash_map<const v1::KernelCode*, uint32_t> variant_ids_;
 };
 
@@ -146,25 +183,35 @@ class Resolver final : public EventSink {
       : walk_(walk), process_(process), dictionary_(dictionary) {}
 
   void On(const Range& range) override {
+    if (!process_.Overlaps(range)) return;
     process_.Tell(&Observer::OnRange, range,
                   range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
   }
 
-  void On(const Mark& mark) override { process_.Tell(&Observer::OnMark, mark); }
+  void On(const Mark& mark) override {
+    if (process_.Overlaps(mark)) process_.Tell(&Observer::OnMark, mark);
+  }
   void On(const Sync& sync) override { process_.Tell(&Observer::OnSync, sync); }
   void On(const MemoryEvent& event) override { process_.AddMemory(event); }
 
   void On(const Call& call) override {
-    if (call.captured != 0) return;
+    if (call.captured != 0) return process_.NoteCapturedCall();
     const auto [entry, added] = calls_.try_emplace(call.name);
     auto& [name, kind] = entry->second;
-    if (added) kind = KindOfCall(name = dictionary_.string(call.name));
+    if (added) {
+      name = walk_.CallNameId(dictionary_.string(call.name));
+      kind = KindOfCall(walk_.call_name(name));
+    }
     const bool needs_brick =
         kind != CallKind::kGraphSetup && (StartsWork(kind) || !process_.IsCapturing(call.thread));
     std::shared_ptr<const Invoked> invoked = InvokedOf(call.invocation);
-    const SeenCall seen{call,          name,
-                        kind,          needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
-                        invoked.get(), dictionary_};
+    const SeenCall seen{call,
+                        walk_.call_name(name),
+                        name,
+                        kind,
+                        needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
+                        invoked.get(),
+                        dictionary_};
     process_.AddCall(seen, std::move(invoked));
   }
 
@@ -192,10 +239,19 @@ class Resolver final : public EventSink {
     resolved->is_lost = shape == nullptr;
     if (shape != nullptr) resolved->shape = *shape;
     const v1::Shape::Type type = resolved->shape.type();
-    if (type == v1::Shape::TYPE_COPY || type == v1::Shape::TYPE_MEMSET) return resolved;
+    resolved->is_selected = process_.HasDevice(resolved->shape.device());
+    resolved->serial = ~static_cast<uint32_t>(
+        absl::Hash<std::tuple<int, int, absl::string_view>>()(
+            {type, resolved->shape.direction(), dictionary_.string(resolved->shape.name())}) >>
+        33);
+    if (type == v1::Shape::TYPE_GRAPH) resolved->kind = Category::kOther;
+    if (type == v1::Shape::TYPE_COPY || type == v1::Shape::TYPE_MEMSET ||
+        type == v1::Shape::TYPE_GRAPH)
+      return resolved;
     const absl::string_view name = shape != nullptr ? dictionary_.string(shape->name()) : kLostName;
     const ProcessDetails::CodeByModule* codes = process_.details().Kernel(name);
     resolved->kernel = walk_.kernels().IdOf(name, CodeWithoutModule(codes));
+    resolved->serial = *resolved->kernel;
     resolved->kind = walk_.kernels().kind(*resolved->kernel);
     if (codes != nullptr && codes->size() > 1) resolved->variants = codes;
     return resolved;
@@ -226,7 +282,7 @@ class Resolver final : public EventSink {
   Walk& walk_;
   ProcessWalk& process_;
   const Dictionary& dictionary_;
-  absl::flat_hash_map<int64_t, std::pair<absl::string_view, CallKind>> calls_;
+  absl::flat_hash_map<int64_t, std::pair<uint32_t, CallKind>> calls_;
   absl::flat_hash_map<int64_t, std::shared_ptr<WorkShape>> shapes_;
   absl::flat_hash_map<int64_t, std::shared_ptr<const Invoked>> invoked_;
   ScopeIds bricks_ = {{0, BrickTree::kRoot}};
@@ -236,7 +292,16 @@ class Resolver final : public EventSink {
 
 }  // namespace
 
-Walk::Walk(const RunReader& run) : run_(run) {
+uint32_t Walk::CallNameId(absl::string_view name) {
+  if (call_names_.size() >= kMaxCallNames && !call_name_ids_.contains(name)) name = "(more calls)";
+  if (const auto known = call_name_ids_.find(name); known != call_name_ids_.end())
+    return known->second;
+  const auto id = static_cast<uint32_t>(call_names_.size());
+  return call_name_ids_[call_names_.emplace_back(name)] = id;
+}
+
+Walk::Walk(const RunReader& run, const UserRules& rules, Selection selection)
+    : run_(run), selection_(std::move(selection)), kernels_(rules), bricks_(rules) {
   for (size_t i = 0; i < run.index().streams.size(); ++i) details_.push_back(run.ReadDetails(i));
 }
 

@@ -5,8 +5,11 @@
 #include <absl/strings/string_view.h>
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "collector/analysis/brick_tree.h"
@@ -21,6 +24,8 @@ namespace brick {
 struct WorkShape {
   v1::Shape shape;
   bool is_lost = false;  // With a damaged chunk. It counts as a kernel.
+  bool is_selected = true;
+  uint32_t serial = 0;  // The same for work with one name, or for copies of one direction.
   Category kind = Category::kTransfer;
   std::optional<uint32_t> kernel;  // Its id, if its launch does not tell which module it is from.
   const ProcessDetails::CodeByModule* variants = nullptr;  // Null unless there are several.
@@ -29,6 +34,7 @@ struct WorkShape {
 struct SeenCall {
   const Call& call;
   absl::string_view name;
+  uint32_t name_id;  // For Walk::call_name.
   CallKind kind;
   // kRoot for a call that only builds a graph: the ranges around it are bricks where it is
   // replayed.
@@ -63,8 +69,10 @@ class Observer {
   virtual void OnMark(size_t /*process*/, const Mark& /*mark*/) {}
   // Not for a call that was captured.
   virtual void OnCall(size_t /*process*/, const SeenCall& /*call*/) {}
-  // Each piece of work comes twice: here in order of its start, and below once its call is known.
-  virtual void OnWork(size_t /*process*/, const Work& /*work*/, const WorkShape& /*shape*/) {}
+  // Each piece of work comes twice: here in order of its start, with its launch if that has been
+  // seen, and below once its launch has been seen or given up on.
+  virtual void OnWork(size_t /*process*/, const Work& /*work*/, const WorkShape& /*shape*/,
+                      const Launch* /*launch*/) {}
   virtual void OnPlaced(size_t /*process*/, const PlacedWork& /*work*/) {}
   // A kernel or graph launch that succeeded outside a capture, and has no work.
   virtual void OnUnanswered(size_t /*process*/, const Launch& /*launch*/) {}
@@ -72,23 +80,43 @@ class Observer {
   virtual void OnMemory(size_t /*process*/, const MemoryEvent& /*event*/, uint32_t /*brick*/) {}
 };
 
+// The part of a run that observers are told of. Memory events and syncs always come.
+struct Selection {
+  struct Window {
+    int64_t start_ns = INT64_MIN;
+    int64_t end_ns = INT64_MAX;
+  };
+
+  // Both are by process, or empty. Host events must overlap both.
+  std::vector<Window> starts;    // Of GPU work.
+  std::vector<Window> launches;  // Work with no launch is in none.
+  std::function<bool(size_t process, uint32_t device)> has_device;  // May be empty.
+};
+
 class Walk {
  public:
-  explicit Walk(const RunReader& run);
+  explicit Walk(const RunReader& run, const UserRules& rules = {}, Selection selection = {});
 
   // Only once. Returns the number of batches that could not be decoded.
   size_t Visit(const std::vector<Observer*>& observers);
 
   const RunReader& run() const { return run_; }
+  const RunIndex& index() const { return run_.index(); }
   const IndexedStream& stream(size_t process) const { return run_.index().streams[process]; }
   const ProcessDetails& details(size_t process) const { return details_[process]; }
   size_t process_count() const { return details_.size(); }
+  const Selection& selection() const { return selection_; }
+  uint32_t CallNameId(absl::string_view name);
+  const std::string& call_name(uint32_t id) const { return call_names_[id]; }
   KernelTable& kernels() { return kernels_; }
   BrickTree& bricks() { return bricks_; }
 
  private:
   const RunReader& run_;
   std::vector<ProcessDetails> details_;
+  Selection selection_;
+  std::deque<std::string> call_names_;
+  absl::flat_hash_map<absl::string_view, uint32_t> call_name_ids_;
   KernelTable kernels_;
   BrickTree bricks_;
 };

@@ -12,6 +12,7 @@ constexpr size_t kMaxUnloaded = 64;
 constexpr size_t kMaxAnnounced = 4096;
 // A template's kernel is in every file that uses it. This many are checked to agree.
 constexpr size_t kMaxCompared = 4;
+constexpr size_t kSmallBytes = 4 << 20;
 
 }  // namespace
 
@@ -30,7 +31,10 @@ void CodeCatalog::AddAnnounced(std::shared_ptr<Image> cubin) {
 }
 
 void CodeCatalog::AddObject(std::string path, std::string build_id) {
-  if (std::ranges::find(objects_, path, &Object::path) != objects_.end()) return;
+  const auto is_same = [&](const Object& other) {
+    return other.path == path && other.build_id == build_id;
+  };
+  if (std::ranges::any_of(objects_, is_same)) return;
   objects_.push_back({std::move(path), std::move(build_id)});
 }
 
@@ -39,22 +43,36 @@ void CodeCatalog::Unload(uint32_t number) {
   if (unloaded_.size() > kMaxUnloaded) unloaded_.pop_back();
 }
 
-const std::vector<CodeCatalog::Module>& CodeCatalog::ModulesOf(Object& object) const {
-  if (object.modules) return *object.modules;
-  std::vector<Module>& modules = object.modules.emplace();
+CodeCatalog::Object& CodeCatalog::Opened(Object& object) const {
+  if (std::exchange(object.is_open, true)) return object;
   const std::shared_ptr<const MappedFile> file = MappedFile::Open(object.path);
-  if (file == nullptr) return modules;
+  if (file == nullptr) return object;
   const ElfFile elf(file->bytes());
-  const ElfFile::Section* section = elf.Find(".nv_fatbin");
-  if (section == nullptr || !elf.HasBuildId(object.build_id)) return modules;
-  for (const absl::string_view fatbin : SplitFatbins(section->bytes)) {
-    modules.push_back(
-        {std::make_shared<Image>(file, fatbin, arch_), object.path, file->modified_s()});
+  for (const auto& [name, modules] :
+       {std::pair{".nv_fatbin", &object.modules}, {"__nv_relfatbin", &object.relocatable}}) {
+    const ElfFile::Section* section = elf.Find(name);
+    if (section == nullptr || !elf.HasBuildId(object.build_id)) continue;
+    for (const absl::string_view fatbin : SplitFatbins(section->bytes)) {
+      modules->push_back(
+          {std::make_shared<Image>(file, fatbin, arch_), object.path, file->modified_s()});
+    }
   }
-  return modules;
+  return object;
 }
 
-// The matches of the first group that has any: the loaded modules, the unloaded, then each file.
+std::optional<KernelPtx> CodeCatalog::RelocatablePtx(const std::string& file,
+                                                     const std::string& kernel) {
+  const auto object = std::find_if(objects_.rbegin(), objects_.rend(),
+                                   [&](const Object& other) { return other.path == file; });
+  if (object == objects_.rend()) return std::nullopt;
+  for (const Module& module : Opened(*object).relocatable) {
+    if (!gives_up_() && module.image->HasPtxFor(kernel)) return module.image->Ptx(kernel);
+  }
+  return std::nullopt;
+}
+
+// The matches of the first group that has any: the loaded modules, the unloaded, then the files.
+// After a match only small files are searched for another, as a large one takes seconds.
 std::vector<const CodeCatalog::Module*> CodeCatalog::Search(const Test& test) {
   std::vector<const Module*> found;
   const auto consider = [&](const Module& module) {
@@ -64,8 +82,12 @@ std::vector<const CodeCatalog::Module*> CodeCatalog::Search(const Test& test) {
   };
   for (const auto& [number, module] : loaded_) consider(module);
   if (found.empty()) std::ranges::for_each(unloaded_, consider);
+  if (!found.empty()) return found;
   for (Object& object : objects_) {
-    if (found.empty() && !gives_up_()) std::ranges::for_each(ModulesOf(object), consider);
+    if (gives_up_()) break;
+    size_t bytes = 0;
+    for (const Module& module : Opened(object).modules) bytes += module.image->size();
+    if (found.empty() || bytes < kSmallBytes) std::ranges::for_each(object.modules, consider);
   }
   return found;
 }
@@ -76,8 +98,11 @@ FoundCode CodeCatalog::FindIn(const Module& module, const std::string& kernel) {
     code.no_ptx = "its module could not be read";
     return code;
   }
-  code.ptx = module.image->Ptx(kernel);
-  code.cubin_hash = module.image->CubinHash(kernel);
+  const bool has_ptx_entry = module.image->HasPtxFor(kernel);
+  if (!has_ptx_entry) code.ptx = RelocatablePtx(module.file, kernel);
+  if (!code.ptx) code.ptx = module.image->Ptx(kernel);
+  // If no cubin fits this GPU, the driver has compiled the PTX.
+  code.cubin_hash = module.image->CubinHash(kernel, /*any_arch=*/!has_ptx_entry);
   for (const std::shared_ptr<Image>& input : module.link_inputs) {
     if (!code.ptx) code.ptx = input->Ptx(kernel);
   }

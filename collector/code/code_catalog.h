@@ -55,15 +55,19 @@ class CodeCatalog {
   struct Object {
     std::string path;
     std::string build_id;
-    std::optional<std::vector<Module>> modules = {};  // Once it has been opened.
+    bool is_open = false;
+    std::vector<Module> modules = {};
+    // With separate compilation, the linked module has only a cubin, and these have the PTX.
+    std::vector<Module> relocatable = {};
   };
   using Test = std::function<bool(Image&)>;
 
-  static FoundCode FindIn(const Module& module, const std::string& kernel);
-  static FoundCode FindAmong(const std::vector<const Module*>& modules, const std::string& kernel);
+  FoundCode FindIn(const Module& module, const std::string& kernel);
+  FoundCode FindAmong(const std::vector<const Module*>& modules, const std::string& kernel);
   FoundCode FindByName(const std::string& kernel);
   std::vector<const Module*> Search(const Test& test);
-  const std::vector<Module>& ModulesOf(Object& object) const;
+  Object& Opened(Object& object) const;
+  std::optional<KernelPtx> RelocatablePtx(const std::string& file, const std::string& kernel);
 
   uint32_t arch_;
   std::function<bool()> gives_up_;

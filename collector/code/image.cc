@@ -76,6 +76,7 @@ void Image::ListEntries(absl::string_view bytes, uint32_t arch) {
 
 std::string Image::Unpack(const Entry& entry) {
   absl::StatusOr<std::string> bytes = entry.stored.Unpack();
+  if (file_ != nullptr && file_->WasOverwritten()) bytes = absl::DataLossError("it has changed");
   if (!bytes.ok()) is_damaged_ = true;
   return std::move(bytes).value_or("");
 }
@@ -130,10 +131,12 @@ std::optional<KernelPtx> Image::Ptx(absl::string_view kernel) {
   return ptx != nullptr ? PtxModule(Unpack(*ptx)).Extract(kernel) : std::nullopt;
 }
 
-std::string Image::CubinHash(absl::string_view kernel) {
-  Entry* entry = Find(Kind::kCubin, kernel, true);
+std::string Image::CubinHash(absl::string_view kernel, bool any_arch) {
+  Entry* entry = Find(Kind::kCubin, kernel, any_arch);
   if (entry == nullptr) return "";
-  if (entry->cubin_hash.empty()) entry->cubin_hash = HashOf(Unpack(*entry));
+  if (entry->cubin_hash.empty()) {
+    if (const std::string cubin = Unpack(*entry); !cubin.empty()) entry->cubin_hash = HashOf(cubin);
+  }
   return entry->cubin_hash;
 }
 

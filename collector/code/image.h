@@ -35,12 +35,11 @@ class Image {
 
   // From a PTX entry, or else from inside the cubin.
   std::optional<KernelPtx> Ptx(absl::string_view kernel);
-  std::string CubinHash(absl::string_view kernel);  // Empty if none has it.
+  std::string CubinHash(absl::string_view kernel, bool any_arch);  // Empty if none has it.
 
   // As far as it has been read.
   bool is_damaged() const { return is_damaged_; }
   size_t size() const { return size_; }
-  size_t kept_bytes() const { return copy_.size(); }
 
  private:
   struct Entry {

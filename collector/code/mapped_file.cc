@@ -5,7 +5,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <utility>
+
 namespace brick::code {
+namespace {
+
+bool Differ(const struct stat& a, const struct stat& b) {
+  return a.st_size != b.st_size || a.st_mtim.tv_sec != b.st_mtim.tv_sec ||
+         a.st_mtim.tv_nsec != b.st_mtim.tv_nsec;
+}
+
+}  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::Open(const std::string& path) {
   struct stat file {};
@@ -17,8 +28,38 @@ std::shared_ptr<const MappedFile> MappedFile::Open(const std::string& path) {
   const void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
   close(fd);
   if (memory == MAP_FAILED) return nullptr;
-  return std::make_shared<MappedFile>(absl::string_view(static_cast<const char*>(memory), size),
-                                      file.st_mtime);
+  return std::make_shared<MappedFile>(path, file, memory);
+}
+
+MappedFile::MappedFile(std::string path, const struct stat& state, const void* memory)
+    : path_(std::move(path)),
+      state_(state),
+      bytes_(static_cast<const char*>(memory), static_cast<size_t>(state.st_size)) {}
+
+bool MappedFile::IsCurrent() const {
+  struct stat now {};
+  return stat(path_.c_str(), &now) == 0 && now.st_ino == state_.st_ino && !Differ(now, state_);
+}
+
+bool MappedFile::WasOverwritten() const {
+  struct stat now {};
+  return stat(path_.c_str(), &now) == 0 && now.st_ino == state_.st_ino && Differ(now, state_);
+}
+
+void MappedFile::SurviveTruncation() {
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int /*number*/, siginfo_t* fault, void* /*context*/) {
+    const auto page_bytes = static_cast<size_t>(getpagesize());
+    char* page = static_cast<char*>(fault->si_addr) -
+                 reinterpret_cast<uintptr_t>(fault->si_addr) % page_bytes;
+    if (fault->si_code != BUS_ADRERR ||
+        mmap(page, page_bytes, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+             0) == MAP_FAILED) {
+      std::signal(SIGBUS, SIG_DFL);
+    }
+  };
+  sigaction(SIGBUS, &action, nullptr);
 }
 
 MappedFile::~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <utility>
@@ -51,6 +52,15 @@ bool IsNumberedName(absl::string_view name) {
          absl::StartsWith(name, "__unnamed_") || absl::StartsWith(name, "prototype_");
 }
 
+// What is local to a file has hashes of the file's path in its name.
+std::string WithoutFileHashes(absl::string_view word) {
+  static const auto& local = *new RE2("_GLOBAL__N__|_INTERNAL_|__nv_static_");
+  static const auto& hash = *new RE2("_[0-9a-f]{8}");
+  std::string text(word);
+  if (word.front() == '_' && RE2::PartialMatch(text, local)) RE2::GlobalReplace(&text, hash, "_");
+  return text;
+}
+
 class Normalizer {
  public:
   void Add(absl::string_view text) {
@@ -66,7 +76,7 @@ class Normalizer {
     }
     for (size_t i = 0; i < words.size(); ++i) {
       if (!IsNumberedName(words[i])) {
-        absl::StrAppend(&text_, words[i], " ");
+        absl::StrAppend(&text_, WithoutFileHashes(words[i]), " ");
       } else if (uses[words[i]] == 1 && i + 1 < words.size() && words[i + 1] == ":") {
         ++i;  // A label that is there only for debug information.
       } else {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -19,27 +20,40 @@ bool IsPlumbing(const std::string& path) {
 // It only starts threads, and its debug information takes long to load.
 bool IsCLibrary(const std::string& path) { return absl::StrContains(path, "/libc.so"); }
 
+// Without its namespaces, template arguments and parameters.
+std::string BareName(const v1::Frame& frame) {
+  static const auto& size_first = *new RE2(R"(L?(\d+))");
+  absl::string_view name = frame.function();
+  const bool is_nested = absl::ConsumePrefix(&name, "_ZN");
+  if (!is_nested && !absl::ConsumePrefix(&name, "_Z"))
+    return std::string(name.substr(0, name.find('<')));
+  re2::StringPiece rest(name.data(), name.size());
+  std::string last;
+  for (size_t size = 0; (last.empty() || is_nested) && RE2::Consume(&rest, size_first, &size) &&
+                        size <= rest.size();) {
+    last.assign(rest.data(), size);
+    rest.remove_prefix(size);
+  }
+  return last;
+}
+
 // A static CUDA runtime, its inline wrappers, and the stubs that nvcc writes.
 bool IsPlumbing(const v1::Frame& frame) {
   static const auto& pattern = *new RE2(
-      R"((_ZL?\d+)?(__cuda|libcudart_static|__device_stub_|__wrapper__device_stub_|)"
-      R"(cuda(Launch|Mem|Malloc|Free|Stream|Event|Graph|Device|Func|Host|Set)).*|_ZN6cudart.*)");
-  return RE2::FullMatch(frame.function(), pattern);
+      "^(__cuda|libcudart_static|__device_stub_|__wrapper__device_stub_|"
+      "cuda(Launch|Mem|Malloc|Free|Stream|Event|Graph|Device|Func|Host|Set))");
+  return RE2::PartialMatch(BareName(frame), pattern) ||
+         absl::StartsWith(frame.function(), "_ZN6cudart");
 }
 
 // nvcc also writes a host function with the kernel's own name. It calls __device_stub__Z7rmsnormPf,
 // or __wrapper__device_stub_gemv for a template.
 bool IsHostSideOfKernel(const v1::Frame& frame, const v1::Frame& callee) {
-  static const auto& stub_pattern = *new RE2(R"((?:__wrapper)?__device_stub_(\w+))");
-  static const auto& sized_name = *new RE2(R"(^_ZN?L?(\d+)(\w+))");
-  std::string stub;
-  if (!RE2::PartialMatch(callee.function(), stub_pattern, &stub)) return false;
-  std::string name = frame.function().substr(0, frame.function().find('<'));
-  std::string rest;
-  if (size_t size = 0; RE2::PartialMatch(name, sized_name, &size, &rest))
-    name = rest.substr(0, size);
-  return !name.empty() &&
-         (absl::StartsWith(stub, name) || absl::StrContains(stub, absl::StrCat(name.size(), name)));
+  const std::string name = BareName(frame);
+  const std::string stub = BareName(callee);
+  return !name.empty() && absl::StrContains(stub, "__device_stub_") &&
+         (absl::EndsWith(stub, "stub_" + name) ||
+          absl::StrContains(stub, absl::StrCat(name.size(), name)));
 }
 
 void DropPlumbing(std::vector<v1::Frame>& frames) {
@@ -52,21 +66,18 @@ void DropPlumbing(std::vector<v1::Frame>& frames) {
 
 }  // namespace
 
-void Symbolizer::AddObject(const Object& object) {
-  auto old = objects_.upper_bound(object.start);
-  while (old != objects_.end() && old->second.start < object.end) old = objects_.erase(old);
-  objects_[object.end] = object;
+const Symbolizer::Object* Symbolizer::ObjectAt(uint64_t address, uint64_t loads) const {
+  const auto object = std::find_if(objects_.rbegin(), objects_.rend(), [&](const Object& other) {
+    return other.start <= address && address < other.end && other.loads <= loads;
+  });
+  return object != objects_.rend() ? &*object : nullptr;
 }
 
-const Symbolizer::Object* Symbolizer::ObjectAt(uint64_t address) const {
-  const auto entry = objects_.upper_bound(address);
-  return entry != objects_.end() && entry->second.start <= address ? &entry->second : nullptr;
-}
-
-std::vector<v1::Frame> Symbolizer::Symbolize(std::span<const uint64_t> addresses, bool by_name) {
+std::vector<v1::Frame> Symbolizer::Symbolize(std::span<const uint64_t> addresses, uint64_t loads,
+                                             bool by_name) {
   std::vector<v1::Frame> frames;
   for (const uint64_t address : addresses) {
-    const Object* object = ObjectAt(address);
+    const Object* object = ObjectAt(address, loads);
     if (object != nullptr && frames.empty() && IsPlumbing(object->path)) continue;
     if (object == nullptr || !by_name || IsCLibrary(object->path)) {
       v1::Frame& frame = frames.emplace_back();
@@ -75,7 +86,8 @@ std::vector<v1::Frame> Symbolizer::Symbolize(std::span<const uint64_t> addresses
       continue;
     }
     SymbolFile& file =
-        files_.try_emplace(object->path, object->path, object->build_id).first->second;
+        files_.try_emplace({object->path, object->build_id}, object->path, object->build_id)
+            .first->second;
     std::ranges::copy(file.FramesAt(address - object->bias), std::back_inserter(frames));
     if (frames.back().function() == "main") break;
   }
@@ -89,8 +101,8 @@ std::vector<v1::Frame> Symbolizer::Symbolize(std::span<const uint64_t> addresses
 }
 
 int64_t Symbolizer::ModifiedSeconds(const std::string& object) const {
-  const auto file = files_.find(object);
-  return file == files_.end() ? 0 : file->second.modified_s();
+  const auto file = files_.lower_bound({object, ""});
+  return file == files_.end() || file->first.first != object ? 0 : file->second.modified_s();
 }
 
 }  // namespace brick::code

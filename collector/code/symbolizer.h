@@ -21,21 +21,23 @@ class Symbolizer {
     uint64_t start = 0;
     uint64_t end = 0;
     uint64_t bias = 0;
+    uint64_t loads = 0;  // How many objects the process had loaded when it was seen.
   };
 
-  // It replaces those that it overlaps.
-  void AddObject(const Object& object);
+  void AddObject(const Object& object) { objects_.push_back(object); }
 
-  // Innermost first, from the caller of CUDA to `main`. With `by_name` false no file is opened.
-  std::vector<v1::Frame> Symbolize(std::span<const uint64_t> addresses, bool by_name);
+  // Innermost first, from the caller of CUDA to `main`. An address is in the latest object
+  // up to `loads` that holds it. With `by_name` false no file is opened.
+  std::vector<v1::Frame> Symbolize(std::span<const uint64_t> addresses, uint64_t loads,
+                                   bool by_name);
   // That of a frame's object. 0 if unknown.
   int64_t ModifiedSeconds(const std::string& object) const;
 
  private:
-  const Object* ObjectAt(uint64_t address) const;
+  const Object* ObjectAt(uint64_t address, uint64_t loads) const;
 
-  std::map<uint64_t, Object> objects_;  // By end.
-  std::map<std::string, SymbolFile> files_;
+  std::vector<Object> objects_;
+  std::map<std::pair<std::string, std::string>, SymbolFile> files_;  // By path and build id.
 };
 
 }  // namespace brick::code

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace brick {
 namespace {
@@ -12,11 +13,14 @@ constexpr unsigned kBufferBytes = 256 << 10;
 
 }  // namespace
 
-absl::StatusOr<Input> Input::Open(const File& file) {
+absl::StatusOr<Input> Input::Open(const File& file, OnProgress on_progress) {
   gzFile stream = gzdopen(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0), "rb");
   if (stream == nullptr) return SystemError("cannot read it");
   gzbuffer(stream, kBufferBytes / 2);
-  return Input(stream);
+  Input input(stream);
+  input.file_bytes_ = file.size();
+  input.on_progress_ = std::move(on_progress);
+  return input;
 }
 
 Input::Input(gzFile_s* stream)
@@ -30,6 +34,9 @@ void Input::Refill() {
       static_cast<size_t>(std::max(0, gzread(stream_.get(), buffer_.data(), kBufferBytes)));
   next_ = buffer_.data();
   end_ = next_ + size;
+  if (on_progress_ && file_bytes_ > 0) {
+    on_progress_(static_cast<double>(gzoffset(stream_.get())) / static_cast<double>(file_bytes_));
+  }
 }
 
 bool Input::is_compressed() const { return gzdirect(stream_.get()) == 0; }

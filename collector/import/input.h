@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collector/trace/file.h"
+#include "collector/trace/progress.h"
 
 struct gzFile_s;
 
@@ -17,7 +18,7 @@ namespace brick {
 class Input {
  public:
   // Reads through a copy of the file's descriptor.
-  static absl::StatusOr<Input> Open(const File& file);
+  static absl::StatusOr<Input> Open(const File& file, OnProgress on_progress = {});
 
   // What has been read ahead: at first, the start of the content. Empty at the end.
   absl::string_view buffered() const { return {next_, static_cast<size_t>(end_ - next_)}; }
@@ -41,6 +42,8 @@ class Input {
   const char* next_;
   const char* end_;
   size_t passed_bytes_ = 0;
+  uint64_t file_bytes_ = 0;  // 0 for a pipe.
+  OnProgress on_progress_;
 };
 
 }  // namespace brick

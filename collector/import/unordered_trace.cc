@@ -104,7 +104,7 @@ class UnorderedTrace::Writer {
     int64_t& id = shape_ids_[static_cast<size_t>(work.shape)];
     if (id == 0) {
       v1::Shape shape = trace_.shapes_[static_cast<size_t>(work.shape)];
-      if (shape.type() == v1::Shape::TYPE_KERNEL) {
+      if (shape.type() == v1::Shape::TYPE_KERNEL || shape.type() == v1::Shape::TYPE_GRAPH) {
         shape.set_name(static_cast<uint32_t>(builder_.dictionary().StringId(String(shape.name()))));
       }
       id = builder_.dictionary().ShapeId(shape);
@@ -114,6 +114,14 @@ class UnorderedTrace::Writer {
   }
 
   void Write(const Sync& sync) { builder_.events().syncs.push_back(sync); }
+
+  void Write(const MemoryEvent& event) { builder_.events().memory.push_back(event); }
+
+  void Write(Mark mark) {
+    mark.scope =
+        builder_.dictionary().ScopeId(ThreadAt(mark).ranges.CurrentScope(), String(mark.scope), "");
+    builder_.events().marks.push_back(mark);
+  }
 
   void Write(const PythonCall& call) { stacks_.Enter(call, String(call.text)); }
 
@@ -138,20 +146,16 @@ int64_t UnorderedTrace::ShapeId(const v1::Shape& shape) {
 }
 
 void UnorderedTrace::WriteTo(BatchBuilder& builder) {
-  SortOutermostFirst(ranges_);
-  SortOutermostFirst(calls_);
-  SortOutermostFirst(works_);
-  SortOutermostFirst(syncs_);
-  SortOutermostFirst(python_calls_);
   Writer writer(*this, builder);
-  for (bool wrote = true; wrote;) {
-    const int64_t time_ns =
-        std::min({NextStartNs(python_calls_), NextStartNs(ranges_), NextStartNs(calls_),
-                  NextStartNs(works_), NextStartNs(syncs_)});
-    wrote = writer.WriteNext(python_calls_, time_ns) || writer.WriteNext(ranges_, time_ns) ||
-            writer.WriteNext(calls_, time_ns) || writer.WriteNext(works_, time_ns) ||
-            writer.WriteNext(syncs_, time_ns);
-  }
+  // At one time, what may enclose comes first.
+  const auto write_all = [&](auto&... tables) {
+    (SortOutermostFirst(tables), ...);
+    for (bool wrote = true; wrote;) {
+      const int64_t time_ns = std::min({NextStartNs(tables)...});
+      wrote = (writer.WriteNext(tables, time_ns) || ...);
+    }
+  };
+  write_all(python_calls_, ranges_, marks_, calls_, works_, syncs_, memory_);
   writer.Finish();
 }
 

@@ -15,8 +15,8 @@
 namespace brick {
 
 // Rows hold ids of this class where events hold those of a dictionary: StringId's in `Range.scope`,
-// `Call.name`, `PythonCall.text` and `Shape.name`, and ShapeId's in `Work.shape`. `Call.nested`
-// says that it is a driver call, which may turn out to be nested.
+// `Mark.scope`, `Call.name`, `PythonCall.text` and `Shape.name`, and ShapeId's in `Work.shape`.
+// `Call.nested` says that it is a driver call, which may turn out to be nested.
 class UnorderedTrace {
  public:
   int64_t StringId(absl::string_view text);
@@ -26,6 +26,8 @@ class UnorderedTrace {
   void Add(const Call& call) { calls_.push_back(call); }
   void Add(const Work& work) { works_.push_back(work); }
   void Add(const Sync& sync) { syncs_.push_back(sync); }
+  void Add(const Mark& mark) { marks_.push_back(mark); }
+  void Add(const MemoryEvent& event) { memory_.push_back(event); }
   void Add(const PythonCall& call) { python_calls_.push_back(call); }
   void NameThread(int64_t thread, const std::string& name) { thread_names_[thread] = name; }
 
@@ -45,6 +47,8 @@ class UnorderedTrace {
   std::deque<Call> calls_;
   std::deque<Work> works_;
   std::deque<Sync> syncs_;
+  std::deque<Mark> marks_;
+  std::deque<MemoryEvent> memory_;
   std::deque<PythonCall> python_calls_;
 };
 

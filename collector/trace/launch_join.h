@@ -29,6 +29,7 @@ struct Launch {
   int64_t thread = 0;
   int64_t stack = 0;
   std::shared_ptr<const Invoked> invoked = {};
+  uint32_t name = 0;  // The caller's id for it.
   uint32_t brick = 0;
   bool starts_work = false;   // A launch, copy or memset call: its work may come much later.
   bool is_graph = false;      // And may keep coming.

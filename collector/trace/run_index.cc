@@ -3,9 +3,11 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "collector/trace/chunks.h"
+#include "proto/events.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -59,6 +61,28 @@ class Indexer {
 
 }  // namespace
 
+int64_t RunIndex::OriginNs() const {
+  int64_t origin_ns = INT64_MAX;
+  for (const IndexedBatch& batch : batches) {
+    const v1::Process& process = streams[dictionaries[batch.dictionary].stream].process;
+    origin_ns = std::min(origin_ns, WrappingAdd(batch.first_ns, process.time_base_ns()));
+  }
+  return origin_ns;
+}
+
+void RunIndex::Append(RunIndex other, size_t input) {
+  for (IndexedBatch& batch : other.batches) batch.dictionary += dictionaries.size();
+  for (IndexedDictionary& dictionary : other.dictionaries) dictionary.stream += streams.size();
+  for (IndexedStream& stream : other.streams) stream.input = input;
+  for (const auto& [hash, place] : other.code_offsets)
+    code_offsets.try_emplace(hash, input, place.second);
+  std::ranges::move(other.batches, std::back_inserter(batches));
+  std::ranges::move(other.dictionaries, std::back_inserter(dictionaries));
+  std::ranges::move(other.streams, std::back_inserter(streams));
+  damaged_bytes += other.damaged_bytes;
+  cut_off_bytes += other.cut_off_bytes;
+}
+
 absl::StatusOr<RunIndex> RunIndex::Build(const File& file) {
   RunIndex index;
   Indexer indexer(index);
@@ -68,7 +92,8 @@ absl::StatusOr<RunIndex> RunIndex::Build(const File& file) {
     index.damaged_bytes += stored->offset - index.intact_end;
     index.intact_end = stored->end;
     if (stored->chunk.has_batch()) indexer.Add(stored->chunk.batch(), stored->offset);
-    if (stored->chunk.has_code()) index.code_offsets[stored->chunk.code().hash()] = stored->offset;
+    if (stored->chunk.has_code())
+      index.code_offsets[stored->chunk.code().hash()] = {0, stored->offset};
     if (!stored->chunk.has_segment()) continue;
     const v1::Segment& segment = stored->chunk.segment();
     index.run_id = segment.run_id();

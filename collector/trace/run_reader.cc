@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "collector/trace/chunks.h"
@@ -11,6 +12,9 @@
 
 namespace brick {
 namespace {
+
+// So that a launch comes before its work, even where the GPU's clock is a little off.
+constexpr int64_t kWorkLagNs = 2'000'000;
 
 // A dictionary is loaded for its first batch, and lives until its last is read.
 struct Source {
@@ -26,7 +30,9 @@ class Cursor {
   virtual bool DeliverUpTo(int64_t limit_ns) = 0;
 
   int64_t next_ns = 0;
-  size_t serial = 0;  // Breaks ties, in the order of the batches and of their tables.
+  // These break ties: work by its launch, and the rest in the order of the batches and tables.
+  int64_t next_correlation = 0;
+  size_t serial = 0;
 };
 
 template <typename Row>
@@ -34,24 +40,30 @@ class TableCursor final : public Cursor {
  public:
   TableCursor(std::vector<Row> rows, int64_t first_ns, std::shared_ptr<Source> source)
       : rows_(std::move(rows)), first_ns_(first_ns), source_(std::move(source)) {
-    const auto earlier = [this](const Row& a, const Row& b) { return TimeNs(a) < TimeNs(b); };
+    const auto earlier = [this](const Row& a, const Row& b) { return KeyOf(a) < KeyOf(b); };
     if (!std::is_sorted(rows_.begin(), rows_.end(), earlier)) {
       std::stable_sort(rows_.begin(), rows_.end(), earlier);
     }
-    next_ns = TimeNs(rows_.front());
+    std::tie(next_ns, next_correlation) = KeyOf(rows_.front());
   }
 
   bool DeliverUpTo(int64_t limit_ns) override {
     do {
       source_->sink->On(rows_[next_++]);
       if (next_ == rows_.size()) return false;
-      next_ns = TimeNs(rows_[next_]);
+      std::tie(next_ns, next_correlation) = KeyOf(rows_[next_]);
     } while (next_ns < limit_ns);
     return true;
   }
 
  private:
-  int64_t TimeNs(const Row& row) const { return IsTimed(row) ? row.start_ns : first_ns_; }
+  std::pair<int64_t, int64_t> KeyOf(const Row& row) const {
+    const int64_t start_ns = IsTimed(row) ? row.start_ns : first_ns_;
+    if constexpr (std::is_same_v<Row, Work>) {
+      return {std::min(start_ns, INT64_MAX - kWorkLagNs) + kWorkLagNs, row.correlation};
+    }
+    return {start_ns, 0};
+  }
 
   std::vector<Row> rows_;
   size_t next_ = 0;
@@ -83,7 +95,8 @@ class Merger {
 
  private:
   static bool Later(const std::unique_ptr<Cursor>& a, const std::unique_ptr<Cursor>& b) {
-    return std::tie(a->next_ns, a->serial) > std::tie(b->next_ns, b->serial);
+    return std::tie(a->next_ns, a->next_correlation, a->serial) >
+           std::tie(b->next_ns, b->next_correlation, b->serial);
   }
 
   std::vector<std::unique_ptr<Cursor>> heap_;
@@ -92,18 +105,28 @@ class Merger {
 
 }  // namespace
 
-absl::StatusOr<RunReader> RunReader::Open(File file) {
+absl::StatusOr<RunReader> RunReader::Open(File file, std::string name) {
   absl::StatusOr<RunIndex> index = RunIndex::Build(file);
   if (!index.ok()) return index.status();
-  std::stable_sort(index->batches.begin(), index->batches.end(),
-                   [](const auto& a, const auto& b) { return a.first_ns < b.first_ns; });
-  return RunReader(std::move(file), *std::move(index));
+  RunReader reader;
+  reader.files_.push_back(std::move(file));
+  reader.names_.push_back(std::move(name));
+  reader.index_ = *std::move(index);
+  std::ranges::stable_sort(reader.index_.batches, {}, &IndexedBatch::first_ns);
+  return reader;
+}
+
+void RunReader::Append(RunReader other) {
+  index_.Append(std::move(other.index_), files_.size());
+  std::ranges::stable_sort(index_.batches, {}, &IndexedBatch::first_ns);
+  files_.push_back(std::move(other.files_.front()));
+  names_.push_back(std::move(other.names_.front()));
 }
 
 ProcessDetails RunReader::ReadDetails(size_t stream) const {
   ProcessDetails details;
   for (const uint64_t offset : index_.streams[stream].detail_offsets) {
-    if (const std::optional<StoredChunk> stored = ReadChunk(file_, offset)) {
+    if (const std::optional<StoredChunk> stored = ReadChunk(FileOf(stream), offset)) {
       details.Extend(stored->chunk.batch().details()).IgnoreError();
     }
   }
@@ -113,7 +136,8 @@ ProcessDetails RunReader::ReadDetails(size_t stream) const {
 std::optional<std::string> RunReader::ReadPtx(const std::string& hash) const {
   const auto offset = index_.code_offsets.find(hash);
   if (offset == index_.code_offsets.end()) return std::nullopt;
-  const std::optional<StoredChunk> stored = ReadChunk(file_, offset->second);
+  const std::optional<StoredChunk> stored =
+      ReadChunk(files_[offset->second.first], offset->second.second);
   v1::Ptx ptx;
   if (!stored || !Decompress(stored->chunk.code().content(), ptx).ok()) return std::nullopt;
   return std::move(*ptx.mutable_text());
@@ -124,7 +148,7 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
   const auto load = [&](const IndexedDictionary& entry) {
     auto source = std::make_shared<Source>();
     for (const uint64_t offset : entry.definition_offsets) {
-      const std::optional<StoredChunk> stored = ReadChunk(file_, offset);
+      const std::optional<StoredChunk> stored = ReadChunk(FileOf(entry.stream), offset);
       if (!stored || !source->dictionary.Extend(stored->chunk.batch().definitions()).ok()) {
         ++undecodable;
       }
@@ -137,12 +161,16 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
   std::vector<std::shared_ptr<Source>> sources(index_.dictionaries.size());
   std::vector<size_t> batches_read(index_.dictionaries.size());
   for (const IndexedBatch& batch : index_.batches) {
+    if (on_progress_) {
+      on_progress_(static_cast<double>(&batch - index_.batches.data()) /
+                   static_cast<double>(index_.batches.size()));
+    }
     merger.DeliverUpTo(batch.first_ns);
     const IndexedDictionary& dictionary = index_.dictionaries[batch.dictionary];
     std::shared_ptr<Source>& source = sources[batch.dictionary];
     if (source == nullptr) source = load(dictionary);
 
-    const std::optional<StoredChunk> stored = ReadChunk(file_, batch.offset);
+    const std::optional<StoredChunk> stored = ReadChunk(FileOf(dictionary.stream), batch.offset);
     absl::StatusOr<EventTables> tables =
         stored ? DecodeEvents(stored->chunk.batch().events()) : absl::DataLossError("it changed");
     if (tables.ok()) {

@@ -7,8 +7,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "collector/trace/file.h"
+#include "collector/trace/progress.h"
 #include "collector/trace/run_index.h"
 #include "proto/details.h"
 #include "proto/dictionary.h"
@@ -34,12 +36,19 @@ using SinkFactory =
 
 class RunReader {
  public:
-  static absl::StatusOr<RunReader> Open(File file);
+  // `name` is how results refer to it.
+  static absl::StatusOr<RunReader> Open(File file, std::string name);
+  // Makes one job of this and a reader of one other file.
+  void Append(RunReader other);
 
+  void set_on_progress(OnProgress on_progress) { on_progress_ = std::move(on_progress); }
+  const std::vector<std::string>& names() const { return names_; }
   const RunIndex& index() const { return index_; }
 
   // Batches are merged by their time ranges, so only those that overlap are in memory at once,
-  // however late a record was written. An untimed event comes at the start of its batch.
+  // however late a record was written. An untimed event comes at the start of its batch. GPU work
+  // comes 2 ms late, so that it follows its launch even if the GPU's clock is a little off.
+  //
   // Returns the number of batches that passed their checksum and still could not be decoded.
   size_t ReadEvents(const SinkFactory& make_sink) const;
 
@@ -49,9 +58,12 @@ class RunReader {
   std::optional<std::string> ReadPtx(const std::string& hash) const;
 
  private:
-  RunReader(File file, RunIndex index) : file_(std::move(file)), index_(std::move(index)) {}
+  RunReader() = default;
+  const File& FileOf(size_t stream) const { return files_[index_.streams[stream].input]; }
 
-  File file_;
+  std::vector<File> files_;
+  std::vector<std::string> names_;
+  OnProgress on_progress_;
   RunIndex index_;
 };
 

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
@@ -26,17 +27,17 @@ absl::StatusOr<std::optional<std::vector<Step>>> ChooseStep(const RunReader& run
                                                             const TreeRequest& request,
                                                             v1::Tree& tree) {
   if (!request.step && !request.critical_path) return std::nullopt;
-  const std::vector<std::vector<Step>> steps = FindSteps(run);
-  const auto most = std::ranges::max_element(steps, {}, &std::vector<Step>::size);
-  const size_t count = most != steps.end() ? most->size() : 0;
+  const std::vector<Steps> steps = FindSteps(run, request.step_name);
+  const auto most =
+      std::ranges::max_element(steps, {}, [](const Steps& own) { return own.list.size(); });
+  const size_t count = most != steps.end() ? most->list.size() : 0;
   if (count == 0 && !request.step) return std::nullopt;
   if (count == 0) {
-    return absl::InvalidArgumentError(
-        "the run has no steps: no range with a name such as 'step', and no repeated graph launch");
+    return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
   }
   std::vector<size_t> by_length(count);
   std::iota(by_length.begin(), by_length.end(), 0);
-  std::ranges::stable_sort(by_length, {}, [&](size_t i) { return DurationNs((*most)[i]); });
+  std::ranges::stable_sort(by_length, {}, [&](size_t i) { return most->list[i].length_ns; });
   const size_t chosen =
       request.step ? static_cast<size_t>(*request.step) : by_length[(count - 1) / 2];
   if (chosen >= count) {
@@ -47,8 +48,8 @@ absl::StatusOr<std::optional<std::vector<Step>>> ChooseStep(const RunReader& run
   tree.set_step_count(static_cast<int64_t>(count));
   std::vector<Step> windows;
   windows.reserve(steps.size());
-  for (const std::vector<Step>& own : steps)
-    windows.push_back(chosen < own.size() ? own[chosen] : Step{});
+  for (const Steps& own : steps)
+    windows.push_back(chosen < own.list.size() ? own.list[chosen] : Step{});
   return windows;
 }
 
@@ -131,7 +132,15 @@ class Assembler {
  private:
   // From 1 at the top or at a match of the focus. 0 outside the focus.
   std::vector<int> Levels(const std::string& focus) {
-    const auto is_named = [&](const TreeObserver::Item& item) { return item.node.name() == focus; };
+    // A folded name, as the text shows it, stands for all of its kind.
+    static const auto& folding = *new RE2(R"((,\d+)*\.\.\d+| (×|x)\d+$)");
+    std::string unfolded = focus;
+    const bool is_folded =
+        RE2::GlobalReplace(&unfolded, folding, "") > 0 || absl::StrContains(focus, '*');
+    const auto is_named = [&](const TreeObserver::Item& item) {
+      return item.node.name() == focus ||
+             (is_folded && WithoutIndexes(item.node.name()) == WithoutIndexes(unfolded));
+    };
     const bool is_exact = std::ranges::any_of(items_, is_named);
     const std::string part = absl::AsciiStrToLower(focus);
     std::vector<int> levels(items_.size());

@@ -14,6 +14,7 @@ namespace brick {
 
 struct TreeRequest {
   std::optional<int64_t> step;  // Counted from 0.
+  std::string step_name;        // Of the ranges that are steps. If empty, they are recognised.
   std::string focus;            // Only what has this name, with what is around and inside it.
   std::optional<int> depth;     // Levels from the top, or from the focus.
   bool critical_path = false;   // Without `step`, it chooses the median one.

@@ -1,12 +1,8 @@
 #include "collector/tree/tree_observer.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
-
 #include <algorithm>
 
+#include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
 
 namespace brick {
@@ -14,23 +10,8 @@ namespace {
 
 constexpr size_t kMaxOperations = 4'000'000;
 constexpr size_t kMaxStacksPerLeaf = 64;
-
-// "host to device" for DIRECTION_HOST_TO_DEVICE.
-std::string InWords(const std::string& value_name) {
-  return absl::AsciiStrToLower(
-      absl::StrReplaceAll(value_name.substr(value_name.find('_') + 1), {{"_", " "}}));
-}
-
-std::string TransferName(const v1::Shape& shape) {
-  if (shape.type() == v1::Shape::TYPE_MEMSET) return "memset";
-  const std::string direction = InWords(v1::Shape::Direction_Name(shape.direction()));
-  std::string name = direction.empty() || direction == "unknown" ? "copy" : "copy " + direction;
-  if (shape.source() == v1::Shape::MEMORY_PAGEABLE ||
-      shape.destination() == v1::Shape::MEMORY_PAGEABLE) {
-    name += ", pageable";
-  }
-  return name;
-}
+// For a program that synchronizes without end and launches nothing.
+constexpr size_t kMaxBlocked = 1 << 16;
 
 void DescribeKernel(const v1::Report::Kernel& kernel, v1::Tree::Node& node) {
   node.set_type("kernel");
@@ -106,18 +87,17 @@ std::pair<uint32_t, bool> TreeObserver::Leaf(uint32_t brick, uint64_t key) {
 uint32_t TreeObserver::LeafOf(const PlacedWork& placed) {
   const v1::Shape& shape = placed.shape.shape;
   using Transfer = std::tuple<int, int, bool>;
-  const bool is_pageable = shape.source() == v1::Shape::MEMORY_PAGEABLE ||
-                           shape.destination() == v1::Shape::MEMORY_PAGEABLE;
+
   const auto [leaf, added] = Leaf(
       placed.launch != nullptr ? placed.brick
                                : walk_.bricks().ChildOf(BrickTree::kRoot, "(no launch on record)"),
       placed.kernel ? *placed.kernel
-                    : absl::Hash<Transfer>()({shape.type(), shape.direction(), is_pageable}));
+                    : absl::Hash<Transfer>()({shape.type(), shape.direction(), IsPageable(shape)}));
   v1::Tree::Node& node = leaves[leaf].node;
   if (added && placed.kernel) {
     DescribeKernel(walk_.kernels().Row(*placed.kernel), node);
   } else if (added) {
-    node.set_type("transfer");
+    node.set_type(shape.type() == v1::Shape::TYPE_GRAPH ? "kernel" : "transfer");
     node.set_name(TransferName(shape));
   }
   return leaf;
@@ -134,7 +114,6 @@ void TreeObserver::OnReplayed(size_t process, uint32_t brick, const PlacedWork& 
 
 void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
-  EndBlockedCalls(call.start_ns);
   if (first_calls_[process] == 0) first_calls_[process] = call.correlation;
   if (seen.kind != CallKind::kSynchronize || call.nested != 0 || call.added != 0) return;
   const auto [leaf, added] = Leaf(seen.brick, absl::Hash<absl::string_view>()(seen.name));
@@ -145,6 +124,7 @@ void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
   NoteStack(leaves[leaf], process, call.stack);
   if (!Counts(process, call.start_ns)) return;
   Count(leaves[leaf], {call.start_ns, 0}, 0, DurationNs(call));
+  if (blocked_.size() >= kMaxBlocked) EndBlockedCalls(blocked_.top().end_ns + 1);
   blocked_.push({call.end_ns, call.start_ns, call.correlation, call.thread, process, leaf});
 }
 
@@ -154,7 +134,8 @@ void TreeObserver::OnSync(size_t process, const Sync& sync) {
 
 // Work that was launched before the trace began is placed only at its end, but holds its stream
 // now.
-void TreeObserver::OnWork(size_t process, const Work& done, const WorkShape& shape) {
+void TreeObserver::OnWork(size_t process, const Work& done, const WorkShape& shape,
+                          const Launch* /*launch*/) {
   if (!IsTimed(done) || done.correlation == 0 || done.correlation >= first_calls_[process]) return;
   EndBlockedCalls(done.start_ns);
   dependencies_[process].AddWork({shape.shape.context(), shape.shape.stream()},

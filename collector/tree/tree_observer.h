@@ -39,7 +39,8 @@ class TreeObserver final : public Observer {
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) override;
   void OnCall(size_t process, const SeenCall& seen) override;
-  void OnWork(size_t process, const Work& done, const WorkShape& shape) override;
+  void OnWork(size_t process, const Work& done, const WorkShape& shape,
+              const Launch* launch) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   void OnSync(size_t process, const Sync& sync) override;
   void Finish();

@@ -20,6 +20,7 @@ class CodeCallbacks {
   void OnLeave(CUpti_CallbackId id, const CUpti_CallbackData& call, bool succeeded);
 
   void OnModuleLoaded(const CUpti_ResourceData& resource);
+  void OnModuleUnloading() { functions_.ForgetUnplaced(); }
   void OnContextEnded() { functions_.ForgetFunctions(); }
 
   // Both are for the exit of the call, before that is recorded. The first returns false, and does
@@ -28,7 +29,7 @@ class CodeCallbacks {
     if (launch.handle == nullptr || (launch.is_name_only && recorder.call_has_function()))
       return true;
     const Function* function = recorder.origins().Cached(functions_, launch.handle);
-    if (function == nullptr || (!function->is_named && launch.symbol != nullptr)) return false;
+    if (function == nullptr || !function->Fits(launch.symbol)) return false;
     recorder.RecordOrigin(function, succeeded ? &launch : nullptr);
     return true;
   }

@@ -178,6 +178,9 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
                                          : client.OnLeave(api, id, call);
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
     Guarded([&] { client.code_.OnModuleLoaded(*static_cast<const CUpti_ResourceData*>(data)); });
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
+             id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+    Guarded([&] { client.code_.OnModuleUnloading(); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     OnGraphResource(client.cupti_, id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {

@@ -31,6 +31,7 @@ FunctionTable::FunctionTable(Session& session) : session_(session) {
 uint32_t FunctionTable::AddModule(const void* handle) {
   const std::lock_guard lock(mutex_);
   sources_[handle] = {++last_module_, ""};
+  handles_[last_module_].insert(handle);
   return last_module_;
 }
 
@@ -41,17 +42,34 @@ void FunctionTable::Derive(const void* handle, const void* from, const char* nam
   if (name != nullptr) source.name = name;
   Source& known = sources_[handle];
   if (known.module == source.module && known.name == source.name) return;
+  handles_[source.module].insert(handle);
   known = std::move(source);
   if (functions_.erase(handle) > 0) ++generation_;
 }
 
 uint32_t FunctionTable::RemoveModule(const void* handle) {
-  ForgetFunctions();
   const std::lock_guard lock(mutex_);
   const auto source = sources_.find(handle);
   const uint32_t module = source != sources_.end() ? source->second.module : 0;
-  std::erase_if(sources_, [&](const auto& entry) { return entry.second.module == module; });
+  Forget(module);
+  Forget(0);
   return module;
+}
+
+void FunctionTable::Forget(uint32_t module) {
+  const auto handles = handles_.extract(module);
+  if (!handles) return;
+  for (const void* handle : handles.mapped()) {
+    const auto source = sources_.find(handle);
+    if (source != sources_.end() && source->second.module != module) continue;
+    sources_.erase(handle);
+    if (functions_.erase(handle) > 0) ++generation_;
+  }
+}
+
+void FunctionTable::ForgetUnplaced() {
+  const std::lock_guard lock(mutex_);
+  Forget(0);
 }
 
 void FunctionTable::ForgetFunctions() {
@@ -60,9 +78,11 @@ void FunctionTable::ForgetFunctions() {
   ++generation_;
 }
 
-// The handle may be a CUfunction or a CUkernel, and each query refuses the other kind.
+// The handle may be a CUfunction or a CUkernel, and each query refuses the other kind, perhaps with
+// the same error that ends the list.
 std::optional<std::vector<ring::Parameter>> FunctionTable::QueryParameters(
     const void* handle) const {
+  std::optional<std::vector<ring::Parameter>> none;
   for (const Query query : {function_query_, kernel_query_}) {
     if (query == nullptr) continue;
     std::vector<ring::Parameter> parameters;
@@ -75,9 +95,11 @@ std::optional<std::vector<ring::Parameter>> FunctionTable::QueryParameters(
       }
       parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
     }
-    if (result == CUDA_ERROR_INVALID_VALUE) return parameters;
+    if (result != CUDA_ERROR_INVALID_VALUE) continue;
+    if (!parameters.empty()) return parameters;
+    none = parameters;
   }
-  return std::nullopt;
+  return none;
 }
 
 std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, const char* symbol,
@@ -91,11 +113,17 @@ std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, cons
       known = entry->second;
     if (const auto entry = sources_.find(handle); entry != sources_.end()) source = entry->second;
   }
-  if (known != nullptr && (known->is_named || symbol == nullptr)) return known;
+  if (known != nullptr && known->Fits(symbol)) return known;
+  if (known != nullptr && !known->symbol.empty()) {
+    // The handle has been reused, after an unload that was not announced.
+    known = nullptr;
+    source = {};
+  }
   if (source.name.empty() && symbol != nullptr) source.name = symbol;
 
   auto function = std::make_shared<Function>();
-  function->is_named = !source.name.empty();
+  function->symbol_address = symbol;
+  if (symbol != nullptr) function->symbol = symbol;
   if (known != nullptr) {
     function->parameters = known->parameters;
   } else if (is_valid) {
@@ -110,16 +138,20 @@ std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, cons
   }
   const auto count = static_cast<uint32_t>(text.size() / sizeof(ring::Parameter));
   text += source.name;
-  const uint64_t seed = function->is_named ? source.module : reinterpret_cast<uintptr_t>(handle);
-  function->id = Mix(Mix(1, seed), text) | 1;
+  // With no module its name decides, which may mean other code once more libraries are loaded.
+  const uint64_t loads = RecordObjects(session_);
+  const uint64_t place = source.name.empty()  ? reinterpret_cast<uintptr_t>(handle)
+                         : source.module != 0 ? source.module
+                                              : ~loads;
+  function->id = Mix(Mix(1, place), text) | 1;
 
-  RecordObjects(session_);
   if (!session_.WriteControl(ring::Function{function->id, source.module, count}, text)) {
     return nullptr;
   }
   const std::lock_guard lock(mutex_);
-  if (is_valid) functions_[handle] = function;
-  return function;
+  if (!is_valid) return function;
+  handles_[source.module].insert(handle);
+  return functions_[handle] = function;
 }
 
 }  // namespace brick::capture

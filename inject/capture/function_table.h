@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "inject/capture/session.h"
@@ -15,8 +16,14 @@
 namespace brick::capture {
 
 struct Function {
+  // False if CUPTI names another kernel, or names it for the first time.
+  bool Fits(const char* other) const {
+    return other == nullptr || other == symbol_address || symbol == other;
+  }
+
   uint64_t id = 0;  // As the relay knows it.
-  bool is_named = false;
+  const char* symbol_address = nullptr;
+  std::string symbol;
   std::optional<std::vector<ring::Parameter>> parameters;
   size_t argument_bytes = 0;
 };
@@ -31,7 +38,9 @@ class FunctionTable {
   void Derive(const void* handle, const void* from, const char* name);
   // Returns the module's number, or 0.
   uint32_t RemoveModule(const void* handle);
-  // Handles recur, so after any unload all are looked up afresh.
+  // Handles recur. After an unload those of unknown modules are looked up afresh, and after a
+  // context's end all are.
+  void ForgetUnplaced();
   void ForgetFunctions();
   // A Function holds only while this stays the same.
   uint32_t generation() const { return generation_.load(std::memory_order_relaxed); }
@@ -48,6 +57,7 @@ class FunctionTable {
   using Query = int (*)(const void* handle, size_t index, size_t* offset, size_t* size);
 
   std::optional<std::vector<ring::Parameter>> QueryParameters(const void* handle) const;
+  void Forget(uint32_t module);  // Under the lock.
 
   Session& session_;
   Query function_query_ = nullptr;
@@ -57,6 +67,7 @@ class FunctionTable {
   std::mutex mutex_;  // Never held across a driver call.
   uint32_t last_module_ = 0;
   std::unordered_map<const void*, Source> sources_;
+  std::unordered_map<uint32_t, std::unordered_set<const void*>> handles_;  // By module.
   std::unordered_map<const void*, std::shared_ptr<const Function>> functions_;
 };
 

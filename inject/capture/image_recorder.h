@@ -21,9 +21,12 @@ class ImageRecorder {
   void RecordCopy(ring::Image record, std::string_view bytes, std::string_view path = {});
 
  private:
+  bool HasRoomUpTo(uint64_t position);
+
   Session& session_;
   std::mutex mutex_;
   uint64_t spool_end_ = 0;
+  bool has_lost_one_ = false;
 };
 
 }  // namespace brick::capture

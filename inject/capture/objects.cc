@@ -19,6 +19,8 @@ namespace {
 
 using Segment = ElfW(Phdr);
 
+constinit std::atomic<uint64_t> closed_objects = 0;
+
 // Until `visit` returns true. It runs under the loader's lock.
 template <typename Visitor>
 void ForEachObject(Visitor visit) {
@@ -36,7 +38,7 @@ const char* NameOf(const dl_phdr_info& object) {
   return is_program ? "/proc/self/exe" : object.dlpi_name;
 }
 
-std::string_view BuildId(std::string_view notes, size_t alignment) {
+std::string_view BuildIdIn(std::string_view notes, size_t alignment) {
   const auto padded = [&](size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; };
   for (ElfW(Nhdr) note{}; notes.size() >= sizeof(note);) {
     std::memcpy(&note, notes.data(), sizeof(note));
@@ -57,7 +59,7 @@ bool IsMapped(const dl_phdr_info& object, const Segment& part) {
 }
 
 ring::Object Describe(const dl_phdr_info& object) {
-  ring::Object record{.start = UINT64_MAX, .bias = object.dlpi_addr};
+  ring::Object record{.start = UINT64_MAX, .bias = object.dlpi_addr, .loads = object.dlpi_adds};
   for (const Segment& segment : Segments(object)) {
     const uint64_t start = object.dlpi_addr + segment.p_vaddr;
     if (segment.p_type == PT_LOAD) {
@@ -65,8 +67,8 @@ ring::Object Describe(const dl_phdr_info& object) {
       record.end = std::max(record.end, start + segment.p_memsz);
     } else if (segment.p_type == PT_NOTE && IsMapped(object, segment)) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      BuildId({reinterpret_cast<const char*>(start), segment.p_filesz},
-              segment.p_align == 8 ? 8 : 4)
+      BuildIdIn({reinterpret_cast<const char*>(start), segment.p_filesz},
+                segment.p_align == 8 ? 8 : 4)
           .copy(record.build_id.data(), record.build_id.size());
     }
   }
@@ -80,31 +82,35 @@ std::string RealPath(const char* path) {
   return realpath(path, real.data()) != nullptr ? real.c_str() : "";
 }
 
-void RecordObjects(Session& session) {
+uint64_t ClosedObjects() { return closed_objects.load(std::memory_order_relaxed); }
+
+uint64_t RecordObjects(Session& session) {
   static constinit std::atomic<uint64_t> recorded_loads = 0;
   static constinit std::mutex mutex;
-  static auto& recorded = *new std::map<uint64_t, std::string>;  // Names by start.
+  static auto& recorded = *new std::map<uint64_t, std::string>;  // Names with build ids, by start.
 
   const Undisturbed undisturbed;
   uint64_t loads = 0;
   std::vector<std::pair<ring::Object, std::string>> objects;
   ForEachObject([&](const dl_phdr_info& object) {
     loads = object.dlpi_adds;
+    closed_objects = object.dlpi_subs;
     if (loads == recorded_loads) return true;
     objects.emplace_back(Describe(object), NameOf(object));
     return false;
   });
-  if (objects.empty()) return;
+  if (objects.empty()) return loads;
 
   const std::lock_guard lock(mutex);
   for (const auto& [object, name] : objects) {
     std::string& known = recorded[object.start];
-    if (known == name) continue;
+    const std::string identity = name + std::string(object.build_id.data(), object.build_id.size());
+    if (known == identity) continue;
     const std::string path = RealPath(name.c_str());
-    if (!session.WriteControl(object, path.empty() ? name : path)) return;
-    known = name;
+    if (!session.WriteControl(object, path.empty() ? name : path)) return loads;
+    known = identity;
   }
-  recorded_loads = loads;
+  return recorded_loads = loads;
 }
 
 std::optional<FilePlace> FindInFile(const void* address) {
@@ -113,7 +119,8 @@ std::optional<FilePlace> FindInFile(const void* address) {
     for (const Segment& segment : Segments(object)) {
       const uint64_t at = reinterpret_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr;
       if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0 && at < segment.p_filesz) {
-        place = {NameOf(object), segment.p_offset + at, segment.p_filesz - at};
+        place = {NameOf(object), segment.p_offset + at, segment.p_filesz - at,
+                 Describe(object).build_id};
       }
     }
     return place.has_value();

@@ -10,12 +10,16 @@
 namespace brick::capture {
 
 // Tells the relay of those that are new, so that it can read their files after the host has gone.
-void RecordObjects(Session& session);
+// Returns how many have been loaded in all.
+uint64_t RecordObjects(Session& session);
+// How many had been closed at the last such call. An address means the same while this does.
+uint64_t ClosedObjects();
 
 struct FilePlace {
   std::string path;
   uint64_t offset = 0;
   uint64_t bytes_left = 0;  // In its segment.
+  ring::BuildId build_id = {};
 };
 
 // Nothing unless the address is in a read-only segment, whose bytes are those of its file.

@@ -77,10 +77,9 @@ uint64_t OriginRecorder::TakeStack() {
   addresses_.resize(kMaxFrames);
   const std::string_view bytes(reinterpret_cast<const char*>(addresses_.data()),
                                Unwind(addresses_) * sizeof(void*));
-  const uint64_t id = Mix(1, bytes) | 1;
+  const uint64_t id = Mix(ClosedObjects(), bytes) | 1;
   if (written_stacks_.Find(id) != nullptr) return id;
-  RecordObjects(session_);
-  if (!writer_.Write(ring::Stack{id}, bytes)) return 0;
+  if (!writer_.Write(ring::Stack{id, RecordObjects(session_)}, bytes)) return 0;
   written_stacks_.Set(id, true);
   return id;
 }

@@ -33,6 +33,10 @@ constexpr std::array kKernelLaunches = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
 constexpr auto kQuestions = std::to_array<std::string_view>(
     {"Get", "Query", "Peek", "IsCapturing", "Occupancy", "CallConfiguration", "Current",
      "CanAccess", "ExchangeStreamCaptureMode", "__cuda"});
+// These have such a word, and fail only by mistake.
+constexpr auto kLookups =
+    std::to_array<std::string_view>({"GetSymbol", "GetGlobal", "GetManaged", "GetDeviceProperties",
+                                     "HostGetDevicePointer", "MemGetInfo", "IpcGet"});
 
 }  // namespace
 
@@ -49,8 +53,10 @@ void TracingSwitch::EnableConstant() const {
   for (const CUpti_CallbackId id : kGraphResourceCallbacks) {
     cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
-  cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE,
-                         CUPTI_CBID_RESOURCE_MODULE_LOADED);
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
+    cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
   cupti_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
 }
 
@@ -103,7 +109,8 @@ void TracingSwitch::SetWatchedCalls(bool on) const {
       const auto is_in_name = [&](std::string_view word) {
         return std::string_view(name).find(word) != std::string_view::npos;
       };
-      if (std::ranges::none_of(kQuestions, is_in_name)) {
+      if (std::ranges::none_of(kQuestions, is_in_name) ||
+          std::ranges::any_of(kLookups, is_in_name)) {
         cupti_.enable_callback(on ? 1 : 0, subscriber_, domain, id);
       }
     }

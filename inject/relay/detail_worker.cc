@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "collector/code/bytes.h"
+#include "collector/code/elf_file.h"
 #include "collector/code/ptx_lines.h"
 #include "proto/compression.h"
 
@@ -106,18 +107,32 @@ code::CodeCatalog& DetailWorker::Catalog() {
 }
 
 void DetailWorker::AddObject(const ring::Object& object, std::string path) {
-  const code::Symbolizer::Object described{std::move(path),
-                                           {object.build_id.data(), object.build_id.size()},
-                                           object.start,
-                                           object.end,
-                                           object.bias};
+  const code::Symbolizer::Object described{
+      std::move(path), {object.build_id.data(), object.build_id.size()},
+      object.start,    object.end,
+      object.bias,     object.loads};
   Enqueue([this, described] {
     symbolizer_.AddObject(described);
     objects_for_catalog_.push_back(described);
   });
 }
 
-code::CodeCatalog::Module DetailWorker::Read(const ring::Image& image, const std::string& path) {
+// At once, before the file can be replaced or deleted.
+std::shared_ptr<const code::MappedFile> DetailWorker::Map(const ring::Image& image,
+                                                          const std::string& path) {
+  if (image.in_spool || image.bytes == 0) return nullptr;
+  const std::string build_id(image.build_id.data(), image.build_id.size());
+  std::weak_ptr<const code::MappedFile>& known = files_[{path, build_id}];
+  std::shared_ptr<const code::MappedFile> file = known.lock();
+  if (file != nullptr && (image.build_id != ring::BuildId{} || file->IsCurrent())) return file;
+  file = code::MappedFile::Open(path);
+  if (file == nullptr || !code::ElfFile(file->bytes()).HasBuildId(build_id)) return nullptr;
+  known = file;
+  return file;
+}
+
+code::CodeCatalog::Module DetailWorker::Read(const ring::Image& image, const std::string& path,
+                                             std::shared_ptr<const code::MappedFile> file) {
   code::CodeCatalog::Module module{.image = nullptr, .file = path};
   const uint32_t arch = Catalog().arch();
   if (image.bytes == 0) return module;
@@ -129,18 +144,17 @@ code::CodeCatalog::Module DetailWorker::Read(const ring::Image& image, const std
     header_.spool_released = image.position + ring::SpoolRoundUp(copy.size());
     return module;
   }
-  std::shared_ptr<const code::MappedFile> file = files_[path].lock();
-  if (file == nullptr) files_[path] = file = code::MappedFile::Open(path);
   if (file == nullptr) return module;
   module.file_modified_s = file->modified_s();
-  module.image = std::make_shared<code::Image>(
-      file, code::Slice(file->bytes(), image.position, image.bytes), arch);
+  const absl::string_view bytes = code::Slice(file->bytes(), image.position, image.bytes);
+  module.image = std::make_shared<code::Image>(std::move(file), bytes, arch);
   return module;
 }
 
 void DetailWorker::AddImage(const ring::Image& image, std::string path) {
-  Enqueue([this, image, path = std::move(path)] {
-    code::CodeCatalog::Module module = Read(image, path);
+  auto file = Map(image, path);
+  Enqueue([this, image, path = std::move(path), file = std::move(file)] {
+    code::CodeCatalog::Module module = Read(image, path, file);
     if (image.role == ring::Image::Role::kLoaded)
       return Catalog().Add(image.module, std::move(module));
     if (module.image == nullptr) return;
@@ -188,9 +202,9 @@ void DetailWorker::Describe(const std::string& name, uint32_t module) {
   Deliver([kernel](DetailsWriter& details) { details.AddKernel(kernel); });
 }
 
-void DetailWorker::Symbolize(uint32_t stack, std::vector<uint64_t> addresses) {
-  Enqueue([this, stack, addresses = std::move(addresses)] {
-    std::vector<v1::Frame> frames = symbolizer_.Symbolize(addresses, may_read_symbols_);
+void DetailWorker::Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads) {
+  Enqueue([this, stack, loads, addresses = std::move(addresses)] {
+    std::vector<v1::Frame> frames = symbolizer_.Symbolize(addresses, loads, may_read_symbols_);
     for (const v1::Frame& frame : frames) {
       sources_.Want(frame.file(), frame.line(), kContextLines,
                     symbolizer_.ModifiedSeconds(frame.object()));

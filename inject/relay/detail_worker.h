@@ -33,7 +33,7 @@ class DetailWorker {
   void AddImage(const ring::Image& image, std::string path);
   void Unload(uint32_t module);
   void FindKernel(std::string name, uint32_t module);
-  void Symbolize(uint32_t stack, std::vector<uint64_t> addresses);
+  void Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads);
   // 90 for sm_90. Code waits a while for this, as it decides among a fatbin's entries.
   void SetArch(uint32_t arch);
 
@@ -50,7 +50,9 @@ class DetailWorker {
   void Deliver(Result result);
   void DeliverSource();
   code::CodeCatalog& Catalog();
-  code::CodeCatalog::Module Read(const ring::Image& image, const std::string& path);
+  std::shared_ptr<const code::MappedFile> Map(const ring::Image& image, const std::string& path);
+  code::CodeCatalog::Module Read(const ring::Image& image, const std::string& path,
+                                 std::shared_ptr<const code::MappedFile> file);
   void Describe(const std::string& name, uint32_t module);
 
   ring::Header& header_;
@@ -58,6 +60,10 @@ class DetailWorker {
   const bool with_source_;
   std::atomic<bool> may_search_ = true;
   std::atomic<bool> may_read_symbols_ = true;
+
+  // The caller's own, by path and build id.
+  absl::flat_hash_map<std::pair<std::string, std::string>, std::weak_ptr<const code::MappedFile>>
+      files_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -71,7 +77,6 @@ class DetailWorker {
   std::vector<code::Symbolizer::Object> objects_for_catalog_;
   code::Symbolizer symbolizer_;
   code::SourceFiles sources_;
-  absl::flat_hash_map<std::string, std::weak_ptr<const code::MappedFile>> files_;
   absl::flat_hash_set<std::string> delivered_ptx_;
 };
 

@@ -48,7 +48,7 @@ class GraphTracker {
   // Events wait until ApplyUpTo, because a graph may pass between threads. `ranges` is the
   // thread's.
   // `latest_correlation` is the newest id seen so far in the process.
-  void Add(Event event, int64_t latest_correlation, OpenRanges& ranges);
+  void Add(Event added, int64_t latest_correlation, OpenRanges& ranges);
   void ApplyUpTo(uint64_t serial);
 
   // As it was for the launch with this id. Null for an unknown node.

@@ -70,7 +70,7 @@ void OriginTracker::AddStack(const ring::Stack& stack, std::string_view text) {
   text.copy(reinterpret_cast<char*>(addresses.data()), addresses.size() * sizeof(uint64_t));
   const auto id = static_cast<uint32_t>(stacks_.size() + 1);
   stacks_[stack.id] = id;
-  worker_.Symbolize(id, std::move(addresses));
+  worker_.Symbolize(id, std::move(addresses), stack.loads);
 }
 
 int64_t OriginTracker::StackId(uint64_t host_id) const {
@@ -90,7 +90,7 @@ const std::shared_ptr<Invocation>& OriginTracker::InvocationOf(const ring::Origi
   const auto function = functions_.find(origin.function);
   if (function == functions_.end()) return none_;
   if (origin.has_arguments == 0) return function->second.bare;
-  if (!Admit(origin)) return function->second.over_limit;
+  if (!Admit(*function->second.name, origin.shape)) return function->second.over_limit;
   v1::Invocation content = function->second.layout;
   content.set_arguments(arguments.data(), arguments.size());
   set_bytes_ += content.ByteSizeLong();
@@ -98,7 +98,7 @@ const std::shared_ptr<Invocation>& OriginTracker::InvocationOf(const ring::Origi
 }
 
 // Whether a new set is kept.
-bool OriginTracker::Admit(const ring::Origin& origin) {
+bool OriginTracker::Admit(const std::string& kernel, uint32_t shape) {
   const auto has_room = [&](size_t share) {
     return sets_.size() < kMaxSets / share && set_bytes_ < kMaxSetBytes / share;
   };
@@ -109,7 +109,7 @@ bool OriginTracker::Admit(const ring::Origin& origin) {
     return true;
   }
   if (!has_room(1)) return false;
-  size_t& count = set_counts_[{origin.function, uint32_t{origin.shape}}];
+  size_t& count = set_counts_[{absl::Hash<std::string>()(kernel), shape}];
   if (count == kSetsPerShape || (count > 0 && !has_room(2))) return false;
   ++count;
   return true;

@@ -36,7 +36,7 @@ class OriginTracker {
   OriginTracker(DetailWorker& worker, bool all_arguments)
       : worker_(worker), all_arguments_(all_arguments) {}
 
-  void AddFunction(const ring::Function& function, std::string_view text);
+  void AddFunction(const ring::Function& record, std::string_view text);
   // For a kernel that ran. Its code is looked for by name, unless a launch has led to it.
   void AddKernelName(const std::string& name);
   void AddStack(const ring::Stack& stack, std::string_view text);
@@ -57,7 +57,7 @@ class OriginTracker {
     std::shared_ptr<Invocation> over_limit = {};
   };
 
-  bool Admit(const ring::Origin& origin);
+  bool Admit(const std::string& kernel, uint32_t shape);
 
   DetailWorker& worker_;
   const bool all_arguments_;
@@ -69,7 +69,8 @@ class OriginTracker {
 
   // By a hash of the function, the shape and the arguments.
   absl::flat_hash_map<size_t, std::shared_ptr<Invocation>> sets_;
-  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, size_t> set_counts_;  // By function and shape.
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, size_t>
+      set_counts_;  // By name's hash and shape.
   size_t set_bytes_ = 0;
   const std::shared_ptr<Invocation> none_;
 };

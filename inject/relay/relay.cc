@@ -207,6 +207,7 @@ absl::Status RunRelay() {
   const absl::StatusOr<std::string> output =
       ExpandOutput(Variable("BRICK_OUTPUT"), Text(header->host.directory), header->host.pid);
   if (!output.ok()) Leave(*header, output.status());
+  code::MappedFile::SurviveTruncation();
   // libdw would fetch debug information over the network.
   unsetenv("DEBUGINFOD_URLS");
   const std::span<char> spool(static_cast<char*>(memory) + spool_offset, bytes - spool_offset);

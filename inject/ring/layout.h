@@ -18,6 +18,8 @@
 // circular, and takes memory only from a copy's writing until the relay has read it.
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -36,8 +38,6 @@ inline constexpr size_t kMaxBlocks = 1 << 16;
 inline constexpr size_t kReservedBlocks = 4;
 
 inline constexpr size_t kSpoolBytes = size_t{512} << 20;
-// Copies start at multiples of this, which is a whole number of pages on every machine.
-inline constexpr size_t kSpoolAlignment = 64 << 10;
 
 enum class Lane : uint32_t {
   kThread,    // One for each thread: its calls and ranges, in order.
@@ -113,8 +113,10 @@ struct Block {
 static_assert(sizeof(Block) == kBlockBytes);
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
+// Copies take whole pages, so that each can be given back.
 inline size_t SpoolRoundUp(size_t bytes) {
-  return (bytes + kSpoolAlignment - 1) / kSpoolAlignment * kSpoolAlignment;
+  const auto page_bytes = static_cast<size_t>(getpagesize());
+  return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 
 inline size_t RingBytes(size_t block_count) { return sizeof(Header) + block_count * kBlockBytes; }

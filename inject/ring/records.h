@@ -73,6 +73,7 @@ struct Origin {
 struct Stack {
   static constexpr Type kType = Type::kStack;
   uint64_t id;
+  uint64_t loads;  // As in Object: a library may take the place of one that was closed.
 };
 
 // A failed call of a kind that is not recorded otherwise. The text is its name.
@@ -269,13 +270,17 @@ struct Problem {
   static constexpr Type kType = Type::kProblem;
 };
 
+// Cut or padded to this size. Zeros if there is none.
+using BuildId = std::array<char, 20>;
+
 // A program or library in the host's memory. The text is its path.
 struct Object {
   static constexpr Type kType = Type::kObject;
   uint64_t start = 0;
   uint64_t end = 0;
-  uint64_t bias = 0;                   // Its addresses in memory, less those in its file.
-  std::array<char, 20> build_id = {};  // Cut or padded to this size. Zeros if it has none.
+  uint64_t bias = 0;   // Its addresses in memory, less those in its file.
+  uint64_t loads = 0;  // How many objects the host had loaded when it saw this one.
+  BuildId build_id = {};
 };
 
 struct Parameter {
@@ -304,6 +309,7 @@ struct Image {
   uint32_t module = 0;
   Role role = Role::kLoaded;
   bool in_spool = false;
+  BuildId build_id = {};  // The file's.
 };
 
 struct Unload {

@@ -56,9 +56,15 @@ def warnings(report):
     return "\n".join(report["quality"]["warnings"])
 
 
+def data_warnings(report):
+    """Most test programs do too little for a verdict, which says nothing about their capture."""
+    return [text for text in report["quality"]["warnings"] if "too little to judge" not in text]
+
+
 def assert_clean(report):
-    assert report["quality"] == {"complete": True, "dropped": 0, "untimed": 0, "no_launch": 0,
-                                 "no_record": 0, "before_launch": 0, "warnings": []}
+    assert {**report["quality"], "warnings": data_warnings(report)} == {
+        "complete": True, "dropped": 0, "untimed": 0, "no_launch": 0, "no_record": 0, "before_launch": 0,
+        "warnings": []}
 
 
 def assert_flood_is_nested(report):

@@ -135,8 +135,8 @@ def test_bad_usage_gets_one_line(box, arguments, status, text):
 
 @pytest.mark.parametrize("command", ["report", "import"])
 @pytest.mark.parametrize("content, text", [
-    (None, "No such file"), ("folder", "Is a directory"), (b"", "empty"), (gzip.compress(b""), "empty"),
-    (b"hello", "neither"), (bytes(range(256)) * 99, "neither"), (b"SQLite format 3\0", "neither"),
+    (None, "No such file"), ("folder", "folder"), (b"", "empty"), (gzip.compress(b""), "empty"),
+    (b"hello", "neither"), (bytes(range(256)) * 99, "neither"), (b"SQLite format 3\0", "not a database"),
     (b"\x1f\x8bnot gzip", "unknown compression"), (b'{"name": "package"}', "not a PyTorch"),
     (b"[1, 2]", "not a PyTorch"), (b'{"traceEvents": [{"ph": "X", "cat": "v8"}]}', "not a PyTorch"),
     (b'{"a": }', "invalid"), (b"[" * 100000, "deeply")], ids=lambda value: repr(value)[:24])

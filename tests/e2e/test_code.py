@@ -177,6 +177,71 @@ def test_ranks_store_their_ptx_once_and_the_run_needs_no_other_file(box, built):
     assert ".entry plain(" in box.text("source", "plain", "--ptx")
 
 
+LOCAL_KERNELS = """
+namespace { __global__ void unnamed(int* a) { *a = 1; } }
+static __global__ void local(int* a) { *a = 2; }
+namespace outer::inner { template <typename T> __global__ void nested(T* a) { *a = 3; } }
+int main() {
+  unnamed<<<1, 1>>>(nullptr);
+  local<<<1, 1>>>(nullptr);
+  outer::inner::nested<int><<<1, 1>>>(nullptr);
+  cudaDeviceSynchronize();
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("-O2",), ("-rdc=true",)], ids=str)
+def test_local_and_nested_kernels_have_their_lines_and_a_hash_that_moves_with_them(box, flags):
+    found = []
+    for folder in (box.folder / "here", box.folder / "there"):
+        folder.mkdir()
+        source = folder / "local.cu"
+        source.write_text(LOCAL_KERNELS)
+        box.decode(program=nvcc(source, folder / "local", "-g", "-lineinfo", "-arch=sm_90", "-cudart=shared", *flags))
+        found.append(hashes(box.report()))
+    assert found[0] == found[1] and len(set(found[0].values()) - {None}) == 3
+    for name, launch in (("unnamed", "unnamed<<<"), ("local", "local<<<"), ("nested<int>", "nested<int><<<")):
+        kernel = box.source(name)
+        assert kernel["definition"]["line"] == line_of(f"void {name.removesuffix('<int>')}(", source)
+        assert kernel["sites"][0]["stack"][0]["line"] == line_of(launch, source)
+
+
+@pytest.fixture(scope="module")
+def plugins(tmp_path_factory):
+    """Two libraries, each with another kernel of one name."""
+    folder = tmp_path_factory.mktemp("plugins")
+    for value in (1, 2):
+        source = folder / f"plugin{value}.cu"
+        source.write_text(f"static __global__ void same(int* a) {{ *a = {value}; }}\n"
+                          'extern "C" void run() { same<<<1, 1>>>(nullptr); cudaDeviceSynchronize(); }')
+        nvcc(source, source.with_suffix(".so"), "-g", "-lineinfo", "-shared", "-Xcompiler=-fPIC", "-cudart=shared")
+    return folder
+
+
+def test_a_library_that_takes_anothers_place_has_its_own_code_and_lines(box, plugins):
+    box.profile(f"plugin:{plugins}/plugin1.so plugin:{plugins}/plugin2.so")
+    assert sorted((Path(kernel["definition"]["file"]).name, Path(kernel["sites"][0]["stack"][0]["file"]).name)
+                  for kernel in box.json("source", "same")["kernels"]) == [("plugin1.cu",) * 2, ("plugin2.cu",) * 2]
+    (kernel,) = box.profile(f"plugin:{plugins}/plugin1.so:keep plugin:{plugins}/plugin2.so",
+                            sim="silent_runtime_loads,silent_modules")["kernels"]
+    assert "several modules" in kernel["no_ptx"]
+
+
+def test_a_file_that_is_replaced_or_cut_gives_no_wrong_code(box, plugins, built):
+    shutil.copy(plugins / "plugin1.so", box.folder / "plugin.so")
+    (box.folder / "large").write_bytes(built(*FATBIN).read_bytes() + bytes(20 << 20))
+    host = box.start_host("plugin:./plugin.so load_file:large wait plugin:./plugin.so run:plain sync")
+    first = box.report_when(lambda report: any(kernel["ptx_hash"] for kernel in report["kernels"]))["kernels"][0]
+    (box.folder / "plugin.so").unlink()
+    shutil.copy(plugins / "plugin2.so", box.folder / "plugin.so")
+    (box.folder / "large").write_bytes(b"")
+    assert box.finish(host) == ""
+    report = box.report()
+    assert_clean(report)
+    assert len({kernel["ptx_hash"] for kernel in report["kernels"]} - {None, first["ptx_hash"]}) == 1
+    assert "truncated" in kernels_by_name(report)["plain"]["no_ptx"]
+
+
 DAMAGE = {
     "cut in its header": lambda image: image[:12],
     "cut in an entry": lambda image: image[:-200],

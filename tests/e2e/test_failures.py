@@ -42,6 +42,11 @@ def test_a_driver_call_has_the_drivers_error_name(box):
         "cuLaunchKernel", "CUDA_ERROR_INVALID_VALUE", "bad")
 
 
+def test_an_error_that_repeats_everywhere_does_not_hide_a_new_one(box):
+    report = box.profile(" ".join(f"push:range_{i} bad_launch pop" for i in range(300)) + " device:9")
+    assert (report["totals"]["failed_call_count"], report["failures"][-1]["call"]) == (301, "cudaSetDevice")
+
+
 def test_a_query_that_is_not_ready_is_no_failure(box):
     assert box.profile("init timed:slow:20 sync_every_way")["failures"] == []
 
@@ -73,6 +78,8 @@ def test_a_hung_and_then_killed_run_lists_candidates_oldest_first(box):
     report = box.report_when(lambda report: report["processes"][0]["state"] == "vanished")
     assert candidates(report) == expected[-report["unfinished_count"]:]
     assert all(launch["stack"] for launch in report["unfinished"]) and report["unfinished"][-1]["is_graph"]
+    assert [launch["stack_is_borrowed"] for launch in report["unfinished"]] == [
+        False, True, False, False][-report["unfinished_count"]:]
     text = box.text("report")
     assert "These are candidates" in text and "stuck" in text
 

@@ -82,6 +82,7 @@ def test_focus_keeps_the_way_to_its_matches(box):
     box.decode()
     assert labels(box.text("tree", "--focus", "Rope")) == [
         "step", "└── layer_0..1 ×2", "    └── Rope", "        └── rope"]
+    assert labels(box.text("tree", "--focus", "layer_0..1", "--depth", 1)) == ["step", "└── layer_0..1 ×2"]
     assert labels(box.text("tree", "--focus", "argmax"))[-1] == "    └── sample_argmax"
 
 

@@ -122,6 +122,14 @@ void RunIn(const Arguments& arguments) {
   LaunchWith(function, 0, 1);
 }
 
+// Opens a library, calls its `run` and closes it, unless a second word says to keep it.
+void RunPlugin(const Arguments& arguments) {
+  void* plugin = dlopen(arguments[0].c_str(), RTLD_NOW);
+  Expect(plugin != nullptr, "the library to open");
+  reinterpret_cast<void (*)()>(dlsym(plugin, "run"))();
+  if (arguments.words.size() == 1) dlclose(plugin);
+}
+
 void Unload(const Arguments& /*arguments*/) {
   Check(cuModuleUnload(modules.back()));
   modules.pop_back();
@@ -157,6 +165,7 @@ Steps CodeSteps() {
        [](const Arguments& a) {
          Expect(dlopen(a[0].c_str(), RTLD_LAZY) != nullptr, "the library to open");
        }},
+      {"plugin", RunPlugin},
       {"run",
        [](const Arguments& a) {
          LaunchWith(KernelWithParameters(a[0]), a.words.size() > 1 ? a.Number(1) : 0, 1);

@@ -3,6 +3,7 @@
 #include "cli/text/format.h"
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/call_rules.h"
+#include "collector/analysis/figures.h"
 #include "collector/analysis/kind_rules.h"
 #include "collector/analysis/utf8.h"
 #include "inject/relay/output_path.h"
@@ -126,10 +127,10 @@ TEST(Text, NamesAreMadeSafeAndCutAtCharacters) {
 }
 
 TEST(Text, NumbersHaveThreeDigits) {
-  EXPECT_EQ(cli::FormatDuration(999), "999 ns");
-  EXPECT_EQ(cli::FormatDuration(999'600), "1.00 ms");
-  EXPECT_EQ(cli::FormatDuration(12'340'000'000), "12.3 s");
-  EXPECT_EQ(cli::FormatCount(1'234'567), "1,234,567");
+  EXPECT_EQ(FormatDuration(999), "999 ns");
+  EXPECT_EQ(FormatDuration(999'600), "1.00 ms");
+  EXPECT_EQ(FormatDuration(12'340'000'000), "12.3 s");
+  EXPECT_EQ(FormatCount(1'234'567), "1,234,567");
 }
 
 TEST(OutputPath, ExpandsPatternsAndRefusesUnknownOnes) {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/analyze.h"
 #include "collector/import/open_trace.h"
+#include "collector/report/analyze.h"
 #include "collector/trace/run_writer.h"
 #include "proto/batch_builder.h"
 

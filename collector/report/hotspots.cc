@@ -1,4 +1,4 @@
-#include "collector/analysis/hotspots.h"
+#include "collector/report/hotspots.h"
 
 #include <algorithm>
 #include <array>
@@ -83,11 +83,33 @@ void AddIfHot(const char* scope, const std::string& name, const std::string& cat
   hotspot.set_explanation(hotspot.expected() ? expectation.normal : expectation.excessive);
 }
 
+// The time that a GPU stood idle while the host was inside a launch call, after warm-up.
+void AddLaunchOverhead(v1::Report& report) {
+  int64_t idle_ns = 0;
+  for (const v1::Report::Idle& row : report.idle()) {
+    if (row.cause() == "launch")
+      idle_ns = WrappingAdd(idle_ns, WrappingSub(row.ns(), row.warm_up_ns()));
+  }
+  const double percent = Percent(idle_ns, WrappingAdd(SummedGpuNs(report), idle_ns));
+  if (percent <= kHotspotPercent) return;
+  v1::Report::Hotspot& hotspot = *report.add_hotspots();
+  hotspot.set_scope("launch");
+  hotspot.set_name("launch overhead");
+  hotspot.set_gpu_ns(idle_ns);
+  hotspot.set_percent(percent);
+  hotspot.set_count(report.totals().launch_count());
+  hotspot.set_mean_ns(idle_ns / std::max<int64_t>(hotspot.count(), 1));
+  hotspot.set_explanation(
+      "The GPU waits while the host is inside launch calls: launch fewer and larger kernels or "
+      "graphs.");
+}
+
 }  // namespace
 
 int64_t SummedGpuNs(const v1::Report& report) {
   const v1::Report::Totals& totals = report.totals();
-  return WrappingAdd(totals.kernel_ns(), WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
+  return WrappingAdd(WrappingAdd(totals.kernel_ns(), totals.graph_ns()),
+                     WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
 }
 
 void AddHotspots(v1::Report& report) {
@@ -100,6 +122,7 @@ void AddHotspots(v1::Report& report) {
   for (const v1::Report::Kernel& kernel : report.kernels()) {
     AddIfHot("kernel", kernel.name(), kernel.kind(), {kernel.count(), kernel.total_ns()}, report);
   }
+  AddLaunchOverhead(report);
   std::stable_sort(report.mutable_hotspots()->pointer_begin(),
                    report.mutable_hotspots()->pointer_end(),
                    [](const auto* a, const auto* b) { return a->gpu_ns() > b->gpu_ns(); });

@@ -1,7 +1,6 @@
-#include "collector/analysis/device_table.h"
+#include "collector/report/device_table.h"
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <set>
@@ -20,30 +19,46 @@ std::string FormatUuid(const std::string& bytes) {
 
 }  // namespace
 
-DeviceTable::Device& DeviceTable::Get(const v1::Process& process, uint32_t device_id) {
-  Device*& known = by_process_[{&process, device_id}];
+DeviceTable::Device& DeviceTable::Get(const IndexedStream& stream, uint32_t device_id) {
+  const v1::Process& process = stream.process;
+  Device*& known = by_process_[{&stream, device_id}];
   if (known != nullptr) return *known;
   v1::Device description;
   description.set_id(device_id);
   for (const v1::Device& device : process.devices()) {
     if (device.id() == device_id) description = device;
   }
-  const std::string key = description.uuid().empty() ? absl::StrCat(device_id) : description.uuid();
-  known = &devices_.try_emplace({process.host(), key}, Device{description}).first->second;
+  const bool has_uuid = !description.uuid().empty();
+  known = &devices_
+               .try_emplace({process.host(), has_uuid ? 0 : stream.input, has_uuid ? 0 : device_id,
+                             description.uuid()},
+                            Device{.description = description, .id = device_id})
+               .first->second;
   return *known;
 }
 
-void DeviceTable::Write(v1::Report& report) const {
+std::vector<uint32_t> DeviceTable::Ids() const {
   std::set<uint32_t> ids;
+  for (const auto& [key, device] : devices_) ids.insert(device.id);
+  return {ids.begin(), ids.end()};
+}
+
+// Under CUDA_VISIBLE_DEVICES every rank calls its own device 0.
+void DeviceTable::Number() {
+  if (Ids().size() == devices_.size()) return;
+  uint32_t next = 0;
+  for (auto& [key, device] : devices_) device.id = next++;
+}
+
+void DeviceTable::Write(v1::Report& report) const {
   for (const auto& [key, device] : devices_) {
     const Budget& budget = device.budget;
     if (budget.empty() && device.memory.empty()) continue;
     v1::Report::Device& row = *report.add_devices();
-    row.set_id(device.description.id());
-    ids.insert(row.id());
+    row.set_id(device.id);
     if (!device.description.name().empty()) row.set_name(ValidUtf8(device.description.name()));
     if (!device.description.uuid().empty()) row.set_uuid(FormatUuid(device.description.uuid()));
-    if (!key.first.empty()) row.set_host(ValidUtf8(key.first));
+    if (const std::string& host = std::get<0>(key); !host.empty()) row.set_host(ValidUtf8(host));
     if (device.description.sm_count() != 0) row.set_sm_count(device.description.sm_count());
     if (const uint64_t bytes = device.description.memory_bytes())
       row.set_memory_total_bytes(static_cast<int64_t>(bytes));
@@ -56,10 +71,6 @@ void DeviceTable::Write(v1::Report& report) const {
     row.set_idle_ns(budget.idle_ns());
   }
   auto& rows = *report.mutable_devices();
-  // Under CUDA_VISIBLE_DEVICES every rank calls its own device 0.
-  if (ids.size() < static_cast<size_t>(rows.size())) {
-    for (int i = 0; i < rows.size(); ++i) rows[i].set_id(static_cast<uint32_t>(i));
-  }
   std::stable_sort(rows.pointer_begin(), rows.pointer_end(),
                    [](const auto* a, const auto* b) { return a->span_ns() > b->span_ns(); });
 }

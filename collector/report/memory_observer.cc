@@ -1,4 +1,4 @@
-#include "collector/analysis/memory_observer.h"
+#include "collector/report/memory_observer.h"
 
 namespace brick {
 
@@ -25,12 +25,12 @@ void MemoryObserver::OnMemory(size_t process, const MemoryEvent& event, uint32_t
   if (event.pool != 0) memory.NotePool(event);
   if (event.operation == MemoryEvent::kRelease) memory.Release(event);
   if (event.operation != MemoryEvent::kAllocation) return;
-  const bool on_host =
-      event.kind == v1::Shape::MEMORY_PINNED || event.kind == v1::Shape::MEMORY_PAGEABLE;
+  const auto& has_device = walk_.selection().has_device;
+  const bool on_host = IsOnHost(event);
+  if (!on_host && has_device && !has_device(process, static_cast<uint32_t>(event.device))) return;
   MemoryUse& place =
-      on_host
-          ? pinned_
-          : devices_.Get(walk_.stream(process).process, static_cast<uint32_t>(event.device)).memory;
+      on_host ? pinned_
+              : devices_.Get(walk_.stream(process), static_cast<uint32_t>(event.device)).memory;
   memory.Allocate(event, {.place = &place, .brick = &walk_.bricks().MemoryOf(brick)});
 }
 

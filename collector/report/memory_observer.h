@@ -5,12 +5,16 @@
 #include <map>
 #include <vector>
 
-#include "collector/analysis/device_table.h"
 #include "collector/analysis/memory_table.h"
-#include "collector/analysis/quality.h"
 #include "collector/analysis/walk.h"
+#include "collector/report/device_table.h"
+#include "collector/report/quality.h"
 
 namespace brick {
+
+inline bool IsOnHost(const MemoryEvent& event) {
+  return event.kind == v1::Shape::MEMORY_PINNED || event.kind == v1::Shape::MEMORY_PAGEABLE;
+}
 
 class MemoryObserver final : public Observer {
  public:

@@ -1,4 +1,4 @@
-#include "collector/analysis/failures.h"
+#include "collector/report/failures.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -60,7 +60,9 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
 
   const std::pair key(row.SerializeAsString(), seen.call.stack);
   if (!failure_places_.contains(key)) {
-    if (failures_.size() == kMaxRows) return;
+    // A harmless error that repeats in many places must not hide the one that ends the job.
+    if (!errors_.emplace(seen.name_id, seen.call.result).second && failures_.size() >= kMaxRows)
+      return;
     failure_places_[key] = failures_.size();
     row.set_error(NameOfError(seen.name, seen.call.result));
     *row.mutable_stack() = StackOf(walk_.details(process), seen.call.stack);
@@ -108,6 +110,7 @@ void Failures::Write(v1::Report& report) {
     const int64_t stack =
         launch.stack != 0 ? launch.stack : stacks_[{launch.process, launch.kernel, launch.brick}];
     *row.mutable_stack() = StackOf(walk_.details(launch.process), stack);
+    row.set_stack_is_borrowed(stack != launch.stack);
   }
 }
 

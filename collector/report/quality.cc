@@ -1,4 +1,4 @@
-#include "collector/analysis/quality.h"
+#include "collector/report/quality.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -23,10 +23,15 @@ bool IsCaptured(const v1::Process& process) {
   return process.source() == v1::Process::SOURCE_CAPTURE;
 }
 
-void AddProcess(const IndexedStream& stream, v1::Report& report) {
+void AddProcess(const IndexedStream& stream, const ProcessFacts& facts, v1::Report& report) {
   const v1::Process& process = stream.process;
   v1::Report::Process& row = *report.add_processes();
-  row.set_source(IsCaptured(process) ? "capture" : "kineto");
+  row.set_source(IsCaptured(process)                            ? "capture"
+                 : process.source() == v1::Process::SOURCE_NSYS ? "nsys"
+                                                                : "kineto");
+  row.set_compute_ns(facts.compute_ns());
+  row.set_communication_ns(facts.kinds[Category::kCommunication].gpu_ns);
+  row.set_transfer_ns(facts.kinds[Category::kTransfer].gpu_ns);
   if (!process.host().empty()) row.set_host(ValidUtf8(process.host()));
   if (process.pid() != 0) row.set_pid(process.pid());
   if (!process.command().empty()) row.set_command(ValidUtf8(process.command()));
@@ -88,21 +93,23 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
 }
 
 // Eight ranks with one problem get one warning.
-void WarnAboutProcesses(const RunIndex& index, const std::vector<ProcessFacts>& facts,
+void WarnAboutProcesses(const RunReader& run, const std::vector<ProcessFacts>& facts,
                         v1::Report::Quality& quality) {
   constexpr size_t kMaxNamed = 4;
+  const RunIndex& index = run.index();
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   for (size_t i = 0; i < facts.size(); ++i) {
     const v1::Process& process = index.streams[i].process;
-    const std::string who = !IsCaptured(process) ? "The trace"
-                            : process.pid() == 0
-                                ? "A process"
-                                : absl::StrCat(process.command(), " (pid ", process.pid(), ")");
+    const std::string who =
+        !IsCaptured(process)
+            ? (run.names().size() > 1 ? run.names()[index.streams[i].input] : "The trace")
+        : process.pid() == 0 ? "A process"
+                             : absl::StrCat(process.command(), " (pid ", process.pid(), ")");
     for (const std::string& text : WarningsAbout(index.streams[i], facts[i])) {
       auto group = std::find_if(groups.begin(), groups.end(),
                                 [&](const auto& other) { return other.first == text; });
       if (group == groups.end()) group = groups.insert(group, {text, {}});
-      group->second.push_back(who);
+      if (group->second.empty() || group->second.back() != who) group->second.push_back(who);
     }
   }
   for (auto& [text, names] : groups) {
@@ -167,7 +174,9 @@ void WarnAboutEvents(v1::Report::Quality& quality) {
   warn(quality.untimed(),
        "no valid time, and no part in the totals: still running at exit, or CUPTI could not time "
        "it.");
-  warn(quality.no_launch(), "no launch on record: counted in the totals, but in no brick.");
+  warn(quality.no_launch(),
+       "no launch on record, as when it came before the recording: counted in the totals, but in "
+       "no brick.");
   warn(quality.before_launch(),
        "a start before the launch, as the GPU's clock is off. Durations are not affected.");
   if (quality.no_record() > 0) {
@@ -179,19 +188,29 @@ void WarnAboutEvents(v1::Report::Quality& quality) {
 
 }  // namespace
 
-void AddQuality(const RunIndex& index, const std::vector<ProcessFacts>& facts,
+void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,
                 size_t undecodable_batches, v1::Report& report) {
   v1::Report::Quality& quality = *report.mutable_quality();
+  const RunIndex& index = run.index();
   bool all_exited = true;
   for (size_t i = 0; i < facts.size(); ++i) {
-    AddProcess(index.streams[i], report);
+    AddProcess(index.streams[i], facts[i], report);
+    if (run.names().size() > 1)
+      report.mutable_processes()->rbegin()->set_file(
+          ValidUtf8(run.names()[index.streams[i].input]));
     quality.set_no_record(quality.no_record() + facts[i].no_record);
     all_exited = all_exited && index.streams[i].progress.state() == v1::Progress::STATE_EXITED;
   }
   quality.set_complete(WarnAboutFile(index, undecodable_batches, quality) && all_exited);
-  WarnAboutProcesses(index, facts, quality);
+  WarnAboutProcesses(run, facts, quality);
   WarnAboutDrops(index, quality);
   WarnAboutEvents(quality);
+  if (const int64_t graphs = report.totals().graph_count(); graphs > 0) {
+    quality.add_warnings(absl::StrCat(
+        Counted(graphs, "graph launch was", "graph launches were"),
+        " traced whole. They count as compute, and their kernels are not known: record again with "
+        "nsys profile --cuda-graph-trace=node."));
+  }
 
   const auto used_cuda = [](const IndexedStream& s) { return s.process.cupti_version() != 0; };
   const auto has_work = [](const ProcessFacts& process) { return process.work > 0; };

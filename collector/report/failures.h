@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <map>
@@ -39,7 +40,8 @@ class Failures final : public Observer {
   int64_t failed_calls_ = 0;
   std::vector<v1::Report::Failure> failures_;  // In the order of their first times.
   absl::flat_hash_map<std::pair<std::string, int64_t>, size_t>
-      failure_places_;  // By row and stack.
+      failure_places_;                                        // By row and stack.
+  absl::flat_hash_set<std::pair<uint32_t, int64_t>> errors_;  // Calls and their codes.
   int64_t unfinished_count_ = 0;
   std::multimap<int64_t, Unfinished> unfinished_;  // The oldest, by their launch.
   // A launch whose stack was not taken gets the last of its kernel and brick.

@@ -1,0 +1,243 @@
+// The sections that say why a job is slow, and what to do.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include "cli/text/format.h"
+#include "cli/text/sections.h"
+#include "cli/text/table.h"
+#include "collector/analysis/category.h"
+#include "collector/report/places.h"
+#include "collector/report/verdict.h"
+#include "proto/events.h"
+
+namespace brick::cli {
+namespace {
+
+using Report = v1::Report;
+
+constexpr size_t kBarColumns = 40;
+constexpr size_t kIdleRows = 3;
+constexpr size_t kSavesColumns = 16;
+// Less idle time than this needs no table on the first screen, unless it is asked for.
+constexpr double kIdleWorthShowingPercent = 1;
+
+std::string Describe(const Report::Device& device) {
+  std::string text = absl::StrCat("GPU ", device.id());
+  if (device.has_name()) absl::StrAppend(&text, " | ", device.name());
+  if (device.has_sm_count()) absl::StrAppend(&text, " | ", device.sm_count(), " SMs");
+  if (!device.has_memory_total_bytes()) return text;
+  return absl::StrCat(text, " | ",
+                      device.has_memory() ? FormatBytes(device.memory().peak_bytes()) + " of " : "",
+                      FormatBytes(device.memory_total_bytes()));
+}
+
+std::string OneDevice(const Report::Device& device, const Style& style) {
+  std::string bars;
+  for (const auto& [name, ns] : {std::pair{"compute", device.compute_ns()},
+                                 {"communication", device.communication_ns()},
+                                 {"transfer", device.transfer_ns()},
+                                 {"idle", device.idle_ns()}}) {
+    const double percent = Percent(ns, device.span_ns());
+    if (ns == 0) continue;
+    absl::StrAppendFormat(&bars, "  %-13s %-*s %6s %8s\n", name, kBarColumns, Bar(percent),
+                          FormatPercent(percent), FormatDuration(ns));
+  }
+  return style.Paragraph(
+             "", absl::StrCat(Describe(device), " | span ", FormatDuration(device.span_ns()))) +
+         style.Verbatim(bars);
+}
+
+// The longest few, and the rest in one row.
+void AddIdleRows(std::vector<Place> rows, int64_t idle_ns, const Style& style, Table& table) {
+  const size_t top = style.top_is_exact || style.in_full ? style.top : kIdleRows;
+  if (rows.size() > top + (style.top_is_exact ? 0 : 1)) {
+    Tally rest;
+    for (size_t i = top; i < rows.size(); ++i) rest += {1, rows[i].ns};
+    rows.resize(top);
+    rows.push_back({Counted(rest.count, "other", "others"), rest.gpu_ns});
+  }
+  for (const Place& row : rows)
+    table.AddRow({row.Label(), FormatDuration(row.ns), FormatPercent(Percent(row.ns, idle_ns))});
+}
+
+// Puts a note at the right of the first line, which fills `columns`.
+std::string WithMargin(std::string lines, size_t columns, const std::string& note,
+                       const Style& style) {
+  if (note.empty()) return lines;
+  return lines.insert(
+      lines.find('\n'),
+      std::string(style.width - std::min(style.width, columns + note.size()), ' ') + note);
+}
+
+std::string Variation(double cv) { return absl::StrFormat("CV %.1f%%", 100 * cv); }
+
+std::string Slowest(const Report::Steps::Slowest& step) {
+  std::vector<std::string> parts;
+  for (const Report::Steps::Difference& difference : step.differences()) {
+    parts.push_back(absl::StrCat(FormatDuration(difference.extra_ns()), " more ",
+                                 difference.count() > 0 ? "in " : "", difference.name()));
+    if (difference.count() != difference.median_count()) {
+      absl::StrAppend(&parts.back(), " (", Counted(difference.count(), "call", "calls"),
+                      " against ", difference.median_count(), ")");
+    }
+  }
+  return absl::StrCat("Step ", step.index(), " took ", FormatDuration(step.ns()),
+                      " against the median's ", FormatDuration(step.median_ns()),
+                      parts.empty() ? ", with no single cause on the GPU or before its launches"
+                                    : ": " + absl::StrJoin(parts, "; "),
+                      ".");
+}
+
+}  // namespace
+
+std::string Bar(double percent) {
+  const auto filled = std::lround(std::clamp(percent, 0.0, 100.0) / 100 * kBarColumns);
+  return filled == 0 && percent > 0 ? "." : std::string(static_cast<size_t>(filled), '#');
+}
+
+std::string VerdictText(const Report& report, const Style& style) {
+  std::string text;
+  for (const std::string& warning : report.quality().warnings()) text += style.Warning(warning);
+  if (!report.verdict().has_bound() && text.empty()) return "";
+  return text + style.Paragraph("VERDICT  ", report.verdict().text());
+}
+
+std::string BudgetText(const Report& report, const Style& style) {
+  if (report.devices().empty()) return "";
+  if (report.devices_size() == 1) return OneDevice(report.devices(0), style);
+  std::vector<Report::Device> devices(report.devices().begin(), report.devices().end());
+  std::sort(devices.begin(), devices.end(), [](auto& a, auto& b) { return a.id() < b.id(); });
+  Table table("GPUS", {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
+  for (const Report::Device& device : devices) {
+    const auto share = [&](int64_t ns) { return FormatPercent(Percent(ns, device.span_ns())); };
+    table.AddRow({Describe(device), FormatDuration(device.span_ns()), share(device.compute_ns()),
+                  share(device.communication_ns()), share(device.transfer_ns()),
+                  share(device.idle_ns())});
+  }
+  return table.Render(style);
+}
+
+std::string RanksText(const Report& report, const Style& style) {
+  std::vector<Report::Process> ranks(report.processes().begin(), report.processes().end());
+  std::erase_if(ranks, [](const Report::Process& rank) {
+    return (rank.compute_ns() | rank.communication_ns() | rank.transfer_ns()) == 0;
+  });
+  if (ranks.size() < 2) return "";
+  std::ranges::stable_sort(ranks, {}, &Report::Process::rank);
+  Table table("RANKS", {{"steps"}, {"mean step"}, {"compute"}, {"comm"}, {"transfer"}});
+  for (const Report::Process& rank : ranks) {
+    std::vector<std::string> name;
+    if (rank.has_rank()) name.push_back(absl::StrCat("rank ", rank.rank()));
+    if (rank.has_pid()) name.push_back(absl::StrCat("pid ", rank.pid()));
+    if (rank.has_file()) name.push_back(std::filesystem::path(rank.file()).filename());
+    table.AddRow({absl::StrJoin(name, " | "),
+                  rank.has_step_count() ? FormatCount(rank.step_count()) : "",
+                  rank.has_step_mean_ns() ? FormatDuration(rank.step_mean_ns()) : "",
+                  FormatDuration(rank.compute_ns()), FormatDuration(rank.communication_ns()),
+                  FormatDuration(rank.transfer_ns())});
+  }
+  return table.Render(style);
+}
+
+std::string IdleText(const Report& report, const Style& style) {
+  const Report::Device budget = SummedBudget(report);
+  if (report.idle().empty() ||
+      (Percent(budget.idle_ns(), budget.span_ns()) < kIdleWorthShowingPercent &&
+       !style.top_is_exact && !style.in_full))
+    return "";
+  const std::map<std::string, std::string> words = {
+      {"range", "host code inside ranges"},
+      {"untraced", "untraced host code"},
+      {"launch", "launch calls"},
+      {"sync", "returning from syncs"},
+      {"copy", "copy calls"},
+      {"allocation", "allocating and freeing"},
+      {"jit", "JIT compilation and module loading"},
+      {"call", "other CUDA calls"},
+      {"queued", "work already queued, no fault of the host"},
+      {"unknown", "work with no launch on record"}};
+  std::map<std::string, int64_t> causes;
+  const auto has_a_name = [](const Report::Idle& row) {
+    return row.cause() != "untraced" && row.cause() != "queued" && row.cause() != "unknown";
+  };
+  for (const Report::Idle& row : report.idle())
+    causes[words.at(row.cause())] = WrappingAdd(causes[words.at(row.cause())], row.ns());
+  Table why("WHY IDLE", {{"time"}, {"of idle"}});
+  AddIdleRows(Ranked(causes), budget.idle_ns(), style, why);
+  if (std::ranges::none_of(report.idle(), has_a_name)) return why.Render(style);
+  Table where("WHERE", {{"time"}, {"of idle"}});
+  AddIdleRows(IdlePlaces(report, [](const Report::Idle& row) { return row.ns(); }),
+              budget.idle_ns(), style, where);
+  return why.Render(style) + where.Render(style);
+}
+
+std::string FindingsText(const Report& report, const Style& style) {
+  if (report.findings().empty()) {
+    return report.verdict().trusted()
+               ? style.Paragraph("DO THIS  ", "Nothing: no known pattern costs 5% of this run.")
+               : "";
+  }
+  const int64_t span_ns = SummedBudget(report).span_ns() / CountBusyDevices(report);
+  std::string text = style.markdown
+                         ? style.Heading("DO THIS")
+                         : WithMargin(style.Heading("DO THIS"), 7, "saves at most", style);
+  int number = 0;
+  for (const Report::Finding& finding : report.findings()) {
+    const int64_t ns = finding.saves_at_most_ns();
+    const std::string saves =
+        ns > 0 ? absl::StrFormat("%s (%.0f%%)", FormatDuration(ns), Percent(ns, span_ns)) : "";
+    const std::string label = absl::StrFormat("%3d. ", ++number);
+    if (style.markdown) {
+      text +=
+          style.Paragraph(label, finding.fix() + (ns > 0 ? " Saves at most " + saves + "." : ""));
+    } else {
+      const std::string fix = Wrap(label, Printable(finding.fix()), style.width - kSavesColumns);
+      text += WithMargin(fix, Columns(fix.substr(0, fix.find('\n'))), saves, style);
+    }
+    text +=
+        style.Aside("     ", finding.evidence() +
+                                 (finding.has_place() ? " Where: " + finding.place() + "." : ""));
+  }
+  return text;
+}
+
+std::string StepsText(const Report& report, const Style& style) {
+  const Report::Steps& steps = report.steps();
+  std::string text;
+  if (steps.has_count()) {
+    std::string line = absl::StrCat(FormatCount(steps.count()), ", from ",
+                                    steps.has_name()             ? "the range " + steps.name()
+                                    : steps.source() == "graphs" ? "graph launches"
+                                                                 : "the kernel sequence",
+                                    " | mean ", FormatDuration(steps.mean_ns()));
+    if (steps.has_cv())
+      absl::StrAppend(&line, " | p50 ", FormatDuration(steps.p50_ns()), " | p99 ",
+                      FormatDuration(steps.p99_ns()), " | ", Variation(steps.cv()));
+    text += style.Paragraph("STEPS    ", line);
+  }
+  if (steps.warm_up_count() > 0) {
+    text += style.Paragraph(
+        "WARM-UP  ",
+        absl::StrCat(Counted(steps.warm_up_count(), "step", "steps"), ". After that: mean ",
+                     FormatDuration(steps.steady_mean_ns()),
+                     steps.has_steady_cv() ? " | " + Variation(steps.steady_cv()) : ""));
+  }
+  if (steps.has_slowest()) text += style.Paragraph("SLOWEST  ", Slowest(steps.slowest()));
+  const std::string each = " of " + Counted(steps.kernels_per_repeat(), "kernel", "kernels") +
+                           ", inferred from their order";
+  if (steps.has_layers())
+    text += style.Paragraph("LAYERS   ",
+                            FormatCount(steps.layers()) +
+                                (steps.has_kernels_per_repeat() ? each : ", from their ranges"));
+  if (steps.has_repeats())
+    text += style.Paragraph("REPEATS  ", FormatCount(steps.repeats()) + each);
+  return text;
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,35 @@
+// The sections of the report's text. Each is empty if it has nothing to show.
+#pragma once
+
+#include <string>
+
+#include "cli/text/style.h"
+#include "report.pb.h"
+
+namespace brick::cli {
+
+// The first screen.
+std::string VerdictText(const v1::Report& report, const Style& style);
+std::string BudgetText(const v1::Report& report, const Style& style);
+std::string RanksText(const v1::Report& report, const Style& style);
+std::string IdleText(const v1::Report& report, const Style& style);
+std::string FindingsText(const v1::Report& report, const Style& style);
+std::string StepsText(const v1::Report& report, const Style& style);
+
+// The breakdowns.
+std::string HotspotsText(const v1::Report& report, const Style& style);
+std::string CategoriesText(const v1::Report& report, const Style& style);
+std::string KindsText(const v1::Report& report, const Style& style);
+std::string BricksText(const v1::Report& report, const Style& style);
+std::string LayersText(const v1::Report& report, const Style& style);
+std::string KernelsText(const v1::Report& report, const Style& style);
+std::string FusionsText(const v1::Report& report, const Style& style);
+std::string StreamsText(const v1::Report& report, const Style& style);
+std::string CopiesText(const v1::Report& report, const Style& style);
+std::string SyncsText(const v1::Report& report, const Style& style);
+std::string CallsText(const v1::Report& report, const Style& style);
+
+// Up to 40 `#` for 100%.
+std::string Bar(double percent);
+
+}  // namespace brick::cli

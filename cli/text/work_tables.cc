@@ -1,0 +1,229 @@
+// The sections that split GPU time by what was computed.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/text/format.h"
+#include "cli/text/sections.h"
+#include "cli/text/table.h"
+#include "collector/analysis/brick_tree.h"
+#include "collector/report/breakdowns.h"
+#include "collector/report/hotspots.h"
+
+namespace brick::cli {
+namespace {
+
+using Report = v1::Report;
+
+constexpr size_t kHotspotNameColumns = 56;
+
+std::string Describe(const Report::Hotspot& hotspot, const Report& report) {
+  std::string name = hotspot.name();
+  for (const Report::Kernel& kernel : report.kernels()) {
+    if (hotspot.scope() == "kernel" && kernel.name() == hotspot.name()) name = kernel.short_name();
+  }
+  return absl::StrCat(Truncate(Printable(name), kHotspotNameColumns), " ",
+                      FormatPercent(hotspot.percent()));
+}
+
+std::string EveryHotspot(const Report& report, const Style& style) {
+  std::string text = style.Heading("HOTSPOTS (over 5% of GPU time)");
+  for (const Report::Hotspot& hotspot : report.hotspots()) {
+    text += style.Paragraph(hotspot.expected() ? "  expected    " : "  unexpected  ",
+                            absl::StrCat(hotspot.scope() == "launch" ? "" : hotspot.scope() + " ",
+                                         Describe(hotspot, report), ". ", hotspot.explanation()));
+  }
+  return text;
+}
+
+std::string Share(const Report& report, int64_t gpu_ns) {
+  return FormatPercent(Percent(gpu_ns, SummedGpuNs(report)));
+}
+
+// Triton's variants of a kernel share their name.
+std::string DistinctName(const Report& report, const Report::Kernel& kernel) {
+  const std::string& hash = kernel.has_ptx_hash() ? kernel.ptx_hash() : kernel.cubin_hash();
+  const bool is_shared =
+      std::ranges::count(report.kernels(), kernel.name(), &Report::Kernel::name) > 1;
+  return is_shared && !hash.empty() ? kernel.short_name() + " " + ShortHash(hash)
+                                    : kernel.short_name();
+}
+
+std::string Shares(const char* title,
+                   const google::protobuf::RepeatedPtrField<Report::Share>& shares,
+                   const Style& style) {
+  if (shares.empty()) return "";
+  Table table(title, {{"calls"}, {"GPU time"}, {"share"}});
+  const auto shown = static_cast<int>(style.RowsShown(static_cast<size_t>(shares.size())));
+  Report::Share others;
+  for (int i = 0; i < shares.size(); ++i) {
+    const Report::Share& share = shares[i];
+    if (i < shown) {
+      const std::string bar =
+          style.markdown ? "" : Bar(share.percent() * (style.width < 90 ? 0.5 : 1));
+      table.AddRow({absl::StrFormat("%-14s %s", share.name(), bar), FormatCount(share.count()),
+                    FormatDuration(share.gpu_ns()), FormatPercent(share.percent())});
+      continue;
+    }
+    others.set_count(others.count() + share.count());
+    others.set_gpu_ns(WrappingAdd(others.gpu_ns(), share.gpu_ns()));
+    others.set_percent(others.percent() + share.percent());
+  }
+  if (shown < shares.size()) {
+    table.AddRow({Counted(shares.size() - shown, "other", "others"), FormatCount(others.count()),
+                  FormatDuration(others.gpu_ns()), FormatPercent(others.percent())});
+  }
+  return table.Render(style);
+}
+
+// Each piece of work is under its innermost brick only, so that the shares add up.
+std::string GpuBricks(const Report& report, const Style& style) {
+  std::vector<FoldedBrick> bricks = FoldByName(report);
+  std::erase_if(bricks, [](const FoldedBrick& brick) { return brick.self_gpu_ns == 0; });
+  Table table("BRICKS (own work, by name)",
+              {{"category", Table::kLeft}, {"calls"}, {"host time"}, {"GPU time"}, {"share"}});
+  const size_t shown = style.RowsShown(bricks.size());
+  Tally placed;
+  Tally others;
+  for (size_t i = 0; i < bricks.size(); ++i) {
+    const FoldedBrick& brick = bricks[i];
+    placed += {brick.count, brick.self_gpu_ns};
+    if (i >= shown) {
+      others += {brick.count, brick.self_gpu_ns};
+      continue;
+    }
+    table.AddRow({brick.name, brick.mixed ? "(several)" : brick.category, FormatCount(brick.count),
+                  FormatDuration(brick.host_ns), FormatDuration(brick.self_gpu_ns),
+                  Share(report, brick.self_gpu_ns)});
+  }
+  if (shown < bricks.size()) {
+    table.AddRow({absl::StrCat(bricks.size() - shown, " others"), "", FormatCount(others.count), "",
+                  FormatDuration(others.gpu_ns), Share(report, others.gpu_ns)});
+  }
+  if (const int64_t outside_ns = SummedGpuNs(report) - placed.gpu_ns; outside_ns > 0) {
+    table.AddRow(
+        {"(in no brick)", "", "", "", FormatDuration(outside_ns), Share(report, outside_ns)});
+  }
+  return table.Render(style);
+}
+
+std::string HostBricks(const Report& report, const Style& style) {
+  const std::vector<FoldedBrick> bricks = FoldByName(report);
+  Table table("BRICKS (children included, by name)", {{"calls"}, {"mean"}, {"host time"}});
+  const size_t shown = style.RowsShown(bricks.size());
+  for (size_t i = 0; i < shown; ++i) {
+    const FoldedBrick& brick = bricks[i];
+    table.AddRow({brick.name, FormatCount(brick.count),
+                  brick.count > 0 ? FormatDuration(brick.host_ns / brick.count) : "",
+                  FormatDuration(brick.host_ns)});
+  }
+  if (shown < bricks.size()) table.AddRow({absl::StrCat(bricks.size() - shown, " others")});
+  return table.Render(style);
+}
+
+}  // namespace
+
+// The tables have the figures, so this names the hotspots and explains the unexpected ones.
+std::string HotspotsText(const Report& report, const Style& style) {
+  if (report.hotspots().empty()) return "";
+  if (style.in_full) return EveryHotspot(report, style);
+  std::string text;
+  for (const char* scope : {"category", "brick", "kernel"}) {
+    std::vector<std::string> names;
+    for (const Report::Hotspot& hotspot : report.hotspots()) {
+      if (hotspot.scope() == scope) names.push_back(Describe(hotspot, report));
+    }
+    if (!names.empty())
+      text += WrapList(absl::StrFormat("  %-12s", scope), names, " | ", style.width);
+  }
+  std::set<std::string> explained;
+  for (const Report::Hotspot& hotspot : report.hotspots()) {
+    if (hotspot.expected() || !explained.insert(hotspot.explanation()).second) continue;
+    text += Wrap("  unexpected  ", Describe(hotspot, report) + ". " + hotspot.explanation(),
+                 style.width);
+  }
+  return style.Heading("HOTSPOTS (over 5% of GPU time)") + style.Verbatim(text);
+}
+
+std::string CategoriesText(const Report& report, const Style& style) {
+  return Shares("CATEGORIES (part of the model)", report.categories(), style);
+}
+
+std::string KindsText(const Report& report, const Style& style) {
+  return Shares("KINDS (what is computed)", report.kinds(), style);
+}
+
+std::string KernelsText(const Report& report, const Style& style) {
+  if (report.kernels().empty()) return "";
+  Table table("KERNELS",
+              {{"kind", Table::kLeft}, {"calls"}, {"p50"}, {"p99"}, {"GPU time"}, {"share"}});
+  const auto add_rest = [&](const std::string& name, const Tally& rest) {
+    if (rest.count == 0) return;
+    table.AddRow({name, "", FormatCount(rest.count), "", "", FormatDuration(rest.gpu_ns),
+                  Share(report, rest.gpu_ns)});
+  };
+  const auto shown = static_cast<int>(style.RowsShown(static_cast<size_t>(report.kernels_size())));
+  Tally others;
+  for (int i = 0; i < report.kernels_size(); ++i) {
+    const Report::Kernel& kernel = report.kernels(i);
+    if (i >= shown) {
+      others += {kernel.count(), kernel.total_ns()};
+      continue;
+    }
+    table.AddRow({DistinctName(report, kernel), kernel.kind(), FormatCount(kernel.count()),
+                  FormatDuration(kernel.p50_ns()), FormatDuration(kernel.p99_ns()),
+                  FormatDuration(kernel.total_ns()), Share(report, kernel.total_ns())});
+  }
+  add_rest(FormatCount(report.kernels_size() - shown) + " others", others);
+  const Report::Totals& totals = report.totals();
+  add_rest("(copies and memsets)", Tally{totals.memcpy_count(), totals.memcpy_ns()} +=
+                                   {totals.memset_count(), totals.memset_ns()});
+  add_rest("(whole graphs)", {totals.graph_count(), totals.graph_ns()});
+  return table.Render(style);
+}
+
+std::string BricksText(const Report& report, const Style& style) {
+  const bool has_work = SummedGpuNs(report) > 0;
+  if (!report.bricks().empty())
+    return has_work ? GpuBricks(report, style) : HostBricks(report, style);
+  return has_work
+             ? style.Paragraph(
+                   "BRICKS  ",
+                   "None. Wrap the parts of the program in NVTX ranges to see what each costs.")
+             : "";
+}
+
+// The bricks directly inside a layer, with all that is inside them.
+std::string LayersText(const Report& report, const Style& style) {
+  const Report::LayerBrick* layer = LongestLayer(report);
+  if (layer == nullptr) return "";
+  std::vector<std::pair<std::string, Tally>> rows;
+  for (const Report::LayerBrick& row : report.layer_bricks()) {
+    if (row.gpu_ns() > 0 && row.path_size() == layer->path_size() + 1 &&
+        std::equal(layer->path().begin(), layer->path().end(), row.path().begin())) {
+      rows.emplace_back(*row.path().rbegin(), Tally{row.count(), row.gpu_ns()});
+    }
+  }
+  if (const size_t shown = style.RowsShown(rows.size()); shown < rows.size()) {
+    Tally rest;
+    for (size_t i = shown; i < rows.size(); ++i) rest += rows[i].second;
+    rows[shown] = {Counted(static_cast<int64_t>(rows.size() - shown), "other", "others"), rest};
+    rows.resize(shown + 1);
+  }
+  if (layer->self_gpu_ns() > 0)
+    rows.emplace_back("(its own work)", Tally{layer->count(), layer->self_gpu_ns()});
+  Table table(Printable(absl::StrCat("IN A LAYER (", layer->instances(), " x ",
+                                     *layer->path().rbegin(), ")")),
+              {{"calls"}, {"per layer"}, {"GPU time"}, {"share"}});
+  for (const auto& [name, tally] : rows) {
+    table.AddRow({name, FormatCount(tally.count), FormatDuration(tally.gpu_ns / layer->count()),
+                  FormatDuration(tally.gpu_ns),
+                  FormatPercent(Percent(tally.gpu_ns, layer->gpu_ns()))});
+  }
+  return table.Render(style);
+}
+
+}  // namespace brick::cli

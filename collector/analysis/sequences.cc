@@ -1,0 +1,78 @@
+#include "collector/analysis/sequences.h"
+
+#include <algorithm>
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxSize = 1 << 19;
+
+}  // namespace
+
+void Sequences::Add(const Work& work, const WorkShape& shape, const Launch* launch) {
+  Stream& stream = streams_[StreamOf(shape)];
+  // The stream of the collectives is often the longest, and says least.
+  if (shape.kind != Category::kCommunication && shape.kind != Category::kTransfer) {
+    stream.gpu_ns = WrappingAdd(stream.gpu_ns, DurationNs(work));
+  }
+  stream.is_cut = size_ == kMaxSize;
+  if (stream.is_cut) return;
+  ++size_;
+  stream.serials.push_back(shape.serial);
+  stream.kinds.push_back(shape.kind);
+  stream.launches_ns.push_back(launch != nullptr ? launch->start_ns : work.start_ns);
+  const bool has_blocked = launch != nullptr && !launch->is_graph && launch->end_ns >= work.end_ns;
+  if (has_blocked && shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST)
+    AddSync(launch->start_ns);
+}
+
+void Sequences::AddSync(int64_t time_ns) {
+  if (syncs_ns_.size() < kMaxSize) syncs_ns_.push_back(time_ns);
+}
+
+auto Sequences::Busiest() const {
+  return std::ranges::max_element(
+      streams_, {}, [](const auto& entry) { return std::pair(entry.second.gpu_ns, entry.first); });
+}
+
+std::optional<Repeat> Sequences::FindLayers() const {
+  if (streams_.empty() || Busiest()->second.is_cut) return std::nullopt;
+  const Stream& stream = Busiest()->second;
+  std::vector<uint32_t> kernels;
+  for (size_t i = 0; i < stream.serials.size(); ++i) {
+    if (stream.kinds[i] != Category::kTransfer) kernels.push_back(stream.serials[i]);
+  }
+  const std::optional<Repeat> repeat = FindRepeat(kernels);
+  if (!repeat) return std::nullopt;
+  return Split(*repeat, kernels);
+}
+
+bool Sequences::IsALayer(const Stream& stream, const Repeat& repeat) const {
+  const auto kinds = std::span(stream.kinds).subspan(repeat.start, repeat.period);
+  const auto holds = [&](Category kind) { return std::ranges::find(kinds, kind) != kinds.end(); };
+  const bool is_network = holds(Category::kAttention) || holds(Category::kConvolution) ||
+                          (holds(Category::kMatmul) && repeat.period > 1);
+  const auto syncs = std::ranges::count_if(syncs_ns_, [&](int64_t time_ns) {
+    return stream.launches_ns[repeat.start] <= time_ns &&
+           time_ns <= stream.launches_ns[repeat.start + repeat.length - 1];
+  });
+  return is_network && static_cast<size_t>(syncs) + 1 < repeat.count() &&
+         !FindRepeat(std::span(stream.serials).subspan(repeat.start, repeat.period));
+}
+
+std::optional<Sequences::Loop> Sequences::FindLoop() const {
+  if (streams_.empty()) return std::nullopt;
+  const auto& [id, stream] = *Busiest();
+  const std::optional<Repeat> repeat = FindRepeat(stream.serials);
+  if (!repeat || IsALayer(stream, *repeat)) return std::nullopt;
+  const auto unit = std::span(stream.serials).subspan(repeat->start, repeat->period);
+  const size_t end = repeat->start + std::min(repeat->length, repeat->count() * repeat->period);
+  const bool goes_on = stream.is_cut && repeat->start + repeat->length == stream.serials.size();
+  return Loop{.stream = id,
+              .serial = unit.front(),
+              .marks_per_step = static_cast<size_t>(std::ranges::count(unit, unit.front())),
+              .first_ns = stream.launches_ns[repeat->start],
+              .last_ns = goes_on ? INT64_MAX - 1 : stream.launches_ns[end - 1]};
+}
+
+}  // namespace brick

@@ -1,0 +1,35 @@
+// Words for the work that is no kernel.
+#pragma once
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include <string>
+
+#include "events.pb.h"
+
+namespace brick {
+
+// "host to device" for DIRECTION_HOST_TO_DEVICE.
+inline std::string InWords(const std::string& value_name) {
+  if (value_name.empty()) return "unknown";
+  return absl::AsciiStrToLower(
+      absl::StrReplaceAll(value_name.substr(value_name.find('_') + 1), {{"_", " "}}));
+}
+
+inline bool IsPageable(const v1::Shape& shape) {
+  return shape.type() == v1::Shape::TYPE_COPY &&
+         (shape.source() == v1::Shape::MEMORY_PAGEABLE ||
+          shape.destination() == v1::Shape::MEMORY_PAGEABLE);
+}
+
+// "copy host to device, pageable".
+inline std::string TransferName(const v1::Shape& shape) {
+  if (shape.type() == v1::Shape::TYPE_MEMSET) return "memset";
+  if (shape.type() == v1::Shape::TYPE_GRAPH) return "(a whole graph)";
+  const std::string direction = InWords(v1::Shape::Direction_Name(shape.direction()));
+  return (direction == "unknown" ? "copy" : "copy " + direction) +
+         (IsPageable(shape) ? ", pageable" : "");
+}
+
+}  // namespace brick

@@ -1,0 +1,96 @@
+#include "collector/report/analyze.h"
+
+#include <algorithm>
+
+#include "collector/report/breakdowns.h"
+#include "collector/report/failures.h"
+#include "collector/report/findings.h"
+#include "collector/report/hotspots.h"
+#include "collector/report/memory_observer.h"
+#include "collector/report/selection.h"
+#include "collector/report/step_figures.h"
+#include "collector/report/sums.h"
+#include "proto/versions.h"
+
+namespace brick {
+namespace {
+
+bool IsDamaged(const RunIndex& index, size_t undecodable) {
+  return undecodable > 0 || std::ranges::any_of(index.streams, [](const IndexedStream& stream) {
+           // An import that broke off lacks its later events, which for PyTorch are the kernels.
+           return stream.missing_batches > 0 ||
+                  (stream.process.source() != v1::Process::SOURCE_CAPTURE &&
+                   stream.progress.state() != v1::Progress::STATE_EXITED);
+         });
+}
+
+absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& request) {
+  DeviceTable devices;
+  absl::StatusOr<Chosen> chosen = Choose(run, request, devices);
+  if (!chosen.ok()) return chosen.status();
+
+  v1::Report report;
+  report.set_schema_version(kSchemaVersion);
+  Walk walk(run, request.rules, chosen->selection);
+  std::vector<ProcessFacts> facts(walk.process_count());
+  Sums sums(walk, devices, facts, report);
+  Breakdowns breakdowns(walk, devices);
+  MemoryObserver memory(walk, devices, facts);
+  Failures failures(walk);
+  StepFigures steps(walk, chosen->steps, chosen->first_indexes);
+  IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
+  PatternObserver patterns(walk, devices, chosen->steps);
+  Subset subset(walk, request, {&sums, &breakdowns});
+  const bool is_subset = Subset::IsAskedFor(request);
+  const size_t undecodable =
+      is_subset ? walk.Visit({&subset, &memory, &failures, &steps, &idle})
+                : walk.Visit({&sums, &breakdowns, &memory, &failures, &steps, &idle, &patterns});
+
+  memory.Write(report);
+  sums.Write(report);
+  if (is_subset) {
+    // They are sorted by GPU time.
+    auto& bricks = *report.mutable_bricks();
+    bricks.erase(std::ranges::find(bricks, 0, &v1::Report::Brick::gpu_ns), bricks.end());
+  }
+  breakdowns.Write(report);
+  failures.Write(report);
+  AddQuality(run, facts, undecodable, report);
+  steps.Write(report);
+  // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
+  if (is_subset) AddHotspots(report);
+  idle.Write(report);
+  if (!is_subset) AddHotspots(report);
+
+  int64_t operations = 0;
+  for (const ProcessFacts& process : facts) operations += process.work;
+  const Trust trust =
+      AddVerdict(operations, idle.unexplained_ns(), IsDamaged(run.index(), undecodable), report);
+  if (!is_subset)
+    AddFindings(
+        {walk, patterns.patterns(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust},
+        report);
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request) {
+  absl::StatusOr<v1::Report> report = Build(run, request);
+  if (!report.ok() || !Subset::IsAskedFor(request)) return report;
+  // What judges the run needs the tables of all its work.
+  ReportRequest whole = request;
+  whole.brick = whole.kernel = "";
+  whole.min_ns = 0;
+  absl::StatusOr<v1::Report> judged = Build(run, whole);
+  if (!judged.ok()) return judged;
+  *report->mutable_verdict() = judged->verdict();
+  *report->mutable_findings() = judged->findings();
+  *report->mutable_steps() = judged->steps();
+  *report->mutable_quality() = judged->quality();
+  return report;
+}
+
+v1::Report Analyze(const RunReader& run) { return *Build(run, {}); }
+
+}  // namespace brick

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/analysis/user_rules.h"
+#include "collector/trace/run_reader.h"
+#include "report.pb.h"
+
+namespace brick {
+
+struct ReportRequest {
+  // Both ends count.
+  struct StepRange {
+    size_t first = 0;
+    size_t last = SIZE_MAX;
+  };
+
+  UserRules rules;
+  std::string step_name;  // Of the ranges that are steps. If empty, they are recognised.
+
+  // These choose a part of the run, which is then judged as a whole.
+  std::optional<int64_t> from_ns;  // From the run's first event.
+  std::optional<int64_t> to_ns;
+  std::optional<StepRange> steps;
+  std::vector<uint32_t> devices;
+
+  // These choose the work that the tables count. The budget, the verdict and the findings stay
+  // those of all work.
+  std::string brick;  // Part of a name, in any case.
+  std::string kernel;
+  int64_t min_ns = 0;
+};
+
+// A pass for the steps, and one for the figures. Memory grows with the distinct kernels and bricks
+// and with the steps, not with the events. It fails if the request chooses what the run lacks.
+absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request);
+v1::Report Analyze(const RunReader& run);
+
+}  // namespace brick

@@ -1,0 +1,46 @@
+// The devices that a run's work ran on.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "collector/analysis/memory_table.h"
+#include "collector/report/budget.h"
+#include "collector/trace/run_index.h"
+#include "report.pb.h"
+#include "run.pb.h"
+
+namespace brick {
+
+// Processes number their devices differently, so a device is known by its host and UUID. One with
+// no UUID is known by its file and its number.
+class DeviceTable {
+ public:
+  struct Device {
+    v1::Device description;
+    Budget budget = {};
+    MemoryUse memory = {};
+    uint32_t id = 0;  // As the report shows it.
+  };
+
+  // The reference stays valid. `stream` must outlive the table.
+  Device& Get(const IndexedStream& stream, uint32_t device_id);
+  // Once all are known. They keep their processes' numbers, unless several have the same.
+  void Number();
+  std::vector<uint32_t> Ids() const;
+
+  // Adds those that had work or allocations, longest span first.
+  void Write(v1::Report& report) const;
+
+ private:
+  std::map<std::tuple<std::string, size_t, uint32_t, std::string>, Device> devices_;
+  absl::flat_hash_map<std::pair<const IndexedStream*, uint32_t>, Device*> by_process_;
+};
+
+}  // namespace brick

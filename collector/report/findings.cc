@@ -1,0 +1,100 @@
+#include "collector/report/findings.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+
+#include "collector/analysis/figures.h"
+#include "collector/report/finding.h"
+
+namespace brick {
+namespace {
+
+// What could save less of the run than this is not worth a change.
+constexpr double kWorthPercent = 5;
+constexpr double kLargeMemoryPercent = 20;
+constexpr int64_t kLeastMemoryBytes = 1 << 20;
+
+constexpr std::array kAboutIdleTime = {FindWarmUp,     FindInputPipeline, FindLaunchBound,
+                                       FindHostStalls, FindSyncs,         FindAllocations};
+constexpr std::array kAboutWork = {
+    FindCopies,       FindLayoutConversions, FindUnfusedChains,
+    FindUnfusedNorms, FindUnfusedAttention,  FindPlainMath,
+    FindMisaligned,   FindSmallGrids,        FindExposedCommunication,
+    FindLateRank};
+
+// It saves memory, and no time. A brick that does all the allocating stands out from nothing.
+Found FindLargeBrick(const v1::Report& report) {
+  int64_t all_bytes = report.pinned_memory().allocated_bytes();
+  for (const v1::Report::Device& device : report.devices())
+    all_bytes = WrappingAdd(all_bytes, device.memory().allocated_bytes());
+  const auto largest = std::ranges::max_element(
+      report.bricks(), {}, [](const auto& brick) { return brick.memory().allocated_bytes(); });
+  if (largest == report.bricks().end()) return std::nullopt;
+  const v1::Report::MemoryUse& use = largest->memory();
+  const double percent = Percent(use.allocated_bytes(), all_bytes);
+  if (percent <= kLargeMemoryPercent || use.allocated_bytes() == all_bytes ||
+      use.allocated_bytes() < kLeastMemoryBytes)
+    return std::nullopt;
+  return Finding{
+      "large_brick_memory", 0,
+      absl::StrFormat(
+          "One brick allocates %s, %.0f%% of all allocated memory, and holds %s at its peak.",
+          FormatBytes(use.allocated_bytes()), percent, FormatBytes(use.peak_bytes())),
+      absl::StrJoin(largest->path(), " > "),
+      "If memory is short, start there: reuse its buffers, or keep them in a smaller type."};
+}
+
+void Write(const Finding& finding, v1::Report& report) {
+  v1::Report::Finding& row = *report.add_findings();
+  row.set_id(finding.id);
+  row.set_saves_at_most_ns(finding.saves_at_most_ns / CountBusyDevices(report));
+  row.set_evidence(finding.evidence);
+  if (!finding.place.empty()) row.set_place(finding.place);
+  row.set_fix(finding.fix);
+  row.set_text(absl::StrCat(finding.evidence,
+                            finding.place.empty() ? "" : " Where: " + finding.place + ".", " ",
+                            finding.fix));
+}
+
+}  // namespace
+
+std::string Case::Cost(int64_t ns) const {
+  const int64_t gpus = CountBusyDevices(report);
+  return absl::StrFormat("%s%s (%.0f%% of the run)", FormatDuration(ns),
+                         gpus > 1 ? absl::StrCat(" over ", gpus, " GPUs") : "",
+                         std::min(100.0, Percent(ns, span_ns)));
+}
+
+int64_t Case::SteadySteps() const {
+  int64_t steps = 0;
+  for (const v1::Report::Process& process : report.processes()) {
+    steps += std::max<int64_t>(0, process.step_count() - report.steps().warm_up_count());
+  }
+  return steps;
+}
+
+void AddFindings(const Evidence& evidence, v1::Report& report) {
+  const Case run{evidence, report, SummedBudget(report).span_ns()};
+  std::vector<Finding> findings;
+  const auto try_all = [&](const auto& finders) {
+    for (const auto find : finders) {
+      Found found = find(run);
+      if (!found || Percent(found->saves_at_most_ns, run.span_ns) < kWorthPercent) continue;
+      found->saves_at_most_ns = std::min(found->saves_at_most_ns, run.span_ns);
+      findings.push_back(*std::move(found));
+    }
+  };
+  if (!evidence.trust.is_tiny) {
+    if (!evidence.trust.lacks_work) try_all(kAboutIdleTime);
+    try_all(kAboutWork);
+  }
+  if (Found found = FindLargeBrick(report)) findings.push_back(*std::move(found));
+  std::ranges::stable_sort(findings, std::greater(), &Finding::saves_at_most_ns);
+  for (const Finding& finding : findings) Write(finding, report);
+}
+
+}  // namespace brick

@@ -1,0 +1,25 @@
+// What to change, ranked by the most that it could save.
+#pragma once
+
+#include <vector>
+
+#include "collector/report/idle.h"
+#include "collector/report/patterns.h"
+#include "collector/report/quality.h"
+#include "collector/report/verdict.h"
+
+namespace brick {
+
+struct Evidence {
+  Walk& walk;
+  const Patterns& patterns;
+  const std::vector<ProcessFacts>& processes;
+  std::vector<IdleObserver::AfterSync> after_syncs;
+  int64_t warm_up_end_ns;  // From the run's first event.
+  Trust trust;
+};
+
+// The report has all its tables.
+void AddFindings(const Evidence& evidence, v1::Report& report);
+
+}  // namespace brick

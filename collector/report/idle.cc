@@ -1,0 +1,192 @@
+#include "collector/report/idle.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "collector/analysis/brick_rules.h"
+#include "collector/analysis/utf8.h"
+
+namespace brick {
+namespace {
+
+// In the place of a call's id.
+constexpr uint32_t kQueued = HostTimeline::Activity::kNoCall - 1;
+constexpr uint32_t kNoLaunch = HostTimeline::Activity::kNoCall - 2;
+
+// Launching work takes microseconds. A gap of this length is the host doing something else.
+constexpr int64_t kStallNs = 1'000'000;
+// One of this length before work that runs for the first time is loading, compiling or tuning.
+constexpr int64_t kFirstUseNs = 5'000'000;
+// Work that has been launched starts well within this, unless it waits for something.
+constexpr int64_t kLatencyNs = 100'000;
+
+const char* CauseOf(CallKind kind) {
+  switch (kind) {
+    case CallKind::kKernelLaunch:
+    case CallKind::kGraphLaunch:
+      return "launch";
+    case CallKind::kSynchronize:
+      return "sync";
+    case CallKind::kTransfer:
+      return "copy";
+    case CallKind::kAllocation:
+    case CallKind::kRelease:
+      return "allocation";
+    case CallKind::kLoad:
+      return "jit";
+    default:
+      return "call";
+  }
+}
+
+}  // namespace
+
+IdleObserver::IdleObserver(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps,
+                           Listener listener)
+    : walk_(walk),
+      devices_(devices),
+      steps_(steps),
+      warm_up_(steps),
+      listener_(std::move(listener)),
+      processes_(walk.process_count()),
+      origin_ns_(walk.index().OriginNs()) {}
+
+void IdleObserver::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
+  if (brick && IsTimed(range))
+    processes_[process].threads[range.thread].Enter(range.start_ns, range.end_ns, {*brick});
+}
+
+void IdleObserver::OnCall(size_t process, const SeenCall& seen) {
+  const Call& call = seen.call;
+  if (!IsTimed(call) || (call.nested != 0 && seen.kind != CallKind::kLoad)) return;
+  processes_[process].threads[call.thread].Enter(call.start_ns, call.end_ns,
+                                                 {seen.brick, seen.name_id, seen.kind});
+}
+
+void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape,
+                          const Launch* launch) {
+  if (!IsTimed(work) || shape.is_lost) return;
+  Process& process = processes_[index];
+  int64_t*& busy_until_ns = process.busy_until_ns[shape.shape.device()];
+  if (busy_until_ns == nullptr) {
+    const DeviceTable::Device& device = devices_.Get(walk_.stream(index), shape.shape.device());
+    busy_until_ns = &busy_until_ns_.try_emplace(&device, work.start_ns).first->second;
+  }
+  const bool is_first_use =
+      !warm_up_.IsKnown(index) && process.seen_work.insert(shape.serial).second;
+  if (*busy_until_ns < work.start_ns) {
+    const int64_t gap_ns = WrappingSub(work.start_ns, *busy_until_ns);
+    const bool is_loading = is_first_use && gap_ns >= kFirstUseNs;
+    Explain({index, launch, gap_ns >= kStallNs, is_loading || warm_up_.Holds(index, launch)},
+            *busy_until_ns, work.start_ns);
+    if (is_loading) {
+      warm_up_end_ns_ = WrappingSub(
+          WrappingAdd(work.start_ns, walk_.stream(index).process.time_base_ns()), origin_ns_);
+    }
+  }
+  *busy_until_ns = std::max(*busy_until_ns, work.end_ns);
+
+  if (launch == nullptr) return;
+  int64_t earliest_ns = INT64_MAX;
+  for (const auto& [device, until_ns] : process.busy_until_ns)
+    earliest_ns = std::min(earliest_ns, *until_ns);
+  process.threads[launch->thread].ForgetBefore(earliest_ns);
+}
+
+void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
+  if (gap.launch == nullptr) return Add(gap, {.call = kNoLaunch}, WrappingSub(to_ns, from_ns));
+  const Launch& launch = *gap.launch;
+  // A blocking copy's call that began long before the gap was waiting for its stream all along.
+  const bool was_waiting =
+      launch.end_ns > to_ns && !launch.is_graph && WrappingSub(from_ns, launch.start_ns) > kStallNs;
+  const int64_t launched_ns = was_waiting ? from_ns : std::clamp(launch.end_ns, from_ns, to_ns);
+  if (from_ns < launched_ns) ExplainOnHost(gap, from_ns, launched_ns);
+  const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
+  if (queued_ns > 0) Add(gap, {.call = kQueued}, queued_ns);
+  if (queued_ns > kLatencyNs) unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);
+}
+
+void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
+  auto& threads = processes_[gap.process].threads;
+  const Steps& steps = steps_[gap.process];
+  const std::optional<size_t> step =
+      steps.source == Steps::Source::kRanges ? steps.At(gap.launch->start_ns) : std::nullopt;
+  const int64_t main_thread = step ? steps.list[*step].thread : gap.launch->thread;
+  const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
+    Add(gap, activity, WrappingSub(end_ns, start_ns));
+    if (activity.kind == CallKind::kSynchronize && start_ns == from_ns && !gap.is_warm_up) {
+      after_syncs_[{activity.call, activity.brick}] += {1, WrappingSub(to_ns, from_ns)};
+    }
+  };
+  threads[gap.launch->thread].ForEachPiece(
+      from_ns, to_ns, [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
+        // A worker, such as autograd's, that is in no range waits for the step's thread.
+        if (activity.IsUntraced() && main_thread != gap.launch->thread) {
+          threads[main_thread].ForEachPiece(start_ns, end_ns, add);
+        } else {
+          add(activity, start_ns, end_ns);
+        }
+      });
+}
+
+void IdleObserver::Add(const Gap& gap, const Activity& activity, int64_t ns) {
+  Row& row = rows_[{activity.brick, activity.call}];
+  row.ns = WrappingAdd(row.ns, ns);
+  if (gap.is_warm_up) {
+    row.warm_up_ns = WrappingAdd(row.warm_up_ns, ns);
+  } else if (gap.is_stall) {
+    row.stall_ns = WrappingAdd(row.stall_ns, ns);
+  }
+  if (gap.launch != nullptr && listener_.wants(gap.process, *gap.launch)) {
+    listener_.on_idle(*gap.launch, CauseAndName(activity).second, ns);
+  }
+}
+
+std::pair<std::string, std::string> IdleObserver::CauseAndName(const Activity& activity) {
+  if (activity.call == kQueued) return {"queued", "queued work"};
+  if (activity.call == kNoLaunch) return {"unknown", "work with no launch on record"};
+  if (activity.call != Activity::kNoCall) {
+    const std::string& name = walk_.call_name(activity.call);
+    return {CauseOf(KindOfCall(name)), ValidUtf8(name)};
+  }
+  const BrickTree& bricks = walk_.bricks();
+  const auto is_step = [&](const Steps& steps) {
+    return steps.name == bricks.name(activity.brick);
+  };
+  if (activity.brick == BrickTree::kRoot || std::ranges::any_of(steps_, is_step))
+    return {"untraced", "untraced host code"};
+  for (uint32_t brick = activity.brick; brick != BrickTree::kRoot; brick = bricks.parent(brick)) {
+    if (NamesCompilation(bricks.name(brick))) return {"jit", bricks.name(activity.brick)};
+  }
+  return {"range", bricks.name(activity.brick)};
+}
+
+void IdleObserver::Write(v1::Report& report) {
+  for (const auto& [key, sums] : rows_) {
+    const auto [cause, name] = CauseAndName({.brick = key.first, .call = key.second});
+    v1::Report::Idle& row = *report.add_idle();
+    row.set_cause(cause);
+    row.set_name(name);
+    walk_.bricks().WritePath(key.first, *row.mutable_path());
+    row.set_ns(sums.ns);
+    row.set_stall_ns(sums.stall_ns);
+    row.set_warm_up_ns(sums.warm_up_ns);
+  }
+  std::sort(report.mutable_idle()->pointer_begin(), report.mutable_idle()->pointer_end(),
+            [](const auto* a, const auto* b) {
+              if (a->ns() != b->ns() || a->name() != b->name())
+                return std::pair(b->ns(), a->name()) < std::pair(a->ns(), b->name());
+              return std::ranges::lexicographical_compare(a->path(), b->path());
+            });
+}
+
+std::vector<IdleObserver::AfterSync> IdleObserver::after_syncs() const {
+  std::vector<AfterSync> syncs;
+  for (const auto& [key, gaps] : after_syncs_) syncs.push_back({key.first, key.second, gaps});
+  std::ranges::sort(syncs, std::greater(), [](const AfterSync& sync) {
+    return std::tuple(sync.gaps.gpu_ns, sync.brick, sync.call);
+  });
+  return syncs;
+}
+
+}  // namespace brick

@@ -1,0 +1,90 @@
+// Finds why each GPU stood idle. The work that ends a gap is followed back to its launch: the time
+// after that call returned is queued, and the rest is what the launching thread did.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/node_hash_map.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/analysis/walk.h"
+#include "collector/report/device_table.h"
+#include "collector/report/host_timeline.h"
+#include "collector/report/warm_up.h"
+
+namespace brick {
+
+class IdleObserver final : public Observer {
+ public:
+  // Says which launches a listener wants, and is then told what made their work wait.
+  struct Listener {
+    std::function<bool(size_t process, const Launch& launch)> wants;
+    std::function<void(const Launch& launch, const std::string& what, int64_t ns)> on_idle;
+  };
+
+  // The host's part of the gaps that a blocking call in one brick began.
+  struct AfterSync {
+    uint32_t call;
+    uint32_t brick;
+    Tally gaps;
+  };
+
+  IdleObserver(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps,
+               Listener listener);
+
+  void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
+  void OnCall(size_t process, const SeenCall& seen) override;
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override;
+
+  void Write(v1::Report& report);
+  std::vector<AfterSync> after_syncs() const;
+  // Queued time in gaps too long for a launch's latency.
+  int64_t unexplained_ns() const { return unexplained_ns_; }
+  // From the run's first event to the end of the last long wait before work that was new.
+  int64_t warm_up_end_ns() const { return warm_up_end_ns_; }
+
+ private:
+  using Activity = HostTimeline::Activity;
+  struct Gap {
+    size_t process;
+    const Launch* launch;
+    bool is_stall;
+    bool is_warm_up;
+  };
+  struct Row {
+    int64_t ns = 0;
+    int64_t stall_ns = 0;
+    int64_t warm_up_ns = 0;
+  };
+  struct Process {
+    absl::node_hash_map<int64_t, HostTimeline> threads;
+    absl::flat_hash_map<uint32_t, int64_t*> busy_until_ns;  // By its number for the device.
+    absl::flat_hash_set<uint32_t> seen_work;
+  };
+
+  void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);
+  void ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns);
+  void Add(const Gap& gap, const Activity& activity, int64_t ns);
+  std::pair<std::string, std::string> CauseAndName(const Activity& activity);
+
+  Walk& walk_;
+  DeviceTable& devices_;
+  const std::vector<Steps>& steps_;
+  const WarmUp warm_up_;
+  Listener listener_;
+  std::vector<Process> processes_;
+  absl::node_hash_map<const DeviceTable::Device*, int64_t> busy_until_ns_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Row> rows_;  // By brick and call.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Tally> after_syncs_;
+  int64_t unexplained_ns_ = 0;
+  int64_t warm_up_end_ns_ = 0;
+  const int64_t origin_ns_;
+};
+
+}  // namespace brick

@@ -1,0 +1,211 @@
+#include "collector/report/patterns.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+
+#include "collector/analysis/brick_rules.h"
+#include "collector/analysis/fusions.h"
+#include "collector/analysis/kernel_names.h"
+#include "collector/analysis/transfers.h"
+#include "collector/analysis/utf8.h"
+#include "collector/report/breakdowns.h"
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxOrigins = 1 << 17;
+// Scaling, masking, dropout and casts come between an attention's two matmuls.
+constexpr size_t kMaxAttentionKernels = 12;
+// A shorter kernel is bound by its launch, whatever its grid.
+constexpr int64_t kLongKernelNs = 50'000;
+constexpr size_t kRecentDownloads = 8;
+// A smaller download is a result, such as a token or a loss.
+constexpr int64_t kSmallestRoundTripBytes = 4096;
+constexpr uint32_t kFirstWithTensorCores = 7;
+
+// The function that a module's `forward` called, unless it is PyTorch's own.
+std::string PythonHelper(const ProcessDetails& details, int64_t stack) {
+  std::string helper;
+  for (const v1::Frame* frame : details.Stack(stack)) {
+    if (!frame->python()) break;
+    if (frame->function() == "forward") return helper;
+    const bool is_torchs =
+        absl::StartsWith(frame->file(), "torch/") || absl::StrContains(frame->file(), "/torch/");
+    helper = frame->file().empty() || is_torchs ? "" : frame->function();
+  }
+  return "";
+}
+
+std::string BrickPlace(const BrickTree& bricks, uint32_t innermost) {
+  std::string outermost_operator;
+  for (uint32_t brick = innermost; brick != BrickTree::kRoot; brick = bricks.parent(brick)) {
+    const std::string& name = bricks.name(brick);
+    if (NamesAStep(name)) break;
+    if (!NamesAnOperator(name)) return WithoutIndexes(name);
+    outermost_operator = name;
+  }
+  return outermost_operator;
+}
+
+}  // namespace
+
+void Suspects::Add(const Origin& origin, int64_t ns) {
+  total_ += {1, ns};
+  if (origin.kernel) by_kernel_[*origin.kernel] = WrappingAdd(by_kernel_[*origin.kernel], ns);
+  int64_t& sum_ns = by_origin_[{origin.process, origin.brick,
+                                by_origin_.size() < kMaxOrigins ? origin.stack : 0}];
+  sum_ns = WrappingAdd(sum_ns, ns);
+}
+
+std::vector<Place> Suspects::Places(Walk& walk) const {
+  std::map<std::string, int64_t> places;
+  absl::flat_hash_map<uint32_t, std::string> brick_places;
+  for (const auto& [origin, ns] : by_origin_) {
+    const auto& [process, brick, stack] = origin;
+    std::string name = ValidUtf8(PythonHelper(walk.details(process), stack));
+    if (name.empty() && !brick_places.contains(brick))
+      brick_places[brick] = BrickPlace(walk.bricks(), brick);
+    if (name.empty()) name = brick_places[brick];
+    if (!name.empty()) places[name] = WrappingAdd(places[name], ns);
+  }
+  return Ranked(places);
+}
+
+std::vector<Place> Suspects::Kernels(Walk& walk) const {
+  std::map<std::string, int64_t> kernels;
+  for (const auto& [kernel, ns] : by_kernel_) {
+    int64_t& sum_ns = kernels[ValidUtf8(walk.kernels().short_name(kernel))];
+    sum_ns = WrappingAdd(sum_ns, ns);
+  }
+  return Ranked(kernels);
+}
+
+const PatternObserver::Traits& PatternObserver::TraitsOf(uint32_t kernel) {
+  // The libraries' names tell the unit: 884, 1688 and 16816 are the shapes of tensor-core
+  // instructions, and an `s` with no such shape is plain single precision.
+  static const auto& tensor_cores =
+      *new RE2(R"(tensorop|wmma|gmma|884|1688|16816|tensor\d+x\d+|nvjet|tf32)");
+  static const auto& plain = *new RE2(
+      R"((^|[^a-z])[sh](gemm|cudnn)|simt|ffma|^[^<]*(cudnn::|convolve|[dw]grad)[^<]*<(\(int\))?(\d+, )?float)");
+  static const auto& misaligned = *new RE2(R"(tensorop.*align[12]($|\D)|wmma.*align[12]($|\D))");
+  if (kernel >= traits_.size()) traits_.resize(kernel + 1);
+  if (traits_[kernel]) return *traits_[kernel];
+  const KernelName parsed = KernelName::Parse(walk_.kernels().name(kernel));
+  const std::string name = absl::AsciiStrToLower(parsed.function + "<" + parsed.template_arguments);
+  const Category kind = walk_.kernels().kind(kernel);
+  const bool is_math = kind == Category::kMatmul || kind == Category::kConvolution;
+  const bool converts_layout =
+      absl::StrContains(name, "nchwtonhwc") || absl::StrContains(name, "nhwctonchw");
+  return traits_[kernel].emplace(Traits{
+      .is_fusible = (kind == Category::kElementwise || kind == Category::kReduction) &&
+                    !converts_layout && !FusionOf(parsed.function),
+      .converts_layout = converts_layout,
+      .is_softmax = kind == Category::kReduction &&
+                    absl::StrContains(absl::AsciiStrToLower(parsed.function), "softmax"),
+      .is_plain_math =
+          is_math && RE2::PartialMatch(name, plain) && !RE2::PartialMatch(name, tensor_cores),
+      .is_misaligned = is_math && RE2::PartialMatch(name, misaligned)});
+}
+
+void PatternObserver::OnPlaced(size_t process, const PlacedWork& placed) {
+  if (!IsTimed(placed.work) || placed.shape.is_lost || warm_up_.Holds(process, placed.launch))
+    return;
+  // Only a PyTorch trace has a stack for every launch.
+  const bool is_python =
+      placed.stack != 0 && walk_.stream(process).process.source() == v1::Process::SOURCE_KINETO;
+  patterns_.has_python_stacks |= is_python;
+  const Seen seen{{process, placed.brick, is_python ? placed.stack : 0, placed.kernel},
+                  DurationNs(placed.work)};
+  if (placed.launch != nullptr)
+    (placed.launch->is_graph ? patterns_.replayed : patterns_.eager) += {1, seen.ns};
+  if (placed.kernel) OnKernel(placed, seen);
+  if (placed.shape.shape.type() == v1::Shape::TYPE_COPY) OnCopy(placed, seen);
+}
+
+void PatternObserver::OnKernel(const PlacedWork& placed, const Seen& seen) {
+  if (placed.shape.kind == Category::kCommunication)
+    return patterns_.collectives.Add(seen.origin, seen.ns);
+  const v1::Shape& shape = placed.shape.shape;
+  const Traits& traits = TraitsOf(*placed.kernel);
+  Stream& stream = streams_[{seen.origin.process, shape.device(), shape.stream()}];
+  FollowChain(stream, traits, seen);
+  FollowAttention(stream, placed.shape.kind, traits, seen);
+  if (traits.converts_layout) patterns_.layout_conversions.Add(seen.origin, seen.ns);
+  if (traits.is_misaligned) patterns_.misaligned.Add(seen.origin, seen.ns);
+  if (!traits.is_plain_math && seen.ns < kLongKernelNs) return;
+  const v1::Device& device =
+      devices_.Get(walk_.stream(seen.origin.process), shape.device()).description;
+  if (traits.is_plain_math &&
+      (device.compute_major() == 0 || device.compute_major() >= kFirstWithTensorCores)) {
+    patterns_.plain_math.Add(seen.origin, seen.ns);
+  }
+  if (seen.ns >= kLongKernelNs) CheckGrid(placed, seen, device);
+}
+
+void PatternObserver::FollowChain(Stream& stream, const Traits& traits, const Seen& seen) {
+  if (traits.is_fusible && stream.lone_link)
+    patterns_.chains.Add(stream.lone_link->origin, stream.lone_link->ns);
+  if (traits.is_fusible && stream.is_in_chain) patterns_.chains.Add(seen.origin, seen.ns);
+  stream.lone_link = traits.is_fusible && !stream.is_in_chain ? std::optional(seen) : std::nullopt;
+  stream.is_in_chain = traits.is_fusible;
+}
+
+void PatternObserver::FollowAttention(Stream& stream, Category kind, const Traits& traits,
+                                      const Seen& seen) {
+  std::optional<std::vector<Seen>>& between = stream.after_matmul;
+  if (kind == Category::kMatmul) {
+    if (between && stream.has_softmax) {
+      for (const Seen& kernel : *between) patterns_.attention.Add(kernel.origin, kernel.ns);
+    }
+    between ? between->clear() : void(between.emplace());
+    stream.has_softmax = false;
+  } else if (between && (kind == Category::kElementwise || traits.is_softmax) &&
+             between->size() < kMaxAttentionKernels) {
+    between->push_back(seen);
+    stream.has_softmax = stream.has_softmax || traits.is_softmax;
+  } else {
+    between.reset();
+  }
+}
+
+void PatternObserver::CheckGrid(const PlacedWork& placed, const Seen& seen,
+                                const v1::Device& device) {
+  const auto& grid = placed.shape.shape.grid();
+  double blocks = 1;
+  for (const uint32_t size : grid) blocks *= size;
+  if (grid.empty() || blocks == 0 || 2 * blocks > device.sm_count()) return;
+  const auto unused_ns =
+      static_cast<int64_t>(static_cast<double>(seen.ns) * (1 - blocks / device.sm_count()));
+  patterns_.small_grids.Add(seen.origin, unused_ns);
+  Patterns::SmallGrid& kernel = patterns_.small_grid_kernels[*placed.kernel];
+  kernel.unused_ns = WrappingAdd(kernel.unused_ns, unused_ns);
+  kernel.blocks = std::max(kernel.blocks, static_cast<int64_t>(blocks));
+  kernel.sm_count = device.sm_count();
+  kernel.tally += {1, seen.ns};
+}
+
+void PatternObserver::OnCopy(const PlacedWork& placed, const Seen& seen) {
+  const v1::Shape& shape = placed.shape.shape;
+  const bool is_upload = shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE;
+  if (!is_upload && shape.direction() != v1::Shape::DIRECTION_DEVICE_TO_HOST) return;
+  const int64_t bytes = placed.work.bytes;
+  patterns_.host_copies.Add(seen.origin, seen.ns);
+  patterns_.host_copy_bytes = WrappingAdd(patterns_.host_copy_bytes, bytes);
+  if (IsPageable(shape)) patterns_.pageable_copies += {1, seen.ns};
+  if (IsBlockingCopy(walk_, placed)) patterns_.blocking_copies += {1, seen.ns};
+  if (bytes < kSmallestRoundTripBytes) return;
+  std::deque<int64_t>& downloads = downloads_[seen.origin.process];
+  if (!is_upload) {
+    downloads.push_back(bytes);
+    if (downloads.size() > kRecentDownloads) downloads.pop_front();
+  } else if (const auto same = std::ranges::find(downloads, bytes); same != downloads.end()) {
+    downloads.erase(same);
+    patterns_.round_trips += {1, seen.ns};
+  }
+}
+
+}  // namespace brick

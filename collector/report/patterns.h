@@ -1,0 +1,115 @@
+// Watches the work on each stream for the patterns that findings are about.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "collector/analysis/walk.h"
+#include "collector/report/device_table.h"
+#include "collector/report/places.h"
+#include "collector/report/warm_up.h"
+
+namespace brick {
+
+// The work that shows one pattern.
+class Suspects {
+ public:
+  struct Origin {
+    size_t process = 0;
+    uint32_t brick = 0;
+    int64_t stack = 0;
+    std::optional<uint32_t> kernel;
+  };
+
+  void Add(const Origin& origin, int64_t ns);
+
+  const Tally& total() const { return total_; }
+  // By the Python function or the module that launched it, else by its innermost brick. Work in no
+  // brick is left out.
+  std::vector<Place> Places(Walk& walk) const;
+  std::vector<Place> Kernels(Walk& walk) const;
+
+ private:
+  Tally total_;
+  absl::flat_hash_map<std::tuple<size_t, uint32_t, int64_t>, int64_t> by_origin_;
+  absl::flat_hash_map<uint32_t, int64_t> by_kernel_;
+};
+
+// Warm-up is left out.
+struct Patterns {
+  struct SmallGrid {
+    int64_t unused_ns = 0;  // Its time, by the share of the SMs that it leaves empty.
+    int64_t blocks = 0;
+    uint32_t sm_count = 0;
+    Tally tally;
+  };
+
+  Suspects chains;  // Unfused elementwise kernels and reductions, back to back.
+  Suspects layout_conversions;
+  Suspects attention;   // A softmax, and what is with it between two matmuls.
+  Suspects plain_math;  // Matmuls and convolutions off the tensor cores.
+  Suspects misaligned;
+  Suspects small_grids;  // Their unused time.
+  absl::flat_hash_map<uint32_t, SmallGrid> small_grid_kernels;
+  Suspects collectives;
+  Suspects host_copies;  // Between the host and a device.
+  int64_t host_copy_bytes = 0;
+  Tally pageable_copies;
+  Tally blocking_copies;
+  Tally round_trips;  // Uploads of as many bytes as a recent download.
+  Tally replayed;     // Work from graphs.
+  Tally eager;
+  bool has_python_stacks = false;
+};
+
+class PatternObserver final : public Observer {
+ public:
+  PatternObserver(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps)
+      : walk_(walk), devices_(devices), warm_up_(steps), downloads_(walk.process_count()) {}
+
+  void OnPlaced(size_t process, const PlacedWork& placed) override;
+  const Patterns& patterns() const { return patterns_; }
+
+ private:
+  struct Traits {
+    bool is_fusible = false;
+    bool converts_layout = false;
+    bool is_softmax = false;
+    bool is_plain_math = false;
+    bool is_misaligned = false;
+  };
+  struct Seen {
+    Suspects::Origin origin;
+    int64_t ns = 0;
+  };
+  struct Stream {
+    std::optional<Seen> lone_link;  // Of a chain that has no second yet.
+    bool is_in_chain = false;
+    // What has come since a matmul, for as long as that may be an attention's.
+    std::optional<std::vector<Seen>> after_matmul;
+    bool has_softmax = false;
+  };
+
+  const Traits& TraitsOf(uint32_t kernel);
+  void OnKernel(const PlacedWork& placed, const Seen& seen);
+  void FollowChain(Stream& stream, const Traits& traits, const Seen& seen);
+  void FollowAttention(Stream& stream, Category kind, const Traits& traits, const Seen& seen);
+  void CheckGrid(const PlacedWork& placed, const Seen& seen, const v1::Device& device);
+  void OnCopy(const PlacedWork& placed, const Seen& seen);
+
+  Walk& walk_;
+  DeviceTable& devices_;
+  const WarmUp warm_up_;
+  Patterns patterns_;
+  std::vector<std::optional<Traits>> traits_;
+  absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
+  std::vector<std::deque<int64_t>> downloads_;  // Each process's latest, in bytes.
+};
+
+}  // namespace brick

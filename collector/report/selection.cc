@@ -1,0 +1,177 @@
+#include "collector/report/selection.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "collector/analysis/kernel_names.h"
+#include "collector/report/memory_observer.h"
+
+namespace brick {
+namespace {
+
+class DeviceFinder final : public Observer {
+ public:
+  DeviceFinder(const RunIndex& index, DeviceTable& devices) : index_(index), devices_(devices) {}
+
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* /*launch*/) override {
+    if (IsTimed(work) && !shape.is_lost)
+      devices_.Get(index_.streams[process], shape.shape.device());
+  }
+  void OnMemory(size_t process, const MemoryEvent& event, uint32_t /*brick*/) override {
+    if (event.operation != MemoryEvent::kAllocation || IsOnHost(event)) return;
+    devices_.Get(index_.streams[process], static_cast<uint32_t>(event.device));
+  }
+
+ private:
+  const RunIndex& index_;
+  DeviceTable& devices_;
+};
+
+// Each process has times of its own, which its time base puts on a common clock.
+std::vector<Selection::Window> TimeWindows(const RunIndex& index, const ReportRequest& request) {
+  const int64_t origin_ns = index.OriginNs();
+  std::vector<Selection::Window> windows;
+  for (const IndexedStream& stream : index.streams) {
+    const int64_t own_origin_ns = WrappingSub(origin_ns, stream.process.time_base_ns());
+    Selection::Window& window = windows.emplace_back();
+    if (request.from_ns) window.start_ns = WrappingAdd(own_origin_ns, *request.from_ns);
+    if (request.to_ns) window.end_ns = WrappingAdd(own_origin_ns, *request.to_ns);
+  }
+  return windows;
+}
+
+void Keep(size_t first, size_t end, Steps& steps, size_t& first_index) {
+  std::vector<Step>& list = steps.list;
+  list.resize(std::min(end, list.size()));
+  list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(std::min(first, list.size())));
+  first_index += first;
+}
+
+absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) {
+  size_t most = 0;
+  for (size_t i = 0; i < chosen.steps.size(); ++i) {
+    const std::vector<Step>& list = chosen.steps[i].list;
+    most = std::max(most, list.size());
+    Keep(range.first, range.last == SIZE_MAX ? SIZE_MAX : range.last + 1, chosen.steps[i],
+         chosen.first_indexes[i]);
+    chosen.selection.launches.push_back(
+        list.empty() ? Selection::Window{INT64_MIN, INT64_MIN}
+                     : Selection::Window{list.front().start_ns, list.back().end_ns});
+  }
+  if (most == 0)
+    return absl::InvalidArgumentError("no steps were found: name their ranges with --step");
+  if (range.first < most) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no step ", range.first, ": the run has steps 0 to ", most - 1));
+}
+
+}  // namespace
+
+absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request,
+                              DeviceTable& devices) {
+  DeviceFinder finder(run.index(), devices);
+  Chosen chosen{{},
+                FindSteps(run, request.step_name, {&finder}),
+                std::vector<size_t>(run.index().streams.size())};
+  devices.Number();
+  if (!request.step_name.empty() &&
+      std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); })) {
+    return absl::InvalidArgumentError("no range is named '" + request.step_name + "'");
+  }
+  if (absl::Status status = request.steps ? ChooseSteps(*request.steps, chosen) : absl::OkStatus();
+      !status.ok())
+    return status;
+
+  if (request.from_ns || request.to_ns) chosen.selection.starts = TimeWindows(run.index(), request);
+  for (size_t i = 0; i < chosen.selection.starts.size(); ++i) {
+    const Selection::Window& window = chosen.selection.starts[i];
+    const std::vector<Step>& list = chosen.steps[i].list;
+    Keep(static_cast<size_t>(std::ranges::lower_bound(list, window.start_ns, {}, &Step::start_ns) -
+                             list.begin()),
+         static_cast<size_t>(std::ranges::upper_bound(list, window.end_ns, {}, &Step::end_ns) -
+                             list.begin()),
+         chosen.steps[i], chosen.first_indexes[i]);
+  }
+
+  if (request.devices.empty()) return chosen;
+  const std::vector<uint32_t> ids = devices.Ids();
+  for (const uint32_t id : request.devices) {
+    if (std::ranges::count(ids, id) > 0) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "there is no GPU ", id, ": the run has ", ids.empty() ? "none" : absl::StrJoin(ids, ", ")));
+  }
+  chosen.selection.has_device = [&](size_t process, uint32_t device) {
+    return std::ranges::count(request.devices,
+                              devices.Get(run.index().streams[process], device).id) > 0;
+  };
+  return chosen;
+}
+
+Subset::Subset(Walk& walk, const ReportRequest& request, std::vector<Observer*> observers)
+    : walk_(walk),
+      brick_(absl::AsciiStrToLower(request.brick)),
+      kernel_(absl::AsciiStrToLower(request.kernel)),
+      min_ns_(request.min_ns),
+      observers_(std::move(observers)),
+      bricks_{brick_.empty()} {}
+
+// A parent has a lower id.
+bool Subset::HasBrick(uint32_t brick) {
+  const BrickTree& tree = walk_.bricks();
+  for (auto next = static_cast<uint32_t>(bricks_.size()); next <= brick; ++next) {
+    bricks_.push_back(bricks_[tree.parent(next)] ||
+                      absl::StrContains(absl::AsciiStrToLower(tree.name(next)), brick_));
+  }
+  return bricks_[brick];
+}
+
+bool Subset::HasKernel(std::optional<uint32_t> kernel) {
+  if (kernel_.empty() || !kernel) return kernel_.empty();
+  const auto [entry, added] = kernels_.try_emplace(*kernel);
+  if (added) {
+    const std::string& name = walk_.kernels().name(*kernel);
+    const std::string all_forms =
+        absl::StrCat(name, "\n", Demangle(name), "\n", walk_.kernels().short_name(*kernel));
+    entry->second = absl::StrContains(absl::AsciiStrToLower(all_forms), kernel_);
+  }
+  return entry->second;
+}
+
+void Subset::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
+  for (Observer* observer : observers_) observer->OnRange(process, range, brick);
+}
+
+void Subset::OnReplayed(size_t process, uint32_t brick, const PlacedWork& work) {
+  for (Observer* observer : observers_) observer->OnReplayed(process, brick, work);
+}
+
+void Subset::OnMark(size_t process, const Mark& mark) {
+  for (Observer* observer : observers_) observer->OnMark(process, mark);
+}
+
+void Subset::OnCall(size_t process, const SeenCall& seen) {
+  if (!HasBrick(seen.brick)) return;
+  for (Observer* observer : observers_) observer->OnCall(process, seen);
+}
+
+void Subset::OnWork(size_t process, const Work& work, const WorkShape& shape,
+                    const Launch* launch) {
+  for (Observer* observer : observers_) observer->OnWork(process, work, shape, launch);
+}
+
+void Subset::OnPlaced(size_t process, const PlacedWork& placed) {
+  if (DurationNs(placed.work) < min_ns_ || !HasBrick(placed.brick) || !HasKernel(placed.kernel))
+    return;
+  for (Observer* observer : observers_) observer->OnPlaced(process, placed);
+}
+
+void Subset::OnUnanswered(size_t process, const Launch& launch) {
+  for (Observer* observer : observers_) observer->OnUnanswered(process, launch);
+}
+
+}  // namespace brick

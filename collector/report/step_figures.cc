@@ -1,0 +1,175 @@
+#include "collector/report/step_figures.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <span>
+
+#include "collector/analysis/brick_rules.h"
+#include "collector/analysis/transfers.h"
+#include "collector/analysis/utf8.h"
+
+namespace brick {
+namespace {
+
+// A step that is less above the median than this has nothing to explain.
+constexpr double kSlowPercent = 2;
+constexpr double kDifferencePercent = 10;  // Of the step's excess.
+constexpr size_t kDifferences = 3;
+
+double Mean(std::span<const int64_t> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+// The standard deviation over the mean. One value has none.
+std::optional<double> Variation(std::span<const int64_t> values) {
+  const double mean = Mean(values);
+  if (values.size() < 2 || mean <= 0) return std::nullopt;
+  double squares = 0;
+  for (const int64_t value : values) squares += std::pow(static_cast<double>(value) - mean, 2);
+  return std::sqrt(squares / static_cast<double>(values.size())) / mean;
+}
+
+// The indexes of the kind of layer with the most GPU time.
+size_t CountNamedLayers(const v1::Report& report) {
+  std::map<std::string, std::pair<Tally, std::set<std::string>>> kinds;
+  for (const v1::Report::Brick& brick : report.bricks()) {
+    const std::string& name = *brick.path().rbegin();
+    if (brick.gpu_ns() == 0 || !NamesALayer(name)) continue;
+    auto& [tally, names] = kinds[name.substr(0, name.find_last_not_of("0123456789") + 1)];
+    tally += {1, brick.gpu_ns()};
+    names.insert(name);
+  }
+  const auto most = std::ranges::max_element(kinds, {}, [](const auto& entry) {
+    return std::pair(entry.second.first.gpu_ns, entry.second.second.size());
+  });
+  return most == kinds.end() ? 0 : most->second.second.size();
+}
+
+}  // namespace
+
+StepFigures::StepFigures(Walk& walk, const std::vector<Steps>& steps,
+                         const std::vector<size_t>& first_indexes)
+    : walk_(walk), steps_(steps) {
+  if (steps.empty()) return;
+  process_ = static_cast<size_t>(
+      std::ranges::max_element(steps, {}, [](const Steps& own) { return own.list.size(); }) -
+      steps.begin());
+  const Steps& own = steps[process_];
+  if (own.list.empty()) return;
+  first_index_ = first_indexes[process_];
+  warm_up_ = CountWarmUpSteps(own);
+  std::vector<size_t> steady(own.Lengths().size() - warm_up_);
+  std::iota(steady.begin(), steady.end(), warm_up_);
+  std::ranges::stable_sort(steady, {}, [&](size_t i) { return own.list[i].length_ns; });
+  median_ = steady[(steady.size() - 1) / 2];
+  // That warm-up is slow is said apart, so it is explained only if no steady step stands out.
+  for (const size_t candidate : {size_t{0}, steady.back()}) {
+    const int64_t median_ns = own.list[*median_].length_ns;
+    const double least = candidate > 0 && warm_up_ > 0 ? kDifferencePercent : kSlowPercent;
+    if (Percent(WrappingSub(own.list[candidate].length_ns, median_ns), median_ns) >= least)
+      slowest_ = candidate;
+  }
+}
+
+StepFigures::Profile* StepFigures::ProfileOf(size_t process, const Launch& launch) {
+  if (process != process_ || !slowest_) return nullptr;
+  const std::vector<Step>& list = steps_[process].list;
+  if (list[*slowest_].Holds(launch.start_ns)) return &slowest_profile_;
+  return list[*median_].Holds(launch.start_ns) ? &median_profile_ : nullptr;
+}
+
+IdleObserver::Listener StepFigures::Listener() {
+  return {.wants = [this](size_t process,
+                          const Launch& launch) { return ProfileOf(process, launch) != nullptr; },
+          .on_idle =
+              [this](const Launch& launch, const std::string& what, int64_t ns) {
+                (*ProfileOf(process_, launch))["idle in " + what] += {0, ns};
+              }};
+}
+
+void StepFigures::OnWork(size_t process, const Work& work, const WorkShape& shape,
+                         const Launch* launch) {
+  if (process != process_ || !IsTimed(work)) return;
+  if (!median_ || (launch != nullptr && steps_[process].list[*median_].Holds(launch->start_ns))) {
+    sequences_.Add(work, shape, launch);
+  }
+  if (Profile* profile = launch != nullptr ? ProfileOf(process, *launch) : nullptr) {
+    (*profile)[shape.kernel ? ValidUtf8(walk_.kernels().short_name(*shape.kernel))
+                            : TransferName(shape.shape)] += {1, DurationNs(work)};
+  }
+}
+
+void StepFigures::WriteLengths(v1::Report::Steps& row) const {
+  const Steps& steps = steps_[process_];
+  std::vector<int64_t> lengths = steps.Lengths();
+  row.set_count(std::ssize(steps.list));
+  row.set_source(steps.source == Steps::Source::kRanges   ? "ranges"
+                 : steps.source == Steps::Source::kGraphs ? "graphs"
+                                                          : "kernels");
+  if (!steps.name.empty()) row.set_name(ValidUtf8(steps.name));
+  row.set_mean_ns(std::llround(Mean(lengths)));
+  if (const std::optional<double> cv = Variation(lengths)) row.set_cv(*cv);
+  const auto steady = std::span(lengths).subspan(warm_up_);
+  row.set_warm_up_count(static_cast<int64_t>(warm_up_));
+  row.set_steady_mean_ns(std::llround(Mean(steady)));
+  if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
+  std::ranges::sort(lengths);
+  const auto percentile = [&](size_t percent) {
+    return lengths[(percent * lengths.size() + 99) / 100 - 1];
+  };
+  row.set_p50_ns(percentile(50));
+  row.set_p99_ns(percentile(99));
+}
+
+void StepFigures::WriteSlowest(v1::Report::Steps& steps) const {
+  v1::Report::Steps::Slowest& row = *steps.mutable_slowest();
+  row.set_index(static_cast<int64_t>(first_index_ + *slowest_));
+  row.set_ns(steps_[process_].list[*slowest_].length_ns);
+  row.set_median_index(static_cast<int64_t>(first_index_ + *median_));
+  row.set_median_ns(steps_[process_].list[*median_].length_ns);
+  std::vector<v1::Report::Steps::Difference> differences;
+  for (const auto& [name, tally] : slowest_profile_) {
+    const Tally usual = median_profile_.contains(name) ? median_profile_.at(name) : Tally{};
+    const int64_t extra_ns = WrappingSub(tally.gpu_ns, usual.gpu_ns);
+    if (Percent(extra_ns, WrappingSub(row.ns(), row.median_ns())) < kDifferencePercent) continue;
+    v1::Report::Steps::Difference& difference = differences.emplace_back();
+    difference.set_name(name);
+    difference.set_extra_ns(extra_ns);
+    difference.set_count(tally.count);
+    difference.set_median_count(usual.count);
+  }
+  std::ranges::stable_sort(differences, std::greater(), &v1::Report::Steps::Difference::extra_ns);
+  differences.resize(std::min(kDifferences, differences.size()));
+  row.mutable_differences()->Add(differences.begin(), differences.end());
+}
+
+void StepFigures::WriteLayers(v1::Report& report) const {
+  v1::Report::Steps& row = *report.mutable_steps();
+  if (const size_t named = CountNamedLayers(report); named > 0) {
+    row.set_layers(static_cast<int64_t>(named));
+    row.set_layers_source("ranges");
+  } else if (const std::optional<Repeat> repeat = sequences_.FindLayers()) {
+    row.set_kernels_per_repeat(static_cast<int64_t>(repeat->period));
+    // One kernel over and over is no layer.
+    if (!median_ || repeat->period == 1)
+      return row.set_repeats(static_cast<int64_t>(repeat->count()));
+    row.set_layers(static_cast<int64_t>(repeat->count()));
+    row.set_layers_source("kernels");
+  }
+}
+
+void StepFigures::Write(v1::Report& report) const {
+  if (median_) WriteLengths(*report.mutable_steps());
+  if (slowest_) WriteSlowest(*report.mutable_steps());
+  WriteLayers(report);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (steps_[i].list.empty()) continue;
+    v1::Report::Process& process = *report.mutable_processes(static_cast<int>(i));
+    process.set_step_count(std::ssize(steps_[i].list));
+    process.set_step_mean_ns(std::llround(Mean(steps_[i].Lengths())));
+  }
+}
+
+}  // namespace brick

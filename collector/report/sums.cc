@@ -1,0 +1,112 @@
+#include "collector/report/sums.h"
+
+#include <algorithm>
+
+#include "collector/report/hotspots.h"
+
+namespace brick {
+namespace {
+
+void WriteShares(const CategoryTallies& tallies, int64_t summed_ns,
+                 google::protobuf::RepeatedPtrField<v1::Report::Share>& shares) {
+  tallies.ForEach([&](Category category, const Tally& tally) {
+    v1::Report::Share& share = *shares.Add();
+    share.set_name(std::string(NameOf(category)));
+    share.set_gpu_ns(tally.gpu_ns);
+    share.set_percent(Percent(tally.gpu_ns, summed_ns));
+    share.set_count(tally.count);
+  });
+  std::stable_sort(shares.pointer_begin(), shares.pointer_end(),
+                   [](const auto* a, const auto* b) { return a->gpu_ns() > b->gpu_ns(); });
+}
+
+}  // namespace
+
+Sums::Sums(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts, v1::Report& report)
+    : walk_(walk),
+      devices_(devices),
+      facts_(facts),
+      totals_(*report.mutable_totals()),
+      quality_(*report.mutable_quality()) {}
+
+void Sums::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
+  ++facts_[process].ranges;
+  totals_.set_range_count(totals_.range_count() + 1);
+  if (brick) walk_.bricks().AddRange(*brick, DurationNs(range));
+}
+
+void Sums::OnReplayed(size_t /*process*/, uint32_t brick, const PlacedWork& /*work*/) {
+  walk_.bricks().AddRange(brick, /*host_ns=*/0);
+}
+
+void Sums::OnMark(size_t /*process*/, const Mark& /*mark*/) {
+  totals_.set_mark_count(totals_.mark_count() + 1);
+}
+
+void Sums::OnCall(size_t /*process*/, const SeenCall& seen) {
+  if (seen.call.nested != 0 || seen.call.added != 0) return;
+  if (seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch) {
+    totals_.set_launch_count(totals_.launch_count() + 1);
+  }
+  if (seen.kind == CallKind::kSynchronize) totals_.set_sync_count(totals_.sync_count() + 1);
+}
+
+void Sums::OnWork(size_t process, const Work& work, const WorkShape& shape,
+                  const Launch* /*launch*/) {
+  ++facts_[process].work;
+  if (!IsTimed(work)) return quality_.set_untimed(quality_.untimed() + 1);
+  facts_[process].kinds[shape.kind] += {1, DurationNs(work)};
+  if (shape.is_lost) return;
+  devices_.Get(walk_.stream(process), shape.shape.device())
+      .budget.Add(work.start_ns, work.end_ns, shape.kind);
+}
+
+void Sums::OnPlaced(size_t /*process*/, const PlacedWork& placed) {
+  if (!IsTimed(placed.work)) return;
+  if (placed.launch == nullptr) {
+    quality_.set_no_launch(quality_.no_launch() + 1);
+  } else if (placed.work.start_ns < placed.launch->start_ns) {
+    quality_.set_before_launch(quality_.before_launch() + 1);
+  }
+  const v1::Shape& shape = placed.shape.shape;
+  const int64_t gpu_ns = DurationNs(placed.work);
+  if (placed.kernel) {
+    kernels_ += {1, gpu_ns};
+    walk_.kernels().Add(*placed.kernel, gpu_ns, placed.is_sampled());
+  } else if (shape.type() == v1::Shape::TYPE_COPY) {
+    copies_ += {std::max(1U, shape.copies()), gpu_ns};
+    totals_.set_memcpy_bytes(WrappingAdd(totals_.memcpy_bytes(), placed.work.bytes));
+  } else {
+    (shape.type() == v1::Shape::TYPE_GRAPH ? graphs_ : memsets_) += {1, gpu_ns};
+  }
+  kinds_[placed.shape.kind] += {1, gpu_ns};
+  categories_[walk_.bricks().AddWork(placed.brick, placed.kernel, placed.shape.kind, gpu_ns)] +=
+      {1, gpu_ns};
+}
+
+// A graph may be empty.
+void Sums::OnUnanswered(size_t process, const Launch& launch) {
+  if (!launch.is_graph) ++facts_[process].no_record;
+}
+
+void Sums::Write(v1::Report& report) {
+  totals_.set_kernel_count(kernels_.count);
+  totals_.set_kernel_ns(kernels_.gpu_ns);
+  totals_.set_memcpy_count(copies_.count);
+  totals_.set_memcpy_ns(copies_.gpu_ns);
+  totals_.set_memset_count(memsets_.count);
+  totals_.set_memset_ns(memsets_.gpu_ns);
+  totals_.set_graph_count(graphs_.count);
+  totals_.set_graph_ns(graphs_.gpu_ns);
+  for (const IndexedStream& stream : walk_.run().index().streams) {
+    if (const auto modules = static_cast<int64_t>(stream.progress.modules())) {
+      totals_.set_module_count(WrappingAdd(totals_.module_count(), modules));
+    }
+  }
+  devices_.Write(report);
+  walk_.bricks().Write(walk_.kernels().Write(report), report);
+  WriteShares(kinds_, SummedGpuNs(report), *report.mutable_kinds());
+  WriteShares(categories_, SummedGpuNs(report), *report.mutable_categories());
+}
+
+}  // namespace brick

@@ -1,0 +1,41 @@
+// Counts events, and sums GPU time by device, kernel, brick, kind and category.
+#pragma once
+
+#include <vector>
+
+#include "collector/analysis/walk.h"
+#include "collector/report/device_table.h"
+#include "collector/report/quality.h"
+
+namespace brick {
+
+class Sums final : public Observer {
+ public:
+  Sums(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts, v1::Report& report);
+
+  void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
+  void OnReplayed(size_t process, uint32_t brick, const PlacedWork& work) override;
+  void OnMark(size_t process, const Mark& mark) override;
+  void OnCall(size_t process, const SeenCall& seen) override;
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override;
+  void OnPlaced(size_t process, const PlacedWork& placed) override;
+  void OnUnanswered(size_t process, const Launch& launch) override;
+
+  void Write(v1::Report& report);
+
+ private:
+  Walk& walk_;
+  DeviceTable& devices_;
+  std::vector<ProcessFacts>& facts_;
+  v1::Report::Totals& totals_;
+  v1::Report::Quality& quality_;
+  CategoryTallies kinds_;
+  CategoryTallies categories_;
+  Tally kernels_;
+  Tally copies_;
+  Tally memsets_;
+  Tally graphs_;
+};
+
+}  // namespace brick
