@@ -17,12 +17,17 @@ void HostTimeline::Enter(int64_t start_ns, int64_t end_ns, Activity activity) {
   if (past_.empty() && open_.empty() && now_ns_ == INT64_MIN) start_ns_ = now_ns_ = start_ns;
   Advance(start_ns);
   while (!open_.empty() && open_.back().end_ns <= now_ns_) open_.pop_back();
-  // A range and a call that start together may come in either order, and the call is the inner.
+  // Those that start together come in any order. A call is inside a range, and a brick has a higher
+  // id than its parent.
+  const auto is_inside = [&](const Open& other) {
+    return activity.call == Activity::kNoCall &&
+           (other.activity.call != Activity::kNoCall ||
+            (other.start_ns == start_ns && other.activity.brick > activity.brick));
+  };
   auto place = open_.end();
-  if (!open_.empty() && activity.call == Activity::kNoCall &&
-      open_.back().activity.call != Activity::kNoCall)
-    --place;
-  if (end_ns > now_ns_ && open_.size() < kMaxOpen) open_.insert(place, {end_ns, activity});
+  while (place != open_.begin() && is_inside(place[-1])) --place;
+  if (end_ns > now_ns_ && open_.size() < kMaxOpen)
+    open_.insert(place, {start_ns, end_ns, activity});
 }
 
 void HostTimeline::Advance(int64_t time_ns) {

@@ -43,6 +43,11 @@ class HostTimeline {
   void ForgetBefore(int64_t time_ns);
 
  private:
+  struct Open {
+    int64_t start_ns;
+    int64_t end_ns;
+    Activity activity;
+  };
   struct Piece {
     int64_t end_ns;
     Activity activity;
@@ -51,7 +56,7 @@ class HostTimeline {
   void Advance(int64_t time_ns);
   void Condense();
 
-  std::vector<Piece> open_;
+  std::vector<Open> open_;
   std::deque<Piece> past_;  // Each starts where the one before ends.
   int64_t start_ns_ = INT64_MIN;
   int64_t now_ns_ = INT64_MIN;

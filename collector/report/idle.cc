@@ -100,7 +100,10 @@ void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   const bool was_waiting =
       launch.end_ns > to_ns && !launch.is_graph && WrappingSub(from_ns, launch.start_ns) > kStallNs;
   const int64_t launched_ns = was_waiting ? from_ns : std::clamp(launch.end_ns, from_ns, to_ns);
-  if (from_ns < launched_ns) ExplainOnHost(gap, from_ns, launched_ns);
+  const int64_t steady_ns = std::clamp(warm_up_.EndNs(gap.process), from_ns, launched_ns);
+  if (from_ns < steady_ns)
+    ExplainOnHost({gap.process, &launch, gap.is_stall, true}, from_ns, steady_ns);
+  if (steady_ns < launched_ns) ExplainOnHost(gap, steady_ns, launched_ns);
   const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
   if (queued_ns > 0) Add(gap, {.call = kQueued}, queued_ns);
   if (queued_ns > kLatencyNs) unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);

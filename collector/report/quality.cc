@@ -175,7 +175,7 @@ void WarnAboutEvents(v1::Report::Quality& quality) {
        "no valid time, and no part in the totals: still running at exit, or CUPTI could not time "
        "it.");
   warn(quality.no_launch(),
-       "no launch on record, as when it came before the recording: counted in the totals, but in "
+       "no launch on record, which may precede the recording: counted in the totals, but in "
        "no brick.");
   warn(quality.before_launch(),
        "a start before the launch, as the GPU's clock is off. Durations are not affected.");

@@ -18,6 +18,7 @@ class WarmUp {
 
   // Only with several steps is there a steady state to tell it from.
   bool IsKnown(size_t process) const { return ends_ns_[process] != INT64_MIN; }
+  int64_t EndNs(size_t process) const { return ends_ns_[process]; }
   // Whether a launch comes before the first steady step.
   bool Holds(size_t process, const Launch* launch) const {
     return launch != nullptr && launch->start_ns < ends_ns_[process];

@@ -208,8 +208,8 @@ Found FindExposedCommunication(const Case& run) {
   return Finding{
       "exposed_communication", exposed_ns,
       absl::StrCat("Communication takes ", FormatDuration(collectives.total().gpu_ns), ", mostly ",
-                   Longest(run, collectives), ", and ", run.Cost(exposed_ns),
-                   " of it is exposed, with no compute beside it."),
+                   Longest(run, collectives), ". It is exposed, with no compute beside it, for ",
+                   run.Cost(exposed_ns), "."),
       ListPlaces(collectives.Places(run.walk)),
       "Overlap communication with compute, or send less. It includes waiting for other ranks, so "
       "check that they are balanced."};

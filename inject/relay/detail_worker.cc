@@ -26,6 +26,7 @@ constexpr auto kLongestWait = 7s;
 constexpr auto kProgressPeriod = 100ms;
 constexpr int kNiceness = 10;
 constexpr uint32_t kContextLines = 3;
+constexpr size_t kMaxFoundByName = 1024;
 constexpr size_t kMaxPtxBytes = 24 << 20;
 
 }  // namespace
@@ -114,6 +115,7 @@ void DetailWorker::AddObject(const ring::Object& object, std::string path) {
   Enqueue([this, described] {
     symbolizer_.AddObject(described);
     objects_for_catalog_.push_back(described);
+    has_new_objects_ = true;
   });
 }
 
@@ -171,12 +173,21 @@ void DetailWorker::FindKernel(std::string name, uint32_t module) {
   Enqueue([this, name = std::move(name), module] { Describe(name, module); });
 }
 
+void DetailWorker::FindKernelsAgain() {
+  Enqueue([this] {
+    if (!std::exchange(has_new_objects_, false)) return;
+    for (const std::string& name : std::exchange(found_by_name_, {})) Describe(name, 0);
+  });
+}
+
 void DetailWorker::Describe(const std::string& name, uint32_t module) {
   code::FoundCode found = Catalog().Find(name, module);
   if (found.ptx && found.ptx->text.size() > kMaxPtxBytes) {
     found.ptx.reset();
     found.no_ptx = "its PTX is too large to keep";
   }
+  if (found.ptx && module == 0 && found_by_name_.size() < kMaxFoundByName)
+    found_by_name_.insert(name);
   v1::KernelCode kernel;
   kernel.set_name(name);
   kernel.set_module(module);

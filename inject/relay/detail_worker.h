@@ -33,6 +33,8 @@ class DetailWorker {
   void AddImage(const ring::Image& image, std::string path);
   void Unload(uint32_t module);
   void FindKernel(std::string name, uint32_t module);
+  // For a function with no name, which may be a new library's kernel of a name that is known.
+  void FindKernelsAgain();
   void Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads);
   // 90 for sm_90. Code waits a while for this, as it decides among a fatbin's entries.
   void SetArch(uint32_t arch);
@@ -75,6 +77,8 @@ class DetailWorker {
   // The worker's own.
   std::optional<code::CodeCatalog> catalog_;
   std::vector<code::Symbolizer::Object> objects_for_catalog_;
+  bool has_new_objects_ = false;
+  std::set<std::string> found_by_name_;
   code::Symbolizer symbolizer_;
   code::SourceFiles sources_;
   absl::flat_hash_set<std::string> delivered_ptx_;

@@ -46,6 +46,8 @@ void OriginTracker::AddFunction(const ring::Function& record, std::string_view t
   if (!text.empty()) {
     requested_names_.insert(absl::Hash<std::string>()(*function.name));
     worker_.FindKernel(*function.name, record.module);
+  } else {
+    worker_.FindKernelsAgain();
   }
   functions_[record.id] = std::move(function);
   function_order_.push_back(record.id);

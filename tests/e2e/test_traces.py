@@ -1,4 +1,4 @@
-"""Real PyTorch traces against an independent reader's figures. They are not part of the project."""
+"""Real traces against an independent reader's figures. They are not part of the project."""
 
 import json
 import os
@@ -15,8 +15,8 @@ if not (TRACES / "expected.json").exists():
     pytestmark = pytest.mark.skip(f"no recorded traces in {TRACES}: set BRICK_TRACES")
     EXPECTED = {}
 else:
-    EXPECTED = {name: figures for name, figures in json.loads((TRACES / "expected.json").read_text()).items()
-                if figures["format"] == "kineto-json"}
+    EXPECTED = json.loads((TRACES / "expected.json").read_text())
+PYTORCH = [name for name in EXPECTED if EXPECTED[name]["format"] == "kineto-json"]
 
 
 def assert_matches(report, expected):
@@ -31,7 +31,8 @@ def assert_matches(report, expected):
         assert kernels[top["name"]] == (top["count"], top["total_ns"])
         assert reported["total_ns"] == top["total_ns"]
     assert {str(d["id"]): (d["busy_ns"], d["span_ns"]) for d in report["devices"]} == {
-        name: (d["busy_ns"], d["span_ns"]) for name, d in expected["devices"].items()}
+        name: (d.get("busy_with_graphs_ns", d["busy_ns"]), d.get("span_with_graphs_ns", d["span_ns"]))
+        for name, d in expected["devices"].items()}
     assert report["quality"]["complete"] and report["quality"]["dropped"] == 0
 
 
@@ -45,7 +46,39 @@ def without_host_times(report):
     return sorted((b["path"], b["count"], b["gpu_ns"], b["self_gpu_ns"]) for b in report["bricks"])
 
 
+def agrees(value, diagnosis, key):
+    return diagnosis[key] is None or value in [diagnosis[key], *diagnosis.get(f"{key}_also_ok", [])]
+
+
 @pytest.mark.parametrize("name", EXPECTED)
+def test_the_totals_and_the_diagnosis_agree(box, name):
+    report = box.report(TRACES / name)
+    assert_matches(report, EXPECTED[name])
+    diagnosis = EXPECTED[name]["diagnosis"]
+    assert report["verdict"]["bound"] == diagnosis["bound"]
+    if diagnosis["bound"] is None:
+        return
+    assert {part: sum(device["idle_ns" if part == "host" else f"{part}_ns"] for device in report["devices"])
+            for part in diagnosis["shares_ns"]} == diagnosis["shares_ns"]
+    assert diagnosis.get("bound_trusted", True) or not report["verdict"]["trusted"]
+    assert agrees(report["steps"]["count"], diagnosis, "steps")
+    assert agrees(report["steps"]["layers"], diagnosis, "layers")
+    idle_ns = diagnosis["shares_ns"]["host"]
+    assert sum(row["ns"] for row in report["idle"]) == idle_ns
+    if cause := diagnosis["idle_cause"]:
+        assert sum(row["ns"] for row in report["idle"] if cause in [row["name"], *row["path"]]) >= 0.4 * idle_ns
+    assert max(map(len, box.text("report", TRACES / name).splitlines())) <= 100
+
+
+def test_kinds_agree_with_the_model_labelled_ones(box):
+    kinds = {kernel["name"]: kernel["kind"] for name in EXPECTED for kernel in box.report(TRACES / name)["kernels"]}
+    rows = [line.split("\t") for line in (TRACES / "kinds.tsv").read_text().splitlines()[1:]]
+    scored = [(kinds[name] == kind, int(ns)) for kind, ns, name in rows if kind != "ambiguous"]
+    assert sum(right for right, _ in scored) >= 0.95 * len(scored)
+    assert sum(ns for right, ns in scored if right) >= 0.98 * sum(ns for _, ns in scored)
+
+
+@pytest.mark.parametrize("name", PYTORCH)
 def test_direct_imported_and_replayed_all_give_the_exact_figures(box, name):
     expected = EXPECTED[name]
     direct = box.report(TRACES / name)
@@ -70,7 +103,7 @@ def test_direct_imported_and_replayed_all_give_the_exact_figures(box, name):
 
 
 def test_a_replay_at_the_recorded_pace_gives_them_too(box):
-    name = min((name for name in EXPECTED if EXPECTED[name]["span_ns"] > 500_000_000),
+    name = min((name for name in PYTORCH if EXPECTED[name]["span_ns"] > 500_000_000),
                key=lambda name: EXPECTED[name]["span_ns"])
     start = time.monotonic_ns()
     assert box.run(BRICKCTL, "run", "--", BUILD / "sim/replay", TRACES / name).returncode == 0

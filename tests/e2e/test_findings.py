@@ -1,0 +1,206 @@
+"""Each finding, on a job that is healthy but for the one fault."""
+
+import pytest
+
+from conftest import warnings
+from made_up import ADD, ALL_REDUCE, GEMM, MUL, Trace, report_on, training
+
+
+def small_launches(trace, _):
+    with trace.range("decode"):
+        for _ in range(100):
+            trace.host(20)
+            trace.kernel(GEMM, 3)
+
+
+def slow_loader(trace, _):
+    with trace.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
+        trace.host(3000)
+
+
+def long_host_work(trace, _):
+    with trace.range("tokenize"):
+        trace.host(3000)
+
+
+def upload(pinned, blocking=True):
+    def extra(trace, _):
+        with trace.range("upload"):
+            trace.copy("HtoD", 1000, 10_000_000, pinned, blocking)
+    return extra
+
+
+def there_and_back(trace, _):
+    with trace.range("fix_on_host"):
+        trace.copy("DtoH", 500, 5_000_000)
+        trace.copy("HtoD", 500, 5_000_000)
+
+
+def sync_after_each(trace, _):
+    with trace.range("check"):
+        for _ in range(10):
+            trace.kernel(GEMM, 100)
+            trace.sync()
+            trace.host(40)
+
+
+def allocate(trace, _):
+    with trace.range("scratch"):
+        trace.call("cudaMalloc", 600)
+        trace.call("cudaFree", 400)
+
+
+def kernels(brick, *names, **arguments):
+    def extra(trace, _):
+        with trace.range(brick):
+            for name in names:
+                trace.kernel(name, 200, **arguments)
+    return extra
+
+
+def slow_first_step(trace, step):
+    if step == 0:
+        trace.kernel(GEMM, 10)
+        with trace.range("autotune"):
+            trace.host(100_000)
+
+
+FAULTS = {
+    "launch_bound": (small_launches, "decode", "CUDA graphs"),
+    "input_pipeline": (slow_loader, "DataLoader", "num_workers"),
+    "host_stall": (long_host_work, "tokenize", "overlap"),
+    "pageable_copies": (upload(pinned=False), "upload", "pinned"),
+    "synchronous_copies": (upload(pinned=True), "upload", "cudaMemcpyAsync"),
+    "exposed_copies": (upload(pinned=True, blocking=False), "upload", "stream of its own"),
+    "ping_pong_copies": (there_and_back, "fix_on_host", "on the device"),
+    "needless_syncs": (sync_after_each, "cudaDeviceSynchronize in check", "only where"),
+    "steady_allocation": (allocate, "scratch", "reuse"),
+    "unfused_elementwise": (kernels("rope", MUL, MUL, ADD), "rope", "Fuse"),
+    "unfused_norm": (kernels("LlamaRMSNorm", MUL, "reduce_kernel", ADD, MUL), "LlamaRMSNorm", "fused norm"),
+    "unfused_attention": (kernels("self_attn", GEMM, MUL, "softmax_warp_forward", GEMM), "self_attn", "Flash"),
+    "layout_conversions": (kernels("stem", "cudnn::nchwToNhwcKernel", "cudnn::nhwcToNchwKernel"), "stem", "NHWC"),
+    "no_tensor_cores": (kernels("head", *["ampere_sgemm_128x64_nn"] * 2), "head", "mixed precision"),
+    "misaligned_gemm": (kernels("head", *["cutlass_80_tensorop_s1688gemm_64x64_tn_align1"] * 2), "head", "of 8"),
+    "small_grid": (kernels("scan", "my_kernel", "my_kernel", blocks=2), "scan", "blocks"),
+    "exposed_communication": (kernels("gradients", ALL_REDUCE, ALL_REDUCE), "gradients", "Overlap"),
+    "warm_up": (slow_first_step, "autotune", "--steps 1:"),
+}
+
+
+def test_a_healthy_run_has_no_finding(box):
+    report = report_on(box, training())
+    assert (report["verdict"]["bound"], report["verdict"]["trusted"]) == ("compute", True)
+    assert (report["findings"], warnings(report)) == ([], "")
+    assert "Nothing" in box.text("report", "trace.json", "--section", "findings")
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_found_with_its_place_and_fix(box, name):
+    extra, place, fix = FAULTS[name]
+    report = report_on(box, training(extra))
+    savings = [finding["saves_at_most_ns"] for finding in report["findings"]]
+    assert savings == sorted(savings, reverse=True) and savings[0] <= report["devices"][0]["span_ns"]
+    (finding,) = [finding for finding in report["findings"][:2] if finding["id"] == name]
+    assert place in finding["place"] and fix in finding["fix"]
+    assert all(finding[part] in finding["text"] for part in ("evidence", "place", "fix"))
+
+
+def test_a_saving_is_the_time_that_the_fault_takes(box):
+    (finding,) = report_on(box, training(slow_loader))["findings"]
+    # The first batch is loaded before the GPU's span begins.
+    assert finding["saves_at_most_ns"] == 5 * 3_000_000
+
+
+def test_copies_and_collectives_that_overlap_compute_are_no_finding(box):
+    def overlapped(trace, _):
+        trace.copy("HtoD", 1500, 10_000_000, pinned=True, blocking=False, stream=8)
+        trace.kernel(ALL_REDUCE, 1500, stream=9)
+    assert report_on(box, training(overlapped))["findings"] == []
+
+
+def test_allocation_before_the_first_step_is_no_finding(box):
+    trace = Trace()
+    trace.kernel(GEMM, 10)
+    trace.call("cudaMalloc", 4000)
+    for _ in trace.steps(6):
+        trace.layers()
+        trace.sync()
+    assert report_on(box, trace)["findings"] == []
+
+
+def test_a_cold_run_says_where_its_start_up_ends(box):
+    trace = Trace()
+    for name in ("first", "second"):
+        trace.kernel(name, 10)
+        trace.call("cuModuleLoadData", 50_000)
+    trace.kernel("third", 10)
+    trace.layers(3)
+    (finding,) = report_on(box, trace)["findings"]
+    assert finding["id"] == "warm_up"
+    assert report_on(box, trace, *finding["fix"].rstrip(".").split()[-2:])["findings"] == []
+
+
+def test_the_rank_that_the_others_wait_for_is_named(box):
+    def rank(number):
+        def extra(trace, _):
+            trace.kernel("indexSelectLargeIndex", 2000 if number == 2 else 100)
+            trace.kernel(ALL_REDUCE, 100 if number == 2 else 2000)
+        return training(extra, rank=number).write(box.folder / f"rank{number}.json")
+    report = box.json("report", *map(rank, range(4)))
+    (finding,) = [finding for finding in report["findings"] if finding["id"] == "late_rank"]
+    assert (finding["place"], finding["saves_at_most_ns"]) == ("rank 2", 6 * 1_900_000)
+    assert "indexing" in finding["evidence"]
+
+
+def test_a_brick_with_much_of_the_memory_is_named(box):
+    steps = " ".join(f"push:b{i} malloc:m{i}:{size << 20} launch:k pop" for i, size in enumerate([2] * 9 + [8]))
+    (finding,) = [finding for finding in box.profile(f"init {steps} sync")["findings"]
+                  if finding["id"] == "large_brick_memory"]
+    assert finding["place"] == "b9" and "31%" in finding["evidence"]
+
+
+def test_idle_time_before_launched_work_is_not_blamed_on_the_host(box):
+    report = report_on(box, training(lambda trace, _: trace.kernel(GEMM, 10, delay=5000)))
+    assert (report["verdict"]["bound"], report["verdict"]["trusted"]) == ("host", False)
+    assert "sampled or incomplete" in warnings(report) and report["findings"] == []
+    text = box.text("report", "trace.json")
+    assert text.index("WARNING") < text.index("VERDICT")
+
+
+def test_a_few_kernels_are_too_little_to_judge(box):
+    trace = Trace()
+    trace.kernel(ADD, 2)
+    trace.host(500)
+    trace.kernel(ADD, 2)
+    report = report_on(box, trace)
+    assert not report["verdict"]["trusted"] and "too little" in warnings(report) and report["findings"] == []
+
+
+def test_dropped_events_make_the_verdict_untrusted(box):
+    trace = training()
+    trace.events.append({"ph": "X", "cat": "kernel", "name": "cut"})
+    path = trace.write(box.folder / "trace.json")
+    path.write_text(path.read_text()[:-20])
+    report = box.json("report", path)
+    assert not report["verdict"]["trusted"] and warnings(report)
+
+
+@pytest.mark.parametrize("name, share, expected", [
+    ("rms_norm_kernel", 14, True), ("rms_norm_kernel", 16, False), ("reshape_and_cache_kernel", 19, True),
+    ("reshape_and_cache_kernel", 21, False), ("mystery", 19, True), ("mystery", 21, False),
+    ("top_p_sampling_kernel", 60, True)])
+def test_a_hotspot_is_expected_up_to_its_limit(box, name, share, expected):
+    trace = Trace()
+    trace.kernel(name, share * 100)
+    trace.kernel(GEMM, (100 - share) * 100)
+    hotspots = {spot["name"]: spot for spot in report_on(box, trace)["hotspots"]}
+    assert (hotspots[name]["expected"], hotspots[GEMM]["expected"]) == (expected, True)
+    assert hotspots[name]["explanation"] in " ".join(box.text("report", "trace.json", "--section", "hotspots").split())
+
+
+def test_launch_overhead_is_an_unexpected_hotspot(box):
+    trace = Trace()
+    for _ in range(100):
+        trace.kernel(GEMM, 1)
+    (spot,) = [spot for spot in report_on(box, trace)["hotspots"] if spot["scope"] == "launch"]
+    assert (spot["expected"], spot["count"], spot["gpu_ns"]) == (False, 100, 99 * 2000)

@@ -1,0 +1,88 @@
+"""Nsight Systems exports."""
+
+import contextlib
+import gzip
+import sqlite3
+
+import pytest
+
+from conftest import BRICKCTL, kernels_by_brick, warnings
+
+KIND = "CUPTI_ACTIVITY_KIND_"
+
+
+def tables():
+    """Two processes with the same correlation ids, each on a GPU of its own."""
+    strings = ["", "scale(float *)", "cudaLaunchKernel_v7000", "cudaMemcpy_v3020", "cudaGraphLaunch_v10000", "solve"]
+    rows = {"StringIds": [{"id": i, "value": text} for i, text in enumerate(strings)]}
+    for device, pid in enumerate((41, 42)):
+        host = {"globalTid": pid << 24 | 5}
+        gpu = {"globalPid": pid << 24, "deviceId": device, "contextId": 1, "streamId": 7}
+        own = {
+            "TARGET_INFO_GPU": [{"id": device, "name": "Made-up GPU", "smCount": 100}],
+            "NVTX_EVENTS": [{"start": 900, "end": 1200, "eventType": 59, "text": None, "textId": 5, **host}],
+            KIND + "RUNTIME": [{"start": 1000 * i, "end": 1000 * i + 100, "nameId": i + 1, "correlationId": i, **host}
+                               for i in (1, 2, 3)],
+            KIND + "KERNEL": [{"start": 1200, "end": 1700, "correlationId": 1, "demangledName": 1, **gpu}],
+            KIND + "MEMCPY": [{"start": 2020, "end": 2080, "correlationId": 2, "bytes": 600, "copyKind": 1,
+                               "srcKind": 0, "dstKind": 2, **gpu}],
+            KIND + "GRAPH_TRACE": [{"start": 3200, "end": 4200, "correlationId": 3, "graphId": 1, **gpu}]}
+        for table, added in own.items():
+            rows.setdefault(table, []).extend(added)
+    return rows
+
+
+def export(box, rows):
+    with contextlib.closing(sqlite3.connect(box.folder / "export")) as database, database:
+        for table, content in rows.items():
+            columns = ", ".join(f'"{column}"' for column in content[0])
+            database.execute(f"CREATE TABLE {table} ({columns})")
+            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(content[0]))})",
+                                 [tuple(row.values()) for row in content])
+    return box.folder / "export"
+
+
+def test_processes_devices_ranges_copies_and_whole_graphs_are_read(box):
+    report = box.report(export(box, tables()))
+    assert [(row["source"], row["pid"]) for row in report["processes"]] == [("nsys", 41), ("nsys", 42)]
+    assert [(row["name"], row["span_ns"], row["compute_ns"], row["transfer_ns"]) for row in report["devices"]] == [
+        ("Made-up GPU", 3000, 1500, 60)] * 2
+    assert kernels_by_brick(report) == {("solve",): {"scale": 2}}
+    assert (report["totals"]["kernel_ns"], report["totals"]["graph_ns"]) == (1000, 2000)
+    assert (report["copies"][0]["source"], report["copies"][0]["bytes"]) == ("pageable", 1200)
+    assert "--cuda-graph-trace=node" in warnings(report)
+
+
+def test_an_import_and_a_gzipped_export_give_the_same(box):
+    path = export(box, tables())
+    (box.folder / "packed").write_bytes(gzip.compress(path.read_bytes()))
+    box.text("import", path)
+    assert box.report() == box.report("packed") == box.report(path)
+
+
+@pytest.mark.parametrize("missing", tables())
+def test_any_table_may_be_missing(box, missing):
+    totals = box.report(export(box, {name: rows for name, rows in tables().items() if name != missing}))["totals"]
+    assert totals["kernel_ns"] == (0 if missing == KIND + "KERNEL" else 1000)
+    assert totals["memcpy_bytes"] == (0 if missing == KIND + "MEMCPY" else 1200)
+
+
+def test_a_cut_export_gives_what_it_holds_with_a_warning(box):
+    rows = tables()
+    rows[KIND + "KERNEL"] = rows.pop(KIND + "KERNEL") * 2000
+    path = export(box, rows)
+    path.write_bytes(path.read_bytes()[:-20000])
+    report = box.report(path)
+    assert 0 < report["totals"]["kernel_count"] < 4000
+    assert not report["quality"]["complete"] and "only part" in warnings(report)
+
+
+def test_a_report_gets_the_command_that_exports_it(box):
+    (box.folder / "job.nsys-rep").write_text("NVIDIA Tegra Profiler Report 2025")
+    result = box.run(BRICKCTL, "report", "job.nsys-rep")
+    assert result.returncode == 2 and "nsys export --type sqlite --output job.sqlite job.nsys-rep" in result.stderr
+
+
+def test_another_database_is_refused(box):
+    result = box.run(BRICKCTL, "report", export(box, {"customers": [{"id": 1}]}))
+    assert result.returncode == 2 and "not an export of Nsight Systems" in result.stderr

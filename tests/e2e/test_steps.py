@@ -1,0 +1,142 @@
+"""Steps, layers and the causes of idle time."""
+
+import pytest
+
+from conftest import BRICKCTL
+from made_up import ADD, FLASH, GEMM, NORM, Trace, report_on, training
+
+
+def idle_by(report, *keys):
+    sums = {}
+    for row in report["idle"]:
+        key = tuple(row[key] for key in keys)
+        sums[key] = sums.get(key, 0) + row["ns"] // 1000
+    assert sum(row["ns"] for row in report["idle"]) == sum(device["idle_ns"] for device in report["devices"])
+    return sums
+
+
+def timed_steps(lengths, name="ProfilerStep#{}"):
+    trace = Trace()
+    for step in trace.steps(len(lengths), name):
+        trace.kernel(GEMM, lengths[step] - 6)
+        trace.sync()
+    return trace
+
+
+def test_the_figures_tell_warm_up_from_the_steady_state(box):
+    steps = report_on(box, timed_steps([9000, 3000] + [990, 1010] * 4))["steps"]
+    assert (steps["count"], steps["mean_ns"], steps["p50_ns"], steps["p99_ns"]) == (10, 2_000_000, 1_010_000, 9_000_000)
+    assert (steps["warm_up_count"], steps["steady_mean_ns"]) == (2, 1_000_000)
+    assert (steps["cv"], steps["steady_cv"]) == (pytest.approx(1.2042, abs=1e-3), pytest.approx(0.01))
+
+
+def test_the_slowest_step_is_told_from_the_median(box):
+    def extra(trace, step):
+        if step == 4:
+            trace.call("cudaMalloc", 900)
+            trace.kernel("rebuild_cache", 500)
+    slowest = report_on(box, training(extra))["steps"]["slowest"]
+    assert slowest["index"] == 4
+    assert [(row["name"], row["extra_ns"]) for row in slowest["differences"]] == [
+        ("idle in cudaMalloc", 900_000), ("rebuild_cache", 500_000)]
+
+
+def test_any_range_can_be_named_as_the_step(box):
+    trace = timed_steps([1000] * 4, "sweep {}")
+    steps = report_on(box, trace, "--step", "sweep")["steps"]
+    assert (steps["count"], steps["source"], steps["mean_ns"]) == (4, "ranges", 1_000_000)
+    result = box.run(BRICKCTL, "report", "trace.json", "--step", "absent")
+    assert result.returncode == 2 and "no range is named 'absent'" in result.stderr
+
+
+def test_a_host_that_runs_ahead_gets_the_gpus_pace(box):
+    trace = Trace()
+    for _ in trace.steps(20):
+        trace.kernel(GEMM, 1000)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["mean_ns"], steps["warm_up_count"]) == (1_000_000, 0)
+
+
+def test_graph_launches_are_steps_with_layers_inside(box):
+    trace = Trace()
+    for _ in range(7):
+        trace.host(94)
+        trace.graph(("embed", 50), *[(NORM, 10), (GEMM, 50), (FLASH, 40)] * 8, ("sample", 50))
+        trace.sync()
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["source"], steps["mean_ns"], steps["layers"]) == (7, "graphs", 1_000_000, 8)
+
+
+def test_steps_and_layers_are_found_in_the_bare_kernel_sequence(box):
+    trace = Trace()
+    trace.kernel("initialize", 10)
+    for _ in range(9):
+        trace.kernel("embed", 10)
+        trace.layers(5)
+        trace.kernel("sample", 10)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["source"], steps["layers"], steps["p50_ns"]) == (9, "kernels", 5, 4_120_000)
+
+
+def test_layers_that_alternate_slightly_are_counted_one_by_one(box):
+    trace = Trace()
+    for _ in trace.steps(1):
+        for layer in range(12):
+            for name in [f"k{i}" for i in range(15)] + [f"attention_{layer % 2}"]:
+                trace.kernel(name, 10)
+    assert report_on(box, trace)["steps"]["layers"] == 12
+
+
+def test_without_step_boundaries_layers_are_only_repeats(box):
+    trace = Trace()
+    trace.layers(6)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["layers"], steps["repeats"]) == (None, None, 6)
+
+
+def test_it_abstains_where_too_little_repeats(box):
+    trace = Trace()
+    for _ in trace.steps(1):
+        trace.layers(3)
+        for i in range(10):
+            trace.kernel(f"k{i}", 10)
+    assert report_on(box, trace)["steps"]["layers"] is None
+
+
+def test_the_example_has_its_tokens_as_steps(box):
+    for flags in ([], ["--graph"]):
+        steps = box.decode(*flags)["steps"]
+        assert (steps["count"], steps["layers"]) == (3, 2)
+
+
+def test_a_gap_is_split_along_the_launching_thread(box):
+    trace = Trace()
+    trace.kernel(GEMM, 100)
+    trace.sync()
+    trace.host(10)
+    with trace.range("prepare"):
+        trace.host(20)
+        trace.call("cudaMalloc", 30)
+    trace.call("cuModuleLoadData", 40)
+    trace.kernel(GEMM, 100, delay=49)
+    report = report_on(box, trace)
+    assert idle_by(report, "cause", "name") == {
+        ("sync", "cudaDeviceSynchronize"): 1, ("untraced", "untraced host code"): 10, ("range", "prepare"): 20,
+        ("allocation", "cudaMalloc"): 30, ("jit", "cuModuleLoadData"): 40, ("launch", "cudaLaunchKernel"): 4,
+        ("queued", "queued work"): 50}
+    assert [row["path"] for row in report["idle"] if row["cause"] == "allocation"] == [["prepare"]]
+
+
+def test_a_call_that_waits_for_a_busy_gpu_and_a_background_thread_are_no_cause(box):
+    trace = Trace()
+    trace.kernel(GEMM, 5000)
+    trace.sync()
+    start = trace.now
+    with trace.range("think"):
+        trace.host(300)
+    trace.kernel(ADD, 10)
+    trace.thread, trace.now = 2, start - 100
+    with trace.range("pin_memory"):
+        trace.call("cudaHostAlloc", 1000)
+    assert idle_by(report_on(box, trace), "name") == {
+        ("think",): 300, ("cudaLaunchKernel",): 4, ("cudaDeviceSynchronize",): 1, ("queued work",): 1}
