@@ -25,56 +25,81 @@ struct Rule {
 // and an implicit GEMM is a convolution. Rules name families of kernels.
 constexpr auto kRules = std::to_array<Rule>({
     {kCommunication, kFunction,
-     "nccl|rccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce|"
-     "deep_ep|multimem|~sendrecv"},
+     "nccl|rccl|msccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|"
+     "cross_device_reduce|deep_ep|multimem|~sendrecv|userbuffers|symmetric_memory"},
     {kOptimizer, kWithArguments,
      "^[^<]*multi_tensor_apply.*(adam|sgd|lamb~|lambstage|adagrad|rmsprop|novograd|optimizer)"},
-    {kIndexing, kFunction, "split_embedding|embedding_?bag"},
+    {kReduction, kWithArguments, "^[^<]*multi_tensor_apply.*l[2p]normfunctor"},
+    {kIndexing, kFunction, "split_embedding|embedding_?bag|~jagged"},
     {kOptimizer, kFunction, "adamw?~|~sgd~|adagrad|rmsprop|optimizer"},
+    {kAttention, kFunction, "(prefill|decode|attn|attention)_?with_?\\w*kv_?cache"},
     {kKvCache, kFunction,
      "kv_?cache|reshape_and_cache|concat_and_cache|(copy|swap)_blocks|append_?paged_?kv|"
      "(set|store)_\\w*kv~"},
     {kAttention, kFunction,
-     "attention|attn|fmha|~mha~|~mla~|flash_?(fwd|bwd)|sdpa|rotary|~rope~|"
-     "batch(prefill|decode)|merge_?states"},
+     "attention|attn|fmha|~m?mha~|~mla~|flash_?(fwd|bwd)|flash::|sdpa|rotary|~m?rope~|"
+     "batch(prefill|decode)|merge_?states|dot_do_o|convert_dq|^_fwd_\\w*kernel_stage|delta_rule"},
     {kAttention, kWithArguments,
      "^[^<]*(cutlass|device_kernel).*(flash::|flash_?attn|fmha|attention)"},
-    {kMoe, kFunction, "~moe~|moe_|fused_?moe|expert|topk_?(softmax|gating)|grouped_topk"},
+    {kMoe, kFunction,
+     "~moe~|moe_|fused_?moe|expert|topk_?(softmax|gating)|grouped_topk|expandinputrows"},
     {kNorm, kFunction,
-     "(layer|rms|batch|group|instance|l2)_?norm|~bn_(fw|bw)|gammabeta|rowwisemoments|"
-     "~ln_(fwd|bwd)|~norm_kernel|computefusedparams"},
-    {kElementwise, kFunction, "nchwtonhwc|nhwctonchw|scalepackedtensor|tensortransform"},
+     "(layer|rms|batch|group|instance|weight|l2)_?norm|~bn_(fw|bw)|gammabeta|rowwisemoments|"
+     "~ln_(fwd|bwd)|~norm_(kernel|f\\d)|fusedparams|internalgradients|cucomputegradinput"},
+    {kElementwise, kFunction,
+     "nchwtonhwc|nhwctonchw|scalepackedtensor|tensortransform|addpadding|op_generic_tensor|"
+     "(up|grid_)sample"},
     {kConvolution, kFunction,
      "conv(olv|olution|[123]d|~)|[sdhi]\\d*cudnn|fprop|dgrad|wgrad|winograd|im2col|col2im|"
      "vol2col|(cask|cutlass)_cudnn|cudnn::(cnn|detail)|implicit_gemm|depthwise"},
     {kConvolution, kWithArguments, "^[^<]*cutlass.*(fprop|dgrad|wgrad|convolution)"},
-    {kSparse, kFunction, "cusparse|spm[vm]|spgemm|sddmm|spsv|~(csr|coo|bsr)(mv|mm|sv|2|~)"},
+    {kSparse, kFunction, "cusparse|spm[vm]|spgemm|sddmm|spsv|~(csr|coo|bsr)(mv|mm|sv|mat|2|~)"},
+    {kSparse, kWithArguments, "~(csr|coo|bsr)m[vm]"},
     {kSolver, kFunction,
      "cusolver|getr[fsi]|potr[fsi]|geqr[f2]|gesvd|sye?vd|syevj|sytrd|or[mg]qr|trs[mv]|larf|laswp|"
      "cholesky|~(lu|qr|svd)~"},
     // FBGEMM is a library of much besides GEMMs.
     {kMatmul, kFunction,
      "(^|[^b])gemm|gemv|matmul|matvec|mul_mat|nvjet|xmma|splitk|~[bs]?mm~|addmm|marlin|machete|"
-     "cublaslt|epilogue::|"
-     "~dot_kernel|[sh]yrk|triton_tem_"},
+     "cublaslt|epilogue::|~dot_kernel|[sh]yrk|triton_tem_|^cijk_|lora_(shrink|expand)|~[bs]gmv~"},
     {kMatmul, kWithArguments, "^[^<]*cutlass.*gemm|cublasltepilogue|cublasgemv"},
     {kFft, kFunction, "fft|~dp(radix|real)|~sp(radix|real)"},
-    {kQuantization, kFunction, "quant|qparam|fp8\\w*_to_|_to_\\w*fp8|cvt_fp\\d"},
-    {kQuantization, kWithArguments, "^[^<]*elementwise.*(quantiz|_to_\\w*fp8|fp8\\w*_to_)"},
+    {kFft, kWithArguments, "loadstore_modifier_t"},
+    {kQuantization, kFunction, "quant|qparam|fp8\\w*_to_|_to_\\w*fp8|cvt_fp\\d|~amax_kernel"},
+    {kQuantization, kWithArguments,
+     "^[^<]*elementwise.*(quantiz|_to_\\w*fp8|fp8\\w*_to_)|^[^<]*~cast~.*fp8"},
     {kSampling, kFunction,
-     "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|sort|argmax|distribution_|curand|gumbel"},
-    {kReduction, kFunction, "upsample_\\w*backward|triton_(red|per)_"},
-    {kElementwise, kFunction, "triton_poi_|upsample|^[a-z:]*elementwise_kernel"},
-    {kIndexing, kFunction,
-     "~index|index_|indices|gather|scatter|embed|permute_(\\dd|pooled)|~take~|nonzero|bucketize"},
-    {kReduction, kFunction,
-     "reduc|softmax|scan|cumsum|pool|loss|criterion|cross_?entropy|histogram|~(sum|mean|nrm2)~|"
-     "cub::|nvfuser_\\w*persistent"},
+     "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|sort|argmax|distribution_|curand|gumbel|"
+     "penalt(y|ies)"},
+    {kReduction, kFunction, "triton_(red|per|spl)_"},
     {kElementwise, kFunction,
-     "elementwise|pointwise|multi_tensor_apply|catarray|copy|fill|transpose|dropout|act_and_mul|"
-     "silu|gelu|relu|s?w?iglu|sigmoid|tanh|activation|residual|bias|clamp|convert|~cast~|~pad|"
-     "~(add|mul|scale)~|loop_\\w*fusion"},
+     "triton_(poi|for)_|^[a-z:]*elementwise_kernel|for_each|cub::.*transform"},
+    {kElementwise, kWithArguments, "^thrust::.*(parallel_for|transform)"},
+    {kIndexing, kFunction,
+     "~index|index_|indices|gather|scatter|embed|permute_(\\dd|pooled)|~take~|nonzero|bucketize|"
+     "get_rows|dynamic_(update_)?slice|deviceselect|compute_grad_weight|krn_partial"},
+    {kReduction, kFunction,
+     "reduc|soft_?max|scan|cumsum|pool|loss|criterion|cross_?entropy|histogram|"
+     "~(a?sum|mean|nrm2|iamax|lpnorm)~|cub::|nvfuser_\\w*persistent"},
+    {kElementwise, kFunction,
+     "elementwise|pointwise|multi_tensor_apply|catarray|concat|co?py|fill|memset|transpose|dropout|"
+     "act_and_mul|silu|gelu|relu|s?w?iglu|sigmoid|tanh|activation|residual|bias|clamp|convert|"
+     "~cast~|~pad|~(add|sub|mul|multiply|div|divide|scal|scale|axpy_kernel|roll|flip|tri[ul])~|"
+     "b(road)?cast|(un|bin)ary_op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|^cupy_\\w+__"},
 });
+
+// "ApplyAdamKernel" gives "apply_adam_kernel", in which a rule can find a whole word.
+std::string SnakeCase(const std::string& name) {
+  std::string words;
+  for (size_t i = 0; i < name.size(); ++i) {
+    const auto letter = static_cast<unsigned char>(name[i]);
+    if (i > 0 && absl::ascii_isupper(letter) &&
+        absl::ascii_islower(static_cast<unsigned char>(name[i - 1])))
+      words += '_';
+    words += absl::ascii_tolower(letter);
+  }
+  return words;
+}
 
 const std::deque<RE2>& Patterns() {
   static const auto& patterns = *[] {
@@ -95,8 +120,9 @@ Category KindOf(const KernelName& name) {
   const std::string function = absl::AsciiStrToLower(name.function);
   const std::string with_arguments =
       absl::StrCat(function, "<", absl::AsciiStrToLower(name.template_arguments), ">");
+  const std::string both_forms = absl::StrCat(function, " ", SnakeCase(name.function));
   for (size_t i = 0; i < kRules.size(); ++i) {
-    if (RE2::PartialMatch(kRules[i].subject == kFunction ? function : with_arguments,
+    if (RE2::PartialMatch(kRules[i].subject == kFunction ? both_forms : with_arguments,
                           Patterns()[i])) {
       return kRules[i].kind;
     }
