@@ -25,6 +25,7 @@ constexpr double kUnexplainedSpanPercent = 10;
 // Of the launches: fewer kernels than this go missing at the end of any trace.
 constexpr double kUnansweredPercent = 10;
 constexpr double kShortSpanPercent = 25;  // Of the steps' time.
+constexpr double kLongStepsNs = 1e8;
 constexpr double kWorthSayingPercent = 20;
 
 std::string Share(int64_t part, int64_t whole) {
@@ -75,7 +76,9 @@ std::string WorkText(const Report& report) {
 void WarnAboutShortSpan(const Report::Device& budget, Report& report) {
   const double steps_ns =
       static_cast<double>(report.steps().mean_ns()) * static_cast<double>(report.steps().count());
-  if (100 * static_cast<double>(budget.span_ns()) >= kShortSpanPercent * steps_ns) return;
+  if (steps_ns < kLongStepsNs ||
+      100 * static_cast<double>(budget.span_ns()) >= kShortSpanPercent * steps_ns)
+    return;
   report.mutable_quality()->add_warnings(
       absl::StrCat("The GPU's work spans only ", FormatDuration(budget.span_ns()), ", in steps of ",
                    FormatDuration(report.steps().mean_ns()),

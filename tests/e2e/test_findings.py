@@ -169,14 +169,17 @@ def test_idle_time_before_launched_work_is_not_blamed_on_the_host(box):
 
 def test_a_few_kernels_are_too_little_to_judge(box):
     trace = Trace()
-    trace.kernel(ADD, 2)
-    trace.host(500)
-    trace.kernel(ADD, 2)
+    for _ in trace.steps(1):
+        trace.kernel(ADD, 2)
+        trace.host(500)
+        trace.kernel(ADD, 2)
+        trace.host(1_000_000)
     report = report_on(box, trace)
+    assert "spans only 506 us, in steps of 1.00 s" in warnings(report)
     assert not report["verdict"]["trusted"] and "too little" in warnings(report) and report["findings"] == []
 
 
-def test_dropped_events_make_the_verdict_untrusted(box):
+def test_a_trace_that_breaks_off_makes_the_verdict_untrusted(box):
     trace = training()
     trace.events.append({"ph": "X", "cat": "kernel", "name": "cut"})
     path = trace.write(box.folder / "trace.json")

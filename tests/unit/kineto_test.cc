@@ -55,8 +55,7 @@ TEST_F(Kineto, WorkGoesUnderTheRangesOpenOnTheLaunchingThread) {
   EXPECT_EQ(BrickAt(report, {"ProfilerStep"}).host_ns(), 90'000);
   EXPECT_EQ(report.totals().launch_count(), 1);
   EXPECT_EQ(report.devices(0).id(), 3);
-  EXPECT_THAT(report.quality().warnings(), testing::ElementsAre(testing::HasSubstr("too little"),
-                                                                testing::HasSubstr("spans only")));
+  EXPECT_THAT(report.quality().warnings(), testing::ElementsAre(testing::HasSubstr("too little")));
 }
 
 TEST_F(Kineto, OnlyKernelsCopiesAndMemsetsAreWorkInEitherSchema) {
