@@ -5,6 +5,7 @@ brick_layer(brick_report collector/report brick_analysis)
 brick_layer(brick_tree collector/tree brick_analysis)
 brick_layer(brick_service collector/service brick_trace)
 brick_layer(brick_code collector/code brick_proto)
+brick_layer(brick_ptx collector/ptx brick_code)
 
 set(error_names "")
 foreach(api "true;driver_types.h;cudaError" "false;cuda.h;CUDA_ERROR_")

@@ -1,0 +1,147 @@
+#include "collector/ptx/arguments.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "collector/ptx/slice.h"
+
+namespace brick::ptx {
+namespace {
+
+constexpr int kBufferBits = 44;
+constexpr uint64_t kAlignmentBits = 255;
+
+// A 64-bit offset is added to a pointer just as a pointer is to it. Only their sizes differ.
+bool LooksLikePointer(uint64_t value) { return value >> 32 != 0 && value >> 57 == 0; }
+
+bool KeepsPointer(const Instruction& instruction) {
+  switch (instruction.op) {
+    case Op::kConvert:
+    case Op::kAdd:
+    case Op::kSubtract:
+    case Op::kMin:
+    case Op::kMax:
+    case Op::kAnd:
+    case Op::kOr:
+    case Op::kXor:
+    case Op::kSelect:
+      return instruction.result.bits == 64 && !instruction.result.is_float();
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+std::optional<uint64_t> BoundArguments::Read(uint64_t offset, uint32_t size) const {
+  uint64_t value = 0;
+  if (offset >= bytes.size() || size > bytes.size() - offset || size > sizeof(value)) return {};
+  for (uint32_t i = 0; i < size; ++i) {
+    if (!is_known[offset + i]) return {};
+  }
+  std::memcpy(&value, bytes.data() + offset, size);
+  return value;
+}
+
+uint32_t BoundArguments::BufferAt(uint64_t address) const {
+  const auto below = std::ranges::upper_bound(buffer_starts, address) - buffer_starts.begin();
+  const uint64_t variable = address < kFirstVariable ? 0 : address - kFirstVariable;
+  return static_cast<uint32_t>(below) + static_cast<uint32_t>(variable >> kVariableBits);
+}
+
+ArgumentUse::ArgumentUse(const Program& program) {
+  std::vector<Field> wide;
+  std::ranges::copy_if(program.fields, std::back_inserter(wide),
+                       [](const Field& field) { return field.size == 8; });
+  if (wide.size() > 64) return;
+  std::ranges::sort(wide, {}, &Field::offset);
+  std::vector<uint64_t> origins(program.registers + 1);
+  for (const Field& field : wide) {
+    origins[field.value] = uint64_t{1} << offsets_.size();
+    offsets_.push_back(field.offset);
+  }
+  Propagate(program, origins, [&](const Instruction& instruction) -> uint64_t {
+    const auto [a, b, c] = instruction.in;
+    if (instruction.op == Op::kLoadPrivate) return origins.back();
+    if (instruction.op == Op::kStorePrivate) return origins[b];
+    if (instruction.op == Op::kMultiplyAdd) return origins[c];
+    return KeepsPointer(instruction) ? origins[a] | origins[b] : 0;
+  });
+  for (const Instruction& instruction : program.instructions) {
+    const uint64_t a = origins[instruction.in[0]];
+    const uint64_t b = origins[instruction.in[1]];
+    const Op op = instruction.op;
+    if (op == Op::kAccess) addresses_ |= a;
+    if (!instruction.is_arithmetic() || op == Op::kSelect) continue;
+    if (a != 0 && b != 0 && std::ranges::count(combined_, a | b) == 0) combined_.push_back(a | b);
+    const bool is_plain = op == Op::kAdd || op == Op::kSubtract || op == Op::kCompare ||
+                          (op == Op::kConvert && KeepsPointer(instruction));
+    if (!is_plain) inspected_ |= a | b;
+    if (combined_.size() > 1024) combined_ = {UINT64_MAX};
+  }
+}
+
+BoundArguments ArgumentUse::Bind(const Program& program, const KernelLaunch& launch) const {
+  BoundArguments bound;
+  for (size_t i = 0; i < program.parameters.size(); ++i) {
+    const Parameter& parameter = program.parameters[i];
+    bound.bytes.resize(parameter.offset);
+    bound.is_known.resize(parameter.offset, false);
+    if (i < launch.arguments.size())
+      bound.bytes.append(launch.arguments[i].bytes, 0, parameter.size);
+    bound.is_known.resize(bound.bytes.size(), true);
+  }
+
+  std::vector<uint64_t> values;
+  uint64_t pointers = 0;
+  for (size_t i = 0; i < offsets_.size(); ++i) {
+    values.push_back(bound.Read(offsets_[i], 8).value_or(0));
+    if (LooksLikePointer(values.back())) pointers |= uint64_t{1} << i;
+  }
+  // With a loop from `begin` to `end`, or pointers picked by an index, the real ones have to stay.
+  const auto relates_pointers = [&](uint64_t set) { return std::popcount(set & pointers) > 1; };
+  if (program.indexes_parameters || std::ranges::any_of(combined_, relates_pointers)) {
+    for (size_t offset = 0; offset < bound.bytes.size(); offset += 8) {
+      const uint64_t value = bound.Read(offset, 8).value_or(0);
+      const bool is_read = program.indexes_parameters || std::ranges::count(offsets_, offset) > 0;
+      if (is_read && LooksLikePointer(value)) bound.buffer_starts.push_back(value);
+    }
+    std::ranges::sort(bound.buffer_starts);
+    return bound;
+  }
+
+  std::vector<uint64_t> distinct;
+  for (size_t i = 0; i < offsets_.size(); ++i) {
+    if (((pointers & addresses_) >> i & 1) == 0) continue;
+    const auto order =
+        static_cast<size_t>(std::ranges::find(distinct, values[i]) - distinct.begin());
+    uint64_t moved = (order + 1) << kBufferBits;
+    if (order == distinct.size()) {
+      distinct.push_back(values[i]);
+      bound.buffer_starts.push_back(moved - (uint64_t{1} << (kBufferBits - 1)));
+    }
+    if ((inspected_ & pointers) != 0) moved |= values[i] & kAlignmentBits;
+    std::memcpy(bound.bytes.data() + offsets_[i], &moved, sizeof(moved));
+  }
+  return bound;
+}
+
+std::string ArgumentUse::Key(const Program& program, const KernelLaunch& launch) const {
+  std::string key;
+  for (const auto& sizes : {launch.grid, launch.block, launch.cluster}) {
+    absl::StrAppend(&key, sizes[0], ",", sizes[1], ",", sizes[2], " ");
+  }
+  const BoundArguments bound = Bind(program, launch);
+  const auto append = [&](uint32_t offset, uint32_t size) {
+    const std::optional<uint64_t> value = bound.Read(offset, size);
+    absl::StrAppend(&key, value ? absl::StrCat(absl::Hex(*value)) : "?", " ");
+  };
+  for (const Field& field : program.fields) append(field.offset, field.size);
+  for (uint32_t i = 0; program.indexes_parameters && i < bound.bytes.size(); ++i) append(i, 1);
+  return key;
+}
+
+}  // namespace brick::ptx

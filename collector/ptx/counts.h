@@ -1,0 +1,48 @@
+// The logical work of one kernel launch. docs/ptx.md has the counting rules.
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace brick::ptx {
+
+enum class Precision { kF64, kF32, kTf32, kF16, kBf16, kF8, kInt8, kOther };
+
+inline constexpr std::array<absl::string_view, 8> kPrecisionNames = {
+    "f64", "f32", "tf32", "f16", "bf16", "f8", "int8", "other"};
+
+inline absl::string_view NameOf(Precision precision) {
+  return kPrecisionNames[static_cast<size_t>(precision)];
+}
+
+struct Figure {
+  enum Bound { kExact, kAtLeast, kAtMost };
+
+  std::optional<double> value = {};  // Empty if unknown.
+  Bound bound = kExact;
+};
+
+struct Counts {
+  struct Part {
+    Precision precision = Precision::kOther;
+    bool tensor_core = false;
+    double flops = 0;
+  };
+
+  Figure flops = {};
+  Figure macro_bytes = {};
+  Figure midi_bytes = {};
+  Figure micro_bytes = {};
+  std::vector<Part> flops_by_unit = {};  // Largest first. They add up to `flops`.
+  bool data_dependent = false;
+  // The grid was too irregular to cover within the budget, so a sample of blocks stands for it.
+  bool sampled = false;
+  std::string reason = {};  // Why anything is unknown or a bound.
+};
+
+}  // namespace brick::ptx

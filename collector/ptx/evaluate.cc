@@ -1,0 +1,80 @@
+#include "collector/ptx/evaluate.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "collector/ptx/arguments.h"
+#include "collector/ptx/figures.h"
+#include "collector/ptx/flow.h"
+#include "collector/ptx/grid.h"
+#include "collector/ptx/lower.h"
+#include "collector/ptx/machine.h"
+#include "collector/ptx/slice.h"
+#include "collector/ptx/syntax.h"
+
+namespace brick::ptx {
+namespace {
+
+constexpr double kMaxThreadsPerBlock = 1024;
+// Each takes a third of a kilobyte while a launch is evaluated.
+constexpr Register kMaxRegisters = 400'000;
+
+}  // namespace
+
+struct Kernel::Code {
+  Program program;
+  ArgumentUse arguments;
+  Flow flow;
+};
+
+absl::StatusOr<Kernel> Kernel::Parse(absl::string_view module_text, absl::string_view name) {
+  return Parse(code::PtxModule(module_text), name);
+}
+
+absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string_view name) {
+  const std::optional<code::KernelPtx> ptx = module.Extract(name);
+  if (!ptx) {
+    return module.is_whole()
+               ? absl::NotFoundError("the PTX has no such kernel")
+               : absl::InvalidArgumentError("malformed PTX: the module is damaged or cut short");
+  }
+  const absl::StatusOr<ModuleSyntax> syntax = ParseSyntax(ptx->text);
+  if (!syntax.ok()) return syntax.status();
+  absl::StatusOr<Program> program = Lower(*syntax, name);
+  if (!program.ok()) return program.status();
+  Slice(*program);
+  if (program->registers > kMaxRegisters) return absl::InvalidArgumentError("its code is too long");
+  ArgumentUse arguments(*program);
+  absl::StatusOr<Flow> flow = BuildFlow(*program);
+  if (!flow.ok()) return flow.status();
+  return Kernel(
+      std::make_shared<Code>(Code{*std::move(program), std::move(arguments), *std::move(flow)}));
+}
+
+std::vector<Parameter> Kernel::parameters() const { return code_->program.parameters; }
+
+std::vector<std::string> Kernel::obstacles() const { return code_->program.obstacles; }
+
+std::string Kernel::Key(const KernelLaunch& launch) const {
+  return code_->arguments.Key(code_->program, launch);
+}
+
+Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
+  if (BlocksIn(launch.grid) == 0 || BlocksIn(launch.block) == 0 ||
+      BlocksIn(launch.block) > kMaxThreadsPerBlock) {
+    return {.reason = "no GPU can launch this grid and block"};
+  }
+  const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
+  Budget steps(budget);
+  Machine machine(code_->program, code_->flow, launch, arguments, steps);
+  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, budget, steps);
+  if (work.ok()) return CountsOf(*work, machine.doubts(), code_->program);
+  if (!absl::IsResourceExhausted(work.status())) {
+    return {.reason = std::string(work.status().message())};
+  }
+  return {.reason = "the work budget ran out: a loop is endless, or long and irregular"};
+}
+
+}  // namespace brick::ptx

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "collector/ptx/program.h"
+#include "collector/ptx/sweep.h"
+#include "collector/ptx/value.h"
+
+namespace brick::ptx {
+
+// Gives the result of an arithmetic instruction its slopes, and first shortens the sweep until it
+// has them throughout. `lanes` are those that matter, and there is at least one.
+void FindSlopes(const Instruction& instruction, const Value& a, const Value& b, const Value& c,
+                Mask lanes, Sweep& sweep, Value& result);
+
+}  // namespace brick::ptx

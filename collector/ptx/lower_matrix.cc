@@ -1,0 +1,66 @@
+// Tensor core instructions, and the loads and stores of their tiles.
+#include <utility>
+
+#include "collector/ptx/lower.h"
+
+namespace brick::ptx {
+namespace {
+
+void CountProduct(const Opcode& opcode, Builder& out) {
+  const auto [m, n, k] = opcode.Shape();
+  if (n * k == 0 || opcode.type_count() < 2) return out.Fail("no shape or type in", opcode.text());
+  // The types are those of D, A, B and C, but a wmma of halves gives only D's and C's.
+  const bool is_of_halves = opcode.name() == "wmma" && opcode.type_count() == 2;
+  const Precision precision = is_of_halves ? Precision::kF16 : opcode.type(1).precision;
+  uint64_t flops = uint64_t{2} * m * n * k;
+  if (opcode.name() == "wgmma") flops /= 4;  // Four warps share one.
+  // In this shape each group of eight lanes has a product of its own.
+  if (opcode.name() == "mma" && m == 8 && k == 4 && precision == Precision::kF16) flops *= 4;
+  out.Count(FlopMeter(precision, true), flops);
+}
+
+// Lane i stands for the tile's line i.
+void TransferTile(const Opcode& opcode, Builder& out) {
+  const bool is_store = opcode.Has("store");
+  const auto [m, n, k] = opcode.Shape();
+  uint32_t lines = opcode.Has("b") ? k : m;
+  uint32_t width = opcode.Has("a") ? k : n;
+  if (opcode.Has("col")) std::swap(lines, width);
+  if (lines == 0 || lines > 32) return out.Fail("no such tile:", opcode.text());
+  const uint32_t bits = opcode.type().bits;
+  if (opcode.space() == Space::kShared) return out.Count(kMicroBytes, lines * width * bits / 8);
+
+  const Address address = out.AddressOf(is_store ? 0 : 1, opcode.space());
+  const Register stride = out.operand_count() > 2 ? out.Read(2, kU32) : out.Constant(width);
+  const Register stride_bits =
+      out.Compute(Op::kMultiply, kU64, out.Convert(kU64, kU32, stride), out.Constant(bits));
+  const Register pitch = out.Compute(Op::kShiftRight, kU64, stride_bits, out.Constant(3));
+  const Register line = out.Compute(Op::kMultiplyAdd, kU64, kLaneIndex, pitch, address.base);
+  const Register bytes =
+      out.Compute(Op::kSelect, kU32, out.Constant(width * bits / 8), out.Constant(0),
+                  out.Compare(kLess, kU32, kLaneIndex, out.Constant(lines)));
+  out.Emit({.op = Op::kAccess,
+            .variant = static_cast<uint8_t>(kThroughRegisters | (is_store ? kWrites : 0)),
+            .in = {line, bytes},
+            .number = address.offset});
+}
+
+}  // namespace
+
+bool LowerMatrix(const Opcode& opcode, Builder& out) {
+  if (opcode.Is({"ldmatrix", "stmatrix"})) {
+    const MatrixShape shape = opcode.Shape();
+    const uint32_t element_bytes = opcode.Has("b16") ? 2 : 1;
+    out.Count(kMicroBytes, uint64_t{shape.m} * shape.n * element_bytes * opcode.Multiplier('x'));
+  } else if (opcode.name() == "wmma" && opcode.HasAny({"load", "store"})) {
+    TransferTile(opcode, out);
+  } else if (opcode.Is({"mma", "wmma"}) || (opcode.name() == "wgmma" && opcode.Has("mma_async"))) {
+    CountProduct(opcode, out);
+  } else if (!opcode.Is({"wgmma", "movmatrix"})) {
+    return false;
+  }
+  out.ForgetResults(kLoaded);
+  return true;
+}
+
+}  // namespace brick::ptx
