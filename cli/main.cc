@@ -63,6 +63,10 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
       ->check(CLI::IsMember({"first", "all", "off"}).description(""));
   setting("--source", "BRICK_SOURCE", "on|off", options.source, "With off, keep no source lines")
       ->check(CLI::IsMember({"on", "off"}).description(""));
+  setting("--shapes", "BRICK_SHAPES", "on|off", options.shapes,
+          "With on, log the shapes of cuBLAS's GEMMs")
+      ->check(CLI::IsMember({"on", "off"}).description(""));
+  command.add_flag("--roofline", options.roofline, "As --shapes on, and print the roofline too");
   command.add_flag("--json", options.json, "Print the closing report as JSON");
   command.add_option("command", options.command, "The program and its arguments")->required();
   command.positionals_at_end();
@@ -70,8 +74,7 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
   command.callback([&] { status = Run(options); });
 }
 
-void AddReport(CLI::App& app, ReportOptions& options, int& status) {
-  CLI::App& command = *app.add_subcommand("report", "Say why a job is slow, and what to do");
+void AddReportOptions(CLI::App& command, ReportOptions& options) {
   command.add_option("files", options.files,
                      "Runs (run.pb), PyTorch traces or nsys exports, or a folder of them");
   const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
@@ -81,9 +84,6 @@ void AddReport(CLI::App& app, ReportOptions& options, int& status) {
       option("--format", "FORMAT", options.format, "text, json, csv or markdown")
           ->check(CLI::IsMember({"text", "json", "csv", "markdown"}).description(""));
   command.add_flag("--json", options.json, "Short for --format json")->excludes(format);
-  option("--section", "LIST", options.sections, "Only these sections")
-      ->delimiter(',')
-      ->check(CLI::IsMember(SectionNames()).description(""));
   option("--top", "N", options.top, "Rows in each table of the text")
       ->check(CLI::Range(1, INT_MAX).description(""));
   option("--rules", "FILE", options.rules, "More rules for kinds and categories");
@@ -97,6 +97,29 @@ void AddReport(CLI::App& app, ReportOptions& options, int& status) {
   option("--kernel", "TEXT", options.kernel, "Tables count only kernels with this in their name");
   option("--min-us", "N", options.min_us, "Tables count only work that lasts this long")
       ->check(CLI::Range(0.0, 1e12).description(""));
+  option("--peak-tflops", "N", options.peak_tflops, "The roof's TFLOP/s, for every precision")
+      ->check(CLI::Range(1e-6, 1e9).description(""));
+  option("--peak-gbps", "N", options.peak_gb_per_s, "The roof's memory bandwidth, in GB/s")
+      ->check(CLI::Range(1e-6, 1e12).description(""));
+}
+
+void AddRoofline(CLI::App& app, ReportOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("roofline", "Place kernels and bricks on the roofline");
+  AddReportOptions(command, options);
+  auto svg_path = std::make_shared<std::string>();
+  command.add_option("--svg", *svg_path, "Also draw it into this file")->type_name("FILE");
+  command.footer("Example: brickctl roofline run.pb --brick Attention --svg roofline.svg");
+  command.callback([&, svg_path] { status = Roofline(options, *svg_path); });
+}
+
+void AddReport(CLI::App& app, ReportOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("report", "Say why a job is slow, and what to do");
+  AddReportOptions(command, options);
+  command.add_option("--section", options.sections, "Only these sections")
+      ->type_name("LIST")
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->check(CLI::IsMember(SectionNames()).description(""));
   command.footer(Wrap("Sections: ", absl::StrJoin(SectionNames(), " "), 100) +
                  "Example: brickctl report run.pb --steps 2: --section findings,kernels");
   command.callback([&] { status = Report(options); });
@@ -170,6 +193,7 @@ int Main(int argc, char** argv) {
   AddReport(app, report, status);
   AddTree(app, tree, status);
   AddSource(app, source, status);
+  AddRoofline(app, report, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });

@@ -103,11 +103,12 @@ __global__ void append_kv_cache(float* keys, float* values, const float* qkv, co
   }
 }
 
-// One block a head, with a score for each cached token in shared memory.
+// One block a head, with a score for each cached token in shared memory. A graph's arguments are
+// fixed, so there the position is read from the device.
 __global__ void attention(float* out, const float* query, const float* keys, const float* values,
-                          const int* position) {
+                          int position, const int* position_in_graph) {
   extern __shared__ float scores[];
-  const int length = *position + 1;
+  const int length = (position_in_graph != nullptr ? *position_in_graph : position) + 1;
   const int head = blockIdx.x * kHeadDim;
   float highest = -FLT_MAX;
   for (int t = threadIdx.x; t < length; t += kThreads) {
@@ -171,7 +172,7 @@ class Model {
     for (float** buffer : {&x_, &normed_, &qkv_, &mixed_, &gate_, &up_, &logits_}) {
       *buffer = Allocate<float>(kVocabulary);
     }
-    // The position is on the device too, so that every step has the same arguments.
+    // The position is on the device too, so that a graph can replay a step.
     token_ = Allocate<int>(2);
     position_ = token_ + 1;
     CHECK(cudaMemset(token_, 0, 2 * sizeof(int)));
@@ -188,29 +189,31 @@ class Model {
   void Capture() {
     cudaGraph_t graph = nullptr;
     CHECK(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
-    Enqueue();
+    Enqueue(kInGraph);
     CHECK(cudaStreamEndCapture(stream_, &graph));
     CHECK(cudaGraphInstantiate(&graph_, graph, 0));
     CHECK(cudaGraphDestroy(graph));
   }
 
-  int Step() {
+  int Step(int position) {
     const Range step("step");
     if (graph_ != nullptr) {
       CHECK(cudaGraphLaunch(graph_, stream_));
     } else {
-      Enqueue();
+      Enqueue(position);
     }
     CHECK(cudaStreamSynchronize(stream_));
     return *host_token_;
   }
 
  private:
-  void Enqueue() {
+  static constexpr int kInGraph = -1;
+
+  void Enqueue(int position) {
     Brick("Embedding", [&] { embed<<<1, kThreads, 0, stream_>>>(x_, embeddings_, token_); });
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Range layer("layer_" + std::to_string(i));
-      Attend(layers_[i]);
+      Attend(layers_[i], position);
       FeedForward(layers_[i]);
     }
     Normalize();
@@ -266,7 +269,7 @@ class Model {
     Brick("RmsNorm", [&] { rmsnorm<<<1, kThreads, 0, stream_>>>(normed_, x_, gain_); });
   }
 
-  void Attend(const Layer& layer) {
+  void Attend(const Layer& layer, int position) {
     Normalize();
     Brick("QkvProjection", [&] { Project<false>(qkv_, layer.qkv, normed_, 3 * kDim, kDim); });
     Brick("Rope", [&] { rope<<<Blocks(kDim), kThreads, 0, stream_>>>(qkv_, position_); });
@@ -274,8 +277,9 @@ class Model {
       append_kv_cache<<<1, kThreads, 0, stream_>>>(layer.keys, layer.values, qkv_, position_);
     });
     Brick("Attention", [&] {
-      attention<<<kHeads, kThreads, tokens_ * sizeof(float), stream_>>>(mixed_, qkv_, layer.keys,
-                                                                        layer.values, position_);
+      attention<<<kHeads, kThreads, tokens_ * sizeof(float), stream_>>>(
+          mixed_, qkv_, layer.keys, layer.values, position,
+          position == kInGraph ? position_ : nullptr);
     });
     Brick("OutputProjection", [&] { Project<true>(x_, layer.output, mixed_, kDim, kDim); });
   }
@@ -321,7 +325,8 @@ int main(int argc, char** argv) {
   Model model(layers, tokens);
   if (graph) model.Capture();
   unsigned checksum = 0;
-  for (int position = 0; position < tokens; ++position) checksum = checksum * 31 + model.Step();
+  for (int position = 0; position < tokens; ++position)
+    checksum = checksum * 31 + model.Step(position);
   std::printf("decoded %d tokens with %d layers, checksum %08x\n", tokens, layers, checksum);
   return 0;
 }

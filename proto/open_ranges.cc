@@ -10,6 +10,12 @@ void OpenRanges::Open(Entry entry) {
   open_.push_back({.entry = std::move(entry)});
 }
 
+void OpenRanges::ExtendInnermostName(const std::string& suffix) {
+  open_.back().entry.name += suffix;
+  open_.back().own_scope = 0;
+  resolved_ = std::min(resolved_, open_.size() - 1);
+}
+
 void OpenRanges::Close(size_t index, int64_t end_ns, bool unclosed) {
   CurrentScope();
   const Slot& slot = open_[index];

@@ -31,6 +31,7 @@ class OpenRanges {
   int64_t thread() const { return thread_; }
 
   void Open(Entry entry);
+  void ExtendInnermostName(const std::string& suffix);
   // Removes a range and adds it to the batch.
   void Close(size_t index, int64_t end_ns, bool unclosed = false);
   // Removes a range and records nothing.

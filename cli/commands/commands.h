@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/text/style.h"
 #include "collector/trace/run_reader.h"
 #include "collector/tree/tree.h"
 
@@ -37,8 +38,13 @@ struct ReportOptions {
   std::string brick;
   std::string kernel;
   double min_us = 0;
+  std::optional<double> peak_tflops;
+  std::optional<double> peak_gb_per_s;
 };
 int Report(const ReportOptions& options);
+int Roofline(const ReportOptions& options, const std::string& svg_path);
+absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options);
+Style StyleOf(const ReportOptions& options, int fd);
 // `options.files` are only its title.
 int PrintReport(const v1::Report& report, const ReportOptions& options, int fd);
 
@@ -83,6 +89,8 @@ struct RunOptions {
   std::string stacks;
   std::string arguments;
   std::string source;
+  std::string shapes;
+  bool roofline = false;
   bool json = false;
 };
 int Run(const RunOptions& options);

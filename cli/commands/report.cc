@@ -51,7 +51,7 @@ absl::Status ParseSteps(std::string text, std::optional<ReportRequest::StepRange
   if (text.empty()) return absl::OkStatus();
   if (const size_t dots = text.find(".."); dots != std::string::npos) text.replace(dots, 2, ":");
   const std::vector<std::string> ends = absl::StrSplit(text, absl::ByAnyChar(":-"));
-  ReportRequest::StepRange& range = steps.emplace();
+  ReportRequest::StepRange& range = steps.emplace(ReportRequest::StepRange{});
   if (ends.size() > 2 || (!ends.front().empty() && !absl::SimpleAtoi(ends.front(), &range.first)) ||
       (!ends.back().empty() && !absl::SimpleAtoi(ends.back(), &range.last)) ||
       range.last < range.first) {
@@ -75,6 +75,7 @@ absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
   }
   if (request.to_ns && *request.to_ns <= request.from_ns.value_or(0))
     return absl::InvalidArgumentError("--to must be after --from");
+  request.peaks = {options.peak_tflops, options.peak_gb_per_s};
   request.step_name = options.step_name;
   request.devices = options.devices;
   request.brick = options.brick;
@@ -103,9 +104,9 @@ std::string TitleOf(const ReportOptions& options) {
 
 }  // namespace
 
-int Report(const ReportOptions& options) {
+absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
   const absl::StatusOr<ReportRequest> request = RequestOf(options);
-  if (!request.ok()) return Fail(request.status());
+  if (!request.ok()) return request.status();
   ProgressLine progress;
   absl::StatusOr<RunReader> run =
       OpenJob(options.files, progress.For("Reading"), [&](const absl::Status& status) {
@@ -113,8 +114,13 @@ int Report(const ReportOptions& options) {
         Warn(absl::StrCat(status.message(), " (left out)"));
       });
   if (run.ok()) run->set_on_progress(progress.For("Analysing"));
-  const absl::StatusOr<v1::Report> report = run.ok() ? Analyze(*run, *request) : run.status();
+  absl::StatusOr<v1::Report> report = run.ok() ? Analyze(*run, *request) : run.status();
   progress.Erase();
+  return report;
+}
+
+int Report(const ReportOptions& options) {
+  const absl::StatusOr<v1::Report> report = ReadReport(options);
   return report.ok() ? PrintReport(*report, options, STDOUT_FILENO) : Fail(report.status());
 }
 
@@ -122,11 +128,15 @@ int PrintReport(const v1::Report& report, const ReportOptions& options, int fd) 
   if (options.json || options.format == "json")
     return Print(ReportJson(report, options.sections), fd);
   if (options.format == "csv") return Print(ReportCsv(report, options.sections), fd);
+  return Print(ReportText(report, TitleOf(options), StyleOf(options, fd), options.sections), fd);
+}
+
+Style StyleOf(const ReportOptions& options, int fd) {
   Style style = options.format == "markdown" ? Style{.markdown = true} : Style::For(fd);
   style.in_full = !options.sections.empty();
   style.top_is_exact = options.top.has_value();
   style.top = options.top.value_or(style.top);
-  return Print(ReportText(report, TitleOf(options), style, options.sections), fd);
+  return style;
 }
 
 }  // namespace brick::cli

@@ -12,12 +12,14 @@
 
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
+#include "cli/text/roofline_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
 #include "collector/trace/chunks.h"
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
 #include "inject/relay/output_path.h"
+#include "inject/ring/cublas_ranges.h"
 #include "proto/versions.h"
 
 namespace brick::cli {
@@ -83,6 +85,10 @@ void SetEnvironment(const RunOptions& options, const std::string& library,
   set("BRICK_STACKS", options.stacks);
   set("BRICK_ARGS", options.arguments);
   set("BRICK_SOURCE", options.source);
+  set("BRICK_SHAPES", options.roofline ? "on" : options.shapes);
+  for (const auto& [name, level] : ring::kCublasRangeLevels) {
+    if (relay::Variable("BRICK_SHAPES") == "on") setenv(name, level, /*replace=*/0);
+  }
 }
 
 absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,
@@ -139,7 +145,10 @@ void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
   ReportOptions report;
   report.files = {error || nearby.starts_with("..") ? location.path() : nearby};
   report.json = options.json;
-  PrintReport(Analyze(*run), report, STDERR_FILENO);
+  const v1::Report analysis = Analyze(*run);
+  PrintReport(analysis, report, STDERR_FILENO);
+  if (options.roofline && !options.json)
+    Print("\n" + RooflineText(analysis, Style::For(STDERR_FILENO)), STDERR_FILENO);
   if (run->index().streams.empty() && !options.json) {
     Warn(WhyNothingWasCaptured(options.command.front()));
   }

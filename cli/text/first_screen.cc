@@ -23,6 +23,7 @@ using Report = v1::Report;
 
 constexpr size_t kBarColumns = 40;
 constexpr size_t kIdleRows = 3;
+constexpr double kGapsWorthShowingPercent = 110;  // Of the time between starts, in a step's length.
 constexpr size_t kSavesColumns = 16;
 // Less idle time than this needs no table on the first screen, unless it is asked for.
 constexpr double kIdleWorthShowingPercent = 1;
@@ -219,6 +220,8 @@ std::string StepsText(const Report& report, const Style& style) {
     if (steps.has_cv())
       absl::StrAppend(&line, " | p50 ", FormatDuration(steps.p50_ns()), " | p99 ",
                       FormatDuration(steps.p99_ns()), " | ", Variation(steps.cv()));
+    if (Percent(steps.period_ns(), steps.mean_ns()) > kGapsWorthShowingPercent)
+      absl::StrAppend(&line, " | one starts every ", FormatDuration(steps.period_ns()));
     text += style.Paragraph("STEPS    ", line);
   }
   if (steps.warm_up_count() > 0) {

@@ -1,20 +1,40 @@
 #include "cli/text/format.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 namespace brick::cli {
 namespace {
 
+constexpr std::array kPrefixes = {"", "k", "M", "G", "T", "P", "E"};
 constexpr size_t kShortestStem = 16;
 constexpr size_t kLongestPlainArgument = 9;  // Such as "<BFloat16".
 
 bool StartsCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
 
 }  // namespace
+
+std::string FormatFigure(double value) {
+  if (value >= 999.5 && value < 1e15) return FormatCount(std::llround(value));
+  return absl::StrFormat("%.3g", value);
+}
+
+std::string FormatScaled(double value) {
+  size_t prefix = 0;
+  for (; value >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) value /= 1000;
+  return absl::StrFormat("%.3g %s", value, kPrefixes[prefix]);
+}
+
+std::string PowerOfTen(int power) {
+  return std::string(absl::StripTrailingAsciiWhitespace(FormatScaled(std::pow(10, power))));
+}
 
 std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block) {
   const auto format = [](absl::Span<const uint32_t> size) {
@@ -32,8 +52,12 @@ std::string Printable(absl::string_view text) {
     // U+0080 to U+009F are controls too.
     const bool high_control =
         byte == 0xc2 && at + 1 < text.size() && static_cast<unsigned char>(text[at + 1]) < 0xa0;
-    printable += byte < 0x20 || byte == 0x7f || high_control ? '?' : text[at];
-    if (high_control) ++at;
+    // So are those that turn the direction of the text around.
+    const absl::string_view next = text.substr(at, 3);
+    const bool turns = (next >= "\xe2\x80\xaa" && next <= "\xe2\x80\xae") ||
+                       (next >= "\xe2\x81\xa6" && next <= "\xe2\x81\xa9");
+    printable += byte < 0x20 || byte == 0x7f || high_control || turns ? '?' : text[at];
+    at += high_control ? 1 : turns ? 2 : 0;
   }
   return printable;
 }

@@ -13,6 +13,10 @@
 namespace brick::cli {
 
 // <<<(4,2),128>>>. Empty if the grid is unknown.
+std::string FormatFigure(double value);  // 0.0123, 45.6, 1,234
+std::string FormatScaled(double value);  // "12.3 G", for a unit to follow
+std::string PowerOfTen(int power);       // 0.01, 100, 10 G
+
 std::string FormatLaunch(absl::Span<const uint32_t> grid, absl::Span<const uint32_t> block);
 
 inline std::string ShortHash(const std::string& hash) { return hash.substr(0, 8); }

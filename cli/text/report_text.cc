@@ -12,6 +12,7 @@
 #include "cli/text/format.h"
 #include "cli/text/json.h"
 #include "cli/text/memory_text.h"
+#include "cli/text/roofline_text.h"
 #include "cli/text/sections.h"
 #include "collector/report/hotspots.h"
 
@@ -46,9 +47,11 @@ constexpr auto kSections = std::to_array<Section>({
     {"layers", LayersText, "layer_bricks"},
     {"bricks", BricksText, "bricks"},
     {"kernels", KernelsText, "kernels"},
+    {"intensity", IntensityText, "intensity roofline"},
     {"fusions", FusionsText, "fusions"},
     {"streams", StreamsText, "streams"},
     {"copies", CopiesText, "copies"},
+    {"collectives", CollectivesText, "collectives"},
     {"syncs", SyncsText, "syncs"},
     {"calls", CallsText, "calls"},
     {"memory", MemoryText, "devices pinned_memory pools"},

@@ -107,8 +107,9 @@ std::string SpacedWords(absl::string_view name) {
 }  // namespace
 
 std::string BrickName(absl::string_view range_name) {
-  // What PyTorch's emit_nvtx appends, and a trailing counter as in ProfilerStep#12.
-  static const auto& suffix = *new RE2(R"((?s), (seq|op_id|sizes|input_op_ids) = .*|\s*#\d+$)");
+  // Fields, and a trailing counter as in ProfilerStep#12.
+  static const auto& suffix =
+      *new RE2(R"((?s)(\s*#\d+)?, (seq|op_id|sizes|input_op_ids|gemm|collective) = .*|\s*#\d+$)");
   // "step 12", "iter_3", and TensorRT-LLM's "_forward_step 12: 4 ctx reqs".
   static const auto& numbered =
       *new RE2(R"((?is)((?:^|[^a-z])(?:step|iter|iteration|epoch))[ _:=-]*\d+(?:$|:.*))");
@@ -125,13 +126,29 @@ bool NamesALayer(absl::string_view brick_name) {
 }
 
 bool NamesAStep(absl::string_view brick_name) {
-  // The last three are vLLM's.
+  // The last line is vLLM's.
   static const auto& pattern = *new RE2(
       R"(^ (step|iter|iteration) | (step|iter|iteration|timestep)( \d+)? $|^ (batch|token|frame) (\d+ )?$|)"
+      R"( (run|train|training|test|eval) batch $|^ (epoch \d+ )?batch \d+ | (step|iter) \d+ epoch | step num \d+ |^ xla module |)"
       R"(^ execute (\d+ )?context |^ execute model $|^ gpu model runner forward $)");
   return RE2::PartialMatch(SpacedWords(brick_name), pattern) &&
          PartNamedBy(brick_name) != kOptimizer && !NamesTheInput(brick_name) &&
          !NamesAnOperator(brick_name) && !absl::StrContains(SpacedWords(brick_name), " scheduler ");
+}
+
+bool NamesAPass(absl::string_view brick_name) {
+  static const auto& pattern = *new RE2(" (forward|backward|closure|training step|nn module) ");
+  return RE2::PartialMatch(SpacedWords(brick_name), pattern);
+}
+
+std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name) {
+  static const auto& pattern =
+      *new RE2(R"((?is)^(.*?(?:(?:layer|block)s?[ _.\[-]*|(?:^|\.)h\.))(\d+)(?:$|[^[:alnum:]]))");
+  std::pair<std::string, std::string> parts;
+  if (!RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern, &parts.first,
+                         &parts.second))
+    return std::nullopt;
+  return parts;
 }
 
 bool NamesTheInput(absl::string_view brick_name) {

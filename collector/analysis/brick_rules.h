@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "collector/analysis/category.h"
 
@@ -29,5 +30,11 @@ std::string WithoutIndexes(absl::string_view brick_name);
 
 // The part of the model that it names, if any, in any case and spelling style.
 std::optional<Category> PartNamedBy(absl::string_view brick_name);
+
+// A forward or a backward pass, which an optimizer may run as its closure.
+bool NamesAPass(absl::string_view brick_name);
+
+// "model.layers.3.mlp" gives "model.layers." and "3".
+std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name);
 
 }  // namespace brick

@@ -30,8 +30,9 @@ uint32_t BrickTree::NameId(const std::string& name) {
 uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
   const auto [entry, added] = children_.try_emplace({parent, name}, bricks_.size());
   if (added) {
-    const std::optional<Category> part =
-        names_[name].part ? names_[name].part : bricks_[parent].part;
+    std::optional<Category> part = names_[name].part ? names_[name].part : bricks_[parent].part;
+    if (!names_[name].part && part == Category::kOptimizer && NamesAPass(names_[name].text))
+      part.reset();
     bricks_.push_back({.parent = parent, .name = name, .part = part});
   }
   return entry->second;

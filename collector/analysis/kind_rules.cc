@@ -24,6 +24,10 @@ struct Rule {
 // The first match wins, so the specific comes before the general: an all-reduce is no reduction,
 // and an implicit GEMM is a convolution. Rules name families of kernels.
 constexpr auto kRules = std::to_array<Rule>({
+    // Inductor also names a kernel after the GEMM or the collective whose result it goes on from.
+    {kNorm, kFunction, "triton_(poi|red|per)_.*(layer|rms|batch|group)_norm"},
+    {kReduction, kFunction, "triton_(red|per|spl)_"},
+    {kElementwise, kFunction, "triton_(poi|for)_"},
     {kCommunication, kFunction,
      "nccl|rccl|msccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|"
      "cross_device_reduce|deep_ep|multimem|~sendrecv|userbuffers|symmetric_memory"},
@@ -71,9 +75,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {kSampling, kFunction,
      "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|sort|argmax|distribution_|curand|gumbel|"
      "penalt(y|ies)"},
-    {kReduction, kFunction, "triton_(red|per|spl)_"},
-    {kElementwise, kFunction,
-     "triton_(poi|for)_|^[a-z:]*elementwise_kernel|for_each|cub::.*transform"},
+    {kElementwise, kFunction, "^[a-z:]*elementwise_kernel|for_each|cub::.*transform"},
     {kElementwise, kWithArguments, "^thrust::.*(parallel_for|transform)"},
     {kIndexing, kFunction,
      "~index|index_|indices|gather|scatter|embed|permute_(\\dd|pooled)|~take~|nonzero|bucketize|"

@@ -72,7 +72,8 @@ std::optional<Sequences::Loop> Sequences::FindLoop() const {
               .serial = unit.front(),
               .marks_per_step = static_cast<size_t>(std::ranges::count(unit, unit.front())),
               .first_ns = stream.launches_ns[repeat->start],
-              .last_ns = goes_on ? INT64_MAX - 1 : stream.launches_ns[end - 1]};
+              .last_ns = goes_on ? INT64_MAX - 1 : stream.launches_ns[end - 1],
+              .count = goes_on ? SIZE_MAX / 2 : repeat->count()};
 }
 
 }  // namespace brick

@@ -27,10 +27,12 @@ class Sequences {
     size_t marks_per_step = 1;
     int64_t first_ns = 0;  // Launches.
     int64_t last_ns = 0;
+    size_t count = 0;  // Huge if it goes on past what is kept.
   };
 
   void Add(const Work& work, const WorkShape& shape, const Launch* launch);
   void AddSync(int64_t time_ns);
+  size_t sync_count() const { return syncs_ns_.size(); }
 
   // Among the kernels alone.
   std::optional<Repeat> FindLayers() const;

@@ -5,31 +5,38 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "collector/analysis/brick_rules.h"
+#include "collector/analysis/replays.h"
 #include "collector/analysis/sequences.h"
 
 namespace brick {
 namespace {
 
-constexpr size_t kFewestGraphLaunches = 3;
 constexpr size_t kMaxSeries = 16;
-constexpr size_t kMaxGraphs = 4096;
+// Ranges with less of the work that is launched among them are a part of a step, as an optimizer's
+// is.
+constexpr double kWholeStepPercent = 80;
+constexpr const char* kPyTorchsSteps = "ProfilerStep";
 
 // A server puts the batch's size in a step's name.
 std::string SeriesOf(const std::string& brick_name) {
-  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|[ _]*\d+)");
+  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|[ _]*\d+(/\d+)?)");
   std::string name = brick_name;
   RE2::GlobalReplace(&name, varying, "");
-  return name;
+  return name.empty() ? brick_name : name;
 }
 
-void NoteWork(Steps& steps, int64_t launch_ns, const Work& work) {
+// Returns whether it belongs to a step.
+bool NoteWork(Steps& steps, int64_t launch_ns, const Work& work) {
   const std::optional<size_t> index = steps.At(launch_ns);
-  if (!index) return;
+  if (!index) return false;
   Step& step = steps.list[*index];
   step.begun_ns = std::min(step.begun_ns, work.start_ns);
   step.done_ns = std::max(step.done_ns, work.end_ns);
+  ++step.work_count;
+  return true;
 }
 
 // Later steps get none of the time by which the GPU lags behind the host, so the first gets none
@@ -51,10 +58,10 @@ void Measure(Steps& steps, int64_t backlog_end_ns) {
 }
 
 // Each step lasts until the next one's launch.
-void AddLaunchedStep(Steps& steps, const Launch& launch) {
+void AddLaunchedStep(Steps& steps, const Step& launch) {
   if (!steps.list.empty() && launch.start_ns <= steps.list.back().start_ns) return;
   if (!steps.list.empty()) steps.list.back().end_ns = launch.start_ns;
-  steps.list.push_back({launch.start_ns, launch.end_ns, launch.thread});
+  steps.list.push_back(launch);
 }
 
 // The last has no next. It is taken to last as long as the one before, but no longer than the work.
@@ -67,17 +74,21 @@ void EndLastStep(Steps& steps, int64_t last_work_ns) {
 
 class Survey final : public Observer {
  public:
-  struct Graph {
-    Steps steps = {Steps::Source::kGraphs, "", {}};
-    int64_t gpu_ns = 0;
+  struct Series {
+    Steps steps;
+    // The GPU time launched inside its ranges, between them, and since the last that had any.
+    Tally inside;
+    Tally between;
+    Tally trailing;
   };
   struct Process {
-    std::map<std::string, Steps> series;
-    std::map<int64_t, Graph> graphs;  // By their first work.
-    Graph* replaying = nullptr;
-    int64_t replay = 0;  // Its correlation.
+    bool is_settled() const { return series.contains(kPyTorchsSteps); }
+
+    std::map<std::string, Series> series;
+    Replays replays;
     Sequences sequences;
     int64_t last_work_ns = 0;
+    int64_t work_count = 0;
     int64_t first_correlation = INT64_MAX;  // Of the launches on record.
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
   };
@@ -96,7 +107,7 @@ class Survey final : public Observer {
   }
 
   void OnCall(size_t process, const SeenCall& seen) override {
-    if (seen.kind == CallKind::kSynchronize && processes[process].series.empty()) {
+    if (seen.kind == CallKind::kSynchronize && !processes[process].is_settled()) {
       processes[process].sequences.AddSync(seen.call.start_ns);
     }
   }
@@ -109,11 +120,19 @@ class Survey final : public Observer {
     if (launch == nullptr && work.correlation < process.first_correlation)
       process.backlog_end_ns = std::max(process.backlog_end_ns, work.end_ns);
     if (launch == nullptr) return;
+    ++process.work_count;
     process.first_correlation = std::min(process.first_correlation, work.correlation);
-    for (auto& [name, steps] : process.series) NoteWork(steps, launch->start_ns, work);
-    if (!process.series.empty() || !name_.empty()) return;
+    for (auto& [name, series] : process.series) {
+      if (NoteWork(series.steps, launch->start_ns, work)) {
+        series.inside += {1, DurationNs(work)};
+        series.between += std::exchange(series.trailing, {});
+      } else if (series.inside.count > 0) {
+        series.trailing += {1, DurationNs(work)};
+      }
+    }
+    if (process.is_settled() || !name_.empty()) return;
     process.sequences.Add(work, shape, launch);
-    if (launch->is_graph) AddReplay(process, work, shape, *launch);
+    if (launch->is_graph) process.replays.Add(work, shape, *launch);
   }
 
   std::vector<Process> processes;
@@ -126,22 +145,9 @@ class Survey final : public Observer {
     const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
     if (!is_wanted || (process.series.size() == kMaxSeries && !process.series.contains(key)))
       return nullptr;
-    Steps& steps = process.series[key];
+    Steps& steps = process.series[key].steps;
     steps.name = key;
     return &steps;
-  }
-
-  static void AddReplay(Process& process, const Work& work, const WorkShape& shape,
-                        const Launch& launch) {
-    if (launch.correlation > process.replay) {
-      process.replay = launch.correlation;
-      const int64_t key = work.graph_node != 0 ? work.graph_node : shape.serial;
-      const bool has_room = process.graphs.size() < kMaxGraphs || process.graphs.contains(key);
-      process.replaying = has_room ? &process.graphs[key] : nullptr;
-      if (has_room) AddLaunchedStep(process.replaying->steps, launch);
-    }
-    if (process.replaying != nullptr)
-      process.replaying->gpu_ns = WrappingAdd(process.replaying->gpu_ns, DurationNs(work));
   }
 
   Walk& walk_;
@@ -150,33 +156,45 @@ class Survey final : public Observer {
 };
 
 // PyTorch's own steps, else those that cover the most time. One range around a whole loop loses
-// to the many inside it.
-Steps ChooseRanges(std::map<std::string, Steps>& series) {
-  const auto rank = [](const auto& entry) {
-    int64_t total_ns = 0;
-    for (const Step& step : entry.second.list) total_ns = WrappingAdd(total_ns, DurationNs(step));
-    return std::tuple(!entry.second.list.empty(), entry.first == "ProfilerStep",
-                      entry.second.list.size() > 1, total_ns);
+// to the many inside it. Says whether they are whole steps.
+std::pair<Steps, bool> ChooseRanges(std::map<std::string, Survey::Series>& series) {
+  const auto is_whole = [](const auto& entry) {
+    const Survey::Series& own = entry.second;
+    return !own.steps.list.empty() &&
+           (entry.first == kPyTorchsSteps || own.between.gpu_ns == 0 ||
+            Percent(own.inside.gpu_ns, WrappingAdd(own.inside.gpu_ns, own.between.gpu_ns)) >=
+                kWholeStepPercent);
   };
-  return series.empty() ? Steps{} : std::move(std::ranges::max_element(series, {}, rank)->second);
+  const auto rank = [&](const auto& entry) {
+    const std::vector<Step>& list = entry.second.steps.list;
+    int64_t total_ns = 0;
+    for (const Step& step : list) total_ns = WrappingAdd(total_ns, DurationNs(step));
+    return std::tuple(is_whole(entry), entry.first == kPyTorchsSteps, entry.second.inside.count > 0,
+                      list.size() > 1, total_ns);
+  };
+  if (series.empty()) return {};
+  auto& best = *std::ranges::max_element(series, {}, rank);
+  const bool whole = is_whole(best);
+  return {std::move(best.second.steps), whole};
 }
 
-// Of the graphs launched about as often as the busiest, the first: a step may launch several.
-Steps ChooseGraph(std::map<int64_t, Survey::Graph>& graphs) {
-  std::erase_if(graphs, [](const auto& entry) {
-    return entry.second.steps.list.size() < kFewestGraphLaunches;
-  });
-  if (graphs.empty()) return {};
-  Steps* chosen = &std::ranges::max_element(graphs, {}, [](const auto& entry) {
-                     return entry.second.gpu_ns;
-                   })->second.steps;
-  const size_t launches = chosen->list.size();
-  for (auto& [key, graph] : graphs) {
-    if (graph.steps.list.size() == launches &&
-        graph.steps.list[0].start_ns < chosen->list[0].start_ns)
-      chosen = &graph.steps;
-  }
-  return std::move(*chosen);
+// Fills `loop` if the steps are still to be marked.
+Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::Loop>& loop) {
+  auto [ranges, are_whole] = ChooseRanges(process.series);
+  if (are_whole || is_named) return std::move(ranges);
+  const std::vector<Replays::Replay> starts = process.replays.StepStarts();
+  loop = process.sequences.FindLoop();
+  // With a graph for each layer, a step is a loop of several, and the host waits for few of them.
+  const bool is_piecewise = loop && 2 * loop->count <= starts.size() &&
+                            2 * process.sequences.sync_count() < starts.size();
+  if (starts.empty() || is_piecewise)
+    return loop ? Steps{Steps::Source::kKernels, "", {}} : std::move(ranges);
+  loop.reset();
+  Steps steps{Steps::Source::kGraphs, "", {}};
+  for (const Replays::Replay& replay : starts)
+    AddLaunchedStep(steps, {replay.start_ns, replay.end_ns, replay.thread});
+  EndLastStep(steps, process.last_work_ns);
+  return steps;
 }
 
 // A second pass, for steps that no range marks: it finds their starts, and then their work.
@@ -193,7 +211,7 @@ class Marker final : public Observer {
     const std::optional<Sequences::Loop>& loop = loops_[process];
     if (loop && loop->Marks(shape) && launch->start_ns >= loop->first_ns &&
         launch->start_ns <= loop->last_ns && seen_[process]++ % loop->marks_per_step == 0) {
-      AddLaunchedStep(steps, *launch);
+      AddLaunchedStep(steps, {launch->start_ns, launch->end_ns, launch->thread});
     }
     // Until its end is known, the last step holds all that follows.
     if (loop && !steps.list.empty())
@@ -237,18 +255,19 @@ std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
   std::vector<Steps> found;
   std::vector<std::optional<Sequences::Loop>> loops(survey.processes.size());
   for (Survey::Process& process : survey.processes) {
-    Steps& steps = found.emplace_back(ChooseRanges(process.series));
-    if (steps.list.empty()) steps = ChooseGraph(process.graphs);
-    if (steps.source == Steps::Source::kGraphs) EndLastStep(steps, process.last_work_ns);
-    if (steps.list.empty() && (loops[found.size() - 1] = process.sequences.FindLoop()))
-      steps.source = Steps::Source::kKernels;
+    found.push_back(Choose(process, !name.empty(), loops[found.size()]));
   }
   if (std::ranges::any_of(
           found, [](const Steps& steps) { return steps.source != Steps::Source::kRanges; })) {
     Marker marker(found, std::move(loops));
     Walk(run).Visit({&marker});
   }
-  for (size_t i = 0; i < found.size(); ++i) Measure(found[i], survey.processes[i].backlog_end_ns);
+  for (size_t i = 0; i < found.size(); ++i) {
+    Measure(found[i], survey.processes[i].backlog_end_ns);
+    int64_t inside = 0;
+    for (const Step& step : found[i].list) inside += step.work_count;
+    found[i].hold_most_work = 2 * inside >= survey.processes[i].work_count;
+  }
   return found;
 }
 

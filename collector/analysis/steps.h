@@ -22,6 +22,7 @@ struct Step {
   // From its start, or the end of the last one's work, to the end of it and its own work. A host
   // that runs ahead of the GPU then gets the GPU's pace.
   int64_t length_ns = 0;
+  int64_t work_count = 0;
   // No next step shows where an inferred step ends, and it is shorter than the one before.
   bool is_cut_short = false;
 };
@@ -38,11 +39,12 @@ struct Steps {
   Source source = Source::kRanges;
   std::string name;        // Of the ranges.
   std::vector<Step> list;  // In order of time, with no overlap.
+  bool hold_most_work = true;
 };
 
 // Steps are the ranges called `name`. With no name they are the recognised ranges that cover the
-// most time, else the launches of a graph, else the repeats of the kernel sequence. `others` see
-// the same pass over the run.
+// most time, else the rounds of graph launches, else the repeats of the kernel sequence. `others`
+// see the same pass over the run.
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "",
                              std::vector<Observer*> others = {});
 

@@ -17,6 +17,7 @@ struct Unplaced {
   std::shared_ptr<const WorkShape> shape;
   uint32_t node_path = BrickTree::kRoot;
   std::shared_ptr<const Invoked> node_invoked;
+  OperandTable::Place node_operands;
 };
 
 // What the search by name found, or else the code that every module of that name agrees on.
@@ -65,7 +66,11 @@ class ProcessWalk {
     return !capturing_threads_.empty() && capturing_threads_.contains(thread);
   }
 
-  void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked) {
+  void OpenOperator(uint32_t operands, const Range& range) {
+    operators_[{range.thread, operands}] = {range.start_ns, range.end_ns};
+  }
+
+  void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked, uint32_t operands) {
     const Call& call = seen.call;
     if (Overlaps(call)) Tell(&Observer::OnCall, seen);
     const bool is_launch =
@@ -85,6 +90,8 @@ class ProcessWalk {
          .invoked = std::move(invoked),
          .name = seen.name_id,
          .brick = seen.brick,
+         .operands = operands,
+         .operator_ns = operands != OperandTable::kNone ? OperatorStartNs(operands, call) : 0,
          .starts_work = StartsWork(seen.kind),
          .is_graph = seen.kind == CallKind::kGraphLaunch,
          // Not every trace says which launches were captured.
@@ -123,6 +130,20 @@ class ProcessWalk {
             (launch != nullptr && holds(selection.launches, launch->start_ns)));
   }
 
+  // A range that starts together with its call may come after it.
+  int64_t OperatorStartNs(uint32_t operands, const Call& call) const {
+    const auto open = operators_.find({call.thread, operands});
+    return open != operators_.end() && call.start_ns <= open->second.end_ns ? open->second.start_ns
+                                                                            : call.start_ns;
+  }
+
+  // Negative, unlike a time.
+  int64_t ReplayedOperatorCall(const Unplaced& unplaced) {
+    int64_t& call = replayed_operators_[unplaced.node_operands.id];
+    if (unplaced.work.node_opens > unplaced.node_operands.depth) --call;
+    return call;
+  }
+
   void FollowOuterCall(const Call& call, CallKind kind) {
     outer_calls_[call.thread] = call.correlation;
     if (kind == CallKind::kBeginCapture && call.result == 0) capturing_threads_.insert(call.thread);
@@ -149,6 +170,7 @@ class ProcessWalk {
     const Invoked* invoked = unplaced.node_invoked != nullptr ? unplaced.node_invoked.get()
                              : launch != nullptr              ? launch->invoked.get()
                                                               : nullptr;
+    const bool has_node_operands = unplaced.node_operands.id != OperandTable::kNone;
     const PlacedWork placed{
         .work = work,
         .shape = *unplaced.shape,
@@ -156,7 +178,12 @@ class ProcessWalk {
         .kernel = KernelOf(*unplaced.shape, invoked),
         .brick = IsTimed(work) ? bricks.FollowNodePath(outer, unplaced.node_path) : outer,
         .stack = work.node_stack != 0 || launch == nullptr ? work.node_stack : launch->stack,
-        .invoked = invoked};
+        .invoked = invoked,
+        .operands =
+            has_node_operands || launch == nullptr ? unplaced.node_operands.id : launch->operands,
+        .operator_call = has_node_operands   ? ReplayedOperatorCall(unplaced)
+                         : launch != nullptr ? launch->operator_ns
+                                             : 0};
     int64_t opens = work.node_opens;
     for (uint32_t brick = placed.brick; opens > 0 && brick != outer && brick != BrickTree::kRoot;
          --opens) {
@@ -173,6 +200,9 @@ class ProcessWalk {
   absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
   absl::flat_hash_set<int64_t> capturing_threads_;
   bool marks_captured_calls_ = false;
+  // The latest range with each of the operands, by thread.
+  absl::flat_hash_map<std::pair<int64_t, uint32_t>, Selection::Window> operators_;
+  absl::flat_hash_map<uint32_t, int64_t> replayed_operators_;
   absl::flat_hash_map<const v1::KernelCode*, uint32_t> variant_ids_;
 };
 
@@ -183,6 +213,9 @@ class Resolver final : public EventSink {
       : walk_(walk), process_(process), dictionary_(dictionary) {}
 
   void On(const Range& range) override {
+    if (const OperandTable::Place place = OperandsOf(range.scope);
+        place.id != OperandTable::kNone && place.depth == 0)
+      process_.OpenOperator(place.id, range);
     if (!process_.Overlaps(range)) return;
     process_.Tell(&Observer::OnRange, range,
                   range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
@@ -212,12 +245,14 @@ class Resolver final : public EventSink {
                         needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
                         invoked.get(),
                         dictionary_};
-    process_.AddCall(seen, std::move(invoked));
+    process_.AddCall(
+        seen, std::move(invoked),
+        kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone);
   }
 
   void On(const Work& work) override {
-    process_.AddWork(
-        {work, ShapeOf(work.shape), NodePathOf(work.node_scope), InvokedOf(work.node_invocation)});
+    process_.AddWork({work, ShapeOf(work.shape), NodePathOf(work.node_scope),
+                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope)});
   }
 
  private:
@@ -226,7 +261,7 @@ class Resolver final : public EventSink {
     const auto [entry, added] = invoked_.try_emplace(id);
     if (const v1::Invocation* content = added ? dictionary_.invocation(id) : nullptr) {
       entry->second = std::make_shared<Invoked>(
-          Invoked{std::string(dictionary_.string(content->name())), *content});
+          Invoked{std::string(dictionary_.string(content->name())), *content, walk_.NewId()});
     }
     return entry->second;
   }
@@ -236,6 +271,7 @@ class Resolver final : public EventSink {
     if (resolved != nullptr) return resolved;
     const v1::Shape* shape = dictionary_.shape(id);
     resolved = std::make_shared<WorkShape>();
+    resolved->id = walk_.NewId();
     resolved->is_lost = shape == nullptr;
     if (shape != nullptr) resolved->shape = *shape;
     const v1::Shape::Type type = resolved->shape.type();
@@ -257,26 +293,34 @@ class Resolver final : public EventSink {
     return resolved;
   }
 
-  using ScopeIds = absl::flat_hash_map<int64_t, uint32_t>;
+  template <typename Value>
+  using ByScope = absl::flat_hash_map<int64_t, Value>;
 
-  uint32_t BrickOf(int64_t scope) { return Resolve(scope, bricks_, &BrickTree::ChildOf); }
+  uint32_t BrickOf(int64_t scope) {
+    return Resolve(scope, bricks_, walk_.bricks(), &BrickTree::ChildOf);
+  }
   uint32_t NodePathOf(int64_t scope) {
-    return scope == 0 ? BrickTree::kRoot : Resolve(scope, node_paths_, &BrickTree::ExtendNodePath);
+    return Resolve(scope, node_paths_, walk_.bricks(), &BrickTree::ExtendNodePath);
+  }
+  OperandTable::Place OperandsOf(int64_t scope) {
+    return Resolve(scope, operands_, walk_.operands(), &OperandTable::Enter);
   }
 
-  uint32_t Resolve(int64_t scope, ScopeIds& ids,
-                   uint32_t (BrickTree::*extend)(uint32_t, absl::string_view)) {
-    auto known = ids.find(scope);
-    for (; known == ids.end(); known = ids.find(scope)) {
+  template <typename Value, typename Table>
+  Value Resolve(int64_t scope, ByScope<Value>& values, Table& table,
+                Value (Table::*extend)(Value, absl::string_view)) {
+    if (scope == 0) return {};
+    auto known = values.find(scope);
+    for (; known == values.end(); known = values.find(scope)) {
       unresolved_.push_back(scope);
       scope = dictionary_.scope(scope).parent;
     }
-    uint32_t id = known->second;
+    Value value = known->second;
     for (; !unresolved_.empty(); unresolved_.pop_back()) {
       const int64_t name = dictionary_.scope(unresolved_.back()).name;
-      id = ids[unresolved_.back()] = (walk_.bricks().*extend)(id, dictionary_.string(name));
+      value = values[unresolved_.back()] = (table.*extend)(value, dictionary_.string(name));
     }
-    return id;
+    return value;
   }
 
   Walk& walk_;
@@ -285,8 +329,9 @@ class Resolver final : public EventSink {
   absl::flat_hash_map<int64_t, std::pair<uint32_t, CallKind>> calls_;
   absl::flat_hash_map<int64_t, std::shared_ptr<WorkShape>> shapes_;
   absl::flat_hash_map<int64_t, std::shared_ptr<const Invoked>> invoked_;
-  ScopeIds bricks_ = {{0, BrickTree::kRoot}};
-  ScopeIds node_paths_ = bricks_;
+  ByScope<uint32_t> bricks_ = {{0, BrickTree::kRoot}};
+  ByScope<uint32_t> node_paths_ = bricks_;
+  ByScope<OperandTable::Place> operands_ = {{0, {}}};
   std::vector<int64_t> unresolved_;
 };
 

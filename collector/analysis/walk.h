@@ -15,6 +15,7 @@
 #include "collector/analysis/brick_tree.h"
 #include "collector/analysis/call_rules.h"
 #include "collector/analysis/kernel_table.h"
+#include "collector/analysis/operand_table.h"
 #include "collector/trace/launch_join.h"
 #include "collector/trace/run_reader.h"
 
@@ -23,6 +24,7 @@ namespace brick {
 // A shape, with what follows from it. It may outlive its dictionary.
 struct WorkShape {
   v1::Shape shape;
+  uint64_t id = 0;       // No other has it.
   bool is_lost = false;  // With a damaged chunk. It counts as a kernel.
   bool is_selected = true;
   uint32_t serial = 0;  // The same for work with one name, or for copies of one direction.
@@ -55,6 +57,10 @@ struct PlacedWork {
   // Its own, or its graph node's. 0 and null if unknown.
   int64_t stack;
   const Invoked* invoked;
+  // The innermost range around it that gives its operands, as an id of Walk::operands, and a number
+  // that with the launching thread tells one call of that range from another.
+  uint32_t operands;
+  int64_t operator_call;
 };
 
 // `process` is a position in RunIndex::streams.
@@ -110,6 +116,8 @@ class Walk {
   const std::string& call_name(uint32_t id) const { return call_names_[id]; }
   KernelTable& kernels() { return kernels_; }
   BrickTree& bricks() { return bricks_; }
+  OperandTable& operands() { return operands_; }
+  uint64_t NewId() { return ++last_id_; }
 
  private:
   const RunReader& run_;
@@ -119,6 +127,8 @@ class Walk {
   absl::flat_hash_map<absl::string_view, uint32_t> call_name_ids_;
   KernelTable kernels_;
   BrickTree bricks_;
+  OperandTable operands_;
+  uint64_t last_id_ = 0;
 };
 
 }  // namespace brick

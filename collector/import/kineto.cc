@@ -68,6 +68,30 @@ uint32_t Unsigned(const Event& event, int field, int64_t missing = 0) {
   return static_cast<uint32_t>(Number(event, field, missing));
 }
 
+// The name, with the operands in fields as PyTorch's emit_nvtx writes them.
+std::string NameWithFields(const Event& event) {
+  constexpr size_t kLongestFields = 2048;
+  const std::string& name = event[Event::kName];
+  if (!event[Event::kCollective].empty() && !event[Event::kElementsIn].empty()) {
+    return absl::StrCat(
+        name, ", collective = ", event[Event::kCollective], ", elements = ",
+        std::max(Number(event, Event::kElementsIn), Number(event, Event::kElementsOut)),
+        ", types = [", event[Event::kElementType], "], ranks = ", Number(event, Event::kGroupSize));
+  }
+  const std::string& sizes = event[Event::kInputSizes];
+  if (sizes.find_first_of("0123456789") == std::string::npos) return name;
+  std::string fields = absl::StrCat(", sizes = ", sizes);
+  if (!event[Event::kInputTypes].empty())
+    absl::StrAppend(&fields, ", types = ", event[Event::kInputTypes]);
+  // Only a stride of 0 changes how much is read.
+  if (const std::string& strides = event[Event::kInputStrides];
+      absl::StrContains(strides, "[0") || absl::StrContains(strides, " 0"))
+    absl::StrAppend(&fields, ", strides = ", strides);
+  if (!event[Event::kInputValues].empty())
+    absl::StrAppend(&fields, ", values = ", event[Event::kInputValues]);
+  return name + (fields.size() <= kLongestFields ? fields : ", sizes = []");
+}
+
 class Converter {
  public:
   void Add(const Event& event) {
@@ -137,7 +161,7 @@ class Converter {
         return trace_.Add(Range{.start_ns = start_ns,
                                 .end_ns = std::max(start_ns, end_ns),
                                 .thread = HostThread(event),
-                                .scope = trace_.StringId(name),
+                                .scope = trace_.StringId(NameWithFields(event)),
                                 .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
       case Role::kSync:
         return AddSync(event, start_ns, end_ns);

@@ -6,6 +6,7 @@
 #include <rapidjson/reader.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "collector/import/decimal.h"
@@ -45,6 +46,16 @@ const Fields& ArgumentFields() {
                   {"wait_on_stream", KinetoEvent::kWaitStream},
                   {"wait_on_cuda_event_record_corr_id", KinetoEvent::kWaitRecord},
                   {"Call stack", KinetoEvent::kCallStack},
+                  {"Collective name", KinetoEvent::kCollective},
+                  {"In msg nelems", KinetoEvent::kElementsIn},
+                  {"Out msg nelems", KinetoEvent::kElementsOut},
+                  {"dtype", KinetoEvent::kElementType},
+                  {"Group size", KinetoEvent::kGroupSize},
+                  {"Input Dims", KinetoEvent::kInputSizes},
+                  {"Input dims", KinetoEvent::kInputSizes},
+                  {"Input type", KinetoEvent::kInputTypes},
+                  {"Concrete Inputs", KinetoEvent::kInputValues},
+                  {"Input Strides", KinetoEvent::kInputStrides},
                   {"grid", KinetoEvent::kGridX},
                   {"block", KinetoEvent::kBlockX}};
   return fields;
@@ -82,6 +93,10 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     return EndArray(0);
   }
   bool EndArray(rapidjson::SizeType /*elements*/) {
+    if (place() == Place::kList) {
+      list_->push_back(']');
+      is_first_ = false;
+    }
     places_.pop_back();
     return true;
   }
@@ -94,6 +109,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     kEvent,
     kArguments,
     kDimensions,
+    kList,
     kDevices,
     kDevice,
     kDistributed,
@@ -137,7 +153,21 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       dimensions_end_ = dimension_ + 3;
       return Place::kDimensions;
     }
-    return Place::kIgnored;
+    const auto field =
+        place() == Place::kArguments ? ArgumentFields().find(key_) : ArgumentFields().end();
+    if (field != ArgumentFields().end() && field->second >= KinetoEvent::kInputSizes) {
+      list_ = &event_.fields[field->second];
+      is_first_ = true;
+    } else if (place() != Place::kList) {
+      return Place::kIgnored;
+    }
+    AddToList("[");
+    is_first_ = true;
+    return Place::kList;
+  }
+
+  void AddToList(absl::string_view item) {
+    absl::StrAppend(list_, std::exchange(is_first_, false) ? "" : ", ", item);
   }
 
   void OnValue(absl::string_view value) {
@@ -148,6 +178,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       }
     } else if (place() == Place::kDimensions && dimension_ < dimensions_end_) {
       event_.fields[dimension_++].assign(value.data(), value.size());
+    } else if (place() == Place::kList) {
+      AddToList(value);
     } else if (place() == Place::kRoot) {
       OnRootValue(value);
     } else if (place() == Place::kDevice) {
@@ -183,6 +215,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   std::vector<Place> places_ = {Place::kOutside};
   std::string key_;
   KinetoEvent event_;
+  std::string* list_ = nullptr;
+  bool is_first_ = true;
   size_t dimension_ = 0;
   size_t dimensions_end_ = 0;
 };

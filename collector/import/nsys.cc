@@ -22,6 +22,8 @@ using Row = Sqlite::Row;
 constexpr const char* kKernels = "CUPTI_ACTIVITY_KIND_KERNEL";
 constexpr const char* kCalls = "CUPTI_ACTIVITY_KIND_RUNTIME";
 
+constexpr size_t kMaxLosses = 4;
+
 // A global id has the machine, the process and the thread, from the top down.
 constexpr int kIdBits = 24;
 constexpr int64_t kIdMask = (1 << kIdBits) - 1;
@@ -53,9 +55,9 @@ class Importer {
   explicit Importer(Sqlite& database) : database_(database) {}
 
   void Read(const OnProgress& on_progress) {
-    constexpr std::array kParts = {&Importer::ReadStrings, &Importer::ReadWork,
-                                   &Importer::ReadCalls,   &Importer::ReadSyncs,
-                                   &Importer::ReadMemory,  &Importer::ReadNvtx};
+    constexpr std::array kParts = {
+        &Importer::ReadStrings, &Importer::ReadGpuIds, &Importer::ReadWork, &Importer::ReadCalls,
+        &Importer::ReadSyncs,   &Importer::ReadMemory, &Importer::ReadNvtx, &Importer::ReadLosses};
     for (size_t i = 0; i < kParts.size(); ++i) {
       if (on_progress) on_progress(static_cast<double>(i) / kParts.size());
       (this->*kParts[i])();
@@ -104,6 +106,39 @@ class Importer {
     });
   }
 
+  // A process numbers the GPUs that it sees. Its numbers are kept unless another's clash with them.
+  void ReadGpuIds() {
+    std::map<uint32_t, uint32_t> gpus;
+    database_.ForEachRow(
+        "TARGET_INFO_CUDA_DEVICE", {"pid", "cudaId", "gpuId"}, [&](const Row& row) {
+          if (!row.Has(2)) return;
+          gpu_ids_[{row.Number(0), row.Unsigned(1)}] = row.Unsigned(2);
+          ids_clash_ =
+              ids_clash_ ||
+              gpus.try_emplace(row.Unsigned(1), row.Unsigned(2)).first->second != row.Unsigned(2);
+        });
+  }
+
+  uint32_t GpuId(int64_t pid, uint32_t own_id) const {
+    const auto known = gpu_ids_.find({pid & kIdMask, own_id});
+    return known != gpu_ids_.end() ? known->second : own_id;
+  }
+
+  uint32_t AddDevice(int64_t global_id, uint32_t own_id) {
+    return *ProcessOf(global_id)
+                .devices.insert(ids_clash_ ? GpuId(global_id >> kIdBits, own_id) : own_id)
+                .first;
+  }
+
+  void ReadLosses() {
+    static const auto& loss = *new RE2(R"((?i)\b(dropped|lost|overflow))");
+    database_.ForEachRow("DIAGNOSTIC_EVENT", {"text"}, [&](const Row& row) {
+      const std::string text(row.Text(0));
+      if (losses_.size() < kMaxLosses && RE2::PartialMatch(text, loss))
+        losses_.insert("nsys says: " + text.substr(0, text.find_last_not_of(". ") + 1));
+    });
+  }
+
   // `describe` finds its own columns from kOwn on.
   static constexpr int kOwn = 9;
   void ReadWorkTable(const char* table, v1::Shape::Type type,
@@ -115,7 +150,7 @@ class Importer {
       Process& process = ProcessOf(row.Number(2));
       v1::Shape shape;
       shape.set_type(type);
-      shape.set_device(*process.devices.insert(row.Unsigned(3)).first);
+      shape.set_device(AddDevice(row.Number(2), row.Unsigned(3)));
       shape.set_context(row.Unsigned(4));
       shape.set_stream(row.Unsigned(5));
       describe(row, process.trace, shape);
@@ -150,6 +185,10 @@ class Importer {
                     shape.set_direction(DirectionOf(row.Number(kOwn)));
                     shape.set_source(MemoryOf(row, kOwn + 1));
                     shape.set_destination(MemoryOf(row, kOwn + 2));
+                    if (row.Number(kOwn) > v1::Shape::Direction_MAX) {
+                      shape.set_source(v1::Shape::MEMORY_MANAGED);
+                      shape.set_destination(v1::Shape::MEMORY_MANAGED);
+                    }
                   });
     ReadWorkTable("CUPTI_ACTIVITY_KIND_MEMSET", v1::Shape::TYPE_MEMSET, {"memKind"},
                   [](const Row& row, UnorderedTrace& /*trace*/, v1::Shape& shape) {
@@ -226,13 +265,12 @@ class Importer {
          "address", "bytes"},
         [&](const Row& row) {
           Process& process = ProcessOf(row.Number(1));
-          process.devices.insert(row.Unsigned(4));
           process.trace.Add(MemoryEvent{
               .start_ns = row.Number(0),
               .end_ns = row.Number(0),
               .operation = row.Number(2) == 0 ? MemoryEvent::kAllocation : MemoryEvent::kRelease,
               .correlation = row.Number(3),
-              .device = row.Number(4),
+              .device = AddDevice(row.Number(1), row.Unsigned(4)),
               .kind = MemoryOf(row, 5),
               .address = row.Number(6),
               .bytes = row.Number(7)});
@@ -273,19 +311,13 @@ class Importer {
     database_.ForEachRow("PROCESSES", {"pid", "name"}, [&](const Row& row) {
       if (row.Number(0) == process.pid()) process.set_command(std::string(row.Text(1)));
     });
-    // A process may number its devices otherwise than the machine does.
-    std::map<uint32_t, int64_t> gpu_ids;
-    database_.ForEachRow("TARGET_INFO_CUDA_DEVICE", {"pid", "cudaId", "gpuId"},
-                         [&](const Row& row) {
-                           if (row.Number(0) == process.pid())
-                             gpu_ids[row.Unsigned(1)] = row.Number(2);
-                         });
+    for (const std::string& loss : losses_) process.add_problems(loss);
     database_.ForEachRow(
         "TARGET_INFO_GPU",
         {"id", "name", "smCount", "totalMemory", "memoryBandwidth", "computeMajor", "computeMinor"},
         [&](const Row& row) {
           for (const uint32_t own_id : content.devices) {
-            if (gpu_ids.try_emplace(own_id, own_id).first->second != row.Number(0)) continue;
+            if ((ids_clash_ ? own_id : GpuId(id, own_id)) != row.Number(0)) continue;
             v1::Device& device = *process.add_devices();
             device.set_id(own_id);
             device.set_name(std::string(row.Text(1)));
@@ -302,6 +334,9 @@ class Importer {
   Sqlite& database_;
   absl::flat_hash_map<int64_t, std::string> strings_;
   std::map<int64_t, Process> processes_;
+  std::map<std::pair<int64_t, uint32_t>, uint32_t> gpu_ids_;  // By pid and its own number.
+  bool ids_clash_ = false;
+  std::set<std::string> losses_;
 };
 
 }  // namespace

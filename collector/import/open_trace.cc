@@ -4,6 +4,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -41,6 +42,13 @@ absl::Status Unreadable(const std::string& path, absl::string_view reason) {
   return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", reason));
 }
 
+std::string ForShell(const std::string& word) {
+  const bool is_plain = std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(c)) || absl::StrContains("./_-", c);
+  });
+  return is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
+}
+
 absl::StatusOr<Recognised> Recognise(const std::string& path, const OnProgress& on_progress) {
   if (std::error_code ignored; fs::is_directory(path, ignored))
     return Unreadable(path, "it is a folder");
@@ -61,7 +69,7 @@ absl::StatusOr<Recognised> Recognise(const std::string& path, const OnProgress& 
         path, absl::StrCat(
                   "only Nsight Systems reads its reports. Export it, and give brick the result: ",
                   "nsys export --type sqlite --output ",
-                  fs::path(path).replace_extension(".sqlite").string(), " ", path));
+                  ForShell(fs::path(path).replace_extension(".sqlite")), " ", ForShell(path)));
   }
   if (head.empty())
     return Unreadable(path, input->error().empty() ? "it is empty" : input->error());

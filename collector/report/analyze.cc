@@ -10,6 +10,7 @@
 #include "collector/report/selection.h"
 #include "collector/report/step_figures.h"
 #include "collector/report/sums.h"
+#include "collector/roofline/intensity.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -40,11 +41,12 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   StepFigures steps(walk, chosen->steps, chosen->first_indexes);
   IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
   PatternObserver patterns(walk, devices, chosen->steps);
-  Subset subset(walk, request, {&sums, &breakdowns});
+  IntensityObserver intensity(walk, request.peaks);
+  Subset subset(walk, request, {&sums, &breakdowns, &intensity});
   const bool is_subset = Subset::IsAskedFor(request);
-  const size_t undecodable =
-      is_subset ? walk.Visit({&subset, &memory, &failures, &steps, &idle})
-                : walk.Visit({&sums, &breakdowns, &memory, &failures, &steps, &idle, &patterns});
+  const size_t undecodable = is_subset ? walk.Visit({&subset, &memory, &failures, &steps, &idle})
+                                       : walk.Visit({&sums, &breakdowns, &intensity, &memory,
+                                                     &failures, &steps, &idle, &patterns});
 
   memory.Write(report);
   sums.Write(report);
@@ -54,6 +56,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
     bricks.erase(std::ranges::find(bricks, 0, &v1::Report::Brick::gpu_ns), bricks.end());
   }
   breakdowns.Write(report);
+  intensity.Write(report);
   failures.Write(report);
   AddQuality(run, facts, undecodable, report);
   steps.Write(report);
@@ -64,12 +67,13 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
 
   int64_t operations = 0;
   for (const ProcessFacts& process : facts) operations += process.work;
+  if (operations == 0 && !is_subset && (request.from_ns || request.to_ns))
+    return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
   const Trust trust =
       AddVerdict(operations, idle.unexplained_ns(), IsDamaged(run.index(), undecodable), report);
   if (!is_subset)
-    AddFindings(
-        {walk, patterns.patterns(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust},
-        report);
+    AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust},
+                report);
   return report;
 }
 

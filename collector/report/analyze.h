@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collector/analysis/user_rules.h"
+#include "collector/roofline/roof.h"
 #include "collector/trace/run_reader.h"
 #include "report.pb.h"
 
@@ -21,6 +22,7 @@ struct ReportRequest {
   };
 
   UserRules rules;
+  StatedPeaks peaks;
   std::string step_name;  // Of the ranges that are steps. If empty, they are recognised.
 
   // These choose a part of the run, which is then judged as a whole.

@@ -42,6 +42,7 @@ Found FindAllocations(const Case& run);
 
 // About the GPU's own work.
 Found FindCopies(const Case& run);
+Found FindDeviceCopies(const Case& run);
 Found FindLayoutConversions(const Case& run);
 Found FindUnfusedChains(const Case& run);
 Found FindUnfusedNorms(const Case& run);
@@ -49,6 +50,7 @@ Found FindUnfusedAttention(const Case& run);
 Found FindPlainMath(const Case& run);
 Found FindMisaligned(const Case& run);
 Found FindSmallGrids(const Case& run);
+Found FindFarBelowRoof(const Case& run);
 Found FindExposedCommunication(const Case& run);
 Found FindLateRank(const Case& run);
 

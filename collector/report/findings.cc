@@ -21,10 +21,10 @@ constexpr int64_t kLeastMemoryBytes = 1 << 20;
 constexpr std::array kAboutIdleTime = {FindWarmUp,     FindInputPipeline, FindLaunchBound,
                                        FindHostStalls, FindSyncs,         FindAllocations};
 constexpr std::array kAboutWork = {
-    FindCopies,       FindLayoutConversions, FindUnfusedChains,
-    FindUnfusedNorms, FindUnfusedAttention,  FindPlainMath,
-    FindMisaligned,   FindSmallGrids,        FindExposedCommunication,
-    FindLateRank};
+    FindCopies,        FindDeviceCopies,         FindLayoutConversions,
+    FindUnfusedChains, FindUnfusedNorms,         FindUnfusedAttention,
+    FindPlainMath,     FindMisaligned,           FindSmallGrids,
+    FindFarBelowRoof,  FindExposedCommunication, FindLateRank};
 
 // It saves memory, and no time. A brick that does all the allocating stands out from nothing.
 Found FindLargeBrick(const v1::Report& report) {

@@ -67,46 +67,65 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
                           const Launch* launch) {
   if (!IsTimed(work) || shape.is_lost) return;
   Process& process = processes_[index];
-  int64_t*& busy_until_ns = process.busy_until_ns[shape.shape.device()];
-  if (busy_until_ns == nullptr) {
+  Busy*& busy = process.devices[shape.shape.device()];
+  if (busy == nullptr) {
     const DeviceTable::Device& device = devices_.Get(walk_.stream(index), shape.shape.device());
-    busy_until_ns = &busy_until_ns_.try_emplace(&device, work.start_ns).first->second;
+    busy = &busy_.try_emplace(&device, Busy{work.start_ns}).first->second;
   }
-  const bool is_first_use =
-      !warm_up_.IsKnown(index) && process.seen_work.insert(shape.serial).second;
-  if (*busy_until_ns < work.start_ns) {
-    const int64_t gap_ns = WrappingSub(work.start_ns, *busy_until_ns);
-    const bool is_loading = is_first_use && gap_ns >= kFirstUseNs;
-    Explain({index, launch, gap_ns >= kStallNs, is_loading || warm_up_.Holds(index, launch)},
-            *busy_until_ns, work.start_ns);
-    if (is_loading) {
+  // In a part of a run, what is new to it may have run before.
+  const Selection& selection = walk_.selection();
+  const bool is_from_the_start =
+      selection.launches.empty() &&
+      (selection.starts.empty() || selection.starts[index].start_ns == INT64_MIN);
+  const bool is_new = is_from_the_start && !warm_up_.IsKnown(index) &&
+                      process.seen_work.insert(shape.serial).second;
+  if (busy->until_ns < work.start_ns) {
+    const int64_t gap_ns = WrappingSub(work.start_ns, busy->until_ns);
+    const auto has_just_ended = [&](const auto& other) {
+      return other.second != busy && other.second->until_ns <= work.start_ns &&
+             WrappingSub(work.start_ns, other.second->until_ns) <= kLatencyNs;
+    };
+    const Gap gap{.process = index,
+                  .launch = launch,
+                  .is_stall = gap_ns >= kStallNs,
+                  .is_warm_up = warm_up_.Holds(index, launch),
+                  .is_first_use = is_new && gap_ns >= kFirstUseNs,
+                  .follows_blocking_copy = busy->ends_in_blocking_copy,
+                  .follows_another_gpu = std::ranges::any_of(process.devices, has_just_ended)};
+    Explain(gap, busy->until_ns, work.start_ns);
+    if (gap.is_first_use) {
       warm_up_end_ns_ = WrappingSub(
           WrappingAdd(work.start_ns, walk_.stream(index).process.time_base_ns()), origin_ns_);
     }
   }
-  *busy_until_ns = std::max(*busy_until_ns, work.end_ns);
+  if (work.end_ns >= busy->until_ns) {
+    *busy = {work.end_ns, launch != nullptr && !launch->is_graph && launch->end_ns >= work.end_ns &&
+                              shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST};
+  }
 
   if (launch == nullptr) return;
   int64_t earliest_ns = INT64_MAX;
-  for (const auto& [device, until_ns] : process.busy_until_ns)
-    earliest_ns = std::min(earliest_ns, *until_ns);
+  for (const auto& [id, device] : process.devices)
+    earliest_ns = std::min(earliest_ns, device->until_ns);
   process.threads[launch->thread].ForgetBefore(earliest_ns);
 }
 
 void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
-  if (gap.launch == nullptr) return Add(gap, {.call = kNoLaunch}, WrappingSub(to_ns, from_ns));
+  if (gap.launch == nullptr) return Add(gap, {.call = kNoLaunch}, from_ns, to_ns);
   const Launch& launch = *gap.launch;
   // A blocking copy's call that began long before the gap was waiting for its stream all along.
   const bool was_waiting =
       launch.end_ns > to_ns && !launch.is_graph && WrappingSub(from_ns, launch.start_ns) > kStallNs;
   const int64_t launched_ns = was_waiting ? from_ns : std::clamp(launch.end_ns, from_ns, to_ns);
   const int64_t steady_ns = std::clamp(warm_up_.EndNs(gap.process), from_ns, launched_ns);
-  if (from_ns < steady_ns)
-    ExplainOnHost({gap.process, &launch, gap.is_stall, true}, from_ns, steady_ns);
+  Gap early = gap;
+  early.is_warm_up = true;
+  if (from_ns < steady_ns) ExplainOnHost(early, from_ns, steady_ns);
   if (steady_ns < launched_ns) ExplainOnHost(gap, steady_ns, launched_ns);
-  const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
-  if (queued_ns > 0) Add(gap, {.call = kQueued}, queued_ns);
-  if (queued_ns > kLatencyNs) unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);
+  if (launched_ns < to_ns) Add(gap, {.call = kQueued}, launched_ns, to_ns);
+  if (const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
+      queued_ns > kLatencyNs && !gap.follows_another_gpu)
+    unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);
 }
 
 void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
@@ -116,8 +135,10 @@ void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns)
       steps.source == Steps::Source::kRanges ? steps.At(gap.launch->start_ns) : std::nullopt;
   const int64_t main_thread = step ? steps.list[*step].thread : gap.launch->thread;
   const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
-    Add(gap, activity, WrappingSub(end_ns, start_ns));
-    if (activity.kind == CallKind::kSynchronize && start_ns == from_ns && !gap.is_warm_up) {
+    Add(gap, activity, start_ns, end_ns);
+    const bool has_waited = activity.kind == CallKind::kSynchronize ||
+                            (activity.kind == CallKind::kTransfer && gap.follows_blocking_copy);
+    if (has_waited && start_ns == from_ns && !gap.is_warm_up && !gap.is_first_use) {
       after_syncs_[{activity.call, activity.brick}] += {1, WrappingSub(to_ns, from_ns)};
     }
   };
@@ -132,17 +153,27 @@ void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns)
       });
 }
 
-void IdleObserver::Add(const Gap& gap, const Activity& activity, int64_t ns) {
+// In a profile of one step all work is new, so there only CUDA's calls and compiling are start-up.
+bool IdleObserver::IsStartUp(const Gap& gap, const Activity& activity) {
+  if (gap.is_warm_up || !gap.is_first_use) return gap.is_warm_up;
+  const BrickTree& bricks = walk_.bricks();
+  for (uint32_t brick = activity.brick; brick != BrickTree::kRoot; brick = bricks.parent(brick)) {
+    if (NamesTheInput(bricks.name(brick))) return false;
+  }
+  return gap.launch == nullptr || !steps_[gap.process].At(gap.launch->start_ns) ||
+         activity.call != Activity::kNoCall || CauseAndName(activity).first == "jit";
+}
+
+void IdleObserver::Add(const Gap& gap, const Activity& activity, int64_t start_ns, int64_t end_ns) {
+  const int64_t ns = WrappingSub(end_ns, start_ns);
   Row& row = rows_[{activity.brick, activity.call}];
   row.ns = WrappingAdd(row.ns, ns);
-  if (gap.is_warm_up) {
+  if (IsStartUp(gap, activity)) {
     row.warm_up_ns = WrappingAdd(row.warm_up_ns, ns);
   } else if (gap.is_stall) {
     row.stall_ns = WrappingAdd(row.stall_ns, ns);
   }
-  if (gap.launch != nullptr && listener_.wants(gap.process, *gap.launch)) {
-    listener_.on_idle(*gap.launch, CauseAndName(activity).second, ns);
-  }
+  listener_(gap.process, start_ns, end_ns, [&] { return CauseAndName(activity).second; });
 }
 
 std::pair<std::string, std::string> IdleObserver::CauseAndName(const Activity& activity) {

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
 
 #include <cstdint>
 #include <functional>
@@ -21,11 +22,9 @@ namespace brick {
 
 class IdleObserver final : public Observer {
  public:
-  // Says which launches a listener wants, and is then told what made their work wait.
-  struct Listener {
-    std::function<bool(size_t process, const Launch& launch)> wants;
-    std::function<void(const Launch& launch, const std::string& what, int64_t ns)> on_idle;
-  };
+  // Is told of each piece of idle time, and may ask what it was.
+  using Listener = std::function<void(size_t process, int64_t start_ns, int64_t end_ns,
+                                      absl::FunctionRef<std::string()> what)>;
 
   // The host's part of the gaps that a blocking call in one brick began.
   struct AfterSync {
@@ -39,7 +38,7 @@ class IdleObserver final : public Observer {
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnCall(size_t process, const SeenCall& seen) override;
-  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+  void OnWork(size_t index, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
 
   void Write(v1::Report& report);
@@ -56,6 +55,13 @@ class IdleObserver final : public Observer {
     const Launch* launch;
     bool is_stall;
     bool is_warm_up;
+    bool is_first_use;  // Of the work that ends it, in a run with no steady state to go by.
+    bool follows_blocking_copy;
+    bool follows_another_gpu;
+  };
+  struct Busy {
+    int64_t until_ns;
+    bool ends_in_blocking_copy = false;
   };
   struct Row {
     int64_t ns = 0;
@@ -64,13 +70,14 @@ class IdleObserver final : public Observer {
   };
   struct Process {
     absl::node_hash_map<int64_t, HostTimeline> threads;
-    absl::flat_hash_map<uint32_t, int64_t*> busy_until_ns;  // By its number for the device.
+    absl::flat_hash_map<uint32_t, Busy*> devices;  // By its number for the device.
     absl::flat_hash_set<uint32_t> seen_work;
   };
 
   void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns);
-  void Add(const Gap& gap, const Activity& activity, int64_t ns);
+  void Add(const Gap& gap, const Activity& activity, int64_t start_ns, int64_t end_ns);
+  bool IsStartUp(const Gap& gap, const Activity& activity);
   std::pair<std::string, std::string> CauseAndName(const Activity& activity);
 
   Walk& walk_;
@@ -79,7 +86,7 @@ class IdleObserver final : public Observer {
   const WarmUp warm_up_;
   Listener listener_;
   std::vector<Process> processes_;
-  absl::node_hash_map<const DeviceTable::Device*, int64_t> busy_until_ns_;
+  absl::node_hash_map<const DeviceTable::Device*, Busy> busy_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Row> rows_;  // By brick and call.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Tally> after_syncs_;
   int64_t unexplained_ns_ = 0;

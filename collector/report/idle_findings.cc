@@ -20,6 +20,7 @@ using Weight = std::function<int64_t(const Idle&)>;
 
 // Warm-up with less of the run than this is normal, and skews little.
 constexpr double kDominatesPercent = 30;
+constexpr int64_t kWaitsWorthNaming = 4;  // They are at least one such part of warm-up.
 constexpr double kStandsOutPercent = 20;
 // A step needs one sync for its result. Without steps, a few are normal too.
 constexpr int64_t kNeededSyncsPerStep = 1;
@@ -86,7 +87,11 @@ std::string Switches(const Case& run, const Weight& weight) {
       return absl::StrContains(name, one.in_brick);
     };
     const int64_t ns = Sum(run, [&](const Idle& row) {
-      return std::ranges::any_of(row.path(), is_inside) ? weight(row) : 0;
+      const auto inside = std::ranges::find_if(row.path(), is_inside);
+      const bool is_own = inside != row.path().end() &&
+                          std::none_of(inside, row.path().end(),
+                                       [](const std::string& name) { return NamesAPass(name); });
+      return is_own ? weight(row) : 0;
     });
     if (Percent(ns, Sum(run, weight)) >= kStandsOutPercent) text += one.advice;
   }
@@ -118,8 +123,16 @@ Found FindWarmUp(const Case& run) {
       "Warm-up dominates: ", run.Cost(lost_ns),
       has_steady_state ? " goes to start-up, before the first steady step."
                        : " is one-time start-up, before work that runs for the first time.");
-  if (idle_ns > 0)
-    absl::StrAppend(&evidence, " The GPU waits there for ", ByCause(run, weight), ".");
+  if (idle_ns < lost_ns / kWaitsWorthNaming) {
+    return Finding{"warm_up", lost_ns,
+                   absl::StrCat("Warm-up dominates: the steps before the steady state take ",
+                                run.Cost(lost_ns),
+                                " more than later ones, as with tuning, loading or a prefill."),
+                   "",
+                   absl::StrCat("Judge them apart: --steps ", steps.warm_up_count(),
+                                ": shows the steady state.")};
+  }
+  absl::StrAppend(&evidence, " The GPU waits there for ", ByCause(run, weight), ".");
   const std::vector<Place> places = IdlePlaces(run.report, weight);
   return Finding{
       "warm_up", lost_ns, evidence,
@@ -133,7 +146,7 @@ Found FindWarmUp(const Case& run) {
 }
 
 Found FindInputPipeline(const Case& run) {
-  const Weight weight = [](const Idle& row) { return IsInput(row) ? row.ns() : 0; };
+  const Weight weight = [](const Idle& row) { return IsInput(row) ? SteadyNs(row) : 0; };
   const int64_t idle_ns = Sum(run, weight);
   std::string evidence =
       absl::StrCat("The GPU waits for the input pipeline for ", run.Cost(idle_ns), ".");
@@ -148,9 +161,13 @@ Found FindInputPipeline(const Case& run) {
                     FormatDuration(loader->host_ns() / loader->count()),
                     " a call, on the thread that launches the work.");
   }
-  return Finding{"input_pipeline", idle_ns, evidence, ListPlaces(IdlePlaces(run.report, weight)),
-                 "Load and prefetch data in other workers (for a DataLoader: num_workers>0, "
-                 "pin_memory=True)."};
+  const std::string place = ListPlaces(IdlePlaces(run.report, weight));
+  return Finding{"input_pipeline", idle_ns, evidence, place,
+                 absl::StrContains(place, "MultiProcessing")
+                     ? "The DataLoader's workers cannot keep up: raise num_workers and "
+                       "prefetch_factor, or make each sample cheaper."
+                     : "Load and prefetch data in other workers (for a DataLoader: num_workers>0, "
+                       "pin_memory=True)."};
 }
 
 Found FindLaunchBound(const Case& run) {

@@ -2,14 +2,14 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/fusions.h"
-#include "collector/analysis/kernel_names.h"
+#include "collector/analysis/gemm_names.h"
 #include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
 #include "collector/report/breakdowns.h"
@@ -51,6 +51,21 @@ std::string BrickPlace(const BrickTree& bricks, uint32_t innermost) {
   return outermost_operator;
 }
 
+bool IsWithTheHost(const v1::Shape& shape) {
+  return shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE ||
+         shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST;
+}
+
+// 0 unless it is a long kernel with a small grid.
+double FewBlocks(const Work& work, const WorkShape& shape, const v1::Device& device) {
+  if (DurationNs(work) < kLongKernelNs || shape.shape.grid().empty() ||
+      shape.kind == Category::kCommunication)
+    return 0;
+  double blocks = 1;
+  for (const uint32_t size : shape.shape.grid()) blocks *= size;
+  return 2 * blocks <= device.sm_count() ? blocks : 0;
+}
+
 }  // namespace
 
 void Suspects::Add(const Origin& origin, int64_t ns) {
@@ -84,46 +99,69 @@ std::vector<Place> Suspects::Kernels(Walk& walk) const {
   return Ranked(kernels);
 }
 
+std::string Suspects::Longest(Walk& walk) const {
+  const std::vector<Place> kernels = Kernels(walk);
+  return kernels.empty() ? "" : kernels.front().name;
+}
+
 const PatternObserver::Traits& PatternObserver::TraitsOf(uint32_t kernel) {
-  // The libraries' names tell the unit: 884, 1688 and 16816 are the shapes of tensor-core
-  // instructions, and an `s` with no such shape is plain single precision.
-  static const auto& tensor_cores =
-      *new RE2(R"(tensorop|wmma|gmma|884|1688|16816|tensor\d+x\d+|nvjet|tf32)");
-  static const auto& plain = *new RE2(
-      R"((^|[^a-z])[sh](gemm|cudnn)|simt|ffma|^[^<]*(cudnn::|convolve|[dw]grad)[^<]*<(\(int\))?(\d+, )?float)");
-  static const auto& misaligned = *new RE2(R"(tensorop.*align[12]($|\D)|wmma.*align[12]($|\D))");
   if (kernel >= traits_.size()) traits_.resize(kernel + 1);
   if (traits_[kernel]) return *traits_[kernel];
   const KernelName parsed = KernelName::Parse(walk_.kernels().name(kernel));
   const std::string name = absl::AsciiStrToLower(parsed.function + "<" + parsed.template_arguments);
   const Category kind = walk_.kernels().kind(kernel);
   const bool is_math = kind == Category::kMatmul || kind == Category::kConvolution;
+  const GemmName gemm = GemmName::Parse(parsed);
   const bool converts_layout =
       absl::StrContains(name, "nchwtonhwc") || absl::StrContains(name, "nhwctonchw");
-  return traits_[kernel].emplace(Traits{
-      .is_fusible = (kind == Category::kElementwise || kind == Category::kReduction) &&
-                    !converts_layout && !FusionOf(parsed.function),
-      .converts_layout = converts_layout,
-      .is_softmax = kind == Category::kReduction &&
-                    absl::StrContains(absl::AsciiStrToLower(parsed.function), "softmax"),
-      .is_plain_math =
-          is_math && RE2::PartialMatch(name, plain) && !RE2::PartialMatch(name, tensor_cores),
-      .is_misaligned = is_math && RE2::PartialMatch(name, misaligned)});
+  return traits_[kernel].emplace(
+      Traits{.is_fusible = (kind == Category::kElementwise || kind == Category::kReduction) &&
+                           !converts_layout && !FusionOf(parsed.function),
+             .converts_layout = converts_layout,
+             .is_softmax = kind == Category::kReduction &&
+                           absl::StrContains(absl::AsciiStrToLower(parsed.function), "softmax") &&
+                           !absl::StrContains(name, "logsoftmax") &&
+                           !absl::StrContains(name, "log_softmax"),
+             .is_plain_math = is_math && !gemm.uses_tensor_cores.value_or(true),
+             .is_misaligned = is_math && gemm.is_misaligned});
+}
+
+void PatternObserver::OnWork(size_t process, const Work& work, const WorkShape& shape,
+                             const Launch* /*launch*/) {
+  if (!IsTimed(work) || shape.is_lost) return;
+  const DeviceTable::Device& device = devices_.Get(walk_.stream(process), shape.shape.device());
+  Overlaps& overlaps = overlaps_[&device];
+  const auto part = [](bool is_in_question) {
+    return is_in_question ? Category::kTransfer : Category::kOther;
+  };
+  overlaps.host_copies.Add(work.start_ns, work.end_ns, part(IsWithTheHost(shape.shape)));
+  if (shape.kernel)
+    overlaps.small_grids.Add(work.start_ns, work.end_ns,
+                             part(FewBlocks(work, shape, device.description) > 0));
+}
+
+const Patterns& PatternObserver::Finish() {
+  for (const auto& [device, overlaps] : std::exchange(overlaps_, {})) {
+    patterns_.host_copies_alone_ns =
+        WrappingAdd(patterns_.host_copies_alone_ns, overlaps.host_copies.transfer_ns());
+    patterns_.small_grids_alone_ns =
+        WrappingAdd(patterns_.small_grids_alone_ns, overlaps.small_grids.transfer_ns());
+  }
+  return patterns_;
 }
 
 void PatternObserver::OnPlaced(size_t process, const PlacedWork& placed) {
-  if (!IsTimed(placed.work) || placed.shape.is_lost || warm_up_.Holds(process, placed.launch))
-    return;
+  if (!IsTimed(placed.work) || placed.shape.is_lost) return;
   // Only a PyTorch trace has a stack for every launch.
   const bool is_python =
       placed.stack != 0 && walk_.stream(process).process.source() == v1::Process::SOURCE_KINETO;
   patterns_.has_python_stacks |= is_python;
   const Seen seen{{process, placed.brick, is_python ? placed.stack : 0, placed.kernel},
                   DurationNs(placed.work)};
-  if (placed.launch != nullptr)
+  if (placed.launch != nullptr && !warm_up_.Holds(process, placed.launch))
     (placed.launch->is_graph ? patterns_.replayed : patterns_.eager) += {1, seen.ns};
   if (placed.kernel) OnKernel(placed, seen);
-  if (placed.shape.shape.type() == v1::Shape::TYPE_COPY) OnCopy(placed, seen);
+  if (placed.shape.kind == Category::kTransfer) OnCopy(placed, seen);
 }
 
 void PatternObserver::OnKernel(const PlacedWork& placed, const Seen& seen) {
@@ -174,13 +212,13 @@ void PatternObserver::FollowAttention(Stream& stream, Category kind, const Trait
 
 void PatternObserver::CheckGrid(const PlacedWork& placed, const Seen& seen,
                                 const v1::Device& device) {
-  const auto& grid = placed.shape.shape.grid();
-  double blocks = 1;
-  for (const uint32_t size : grid) blocks *= size;
-  if (grid.empty() || blocks == 0 || 2 * blocks > device.sm_count()) return;
+  const double blocks = FewBlocks(placed.work, placed.shape, device);
+  if (blocks == 0) return;
   const auto unused_ns =
       static_cast<int64_t>(static_cast<double>(seen.ns) * (1 - blocks / device.sm_count()));
   patterns_.small_grids.Add(seen.origin, unused_ns);
+  patterns_.small_grids_filled_ns =
+      WrappingAdd(patterns_.small_grids_filled_ns, seen.ns - unused_ns);
   Patterns::SmallGrid& kernel = patterns_.small_grid_kernels[*placed.kernel];
   kernel.unused_ns = WrappingAdd(kernel.unused_ns, unused_ns);
   kernel.blocks = std::max(kernel.blocks, static_cast<int64_t>(blocks));
@@ -191,11 +229,14 @@ void PatternObserver::CheckGrid(const PlacedWork& placed, const Seen& seen,
 void PatternObserver::OnCopy(const PlacedWork& placed, const Seen& seen) {
   const v1::Shape& shape = placed.shape.shape;
   const bool is_upload = shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE;
-  if (!is_upload && shape.direction() != v1::Shape::DIRECTION_DEVICE_TO_HOST) return;
+  if (!IsWithTheHost(shape)) return patterns_.device_copies.Add(seen.origin, seen.ns);
   const int64_t bytes = placed.work.bytes;
   patterns_.host_copies.Add(seen.origin, seen.ns);
   patterns_.host_copy_bytes = WrappingAdd(patterns_.host_copy_bytes, bytes);
   if (IsPageable(shape)) patterns_.pageable_copies += {1, seen.ns};
+  const v1::Shape::Memory on_host = is_upload ? shape.source() : shape.destination();
+  if (on_host == v1::Shape::MEMORY_PINNED) patterns_.pinned_copies += {1, seen.ns};
+  if (on_host == v1::Shape::MEMORY_MANAGED) patterns_.managed_copies += {1, seen.ns};
   if (IsBlockingCopy(walk_, placed)) patterns_.blocking_copies += {1, seen.ns};
   if (bytes < kSmallestRoundTripBytes) return;
   std::deque<int64_t>& downloads = downloads_[seen.origin.process];

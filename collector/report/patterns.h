@@ -34,6 +34,7 @@ class Suspects {
   // brick is left out.
   std::vector<Place> Places(Walk& walk) const;
   std::vector<Place> Kernels(Walk& walk) const;
+  std::string Longest(Walk& walk) const;  // Of those.
 
  private:
   Tally total_;
@@ -41,7 +42,6 @@ class Suspects {
   absl::flat_hash_map<uint32_t, int64_t> by_kernel_;
 };
 
-// Warm-up is left out.
 struct Patterns {
   struct SmallGrid {
     int64_t unused_ns = 0;  // Its time, by the share of the SMs that it leaves empty.
@@ -61,9 +61,16 @@ struct Patterns {
   Suspects host_copies;  // Between the host and a device.
   int64_t host_copy_bytes = 0;
   Tally pageable_copies;
+  Tally pinned_copies;
+  Tally managed_copies;
+  Suspects device_copies;  // Memsets too.
+  // The time in which nothing else runs.
+  int64_t host_copies_alone_ns = 0;
+  int64_t small_grids_alone_ns = 0;
+  int64_t small_grids_filled_ns = 0;  // Their time, by the share of the SMs that they use.
   Tally blocking_copies;
   Tally round_trips;  // Uploads of as many bytes as a recent download.
-  Tally replayed;     // Work from graphs.
+  Tally replayed;     // Work from graphs, after warm-up.
   Tally eager;
   bool has_python_stacks = false;
 };
@@ -73,8 +80,10 @@ class PatternObserver final : public Observer {
   PatternObserver(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps)
       : walk_(walk), devices_(devices), warm_up_(steps), downloads_(walk.process_count()) {}
 
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
-  const Patterns& patterns() const { return patterns_; }
+  const Patterns& Finish();
 
  private:
   struct Traits {
@@ -96,6 +105,12 @@ class PatternObserver final : public Observer {
     bool has_softmax = false;
   };
 
+  // In each, the work in question plays the part of transfer.
+  struct Overlaps {
+    Budget host_copies;
+    Budget small_grids;
+  };
+
   const Traits& TraitsOf(uint32_t kernel);
   void OnKernel(const PlacedWork& placed, const Seen& seen);
   void FollowChain(Stream& stream, const Traits& traits, const Seen& seen);
@@ -107,6 +122,7 @@ class PatternObserver final : public Observer {
   DeviceTable& devices_;
   const WarmUp warm_up_;
   Patterns patterns_;
+  absl::flat_hash_map<const DeviceTable::Device*, Overlaps> overlaps_;
   std::vector<std::optional<Traits>> traits_;
   absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
   std::vector<std::deque<int64_t>> downloads_;  // Each process's latest, in bytes.

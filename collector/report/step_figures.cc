@@ -35,12 +35,15 @@ std::optional<double> Variation(std::span<const int64_t> values) {
 size_t CountNamedLayers(const v1::Report& report) {
   std::map<std::string, std::pair<Tally, std::set<std::string>>> kinds;
   for (const v1::Report::Brick& brick : report.bricks()) {
-    const std::string& name = *brick.path().rbegin();
-    if (brick.gpu_ns() == 0 || !NamesALayer(name)) continue;
-    auto& [tally, names] = kinds[name.substr(0, name.find_last_not_of("0123456789") + 1)];
+    const auto layer = LayerIndexIn(*brick.path().rbegin());
+    if (!layer) continue;
+    auto& [tally, indexes] = kinds[layer->first];
     tally += {1, brick.gpu_ns()};
-    names.insert(name);
+    indexes.insert(layer->second);
   }
+  std::erase_if(kinds, [](const auto& entry) {
+    return entry.second.first.gpu_ns == 0 || entry.second.second.size() < 2;
+  });
   const auto most = std::ranges::max_element(kinds, {}, [](const auto& entry) {
     return std::pair(entry.second.first.gpu_ns, entry.second.second.size());
   });
@@ -80,13 +83,20 @@ StepFigures::Profile* StepFigures::ProfileOf(size_t process, const Launch& launc
   return list[*median_].Holds(launch.start_ns) ? &median_profile_ : nullptr;
 }
 
+// Idle time is that of the step in whose time it falls, though the next may launch what ends it.
 IdleObserver::Listener StepFigures::Listener() {
-  return {.wants = [this](size_t process,
-                          const Launch& launch) { return ProfileOf(process, launch) != nullptr; },
-          .on_idle =
-              [this](const Launch& launch, const std::string& what, int64_t ns) {
-                (*ProfileOf(process_, launch))["idle in " + what] += {0, ns};
-              }};
+  return [this](size_t process, int64_t start_ns, int64_t end_ns,
+                absl::FunctionRef<std::string()> what) {
+    if (process != process_ || !slowest_ || !median_) return;
+    for (const auto& [index, profile] :
+         {std::pair{*slowest_, &slowest_profile_}, {*median_, &median_profile_}}) {
+      const Step& step = steps_[process].list[index];
+      const int64_t step_end_ns = std::max(step.end_ns, step.done_ns);
+      const int64_t from_ns = std::max(start_ns, WrappingSub(step_end_ns, step.length_ns));
+      const int64_t to_ns = std::min(end_ns, step_end_ns);
+      if (from_ns < to_ns) (*profile)["idle in " + what()] += {0, WrappingSub(to_ns, from_ns)};
+    }
+  };
 }
 
 void StepFigures::OnWork(size_t process, const Work& work, const WorkShape& shape,
@@ -115,6 +125,9 @@ void StepFigures::WriteLengths(v1::Report::Steps& row) const {
   row.set_warm_up_count(static_cast<int64_t>(warm_up_));
   row.set_steady_mean_ns(std::llround(Mean(steady)));
   if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
+  if (steps.list.size() > 1)
+    row.set_period_ns(WrappingSub(steps.list.back().start_ns, steps.list.front().start_ns) /
+                      (std::ssize(steps.list) - 1));
   std::ranges::sort(lengths);
   const auto percentile = [&](size_t percent) {
     return lengths[(percent * lengths.size() + 99) / 100 - 1];

@@ -161,6 +161,11 @@ Trust AddVerdict(int64_t operations, int64_t unexplained_ns, bool is_damaged, Re
       (Percent(quality.no_record() + quality.untimed(), operations) >= kUnansweredPercent &&
        Percent(budget.idle_ns(), budget.span_ns()) >= kUnexplainedSpanPercent);
   WarnAboutShortSpan(budget, report);
+  if (quality.no_launch() == operations &&
+      Percent(budget.idle_ns(), budget.span_ns()) >= kWorthSayingPercent)
+    quality.add_warnings(
+        "With no CUDA calls on record, the idle time cannot be explained, and may not be the "
+        "host's fault.");
   report.mutable_verdict()->set_trusted(!is_little && !lacks_work && !is_damaged);
   WriteText(budget, report);
   return {.lacks_work = lacks_work || is_damaged,

@@ -37,8 +37,9 @@ WarmUp::WarmUp(const std::vector<Steps>& steps) {
   for (const Steps& own : steps) {
     const size_t first = CountWarmUpSteps(own);
     // The first step may be an ordinary one and still follow a set-up.
-    ends_ns_.push_back(own.list.size() >= kFewestSteps || first > 0 ? own.list[first].start_ns
-                                                                    : INT64_MIN);
+    ends_ns_.push_back(own.hold_most_work && (own.list.size() >= kFewestSteps || first > 0)
+                           ? own.list[first].start_ns
+                           : INT64_MIN);
   }
 }
 

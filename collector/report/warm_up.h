@@ -16,7 +16,7 @@ class WarmUp {
  public:
   explicit WarmUp(const std::vector<Steps>& steps);
 
-  // Only with several steps is there a steady state to tell it from.
+  // Only with several steps, which hold most of the work, is there a steady state to tell it from.
   bool IsKnown(size_t process) const { return ends_ns_[process] != INT64_MIN; }
   int64_t EndNs(size_t process) const { return ends_ns_[process]; }
   // Whether a launch comes before the first steady step.

@@ -19,6 +19,7 @@ namespace brick {
 struct Invoked {
   std::string name;
   v1::Invocation content;
+  uint64_t id = 0;  // No other has it.
 };
 
 struct Launch {
@@ -31,6 +32,8 @@ struct Launch {
   std::shared_ptr<const Invoked> invoked = {};
   uint32_t name = 0;  // The caller's id for it.
   uint32_t brick = 0;
+  uint32_t operands = 0;      // Those of the innermost range around it that has any,
+  int64_t operator_ns = 0;    // and that range's start.
   bool starts_work = false;   // A launch, copy or memset call: its work may come much later.
   bool is_graph = false;      // And may keep coming.
   bool expects_work = false;  // It should have some.

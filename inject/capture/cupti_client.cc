@@ -15,6 +15,7 @@
 #include "inject/capture/cupti_library.h"
 #include "inject/capture/flush_pacer.h"
 #include "inject/capture/flush_timer.h"
+#include "inject/capture/gemm_log.h"
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/objects.h"
@@ -137,6 +138,7 @@ void CuptiClient::Start() {
   }
   if (settings.stacks != Sampling::kOff) LoadUnwinder();
   if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
+  ListenToCublasLt();
   tracing_->EnableConstant();
   if (!settings.start_paused) tracing_->Resume();
 
@@ -350,6 +352,7 @@ void CuptiClient::OnTick(bool last) {
     if (Session::Running() == nullptr) return Detach();
     // For kernels whose launches named no function.
     if (pacer_.used()) RecordObjects(session_);
+    if (!last) ListenToCublasLt();
     if (!last && !pacer_.ShouldFlush(buffers_.LentCount())) return;
     // A forced flush gives up on the times of running kernels, so it is for the end only.
     const uint32_t flags = last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : CUPTI_ACTIVITY_FLAG_NONE;

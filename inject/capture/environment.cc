@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "inject/capture/guest.h"
+#include "inject/ring/cublas_ranges.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -109,6 +110,9 @@ void OnLoad() {
   }
   PointAtLibrary(kCudaVariable, library.dli_fname);
   PointAtLibrary(kNvtxVariable, library.dli_fname);
+  for (const auto& [name, level] : ring::kCublasRangeLevels) {
+    if (Variable("BRICK_SHAPES") == "on" && Variable(name).empty()) SetVariable(name, level);
+  }
 }
 
 void NoteProcessStart() { host_info.start_ns = ring::RealtimeNs(); }

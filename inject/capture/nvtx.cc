@@ -3,9 +3,12 @@
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
+#include <bit>
 #include <cstddef>
 #include <string>
 
+#include "inject/capture/gemm_log.h"
+#include "inject/capture/nccl_payloads.h"
 #include "inject/capture/nvtx_strings.h"
 #include "inject/capture/thread_recorder.h"
 
@@ -81,6 +84,32 @@ int Pop(nvtxDomainHandle_t domain) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With([&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
   return depth;
+}
+
+void RecordPayload(nvtxDomainHandle_t domain, const void* payloads, size_t count) {
+  if (TextOf(domain) != kNcclDomain) return;
+  if (const std::optional<ring::NcclPayload> payload = ReadNcclPayload(payloads, count)) {
+    ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordPayload(*payload); });
+  }
+}
+
+// The libraries have domains of their own.
+int PushInDomain(nvtxDomainHandle_t domain, Attributes attributes) {
+  constexpr auto kExtendedPayload = static_cast<int32_t>(0xDFBD0009);
+  if (TextOf(domain) == kCublasDomain) Guarded(ListenToCublasLt);
+  const int depth = Push(domain, attributes);
+  if (attributes != nullptr && attributes->size >= sizeof(*attributes) &&
+      attributes->payloadType == kExtendedPayload) {
+    RecordPayload(domain, std::bit_cast<const void*>(attributes->payload.ullValue),
+                  static_cast<uint32_t>(attributes->reserved0));
+  }
+  return depth;
+}
+
+uint64_t RegisterSchema(nvtxDomainHandle_t domain, const void* attributes) {
+  uint64_t id = 0;
+  Guarded([&] { id = RegisterPayloadSchema(TextOf(domain), attributes); });
+  return id;
 }
 
 template <auto kFunction, typename... Arguments>
@@ -173,7 +202,7 @@ void FillNvtxTables(const void* (*get_export_table)(uint32_t)) {
   domains.Set(NVTX_CBID_CORE2_DomainMarkEx, &Mark<Attributes>);
   domains.Set(NVTX_CBID_CORE2_DomainRangeStartEx, &Start<Attributes>);
   domains.Set(NVTX_CBID_CORE2_DomainRangeEnd, &End);
-  domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, &Push<Attributes>);
+  domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, &PushInDomain);
   domains.Set(NVTX_CBID_CORE2_DomainRangePop, &Pop);
   domains.Set(NVTX_CBID_CORE2_DomainRegisterStringA, &RegisterString<Ascii>);
   domains.Set(NVTX_CBID_CORE2_DomainRegisterStringW, &RegisterString<Wide>);
@@ -181,11 +210,11 @@ void FillNvtxTables(const void* (*get_export_table)(uint32_t)) {
   domains.Set(NVTX_CBID_CORE2_DomainCreateW, &CreateDomain<Wide>);
 }
 
-// Payloads are not recorded, but their push and pop share the core's stack: NCCL opens a range with
+// Only NCCL's payloads are read. Their push and pop share the core's stack: NCCL opens a range with
 // the core call and closes it with nvtxRangePopPayload.
 void FillNvtxExtension(void* module_info) {
   constexpr uint16_t kPayloadModule = 2;
-  enum Slot { kMark = 2, kPush, kPop, kStart, kEnd, kSlotsNeeded };
+  enum Slot { kRegisterSchema = 0, kMark = 2, kPush, kPop, kStart, kEnd, kSlotsNeeded };
   const auto& module = *static_cast<const ExtensionModule*>(module_info);
   if (module.module_id != kPayloadModule || module.compat_id >> 8 != 1 ||
       module.segment_count == 0 || module.segments[0].slot_count < kSlotsNeeded) {
@@ -199,7 +228,11 @@ void FillNvtxExtension(void* module_info) {
   set(
       kPush, +[](nvtxDomainHandle_t domain, const void*, size_t) { return Push(domain, ""); });
   set(
-      kPop, +[](nvtxDomainHandle_t domain, const void*, size_t) { return Pop(domain); });
+      kPop, +[](nvtxDomainHandle_t domain, const void* payloads, size_t count) {
+        RecordPayload(domain, payloads, count);
+        return Pop(domain);
+      });
+  set(kRegisterSchema, &RegisterSchema);
   set(
       kStart, +[](nvtxDomainHandle_t domain, const void*, size_t) { return Start(domain, ""); });
   set(

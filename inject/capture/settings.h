@@ -20,6 +20,7 @@ struct Settings {
   Sampling stacks = Sampling::kSome;
   Sampling arguments = Sampling::kSome;
   bool source = true;
+  bool shapes = false;
   bool gpu = true;
   bool start_paused = false;
   std::vector<uint32_t> devices;  // Empty for all.

@@ -295,4 +295,13 @@ void ThreadRecorder::Mark(const Label& label) {
   if (!Record(ring::Mark{clock_.NowNs()}, scratch_)) CountLoss();
 }
 
+void ThreadRecorder::RecordPayload(const ring::NcclPayload& payload) {
+  if (!Record(payload)) CountLoss();
+}
+
+void ThreadRecorder::RecordGemmLog(const Label& line) {
+  Compose(line, scratch_);
+  if (!Record(ring::GemmLog{clock_.NowNs()}, scratch_)) CountLoss();
+}
+
 }  // namespace brick::capture

@@ -70,6 +70,10 @@ class ThreadRecorder {
   void End(uint64_t id);
   void Mark(const Label& label);
 
+  void RecordPayload(const ring::NcclPayload& payload);
+  // The label's domain is the function that logs.
+  void RecordGemmLog(const Label& line);
+
  private:
   struct Pushed {
     int64_t start_ns = 0;

@@ -44,6 +44,15 @@ void GraphTracker::Add(Event added, int64_t latest_correlation, OpenRanges& rang
   for (size_t i = 0; i < ranges.size(); ++i) pending.ranges.push_back(ranges[i]);
 }
 
+void GraphTracker::Rename(int64_t thread, const OpenRanges::Entry& range) {
+  for (auto pending = pending_.rbegin(); pending != pending_.rend(); ++pending) {
+    if (pending->thread != thread) continue;
+    if (pending->record.time_ns < range.start_ns) return;
+    if (!pending->ranges.empty() && pending->ranges.back().start_ns == range.start_ns)
+      pending->ranges.back().name = range.name;
+  }
+}
+
 void GraphTracker::ApplyUpTo(uint64_t serial) {
   std::sort(pending_.begin(), pending_.end(),
             [](const Pending& a, const Pending& b) { return a.record.serial < b.record.serial; });

@@ -49,6 +49,8 @@ class GraphTracker {
   // thread's.
   // `latest_correlation` is the newest id seen so far in the process.
   void Add(Event added, int64_t latest_correlation, OpenRanges& ranges);
+  // For the waiting events inside a range whose name has changed.
+  void Rename(int64_t thread, const OpenRanges::Entry& range);
   void ApplyUpTo(uint64_t serial);
 
   // As it was for the launch with this id. Null for an unknown node.

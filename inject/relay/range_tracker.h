@@ -25,6 +25,7 @@ class RangeTracker {
       ranges_.CloseEndedBy(time_ns);
       return ranges_.CurrentScope();
     }
+    OpenRanges& ranges() { return ranges_; }
     OpenRanges& RangesAt(int64_t time_ns) {
       ranges_.CloseEndedBy(time_ns);
       return ranges_;

@@ -54,9 +54,15 @@ void Translator::Read(const ring::Piece& piece) {
 
 void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread,
                                   Carried& carried) {
+  LibraryShapes::Thread& library = carried.library_calls;
   switch (record.type) {
-    case Type::kCall:
-      return AddCall(record.As<ring::Call>(), thread, carried);
+    case Type::kCall: {
+      const auto call = record.As<ring::Call>();
+      if (call.api >= ring::kApis.size()) return;
+      AddCall(call, thread, carried);
+      if (!library.is_idle()) LibraryShapes::AfterCall(call, library, thread.ranges());
+      return;
+    }
     case Type::kOrigin:
       return AddOrigin(record.As<ring::Origin>(), record.text, carried);
     case Type::kStack:
@@ -66,9 +72,19 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       return;
     case Type::kFailure:
       return AddFailure(record.As<ring::Failure>(), record.text, thread);
-    case Type::kPush:
-      return thread.Push(ToEntry(record.text, record.As<ring::Push>().time_ns));
+    case Type::kNcclPayload:
+      return library_shapes_.AddPayload(record.As<ring::NcclPayload>(), library, thread.ranges());
+    case Type::kGemmLog: {
+      const int64_t time_ns = record.As<ring::GemmLog>().time_ns;
+      return library_shapes_.AddGemmLog(time_ns, record.text, library, thread.RangesAt(time_ns));
+    }
+    case Type::kPush: {
+      OpenRanges::Entry entry = ToEntry(record.text, record.As<ring::Push>().time_ns);
+      if (!library.is_idle()) LibraryShapes::BeforePush(entry, library, thread.ranges());
+      return thread.Push(std::move(entry));
+    }
     case Type::kPop:
+      LibraryShapes::CloseOwnRange(record.As<ring::Pop>().time_ns, library, thread.ranges());
       return thread.Pop(record.As<ring::Pop>().index, record.As<ring::Pop>().time_ns);
     case Type::kUnwind:
       return thread.Unwind(record.As<ring::Unwind>().keep);
@@ -173,7 +189,6 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
 
 void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
                          const Carried& carried) {
-  if (call.api >= ring::kApis.size()) return;
   int64_t& name = api_name_ids_[call.api];
   if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
   const int64_t scope = thread.ScopeAt(call.start_ns);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "inject/relay/graph_tracker.h"
+#include "inject/relay/library_shapes.h"
 #include "inject/relay/pauses.h"
 #include "inject/relay/range_tracker.h"
 #include "inject/ring/apis.h"
@@ -57,6 +58,7 @@ class Translator {
     uint32_t correlation = 0;  // The call that the two below are for.
     int64_t stack = 0;
     std::shared_ptr<Invocation> invocation;
+    LibraryShapes::Thread library_calls;
   };
 
   void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
@@ -83,6 +85,7 @@ class Translator {
   OriginTracker origins_;
   absl::flat_hash_map<uint32_t, Carried> carried_;
   GraphTracker graphs_;
+  LibraryShapes library_shapes_{builder_, graphs_};
   Pauses pauses_;
   CorrelationUnwrapper correlations_;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;

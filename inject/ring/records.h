@@ -35,6 +35,8 @@ enum class Type : uint16_t {
   kFunction,
   kImage,
   kUnload,
+  kNcclPayload,
+  kGemmLog,
 };
 
 struct Prefix {
@@ -119,6 +121,21 @@ struct Pop {
   static constexpr Type kType = Type::kPop;
   int64_t time_ns;
   uint64_t index;  // Among the thread's pushed ranges: each domain has its own stack.
+};
+
+// Of the innermost range. Whatever the payload lacks is 0.
+struct NcclPayload {
+  static constexpr Type kType = Type::kNcclPayload;
+  uint64_t communicator;
+  uint64_t bytes;
+  uint32_t ranks;
+  bool has_bytes;
+};
+
+// The text is cuBLASLt's function, a zero byte and what it logged.
+struct GemmLog {
+  static constexpr Type kType = Type::kGemmLog;
+  int64_t time_ns;
 };
 
 // After a drop: forget all pushed ranges but the first `keep`. Those still open are pushed again.

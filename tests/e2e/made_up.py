@@ -16,8 +16,9 @@ LATENCY_US = 1
 class Trace:
     """One host thread at a time runs forward, and each stream runs its work in order."""
 
-    def __init__(self, rank=0):
+    def __init__(self, rank=0, device="Made-up GPU"):
         self.rank = rank
+        self.device = device
         self.events = []
         self.now = 1000
         self.thread = 1
@@ -82,7 +83,7 @@ class Trace:
                 self.kernel(name, duration)
 
     def write(self, path):
-        device = {"id": self.rank, "name": "Made-up GPU", "numSms": 100, "computeMajor": 8, "computeMinor": 0}
+        device = {"id": self.rank, "name": self.device, "numSms": 100, "computeMajor": 8, "computeMinor": 0}
         path.write_text(json.dumps({"schemaVersion": 1, "deviceProperties": [device],
                                     "distributedInfo": {"rank": self.rank}, "traceEvents": self.events}))
         return path

@@ -44,6 +44,20 @@ def sync_after_each(trace, _):
             trace.host(40)
 
 
+def read_after_each(trace, _):
+    for _ in range(10):
+        trace.kernel(GEMM, 100)
+        with trace.range("aten::item"):
+            trace.copy("DtoH", 2, 4)
+        trace.host(40)
+
+
+def copy_on_device(trace, _):
+    with trace.range("clone"):
+        trace.call("cudaMemcpyAsync")
+        trace.work("gpu_memcpy", "Memcpy DtoD (Device -> Device)", 1000, bytes=1 << 30)
+
+
 def allocate(trace, _):
     with trace.range("scratch"):
         trace.call("cudaMalloc", 600)
@@ -74,6 +88,7 @@ FAULTS = {
     "exposed_copies": (upload(pinned=True, blocking=False), "upload", "stream of its own"),
     "ping_pong_copies": (there_and_back, "fix_on_host", "on the device"),
     "needless_syncs": (sync_after_each, "cudaDeviceSynchronize in check", "only where"),
+    "device_copies": (copy_on_device, "clone", "in place"),
     "steady_allocation": (allocate, "scratch", "reuse"),
     "unfused_elementwise": (kernels("rope", MUL, MUL, ADD), "rope", "Fuse"),
     "unfused_norm": (kernels("LlamaRMSNorm", MUL, "reduce_kernel", ADD, MUL), "LlamaRMSNorm", "fused norm"),
@@ -115,7 +130,39 @@ def test_copies_and_collectives_that_overlap_compute_are_no_finding(box):
     def overlapped(trace, _):
         trace.copy("HtoD", 1500, 10_000_000, pinned=True, blocking=False, stream=8)
         trace.kernel(ALL_REDUCE, 1500, stream=9)
+        trace.kernel("small", 1500, blocks=1, stream=10)
     assert report_on(box, training(overlapped))["findings"] == []
+
+
+def test_a_blocking_read_is_a_sync_too(box):
+    (finding,) = [row for row in report_on(box, training(read_after_each))["findings"] if row["id"] == "needless_syncs"]
+    assert "cudaMemcpy in aten::item" in finding["place"]
+
+
+def test_a_wait_in_a_profile_of_one_step_is_no_cold_start(box):
+    def extra(trace, _):
+        trace.kernel(ADD, 10)
+        with trace.range("tokenize"):
+            trace.host(30_000)
+    assert [finding["id"] for finding in report_on(box, training(extra, steps=1))["findings"]] == ["host_stall"]
+
+
+def test_copies_before_a_loop_count(box):
+    trace = Trace()
+    trace.copy("HtoD", 50_000, 500_000_000)
+    for _ in range(50):
+        trace.kernel("relax", 100)
+    assert report_on(box, trace)["findings"][0]["id"] == "pageable_copies"
+
+
+def test_gpus_that_wait_for_each_other_are_not_a_sampled_trace(box):
+    trace = Trace()
+    for _ in trace.steps(6):
+        for device in (0, 1):
+            trace.kernel(GEMM, 5000)
+            trace.events[-1]["args"]["device"] = device
+        trace.sync()
+    assert report_on(box, trace)["verdict"]["trusted"]
 
 
 def test_allocation_before_the_first_step_is_no_finding(box):

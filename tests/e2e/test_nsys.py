@@ -53,6 +53,17 @@ def test_processes_devices_ranges_copies_and_whole_graphs_are_read(box):
     assert "--cuda-graph-trace=node" in warnings(report)
 
 
+def test_processes_that_each_see_one_gpu_as_0_keep_their_own(box):
+    rows = tables()
+    for table in ("KERNEL", "MEMCPY", "GRAPH_TRACE"):
+        rows[KIND + table][1]["deviceId"] = 0
+    rows["TARGET_INFO_CUDA_DEVICE"] = [{"pid": 41 + gpu, "cudaId": 0, "gpuId": gpu} for gpu in (0, 1)]
+    rows["DIAGNOSTIC_EVENT"] = [{"text": "Profiling has started."}, {"text": "12 CUDA events were dropped."}]
+    report = box.report(export(box, rows))
+    assert [(row["id"], row["name"]) for row in report["devices"]] == [(0, "Made-up GPU"), (1, "Made-up GPU")]
+    assert "were dropped" in warnings(report) and "started" not in warnings(report)
+
+
 def test_an_import_and_a_gzipped_export_give_the_same(box):
     path = export(box, tables())
     (box.folder / "packed").write_bytes(gzip.compress(path.read_bytes()))

@@ -41,6 +41,52 @@ def test_the_slowest_step_is_told_from_the_median(box):
         ("idle in cudaMalloc", 900_000), ("rebuild_cache", 500_000)]
 
 
+def test_a_wait_after_a_steps_last_launch_is_that_steps(box):
+    trace = Trace()
+    for step in trace.steps(6):
+        trace.layers()
+        trace.sync()
+        with trace.range("save_checkpoint"):
+            trace.host(50_000 if step == 3 else 0)
+    slowest = report_on(box, trace)["steps"]["slowest"]
+    assert (slowest["index"], slowest["differences"][0]["name"]) == (3, "idle in save_checkpoint")
+
+
+def test_a_range_with_a_part_of_the_work_is_no_step(box):
+    trace = Trace()
+    for _ in range(6):
+        trace.kernel("embed", 10)
+        trace.layers()
+        with trace.range("step"):
+            trace.kernel("adam_kernel", 100)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["source"], steps["layers"]) == (6, "kernels", 4)
+
+
+@pytest.mark.parametrize("first", ["graph", "eager"])
+def test_a_graph_for_each_layer_is_no_step(box, first):
+    trace = Trace()
+    for _ in range(8):
+        trace.graph(("embed", 20)) if first == "graph" else trace.kernel("embed", 20)
+        for _ in range(12):
+            trace.kernel(FLASH, 200)
+            trace.graph((GEMM, 300), (NORM, 20))
+        trace.sync()
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["layers"]) == (8, 12)
+
+
+@pytest.mark.parametrize("name", ["transformer.h.{}", "layers.{}.self_attn", "layer[{}]", "nn.Module: Block_{}"])
+def test_layers_are_counted_from_their_ranges(box, name):
+    trace = Trace()
+    for layer in range(5):
+        with trace.range(name.format(layer)):
+            trace.kernel(f"k{layer}", 10)
+    with trace.range("OutputLayer_0"):
+        trace.kernel(GEMM, 1000)
+    assert report_on(box, trace)["steps"]["layers"] == 5
+
+
 def test_any_range_can_be_named_as_the_step(box):
     trace = timed_steps([1000] * 4, "sweep {}")
     steps = report_on(box, trace, "--step", "sweep")["steps"]

@@ -1,5 +1,6 @@
 """Real traces against an independent reader's figures. They are not part of the project."""
 
+import csv
 import json
 import os
 import time
@@ -76,6 +77,17 @@ def test_kinds_agree_with_the_model_labelled_ones(box):
     scored = [(kinds[name] == kind, int(ns)) for kind, ns, name in rows if kind != "ambiguous"]
     assert sum(right for right, _ in scored) >= 0.95 * len(scored)
     assert sum(ns for right, ns in scored if right) >= 0.98 * sum(ns for _, ns in scored)
+
+
+@pytest.mark.parametrize("model", ["bert", "qwen05b"])
+@pytest.mark.parametrize("table, kind", [("GEMM", "matmul"), ("SDPA_fwd", "attention")])
+def test_flops_and_bytes_agree_with_tracelens(box, model, table, kind):
+    theirs = list(csv.DictReader((TRACES / f"tracelens/tracelens_{model}_{table}.csv").read_text().splitlines()))
+    ours = [row for row in box.report(TRACES / f"{model}_h100_shapes.json.gz")["intensity"]
+            if row["kind"] == kind and row["flops"]]
+    for key, column, unit in (("flops", "GFLOPS_first", 1e9), ("macro_bytes", "Data Moved (MB)_first", 1 << 20)):
+        assert sum(row[key] * row["count"] for row in ours) == pytest.approx(
+            sum(float(row[column]) * unit * int(row["name_count"]) for row in theirs), rel=1e-6)
 
 
 @pytest.mark.parametrize("name", PYTORCH)

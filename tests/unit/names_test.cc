@@ -57,6 +57,7 @@ TEST(KindRules, TheSpecificBeatsTheGeneral) {
              {"void multi_tensor_apply_kernel<Meta<2>, CopyFunctor<float> >(int)", "elementwise"},
              {"fbgemm_gpu::jagged_index_select(int)", "indexing"},
              {"fused_moe_kernel", "moe"},
+             {"triton_poi_fused_all_reduce_addmm_1", "elementwise"},
              {"finalizeMoeRoutingKernel", "moe"},
              {"flashinfer::BatchPrefillWithPagedKVCacheKernel", "attention"},
              {"upsample_bilinear2d_out_frame", "elementwise"},

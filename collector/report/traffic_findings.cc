@@ -1,38 +1,17 @@
-// The findings about what a GPU does.
+// The findings about copies and collectives.
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
-#include "collector/analysis/brick_rules.h"
 #include "collector/analysis/figures.h"
-#include "collector/analysis/utf8.h"
 #include "collector/report/finding.h"
-#include "collector/report/hotspots.h"
 
 namespace brick {
 namespace {
 
 constexpr int64_t kFewestRoundTrips = 2;
-// A fused norm is one kernel, and its backward pass two or three.
-constexpr double kKernelsOfAnUnfusedNorm = 4;
 constexpr double kUnevenPercent = 20;
-
-std::string OfGpuTime(const Case& run, int64_t ns) {
-  return absl::StrFormat("%s (%.0f%% of GPU time)", FormatDuration(ns),
-                         Percent(ns, SummedGpuNs(run.report)));
-}
-
-// Without bricks, the kernels are the best that can be named.
-std::string PlacesOf(const Case& run, const Suspects& suspects) {
-  const std::vector<Place> places = suspects.Places(run.walk);
-  return ListPlaces(places.empty() ? suspects.Kernels(run.walk) : places);
-}
-
-std::string Longest(const Case& run, const Suspects& suspects) {
-  const std::vector<Place> kernels = suspects.Kernels(run.walk);
-  return kernels.empty() ? "" : kernels.front().name;
-}
 
 std::string NameOfProcess(const v1::Report::Process& process) {
   if (process.has_rank()) return absl::StrCat("rank ", process.rank());
@@ -47,7 +26,7 @@ Found FindCopies(const Case& run) {
   const Patterns& patterns = run.patterns;
   const Tally& copies = patterns.host_copies.total();
   if (copies.gpu_ns == 0) return std::nullopt;
-  int64_t exposed_ns = std::min(copies.gpu_ns, SummedBudget(run.report).transfer_ns());
+  int64_t exposed_ns = std::min(copies.gpu_ns, patterns.host_copies_alone_ns);
   const int64_t hidden_ns = WrappingSub(copies.gpu_ns, exposed_ns);
   for (const v1::Report::Idle& row : run.report.idle()) {
     if (row.cause() == "copy")
@@ -56,10 +35,15 @@ Found FindCopies(const Case& run) {
   const bool goes_back = patterns.round_trips.count >= kFewestRoundTrips;
   const bool is_pageable = Percent(patterns.pageable_copies.gpu_ns, copies.gpu_ns) > 50;
   const bool blocks = Percent(patterns.blocking_copies.gpu_ns, copies.gpu_ns) > 50;
+  const bool is_managed = Percent(patterns.managed_copies.gpu_ns, copies.gpu_ns) > 50;
+  const bool is_pinned = Percent(patterns.pinned_copies.gpu_ns, copies.gpu_ns) > 50;
   std::string evidence = absl::StrFormat(
       "%s %scopies between host and device move %s at %.1f GB/s, and hold up the GPU for %s.",
-      is_pageable ? "Pageable" : "Pinned", blocks ? "synchronous " : "",
-      FormatBytes(patterns.host_copy_bytes),
+      is_pageable  ? "Pageable"
+      : is_pinned  ? "Pinned"
+      : is_managed ? "Unified memory's"
+                   : "The",
+      blocks ? "synchronous " : "", FormatBytes(patterns.host_copy_bytes),
       static_cast<double>(patterns.host_copy_bytes) / static_cast<double>(copies.gpu_ns),
       run.Cost(exposed_ns));
   if (goes_back)
@@ -67,9 +51,15 @@ Found FindCopies(const Case& run) {
                     " uploads have the size of a download just before.");
   std::string place = ListPlaces(patterns.host_copies.Places(run.walk));
   if (goes_back)
-    return Finding{"ping_pong_copies", exposed_ns, evidence, place,
-                   "Keep the data on the device between kernels, and copy only inputs and results, "
-                   "from pinned memory."};
+    return Finding{
+        "ping_pong_copies", exposed_ns, evidence, place,
+        absl::StrCat(
+            "Keep the data on the device between kernels. If each upload is new data, overlap ",
+            is_pageable ? "pinned " : "", "copies with the kernels, on a stream of their own.")};
+  if (is_managed)
+    return Finding{"exposed_copies", exposed_ns, evidence, place,
+                   "Prefetch managed memory with cudaMemPrefetchAsync, and keep the host from "
+                   "touching it between kernels."};
   if (is_pageable)
     return Finding{"pageable_copies", exposed_ns, evidence, place,
                    "Keep the data on the device, or use pinned memory (cudaMallocHost, "
@@ -88,117 +78,18 @@ Found FindCopies(const Case& run) {
                      : "Copy on a stream of its own, ahead of the kernels that need the data."};
 }
 
-Found FindLayoutConversions(const Case& run) {
-  const Suspects& conversions = run.patterns.layout_conversions;
+Found FindDeviceCopies(const Case& run) {
+  const Suspects& copies = run.patterns.device_copies;
+  const int64_t exposed_ns = std::min(
+      copies.total().gpu_ns,
+      WrappingSub(SummedBudget(run.report).transfer_ns(), run.patterns.host_copies_alone_ns));
   return Finding{
-      "layout_conversions", conversions.total().gpu_ns,
-      absl::StrCat("Tensors are converted between NCHW and NHWC around convolutions, which takes ",
-                   OfGpuTime(run, conversions.total().gpu_ns), "."),
-      PlacesOf(run, conversions),
-      "Keep the model and its inputs in NHWC (memory_format=torch.channels_last)."};
-}
-
-Found FindUnfusedChains(const Case& run) {
-  const Tally& total = run.patterns.chains.total();
-  return Finding{
-      "unfused_elementwise", total.gpu_ns,
-      absl::StrCat(FormatCount(total.count),
-                   " unfused elementwise kernels and reductions run back to back, and take ",
-                   OfGpuTime(run, total.gpu_ns), "."),
-      PlacesOf(run, run.patterns.chains),
-      "Fuse the chains of elementwise kernels, with torch.compile or by hand."};
-}
-
-Found FindUnfusedNorms(const Case& run) {
-  struct Norm {
-    int64_t calls = 0;
-    Tally kernels;
-  };
-  std::map<std::string, Norm> norms;
-  std::map<std::string, bool> is_norm;
-  for (const v1::Report::Brick& brick : run.report.bricks()) {
-    const auto outermost = std::ranges::find_if(brick.path(), [&](const std::string& name) {
-      const auto [entry, added] = is_norm.try_emplace(name);
-      if (added) entry->second = PartNamedBy(name) == Category::kNorm;
-      return entry->second;
-    });
-    if (outermost == brick.path().end()) continue;
-    Norm& norm = norms[WithoutIndexes(*outermost)];
-    if (std::next(outermost) == brick.path().end()) norm.calls += brick.count();
-    for (const v1::Report::BrickKernel& kernel : brick.kernels())
-      norm.kernels += {kernel.count(), kernel.gpu_ns()};
-  }
-  Norm all;
-  std::map<std::string, int64_t> places;
-  for (const auto& [name, norm] : norms) {
-    if (norm.calls == 0 || static_cast<double>(norm.kernels.count) <
-                               kKernelsOfAnUnfusedNorm * static_cast<double>(norm.calls))
-      continue;
-    all.calls += norm.calls;
-    all.kernels += norm.kernels;
-    places[name] = norm.kernels.gpu_ns;
-  }
-  if (all.calls == 0) return std::nullopt;
-  return Finding{
-      "unfused_norm", all.kernels.gpu_ns,
-      absl::StrCat("Unfused norms launch ", all.kernels.count / all.calls,
-                   " kernels a call, and take ", OfGpuTime(run, all.kernels.gpu_ns), "."),
-      ListPlaces(Ranked(places)),
-      "Use a fused norm kernel (torch.nn.RMSNorm or LayerNorm, or torch.compile)."};
-}
-
-Found FindUnfusedAttention(const Case& run) {
-  const int64_t ns = run.patterns.attention.total().gpu_ns;
-  return Finding{
-      "unfused_attention", ns,
-      absl::StrCat("Attention is unfused: the softmax and masking between its two matmuls take ",
-                   OfGpuTime(run, ns), "."),
-      PlacesOf(run, run.patterns.attention),
-      "Use a fused attention kernel (scaled_dot_product_attention, FlashAttention)."};
-}
-
-Found FindPlainMath(const Case& run) {
-  const Suspects& math = run.patterns.plain_math;
-  return Finding{
-      "no_tensor_cores", math.total().gpu_ns,
-      absl::StrCat("GEMMs and convolutions that do not use the tensor cores, such as ",
-                   Longest(run, math), ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
-      PlacesOf(run, math),
-      "Use mixed precision (FP16 or BF16 instead of FP32), or allow TF32 on Ampere and later "
-      "GPUs."};
-}
-
-Found FindMisaligned(const Case& run) {
-  const Suspects& math = run.patterns.misaligned;
-  return Finding{
-      "misaligned_gemm", math.total().gpu_ns,
-      absl::StrCat("GEMMs that fall back to unaligned kernels, such as ", Longest(run, math),
-                   ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
-      PlacesOf(run, math), "Pad the matrices' dimensions to multiples of 8."};
-}
-
-Found FindSmallGrids(const Case& run) {
-  const auto& kernels = run.patterns.small_grid_kernels;
-  const auto worst = std::ranges::max_element(kernels, {}, [](const auto& entry) {
-    return std::pair(entry.second.unused_ns, entry.first);
-  });
-  if (worst == kernels.end()) return std::nullopt;
-  const Patterns::SmallGrid& grid = worst->second;
-  // Kernels that run side by side fill the device together.
-  const double alone = std::min(
-      1.0, Percent(SummedBudget(run.report).compute_ns(), run.report.totals().kernel_ns()) / 100);
-  if (alone <= 0.5) return std::nullopt;
-  return Finding{
-      "small_grid",
-      static_cast<int64_t>(alone * static_cast<double>(run.patterns.small_grids.total().gpu_ns)),
-      absl::StrCat("Grids are too small for the device: ",
-                   ValidUtf8(run.walk.kernels().short_name(worst->first)), " has ",
-                   Counted(grid.blocks, "block", "blocks"), " for ", grid.sm_count,
-                   " SMs, and takes ", FormatDuration(grid.tally.gpu_ns / grid.tally.count),
-                   " a call."),
-      PlacesOf(run, run.patterns.small_grids),
-      "Split the kernel's work into at least as many blocks as there are SMs, or batch the "
-      "launches."};
+      "device_copies", exposed_ns,
+      absl::StrCat("Memsets and copies within or between GPUs run with no kernel beside them for ",
+                   run.Cost(exposed_ns), "."),
+      ListPlaces(copies.Places(run.walk)),
+      "Work in place or swap pointers instead of copying, and overlap copies between GPUs with "
+      "kernels."};
 }
 
 Found FindExposedCommunication(const Case& run) {
@@ -208,8 +99,8 @@ Found FindExposedCommunication(const Case& run) {
   return Finding{
       "exposed_communication", exposed_ns,
       absl::StrCat("Communication takes ", FormatDuration(collectives.total().gpu_ns), ", mostly ",
-                   Longest(run, collectives), ". It is exposed, with no compute beside it, for ",
-                   run.Cost(exposed_ns), "."),
+                   collectives.Longest(run.walk),
+                   ". It is exposed, with no compute beside it, for ", run.Cost(exposed_ns), "."),
       ListPlaces(collectives.Places(run.walk)),
       "Overlap communication with compute, or send less. It includes waiting for other ranks, so "
       "check that they are balanced."};
@@ -262,8 +153,12 @@ Found FindLateRank(const Case& run) {
                     FormatDuration(facts(late).kinds[most].gpu_ns), " against ",
                     FormatDuration(facts(early).kinds[most].gpu_ns), ".");
   }
+  // Waiting that other work hides costs nothing.
+  int64_t exposed_ns = 0;
+  for (const v1::Report::Device& device : run.report.devices())
+    exposed_ns = std::max(exposed_ns, device.communication_ns());
   Tally all_ranks;
-  for (size_t i = 0; i < ranks.size(); ++i) all_ranks += {1, late_ns};
+  for (size_t i = 0; i < ranks.size(); ++i) all_ranks += {1, std::min(late_ns, exposed_ns)};
   return Finding{can_pair ? "late_rank" : "uneven_ranks", all_ranks.gpu_ns, evidence, name(late),
                  has_more_work ? "Balance the work, or the sharding, among the ranks."
                                : "It has no more GPU work than the others, so see what its host "

@@ -1,0 +1,32 @@
+#include <unistd.h>
+
+#include <fstream>
+
+#include "cli/commands/commands.h"
+#include "cli/text/csv.h"
+#include "cli/text/json.h"
+#include "cli/text/roofline_plot.h"
+#include "cli/text/roofline_text.h"
+
+namespace brick::cli {
+
+int Roofline(const ReportOptions& options, const std::string& svg_path) {
+  const absl::StatusOr<v1::Report> report = ReadReport(options);
+  if (!report.ok()) return Fail(report.status());
+  const Style style = StyleOf(options, STDOUT_FILENO);
+  if (!svg_path.empty()) {
+    std::ofstream file(svg_path);
+    file << RooflineSvg(*report, style.RowsShown(static_cast<size_t>(report->intensity_size())));
+    if (!file.flush()) return Fail(SystemError("cannot write " + svg_path));
+  }
+  if (options.json || options.format == "json")
+    return Print(
+        ToJson(*report, {"schema_version", "quality", "intensity", "roofline", "collectives"}),
+        STDOUT_FILENO);
+  for (const std::string& warning : report->quality().warnings()) Warn(warning);
+  return Print(
+      options.format == "csv" ? ToCsv(*report, {"intensity"}) : RooflineText(*report, style),
+      STDOUT_FILENO);
+}
+
+}  // namespace brick::cli

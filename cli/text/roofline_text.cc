@@ -1,0 +1,223 @@
+#include "cli/text/roofline_text.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "cli/text/format.h"
+#include "cli/text/roofline_plot.h"
+#include "cli/text/table.h"
+#include "collector/analysis/category.h"
+
+namespace brick::cli {
+namespace {
+
+using Report = v1::Report;
+using Row = Report::Intensity;
+using Rows = std::vector<const Row*>;
+
+constexpr size_t kRowsInTheReport = 5;
+constexpr const char* kUnknown = "?";
+
+std::string IfKnown(bool is_known, const std::string& text) { return is_known ? text : kUnknown; }
+std::string Whole(bool is_known, double percent) {
+  return is_known ? absl::StrFormat("%.0f%%", percent) : "-";
+}
+
+std::string Basis(const Row& row) {
+  return row.basis() + (row.data_dependent() ? "*" : "") + (row.sampled() ? "~" : "");
+}
+
+// A mean for one call, which may be a bound.
+std::string Figure(const Row& row, const char* key, bool is_known, const std::string& text) {
+  return IfKnown(is_known, (std::ranges::count(row.at_least(), key) > 0  ? ">"
+                            : std::ranges::count(row.at_most(), key) > 0 ? "<"
+                                                                         : "") +
+                               text);
+}
+
+// The first `top`, with a row for the rest of their time.
+std::string RatesTable(const char* title, const Rows& rows, size_t top, bool with_letters,
+                       const Style& style) {
+  if (rows.empty()) return "";
+  Table table(title, {{"basis", Table::kLeft},
+                      {"GPU time"},
+                      {"FLOP/s"},
+                      {"GB/s"},
+                      {"FLOP/B"},
+                      {"bound", Table::kLeft},
+                      {"roof"},
+                      {"saves"}});
+  Tally rest;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Row& row = *rows[i];
+    if (i >= top) {
+      rest += {1, row.gpu_ns()};
+      continue;
+    }
+    table.AddRow({(with_letters ? PlotLetter(i) + " " : "") + row.short_name(), Basis(row),
+                  FormatDuration(row.gpu_ns()),
+                  IfKnown(row.has_flops_per_s(), FormatScaled(row.flops_per_s())),
+                  IfKnown(row.has_bytes_per_s(), FormatFigure(row.bytes_per_s() / 1e9)),
+                  IfKnown(row.has_macro_intensity(), FormatFigure(row.macro_intensity())),
+                  row.has_bound() ? row.bound() : "-",
+                  Whole(row.has_roof_percent(), row.roof_percent()),
+                  row.has_saves_at_most_ns() ? FormatDuration(row.saves_at_most_ns()) : "-"});
+  }
+  if (rest.count > 0)
+    table.AddRow({Counted(rest.count, "other", "others"), "",
+                  with_letters ? FormatDuration(rest.gpu_ns) : ""});
+  return table.Render(style);
+}
+
+std::string LevelsTable(const char* title, const Rows& rows, size_t top, bool with_letters,
+                        const Style& style) {
+  if (rows.empty()) return "";
+  Table table(title, {{"calls"},
+                      {"FLOPs"},
+                      {"bytes"},
+                      {"macro"},
+                      {"midi"},
+                      {"micro"},
+                      {"occup."},
+                      {"tile"},
+                      {"wave"}});
+  for (size_t i = 0; i < std::min(top, rows.size()); ++i) {
+    const Row& row = *rows[i];
+    table.AddRow(
+        {(with_letters ? PlotLetter(i) + " " : "") + row.short_name(), FormatCount(row.count()),
+         Figure(row, "flops", row.has_flops(), FormatScaled(row.flops())),
+         Figure(row, "macro_bytes", row.has_macro_bytes(), FormatScaled(row.macro_bytes())),
+         IfKnown(row.has_macro_intensity(), FormatFigure(row.macro_intensity())),
+         IfKnown(row.has_midi_intensity(), FormatFigure(row.midi_intensity())),
+         IfKnown(row.has_micro_intensity(), FormatFigure(row.micro_intensity())),
+         Whole(row.has_occupancy_percent(), row.occupancy_percent()),
+         Whole(row.has_tile_efficiency_percent(), row.tile_efficiency_percent()),
+         Whole(row.has_wave_efficiency_percent(), row.wave_efficiency_percent())});
+  }
+  return table.Render(style);
+}
+
+// Why figures are unknown or bounds, with the kernels that share each reason.
+std::string Notes(const Report& report, const Rows& rows, size_t top, const Style& style) {
+  std::map<std::string, std::vector<std::string>> letters;
+  bool has_cached = false;
+  for (size_t i = 0; i < std::min(top, rows.size()); ++i) {
+    if (rows[i]->has_reason()) letters[rows[i]->reason()].push_back(PlotLetter(i));
+    has_cached = has_cached || rows[i]->bound() == "cache";
+  }
+  std::string text;
+  for (const auto& [reason, names] : letters)
+    text += style.Aside("  ", absl::StrCat(absl::StrJoin(names, " "), ": ", reason, "."));
+  if (has_cached)
+    text += style.Aside("  ", "cache: above the memory roof, so its data was served from cache.");
+  if (std::ranges::any_of(report.intensity(), &Row::data_dependent))
+    text += style.Aside("  ", "*: the data decides its work.");
+  if (std::ranges::any_of(report.intensity(), &Row::sampled))
+    text += style.Aside("  ",
+                        "~: from a sample of its launches or blocks. BRICK_ARGS=all records every "
+                        "launch's arguments.");
+  return text;
+}
+
+// Of the nested bricks that hold the same work, the one with the shortest name.
+Rows DistinctBricks(const Report& report) {
+  Rows rows;
+  for (const Row& row : report.roofline().bricks()) {
+    const bool repeats = !rows.empty() && rows.back()->gpu_ns() == row.gpu_ns();
+    if (!repeats) rows.push_back(&row);
+    if (repeats && row.name().size() < rows.back()->name().size()) rows.back() = &row;
+  }
+  return rows;
+}
+
+std::string RoofsText(const Report& report, const Style& style) {
+  std::string text;
+  for (const Report::Roofline::Roof& roof : report.roofline().roofs()) {
+    std::string line = absl::StrCat(roof.has_device() ? roof.device() + " | " : "",
+                                    FormatFigure(roof.bytes_per_s() / 1e9), " GB/s");
+    for (const Report::Roofline::Peak& peak : roof.peaks())
+      absl::StrAppend(&line, " | ", peak.name(), " ", FormatScaled(peak.flops_per_s()), "FLOP/s");
+    text += style.Paragraph("ROOF     ", line);
+  }
+  return text;
+}
+
+std::string TilesText(const Report& report, const Style& style) {
+  Table table("TILES", {{"samples"}, {"mean us"}, {"GFLOP/s"}, {"FLOP/B"}, {"bytes a call"}});
+  for (const Report::Roofline::Tile& tile : report.roofline().tiles()) {
+    table.AddRow(
+        {tile.level(), FormatCount(tile.samples()),
+         IfKnown(tile.has_mean_ns(), FormatFigure(static_cast<double>(tile.mean_ns()) / 1e3)),
+         IfKnown(tile.has_flops_per_s(), FormatFigure(tile.flops_per_s() / 1e9)),
+         IfKnown(tile.has_intensity(), FormatFigure(tile.intensity())),
+         IfKnown(tile.has_mean_bytes(), FormatScaled(tile.mean_bytes()) + "B")});
+  }
+  return table.Render(style);
+}
+
+std::string Hints(const Report& report, const Style& style) {
+  std::string text;
+  for (const std::string& hint : report.roofline().hints())
+    text += style.Paragraph("NOTE     ", hint);
+  return text;
+}
+
+}  // namespace
+
+std::string RooflineText(const Report& report, const Style& style) {
+  if (report.intensity().empty()) return "The run has no kernels to place on a roofline.\n";
+  const Rows kernels(report.intensity().pointer_begin(), report.intensity().pointer_end());
+  const size_t top = style.RowsShown(kernels.size());
+  const Rows bricks = DistinctBricks(report);
+  const size_t top_bricks = style.RowsShown(bricks.size());
+  std::vector<std::string> parts = {
+      RoofsText(report, style) + style.Verbatim(RooflinePlot(report, top, style.width)),
+      RatesTable("KERNELS", kernels, top, true, style),
+      LevelsTable("A CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
+          Notes(report, kernels, top, style),
+      RatesTable("BRICKS (their known work)", bricks, top_bricks, false, style),
+      LevelsTable("A CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
+      CollectivesText(report, style),
+      Hints(report, style),
+      TilesText(report, style) +
+          style.Paragraph("KNOWN    ", FormatPercent(report.roofline().known_percent()) +
+                                           " of GPU time has a basis. These are counts of logical "
+                                           "work, not hardware counters.")};
+  std::erase(parts, "");
+  return absl::StrJoin(parts, style.markdown ? "" : "\n");
+}
+
+std::string IntensityText(const Report& report, const Style& style) {
+  Rows known;
+  for (const Row& row : report.intensity()) {
+    if (row.has_flops_per_s()) known.push_back(&row);
+  }
+  if (known.empty()) return Hints(report, style);
+  known.resize(
+      std::min(known.size(), style.top_is_exact || style.in_full ? style.top : kRowsInTheReport));
+  return RatesTable("INTENSITY (logical work)", known, known.size(), false, style) +
+         style.Aside("  ", FormatPercent(report.roofline().known_percent()) +
+                               " of GPU time has a basis. `brickctl roofline` has the rest.") +
+         Hints(report, style);
+}
+
+std::string CollectivesText(const Report& report, const Style& style) {
+  if (report.collectives().empty()) return "";
+  Table table("COLLECTIVES",
+              {{"ranks"}, {"calls"}, {"bytes"}, {"GPU time"}, {"alg. GB/s"}, {"bus GB/s"}});
+  for (const Report::Collective& row : report.collectives()) {
+    table.AddRow(
+        {row.name(), IfKnown(row.has_ranks(), absl::StrCat(row.ranks())), FormatCount(row.count()),
+         IfKnown(row.has_bytes(), FormatScaled(row.bytes()) + "B"), FormatDuration(row.gpu_ns()),
+         IfKnown(row.has_algorithm_gb_per_s(), FormatFigure(row.algorithm_gb_per_s())),
+         IfKnown(row.has_bus_gb_per_s(), FormatFigure(row.bus_gb_per_s()))});
+  }
+  return table.Render(style);
+}
+
+}  // namespace brick::cli

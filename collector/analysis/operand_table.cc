@@ -1,0 +1,27 @@
+#include "collector/analysis/operand_table.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxEntries = 100'000;
+
+}  // namespace
+
+OperandTable::Place OperandTable::Enter(Place outer, absl::string_view range_name) {
+  const size_t start = std::min({range_name.find(", sizes = "), range_name.find(", gemm = "),
+                                 range_name.find(", collective = ")});
+  if (start == absl::string_view::npos) return {outer.id, outer.depth + 1};
+  const absl::string_view fields = range_name.substr(start);
+  Entry entry{outer.id, absl::StrCat(range_name.substr(0, range_name.find(", ")),
+                                     fields.substr(0, fields.find(", input_op_ids = ")))};
+  if (const auto known = ids_.find(entry); known != ids_.end()) return {known->second};
+  if (entries_.size() == kMaxEntries) return {};
+  const auto id = static_cast<uint32_t>(entries_.size());
+  return {ids_[entries_.emplace_back(std::move(entry))] = id};
+}
+
+}  // namespace brick

@@ -1,0 +1,178 @@
+#include "collector/roofline/ptx_work.h"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <span>
+#include <thread>
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxFamilies = 1 << 14;
+constexpr size_t kMaxCases = 1 << 15;
+// For the whole run. It is checked after each round, whose size must not depend on the machine.
+constexpr uint64_t kRunBudget = 16 * ptx::kDefaultBudget;
+constexpr size_t kRound = 16;
+
+constexpr std::array kFigures = {&ptx::Counts::flops, &ptx::Counts::macro_bytes,
+                                 &ptx::Counts::midi_bytes, &ptx::Counts::micro_bytes};
+
+void Scale(ptx::Counts& counts, double factor) {
+  for (const auto figure : kFigures) {
+    if (std::optional<double>& value = (counts.*figure).value) *value *= factor;
+  }
+  for (ptx::Counts::Part& part : counts.flops_by_unit) part.flops *= factor;
+}
+
+// A sum is unknown if a part is, or if its parts are bounded from both sides.
+void Accumulate(ptx::Counts& sum, const ptx::Counts& more) {
+  for (const auto member : kFigures) {
+    ptx::Figure& figure = sum.*member;
+    const ptx::Figure& added = more.*member;
+    const bool agree =
+        figure.bound == added.bound || std::min(figure.bound, added.bound) == ptx::Figure::kExact;
+    figure = figure.value && added.value && agree
+                 ? ptx::Figure{*figure.value + *added.value, std::max(figure.bound, added.bound)}
+                 : ptx::Figure{};
+  }
+  for (const ptx::Counts::Part& part : more.flops_by_unit) {
+    const auto same = std::ranges::find_if(sum.flops_by_unit, [&](const ptx::Counts::Part& other) {
+      return other.precision == part.precision && other.tensor_core == part.tensor_core;
+    });
+    same != sum.flops_by_unit.end() ? void(same->flops += part.flops)
+                                    : sum.flops_by_unit.push_back(part);
+  }
+  sum.data_dependent = sum.data_dependent || more.data_dependent;
+  if (sum.reason.empty()) sum.reason = more.reason;
+}
+
+absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
+                                 const v1::KernelCode* code) {
+  if (code == nullptr) return absl::NotFoundError("the trace has neither its shapes nor its PTX");
+  if (code->ptx_hash().empty())
+    return absl::NotFoundError("no shapes, and no PTX: " + code->no_ptx());
+  const std::optional<std::string> text = run.ReadPtx(code->ptx_hash());
+  if (!text) return absl::NotFoundError("its PTX is missing from the file");
+  return ptx::Kernel::Parse(*text, name);
+}
+
+}  // namespace
+
+size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool has_shape) {
+  auto code = code_.find(kernel);
+  if (code == code_.end())
+    code = code_
+               .emplace(kernel, Load(walk_.run(), walk_.kernels().name(kernel),
+                                     walk_.kernels().code(kernel)))
+               .first;
+  std::tuple key(kernel, launch.grid, launch.block);
+  const bool is_countable = code->second.ok() && has_shape &&
+                            (families_.size() < kMaxFamilies || family_ids_.contains(key));
+  if (!is_countable) key = {kernel, {}, {}};
+  const auto [entry, added] = family_ids_.try_emplace(key, families_.size());
+  if (!added) return entry->second;
+  Family& family = families_.emplace_back();
+  family.code = is_countable ? &*code->second : nullptr;
+  family.reason = !code->second.ok() ? std::string(code->second.status().message())
+                  : !has_shape       ? "its grid is not on record"
+                               : "the run's budget for evaluating PTX was spent on longer kernels";
+  return entry->second;
+}
+
+uint32_t PtxWork::CaseOf(uint32_t kernel, const v1::Shape& shape, const Invoked* invoked) {
+  ptx::KernelLaunch launch;
+  const bool has_shape = shape.grid_size() == 3 && shape.block_size() == 3;
+  if (has_shape) {
+    std::ranges::copy(shape.grid(), launch.grid.begin());
+    std::ranges::copy(shape.block(), launch.block.begin());
+  }
+  const size_t family_id = FamilyOf(kernel, launch, has_shape);
+  Family& family = families_[family_id];
+  const auto next_id = static_cast<uint32_t>(cases_.size());
+  if (family.code != nullptr && (invoked == nullptr || !invoked->content.over_limit())) {
+    if (invoked != nullptr && invoked->content.has_arguments()) {
+      const std::string& buffer = invoked->content.arguments();
+      for (const ptx::Parameter& parameter : family.code->parameters()) {
+        const bool fits = size_t{parameter.offset} + parameter.size <= buffer.size();
+        launch.arguments.push_back({fits ? buffer.substr(parameter.offset, parameter.size) : ""});
+      }
+    }
+    std::string key = family.code->Key(launch);
+    if (const auto known = family.cases.find(key); known != family.cases.end())
+      return known->second;
+    if (cases_.size() < kMaxCases || family.cases.empty()) {
+      cases_.push_back({family_id, std::move(launch), family.cases.size()});
+      return family.cases[std::move(key)] = next_id;
+    }
+  }
+  if (!family.rest) cases_.push_back({family_id, std::nullopt});
+  family.rest = family.rest.value_or(next_id);
+  return family.rest.value_or(0);
+}
+
+void PtxWork::Evaluate() {
+  std::vector<int64_t> family_ns(families_.size());
+  std::vector<Case*> queue;
+  for (Case& one : cases_) {
+    family_ns[one.family] = WrappingAdd(family_ns[one.family], one.tally.gpu_ns);
+    if (one.launch && one.tally.count > 0) queue.push_back(&one);
+  }
+  // Every family gets one before any gets two.
+  std::ranges::stable_sort(
+      queue, {}, [&](const Case* one) { return std::pair(one->rank, ~family_ns[one->family]); });
+  uint64_t spent = 0;
+  for (size_t first = 0; first < queue.size() && spent < kRunBudget; first += kRound) {
+    const auto round = std::span(queue).subspan(first, std::min(kRound, queue.size() - first));
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < round.size(); i = next++) {
+        if (Case& one = *round[i]; one.launch)
+          one.counts = families_[one.family].code->Evaluate(*one.launch);
+      }
+    };
+    std::vector<std::jthread> helpers;
+    while (helpers.size() + 1 < std::min<size_t>(round.size(), std::thread::hardware_concurrency()))
+      helpers.emplace_back(work);
+    work();
+    helpers.clear();
+    for (const Case* one : round) spent += one->counts ? one->counts->steps : 0;
+  }
+  Summarise();
+}
+
+void PtxWork::Summarise() {
+  std::vector<Tally> tallies(families_.size());
+  std::vector<const ptx::Counts*> firsts(families_.size());
+  for (const Case& one : cases_) {
+    if (!one.counts) continue;
+    Family& family = families_[one.family];
+    const ptx::Counts*& first = firsts[one.family];
+    if (first == nullptr) first = &*one.counts;
+    family.varies = family.varies || first->flops.value != one.counts->flops.value ||
+                    first->macro_bytes.value != one.counts->macro_bytes.value;
+    ptx::Counts all = *one.counts;
+    Scale(all, static_cast<double>(one.tally.count));
+    family.mean ? Accumulate(*family.mean, all) : void(family.mean = all);
+    tallies[one.family] += one.tally;
+  }
+  for (size_t i = 0; i < families_.size(); ++i) {
+    Family& family = families_[i];
+    if (!family.mean) continue;
+    Scale(*family.mean, 1 / static_cast<double>(tallies[i].count));
+    family.mean->sampled = true;
+    family.mean_ns = static_cast<double>(tallies[i].gpu_ns) / static_cast<double>(tallies[i].count);
+  }
+}
+
+// A launch that was not evaluated is taken to do what its family does: the same work if that never
+// varies, and else work at the same rate.
+std::optional<ptx::Counts> PtxWork::CountsOf(uint32_t id, double mean_ns) const {
+  if (cases_[id].counts) return cases_[id].counts;
+  const Family& family = families_[cases_[id].family];
+  std::optional<ptx::Counts> counts = family.mean;
+  if (counts && family.varies && family.mean_ns > 0) Scale(*counts, mean_ns / family.mean_ns);
+  return counts;
+}
+
+}  // namespace brick

@@ -1,0 +1,64 @@
+// Counts the work of a run's launches from their PTX, once for each code, launch shape and scalars.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "collector/analysis/walk.h"
+#include "collector/ptx/evaluate.h"
+
+namespace brick {
+
+class PtxWork {
+ public:
+  explicit PtxWork(Walk& walk) : walk_(walk) {}
+
+  // The same for launches with the same work. `invoked` may be null.
+  uint32_t CaseOf(uint32_t kernel, const v1::Shape& shape, const Invoked* invoked);
+  void AddTime(uint32_t id, int64_t ns) { cases_[id].tally += {1, ns}; }
+
+  // In parallel, longest first, until the budget is spent. The result does not depend on timing.
+  void Evaluate();
+  // For one launch of this mean length. Absent if there is no PTX to count.
+  std::optional<ptx::Counts> CountsOf(uint32_t id, double mean_ns) const;
+  // Why not.
+  const std::string& reason(uint32_t id) const { return families_[cases_[id].family].reason; }
+
+ private:
+  // The launches of one kernel with one grid and block.
+  struct Family {
+    const ptx::Kernel* code = nullptr;
+    std::string reason;
+    absl::flat_hash_map<std::string, uint32_t> cases;  // By their keys.
+    std::optional<uint32_t> rest;                      // Those whose arguments are not kept.
+    std::optional<ptx::Counts> mean;                   // Of the evaluated launches,
+    double mean_ns = 0;
+    bool varies = false;
+  };
+  struct Case {
+    size_t family;
+    std::optional<ptx::KernelLaunch> launch;
+    size_t rank = 0;  // In its family, by arrival.
+    Tally tally = {};
+    std::optional<ptx::Counts> counts = {};
+  };
+
+  size_t FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool has_shape);
+  void Summarise();
+
+  Walk& walk_;
+  std::map<uint32_t, absl::StatusOr<ptx::Kernel>> code_;  // By kernel.
+  std::vector<Family> families_;
+  absl::flat_hash_map<std::tuple<uint32_t, std::array<uint32_t, 3>, std::array<uint32_t, 3>>,
+                      size_t>
+      family_ids_;
+  std::vector<Case> cases_;
+};
+
+}  // namespace brick

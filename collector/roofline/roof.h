@@ -1,0 +1,42 @@
+// The most that a device can compute and move.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "collector/ptx/counts.h"
+#include "events.pb.h"
+#include "run.pb.h"
+
+namespace brick {
+
+// What the user states. It replaces the known figure, for every device and precision.
+struct StatedPeaks {
+  std::optional<double> tflops;
+  std::optional<double> gb_per_s;
+};
+
+class Roof {
+ public:
+  // Absent unless both its arithmetic and its bandwidth are known.
+  static std::optional<Roof> Of(const v1::Device& device, const StatedPeaks& stated);
+
+  // Per nanosecond.
+  double bytes() const { return gb_per_s_; }
+  // Absent for a unit that the device lacks.
+  std::optional<double> Flops(ptx::Precision precision, bool tensor_cores) const;
+  bool is_stated() const { return stated_tflops_.has_value(); }
+
+  struct Model;
+
+ private:
+  const Model* model_ = nullptr;
+  double scale_ = 1;
+  std::optional<double> stated_tflops_;
+  double gb_per_s_ = 0;
+};
+
+// The share of an SM's warps that a launch can keep resident. Absent if too little is on record.
+std::optional<double> TheoreticalOccupancy(const v1::Device& device, const v1::Shape& launch);
+
+}  // namespace brick
