@@ -138,6 +138,28 @@ void AddSource(CLI::App& app, SourceOptions& options, int& status) {
   command.callback([&] { status = Source(options); });
 }
 
+void AddPtx(CLI::App& app, PtxOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("ptx", "Count a kernel's FLOPs and bytes, without a GPU");
+  command.add_option("file", options.file, "PTX, a fatbin, a cubin, a program or a library")
+      ->required();
+  CLI::Option* kernel =
+      command.add_option("--kernel", options.kernel, "Its name or a part. Without it, list them")
+          ->type_name("NAME");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name)->needs(kernel);
+  };
+  kernel->needs(option("--grid", "X,Y,Z", options.grid, "Blocks in the grid"));
+  kernel->needs(option("--block", "X,Y,Z", options.block, "Threads in a block"));
+  option("--cluster", "X,Y,Z", options.cluster, "Blocks in a cluster, if set at launch");
+  option("--arg", "VALUE", options.arguments,
+         "One for each parameter: ptr, null, 1000, 2.5, {ptr,i32:8} or ?")
+      ->allow_extra_args(false);
+  command.add_flag("--json", options.json, "Print the result as JSON");
+  command.footer(
+      "Example: brickctl ptx app --kernel scale --grid 4096 --block 256 --arg ptr --arg 1000000");
+  command.callback([&] { status = Ptx(options); });
+}
+
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("import", "Convert another profiler's trace to a run");
   command.add_option("file", options.file, "A PyTorch trace or an nsys export, plain or gzipped")
@@ -164,12 +186,14 @@ int Main(int argc, char** argv) {
   ReportOptions report;
   TreeOptions tree;
   SourceOptions source;
+  PtxOptions ptx;
   ImportOptions import;
   ServeOptions serve;
   AddRun(app, run, status);
   AddReport(app, report, status);
   AddTree(app, tree, status);
   AddSource(app, source, status);
+  AddPtx(app, ptx, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });

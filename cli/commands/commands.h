@@ -61,6 +61,17 @@ struct SourceOptions {
 };
 int Source(SourceOptions options);
 
+struct PtxOptions {
+  std::string file;
+  std::string kernel;  // With none, the file's kernels are listed.
+  std::string grid;
+  std::string block;
+  std::string cluster;
+  std::vector<std::string> arguments;
+  bool json = false;
+};
+int Ptx(const PtxOptions& options);
+
 struct ImportOptions {
   std::string file;
   std::string output = "run.pb";

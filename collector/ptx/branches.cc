@@ -9,7 +9,9 @@
 namespace brick::ptx {
 namespace {
 
-constexpr int kMaxNestedSides = 48;
+// Each side that is being run keeps a copy of the registers that it may write.
+constexpr size_t kMaxNestedSides = 48;
+constexpr size_t kMaxSavedRegisters = 100'000;
 
 void MarkUnlimited(const Instruction& instruction, Tally& tally) {
   const auto mark = [&](uint8_t meter) { tally.meters[meter].high = kUnlimited; };
@@ -73,7 +75,8 @@ void Machine::BranchOnUnknown(uint32_t index, Mask lanes, uint8_t cause) {
   const Region& region = RegionOf(index);
   const bool has_work =
       std::ranges::any_of(region.unlimited.meters, [](Range meter) { return meter.high > 0; });
-  if (region.is_cyclic || nested_sides_ == kMaxNestedSides) {
+  if (region.is_cyclic || nested_sides_ == kMaxNestedSides ||
+      (nested_sides_ + 1) * region.written.size() > kMaxSavedRegisters) {
     if (has_work) (region.is_cyclic ? doubts_.loops : doubts_.branches) |= cause;
     pass_.tally.Add(region.unlimited, 1);
     budget_.Spend(2 + region.written.size() / 8);

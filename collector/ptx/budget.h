@@ -16,7 +16,8 @@ class Budget {
   }
   bool is_spent() const { return spent_ > limit_; }
   uint64_t spent() const { return spent_; }
-  void set_limit(uint64_t steps) { limit_ = steps; }
+  uint64_t limit() const { return limit_; }
+  double share_spent() const { return static_cast<double>(spent_) / static_cast<double>(limit_); }
 
  private:
   uint64_t limit_;

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
 #include <bit>
 
 #include "collector/ptx/lower.h"
@@ -146,9 +145,7 @@ uint64_t Builder::Label(const Term& term) {
 std::optional<uint64_t> Builder::CallParameter(const Term& term) {
   const Declaration* declared = Find(term);
   if (declared == nullptr || declared->kind != Kind::kParam) return std::nullopt;
-  const bool is_of_kernel =
-      !frame_->return_label && frame_->function->Find(term.name, statement_->scope).second == 0 &&
-      std::ranges::count(frame_->function->parameters, term.name, &Declaration::name) > 0;
+  const bool is_of_kernel = declared->is_formal && !frame_->return_label;
   return is_of_kernel ? std::nullopt : Binding(term.name);
 }
 

@@ -23,6 +23,8 @@ inline absl::string_view NameOf(Precision precision) {
 struct Figure {
   enum Bound { kExact, kAtLeast, kAtMost };
 
+  bool is_exact() const { return value && bound == kExact; }
+
   std::optional<double> value = {};  // Empty if unknown.
   Bound bound = kExact;
 };

@@ -17,7 +17,6 @@
 namespace brick::ptx {
 namespace {
 
-constexpr double kMaxThreadsPerBlock = 1024;
 // Each takes a third of a kilobyte while a launch is evaluated.
 constexpr Register kMaxRegisters = 400'000;
 
@@ -69,7 +68,7 @@ Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
   const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
   Budget steps(budget);
   Machine machine(code_->program, code_->flow, launch, arguments, steps);
-  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, budget, steps);
+  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, steps);
   if (work.ok()) return CountsOf(*work, machine.doubts(), code_->program);
   if (!absl::IsResourceExhausted(work.status())) {
     return {.reason = std::string(work.status().message())};

@@ -23,8 +23,6 @@ Figure FigureOf(Range range) {
   return {std::round(range.high), is_narrow ? Figure::kExact : Figure::kAtMost};
 }
 
-bool IsExact(const Figure& figure) { return figure.value && figure.bound == Figure::kExact; }
-
 // The most telling of a set of causes.
 absl::string_view NameOf(uint8_t causes) {
   if ((causes & kLoaded) != 0) return "loaded data";
@@ -75,8 +73,8 @@ Counts CountsOf(const Work& work, const Doubts& doubts, const Program& program) 
     }
   }
   std::ranges::stable_sort(counts.flops_by_unit, std::greater(), &Counts::Part::flops);
-  if (!IsExact(counts.flops) || !IsExact(counts.macro_bytes) || !IsExact(counts.midi_bytes) ||
-      !IsExact(counts.micro_bytes)) {
+  if (!counts.flops.is_exact() || !counts.macro_bytes.is_exact() || !counts.midi_bytes.is_exact() ||
+      !counts.micro_bytes.is_exact()) {
     counts.data_dependent = ((doubts.branches | doubts.loops | doubts.addresses) & kLoaded) != 0;
     counts.reason = ReasonFor(work, doubts, program);
   }

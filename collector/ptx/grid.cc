@@ -1,6 +1,7 @@
 #include "collector/ptx/grid.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -8,30 +9,47 @@
 namespace brick::ptx {
 namespace {
 
-// Shares of the budget: where covering gives up, and where it first judges its chances.
+// Shares of the budget.
+constexpr double kProbingShare = 0.04;  // Before it judges whether the grid can be covered.
 constexpr double kCoveringShare = 0.5;
-constexpr double kProbingShare = 0.04;
+constexpr double kShearShare = 0.1;
+
 constexpr int kProbingPasses = 32;
-constexpr uint64_t kShearPoints = 48;
+constexpr double kFewestSampledBlocks = 8;
+constexpr uint64_t kFewestShearPoints = 8;
+constexpr int kSinglesInARow = 4;
 
 struct Blocks {
   Triple first;
   Triple size;
 };
 
-// The mean over the blocks of a region.
-Range MidiBytes(const Pass& pass, const Triple& size, Budget& budget) {
-  if (!pass.footprint.Shears(pass.sweep.live())) return SumOf(pass.footprint.Measure(budget));
-  const bool takes_all = BlocksIn(size) <= kShearPoints;
-  const uint64_t points = takes_all ? static_cast<uint64_t>(BlocksIn(size)) : kShearPoints;
-  Range mean;
+// The mean over the blocks of a region, from as many of them as `steps` pay for.
+Work MeanOf(const Pass& pass, const Triple& size, double steps, Budget& budget) {
+  const uint64_t before = budget.spent();
+  Work mean{pass.tally, SumOf(pass.footprint.Measure(budget))};
+  if (!pass.footprint.Shears(pass.sweep.live())) return mean;
+  const double affordable =
+      std::max<double>(steps / static_cast<double>(budget.spent() - before), kFewestShearPoints);
+  mean.is_sampled = BlocksIn(size) > affordable;
+  mean.midi = {};
+  const auto points = static_cast<uint32_t>(std::min({BlocksIn(size), affordable, 1e9}));
   for (uint32_t n = 0; n < points; ++n) {
-    const Triple at = takes_all ? Triple{n % size[0], n / size[0] % size[1], n / size[0] / size[1]}
-                                : EvenPoint(n, size);
-    mean.Add(SumOf(pass.footprint.Measure(budget, {at[2], at[1], at[0]})),
-             1 / static_cast<double>(points));
+    const Triple at = mean.is_sampled
+                          ? EvenPoint(n, size)
+                          : Triple{n % size[0], n / size[0] % size[1], n / size[0] / size[1]};
+    mean.midi.Add(SumOf(pass.footprint.Measure(budget, {at[2], at[1], at[0]})), 1.0 / points);
   }
   return mean;
+}
+
+bool CanCover(double share_done, int passes, const Budget& budget) {
+  const double spent = budget.share_spent();
+  // The first passes take the edges, which say little about the rest, unless they are very costly.
+  const bool has_probed =
+      passes >= kProbingPasses ? spent > kProbingShare : spent > 3 * kProbingShare;
+  if (has_probed && spent > 4 * kCoveringShare * share_done) return false;
+  return spent <= kCoveringShare || spent < 0.8 * share_done;
 }
 
 // What is left of `whole` after `done` blocks from its corner.
@@ -67,30 +85,35 @@ Triple EvenPoint(uint64_t n, const Triple& size) {
   return point;
 }
 
-absl::StatusOr<Work> CountGrid(Machine& machine, const Triple& grid, uint64_t steps,
-                               Budget& budget) {
+absl::StatusOr<Work> CountGrid(Machine& machine, const Triple& grid, Budget& budget) {
   Work work;
   Footprint touched;
-  double blocks_done = 0;
+  double share_done = 0;
+  std::array<int, 3> singles = {};
   std::vector<Blocks> uncounted = {{{}, grid}};
   for (int passes = 0; !uncounted.empty(); ++passes) {
-    const double share = static_cast<double>(budget.spent()) / static_cast<double>(steps);
-    const bool is_hopeless = passes >= kProbingPasses && share > kProbingShare &&
-                             share * BlocksIn(grid) > 4 * kCoveringShare * blocks_done;
-    const bool is_nearly_done = share * BlocksIn(grid) < 0.8 * blocks_done;
-    if (is_hopeless || (share > kCoveringShare && !is_nearly_done)) {
-      return SampleGrid(machine, grid, work, std::move(touched), steps, budget);
+    if (BlocksIn(grid) > kFewestSampledBlocks && !CanCover(share_done, passes, budget)) {
+      return SampleGrid(machine, grid, work, std::move(touched), budget);
     }
     const Blocks region = uncounted.back();
     uncounted.pop_back();
-    absl::StatusOr<Pass> pass = machine.Run(region.first, region.size);
+    // It is cheaper to learn that the next block differs than to cut a long axis down step by step.
+    Triple size = region.size;
+    for (size_t i = 0; i < 3; ++i) {
+      if (singles[i] >= kSinglesInARow) size[i] = std::min(size[i], 2U);
+    }
+    absl::StatusOr<Pass> pass = machine.Run(region.first, size);
     if (!pass.ok()) return pass.status();
-    Triple size;
-    for (size_t i = 0; i < 3; ++i) size[i] = static_cast<uint32_t>(pass->sweep.length(GridAxis(i)));
-    work.Add({pass->tally, MidiBytes(*pass, size, budget)}, BlocksIn(size));
+    for (size_t i = 0; i < 3; ++i) {
+      const auto length = static_cast<uint32_t>(pass->sweep.length(GridAxis(i)));
+      if (std::exchange(size[i], length) > 1) singles[i] = length == 1 ? singles[i] + 1 : 0;
+    }
+    const double share = BlocksIn(size) / BlocksIn(grid);
+    const double shear_steps = share * kShearShare * static_cast<double>(budget.limit());
+    work.Add(MeanOf(*pass, size, shear_steps, budget), BlocksIn(size));
     for (size_t i = 0; i < 3; ++i) pass->footprint.Fold(0, GridAxis(i), size[i]);
     touched.Add(pass->footprint, budget);
-    blocks_done += BlocksIn(size);
+    share_done += share;
     AddRest(region, size, uncounted);
   }
   touched.Coalesce(0, budget);

@@ -18,6 +18,7 @@ struct Work {
   void Add(const Work& other, double times) {
     tally.Add(other.tally, times);
     midi.Add(other.midi, times);
+    is_sampled |= other.is_sampled;
   }
 
   Tally tally = {};
@@ -28,12 +29,11 @@ struct Work {
 
 // Covers the grid with regions of blocks that do the same work. If there are too many regions for
 // the budget, it samples blocks instead.
-absl::StatusOr<Work> CountGrid(Machine& machine, const Triple& grid, uint64_t steps,
-                               Budget& budget);
+absl::StatusOr<Work> CountGrid(Machine& machine, const Triple& grid, Budget& budget);
 
 // `covered` is the work of the blocks counted so far, and `touched` their footprint.
 Work SampleGrid(Machine& machine, const Triple& grid, const Work& covered, Footprint touched,
-                uint64_t steps, Budget& budget);
+                Budget& budget);
 
 inline double BlocksIn(const Triple& size) { return 1.0 * size[0] * size[1] * size[2]; }
 

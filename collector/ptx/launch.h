@@ -7,6 +7,8 @@
 
 namespace brick::ptx {
 
+inline constexpr double kMaxThreadsPerBlock = 1024;
+
 struct Parameter {
   std::string name = {};
   std::string type = {};  // As declared: "u64", "f32", or "b8[48]" for a struct.

@@ -93,7 +93,7 @@ class Machine {
   // On one side of a branch on data, only its lanes run, and only until its join.
   Mask focus_ = kAllLanes;
   uint32_t join_ = kNoBlock;
-  int nested_sides_ = 0;
+  size_t nested_sides_ = 0;
   size_t first_touch_ = 0;  // Of the innermost axis.
   absl::node_hash_map<uint32_t, Region> regions_;
   // For each loop, what its carried registers last changed by in one iteration.

@@ -1,5 +1,6 @@
 // For grids with too many kinds of block, as when an index is divided by an odd width.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -10,65 +11,113 @@
 namespace brick::ptx {
 namespace {
 
-// Shares of the budget at which the samples end: those for overlap, then those for the counts.
-constexpr double kOverlapShare = 0.15;
+// Shares of the budget.
+constexpr double kOverlapShare = 0.2;
 constexpr double kLastShare = 0.9;
-constexpr uint64_t kOverlapPoints = 512;
-constexpr size_t kGroups = 4;
+
 constexpr size_t kEnoughPairs = 256;
+constexpr size_t kGroups = 4;
+constexpr size_t kMaxKeptTouches = 4096;
 // Relative standard errors.
 constexpr double kGoodError = 0.001;
 constexpr double kUsableError = 0.01;
 
 using Streams = std::map<Stream, Footprint::Extent>;
 
+struct Estimate {
+  double mean = 0;
+  double error = kUnlimited;
+};
+
+// The error is from the spread between consecutive groups, each an even sample by itself.
+template <typename Sample, typename Figure>
+Estimate EstimateOf(const std::vector<Sample>& samples, Figure figure) {
+  const size_t groups = std::min(samples.size(), kGroups);
+  if (groups < 2) return {};
+  double sum = 0;
+  double squares = 0;
+  for (size_t group = 0; group < groups; ++group) {
+    const size_t first = samples.size() * group / groups;
+    const size_t end = samples.size() * (group + 1) / groups;
+    double mean = 0;
+    for (size_t i = first; i < end; ++i)
+      mean += figure(samples[i]) / static_cast<double>(end - first);
+    sum += mean;
+    squares += mean * mean;
+  }
+  const auto n = static_cast<double>(groups);
+  return {sum / n, std::sqrt(std::max(squares / n - sum * sum / n / n, 0.0) / (n - 1))};
+}
+
+// A point and its mirror image. Their mean is exact for work that grows evenly.
+std::array<Triple, 2> EvenPair(uint64_t n, const Triple& size) {
+  const Triple at = EvenPoint(n, size);
+  return {at, {size[0] - 1 - at[0], size[1] - 1 - at[1], size[2] - 1 - at[2]}};
+}
+
 class Sampler {
  public:
-  Sampler(Machine& machine, const Triple& grid, Footprint touched, uint64_t steps, Budget& budget)
-      : machine_(machine),
-        grid_(grid),
-        touched_(std::move(touched)),
-        steps_(steps),
-        budget_(budget) {}
+  Sampler(Machine& machine, const Triple& grid, Footprint touched, Budget& budget)
+      : machine_(machine), grid_(grid), touched_(std::move(touched)), budget_(budget) {}
 
   Work Run(const Work& covered) {
-    std::vector<Work> ends = SampleCorners();
-    const double start = share();
-    for (uint64_t n = 0; n < kOverlapPoints && share() < start + kOverlapShare; ++n)
-      SampleOverlap(n);
-    for (uint64_t n = 0; share() < kLastShare && SamplePair(n); ++n) {
-      if (pairs_.size() % kEnoughPairs == 0 && WorstError() < kGoodError) break;
+    const std::vector<Work> corners = SampleCorners();
+    while (pairs_.size() < kGroups && SamplePair()) {
     }
-    const bool is_usable = !has_failed_ && pairs_.size() >= kGroups && WorstError() < kUsableError;
+    const double overlap_end = std::min(budget_.share_spent() + kOverlapShare, kLastShare);
+    while (overlaps_.size() < kEnoughPairs && HasRoomFor(4, overlap_end) && SampleOverlap()) {
+    }
+    while ((pairs_.size() % kEnoughPairs != 0 || !IsWithin(kGoodError)) && SamplePair()) {
+    }
 
     Work work{.is_sampled = true};
-    if (is_usable) {
-      // The first and the last block often have a job of their own.
-      work.Add(ends.front(), 1);
-      work.Add(ends.back(), 1);
-      const double weight = (BlocksIn(grid_) - 2) / static_cast<double>(pairs_.size());
-      for (const Work& pair : pairs_) work.Add(pair, weight);
-    } else {
+    const Range macro = MacroBytes();
+    if (has_failed_ || !IsWithin(kUsableError)) {
       work.Add(covered, 1);
-      work.midi.high = kUnlimited;
       work.tally.meters[FlopMeter(Precision::kOther, false)].high = kUnlimited;
       work.tally.meters[kMicroBytes].high = kUnlimited;
+      work.midi.high = kUnlimited;
+      work.macro = {macro.low, kUnlimited};
+      return work;
     }
-    work.macro = MacroBytes();
-    work.macro.high = is_usable ? std::min(work.macro.high, work.midi.high) : kUnlimited;
+    // The first and the last block often have a job of their own.
+    work.Add(corners.front(), 1);
+    work.Add(corners.back(), 1);
+    const double weight = (BlocksIn(grid_) - 2) / static_cast<double>(pairs_.size());
+    for (const Work& pair : pairs_) work.Add(pair, weight);
+    work.macro = {macro.low, std::min(macro.high, work.midi.high)};
     return work;
   }
 
  private:
-  // The bytes that a block adds to those of the blocks just before it, summed over the grid.
-  struct Novelty {
-    double sum = 0;
-    double squares = 0;
-    double largest = 0;  // If all of a block's bytes were new.
+  // What the whole grid would touch if it were like one sample.
+  struct Overlap {
+    double novel = 0;  // The bytes that the blocks just before a block did not touch.
+    double all = 0;
   };
+  using Overlaps = std::map<Stream, Overlap>;
 
-  double share() const {
-    return static_cast<double>(budget_.spent()) / static_cast<double>(steps_);
+  bool HasRoomFor(double blocks, double share) const {
+    return budget_.share_spent() + blocks * block_share_ < share;
+  }
+
+  // Whether all these axes have more than one block.
+  bool AreLong(uint32_t axes) const {
+    return std::ranges::all_of(std::array{0U, 1U, 2U},
+                               [&](uint32_t i) { return (axes >> i & 1) == 0 || grid_[i] > 1; });
+  }
+
+  bool IsWithin(double error) const {
+    const auto is_within = [&](auto range_of) {
+      const Estimate estimate = EstimateOf(pairs_, [&](const Work& work) {
+        const Range range = range_of(work);
+        return std::isinf(range.high) ? range.low : range.high;
+      });
+      return estimate.error <= error * estimate.mean;
+    };
+    return is_within([](const Work& work) { return work.tally.flops(); }) &&
+           is_within([](const Work& work) { return work.tally.meters[kMicroBytes]; }) &&
+           is_within([](const Work& work) { return work.midi; });
   }
 
   std::optional<Pass> RunBlock(const Triple& at) {
@@ -78,28 +127,32 @@ class Sampler {
     return std::nullopt;
   }
 
+  void Widen(const Streams& streams) {
+    for (const auto& [stream, extent] : streams) {
+      Footprint::Extent& span = spans_[stream];
+      span.start = std::min(span.start, extent.start);
+      span.end = std::max(span.end, extent.end);
+    }
+  }
+
   std::optional<Work> Sample(const Triple& at) {
+    const double before = budget_.share_spent();
     const std::optional<Pass> pass = RunBlock(at);
     if (!pass) return std::nullopt;
     const Streams streams = pass->footprint.Measure(budget_);
-    for (const auto& [stream, extent] : streams) Widen(stream, extent);
-    if (touched_.size() < 4096) touched_.Add(pass->footprint, budget_);
+    block_share_ = budget_.share_spent() - before;
+    Widen(streams);
+    if (touched_.size() < kMaxKeptTouches) touched_.Add(pass->footprint, budget_);
     if (budget_.is_spent()) return std::nullopt;
     return Work{pass->tally, SumOf(streams)};
-  }
-
-  void Widen(Stream stream, const Footprint::Extent& extent) {
-    Footprint::Extent& span = spans_[stream];
-    span.start = std::min(span.start, extent.start);
-    span.end = std::max(span.end, extent.end);
   }
 
   std::vector<Work> SampleCorners() {
     std::vector<Work> corners;
     for (uint32_t corner = 0; corner < 8; ++corner) {
+      if (!AreLong(corner)) continue;
       Triple at = {};
       for (const size_t i : Bits(corner)) at[i] = grid_[i] - 1;
-      if (!IsDistinct(corner)) continue;
       const std::optional<Work> work = Sample(at);
       has_failed_ |= !work;
       corners.push_back(work.value_or(Work{}));
@@ -107,21 +160,11 @@ class Sampler {
     return corners;
   }
 
-  // Whether all these axes have more than one block.
-  bool IsDistinct(uint32_t axes) const {
-    for (const size_t i : Bits(axes)) {
-      if (grid_[i] == 1) return false;
-    }
-    return true;
-  }
-
-  // A block and its mirror image, whose mean is exact for work that grows evenly.
-  bool SamplePair(uint64_t n) {
-    const Triple at = EvenPoint(n, grid_);
+  bool SamplePair() {
+    if (!HasRoomFor(2, kLastShare)) return false;
     Work mean;
-    for (const Triple& one :
-         {at, {grid_[0] - 1 - at[0], grid_[1] - 1 - at[1], grid_[2] - 1 - at[2]}}) {
-      const std::optional<Work> work = Sample(one);
+    for (const Triple& at : EvenPair(pairs_.size(), grid_)) {
+      const std::optional<Work> work = Sample(at);
       if (!work) return false;
       mean.Add(*work, 0.5);
     }
@@ -129,119 +172,94 @@ class Sampler {
     return true;
   }
 
-  // A block on a face of the grid lacks a predecessor, so each face, edge and corner gets a sample.
-  void SampleOverlap(uint64_t n) {
-    const Triple inner = EvenPoint(
-        n, {std::max(grid_[0], 2U) - 1, std::max(grid_[1], 2U) - 1, std::max(grid_[2], 2U) - 1});
-    std::map<Stream, Novelty> totals;
-    for (uint32_t axes = 0; axes < 8; ++axes) {
-      if (!IsDistinct(axes)) continue;
-      Triple at = {};
-      double weight = 1;
-      for (const size_t i : Bits(axes)) {
-        at[i] = inner[i] + 1;
-        weight *= grid_[i] - 1;
-      }
-      Footprint earlier;
-      for (const size_t i : Bits(axes)) {
-        Triple before = at;
-        --before[i];
-        const std::optional<Pass> pass = RunBlock(before);
-        if (!pass) return;
-        earlier.Add(pass->footprint, budget_);
-      }
-      const std::optional<Pass> pass = RunBlock(at);
-      if (!pass) return;
-      Streams old = earlier.Measure(budget_);
-      Streams own = pass->footprint.Measure(budget_);
-      earlier.Add(pass->footprint, budget_);
-      if (earlier.is_incomplete()) return;
-      for (const auto& [stream, both] : earlier.Measure(budget_)) {
-        totals[stream].sum += weight * (both.bytes.high - old[stream].bytes.high);
-        totals[stream].largest += weight * own[stream].bytes.high;
-      }
+  // Adds the block that is at `inner` along `axes` and first along the others, for all such blocks.
+  bool AddOverlap(const Triple& inner, uint32_t axes, Overlaps& overlaps) {
+    Triple at = {};
+    double weight = 0.5;
+    for (const size_t i : Bits(axes)) {
+      at[i] = inner[i] + 1;
+      weight *= grid_[i] - 1;
     }
-    if (budget_.is_spent()) return;
-    ++overlap_points_;
-    for (const auto& [stream, total] : totals) {
-      Novelty& novelty = novelties_[stream];
-      novelty.sum += total.sum;
-      novelty.squares += total.sum * total.sum;
-      novelty.largest = std::max(novelty.largest, total.largest);
+    Footprint touched;
+    for (const size_t i : Bits(axes)) {
+      Triple before = at;
+      --before[i];
+      const std::optional<Pass> pass = RunBlock(before);
+      if (!pass) return false;
+      touched.Add(pass->footprint, budget_);
     }
+    const std::optional<Pass> pass = RunBlock(at);
+    if (!pass) return false;
+    Streams earlier = touched.Measure(budget_);
+    Streams own = pass->footprint.Measure(budget_);
+    touched.Add(pass->footprint, budget_);
+    for (const auto& [stream, both] : touched.Measure(budget_)) {
+      overlaps[stream].novel += weight * (both.bytes.high - earlier[stream].bytes.high);
+      overlaps[stream].all += weight * own[stream].bytes.high;
+    }
+    return !touched.is_incomplete() && !budget_.is_spent();
   }
 
-  // Two upper limits hold for a stream: its span, which is too high if it has gaps, and its
-  // novelty, which is if distant blocks share bytes. Where they agree, neither is the case.
+  // A block on a face of the grid lacks a predecessor, so each face, edge and corner gets a sample.
+  bool SampleOverlap() {
+    Triple inside = grid_;
+    for (uint32_t& size : inside) size = std::max(size, 2U) - 1;
+    Overlaps overlaps;
+    for (const Triple& inner : EvenPair(overlaps_.size(), inside)) {
+      for (uint32_t axes = 0; axes < 8; ++axes) {
+        if (AreLong(axes) && !AddOverlap(inner, axes, overlaps)) return false;
+      }
+    }
+    overlaps_.push_back(std::move(overlaps));
+    return true;
+  }
+
+  // Two upper limits hold for a stream: its span, which is too high if it has gaps, and its novel
+  // bytes, which are if distant blocks share some. Where they agree, neither is the case.
   Range MacroBytes() {
     touched_.Coalesce(0, budget_);
     Streams seen = touched_.Measure(budget_);
-    for (const auto& [stream, extent] : seen) Widen(stream, extent);
+    Widen(seen);
     Range sum;
     for (const auto& [stream, extent] : spans_) {
+      const auto estimate_of = [&, id = stream](double Overlap::*figure) {
+        return EstimateOf(overlaps_, [&](const Overlaps& overlaps) {
+          return overlaps.contains(id) ? overlaps.at(id).*figure : 0;
+        });
+      };
+      const Estimate novel = estimate_of(&Overlap::novel);
+      const double all = estimate_of(&Overlap::all).mean;
       const auto span = static_cast<double>(extent.end - extent.start);
       Range bytes = {seen[stream].bytes.low, span};
-      if (const auto found = novelties_.find(stream); found != novelties_.end()) {
-        const double mean = found->second.sum / overlap_points_;
-        const double variance =
-            std::max(found->second.squares / overlap_points_ - mean * mean, 0.0);
-        // New bytes may come too seldom for the sample to have met any.
-        const double unseen = mean < found->second.largest / 2 ? found->second.largest : 0;
-        const double margin =
-            2 * (std::sqrt(variance / overlap_points_) + unseen / overlap_points_);
-        const bool is_certain = seen[stream].bytes.low == seen[stream].bytes.high;
-        if (is_certain && std::abs(mean - span) <= kUsableError * span) {
-          bytes.low = span;
-        } else {
-          bytes.high = std::max(bytes.low, std::min(span, mean + margin));
-        }
+      const bool is_certain = bytes.low == seen[stream].bytes.high;
+      if (is_certain && std::abs(novel.mean - span) <= kUsableError * span) {
+        bytes.low = span;
+      } else if (all > 0) {
+        // Where blocks share most bytes, new ones may come too seldom for the sample to meet them.
+        const double unmet = novel.mean < all / 2 ? all / static_cast<double>(overlaps_.size()) : 0;
+        bytes.high = std::max(bytes.low, std::min(span, novel.mean + 2 * novel.error + unmet));
       }
       sum.Add(bytes);
     }
     return sum;
   }
 
-  // From the spread between consecutive groups, each of which is an even sample by itself.
-  double WorstError() const {
-    std::array<Work, kGroups> groups;
-    const size_t size = pairs_.size() / kGroups;
-    for (size_t i = 0; i < size * kGroups; ++i) groups[i / size].Add(pairs_[i], 1);
-    const auto error_of = [&](auto figure) {
-      double sum = 0;
-      double squares = 0;
-      for (const Work& group : groups) {
-        const Range range = figure(group);
-        const double value = std::isinf(range.high) ? range.low : range.high;
-        sum += value;
-        squares += value * value;
-      }
-      const double mean = sum / kGroups;
-      return mean > 0
-                 ? std::sqrt(std::max(squares / kGroups - mean * mean, 0.0) / (kGroups - 1)) / mean
-                 : 0;
-    };
-    return std::max({error_of([](const Work& work) { return work.tally.flops(); }),
-                     error_of([](const Work& work) { return work.tally.meters[kMicroBytes]; }),
-                     error_of([](const Work& work) { return work.midi; })});
-  }
-
   Machine& machine_;
   Triple grid_;
   Footprint touched_;
-  uint64_t steps_;
   Budget& budget_;
+  double block_share_ = 0;  // Of the budget, for the last block.
   std::vector<Work> pairs_;
+  std::vector<Overlaps> overlaps_;
   Streams spans_;
-  std::map<Stream, Novelty> novelties_;
-  double overlap_points_ = 0;
   bool has_failed_ = false;
 };
 
 }  // namespace
 
 Work SampleGrid(Machine& machine, const Triple& grid, const Work& covered, Footprint touched,
-                uint64_t steps, Budget& budget) {
-  return Sampler(machine, grid, std::move(touched), steps, budget).Run(covered);
+                Budget& budget) {
+  return Sampler(machine, grid, std::move(touched), budget).Run(covered);
 }
 
 }  // namespace brick::ptx

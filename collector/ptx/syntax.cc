@@ -125,7 +125,7 @@ class Parser {
     if (!in_.TakeIf("(")) return all;
     while (!in_.is_done() && in_.next() != ")") {
       if (!all.empty()) in_.Expect(",");
-      all.push_back(ParseDeclarator(ParseQualifiers()));
+      all.emplace_back(ParseDeclarator(ParseQualifiers())).is_formal = true;
     }
     in_.Expect(")");
     return all;

@@ -44,7 +44,8 @@ struct Declaration {
   uint64_t elements = 1;
   uint64_t bytes = 0;
   uint64_t alignment = 1;
-  bool is_range = false;  // As in `%r<8>`.
+  bool is_formal = false;  // A parameter or result of its function.
+  bool is_range = false;   // As in `%r<8>`.
   std::vector<Term> targets = {};
 };
 
