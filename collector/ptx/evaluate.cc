@@ -18,7 +18,7 @@ namespace brick::ptx {
 namespace {
 
 // Each takes a third of a kilobyte while a launch is evaluated.
-constexpr Register kMaxRegisters = 400'000;
+constexpr Register kMaxRegisters = 200'000;
 
 }  // namespace
 

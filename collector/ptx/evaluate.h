@@ -24,7 +24,7 @@
 namespace brick::ptx {
 
 // In steps, each about one instruction for one warp. Spending all of it takes about half a second.
-inline constexpr uint64_t kDefaultBudget = 24'000'000;
+inline constexpr uint64_t kDefaultBudget = 20'000'000;
 
 // Cheap to copy, and safe to use from several threads.
 class Kernel {

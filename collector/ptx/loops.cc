@@ -73,7 +73,7 @@ uint64_t Machine::RunIterations(uint32_t head, Mask lanes) {
   const std::vector<Register> carried = all_of(loop.carried);
   std::vector<int64_t>& steps = steps_[head];
   steps.resize(carried.size());
-  budget_.Spend(4 + 2 * carried.size() + loop.written.size() / 8);
+  budget_.Spend(8 + 2 * carried.size() + loop.written.size() / 8);
 
   return Along(Sweep::kEndless, [&](size_t axis) {
     std::vector<Value> before;

@@ -24,6 +24,14 @@ struct Value {
     return value;
   }
 
+  // Makes it unknown, and leaves only `lanes` as they are.
+  void Clear() {
+    slopes = {};
+    moving = known = astray = astray_axes = 0;
+    cause = 0;
+    is_uniform = false;
+  }
+
   void SetSlope(size_t axis, int64_t slope) {
     slopes[axis] = slope;
     moving = (moving & ~(1U << axis)) | (slope != 0 ? 1U << axis : 0);

@@ -1,6 +1,9 @@
 #include "collector/ptx/warp.h"
 
+#include <algorithm>
 #include <bit>
+#include <optional>
+#include <utility>
 
 #include "collector/ptx/arithmetic.h"
 #include "collector/ptx/linearity.h"
@@ -77,10 +80,17 @@ void Warp::Execute(const Instruction& instruction, Mask lanes) {
       if ((out.known & ~lanes) == 0) out.cause = 0;
       out.Forget(lanes, instruction.variant);
     } else if (lanes != 0) {
-      Value result;
+      // Writing in place saves a copy, which would take as long as most operations.
+      Value& out = values_[instruction.out];
+      const bool is_in_place =
+          (out.known & ~lanes) == 0 && instruction.is_arithmetic() &&
+          std::ranges::find(instruction.in, instruction.out) == instruction.in.end();
+      Value& result = is_in_place ? out : scratch_;
+      result.Clear();
       Calculate(instruction, lanes, result);
       result.type = instruction.result;
-      values_[instruction.out].Assign(result, lanes, pass_.sweep.live());
+      if (!is_in_place) out.Assign(result, lanes, pass_.sweep.live());
+      if (out.known != result.known) budget_.Spend(1);
     }
     if (doubtful != 0) values_[instruction.out].Forget(doubtful, cause);
     return;
@@ -121,7 +131,7 @@ void Warp::Calculate(const Instruction& instruction, Mask lanes, Value& result) 
   if (result.is_uniform) {
     result.lanes.fill(uint64_t{result.lanes[0]});
   } else {
-    budget_.Spend(instruction.type.is_float() || instruction.result.is_float() ? 8 : 1);
+    budget_.Spend(instruction.type.is_float() || instruction.result.is_float() ? 6 : 1);
   }
   if (const Axes moving = (a.moving | b.moving | c.moving) & pass_.sweep.live(); moving != 0) {
     budget_.Spend(result.is_uniform ? 1 : 2);

@@ -87,6 +87,7 @@ class Warp {
   Register first_variable_;
   std::vector<Slot> slots_;
   Side side_;
+  Value scratch_;
 };
 
 }  // namespace brick::ptx

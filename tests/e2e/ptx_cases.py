@@ -9,7 +9,7 @@ class Case(NamedTuple):
     block: tuple
     arguments: tuple
     work: tuple  # FLOPs, then macro, midi and micro bytes.
-    tolerance: float = 0  # For grids that are sampled.
+    tolerance: float = 0  # For grids that may be sampled.
 
 
 def blocks(n, size):
@@ -38,7 +38,7 @@ def elementwise():
         yield shape("add_bias", (blocks(n, 256),), (256,), (*P3, width, n), n, 8 * n + 4 * width, 12 * n, 12 * n,
                     tolerance=0.001 if rows > 300 else 0)
         yield shape("copy_pitched", (blocks(n, 256),), (256,), (*P2, width, width + 999, n), 0, 8 * n, 8 * n, 8 * n,
-                    tolerance=0.005 if rows > 300 else 0)
+                    tolerance=0.001 if rows > 300 else 0)
     plane, channels = 64 * 64, 96
     n = 32 * channels * plane
     yield shape("add_channel", (n // 256,), (256,), (*P3, plane, channels, n),
@@ -46,7 +46,7 @@ def elementwise():
     n = 384 * 100_000
     yield shape("thirds", (n // 384,), (384,), (*P2, n), n, 4 * n + 4 * n // 3, 4 * n + 4 * n // 3, 8 * n)
     n = 64 * 500_000
-    yield shape("odd_blocks", (1_000_001,), (64,), P1, n, 8 * n, 8 * n, 8 * n, tolerance=0.01)
+    yield shape("odd_blocks", (1_000_001,), (64,), P1, n, 8 * n, 8 * n, 8 * n, tolerance=0.005)
     n = 1 << 22
     yield shape("butterfly", (n // 256,), (256,), (*P1, 4096), 4 * n, 32 * n, 32 * n, 32 * n)
     yield shape("resize", (n // 256,), (256,), (*P2, 0.5, n), n, 6 * n, 6 * n, 8 * n, tolerance=0.001)
@@ -102,8 +102,7 @@ def products():
                 flops, macro, 4 * (32 * k * strips + (32 * tiles) ** 2), micro)
     n, k = 2048, 512
     flops, macro, midi, micro = work(n, k, 16)
-    yield shape("gram", (n // 16, n // 16), (16, 16), (*P2, n, k), flops, macro - 4 * n * k, midi - 4 * n * k, micro,
-                tolerance=0.01)
+    yield shape("gram", (n // 16, n // 16), (16, 16), (*P2, n, k), flops, macro - 4 * n * k, midi - 4 * n * k, micro)
     heads, group, length = 32, 4, 3001
     scores, x = heads * length, blocks(length, 128)
     yield shape("grouped_scores", (x, heads), (128,), (*P3, group, length), 128 * scores,
