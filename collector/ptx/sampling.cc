@@ -13,6 +13,7 @@ namespace {
 
 // Shares of the budget.
 constexpr double kOverlapShare = 0.2;
+constexpr double kThriftyShare = 0.4;
 constexpr double kLastShare = 0.9;
 
 constexpr size_t kEnoughPairs = 256;
@@ -67,7 +68,12 @@ class Sampler {
     const double overlap_end = std::min(budget_.share_spent() + kOverlapShare, kLastShare);
     while (overlaps_.size() < kEnoughPairs && HasRoomFor(4, overlap_end) && SampleOverlap()) {
     }
-    while ((pairs_.size() % kEnoughPairs != 0 || !IsWithin(kGoodError)) && SamplePair()) {
+    while (!HasEnough() && SamplePair()) {
+    }
+    // With very long blocks, the corners have to vouch for the only pair that there was room for.
+    if (pairs_.size() == 1) {
+      pairs_.emplace_back().Add(corners.front(), 0.5);
+      pairs_.back().Add(corners.back(), 0.5);
     }
 
     Work work{.is_sampled = true};
@@ -118,6 +124,11 @@ class Sampler {
     return is_within([](const Work& work) { return work.tally.flops(); }) &&
            is_within([](const Work& work) { return work.tally.meters[kMicroBytes]; }) &&
            is_within([](const Work& work) { return work.midi; });
+  }
+
+  bool HasEnough() const {
+    const size_t round = budget_.share_spent() < kThriftyShare ? kEnoughPairs : 4 * kGroups;
+    return pairs_.size() % round == 0 && IsWithin(kGoodError) && !pairs_.empty();
   }
 
   std::optional<Pass> RunBlock(const Triple& at) {

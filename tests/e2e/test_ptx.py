@@ -52,7 +52,7 @@ def written(box, body, rest=""):
     return command(path, "k", arguments=("ptr", 7))
 
 
-@pytest.mark.parametrize("case", SHARED_CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", SHARED_CASES, ids=[case["name"] for case in SHARED_CASES])
 def test_reference_kernels(box, case):
     counts = box.json(*command(SHARED / case["ptx"], case["kernel"], case["grid"], case["block"], case["args"]))
     assert counts["data_dependent"] != case["exact"]
