@@ -60,7 +60,7 @@ class Reader {
     if (text == "?") return "";
     const bool is_struct = absl::StartsWith(text, "{") && absl::EndsWith(text, "}");
     absl::StatusOr<std::string> bytes = is_struct ? ReadStruct(text.substr(1, text.size() - 2))
-                                                  : ReadScalar(text, TypeFor(parameter));
+                                                  : ReadScalar(text, TypeFor(parameter, text));
     if (!bytes.ok()) return bytes;
     // A struct may end in padding.
     if (bytes->size() > parameter.size || (!is_struct && bytes->size() < parameter.size)) {
@@ -71,10 +71,12 @@ class Reader {
   }
 
  private:
-  static std::optional<Type> TypeFor(const Parameter& parameter) {
-    if (const std::optional<Type> type = TypeOf(parameter.type)) return type;
+  static std::optional<Type> TypeFor(const Parameter& parameter, absl::string_view text) {
+    if (!absl::StartsWith(parameter.type, "b")) return TypeOf(parameter.type);
     if (parameter.size > 8) return std::nullopt;
-    return Type{.bits = static_cast<uint8_t>(8 * parameter.size)};
+    // Plain bits may hold a float, so there the point decides.
+    return Type{absl::StrContains(text, '.') ? Type::Kind::kFloat : Type::Kind::kUnsigned,
+                static_cast<uint8_t>(8 * parameter.size)};
   }
 
   absl::StatusOr<std::string> ReadStruct(absl::string_view fields) {
@@ -96,20 +98,17 @@ class Reader {
       if (found == buffers_.end()) found = buffers_.emplace(found, text);
       return BytesOf(static_cast<uint64_t>(found - buffers_.begin() + 1) << kBufferBits, 8);
     }
-    bool is_real = absl::StrContains(text, '.');
     if (const size_t colon = text.find(':'); colon != absl::string_view::npos) {
       std::string name(text.substr(0, colon));
       if (absl::StartsWith(name, "i")) name[0] = 's';
       type = TypeOf(name);
       text.remove_prefix(colon + 1);
-      is_real = false;
     }
     if (!type || type->bits > 64 || type->bits < 8) {
       return absl::InvalidArgumentError("write a struct as in {ptr,i32:1000,f32:2.0}");
     }
-    // Triton declares its floats as plain bits, so there the point decides.
     const std::optional<uint64_t> bits =
-        is_real || type->is_float() ? FloatBits(text, *type) : IntegerBits(text, *type);
+        type->is_float() ? FloatBits(text, *type) : IntegerBits(text, *type);
     if (bits) return BytesOf(*bits, type->bytes());
     return absl::InvalidArgumentError(
         absl::StrCat("it is not `ptr` or a number that fits ", type->bits, " bits"));

@@ -162,7 +162,7 @@ void Compute(const Instruction& instruction, Operands operands, size_t count, ui
       });
     case Op::kCompare:
       return each([=, outcomes = U{instruction.variant}](U a, U b, size_t) {
-        return outcomes >> (U{a + bias >= b + bias} + U{a + bias > b + bias});
+        return outcomes >> ((a + bias >= b + bias ? 1 : 0) + (a + bias > b + bias ? 1 : 0));
       });
     case Op::kSelect:
       return each([=](U a, U b, size_t i) { return operands.c[i] != 0 ? a : b; });

@@ -261,6 +261,7 @@ This is logical work, counted from PTX and not by the hardware.
     ({"arguments": (*P3, 1, 2, 3)}, "takes 5 arguments, not 6"),
     ({"arguments": P4}, "argument 4 (u32)"),
     ({"arguments": (*P3, 2**32)}, "fits 32 bits"),
+    ({"arguments": (*P3, 2.5)}, "cannot be `2.5`"),
     ({"arguments": (*P3, "{1,2}")}, "write a struct as"),
     ({"file": "absent.ptx"}, "cannot read"),
     ({"file": BRICKCTL}, "has no PTX"),
