@@ -62,7 +62,8 @@ const Machine::Region& Machine::RegionOf(uint32_t index) {
     unvisited.insert(unvisited.end(), {block.taken, block.next});
   }
   std::ranges::sort(region.written);
-  region.written.erase(std::ranges::unique(region.written).begin(), region.written.end());
+  region.written.erase(std::unique(region.written.begin(), region.written.end()),
+                       region.written.end());
   return region;
 }
 

@@ -50,7 +50,6 @@ void Footprint::Fold(size_t first, size_t axis, uint64_t length) {
 
 bool Footprint::CoalesceOnce(size_t first) {
   struct Entry {
-    auto operator<=>(const Entry&) const = default;
     uint64_t hash;
     uint64_t start;
     size_t position;
@@ -60,13 +59,16 @@ bool Footprint::CoalesceOnce(size_t first) {
   for (size_t i = first; i < touches_.size(); ++i) {
     order.push_back({HashOfShape(touches_[i]), touches_[i].box.start, i});
   }
-  std::ranges::sort(order);
+  std::sort(order.begin(), order.end(), [](const Entry& a, const Entry& b) {
+    return std::tie(a.hash, a.start) < std::tie(b.hash, b.start);
+  });
   const auto are_alike = [&](const Entry& a, const Entry& b) {
     return a.hash == b.hash && ShapeOf(touches_[a.position]) == ShapeOf(touches_[b.position]);
   };
-  const auto repeated = std::ranges::unique(
-      order, [&](const Entry& a, const Entry& b) { return a.start == b.start && are_alike(a, b); });
-  order.erase(repeated.begin(), repeated.end());
+  const auto repeated = std::unique(
+      order.begin(), order.end(),
+      [&](const Entry& a, const Entry& b) { return a.start == b.start && are_alike(a, b); });
+  order.erase(repeated, order.end());
 
   std::vector<Touch> joined;
   for (size_t i = 0; i < order.size();) {
