@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,8 @@ inline absl::string_view NameOf(Precision precision) {
 
 struct Figure {
   enum Bound { kExact, kAtLeast, kAtMost };
+
+  bool is_exact() const { return value && bound == kExact; }
 
   std::optional<double> value = {};  // Empty if unknown.
   Bound bound = kExact;
@@ -43,6 +46,7 @@ struct Counts {
   // The grid was too irregular to cover within the budget, so a sample of blocks stands for it.
   bool sampled = false;
   std::string reason = {};  // Why anything is unknown or a bound.
+  uint64_t steps = 0;       // Of the budget.
 };
 
 }  // namespace brick::ptx

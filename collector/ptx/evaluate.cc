@@ -17,9 +17,8 @@
 namespace brick::ptx {
 namespace {
 
-constexpr double kMaxThreadsPerBlock = 1024;
 // Each takes a third of a kilobyte while a launch is evaluated.
-constexpr Register kMaxRegisters = 400'000;
+constexpr Register kMaxRegisters = 200'000;
 
 }  // namespace
 
@@ -69,12 +68,17 @@ Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
   const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
   Budget steps(budget);
   Machine machine(code_->program, code_->flow, launch, arguments, steps);
-  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, budget, steps);
-  if (work.ok()) return CountsOf(*work, machine.doubts(), code_->program);
-  if (!absl::IsResourceExhausted(work.status())) {
-    return {.reason = std::string(work.status().message())};
+  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, steps);
+  if (work.ok()) {
+    Counts counts = CountsOf(*work, machine.doubts(), code_->program);
+    counts.steps = steps.spent();
+    return counts;
   }
-  return {.reason = "the work budget ran out: a loop is endless, or long and irregular"};
+  if (!absl::IsResourceExhausted(work.status())) {
+    return {.reason = std::string(work.status().message()), .steps = steps.spent()};
+  }
+  return {.reason = "the work budget ran out: a loop is endless, or long and irregular",
+          .steps = budget};
 }
 
 }  // namespace brick::ptx
