@@ -119,7 +119,9 @@ TEST(PtxBoxes, TheirUnionIsThatOfTheirBytes) {
     std::bitset<kBytes> all;
     std::vector<Box> boxes;
     for (auto left = 1 + random() % 6; left > 0; --left) {
-      Box& box = boxes.emplace_back(Box{kBytes / 2 + random() % 300, 1 + random() % 20});
+      Box& box = boxes.emplace_back();
+      box.start = kBytes / 2 + random() % 300;
+      box.length = 1 + random() % 20;
       std::bitset<kBytes> bytes;
       for (uint64_t i = 0; i < box.length; ++i) bytes.set(box.start + i);
       for (auto levels = random() % 4; levels > 0; --levels) {
