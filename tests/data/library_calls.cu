@@ -70,8 +70,8 @@ static void Matmul(const std::string& order) {
   const bool has_range = order != "rangeless" && std::getenv("CUBLASLT_NVTX_LEVEL") != nullptr;
   nvtxDomainHandle_t domain = has_range ? Push("cuBLAS", "cublasLtMatmul") : nullptr;
   if (order != "after") log();
-  nvjet_tst_128x64_64x4_1x1_v_bz_TNN<<<80, 128, 0, stream> > >();
-  splitKreduce_kernel<<<8, 128, 0, stream> > >();
+  nvjet_tst_128x64_64x4_1x1_v_bz_TNN<<<80, 128, 0, stream>>>();
+  splitKreduce_kernel<<<8, 128, 0, stream>>>();
   if (order == "after") log();
   if (has_range) nvtxDomainRangePop(domain);
 }
@@ -96,12 +96,12 @@ static void AskForHeuristic(const std::string&) {
   CALL(cublasLtLoggerSetMask, 16);
   CALL(cublasLtMatmulAlgoGetHeuristic, nullptr, operation, a, b, d, d, preference, 1, &result,
        &count);
-  nvjet_tst_128x64_64x4_1x1_v_bz_TNN<<<2, 128, 0, stream> > >();
+  nvjet_tst_128x64_64x4_1x1_v_bz_TNN<<<2, 128, 0, stream>>>();
 }
 
 static void EndGroup() {
   nvtxDomainHandle_t domain = Push("NCCL", "ncclGroupEnd");
-  ncclDevKernel_Generic<<<1, 1, 0, stream> > >();
+  ncclDevKernel_Generic<<<1, 1, 0, stream>>>();
   nvtxDomainRangePop(domain);
 }
 
@@ -142,7 +142,7 @@ static void Collectives(const std::string&) {
       sizeof(payload), &payload};
   nvtxRangePopPayload(Push("NCCL", "ncclCommInitRank"), &made, 1);
   nvtxDomainHandle_t domain = Push("NCCL", "ncclAllGather", &sent);
-  ncclDevKernel_Generic<<<1, 1, 0, stream> > >();
+  ncclDevKernel_Generic<<<1, 1, 0, stream>>>();
   nvtxDomainRangePop(domain);
   for (int i = 0; i < 2; ++i) nvtxDomainRangePop(Push("NCCL", "ncclAllReduce", &sent));
   EndGroup();

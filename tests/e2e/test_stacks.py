@@ -35,7 +35,7 @@ def test_the_example_leads_to_its_own_lines(box, flags, sim):
     launch = line_of("swiglu<<<", EXAMPLE)
     assert lines(site)[:4] == [launch, line_of("    launch();", EXAMPLE), launch,
                                line_of("FeedForward(layers_[i])", EXAMPLE)]
-    assert lines(site)[-1] == line_of("model.Capture()" if flags else "model.Step()", EXAMPLE)
+    assert lines(site)[-1] == line_of("model.Capture()" if flags else "model.Step(", EXAMPLE)
     assert site["stack"][-1]["function"] == "main" and any(frame["inlined"] for frame in site["stack"])
     assert [line["number"] for line in site["stack"][0]["source"]] == [*range(launch - 3, launch + 4)]
 

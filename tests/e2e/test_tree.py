@@ -71,7 +71,7 @@ def test_json_and_dot_have_every_type_of_node_and_edge(box):
     node_types = {"function", "layer", "brick", "kernel", "ptx", "transfer", "sync"}
     edge_types = {"calls", "contains", "launches", "follows", "waits_for"}
     assert (types(tree["nodes"]), types(tree["edges"])) == (node_types, edge_types)
-    assert ("main", "Model::Step()") in edges(tree, "calls") and ("Rope", "rope") in edges(tree, "launches")
+    assert ("main", "Model::Step(int)") in edges(tree, "calls") and ("Rope", "rope") in edges(tree, "launches")
     assert ("rope", "gemv<false>") in edges(tree, "follows")
     assert edges(tree, "waits_for") == {("cudaStreamSynchronize", "copy device to host")}
     drawn = json.loads(subprocess.check_output(["dot", "-Tjson"], input=box.text("tree", "--dot").encode()))
