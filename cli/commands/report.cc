@@ -75,6 +75,9 @@ absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
   }
   if (request.to_ns && *request.to_ns <= request.from_ns.value_or(0))
     return absl::InvalidArgumentError("--to must be after --from");
+  if (std::isnan(options.peak_tflops.value_or(0) + options.peak_gb_per_s.value_or(0) +
+                 options.min_us))
+    return absl::InvalidArgumentError("--peak-tflops, --peak-gbps and --min-us need numbers");
   request.peaks = {options.peak_tflops, options.peak_gb_per_s};
   request.step_name = options.step_name;
   request.devices = options.devices;

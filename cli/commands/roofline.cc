@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "cli/commands/commands.h"
@@ -11,6 +12,10 @@
 namespace brick::cli {
 
 int Roofline(const ReportOptions& options, const std::string& svg_path) {
+  for (const std::string& input : options.files) {
+    if (std::error_code ignored; std::filesystem::equivalent(input, svg_path, ignored))
+      return Fail(absl::InvalidArgumentError("--svg would overwrite the input " + input));
+  }
   const absl::StatusOr<v1::Report> report = ReadReport(options);
   if (!report.ok()) return Fail(report.status());
   const Style style = StyleOf(options, STDOUT_FILENO);

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
@@ -42,7 +43,8 @@ absl::StatusOr<UserRules> UserRules::Parse(absl::string_view text) {
   UserRules rules;
   int number = 0;
   absl::ConsumePrefix(&text, "\xef\xbb\xbf");
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  for (absl::string_view line : absl::StrSplit(lines, '\n')) {
     ++number;
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.front() == '#') continue;

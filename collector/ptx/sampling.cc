@@ -91,6 +91,11 @@ class Sampler {
     work.Add(corners.back(), 1);
     const double weight = (BlocksIn(grid_) - 2) / static_cast<double>(pairs_.size());
     for (const Work& pair : pairs_) work.Add(pair, weight);
+    if (MayMissRareBlocks(corners)) {
+      work.tally.meters[FlopMeter(Precision::kOther, false)].high = kUnlimited;
+      work.tally.meters[kMicroBytes].high = kUnlimited;
+      work.midi.high = kUnlimited;
+    }
     work.macro = {macro.low, std::min(macro.high, work.midi.high)};
     return work;
   }
@@ -124,6 +129,24 @@ class Sampler {
     return is_within([](const Work& work) { return work.tally.flops(); }) &&
            is_within([](const Work& work) { return work.tally.meters[kMicroBytes]; }) &&
            is_within([](const Work& work) { return work.midi; });
+  }
+
+  // A corner with far more work than any sampled block may be one of a kind that recurs, as when
+  // each batch has a first row. About one such block could hide for each that was sampled.
+  bool MayMissRareBlocks(const std::vector<Work>& corners) const {
+    const auto may_miss = [&](auto figure_of) {
+      double sum = 0;
+      double most = 0;
+      for (const Work& pair : pairs_) {
+        sum += 2 * figure_of(pair);
+        most = std::max(most, 2 * figure_of(pair));
+      }
+      return std::ranges::any_of(corners, [&](const Work& corner) {
+        return figure_of(corner) - most > kUsableError * sum;
+      });
+    };
+    return may_miss([](const Work& work) { return work.tally.flops().low; }) ||
+           may_miss([](const Work& work) { return work.tally.meters[kMicroBytes].low; });
   }
 
   bool HasEnough() const {

@@ -26,7 +26,6 @@ struct MatmulSignature {
   size_t left;
   size_t right;
   size_t added = kAbsent;
-  double output_bytes = 0;  // Of one element, where that is not the input's.
   bool is_transposed = false;
 };
 
@@ -42,10 +41,23 @@ constexpr auto kMatmuls = std::to_array<MatmulSignature>({
     {"addmv_", 1, 2, 0},
     {"baddbmm", 1, 2, 0},
     {"baddbmm_", 1, 2, 0},
-    {"linear", 0, 1, 2, 0, true},
-    {"_scaled_mm", 0, 1, kAbsent, 2},
-    {"_int_mm", 0, 1, kAbsent, 4},
+    {"linear", 0, 1, 2, true},
+    {"_scaled_mm", 0, 1},
+    {"_int_mm", 0, 1},
 });
+
+// Of one element. A scaled matmul gives its output's type as the number of a ScalarType.
+double OutputBytes(const Operands& operands, double input_bytes) {
+  enum : size_t { kOutputType = 6 };
+  enum { kHalf = 5, kFloat = 6, kBFloat16 = 15 };
+  if (operands.name() == "aten::_int_mm") return 4 * input_bytes;
+  if (operands.name() != "aten::_scaled_mm") return input_bytes;
+  const std::optional<double> type = operands.value(kOutputType).Number();
+  return !type                                          ? NAN
+         : type == int{kFloat}                          ? 4
+         : type == int{kHalf} || type == int{kBFloat16} ? 2
+                                                        : 1;
+}
 
 struct ConvolutionSignature {
   const char* name;
@@ -119,6 +131,8 @@ struct AttentionSignature {
   size_t is_causal;
   bool heads_first;
   bool is_backward = false;
+  size_t packing = kAbsent;  // Where sequences of several lengths are joined.
+  size_t window = kAbsent;
 };
 
 constexpr auto kAttentions = std::to_array<AttentionSignature>({
@@ -126,17 +140,17 @@ constexpr auto kAttentions = std::to_array<AttentionSignature>({
     {"_scaled_dot_product_flash_attention", 0, 4, true},
     {"_scaled_dot_product_efficient_attention", 0, 6, true},
     {"_scaled_dot_product_cudnn_attention", 0, 6, true},
-    {"_flash_attention_forward", 0, 8, false},
-    {"_efficient_attention_forward", 0, 9, false},
+    {"_flash_attention_forward", 0, 8, false, false, 3, 11},
+    {"_efficient_attention_forward", 0, 9, false, false, 4, 13},
     {"_cudnn_attention_forward", 0, 10, true},
-    {"flash_attn::_flash_attn_forward", 0, 5, false},
+    {"flash_attn::_flash_attn_forward", 0, 5, false, false, kAbsent, 6},
     {"_scaled_dot_product_flash_attention_backward", 1, 11, true, true},
     {"_scaled_dot_product_efficient_attention_backward", 1, 11, true, true},
     {"_scaled_dot_product_cudnn_attention_backward", 1, 14, true, true},
-    {"_flash_attention_backward", 1, 11, false, true},
-    {"_efficient_attention_backward", 1, 14, false, true},
+    {"_flash_attention_backward", 1, 11, false, true, 6, 15},
+    {"_efficient_attention_backward", 1, 14, false, true, 6, 18},
     {"_cudnn_attention_backward", 1, 14, true, true},
-    {"flash_attn::_flash_attn_backward", 1, 11, false, true},
+    {"flash_attn::_flash_attn_backward", 1, 11, false, true, kAbsent, 12},
 });
 
 }  // namespace
@@ -146,7 +160,9 @@ std::optional<Operation> AsMatmul(const Operands& operands) {
   if (signature == nullptr) return std::nullopt;
   const Tensor left = operands.tensor(signature->left);
   const Tensor right = operands.tensor(signature->right);
-  const Tensor added = operands.tensor(signature->added);
+  constexpr size_t kBeta = 3;
+  const bool ignores_added = signature->added == 0 && operands.value(kBeta).Number() == 0;
+  const Tensor added = ignores_added ? Tensor{} : operands.tensor(signature->added);
   const bool is_vector = right.rank() == 1;
   const double depth = is_vector || signature->is_transposed ? right[-1] : right[-2];
   if (left.empty() || right.empty() || left[-1] != depth) return std::nullopt;
@@ -159,9 +175,7 @@ std::optional<Operation> AsMatmul(const Operands& operands) {
       .batch = is_batched ? std::max(left.Product(0, -2), right.Product(0, -2)) : 1,
       .input_bytes = left.type.bytes};
   const double outputs = gemm.batch * gemm.m * gemm.n;
-  const bool is_wider = signature->output_bytes > 0 && operands.has_types();
-  gemm.other_bytes =
-      outputs * (is_wider ? signature->output_bytes : left.type.bytes) + added.Bytes();
+  gemm.other_bytes = outputs * OutputBytes(operands, left.type.bytes) + added.Bytes();
   return Operation{.kind = Category::kMatmul,
                    .flops = outputs * (2 * depth + (added.empty() ? 0 : 1)),
                    .bytes = left.Bytes() + right.Bytes() + gemm.other_bytes,
@@ -202,6 +216,9 @@ std::optional<Operation> AsAttention(const Operands& operands) {
   if (query.rank() != 4 || key.rank() != 4 || value.rank() != 4 || query[3] != key[3])
     return std::nullopt;
   const int sequence = signature->heads_first ? 2 : 1;
+  if (!operands.tensor(signature->packing).empty() ||
+      operands.value(signature->window).Number().value_or(INFINITY) < key[sequence] - 1)
+    return std::nullopt;
   const double scores = query.Product(0, -1) * key[sequence];
   const double output_bytes = query.Product(0, -1) * value[3] * query.type.bytes;
   Operation operation{
@@ -211,11 +228,17 @@ std::optional<Operation> AsAttention(const Operands& operands) {
       .bytes = (query.Bytes() + key.Bytes() + value.Bytes() + output_bytes) *
                (signature->is_backward ? 2 : 1),
       .type = query.type};
-  // Flash kernels align a causal mask to the last key, so a short query sees nearly all.
-  const double causal_share = 1 - std::min(1.0, query[sequence] / key[sequence]) / 2;
-  std::optional<bool> is_causal = operands.flag(signature->is_causal);
-  if (const std::optional<double> mask_type = operands.value(signature->is_causal).Number())
-    is_causal = *mask_type != 0;
+  // PyTorch aligns a causal mask to the first key. Flash kernels, and mask type 2, align it to the
+  // last.
+  const std::optional<double> mask_type = operands.value(signature->is_causal).Number();
+  const bool is_to_the_last =
+      mask_type ? mask_type == 2 : absl::StrContains(operands.name(), "flash");
+  const double triangle =
+      std::min(query[sequence], key[sequence]) / std::max(query[sequence], key[sequence]) / 2;
+  const double causal_share =
+      is_to_the_last == (query[sequence] < key[sequence]) ? 1 - triangle : triangle;
+  const std::optional<bool> is_causal =
+      mask_type ? std::optional(mask_type != 0) : operands.flag(signature->is_causal);
   if (!is_causal) operation.causal_share = causal_share;
   if (is_causal.value_or(false)) operation.flops *= causal_share;
   return operation;

@@ -66,8 +66,8 @@ void IntensityObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   if (!placed.kernel || !IsTimed(placed.work)) return;
   const Run run{SetupOf(process, placed, *placed.kernel), placed.brick, DurationNs(placed.work)};
   if (placed.operands == OperandTable::kNone) return AddByPtx(run);
-  rows_.has_operands = true;
   const Meaning& meaning = MeaningOf(placed.operands);
+  rows_.has_operands = rows_.has_operands || meaning.operation;
   const bool is_collective = placed.shape.kind == Category::kCommunication;
   if (is_collective ? !meaning.collective : !meaning.operation) return AddByPtx(run);
   const Call call(process, placed.launch != nullptr ? placed.launch->thread : 0, placed.operands,

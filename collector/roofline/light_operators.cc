@@ -80,6 +80,20 @@ double BroadcastElements(const std::vector<Tensor>& tensors) {
   return elements;
 }
 
+// Any float beats any integer. A tensor with no axes counts only where all the others are integers.
+ElementType PromotedType(const Operands& operands, const std::vector<Tensor>& inputs) {
+  const auto rank = [](const Tensor& input) {
+    return std::pair(input.type.precision != ptx::Precision::kInt8, input.type.bytes);
+  };
+  const ElementType type = std::ranges::max(inputs, {}, rank).type;
+  for (size_t i = 0; i < operands.size() && type.precision == ptx::Precision::kInt8; ++i) {
+    const std::optional<ElementType> other = operands.type(i);
+    if (other && other->precision != ptx::Precision::kInt8)
+      return other->bytes > 4 ? ElementType{4, ptx::Precision::kF32} : *other;
+  }
+  return type;
+}
+
 // A list's elements have no type on record.
 std::optional<Operation> Concatenation(const Operands& operands) {
   Operation operation;
@@ -105,10 +119,9 @@ std::optional<Operation> AsElementwise(const Operands& operands) {
 
   const bool is_broadcast = family->output == kBroadcast || family->output == kBoolean;
   const double elements = is_broadcast ? BroadcastElements(inputs) : inputs[0].Product();
-  const ElementType type =
-      is_broadcast && !absl::EndsWith(operands.name(), "_")
-          ? std::ranges::max(inputs, {}, [](const Tensor& input) { return input.type.bytes; }).type
-          : inputs[0].type;
+  const ElementType type = is_broadcast && !absl::EndsWith(operands.name(), "_")
+                               ? PromotedType(operands, inputs)
+                               : inputs[0].type;
   const bool is_integer = type.precision == ptx::Precision::kInt8;
   Operation operation{.flops = is_integer ? 0 : elements * family->flops,
                       .type = type,
@@ -116,6 +129,9 @@ std::optional<Operation> AsElementwise(const Operands& operands) {
   for (const Tensor& input : inputs) operation.bytes += input.Bytes();
   if (family->output == kBoolean) operation.bytes += elements;
   if (family->output == kBroadcast || family->output == kLikeFirst)
+    operation.bytes += elements * type.bytes;
+  constexpr size_t kHalfToFloat = 2;
+  if (absl::EndsWith(operands.name(), "_softmax") && operands.flag(kHalfToFloat).value_or(false))
     operation.bytes += elements * type.bytes;
   return operation;
 }

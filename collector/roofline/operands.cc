@@ -106,8 +106,7 @@ Operands::Operands(absl::string_view range_name)
 // A type that is not understood has NaN bytes, which makes every sum with it unknown.
 Tensor Operands::tensor(size_t index) const {
   return TensorOf(sizes_[index], strides_[index],
-                  has_types() ? ElementType::Named(types_[index].word()).value_or(ElementType{NAN})
-                              : ElementType{1});
+                  has_types() ? type(index).value_or(ElementType{NAN}) : ElementType{1});
 }
 
 std::vector<Tensor> Operands::tensor_list(size_t index) const {

@@ -46,6 +46,9 @@ class Operands {
   // Empty for anything else, and for a tensor with no axes.
   Tensor tensor(size_t index) const;
   std::vector<Tensor> tensor_list(size_t index) const;
+  std::optional<ElementType> type(size_t index) const {
+    return ElementType::Named(types_[index].word());
+  }
   const Field& value(size_t index) const { return values_[index]; }
   std::optional<bool> flag(size_t index) const;
 

@@ -49,7 +49,8 @@ void Accumulate(ptx::Counts& sum, const ptx::Counts& more) {
 
 absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
                                  const v1::KernelCode* code) {
-  if (code == nullptr) return absl::NotFoundError("the trace has neither its shapes nor its PTX");
+  if (code == nullptr)
+    return absl::NotFoundError("the trace has no PTX, and no shapes that give its work");
   if (code->ptx_hash().empty())
     return absl::NotFoundError("no shapes, and no PTX: " + code->no_ptx());
   const std::optional<std::string> text = run.ReadPtx(code->ptx_hash());
@@ -161,6 +162,9 @@ void PtxWork::Summarise() {
     if (!family.mean) continue;
     Scale(*family.mean, 1 / static_cast<double>(tallies[i].count));
     family.mean->sampled = true;
+    if (family.varies && family.mean->reason.empty())
+      family.mean->reason =
+          "its work varies, and later launches are estimated from their time alone";
     family.mean_ns = static_cast<double>(tallies[i].gpu_ns) / static_cast<double>(tallies[i].count);
   }
 }

@@ -71,7 +71,10 @@ void WorkSums::Add(const Launches& launches) {
     sum.is_unknown = sum.is_unknown || (!figures[i].value && !launches.is_helper);
     sum.is_at_least = sum.is_at_least || figures[i].bound == ptx::Figure::kAtLeast;
     sum.is_at_most = sum.is_at_most || figures[i].bound == ptx::Figure::kAtMost;
-    const std::optional<double> bytes = ExactValue(figures[i]);
+    // Where only the grid's irregularity makes them a bound, that is mostly tight.
+    const bool is_estimate =
+        each.sampled && !each.data_dependent && figures[i].bound == ptx::Figure::kAtMost;
+    const std::optional<double> bytes = is_estimate ? figures[i].value : ExactValue(figures[i]);
     if (i == 0 || !flops || !bytes) continue;
     Exact& exact = exact_[i - 1];
     exact.tally += launches.tally;
@@ -92,8 +95,10 @@ void WorkSums::Place(const Launches& launches, double bytes) {
     // Above the memory roof, its data came from a cache. Above the other, the peak is too low.
     const bool is_cached = *arithmetic_ns * count <= ns;
     bound_ns_[is_cached ? kCache : kCompute] += ns;
-    if (!is_cached && reason_.empty())
-      reason_ = "it is faster than the device's peak, so that peak is too low";
+    if (!is_cached)
+      reason_ =
+          "it is above the device's peak, so that is too low or it saves arithmetic, as Winograd "
+          "does";
     return;
   }
   const bool is_starved =

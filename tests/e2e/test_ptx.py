@@ -271,3 +271,20 @@ def test_bad_usage_is_one_line(box, ptx_of, change, message):
     result = box.run(BRICKCTL, *command(**{"file": ptx_of("shapes"), "kernel": "gemm", **change}))
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
+
+
+def test_a_sample_that_may_miss_rare_blocks_gives_a_lower_bound(box):
+    (box.folder / "rare.cu").write_text("""
+        __global__ void first_rows(float* out, const float* in, int n, int columns, int rows) {
+          const int i = blockIdx.x * blockDim.x + threadIdx.x;
+          if (i >= n) return;
+          float sum = in[i];
+          if (i / columns % rows == 0) for (int row = 0; row < rows; ++row) sum += in[i + row * columns];
+          out[i] = sum;
+        }""")
+    count = 8 * 30001 * 100
+    counts = box.json("ptx", nvcc(box.folder / "rare.cu", box.folder / "rare.ptx", "-ptx"), "--kernel", "first_rows",
+                      "--grid", count // 256 + 1, "--block", 256,
+                      *(word for value in ("ptr", "ptr", count, 100, 30001) for word in ("--arg", value)))
+    assert (counts["flops"] or 0) <= count
+    assert counts["flops"] == count or counts["bounds"]["flops"] in ("at_least", "unknown")

@@ -51,6 +51,11 @@ IMAGE = [[8, 16, 32, 32], [64, 4, 3, 3]]
     ("aten::add", [[10, 1], [1, 30], []], None, ADD, 300, 2 * (10 + 30 + 300)),
     ("aten::copy_", [[10, 30], [10, 30], []], None, ADD, 0, 2 * 600),
     ("aten::native_layer_norm", [[10, 30], [], [30], [30], []], None, "layer_norm_kernel", 7 * 300, 2 * 660),
+    ("aten::addmm", [[10, 30], [10, 20], [20, 30], []], ["", "", "", "0"], GEMM, 12000, 2 * (200 + 600 + 300)),
+    ("aten::_efficient_attention_forward", [[1, 128, 8, 64]] + [[1, 1024, 8, 64]] * 2 + [[]] * 7, [""] * 9 + ["1"],
+     FLASH, 2 * 8 * 128 * 128 * 64, 2 * 8 * 64 * 2 * (128 + 1024)),
+    ("aten::_flash_attention_forward", [[1, 1024, 8, 64]] * 3 + [[]] * 9, [""] * 8 + ["True", "", "", "128"], FLASH,
+     None, None),
     ("aten::cudnn_convolution", IMAGE + [[]] * 4, None, CONV, None, None),
     ("aten::mm", [[10, 20], [21, 30]], None, GEMM, None, None)])
 def test_an_operators_shapes_give_its_work(box, name, sizes, values, kernel, flops, size):
@@ -138,6 +143,9 @@ def test_it_is_drawn_in_the_terminal_and_as_svg(box):
     assert len(picture.findall(".//{*}circle")) == 2 and "<script>&" in "".join(picture.itertext())
     result = box.run(BRICKCTL, "roofline", "trace.json", "--svg", "absent/roof.svg")
     assert result.returncode == 2 and "cannot write" in result.stderr
+    for flags in (["--svg", "trace.json"], ["--peak-gbps", "nan"]):
+        assert box.run(BRICKCTL, "roofline", "trace.json", *flags).returncode == 2
+    assert box.report("trace.json")["totals"]["kernel_count"] == 13
 
 
 def test_the_examples_kernels_are_counted_from_their_ptx(box):
