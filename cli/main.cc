@@ -193,6 +193,26 @@ void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   command.callback([&] { status = Import(options); });
 }
 
+void AddTop(CLI::App& app, TopOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("top", "Watch GPU time live, or browse a recording");
+  CLI::Option* file = command.add_option("file", options.file, "A recording to browse instead");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name);
+  };
+  option("--collector", "ADDRESS", options.collector, "A `brickctl serve` (BRICK_COLLECTOR)")
+      ->excludes(file);
+  option("--window", "TIME", options.window, "1s, 10s, 60s or all");
+  option("--pid", "N", options.pid, "Only this process")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  option("--device", "N", options.device, "Only this GPU");
+  option("--tab", "NAME", options.tab, "The tab to start with, or the only one to print");
+  command.add_flag("--once", options.once, "Print one snapshot, as it does into a pipe");
+  command.add_flag("--json", options.json, "Print one snapshot as the report's JSON");
+  command.add_flag("--ascii", options.ascii, "Draw with ASCII only");
+  command.footer("Example: brickctl top --window 60s");
+  command.callback([&] { status = Top(options); });
+}
+
 void AddServe(CLI::App& app, ServeOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("serve", "Run a collector for BRICK_COLLECTOR to name");
   command.add_option("--listen", options.listen, "HOST:PORT or unix:PATH")->type_name("ADDRESS");
@@ -212,7 +232,9 @@ int Main(int argc, char** argv) {
   PtxOptions ptx;
   ImportOptions import;
   ServeOptions serve;
+  TopOptions top;
   AddRun(app, run, status);
+  AddTop(app, top, status);
   AddReport(app, report, status);
   AddTree(app, tree, status);
   AddSource(app, source, status);

@@ -1,19 +1,19 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-set(schemas)
-set(outputs ${generated}/collector.grpc.pb.cc ${generated}/collector.grpc.pb.h)
-foreach(name events code run collector report ptx)
-  list(APPEND schemas ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
-  list(APPEND outputs ${generated}/${name}.pb.cc ${generated}/${name}.pb.h)
-endforeach()
-
 set(protoc ${PROTOC} --experimental_allow_proto3_optional -I ${CMAKE_CURRENT_SOURCE_DIR})
-add_custom_command(
-  OUTPUT ${outputs}
-  COMMAND ${protoc} --cpp_out=${generated} ${schemas}
-  COMMAND ${protoc} --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}
-          ${CMAKE_CURRENT_SOURCE_DIR}/collector.proto
-  DEPENDS ${schemas})
+set(outputs)
+# A command for each, so that a change to one schema does not rebuild the users of all.
+foreach(name events code run collector report ptx live)
+  set(schema ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
+  set(files ${generated}/${name}.pb.cc ${generated}/${name}.pb.h)
+  set(options --cpp_out=${generated})
+  if(name MATCHES "collector|live")
+    list(APPEND files ${generated}/${name}.grpc.pb.cc ${generated}/${name}.grpc.pb.h)
+    list(APPEND options --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
+  endif()
+  add_custom_command(OUTPUT ${files} COMMAND ${protoc} ${options} ${schema} DEPENDS ${schema})
+  list(APPEND outputs ${files})
+endforeach()
 
 add_library(brick_schemas STATIC ${outputs})
 target_include_directories(brick_schemas SYSTEM PUBLIC ${generated})

@@ -40,12 +40,12 @@ install_build_packages() {
   install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc libprotobuf-dev \
     libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
     libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev \
-    libunwind8 libsqlite3-dev
+    libunwind8 libsqlite3-dev libncurses-dev libevent-dev
 }
 
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf \
-    python3-zstandard strace graphviz binutils
+    python3-zstandard python3-grpcio strace graphviz binutils tmux prometheus openssl
 }
 
 # The tests compare with cuobjdump, which not every toolkit has. Without it they are skipped.

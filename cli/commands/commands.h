@@ -106,6 +106,19 @@ struct RunOptions {
 };
 int Run(const RunOptions& options);
 
+struct TopOptions {
+  std::string file;  // With none, the collector is watched.
+  std::string collector;
+  std::string window;
+  int64_t pid = 0;
+  std::string device;
+  std::string tab;
+  bool once = false;
+  bool json = false;
+  bool ascii = false;
+};
+int Top(const TopOptions& options);
+
 struct ServeOptions {
   std::string listen;
   std::string directory = ".";

@@ -49,14 +49,15 @@ constexpr auto kMatmuls = std::to_array<MatmulSignature>({
 // Of one element. A scaled matmul gives its output's type as the number of a ScalarType.
 double OutputBytes(const Operands& operands, double input_bytes) {
   enum : size_t { kOutputType = 6 };
-  enum { kHalf = 5, kFloat = 6, kBFloat16 = 15 };
+  constexpr double kHalf = 5;
+  constexpr double kFloat = 6;
+  constexpr double kBFloat16 = 15;
   if (operands.name() == "aten::_int_mm") return 4 * input_bytes;
   if (operands.name() != "aten::_scaled_mm") return input_bytes;
   const std::optional<double> type = operands.value(kOutputType).Number();
-  return !type                                          ? NAN
-         : type == int{kFloat}                          ? 4
-         : type == int{kHalf} || type == int{kBFloat16} ? 2
-                                                        : 1;
+  if (!type) return NAN;
+  if (*type == kFloat) return 4;
+  return *type == kHalf || *type == kBFloat16 ? 2 : 1;
 }
 
 struct ConvolutionSignature {

@@ -127,7 +127,7 @@ void RunPlugin(const Arguments& arguments) {
   void* plugin = dlopen(arguments[0].c_str(), RTLD_NOW);
   Expect(plugin != nullptr, "the library to open");
   reinterpret_cast<void (*)()>(dlsym(plugin, "run"))();
-  if (arguments.words.size() == 1) dlclose(plugin);
+  if (plugin != nullptr && arguments.words.size() == 1) dlclose(plugin);
 }
 
 void Unload(const Arguments& /*arguments*/) {

@@ -1,0 +1,1 @@
+#include "collector/live/recording_view.h"
