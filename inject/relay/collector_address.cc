@@ -47,7 +47,20 @@ bool MakePrivateFolder(const std::string& path) {
          folder.st_uid == geteuid() && (folder.st_mode & 0077) == 0;
 }
 
-absl::StatusOr<std::string> SocketPath() {
+bool IsListening(const std::string& path) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const bool listening =
+      connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 || errno == EAGAIN;
+  close(fd);
+  return listening;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> DefaultSocket() {
   const std::filesystem::path inherited = Variable(kSocketVariable);
   if (inherited.is_absolute() && MakePrivateFolder(inherited.parent_path()))
     return inherited.string();
@@ -65,19 +78,6 @@ absl::StatusOr<std::string> SocketPath() {
       "cannot make the private folder /tmp", own, ": set XDG_RUNTIME_DIR to a folder of your own"));
 }
 
-bool IsListening(const std::string& path) {
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const bool listening =
-      connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 || errno == EAGAIN;
-  close(fd);
-  return listening;
-}
-
-}  // namespace
-
 std::string GrpcTarget(const std::string& address, const std::string& directory) {
   absl::string_view path = address;
   const bool is_path = absl::ConsumePrefix(&path, "unix://") ||
@@ -87,9 +87,17 @@ std::string GrpcTarget(const std::string& address, const std::string& directory)
   return "unix:" + (std::filesystem::path(directory) / std::string(path)).string();
 }
 
+absl::StatusOr<std::string> RunningCollector(const std::string& named,
+                                             const std::string& directory) {
+  if (!named.empty()) return GrpcTarget(named, directory);
+  const absl::StatusOr<std::string> path = DefaultSocket();
+  if (!path.ok()) return path.status();
+  return "unix:" + *path;
+}
+
 absl::StatusOr<std::string> FindCollector(const std::string& named, const std::string& directory) {
   if (!named.empty()) return GrpcTarget(named, directory);
-  const absl::StatusOr<std::string> path = SocketPath();
+  const absl::StatusOr<std::string> path = DefaultSocket();
   if (!path.ok()) return path.status();
 
   std::error_code no_proc;

@@ -19,4 +19,11 @@ std::string GrpcTarget(const std::string& address, const std::string& directory)
 // once it is listening.
 absl::StatusOr<std::string> FindCollector(const std::string& named, const std::string& directory);
 
+// The same, but it starts nothing, so there may be no collector at the target.
+absl::StatusOr<std::string> RunningCollector(const std::string& named,
+                                             const std::string& directory);
+
+// The path of this user's own socket, in a folder that nobody else can enter.
+absl::StatusOr<std::string> DefaultSocket();
+
 }  // namespace brick::relay

@@ -1,26 +1,16 @@
 #include "inject/relay/collector_client.h"
 
-#include <grpcpp/create_channel.h>
-
 #include <chrono>
 #include <future>
 #include <type_traits>
 
 #include "collector.grpc.pb.h"
+#include "inject/relay/channel.h"
 
 namespace brick::relay {
 namespace {
 
 constexpr std::chrono::seconds kAnswerTimeout{10};
-
-std::shared_ptr<grpc::Channel> Connect(const std::string& target) {
-  grpc::ChannelArguments arguments;
-  // A new call must not inherit the back-off of an earlier one, nor the job's web proxy.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
-}
 
 // The call as a whole has no deadline, since it lasts as long as the job.
 template <typename Step>
@@ -40,18 +30,9 @@ struct CollectorCall<Request, Reply>::State {
   std::unique_ptr<grpc::ClientReaderWriter<Request, Reply>> stream;
   bool finished = false;
 
-  // The collector's own refusals have one code. All else is the connection's doing.
   absl::Status Finish() {
     finished = true;
-    const grpc::Status status = stream->Finish();
-    if (status.ok()) return absl::OkStatus();
-    if (status.error_code() == grpc::StatusCode::FAILED_PRECONDITION) {
-      return absl::FailedPreconditionError(status.error_message());
-    }
-    if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
-      return absl::FailedPreconditionError(target + " is not a brick collector");
-    }
-    return absl::UnavailableError("no collector answers at " + target);
+    return Explain(stream->Finish(), target);
   }
 };
 
@@ -59,7 +40,6 @@ template <typename Request, typename Reply>
 CollectorCall<Request, Reply>::CollectorCall(const std::string& target)
     : state_(std::make_unique<State>()) {
   state_->target = target;
-  state_->stub = v1::Collector::NewStub(Connect(target));
 }
 
 template <typename Request, typename Reply>
@@ -70,6 +50,9 @@ CollectorCall<Request, Reply>::~CollectorCall() {
 template <typename Request, typename Reply>
 absl::StatusOr<Reply> CollectorCall<Request, Reply>::Begin(
     const std::function<Request()>& make_request) {
+  const auto channel = Connect(state_->target, state_->context);
+  if (!channel.ok()) return channel.status();
+  state_->stub = v1::Collector::NewStub(*channel);
   return WithTimeout(state_->context, [&] {
     if constexpr (std::is_same_v<Request, v1::RecordRequest>) {
       state_->stream = state_->stub->Record(&state_->context);
