@@ -23,16 +23,27 @@ int64_t MiddleOf(int bucket) {
 
 }  // namespace
 
-void Histogram::Add(int64_t value_ns) {
-  const int bucket = BucketOf(value_ns);
-  if (count_++ == 0) first_bucket_ = bucket;
+void Histogram::AddTo(int bucket, int64_t count) {
+  if (counts_.empty()) first_bucket_ = bucket;
+  count_ += count;
   if (bucket < first_bucket_) {
     counts_.insert(counts_.begin(), static_cast<size_t>(first_bucket_ - bucket), 0);
     first_bucket_ = bucket;
   }
   const auto index = static_cast<size_t>(bucket - first_bucket_);
   if (index >= counts_.size()) counts_.resize(index + 1);
-  ++counts_[index];
+  counts_[index] += count;
+}
+
+void Histogram::Add(const Histogram& other) {
+  int bucket = other.first_bucket_;
+  for (const int64_t count : other.counts_) AddTo(bucket++, count);
+  min_ = std::min(min_, other.min_);
+  max_ = std::max(max_, other.max_);
+}
+
+void Histogram::Add(int64_t value_ns) {
+  AddTo(BucketOf(value_ns), 1);
   min_ = std::min(min_, value_ns);
   max_ = std::max(max_, value_ns);
 }

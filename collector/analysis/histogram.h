@@ -9,6 +9,7 @@ namespace brick {
 class Histogram {
  public:
   void Add(int64_t value_ns);  // Not negative.
+  void Add(const Histogram& other);
 
   // By nearest rank. All three need at least one value.
   int64_t Percentile(int percent) const;
@@ -16,6 +17,8 @@ class Histogram {
   int64_t max() const { return max_; }
 
  private:
+  void AddTo(int bucket, int64_t count);
+
   int64_t count_ = 0;
   int64_t min_ = INT64_MAX;
   int64_t max_ = 0;

@@ -26,6 +26,7 @@ class KernelTable {
   const std::string& name(uint32_t id) const { return kernels_[id].name; }
   const std::string& short_name(uint32_t id) const { return kernels_[id].short_name; }
   const v1::KernelCode* code(uint32_t id) const { return kernels_[id].code; }
+  const Histogram& durations(uint32_t id) const { return kernels_[id].durations; }
   Category kind(uint32_t id) const { return kernels_[id].kind; }
   // `is_sampled` says that its arguments were left out for being too many.
   void Add(uint32_t id, int64_t duration_ns, bool is_sampled);

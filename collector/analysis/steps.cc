@@ -28,15 +28,15 @@ std::string SeriesOf(const std::string& brick_name) {
   return name.empty() ? brick_name : name;
 }
 
-// Returns whether it belongs to a step.
-bool NoteWork(Steps& steps, int64_t launch_ns, const Work& work) {
+// Returns its step, if it has one.
+Step* NoteWork(Steps& steps, int64_t launch_ns, const Work& work) {
   const std::optional<size_t> index = steps.At(launch_ns);
-  if (!index) return false;
+  if (!index) return nullptr;
   Step& step = steps.list[*index];
   step.begun_ns = std::min(step.begun_ns, work.start_ns);
   step.done_ns = std::max(step.done_ns, work.end_ns);
   ++step.work_count;
-  return true;
+  return &step;
 }
 
 // Later steps get none of the time by which the GPU lags behind the host, so the first gets none
@@ -96,6 +96,8 @@ class Survey final : public Observer {
   Survey(Walk& walk, const std::string& name)
       : processes(walk.process_count()), walk_(walk), name_(name) {}
 
+  bool wants_context() const override { return true; }
+
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override {
     if (!brick || !IsTimed(range)) return;
     const auto [entry, added] = series_.try_emplace({process, *brick});
@@ -104,6 +106,7 @@ class Survey final : public Observer {
     if (steps == nullptr || (!steps->list.empty() && range.start_ns < steps->list.back().end_ns))
       return;
     steps->list.push_back({range.start_ns, range.end_ns, range.thread});
+    steps->list.back().is_context = walk_.in_context();
   }
 
   void OnCall(size_t process, const SeenCall& seen) override {
@@ -123,7 +126,7 @@ class Survey final : public Observer {
     ++process.work_count;
     process.first_correlation = std::min(process.first_correlation, work.correlation);
     for (auto& [name, series] : process.series) {
-      if (NoteWork(series.steps, launch->start_ns, work)) {
+      if (NoteWork(series.steps, launch->start_ns, work) != nullptr) {
         series.inside += {1, DurationNs(work)};
         series.between += std::exchange(series.trailing, {});
       } else if (series.inside.count > 0) {
@@ -200,8 +203,11 @@ Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::L
 // A second pass, for steps that no range marks: it finds their starts, and then their work.
 class Marker final : public Observer {
  public:
-  Marker(std::vector<Steps>& steps, std::vector<std::optional<Sequences::Loop>> loops)
-      : steps_(steps), loops_(std::move(loops)), seen_(loops_.size()) {}
+  Marker(const Walk& walk, std::vector<Steps>& steps,
+         std::vector<std::optional<Sequences::Loop>> loops)
+      : walk_(walk), steps_(steps), loops_(std::move(loops)), seen_(loops_.size()) {}
+
+  bool wants_context() const override { return true; }
 
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override {
@@ -217,10 +223,12 @@ class Marker final : public Observer {
     if (loop && !steps.list.empty())
       steps.list.back().end_ns =
           std::max(steps.list.back().end_ns, std::min(launch->end_ns, loop->last_ns) + 1);
-    NoteWork(steps, launch->start_ns, work);
+    Step* step = NoteWork(steps, launch->start_ns, work);
+    if (step != nullptr && step->work_count == 1) step->is_context = walk_.in_context();
   }
 
  private:
+  const Walk& walk_;
   std::vector<Steps>& steps_;
   std::vector<std::optional<Sequences::Loop>> loops_;
   std::vector<size_t> seen_;
@@ -259,8 +267,9 @@ std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
   }
   if (std::ranges::any_of(
           found, [](const Steps& steps) { return steps.source != Steps::Source::kRanges; })) {
-    Marker marker(found, std::move(loops));
-    Walk(run).Visit({&marker});
+    Walk second(run);
+    Marker marker(second, found, std::move(loops));
+    second.Visit({&marker});
   }
   for (size_t i = 0; i < found.size(); ++i) {
     Measure(found[i], survey.processes[i].backlog_end_ns);

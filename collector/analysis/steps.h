@@ -25,6 +25,8 @@ struct Step {
   int64_t work_count = 0;
   // No next step shows where an inferred step ends, and it is shorter than the one before.
   bool is_cut_short = false;
+  // In a part of a run: its range, or else its first work, is only context.
+  bool is_context = false;
 };
 
 // One process's.

@@ -18,6 +18,7 @@ struct Unplaced {
   uint32_t node_path = BrickTree::kRoot;
   std::shared_ptr<const Invoked> node_invoked;
   OperandTable::Place node_operands;
+  bool is_context = false;
 };
 
 // What the search by name found, or else the code that every module of that name agrees on.
@@ -40,12 +41,21 @@ class ProcessWalk {
         observers_(observers),
         join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
               [this](const Launch& launch) {
-                if (Overlaps(launch)) Tell(&Observer::OnUnanswered, launch);
+                if (Overlaps(launch)) TellAll(&Observer::OnUnanswered, launch);
               }) {}
 
   template <typename Method, typename... Arguments>
-  void Tell(Method method, const Arguments&... arguments) {
+  void TellAll(Method method, const Arguments&... arguments) {
     for (Observer* observer : observers_) (observer->*method)(process_, arguments...);
+  }
+
+  // Of the event at hand.
+  template <typename Method, typename... Arguments>
+  void Tell(Method method, const Arguments&... arguments) {
+    for (Observer* observer : observers_) {
+      if (!walk_.in_context() || observer->wants_context())
+        (observer->*method)(process_, arguments...);
+    }
   }
 
   template <typename Row>
@@ -95,7 +105,8 @@ class ProcessWalk {
          .starts_work = StartsWork(seen.kind),
          .is_graph = seen.kind == CallKind::kGraphLaunch,
          // Not every trace says which launches were captured.
-         .expects_work = is_launch && call.result == 0 &&
+         .expects_work = is_launch && call.result == 0 && !walk_.in_context() &&
+                         !walk_.stream(process_).awaits_work &&
                          (marks_captured_calls_ || capturing_threads_.empty()) &&
                          call.nested == 0 && !walk_.stream(process_).process.some_devices_only()});
   }
@@ -111,7 +122,7 @@ class ProcessWalk {
   // Its time is within its call, so that has been seen.
   void AddMemory(const MemoryEvent& event) {
     const Launch* call = join_.Find(event.correlation);
-    Tell(&Observer::OnMemory, event, call != nullptr ? call->brick : BrickTree::kRoot);
+    TellAll(&Observer::OnMemory, event, call != nullptr ? call->brick : BrickTree::kRoot);
   }
 
   void NoteCapturedCall() { marks_captured_calls_ = true; }
@@ -163,7 +174,7 @@ class ProcessWalk {
   }
 
   void Place(const Unplaced& unplaced, const Launch* launch) {
-    if (!IsSelected(unplaced, launch)) return;
+    if (unplaced.is_context || !IsSelected(unplaced, launch)) return;
     const Work& work = unplaced.work;
     BrickTree& bricks = walk_.bricks();
     const uint32_t outer = launch != nullptr ? launch->brick : BrickTree::kRoot;
@@ -187,10 +198,10 @@ class ProcessWalk {
     int64_t opens = work.node_opens;
     for (uint32_t brick = placed.brick; opens > 0 && brick != outer && brick != BrickTree::kRoot;
          --opens) {
-      Tell(&Observer::OnReplayed, brick, placed);
+      TellAll(&Observer::OnReplayed, brick, placed);
       brick = bricks.parent(brick);
     }
-    Tell(&Observer::OnPlaced, placed);
+    TellAll(&Observer::OnPlaced, placed);
   }
 
   Walk& walk_;
@@ -213,6 +224,7 @@ class Resolver final : public EventSink {
       : walk_(walk), process_(process), dictionary_(dictionary) {}
 
   void On(const Range& range) override {
+    walk_.set_in_context(is_context);
     if (const OperandTable::Place place = OperandsOf(range.scope);
         place.id != OperandTable::kNone && place.depth == 0)
       process_.OpenOperator(place.id, range);
@@ -222,12 +234,17 @@ class Resolver final : public EventSink {
   }
 
   void On(const Mark& mark) override {
-    if (process_.Overlaps(mark)) process_.Tell(&Observer::OnMark, mark);
+    if (!is_context && process_.Overlaps(mark)) process_.TellAll(&Observer::OnMark, mark);
   }
-  void On(const Sync& sync) override { process_.Tell(&Observer::OnSync, sync); }
-  void On(const MemoryEvent& event) override { process_.AddMemory(event); }
+  void On(const Sync& sync) override {
+    if (!is_context) process_.TellAll(&Observer::OnSync, sync);
+  }
+  void On(const MemoryEvent& event) override {
+    if (!is_context) process_.AddMemory(event);
+  }
 
   void On(const Call& call) override {
+    walk_.set_in_context(is_context);
     if (call.captured != 0) return process_.NoteCapturedCall();
     const auto [entry, added] = calls_.try_emplace(call.name);
     auto& [name, kind] = entry->second;
@@ -251,8 +268,9 @@ class Resolver final : public EventSink {
   }
 
   void On(const Work& work) override {
+    walk_.set_in_context(is_context);
     process_.AddWork({work, ShapeOf(work.shape), NodePathOf(work.node_scope),
-                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope)});
+                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope), is_context});
   }
 
  private:

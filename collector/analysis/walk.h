@@ -67,6 +67,8 @@ struct PlacedWork {
 class Observer {
  public:
   virtual ~Observer() = default;
+  // Whether it is told of ranges, calls and work that are only context too. See Walk::in_context.
+  virtual bool wants_context() const { return false; }
   // Every range. `brick` is absent if the range is inside a capture.
   virtual void OnRange(size_t /*process*/, const Range& /*range*/,
                        std::optional<uint32_t> /*brick*/) {}
@@ -118,6 +120,9 @@ class Walk {
   BrickTree& bricks() { return bricks_; }
   OperandTable& operands() { return operands_; }
   uint64_t NewId() { return ++last_id_; }
+  // Whether the event at hand is only context for a part of a run, and must not be counted.
+  bool in_context() const { return in_context_; }
+  void set_in_context(bool in_context) { in_context_ = in_context; }
 
  private:
   const RunReader& run_;
@@ -129,6 +134,7 @@ class Walk {
   BrickTree bricks_;
   OperandTable operands_;
   uint64_t last_id_ = 0;
+  bool in_context_ = false;
 };
 
 }  // namespace brick

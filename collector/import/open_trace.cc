@@ -136,8 +136,9 @@ std::vector<std::string> TracesIn(const fs::path& folder) {
     const std::string extension = entry.path().extension();
     const bool is_exported = extension.ends_with("rep") &&
                              fs::exists(fs::path(entry).replace_extension(".sqlite"), error);
-    if (entry.is_regular_file(error) && std::ranges::count(kTraceExtensions, extension) > 0 &&
-        !is_exported) {
+    if ((entry.is_regular_file(error) && std::ranges::count(kTraceExtensions, extension) > 0 &&
+         !is_exported) ||
+        RecorderFolder::IsOne(entry.path())) {
       paths.push_back(entry.path());
     }
   }
@@ -145,26 +146,39 @@ std::vector<std::string> TracesIn(const fs::path& folder) {
   return paths;
 }
 
+absl::StatusOr<std::vector<File>> FilesOf(const std::string& path, const OnProgress& on_progress) {
+  if (RecorderFolder::IsOne(path)) return RecorderFolder::OpenFiles(path);
+  absl::StatusOr<Recognised> trace = Recognise(path, on_progress);
+  if (!trace.ok()) return trace.status();
+  std::vector<File> files;
+  if (trace->format == Format::kRun) {
+    absl::StatusOr<File> run = Seekable(*std::move(trace));
+    if (!run.ok()) return Unreadable(path, run.status().message());
+    files.push_back(*std::move(run));
+    return files;
+  }
+  absl::StatusOr<RunWriter> writer = Convert(path, *trace, on_progress, [] {
+    absl::StatusOr<File> file = File::Temporary();
+    return file.ok() ? RunWriter::Start(*std::move(file), "a temporary file") : file.status();
+  });
+  if (!writer.ok()) return writer.status();
+  files.push_back(std::move(*writer).TakeFile());
+  return files;
+}
+
+absl::Status AddInput(const std::string& path, const OnProgress& on_progress, RunFiles& job) {
+  absl::StatusOr<std::vector<File>> files = FilesOf(path, on_progress);
+  if (!files.ok()) return files.status();
+  const absl::Status status = job.Add(*std::move(files), path);
+  return status.ok() ? status : Unreadable(path, status.message());
+}
+
 }  // namespace
 
 absl::StatusOr<RunReader> OpenTrace(const std::string& path, const OnProgress& on_progress) {
-  absl::StatusOr<Recognised> trace = Recognise(path, on_progress);
-  if (!trace.ok()) return trace.status();
-  absl::StatusOr<File> run;
-  if (trace->format == Format::kRun) {
-    run = Seekable(*std::move(trace));
-  } else {
-    absl::StatusOr<RunWriter> writer = Convert(path, *trace, on_progress, [] {
-      absl::StatusOr<File> file = File::Temporary();
-      return file.ok() ? RunWriter::Start(*std::move(file), "a temporary file") : file.status();
-    });
-    if (!writer.ok()) return writer.status();
-    run = std::move(*writer).TakeFile();
-  }
-  absl::StatusOr<RunReader> reader =
-      run.ok() ? RunReader::Open(*std::move(run), path) : run.status();
-  if (!reader.ok()) return Unreadable(path, reader.status().message());
-  return reader;
+  RunFiles job;
+  if (absl::Status status = AddInput(path, on_progress, job); !status.ok()) return status;
+  return std::move(job).Finish();
 }
 
 absl::StatusOr<RunReader> OpenJob(const std::vector<std::string>& paths,
@@ -174,29 +188,24 @@ absl::StatusOr<RunReader> OpenJob(const std::vector<std::string>& paths,
   std::set<fs::path> seen;
   std::error_code error;
   for (const std::string& path : paths) {
-    const bool is_folder = fs::is_directory(path, error);
+    const bool is_folder = fs::is_directory(path, error) && !RecorderFolder::IsOne(path);
     for (const std::string& file : is_folder ? TracesIn(path) : std::vector{path}) {
       const fs::path real = fs::canonical(file, error);
       if (error || seen.insert(real).second) files.emplace_back(file, !is_folder);
     }
   }
-  std::optional<RunReader> job;
+  RunFiles job;
   for (size_t i = 0; i < files.size(); ++i) {
-    absl::StatusOr<RunReader> run = OpenTrace(files[i].first, [&](double share) {
+    const auto tell = [&](double share) {
       if (on_progress)
         on_progress((static_cast<double>(i) + share) / static_cast<double>(files.size()));
-    });
-    if (!run.ok() && (files[i].second || files.size() == 1)) return run.status();
-    if (!run.ok()) {
-      on_skipped(run.status());
-    } else if (job) {
-      job->Append(*std::move(run));
-    } else {
-      job = *std::move(run);
-    }
+    };
+    absl::Status status = AddInput(files[i].first, tell, job);
+    if (!status.ok() && (files[i].second || files.size() == 1)) return status;
+    if (!status.ok()) on_skipped(status);
   }
-  if (!job) return Unreadable(paths.front(), "the folder holds no trace that can be read");
-  return *std::move(job);
+  if (job.empty()) return Unreadable(paths.front(), "the folder holds no trace that can be read");
+  return std::move(job).Finish();
 }
 
 absl::StatusOr<std::string> ImportTrace(const std::string& path, const std::string& output,

@@ -7,6 +7,7 @@
 #include "collector/report/findings.h"
 #include "collector/report/hotspots.h"
 #include "collector/report/memory_observer.h"
+#include "collector/report/onlooker.h"
 #include "collector/report/selection.h"
 #include "collector/report/step_figures.h"
 #include "collector/report/sums.h"
@@ -38,15 +39,27 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   Breakdowns breakdowns(walk, devices);
   MemoryObserver memory(walk, devices, facts);
   Failures failures(walk);
-  StepFigures steps(walk, chosen->steps, chosen->first_indexes);
+  Budgets budgets(walk, devices);
+  std::vector<Steps> counted = chosen->steps;
+  for (Steps& own : counted)
+    std::erase_if(own.list, [](const Step& step) { return step.is_context; });
+  StepFigures steps(walk, counted, chosen->first_indexes);
   IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
   PatternObserver patterns(walk, devices, chosen->steps);
-  IntensityObserver intensity(walk, request.peaks);
+  IntensityObserver intensity(walk, request.peaks, request.ptx_cache);
   Subset subset(walk, request, {&sums, &breakdowns, &intensity});
   const bool is_subset = Subset::IsAskedFor(request);
-  const size_t undecodable = is_subset ? walk.Visit({&subset, &memory, &failures, &steps, &idle})
-                                       : walk.Visit({&sums, &breakdowns, &intensity, &memory,
-                                                     &failures, &steps, &idle, &patterns});
+  std::vector<Observer*> observers = {&budgets, &memory, &failures, &steps, &idle};
+  if (is_subset) {
+    observers.push_back(&subset);
+  } else {
+    observers.insert(observers.end(), {&sums, &breakdowns, &intensity, &patterns});
+  }
+  if (request.onlooker != nullptr) {
+    request.onlooker->Begin(walk, devices);
+    observers.push_back(request.onlooker);
+  }
+  const size_t undecodable = walk.Visit(observers);
 
   memory.Write(report);
   sums.Write(report);
@@ -74,6 +87,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   if (!is_subset)
     AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust},
                 report);
+  if (request.onlooker != nullptr) request.onlooker->End(counted, facts, idle.unexplained_ns());
   return report;
 }
 

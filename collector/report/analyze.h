@@ -14,6 +14,9 @@
 
 namespace brick {
 
+class Onlooker;
+class PtxCache;
+
 struct ReportRequest {
   // Both ends count.
   struct StepRange {
@@ -30,12 +33,18 @@ struct ReportRequest {
   std::optional<int64_t> to_ns;
   std::optional<StepRange> steps;
   std::vector<uint32_t> devices;
+  // Instead of `devices`. It is given the process's own number.
+  std::function<bool(const IndexedStream& stream, uint32_t device)> has_device;
 
   // These choose the work that the tables count. The budget, the verdict and the findings stay
   // those of all work.
   std::string brick;  // Part of a name, in any case.
   std::string kernel;
   int64_t min_ns = 0;
+
+  Onlooker* onlooker = nullptr;
+  // With one, PTX that it has not yet evaluated is unknown, instead of being waited for.
+  PtxCache* ptx_cache = nullptr;
 };
 
 // A pass for the steps, and one for the figures. Memory grows with the distinct kernels and bricks

@@ -66,6 +66,11 @@ void WriteFusions(Report& report) {
 
 }  // namespace
 
+void AddLayersAndFusions(Report& report) {
+  WriteLayerBricks(report);
+  WriteFusions(report);
+}
+
 const v1::Report::LayerBrick* LongestLayer(const v1::Report& report) {
   const auto layer = std::ranges::find_if(report.layer_bricks(), [](const auto& row) {
     const std::string& name = *row.path().rbegin();
@@ -167,8 +172,7 @@ void Breakdowns::Write(Report& report) {
   SortLongestFirst(*report.mutable_calls(), &Report::Call::host_ns);
   SortLongestFirst(*report.mutable_copies(), &Report::Copy::gpu_ns);
   SortLongestFirst(*report.mutable_syncs(), &Report::Sync::host_ns);
-  WriteLayerBricks(report);
-  WriteFusions(report);
+  AddLayersAndFusions(report);
 }
 
 }  // namespace brick

@@ -18,6 +18,9 @@ bool IsBlockingCopy(const Walk& walk, const PlacedWork& placed);
 // The folded layer with the most GPU time, if any ran.
 const v1::Report::LayerBrick* LongestLayer(const v1::Report& report);
 
+// From the report's kernels and bricks: folds layers, and lists fused kernels.
+void AddLayersAndFusions(v1::Report& report);
+
 class Breakdowns final : public Observer {
  public:
   Breakdowns(Walk& walk, DeviceTable& devices) : walk_(walk), devices_(devices) {}

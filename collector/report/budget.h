@@ -13,15 +13,25 @@ class Budget {
  public:
   // Work must come in order of its start.
   void Add(int64_t start_ns, int64_t end_ns, Category kind) {
-    first_ns_ = std::min(first_ns_, start_ns);
+    const int64_t from_ns = any_.end_ns != INT64_MIN ? any_.end_ns : start_ns;
+    if (from_ns < end_ns) span_ns_ = WrappingAdd(span_ns_, WrappingSub(end_ns, from_ns));
+    empty_ = false;
     any_.Add(start_ns, end_ns);
     if (kind == Category::kTransfer) return;
     kernels_.Add(start_ns, end_ns);
     if (kind != Category::kCommunication) compute_.Add(start_ns, end_ns);
   }
 
-  bool empty() const { return first_ns_ == INT64_MAX; }
-  int64_t span_ns() const { return empty() ? 0 : WrappingSub(any_.end_ns, first_ns_); }
+  // For work that another part of the run counts, with the gap before it.
+  void Skip(int64_t end_ns, Category kind) {
+    any_.Skip(end_ns);
+    if (kind == Category::kTransfer) return;
+    kernels_.Skip(end_ns);
+    if (kind != Category::kCommunication) compute_.Skip(end_ns);
+  }
+
+  bool empty() const { return empty_; }
+  int64_t span_ns() const { return span_ns_; }
   int64_t busy_ns() const { return any_.length_ns; }
   int64_t compute_ns() const { return compute_.length_ns; }
   int64_t communication_ns() const { return WrappingSub(kernels_.length_ns, compute_ns()); }
@@ -33,6 +43,7 @@ class Budget {
     int64_t end_ns = INT64_MIN;
     int64_t length_ns = 0;
 
+    void Skip(int64_t to_ns) { end_ns = std::max(end_ns, to_ns); }
     void Add(int64_t from_ns, int64_t to_ns) {
       if (to_ns <= end_ns) return;
       length_ns = WrappingAdd(length_ns, WrappingSub(to_ns, std::max(from_ns, end_ns)));
@@ -40,7 +51,8 @@ class Budget {
     }
   };
 
-  int64_t first_ns_ = INT64_MAX;
+  bool empty_ = true;
+  int64_t span_ns_ = 0;
   // Each contains the one before.
   Union compute_;
   Union kernels_;

@@ -1,6 +1,8 @@
 #include "collector/report/device_table.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <set>
@@ -17,23 +19,31 @@ std::string FormatUuid(const std::string& bytes) {
   return "GPU-" + text;
 }
 
-}  // namespace
-
-DeviceTable::Device& DeviceTable::Get(const IndexedStream& stream, uint32_t device_id) {
-  const v1::Process& process = stream.process;
-  Device*& known = by_process_[{&stream, device_id}];
-  if (known != nullptr) return *known;
+v1::Device DescriptionOf(const v1::Process& process, uint32_t device_id) {
   v1::Device description;
   description.set_id(device_id);
   for (const v1::Device& device : process.devices()) {
     if (device.id() == device_id) description = device;
   }
-  const bool has_uuid = !description.uuid().empty();
-  known = &devices_
-               .try_emplace({process.host(), has_uuid ? 0 : stream.input, has_uuid ? 0 : device_id,
-                             description.uuid()},
-                            Device{.description = description, .id = device_id})
-               .first->second;
+  return description;
+}
+
+}  // namespace
+
+std::string DeviceTable::KeyOf(const IndexedStream& stream, uint32_t device_id) {
+  const std::string uuid = DescriptionOf(stream.process, device_id).uuid();
+  return absl::StrCat(
+      ValidUtf8(stream.process.host()), " ",
+      uuid.empty() ? absl::StrFormat("%05d.%03d", stream.input, device_id) : FormatUuid(uuid));
+}
+
+DeviceTable::Device& DeviceTable::Get(const IndexedStream& stream, uint32_t device_id) {
+  Device*& known = by_process_[{&stream, device_id}];
+  if (known != nullptr) return *known;
+  const Device added{.host = stream.process.host(),
+                     .description = DescriptionOf(stream.process, device_id),
+                     .id = device_id};
+  known = &devices_.try_emplace(KeyOf(stream, device_id), added).first->second;
   return *known;
 }
 
@@ -58,7 +68,7 @@ void DeviceTable::Write(v1::Report& report) const {
     row.set_id(device.id);
     if (!device.description.name().empty()) row.set_name(ValidUtf8(device.description.name()));
     if (!device.description.uuid().empty()) row.set_uuid(FormatUuid(device.description.uuid()));
-    if (const std::string& host = std::get<0>(key); !host.empty()) row.set_host(ValidUtf8(host));
+    if (!device.host.empty()) row.set_host(ValidUtf8(device.host));
     if (device.description.sm_count() != 0) row.set_sm_count(device.description.sm_count());
     if (const uint64_t bytes = device.description.memory_bytes())
       row.set_memory_total_bytes(static_cast<int64_t>(bytes));

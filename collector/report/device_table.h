@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -22,7 +21,11 @@ namespace brick {
 // no UUID is known by its file and its number.
 class DeviceTable {
  public:
+  // The same for one device in every part of a run. It is text, and sorts by host first.
+  static std::string KeyOf(const IndexedStream& stream, uint32_t device_id);
+
   struct Device {
+    std::string host;
     v1::Device description;
     Budget budget = {};
     MemoryUse memory = {};
@@ -39,7 +42,7 @@ class DeviceTable {
   void Write(v1::Report& report) const;
 
  private:
-  std::map<std::tuple<std::string, size_t, uint32_t, std::string>, Device> devices_;
+  std::map<std::string, Device> devices_;
   absl::flat_hash_map<std::pair<const IndexedStream*, uint32_t>, Device*> by_process_;
 };
 

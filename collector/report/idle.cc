@@ -75,11 +75,12 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   // In a part of a run, what is new to it may have run before.
   const Selection& selection = walk_.selection();
   const bool is_from_the_start =
-      selection.launches.empty() &&
+      !walk_.index().lacks_start && selection.launches.empty() &&
       (selection.starts.empty() || selection.starts[index].start_ns == INT64_MIN);
   const bool is_new = is_from_the_start && !warm_up_.IsKnown(index) &&
                       process.seen_work.insert(shape.serial).second;
-  if (busy->until_ns < work.start_ns) {
+  busy->until_ns = std::max(busy->until_ns, walk_.stream(index).from_ns);
+  if (busy->until_ns < work.start_ns && !walk_.in_context()) {
     const int64_t gap_ns = WrappingSub(work.start_ns, busy->until_ns);
     const auto has_just_ended = [&](const auto& other) {
       return other.second != busy && other.second->until_ns <= work.start_ns &&

@@ -36,6 +36,7 @@ class IdleObserver final : public Observer {
   IdleObserver(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps,
                Listener listener);
 
+  bool wants_context() const override { return true; }
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnWork(size_t index, const Work& work, const WorkShape& shape,

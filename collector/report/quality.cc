@@ -37,17 +37,22 @@ void AddProcess(const IndexedStream& stream, const ProcessFacts& facts, v1::Repo
   if (!process.command().empty()) row.set_command(ValidUtf8(process.command()));
   if (process.has_rank()) row.set_rank(process.rank());
   if (process.cupti_version() != 0) row.set_cupti_version(process.cupti_version());
+  if (stream.progress.has_clock_offset_ns()) {
+    row.set_clock_offset_ns(stream.progress.clock_offset_ns());
+    row.set_clock_error_ns(stream.progress.clock_error_ns());
+  }
   const v1::Progress::State state = stream.progress.state();
   row.set_state(state == v1::Progress::STATE_EXITED     ? "exited"
                 : state == v1::Progress::STATE_VANISHED ? "vanished"
                                                         : "running");
 }
 
-std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts) {
+std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts,
+                                       bool is_live) {
   const v1::Process& process = stream.process;
   const v1::Progress& progress = stream.progress;
   std::vector<std::string> warnings(process.problems().begin(), process.problems().end());
-  if (progress.state() == v1::Progress::STATE_RUNNING) {
+  if (progress.state() == v1::Progress::STATE_RUNNING && !is_live) {
     warnings.emplace_back(
         "it has no end in the file: it is still running, or its last events were lost");
   }
@@ -67,7 +72,8 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
   }
   if (process.always_paused())
     warnings.emplace_back(
-        "nothing was recorded: BRICK_START is paused, and it never called cudaProfilerStart");
+        "nothing was recorded: BRICK_START is paused, and neither cudaProfilerStart nor `brickctl "
+        "start` resumed it");
   if (process.has_paused() && facts.allocates) {
     warnings.emplace_back("its memory figures leave out what it allocated and freed while paused");
   }
@@ -105,7 +111,7 @@ void WarnAboutProcesses(const RunReader& run, const std::vector<ProcessFacts>& f
             ? (run.names().size() > 1 ? run.names()[index.streams[i].input] : "The trace")
         : process.pid() == 0 ? "A process"
                              : absl::StrCat(process.command(), " (pid ", process.pid(), ")");
-    for (const std::string& text : WarningsAbout(index.streams[i], facts[i])) {
+    for (const std::string& text : WarningsAbout(index.streams[i], facts[i], index.is_live)) {
       auto group = std::find_if(groups.begin(), groups.end(),
                                 [&](const auto& other) { return other.first == text; });
       if (group == groups.end()) group = groups.insert(group, {text, {}});
@@ -134,6 +140,10 @@ bool WarnAboutFile(const RunIndex& index, size_t undecodable_batches,
     quality.add_warnings(
         absl::StrCat(Counted(lost_batches, "batch of events is", "batches of events are"),
                      " missing from the file."));
+  }
+  if (index.is_trimmed) {
+    quality.add_warnings(
+        "The flight recorder has deleted the run's start, and with it the allocations made then.");
   }
   if (index.cut_off_bytes > 0) {
     quality.add_warnings(
@@ -214,6 +224,7 @@ void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,
 
   const auto used_cuda = [](const IndexedStream& s) { return s.process.cupti_version() != 0; };
   const auto has_work = [](const ProcessFacts& process) { return process.work > 0; };
+  if (index.is_live) return;
   if (index.streams.empty()) {
     quality.add_warnings("Nothing was captured: no process started CUDA or called NVTX.");
   } else if (quality.warnings().empty() && std::none_of(facts.begin(), facts.end(), has_work) &&

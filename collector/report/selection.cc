@@ -98,6 +98,11 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
          chosen.steps[i], chosen.first_indexes[i]);
   }
 
+  if (request.has_device) {
+    chosen.selection.has_device = [&](size_t process, uint32_t device) {
+      return request.has_device(run.index().streams[process], device);
+    };
+  }
   if (request.devices.empty()) return chosen;
   const std::vector<uint32_t> ids = devices.Ids();
   for (const uint32_t id : request.devices) {

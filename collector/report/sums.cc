@@ -51,14 +51,20 @@ void Sums::OnCall(size_t /*process*/, const SeenCall& seen) {
   if (seen.kind == CallKind::kSynchronize) totals_.set_sync_count(totals_.sync_count() + 1);
 }
 
+void Budgets::OnWork(size_t process, const Work& work, const WorkShape& shape,
+                     const Launch* /*launch*/) {
+  if (!IsTimed(work) || shape.is_lost) return;
+  const IndexedStream& stream = walk_.stream(process);
+  Budget& budget = devices_.Get(stream, shape.shape.device()).budget;
+  walk_.in_context() ? budget.Skip(std::max(work.end_ns, stream.from_ns), shape.kind)
+                     : budget.Add(std::max(work.start_ns, stream.from_ns), work.end_ns, shape.kind);
+}
+
 void Sums::OnWork(size_t process, const Work& work, const WorkShape& shape,
                   const Launch* /*launch*/) {
   ++facts_[process].work;
   if (!IsTimed(work)) return quality_.set_untimed(quality_.untimed() + 1);
   facts_[process].kinds[shape.kind] += {1, DurationNs(work)};
-  if (shape.is_lost) return;
-  devices_.Get(walk_.stream(process), shape.shape.device())
-      .budget.Add(work.start_ns, work.end_ns, shape.kind);
 }
 
 void Sums::OnPlaced(size_t /*process*/, const PlacedWork& placed) {

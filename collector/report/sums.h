@@ -9,6 +9,20 @@
 
 namespace brick {
 
+// Fills the devices' budgets, which Sums writes.
+class Budgets final : public Observer {
+ public:
+  Budgets(const Walk& walk, DeviceTable& devices) : walk_(walk), devices_(devices) {}
+
+  bool wants_context() const override { return true; }
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override;
+
+ private:
+  const Walk& walk_;
+  DeviceTable& devices_;
+};
+
 class Sums final : public Observer {
  public:
   Sums(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts, v1::Report& report);

@@ -18,8 +18,8 @@ namespace brick {
 
 class IntensityObserver final : public Observer {
  public:
-  IntensityObserver(Walk& walk, const StatedPeaks& peaks)
-      : walk_(walk), peaks_(peaks), ptx_(walk) {}
+  IntensityObserver(Walk& walk, const StatedPeaks& peaks, PtxCache* cache)
+      : walk_(walk), peaks_(peaks), ptx_(walk, cache) {}
 
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   // After the kernels and the bricks are written.

@@ -1,5 +1,8 @@
 #include "collector/roofline/ptx_work.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <atomic>
 #include <numeric>
@@ -48,14 +51,17 @@ void Accumulate(ptx::Counts& sum, const ptx::Counts& more) {
 }
 
 absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
-                                 const v1::KernelCode* code) {
+                                 const v1::KernelCode* code, PtxCache* cache) {
   if (code == nullptr)
     return absl::NotFoundError("the trace has no PTX, and no shapes that give its work");
   if (code->ptx_hash().empty())
     return absl::NotFoundError("no shapes, and no PTX: " + code->no_ptx());
-  const std::optional<std::string> text = run.ReadPtx(code->ptx_hash());
-  if (!text) return absl::NotFoundError("its PTX is missing from the file");
-  return ptx::Kernel::Parse(*text, name);
+  const auto parse = [&]() -> absl::StatusOr<ptx::Kernel> {
+    const std::optional<std::string> text = run.ReadPtx(code->ptx_hash());
+    if (!text) return absl::NotFoundError("its PTX is missing from the file");
+    return ptx::Kernel::Parse(*text, name);
+  };
+  return cache != nullptr ? cache->Code(code->ptx_hash() + name, parse) : parse();
 }
 
 }  // namespace
@@ -65,7 +71,7 @@ size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool 
   if (code == code_.end())
     code = code_
                .emplace(kernel, Load(walk_.run(), walk_.kernels().name(kernel),
-                                     walk_.kernels().code(kernel)))
+                                     walk_.kernels().code(kernel), cache_))
                .first;
   std::tuple key(kernel, launch.grid, launch.block);
   const bool is_countable = code->second.ok() && has_shape &&
@@ -78,6 +84,12 @@ size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool 
   family.reason = !code->second.ok() ? std::string(code->second.status().message())
                   : !has_shape       ? "its grid is not on record"
                                : "the run's budget for evaluating PTX was spent on longer kernels";
+  if (cache_ != nullptr && is_countable) {
+    family.reason = "its PTX has not been evaluated yet";
+    family.key =
+        absl::StrCat(walk_.kernels().code(kernel)->ptx_hash(), " ", absl::StrJoin(launch.grid, ","),
+                     " ", absl::StrJoin(launch.block, ","), " ");
+  }
   return entry->second;
 }
 
@@ -122,6 +134,13 @@ void PtxWork::Evaluate() {
   // Every family gets one before any gets two.
   std::ranges::stable_sort(
       queue, {}, [&](const Case* one) { return std::pair(one->rank, ~family_ns[one->family]); });
+  if (cache_ != nullptr) {
+    for (Case* one : std::exchange(queue, {})) {
+      const Family& family = families_[one->family];
+      if (const auto& launch = one->launch)
+        one->counts = cache_->Counts(family.key + family.code->Key(*launch), *family.code, *launch);
+    }
+  }
   uint64_t spent = 0;
   for (size_t first = 0; first < queue.size() && spent < kRunBudget; first += kRound) {
     const auto round = std::span(queue).subspan(first, std::min(kRound, queue.size() - first));
@@ -147,25 +166,28 @@ void PtxWork::Summarise() {
   std::vector<const ptx::Counts*> firsts(families_.size());
   for (const Case& one : cases_) {
     if (!one.counts) continue;
-    Family& family = families_[one.family];
+    std::optional<PtxCache::Usual>& usual = families_[one.family].usual;
     const ptx::Counts*& first = firsts[one.family];
     if (first == nullptr) first = &*one.counts;
-    family.varies = family.varies || first->flops.value != one.counts->flops.value ||
-                    first->macro_bytes.value != one.counts->macro_bytes.value;
     ptx::Counts all = *one.counts;
     Scale(all, static_cast<double>(one.tally.count));
-    family.mean ? Accumulate(*family.mean, all) : void(family.mean = all);
+    usual ? Accumulate(usual->mean, all) : void(usual = {all});
+    usual->varies = usual->varies || first->flops.value != one.counts->flops.value ||
+                    first->macro_bytes.value != one.counts->macro_bytes.value;
     tallies[one.family] += one.tally;
   }
   for (size_t i = 0; i < families_.size(); ++i) {
-    Family& family = families_[i];
-    if (!family.mean) continue;
-    Scale(*family.mean, 1 / static_cast<double>(tallies[i].count));
-    family.mean->sampled = true;
-    if (family.varies && family.mean->reason.empty())
-      family.mean->reason =
-          "its work varies, and later launches are estimated from their time alone";
-    family.mean_ns = static_cast<double>(tallies[i].gpu_ns) / static_cast<double>(tallies[i].count);
+    std::optional<PtxCache::Usual>& usual = families_[i].usual;
+    if (usual) {
+      const auto count = static_cast<double>(tallies[i].count);
+      Scale(usual->mean, 1 / count);
+      usual->mean.sampled = true;
+      if (usual->varies && usual->mean.reason.empty())
+        usual->mean.reason =
+            "its work varies, and later launches are estimated from their time alone";
+      usual->mean_ns = static_cast<double>(tallies[i].gpu_ns) / count;
+    }
+    if (cache_ != nullptr && families_[i].code != nullptr) cache_->Share(families_[i].key, usual);
   }
 }
 
@@ -173,9 +195,10 @@ void PtxWork::Summarise() {
 // varies, and else work at the same rate.
 std::optional<ptx::Counts> PtxWork::CountsOf(uint32_t id, double mean_ns) const {
   if (cases_[id].counts) return cases_[id].counts;
-  const Family& family = families_[cases_[id].family];
-  std::optional<ptx::Counts> counts = family.mean;
-  if (counts && family.varies && family.mean_ns > 0) Scale(*counts, mean_ns / family.mean_ns);
+  const std::optional<PtxCache::Usual>& usual = families_[cases_[id].family].usual;
+  if (!usual) return std::nullopt;
+  ptx::Counts counts = usual->mean;
+  if (usual->varies && usual->mean_ns > 0) Scale(counts, mean_ns / usual->mean_ns);
   return counts;
 }
 

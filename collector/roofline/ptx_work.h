@@ -11,19 +11,21 @@
 #include <vector>
 
 #include "collector/analysis/walk.h"
-#include "collector/ptx/evaluate.h"
+#include "collector/roofline/ptx_cache.h"
 
 namespace brick {
 
 class PtxWork {
  public:
-  explicit PtxWork(Walk& walk) : walk_(walk) {}
+  // `cache` may be null.
+  PtxWork(Walk& walk, PtxCache* cache) : walk_(walk), cache_(cache) {}
 
   // The same for launches with the same work. `invoked` may be null.
   uint32_t CaseOf(uint32_t kernel, const v1::Shape& shape, const Invoked* invoked);
   void AddTime(uint32_t id, int64_t ns) { cases_[id].tally += {1, ns}; }
 
-  // In parallel, longest first, until the budget is spent. The result does not depend on timing.
+  // In parallel, longest first, until the budget is spent. The result does not depend on timing,
+  // unless it comes from a cache.
   void Evaluate();
   // For one launch of this mean length. Absent if there is no PTX to count.
   std::optional<ptx::Counts> CountsOf(uint32_t id, double mean_ns) const;
@@ -37,9 +39,8 @@ class PtxWork {
     std::string reason;
     absl::flat_hash_map<std::string, uint32_t> cases;  // By their keys.
     std::optional<uint32_t> rest;                      // Those whose arguments are not kept.
-    std::optional<ptx::Counts> mean;                   // Of the evaluated launches,
-    double mean_ns = 0;
-    bool varies = false;
+    std::optional<PtxCache::Usual> usual;
+    std::string key;  // In the cache.
   };
   struct Case {
     size_t family;
@@ -53,6 +54,7 @@ class PtxWork {
   void Summarise();
 
   Walk& walk_;
+  PtxCache* cache_;
   std::map<uint32_t, absl::StatusOr<ptx::Kernel>> code_;  // By kernel.
   std::vector<Family> families_;
   absl::flat_hash_map<std::tuple<uint32_t, std::array<uint32_t, 3>, std::array<uint32_t, 3>>,

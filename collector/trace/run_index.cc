@@ -1,10 +1,8 @@
 #include "collector/trace/run_index.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "collector/trace/chunks.h"
 #include "proto/events.h"
@@ -13,51 +11,20 @@
 namespace brick {
 namespace {
 
-class Indexer {
- public:
-  explicit Indexer(RunIndex& index) : index_(index) {}
-
-  void Add(const v1::Batch& batch, uint64_t offset) {
-    const auto [known, added] = streams_.try_emplace(batch.stream(), index_.streams.size());
-    if (added) index_.streams.emplace_back().id = batch.stream();
-    IndexedStream& stream = index_.streams[known->second];
-    const bool restated = batch.sequence() == 0;
-    if (!restated && batch.sequence() <= stream.last_sequence) return;
-    if (batch.has_process()) stream.process = batch.process();
-
-    const size_t dictionary = DictionaryOf(known->second, batch.dictionary());
-    if (!batch.definitions().empty() &&
-        definitions_.emplace(dictionary, absl::Hash<std::string>()(batch.definitions())).second) {
-      index_.dictionaries[dictionary].definition_offsets.push_back(offset);
-    }
-    if (!batch.details().empty() &&
-        details_.emplace(known->second, absl::Hash<std::string>()(batch.details())).second) {
-      stream.detail_offsets.push_back(offset);
-    }
-    if (restated) return;
-    stream.missing_batches += batch.sequence() - stream.last_sequence - 1;
-    stream.last_sequence = batch.sequence();
-    stream.progress = batch.progress();
-    if (!batch.events().empty()) {
-      index_.batches.push_back({offset, batch.first_ns(), dictionary});
-      ++index_.dictionaries[dictionary].batch_count;
+// Returns false if it was there already.
+bool Insert(std::map<uint64_t, uint64_t>& runs, uint64_t sequence) {
+  const auto after = runs.upper_bound(sequence);
+  if (after != runs.begin()) {
+    uint64_t& last = std::prev(after)->second;
+    if (sequence <= last) return false;
+    if (sequence == last + 1) {
+      ++last;
+      return true;
     }
   }
-
- private:
-  size_t DictionaryOf(size_t stream, uint32_t number) {
-    const auto [known, added] = dictionaries_.try_emplace({stream, number}, dictionaries_.size());
-    if (added) index_.dictionaries.emplace_back().stream = stream;
-    return known->second;
-  }
-
-  RunIndex& index_;
-  absl::flat_hash_map<uint64_t, size_t> streams_;
-  absl::flat_hash_map<std::pair<size_t, uint32_t>, size_t> dictionaries_;
-  // Each segment repeats them. One intact copy, from any segment, is enough.
-  absl::flat_hash_set<std::pair<size_t, size_t>> definitions_;
-  absl::flat_hash_set<std::pair<size_t, size_t>> details_;
-};
+  runs[sequence] = sequence;
+  return true;
+}
 
 }  // namespace
 
@@ -70,42 +37,87 @@ int64_t RunIndex::OriginNs() const {
   return origin_ns;
 }
 
-void RunIndex::Append(RunIndex other, size_t input) {
-  for (IndexedBatch& batch : other.batches) batch.dictionary += dictionaries.size();
-  for (IndexedDictionary& dictionary : other.dictionaries) dictionary.stream += streams.size();
-  for (IndexedStream& stream : other.streams) stream.input = input;
-  for (const auto& [hash, place] : other.code_offsets)
-    code_offsets.try_emplace(hash, input, place.second);
-  std::ranges::move(other.batches, std::back_inserter(batches));
-  std::ranges::move(other.dictionaries, std::back_inserter(dictionaries));
-  std::ranges::move(other.streams, std::back_inserter(streams));
-  damaged_bytes += other.damaged_bytes;
-  cut_off_bytes += other.cut_off_bytes;
+void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input) {
+  const auto [known, added] = streams_.try_emplace(batch.stream(), index_.streams.size());
+  const size_t position = known->second;
+  if (added) {
+    index_.streams.emplace_back().id = batch.stream();
+    index_.streams.back().input = input;
+    sequences_.emplace_back();
+  }
+  IndexedStream& stream = index_.streams[position];
+  const bool restated = batch.sequence() == 0;
+  if (!restated && !Insert(sequences_[position], batch.sequence())) return;
+  const bool is_latest = batch.sequence() > stream.last_sequence;
+  if (batch.has_process() && (is_latest || restated)) stream.process = batch.process();
+
+  const size_t dictionary = DictionaryOf(position, batch.dictionary());
+  if (!batch.definitions().empty() &&
+      definitions_.emplace(dictionary, absl::Hash<std::string>()(batch.definitions())).second) {
+    index_.dictionaries[dictionary].definitions.push_back(place);
+  }
+  if (!batch.details().empty() &&
+      details_.emplace(position, absl::Hash<std::string>()(batch.details())).second) {
+    stream.details.push_back(place);
+  }
+  if (restated) return;
+  uint64_t& first_file = first_file_numbers_.try_emplace(index_.run_id, file_number_).first->second;
+  first_file = std::min(first_file, file_number_);
+  if (is_latest) {
+    stream.last_sequence = batch.sequence();
+    stream.progress = batch.progress();
+  }
+  if (!batch.events().empty())
+    index_.batches.push_back({place, batch.first_ns(), batch.last_ns(), dictionary});
 }
 
-absl::StatusOr<RunIndex> RunIndex::Build(const File& file) {
-  RunIndex index;
-  Indexer indexer(index);
+size_t RunIndexer::DictionaryOf(size_t stream, uint32_t number) {
+  const auto [known, added] = dictionaries_.try_emplace({stream, number}, dictionaries_.size());
+  if (added) index_.dictionaries.emplace_back().stream = stream;
+  return known->second;
+}
+
+absl::Status RunIndexer::Add(const File& file, size_t number, size_t input) {
   // A writer may be appending. What it adds from here on is left for a later reader.
   const uint64_t size = file.size();
-  while (const std::optional<StoredChunk> stored = FindChunk(file, index.intact_end, size)) {
-    index.damaged_bytes += stored->offset - index.intact_end;
-    index.intact_end = stored->end;
-    if (stored->chunk.has_batch()) indexer.Add(stored->chunk.batch(), stored->offset);
+  uint64_t end = 0;
+  file_number_ = 0;
+  while (const std::optional<StoredChunk> stored = FindChunk(file, end, size)) {
+    index_.damaged_bytes += stored->offset - end;
+    end = stored->end;
+    if (stored->chunk.has_batch()) AddBatch(stored->chunk.batch(), {number, stored->offset}, input);
     if (stored->chunk.has_code())
-      index.code_offsets[stored->chunk.code().hash()] = {0, stored->offset};
+      index_.code[stored->chunk.code().hash()] = {number, stored->offset};
     if (!stored->chunk.has_segment()) continue;
     const v1::Segment& segment = stored->chunk.segment();
-    index.run_id = segment.run_id();
     if (segment.format_version() > kFormatVersion) {
       return absl::InvalidArgumentError(
           absl::StrCat("it has format version ", segment.format_version(), ", and this brickctl ",
                        "reads up to ", kFormatVersion, ": use a newer brickctl"));
     }
+    index_.run_id = segment.run_id();
+    file_number_ = segment.file_number();
   }
-  if (index.intact_end == 0) return absl::DataLossError("no part of it is an intact brick run");
-  index.cut_off_bytes = size > index.intact_end ? size - index.intact_end : 0;
-  return index;
+  if (end == 0) return absl::DataLossError("no part of it is an intact brick run");
+  index_.intact_end = end;
+  index_.cut_off_bytes += size > end ? size - end : 0;
+  return absl::OkStatus();
+}
+
+RunIndex RunIndexer::Finish() && {
+  index_.lacks_start = index_.is_trimmed =
+      std::ranges::any_of(first_file_numbers_, [](const auto& run) { return run.second > 0; });
+  for (size_t i = 0; i < index_.streams.size(); ++i) {
+    IndexedStream& stream = index_.streams[i];
+    // Hosts' clocks differ, and the collector's is the common one.
+    stream.process.set_time_base_ns(
+        WrappingAdd(stream.process.time_base_ns(), stream.progress.clock_offset_ns()));
+    if (sequences_[i].empty()) continue;
+    uint64_t previous = index_.is_trimmed ? sequences_[i].begin()->first - 1 : 0;
+    for (const auto& [first, last] : sequences_[i])
+      stream.missing_batches += first - std::exchange(previous, last) - 1;
+  }
+  return std::move(index_);
 }
 
 }  // namespace brick

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/status/statusor.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/status/status.h>
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "collector/trace/file.h"
@@ -13,48 +16,83 @@
 
 namespace brick {
 
+// Where a chunk is.
+struct ChunkPlace {
+  size_t file = 0;
+  uint64_t offset = 0;
+};
+
 struct IndexedStream {
   uint64_t id = 0;
-  size_t input = 0;  // Which of a job's files it is in.
+  size_t input = 0;  // Which of a job's inputs it is in.
   v1::Process process;
   v1::Progress progress;
   uint64_t last_sequence = 0;
   uint64_t missing_batches = 0;
-  std::vector<uint64_t> detail_offsets;
+  std::vector<ChunkPlace> details;
+  // In a part of a run: what ends before this is only context, and no time before it counts.
+  int64_t from_ns = INT64_MIN;
+  // Its latest launches may have work that the index does not reach.
+  bool awaits_work = false;
 };
 
 struct IndexedDictionary {
   size_t stream = 0;
-  std::vector<uint64_t> definition_offsets;
-  size_t batch_count = 0;
+  std::vector<ChunkPlace> definitions;
 };
 
 // A batch that holds events.
 struct IndexedBatch {
-  uint64_t offset = 0;
+  ChunkPlace place;
   int64_t first_ns = 0;
+  int64_t last_ns = 0;
   size_t dictionary = 0;
+  // In a part of a run, an event that starts outside these is only context: it helps to explain the
+  // others, and is not counted.
+  int64_t from_ns = INT64_MIN;
+  int64_t to_ns = INT64_MAX;
 };
 
 struct RunIndex {
-  // Fails only if the file has no intact chunk, or a newer format.
-  static absl::StatusOr<RunIndex> Build(const File& file);
-
   // The first event's time, on the clock that the processes' time bases lead to.
   int64_t OriginNs() const;
-
-  // Takes in the index of another file, as the next input.
-  void Append(RunIndex other, size_t input);
 
   uint64_t run_id = 0;
   std::vector<IndexedStream> streams;
   std::vector<IndexedDictionary> dictionaries;
   std::vector<IndexedBatch> batches;
-  absl::flat_hash_map<std::string, std::pair<size_t, uint64_t>>
-      code_offsets;            // With the input, by hash.
-  uint64_t intact_end = 0;     // Where the last intact chunk ends.
-  uint64_t damaged_bytes = 0;  // Before that.
+  absl::flat_hash_map<std::string, ChunkPlace> code;  // By hash.
+  uint64_t intact_end = 0;     // Where the last intact chunk of the last file ends.
+  uint64_t damaged_bytes = 0;  // Before that, in each file.
   uint64_t cut_off_bytes = 0;  // After that.
+  bool is_trimmed = false;     // A flight recorder has deleted its start.
+  bool lacks_start = false;    // For that or any other reason.
+  bool is_live = false;        // So a process that has not ended is no fault.
+};
+
+// A process may be spread over several files, in any order. A batch that is in two counts once.
+class RunIndexer {
+ public:
+  // Fails only if the file has no intact chunk, or a newer format.
+  absl::Status Add(const File& file, size_t number, size_t input);
+  uint64_t intact_end() const { return index_.intact_end; }
+  RunIndex Finish() &&;
+
+ private:
+  using Sequences = std::map<uint64_t, uint64_t>;  // The first and the last of each run of them.
+
+  void AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input);
+  size_t DictionaryOf(size_t stream, uint32_t number);
+
+  RunIndex index_;
+  absl::flat_hash_map<uint64_t, size_t> streams_;
+  std::vector<Sequences> sequences_;  // By stream.
+  absl::flat_hash_map<std::pair<size_t, uint32_t>, size_t> dictionaries_;
+  // Each segment repeats them. One intact copy, from any segment, is enough.
+  absl::flat_hash_set<std::pair<size_t, size_t>> definitions_;
+  absl::flat_hash_set<std::pair<size_t, size_t>> details_;
+  uint64_t file_number_ = 0;                                    // Of the segment being read.
+  absl::flat_hash_map<uint64_t, uint64_t> first_file_numbers_;  // With batches, by run.
 };
 
 }  // namespace brick

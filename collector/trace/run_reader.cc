@@ -20,6 +20,7 @@ constexpr int64_t kWorkLagNs = 2'000'000;
 struct Source {
   Dictionary dictionary;
   std::unique_ptr<EventSink> sink;
+  int64_t from_ns = 0;  // Its stream's.
 };
 
 // One table of one batch, sorted.
@@ -38,8 +39,8 @@ class Cursor {
 template <typename Row>
 class TableCursor final : public Cursor {
  public:
-  TableCursor(std::vector<Row> rows, int64_t first_ns, std::shared_ptr<Source> source)
-      : rows_(std::move(rows)), first_ns_(first_ns), source_(std::move(source)) {
+  TableCursor(std::vector<Row> rows, const IndexedBatch& batch, std::shared_ptr<Source> source)
+      : rows_(std::move(rows)), batch_(batch), source_(std::move(source)) {
     const auto earlier = [this](const Row& a, const Row& b) { return KeyOf(a) < KeyOf(b); };
     if (!std::is_sorted(rows_.begin(), rows_.end(), earlier)) {
       std::stable_sort(rows_.begin(), rows_.end(), earlier);
@@ -49,6 +50,7 @@ class TableCursor final : public Cursor {
 
   bool DeliverUpTo(int64_t limit_ns) override {
     do {
+      source_->sink->is_context = IsContext(rows_[next_]);
       source_->sink->On(rows_[next_++]);
       if (next_ == rows_.size()) return false;
       std::tie(next_ns, next_correlation) = KeyOf(rows_[next_]);
@@ -57,8 +59,16 @@ class TableCursor final : public Cursor {
   }
 
  private:
+  int64_t StartOf(const Row& row) const { return IsTimed(row) ? row.start_ns : batch_.first_ns; }
+
+  bool IsContext(const Row& row) const {
+    const int64_t start_ns = StartOf(row);
+    return start_ns < batch_.from_ns || (start_ns >= batch_.to_ns && batch_.to_ns != INT64_MAX) ||
+           (IsTimed(row) ? row.end_ns : batch_.last_ns) < source_->from_ns;
+  }
+
   std::pair<int64_t, int64_t> KeyOf(const Row& row) const {
-    const int64_t start_ns = IsTimed(row) ? row.start_ns : first_ns_;
+    const int64_t start_ns = StartOf(row);
     if constexpr (std::is_same_v<Row, Work>) {
       return {std::min(start_ns, INT64_MAX - kWorkLagNs) + kWorkLagNs, row.correlation};
     }
@@ -67,16 +77,17 @@ class TableCursor final : public Cursor {
 
   std::vector<Row> rows_;
   size_t next_ = 0;
-  int64_t first_ns_;
+  const IndexedBatch& batch_;
   std::shared_ptr<Source> source_;
 };
 
 class Merger {
  public:
   template <typename Row>
-  void Add(std::vector<Row> rows, int64_t first_ns, const std::shared_ptr<Source>& source) {
+  void Add(std::vector<Row> rows, const IndexedBatch& batch,
+           const std::shared_ptr<Source>& source) {
     if (rows.empty()) return;
-    heap_.push_back(std::make_unique<TableCursor<Row>>(std::move(rows), first_ns, source));
+    heap_.push_back(std::make_unique<TableCursor<Row>>(std::move(rows), batch, source));
     heap_.back()->serial = ++last_serial_;
     std::push_heap(heap_.begin(), heap_.end(), Later);
   }
@@ -105,41 +116,24 @@ class Merger {
 
 }  // namespace
 
-absl::StatusOr<RunReader> RunReader::Open(File file, std::string name) {
-  absl::StatusOr<RunIndex> index = RunIndex::Build(file);
-  if (!index.ok()) return index.status();
-  RunReader reader;
-  reader.files_.push_back(std::move(file));
-  reader.names_.push_back(std::move(name));
-  reader.index_ = *std::move(index);
-  std::ranges::stable_sort(reader.index_.batches, {}, &IndexedBatch::first_ns);
-  return reader;
-}
-
-void RunReader::Append(RunReader other) {
-  index_.Append(std::move(other.index_), files_.size());
+RunReader::RunReader(RunIndex index, ChunkSource chunks, std::vector<std::string> names)
+    : index_(std::move(index)), chunks_(std::move(chunks)), names_(std::move(names)) {
   std::ranges::stable_sort(index_.batches, {}, &IndexedBatch::first_ns);
-  files_.push_back(std::move(other.files_.front()));
-  names_.push_back(std::move(other.names_.front()));
 }
 
 ProcessDetails RunReader::ReadDetails(size_t stream) const {
   ProcessDetails details;
-  for (const uint64_t offset : index_.streams[stream].detail_offsets) {
-    if (const std::optional<StoredChunk> stored = ReadChunk(FileOf(stream), offset)) {
-      details.Extend(stored->chunk.batch().details()).IgnoreError();
-    }
+  for (const ChunkPlace place : index_.streams[stream].details) {
+    if (const auto chunk = chunks_(place)) details.Extend(chunk->batch().details()).IgnoreError();
   }
   return details;
 }
 
 std::optional<std::string> RunReader::ReadPtx(const std::string& hash) const {
-  const auto offset = index_.code_offsets.find(hash);
-  if (offset == index_.code_offsets.end()) return std::nullopt;
-  const std::optional<StoredChunk> stored =
-      ReadChunk(files_[offset->second.first], offset->second.second);
+  const auto place = index_.code.find(hash);
+  const auto chunk = place != index_.code.end() ? chunks_(place->second) : nullptr;
   v1::Ptx ptx;
-  if (!stored || !Decompress(stored->chunk.code().content(), ptx).ok()) return std::nullopt;
+  if (chunk == nullptr || !Decompress(chunk->code().content(), ptx).ok()) return std::nullopt;
   return std::move(*ptx.mutable_text());
 }
 
@@ -147,42 +141,63 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
   size_t undecodable = 0;
   const auto load = [&](const IndexedDictionary& entry) {
     auto source = std::make_shared<Source>();
-    for (const uint64_t offset : entry.definition_offsets) {
-      const std::optional<StoredChunk> stored = ReadChunk(FileOf(entry.stream), offset);
-      if (!stored || !source->dictionary.Extend(stored->chunk.batch().definitions()).ok()) {
+    for (const ChunkPlace place : entry.definitions) {
+      const auto chunk = chunks_(place);
+      if (chunk == nullptr || !source->dictionary.Extend(chunk->batch().definitions()).ok())
         ++undecodable;
-      }
     }
     source->sink = make_sink(entry.stream, source->dictionary);
+    source->from_ns = index_.streams[entry.stream].from_ns;
     return source;
   };
 
   Merger merger;
   std::vector<std::shared_ptr<Source>> sources(index_.dictionaries.size());
-  std::vector<size_t> batches_read(index_.dictionaries.size());
+  std::vector<size_t> batches_left(index_.dictionaries.size());
+  for (const IndexedBatch& batch : index_.batches) ++batches_left[batch.dictionary];
   for (const IndexedBatch& batch : index_.batches) {
     if (on_progress_) {
       on_progress_(static_cast<double>(&batch - index_.batches.data()) /
                    static_cast<double>(index_.batches.size()));
     }
     merger.DeliverUpTo(batch.first_ns);
-    const IndexedDictionary& dictionary = index_.dictionaries[batch.dictionary];
     std::shared_ptr<Source>& source = sources[batch.dictionary];
-    if (source == nullptr) source = load(dictionary);
+    if (source == nullptr) source = load(index_.dictionaries[batch.dictionary]);
 
-    const std::optional<StoredChunk> stored = ReadChunk(FileOf(dictionary.stream), batch.offset);
-    absl::StatusOr<EventTables> tables =
-        stored ? DecodeEvents(stored->chunk.batch().events()) : absl::DataLossError("it changed");
+    const auto chunk = chunks_(batch.place);
+    absl::StatusOr<EventTables> tables = chunk != nullptr ? DecodeEvents(chunk->batch().events())
+                                                          : absl::DataLossError("it changed");
     if (tables.ok()) {
-      tables->ForEachTable(
-          [&](auto& rows) { merger.Add(std::move(rows), batch.first_ns, source); });
+      tables->ForEachTable([&](auto& rows) { merger.Add(std::move(rows), batch, source); });
     } else {
       ++undecodable;
     }
-    if (++batches_read[batch.dictionary] == dictionary.batch_count) source = nullptr;
+    if (--batches_left[batch.dictionary] == 0) source = nullptr;
   }
   merger.DeliverUpTo(std::numeric_limits<int64_t>::max());
   return undecodable;
+}
+
+absl::Status RunFiles::Add(std::vector<File> files, std::string name) {
+  absl::Status status = absl::DataLossError("no part of it is an intact brick run");
+  for (File& file : files) {
+    const absl::Status added = indexer_.Add(file, files_.size(), names_.size());
+    files_.push_back(std::move(file));
+    // A recorder's newest file may still be empty. One that is lost shows as missing batches.
+    if (!absl::IsDataLoss(added)) status = added;
+    if (!status.ok() && !absl::IsDataLoss(status)) break;
+  }
+  if (status.ok()) names_.push_back(std::move(name));
+  return status;
+}
+
+RunReader RunFiles::Finish() && {
+  const auto read = [files = std::make_shared<std::vector<File>>(std::move(files_))](
+                        ChunkPlace place) -> std::shared_ptr<const v1::Chunk> {
+    std::optional<StoredChunk> stored = ReadChunk((*files)[place.file], place.offset);
+    return stored ? std::make_shared<v1::Chunk>(std::move(stored->chunk)) : nullptr;
+  };
+  return {std::move(indexer_).Finish(), read, std::move(names_)};
 }
 
 }  // namespace brick

@@ -28,6 +28,8 @@ class EventSink {
   virtual void On(const Work& /*work*/) {}
   virtual void On(const Sync& /*sync*/) {}
   virtual void On(const MemoryEvent& /*event*/) {}
+
+  bool is_context = false;  // Of the event that is being delivered. See IndexedBatch.
 };
 
 // `stream` is a position in RunIndex::streams. The dictionary outlives the sink.
@@ -36,10 +38,13 @@ using SinkFactory =
 
 class RunReader {
  public:
-  // `name` is how results refer to it.
-  static absl::StatusOr<RunReader> Open(File file, std::string name);
-  // Makes one job of this and a reader of one other file.
-  void Append(RunReader other);
+  // Null if the chunk cannot be read.
+  using ChunkSource = std::function<std::shared_ptr<const v1::Chunk>(ChunkPlace place)>;
+
+  // `names` is how results refer to the inputs.
+  RunReader(RunIndex index, ChunkSource chunks, std::vector<std::string> names);
+  // Reads the same chunks through another index.
+  RunReader With(RunIndex index) const { return {std::move(index), chunks_, names_}; }
 
   void set_on_progress(OnProgress on_progress) { on_progress_ = std::move(on_progress); }
   const std::vector<std::string>& names() const { return names_; }
@@ -58,13 +63,24 @@ class RunReader {
   std::optional<std::string> ReadPtx(const std::string& hash) const;
 
  private:
-  RunReader() = default;
-  const File& FileOf(size_t stream) const { return files_[index_.streams[stream].input]; }
-
-  std::vector<File> files_;
+  RunIndex index_;
+  ChunkSource chunks_;
   std::vector<std::string> names_;
   OnProgress on_progress_;
-  RunIndex index_;
+};
+
+// Gathers the inputs of one job.
+class RunFiles {
+ public:
+  // An input is a file, or the files of a flight recorder.
+  absl::Status Add(std::vector<File> files, std::string name);
+  bool empty() const { return names_.empty(); }
+  RunReader Finish() &&;
+
+ private:
+  RunIndexer indexer_;
+  std::vector<File> files_;
+  std::vector<std::string> names_;
 };
 
 }  // namespace brick

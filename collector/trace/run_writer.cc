@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,7 +11,6 @@
 #include <vector>
 
 #include "collector/trace/chunks.h"
-
 #include "proto/batch_builder.h"
 #include "proto/versions.h"
 
@@ -38,10 +38,29 @@ absl::Status MoveAside(const std::string& path) {
   return absl::OkStatus();
 }
 
+// The file whose lock is the run's.
+std::string LockedPath(const std::string& path, bool is_folder) {
+  return is_folder ? RecorderFolder::CodePath(path) : path;
+}
+
 bool StartsRun(const std::string& path, uint64_t run_id) {
   const absl::StatusOr<File> file = File::Open(path, O_RDONLY | O_NONBLOCK);
   const std::optional<StoredChunk> first = file.ok() ? ReadChunk(*file, 0) : std::nullopt;
   return first && first->chunk.segment().run_id() == run_id;
+}
+
+bool IsEmptyFolder(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::is_directory(path, error) && std::filesystem::is_empty(path, error);
+}
+
+// Opens the file to lock of what is at `path`, which may be an older run of either kind. If nothing
+// is there, it is made.
+absl::StatusOr<File> OpenToLock(const std::string& path, uint32_t umask, bool wants_folder) {
+  const bool is_folder = (wants_folder && mkdir(path.c_str(), 0777 & ~umask) == 0) ||
+                         access(RecorderFolder::CodePath(path).c_str(), F_OK) == 0 ||
+                         (wants_folder && IsEmptyFolder(path));
+  return File::Open(LockedPath(path, is_folder), O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY, umask);
 }
 
 std::string Frame(const v1::Batch& batch) {
@@ -53,25 +72,33 @@ std::string Frame(const v1::Batch& batch) {
 
 }  // namespace
 
-RunWriter::RunWriter(File file, std::string path, uint64_t run_id)
-    : file_(std::move(file)), path_(std::move(path)), run_id_(run_id) {}
+RunWriter::RunWriter(File locked, std::string path, uint64_t run_id, uint32_t umask,
+                     Retention retention)
+    : path_(std::move(path)), run_id_(run_id != 0 ? run_id : RandomId()) {
+  if (retention.is_set()) folder_.emplace(path_, retention, umask);
+  (folder_ ? code_ : events_).file = std::move(locked);
+}
 
 absl::StatusOr<RunWriter> RunWriter::Create(const std::string& path, const std::string& writer_name,
-                                            uint32_t umask) {
+                                            uint32_t umask, Retention retention) {
   std::string candidate = path;
   for (int attempt = 0; attempt < kCreateAttempts; ++attempt) {
-    absl::StatusOr<File> file =
-        File::Open(candidate, O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY, umask);
+    absl::StatusOr<File> file = OpenToLock(candidate, umask, retention.is_set());
     if (!file.ok()) return file.status();
     if (!file->IsRegular()) {
       return absl::FailedPreconditionError("cannot write " + candidate + ": not a regular file");
     }
+    const bool is_folder = file->IsAt(RecorderFolder::CodePath(candidate));
     if (!file->TryLock()) {
       candidate = WithInfix(candidate, writer_name);
-    } else if (!file->IsAt(candidate)) {
+    } else if (!file->IsAt(LockedPath(candidate, is_folder))) {
       continue;  // Another writer renamed it between our open and our lock.
-    } else if (file->size() == 0) {
-      return Start(*std::move(file), candidate);
+    } else if (file->size() == 0 && is_folder == retention.is_set()) {
+      RunWriter writer(*std::move(file), candidate, 0, umask, retention);
+      if (absl::Status status = writer.Begin(); !status.ok()) return status;
+      return writer;
+    } else if (is_folder && !RecorderFolder::IsOne(candidate)) {
+      return absl::FailedPreconditionError("cannot write " + candidate + ": it is a folder");
     } else if (absl::Status moved = MoveAside(candidate); !moved.ok()) {
       return moved;
     }
@@ -80,78 +107,112 @@ absl::StatusOr<RunWriter> RunWriter::Create(const std::string& path, const std::
 }
 
 absl::StatusOr<RunWriter> RunWriter::Resume(const std::string& path, uint64_t run_id,
-                                            uint32_t umask) {
+                                            uint32_t umask, Retention retention) {
   const std::string beside = WithInfix(path, absl::StrCat(absl::Hex(run_id)));
   std::vector<std::string> places = {path, beside};
   for (int number = 1; access(WithInfix(path, absl::StrCat(number)).c_str(), F_OK) == 0; ++number) {
     places.push_back(WithInfix(path, absl::StrCat(number)));
   }
   for (const std::string& place : places) {
-    if (!StartsRun(place, run_id)) continue;
-    absl::StatusOr<RunWriter> writer = Reopen(place, [](const RunIndex&) { return true; });
+    if (!StartsRun(LockedPath(place, retention.is_set()), run_id)) continue;
+    absl::StatusOr<RunWriter> writer = Reopen(
+        place, [](const RunIndex&) { return true; }, umask, retention);
     if (writer.ok()) return writer;
   }
   for (const std::string& place : {path, beside}) {
-    absl::StatusOr<File> file = File::Open(place, O_RDWR | O_CREAT | O_EXCL, umask);
-    if (file.ok() && file->TryLock()) return Start(*std::move(file), place, run_id);
+    if (retention.is_set() && mkdir(place.c_str(), 0777 & ~umask) != 0) continue;
+    absl::StatusOr<File> file =
+        File::Open(LockedPath(place, retention.is_set()), O_RDWR | O_CREAT | O_EXCL, umask);
+    if (!file.ok() || !file->TryLock()) continue;
+    RunWriter writer(*std::move(file), place, run_id, umask, retention);
+    if (absl::Status status = writer.Begin(); !status.ok()) return status;
+    return writer;
   }
   return absl::FailedPreconditionError("cannot go on with the run at " + path);
 }
 
 absl::StatusOr<RunWriter> RunWriter::Start(File file, const std::string& path, uint64_t run_id) {
-  RunWriter writer(std::move(file), path, run_id != 0 ? run_id : RandomId());
-  if (absl::Status status = writer.StartSegment(); !status.ok()) return status;
+  RunWriter writer(std::move(file), path, run_id, 0, {});
+  if (absl::Status status = writer.Begin(); !status.ok()) return status;
   return writer;
 }
 
 absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
-                                            const std::function<bool(const RunIndex&)>& wanted) {
-  absl::StatusOr<File> file = File::Open(path, O_RDWR | O_NONBLOCK | O_NOCTTY);
+                                            const std::function<bool(const RunIndex&)>& wanted,
+                                            uint32_t umask, Retention retention) {
+  absl::StatusOr<File> file =
+      File::Open(LockedPath(path, retention.is_set()), O_RDWR | O_NONBLOCK | O_NOCTTY);
   if (!file.ok()) return file.status();
   if (!file->IsRegular() || !file->TryLock()) return absl::FailedPreconditionError("it is in use");
-  const absl::StatusOr<RunIndex> index = RunIndex::Build(*file);
-  if (!index.ok()) return index.status();
-  if (!wanted(*index)) return absl::FailedPreconditionError("it holds another run");
-  // A chunk that a killed collector left half written was never acknowledged, and comes again.
-  if (ftruncate(file->fd(), static_cast<off_t>(index->intact_end)) != 0) return SystemError(path);
-
-  RunWriter writer(*std::move(file), path, index->run_id);
-  writer.end_ = index->intact_end;
-  for (const auto& [hash, offset] : index->code_offsets) writer.code_hashes_.insert(hash);
-  for (const IndexedStream& stream : index->streams) {
-    writer.last_sequences_[stream.id] = stream.last_sequence;
+  RunWriter writer(*std::move(file), path, 0, umask, retention);
+  RunIndexer indexer;
+  std::vector<Output*> outputs = {writer.folder_ ? &writer.code_ : &writer.events_};
+  if (writer.folder_) {
+    absl::StatusOr<std::vector<File>> files = RecorderFolder::OpenFiles(path);
+    absl::StatusOr<File> newest = File::Open(writer.folder_->NewestPath(), O_RDWR | O_NONBLOCK);
+    if (!files.ok() || !newest.ok()) return files.ok() ? newest.status() : files.status();
+    for (size_t i = 0; i + 2 < files->size(); ++i) indexer.Add((*files)[i], 0, 0).IgnoreError();
+    writer.events_.file = *std::move(newest);
+    outputs.push_back(&writer.events_);
   }
+  for (Output* output : outputs) {
+    const absl::Status status = indexer.Add(output->file, 0, 0);
+    // A recorder may have been killed as it began a file.
+    if (!status.ok() && (output == outputs.front() || !absl::IsDataLoss(status))) return status;
+    output->end = status.ok() ? indexer.intact_end() : 0;
+  }
+  const RunIndex index = std::move(indexer).Finish();
+  if (!wanted(index)) return absl::FailedPreconditionError("it holds another run");
+  // A chunk that a killed collector left half written was never acknowledged, and comes again.
+  for (const Output* output : outputs) {
+    if (ftruncate(output->file.fd(), static_cast<off_t>(output->end)) != 0)
+      return SystemError(path);
+  }
+
+  writer.run_id_ = index.run_id;
+  writer.file_bytes_ = writer.events_.end;
+  for (const auto& [hash, place] : index.code) writer.code_hashes_.insert(hash);
+  for (const IndexedStream& stream : index.streams)
+    writer.last_sequences_[stream.id] = stream.last_sequence;
   if (absl::Status status = writer.StartSegment(); !status.ok()) return status;
   return writer;
 }
 
 absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
   if (batch.sequence() == 0 || batch.sequence() > LastSequence(batch.stream())) {
-    if (segment_bytes_ >= segment_limit_bytes_) {
-      if (absl::Status status = StartSegment(); !status.ok()) return status;
-    }
+    absl::Status status = folder_ && folder_->NeedsNewFile(file_bytes_) ? StartFile()
+                          : segment_bytes_ >= segment_limit_bytes_      ? StartSegment()
+                                                                        : absl::OkStatus();
     for (const v1::Code& code : batch.code()) {
-      if (absl::Status status = AppendCode(code); !status.ok()) return status;
+      if (status.ok()) status = AppendCode(code);
     }
     std::string restated;
     if (stream.segment_ != segment_) {
       for (const v1::Batch& earlier : stream.restatement_.Batches()) restated += Frame(earlier);
     }
     const std::string frame = Frame(batch);
-    if (absl::Status status = Write(restated + frame); !status.ok()) return status;
+    if (status.ok()) status = Write(events_, restated + frame);
+    if (!status.ok()) return status;
     stream.segment_ = segment_;
-    segment_bytes_ += frame.size();
-    if (batch.sequence() != 0) last_sequences_[batch.stream()] = batch.sequence();
+    if (batch.sequence() != 0) {
+      segment_bytes_ += frame.size();
+      file_bytes_ += frame.size();
+      last_sequences_[batch.stream()] = batch.sequence();
+      if (folder_) folder_->Trim(events_.end, code_.end);
+    }
   }
   stream.restatement_.Observe(batch);
   return absl::OkStatus();
 }
 
 absl::Status RunWriter::AppendCode(const v1::Code& code) {
-  if (code_hashes_.contains(code.hash())) return absl::OkStatus();
+  if (code_hashes_.contains(code.hash()) ||
+      (folder_ && !folder_->HasRoomForCode(code_.end + code.content().size()))) {
+    return absl::OkStatus();
+  }
   v1::Chunk chunk;
   *chunk.mutable_code() = code;
-  absl::Status status = Write(FrameChunk(chunk));
+  absl::Status status = Write(folder_ ? code_ : events_, FrameChunk(chunk));
   if (status.ok()) code_hashes_.insert(code.hash());
   return status;
 }
@@ -161,24 +222,50 @@ uint64_t RunWriter::LastSequence(uint64_t stream) const {
   return last == last_sequences_.end() ? 0 : last->second;
 }
 
+absl::Status RunWriter::Begin() {
+  if (!folder_) return StartSegment();
+  const absl::Status status = WriteSegment(code_);
+  return status.ok() ? StartFile() : status;
+}
+
+absl::Status RunWriter::StartFile() {
+  // A folder that was moved away is followed. Another run's may have its name by now.
+  std::error_code error;
+  const std::filesystem::path code =
+      std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", code_.file.fd()), error);
+  if (!folder_ || (!IsAtItsPath() && !code_.file.IsAt(code)))
+    return absl::FailedPreconditionError("cannot write " + path_ + ": it was deleted");
+  folder_->MoveTo(IsAtItsPath() ? path_ : code.parent_path().string());
+  absl::StatusOr<File> file = folder_->StartFile();
+  if (!file.ok()) return file.status();
+  events_ = {*std::move(file)};
+  file_bytes_ = 0;
+  return StartSegment();
+}
+
 absl::Status RunWriter::StartSegment() {
-  v1::Chunk chunk;
-  chunk.mutable_segment()->set_format_version(kFormatVersion);
-  chunk.mutable_segment()->set_run_id(run_id_);
-  if (absl::Status status = Write(FrameChunk(chunk)); !status.ok()) return status;
+  if (absl::Status status = WriteSegment(events_); !status.ok()) return status;
   ++segment_;
   segment_bytes_ = 0;
   return absl::OkStatus();
 }
 
-absl::Status RunWriter::Write(const std::string& bytes) {
-  if (file_.WriteAt(end_, bytes)) {
-    end_ += bytes.size();
+absl::Status RunWriter::WriteSegment(Output& output) {
+  v1::Chunk chunk;
+  chunk.mutable_segment()->set_format_version(kFormatVersion);
+  chunk.mutable_segment()->set_run_id(run_id_);
+  if (folder_) chunk.mutable_segment()->set_file_number(folder_->newest_number());
+  return Write(output, FrameChunk(chunk));
+}
+
+absl::Status RunWriter::Write(Output& output, const std::string& bytes) const {
+  if (output.file.WriteAt(output.end, bytes)) {
+    output.end += bytes.size();
     return absl::OkStatus();
   }
   absl::Status status = SystemError("cannot write " + path_);
   // If this fails too, readers skip the part that was written.
-  [[maybe_unused]] const int cut = ftruncate(file_.fd(), static_cast<off_t>(end_));
+  [[maybe_unused]] const int cut = ftruncate(output.file.fd(), static_cast<off_t>(output.end));
   return status;
 }
 

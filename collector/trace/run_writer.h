@@ -1,4 +1,4 @@
-// Appends batches to a run file.
+// Appends batches to a run: a file, or with a retention a flight recorder's folder.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -7,9 +7,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "collector/trace/file.h"
+#include "collector/trace/recorder_folder.h"
 #include "collector/trace/run_index.h"
 #include "proto/restatement.h"
 
@@ -27,13 +29,16 @@ class RunWriter {
   // Starts a run at `path`, which stays locked. An older file there is renamed to NAME.N.EXT. If
   // another writer has that file, this run goes to NAME.`writer_name`.EXT instead.
   static absl::StatusOr<RunWriter> Create(const std::string& path, const std::string& writer_name,
-                                          uint32_t umask = 0);
-  // Goes on with the run at `path`, if it is the wanted one and nobody is writing it.
+                                          uint32_t umask = 0, Retention retention = {});
+  // Goes on with the run at `path`, if it is the wanted one and nobody is writing it. It must be
+  // a folder if there is a retention, and else a file.
   static absl::StatusOr<RunWriter> Reopen(const std::string& path,
-                                          const std::function<bool(const RunIndex&)>& wanted);
+                                          const std::function<bool(const RunIndex&)>& wanted,
+                                          uint32_t umask = 0077, Retention retention = {});
   // Goes on with a run that was at `path`, there or under the name that it was renamed to. If it is
   // gone, it starts again: at `path` if that is free, and else beside it.
-  static absl::StatusOr<RunWriter> Resume(const std::string& path, uint64_t run_id, uint32_t umask);
+  static absl::StatusOr<RunWriter> Resume(const std::string& path, uint64_t run_id, uint32_t umask,
+                                          Retention retention = {});
   // Starts a run in an empty file. With no id, it gets a new one.
   static absl::StatusOr<RunWriter> Start(File file, const std::string& path, uint64_t run_id = 0);
 
@@ -44,24 +49,38 @@ class RunWriter {
   uint64_t run_id() const { return run_id_; }
   const std::string& path() const { return path_; }
   // False once the file has been moved or deleted.
-  bool IsAtItsPath() const { return file_.IsAt(path_); }
-  File TakeFile() && { return std::move(file_); }
+  bool IsAtItsPath() const {
+    return folder_ ? code_.file.IsAt(RecorderFolder::CodePath(path_)) : events_.file.IsAt(path_);
+  }
+  File TakeFile() && { return std::move(events_.file); }
 
   // For tests: segments are large.
   void set_segment_bytes(uint64_t bytes) { segment_limit_bytes_ = bytes; }
 
  private:
-  RunWriter(File file, std::string path, uint64_t run_id);
-  absl::Status StartSegment();
-  absl::Status AppendCode(const v1::Code& code);
-  absl::Status Write(const std::string& bytes);
+  struct Output {
+    File file;
+    uint64_t end = 0;
+  };
 
-  File file_;
+  // `locked` is the run's file, or a recorder's file of code.
+  RunWriter(File locked, std::string path, uint64_t run_id, uint32_t umask, Retention retention);
+  absl::Status Begin();
+  absl::Status StartFile();
+  absl::Status StartSegment();
+  absl::Status WriteSegment(Output& output);
+  absl::Status AppendCode(const v1::Code& code);
+  absl::Status Write(Output& output, const std::string& bytes) const;
+
+  std::optional<RecorderFolder> folder_;
+  Output events_;
+  Output code_;  // Only in a folder.
   std::string path_;
   uint64_t run_id_;
-  uint64_t end_ = 0;
   uint64_t segment_ = 0;
-  uint64_t segment_bytes_ = 0;  // Without what was restated.
+  // These two leave out what was restated.
+  uint64_t segment_bytes_ = 0;
+  uint64_t file_bytes_ = 0;
   uint64_t segment_limit_bytes_ = 16 << 20;
   absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
   absl::flat_hash_set<std::string> code_hashes_;

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/analysis/steps.h"
+#include "collector/report/device_table.h"
+#include "collector/report/quality.h"
+
+namespace brick {
+
+// Sees the pass that makes a report, for what the report does not hold.
+class Onlooker : public Observer {
+ public:
+  // Both last until End has returned.
+  virtual void Begin(Walk& walk, DeviceTable& devices) = 0;
+  virtual void End(const std::vector<Steps>& steps, const std::vector<ProcessFacts>& facts,
+                   int64_t unexplained_ns) = 0;
+};
+
+}  // namespace brick

@@ -1,0 +1,64 @@
+// A flight recorder's folder: numbered files of events, of which the oldest are deleted, and one
+// file of code. Each is a valid run by itself.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "collector/trace/file.h"
+
+namespace brick {
+
+// Zero is no limit. With neither limit, a run is one file.
+struct Retention {
+  bool is_set() const { return ns > 0 || bytes > 0; }
+
+  int64_t ns = 0;
+  uint64_t bytes = 0;
+};
+
+class RecorderFolder {
+ public:
+  // Its writer locks this file.
+  static std::string CodePath(const std::string& folder) { return folder + "/code.pb"; }
+  static bool IsOne(const std::string& path);
+  // The files of events, oldest first, and then that of the code. They stay readable if deleted.
+  static absl::StatusOr<std::vector<File>> OpenFiles(const std::string& folder);
+
+  // Takes over the files that are there.
+  RecorderFolder(std::string path, Retention retention, uint32_t umask);
+
+  void MoveTo(std::string path) { path_ = std::move(path); }
+
+  // Whether the newest file has had its share of the limits, or there is none.
+  bool NeedsNewFile(uint64_t event_bytes) const;
+  absl::StatusOr<File> StartFile();
+  // Empty if there is none.
+  std::string NewestPath() const { return files_.empty() ? "" : PathOf(files_.back()); }
+  uint64_t newest_number() const { return files_.empty() ? 0 : files_.back().number; }
+
+  bool HasRoomForCode(uint64_t code_bytes) const;
+  // After each write. The newest file is never deleted.
+  void Trim(uint64_t newest_bytes, uint64_t code_bytes);
+
+ private:
+  struct Entry {
+    uint64_t number = 0;
+    int64_t start_ms = 0;  // Since the epoch.
+    int64_t written_ms = 0;
+    uint64_t bytes = 0;
+  };
+
+  std::string PathOf(const Entry& entry) const;
+
+  std::string path_;
+  Retention retention_;
+  uint32_t umask_;
+  std::deque<Entry> files_;
+};
+
+}  // namespace brick
