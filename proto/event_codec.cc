@@ -77,6 +77,17 @@ void ForEachColumn(v1::MemoryEvents& table, Visitor visit) {
   visit(*table.mutable_pool_used_bytes(), &MemoryEvent::pool_used_bytes, Coding::kPlain);
 }
 
+template <typename Visitor>
+void ForEachColumn(v1::Notes& table, Visitor visit) {
+  visit(*table.mutable_thread(), &Note::thread, Coding::kDelta);
+  visit(*table.mutable_scope(), &Note::scope, Coding::kDelta);
+  visit(*table.mutable_type(), &Note::type, Coding::kPlain);
+  visit(*table.mutable_attached(), &Note::attached, Coding::kPlain);
+  visit(*table.mutable_name(), &Note::name, Coding::kPlain);
+  visit(*table.mutable_position(), &Note::position, Coding::kDelta);
+  visit(*table.mutable_value(), &Note::value, Coding::kPlain);
+}
+
 template <typename Row, typename Table>
 void EncodeTable(const std::vector<Row>& rows, Table& table) {
   Column& gaps = *table.mutable_times()->mutable_gap_ns();
@@ -120,6 +131,21 @@ bool DecodeTable(Table& table, std::vector<Row>& rows) {
   return whole;
 }
 
+void EncodeNotes(const std::vector<Note>& notes, v1::Notes& table) {
+  EncodeTable(notes, table);
+  if (std::ranges::all_of(notes, [](const Note& note) { return note.content.empty(); })) return;
+  for (const Note& note : notes) table.add_content(note.content);
+}
+
+bool DecodeNotes(v1::Notes& table, std::vector<Note>& notes) {
+  if (!DecodeTable(table, notes)) return false;
+  if (table.content().empty()) return true;
+  if (static_cast<size_t>(table.content_size()) != notes.size()) return false;
+  auto note = notes.begin();
+  for (std::string& content : *table.mutable_content()) (note++)->content = std::move(content);
+  return true;
+}
+
 }  // namespace
 
 std::string EncodeEvents(const EventTables& tables) {
@@ -131,6 +157,7 @@ std::string EncodeEvents(const EventTables& tables) {
   EncodeTable(tables.works, *events.mutable_works());
   EncodeTable(tables.syncs, *events.mutable_syncs());
   EncodeTable(tables.memory, *events.mutable_memory());
+  if (!tables.notes.empty()) EncodeNotes(tables.notes, *events.mutable_notes());
   return Compress(events);
 }
 
@@ -143,7 +170,8 @@ absl::StatusOr<EventTables> DecodeEvents(const std::string& frame) {
       DecodeTable(*events.mutable_calls(), tables.calls) &&
       DecodeTable(*events.mutable_works(), tables.works) &&
       DecodeTable(*events.mutable_syncs(), tables.syncs) &&
-      DecodeTable(*events.mutable_memory(), tables.memory)) {
+      DecodeTable(*events.mutable_memory(), tables.memory) &&
+      DecodeNotes(*events.mutable_notes(), tables.notes)) {
     return tables;
   }
   return absl::DataLossError("a table's columns differ in length");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace brick {
@@ -86,6 +87,22 @@ struct MemoryEvent {
   bool operator==(const MemoryEvent&) const = default;
 };
 
+struct Note {
+  enum : int64_t { kText = 1, kCounter, kTensor, kPosition };
+  enum : int64_t { kToMark = 1, kToSpan };
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t thread = 0;
+  int64_t scope = 0;
+  int64_t type = 0;
+  int64_t attached = 0;
+  int64_t name = 0;
+  int64_t position = 0;
+  int64_t value = 0;
+  std::string content;
+  bool operator==(const Note&) const = default;
+};
+
 struct EventTables {
   std::vector<Range> ranges;
   std::vector<Mark> marks;
@@ -93,6 +110,7 @@ struct EventTables {
   std::vector<Work> works;
   std::vector<Sync> syncs;
   std::vector<MemoryEvent> memory;
+  std::vector<Note> notes;
   bool operator==(const EventTables&) const = default;
 
   template <typename Visitor>
@@ -103,11 +121,12 @@ struct EventTables {
     visit(works);
     visit(syncs);
     visit(memory);
+    visit(notes);
   }
 
   size_t size() const {
     return ranges.size() + marks.size() + calls.size() + works.size() + syncs.size() +
-           memory.size();
+           memory.size() + notes.size();
   }
 };
 

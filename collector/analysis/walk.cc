@@ -234,7 +234,16 @@ class Resolver final : public EventSink {
   }
 
   void On(const Mark& mark) override {
-    if (!is_context && process_.Overlaps(mark)) process_.TellAll(&Observer::OnMark, mark);
+    if (!is_context && process_.Overlaps(mark))
+      process_.TellAll(&Observer::OnMark, mark, NameOf(mark.scope));
+  }
+  void On(const Note& note) override {
+    if (is_context || !process_.Overlaps(note)) return;
+    const int64_t scope =
+        note.attached == Note::kToMark ? dictionary_.scope(note.scope).parent : note.scope;
+    process_.TellAll(&Observer::OnNote,
+                     SeenNote{note, dictionary_.string(note.name),
+                              note.attached != 0 ? NameOf(note.scope) : "", BrickOf(scope)});
   }
   void On(const Sync& sync) override {
     if (!is_context) process_.TellAll(&Observer::OnSync, sync);
@@ -274,6 +283,10 @@ class Resolver final : public EventSink {
   }
 
  private:
+  absl::string_view NameOf(int64_t scope) const {
+    return dictionary_.string(dictionary_.scope(scope).name);
+  }
+
   std::shared_ptr<const Invoked> InvokedOf(int64_t id) {
     if (id == 0) return nullptr;
     const auto [entry, added] = invoked_.try_emplace(id);

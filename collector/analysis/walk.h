@@ -21,6 +21,8 @@
 
 namespace brick {
 
+struct DeclaredWork;
+
 // A shape, with what follows from it. It may outlive its dictionary.
 struct WorkShape {
   v1::Shape shape;
@@ -43,6 +45,13 @@ struct SeenCall {
   uint32_t brick;
   const Invoked* invoked;
   const Dictionary& dictionary;
+};
+
+struct SeenNote {
+  const Note& note;
+  absl::string_view name;   // A counter's or a tensor's.
+  absl::string_view owner;  // The mark or span that it is attached to.
+  uint32_t brick;           // A span's own, or else the one open on the thread.
 };
 
 struct PlacedWork {
@@ -74,7 +83,11 @@ class Observer {
                        std::optional<uint32_t> /*brick*/) {}
   // A graph's replay has entered a brick, with this work.
   virtual void OnReplayed(size_t /*process*/, uint32_t /*brick*/, const PlacedWork& /*work*/) {}
-  virtual void OnMark(size_t /*process*/, const Mark& /*mark*/) {}
+  virtual void OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_view /*name*/) {}
+  virtual void OnNote(size_t /*process*/, const SeenNote& /*note*/) {}
+  // A range with declared work was entered, by the host or (in no host time) by a graph's replay.
+  virtual void OnDeclared(size_t /*process*/, uint32_t /*brick*/, const DeclaredWork& /*work*/,
+                          int64_t /*host_ns*/) {}
   // Not for a call that was captured.
   virtual void OnCall(size_t /*process*/, const SeenCall& /*call*/) {}
   // Each piece of work comes twice: here in order of its start, with its launch if that has been

@@ -155,8 +155,16 @@ void Subset::OnReplayed(size_t process, uint32_t brick, const PlacedWork& work) 
   for (Observer* observer : observers_) observer->OnReplayed(process, brick, work);
 }
 
-void Subset::OnMark(size_t process, const Mark& mark) {
-  for (Observer* observer : observers_) observer->OnMark(process, mark);
+void Subset::OnMark(size_t process, const Mark& mark, absl::string_view name) {
+  for (Observer* observer : observers_) observer->OnMark(process, mark, name);
+}
+
+void Subset::OnDeclared(size_t process, uint32_t brick, const DeclaredWork& work, int64_t host_ns) {
+  for (Observer* observer : observers_) observer->OnDeclared(process, brick, work, host_ns);
+}
+
+void Subset::OnNote(size_t process, const SeenNote& note) {
+  for (Observer* observer : observers_) observer->OnNote(process, note);
 }
 
 void Subset::OnCall(size_t process, const SeenCall& seen) {

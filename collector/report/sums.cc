@@ -39,7 +39,7 @@ void Sums::OnReplayed(size_t /*process*/, uint32_t brick, const PlacedWork& /*wo
   walk_.bricks().AddRange(brick, /*host_ns=*/0);
 }
 
-void Sums::OnMark(size_t /*process*/, const Mark& /*mark*/) {
+void Sums::OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_view /*name*/) {
   totals_.set_mark_count(totals_.mark_count() + 1);
 }
 

@@ -29,7 +29,7 @@ class Sums final : public Observer {
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& work) override;
-  void OnMark(size_t process, const Mark& mark) override;
+  void OnMark(size_t process, const Mark& mark, absl::string_view name) override;
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override;

@@ -28,6 +28,7 @@ class EventSink {
   virtual void On(const Work& /*work*/) {}
   virtual void On(const Sync& /*sync*/) {}
   virtual void On(const MemoryEvent& /*event*/) {}
+  virtual void On(const Note& /*note*/) {}
 
   bool is_context = false;  // Of the event that is being delivered. See IndexedBatch.
 };

@@ -24,6 +24,12 @@ Row RandomRow(std::mt19937_64& random, int wildness) {
   return std::bit_cast<Row>(fields);
 }
 
+template <>
+Note RandomRow<Note>(std::mt19937_64& random, int wildness) {
+  const auto n = RandomRow<std::array<int64_t, 9>>(random, wildness);
+  return {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], std::string(n[8] & 3, '\xff')};
+}
+
 TEST(EventCodec, AnyRowsComeBackUnchanged) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 300; ++round) {
