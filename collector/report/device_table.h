@@ -37,6 +37,7 @@ class DeviceTable {
   // Once all are known. They keep their processes' numbers, unless several have the same.
   void Number();
   std::vector<uint32_t> Ids() const;
+  const std::map<std::string, Device>& all() const { return devices_; }  // By key.
 
   // Adds those that had work or allocations, longest span first.
   void Write(v1::Report& report) const;

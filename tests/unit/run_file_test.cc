@@ -136,5 +136,60 @@ TEST_F(RunFile, OlderFilesAreRenamedAndALockedOneIsLeftAlone) {
   EXPECT_FALSE(RunWriter::Create("/dev/null", "host.3").ok());
 }
 
+TEST_F(RunFile, AProcessInTwoFilesCountsEachBatchOnce) {
+  recording_.End();
+  const auto write = [&](const char* path, size_t first, size_t end) {
+    RunWriter writer = *RunWriter::Create(path, "test");
+    RunWriter::StreamState stream;
+    for (size_t i = first; i < end; ++i)
+      ASSERT_TRUE(writer.Append(recording_.batches[i], stream).ok());
+  };
+  write("early.pb", 0, 6);
+  write("late.pb", 4, recording_.batches.size());
+  const v1::Report report = Analyze(*OpenJob({"late.pb", "early.pb"}, {}, {}));
+  EXPECT_EQ(report.processes_size(), 1);
+  EXPECT_EQ(BrickAt(report, {"brick"}).kernels(0).count(), kBatches);
+  EXPECT_TRUE(report.quality().complete());
+}
+
+TEST_F(RunFile, ARecorderKeepsItsSizeAndIsAlwaysARun) {
+  const Retention retention{.bytes = 8 << 10};
+  for (int64_t i = kBatches + 1; i <= 300; ++i) {
+    recording_.AddLaunch(i, 100 * i, {"brick"});
+    recording_.AddWork(i, 100 * i + 10, 100 * i + 20, "kernel");
+    recording_.builder.Cut();
+  }
+  recording_.End();
+  std::ofstream("run.pb") << "older";
+  std::optional<RunWriter> writer = *RunWriter::Create("run.pb", "test", 0, retention);
+  EXPECT_EQ(ReadFile("run.1.pb"), "older");
+  RunWriter::StreamState stream;
+  for (const v1::Batch& batch : recording_.batches) {
+    if (batch.sequence() == 150) {
+      const uint64_t run_id = writer->run_id();
+      writer.reset();
+      writer = *RunWriter::Resume("run.pb", run_id, 0, retention);
+      ASSERT_EQ(writer->LastSequence(batch.stream()), 149);
+    }
+    ASSERT_TRUE(writer->Append(batch, stream).ok());
+    uint64_t bytes = 0;
+    for (const auto& file : std::filesystem::directory_iterator("run.pb"))
+      bytes += file.file_size();
+    ASSERT_LE(bytes, retention.bytes);
+    const v1::Report report = ReportOn("run.pb");
+    ASSERT_GE(report.totals().kernel_count(),
+              std::min<int64_t>(20, static_cast<int64_t>(batch.sequence())));
+    ASSERT_EQ(BrickAt(report, {"brick"}).gpu_ns(), report.totals().kernel_ns());
+  }
+  const v1::Report report = ReportOn("run.pb");
+  EXPECT_LT(report.totals().kernel_count(), 150);
+  EXPECT_TRUE(report.quality().complete());
+  EXPECT_THAT(report.quality().warnings(), testing::Contains(HasSubstr("flight recorder")));
+  EXPECT_EQ(RunWriter::Create("run.pb", "other")->path(), "run.other.pb");
+  writer.reset();
+  EXPECT_EQ(RunWriter::Create("run.pb", "test")->path(), "run.pb");
+  EXPECT_EQ(ReportOn("run.2.pb").totals().kernel_count(), report.totals().kernel_count());
+}
+
 }  // namespace
 }  // namespace brick

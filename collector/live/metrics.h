@@ -1,0 +1,54 @@
+// Counters for Prometheus, from each epoch in turn.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "collector/live/digest.h"
+
+namespace brick {
+
+// Keeps a series for the few names with the most recent time, and one for all others. A name that
+// loses its place disappears, so that each series only grows and their rates add up to the whole.
+class TopSeries {
+ public:
+  struct Counts {
+    double seconds = 0;
+    int64_t calls = 0;
+  };
+
+  // What an epoch added, and how long after the last it ended.
+  void Add(const std::map<std::string, Counts>& added, double elapsed_seconds);
+  const std::map<std::string, Counts>& series() const { return series_; }
+
+ private:
+  std::map<std::string, Counts> series_;
+  std::map<std::string, double> recent_seconds_;  // Of the leading names, named or not.
+};
+
+class MetricCounters {
+ public:
+  void Add(const Digest& digest, const Epoch& epoch);
+  void AddMissed(int64_t epochs);
+  std::string Text(const LiveStore::Snapshot& snapshot) const;
+
+ private:
+  struct Device {
+    v1::Report::Device row;
+    int64_t last_ns = INT64_MIN;
+  };
+
+  void AddDevices(const Digest& digest);
+
+  std::map<std::string, int64_t> category_ns_;
+  std::map<std::string, int64_t> idle_ns_;
+  std::map<std::string, Device> devices_;  // By key.
+  TopSeries kernels_;
+  TopSeries bricks_;
+  Digest::Steps steps_;
+  int64_t missed_epochs_ = 0;
+  int64_t untimed_ = 0;
+};
+
+}  // namespace brick

@@ -1,0 +1,223 @@
+#include "collector/live/live.h"
+
+#include <absl/strings/str_cat.h>
+#include <gmock/gmock.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include <random>
+
+#include "collector/live/metrics.h"
+#include "collector/live/recording_view.h"
+#include "recording.h"
+
+namespace brick {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr int64_t kMs = 1'000'000;
+constexpr int64_t kStartNs = 1'700'000'000 * kSecondNs;
+
+// A process that runs steps of three kernels, and hands a batch to the collector every 200 ms.
+class LiveView : public InTemporaryFolder {
+ protected:
+  void Open(size_t kept_bytes = 64 << 20) {
+    live_.emplace(false, Live::Tuning{kept_bytes, 1024, [this] { return now_ns_; }});
+    recording_.builder.mutable_process().set_pid(7);
+    live_->Connect(recording_.builder.stream(), recording_.builder.process(), "run.pb", 1);
+  }
+
+  // The GPU runs `lag_ns` behind the host, and its records come when it is done.
+  void RunFor(int64_t length_ns, int64_t lag_ns = 0) {
+    for (const int64_t end_ns = now_ns_ + length_ns; now_ns_ < end_ns;) {
+      const int64_t step = recording_.builder.dictionary().ScopeId(0, "step", "");
+      recording_.builder.events().ranges.push_back({now_ns_, now_ns_ + 19 * kMs, 0, step});
+      for (int64_t i = 0; i < 3; ++i) {
+        const int64_t launch_ns = now_ns_ + 5 * i * kMs + 1;
+        recording_.AddLaunch(++correlation_, launch_ns, {"step", absl::StrCat("layer_", i)});
+        const int64_t start_ns = launch_ns + lag_ns + 1000;
+        queued_.push_back(
+            {correlation_, start_ns, start_ns + static_cast<int64_t>(random_() % (4 * kMs))});
+      }
+      now_ns_ += 20 * kMs;
+      if ((now_ns_ - kStartNs) % (200 * kMs) == 0) Deliver();
+    }
+  }
+
+  void Deliver(bool ends = false) {
+    for (; !queued_.empty() && (ends || queued_.front()[2] <= now_ns_); queued_.pop_front()) {
+      const auto [correlation, start_ns, end_ns] = queued_.front();
+      recording_.AddWork(correlation, start_ns, end_ns, absl::StrCat("kernel", correlation % 3));
+    }
+    recording_.builder.progress().set_realtime_ns(now_ns_);
+    ends ? recording_.Write() : recording_.builder.Cut();
+    live_->Add(recording_.batches.back());
+  }
+
+  v1::View View(int64_t window_ns = 0) {
+    v1::ViewRequest request;
+    request.set_window_ns(window_ns);
+    request.set_once(true);
+    return live_->View(request).value();
+  }
+
+  void ExpectTheReport() {
+    Deliver(/*ends=*/true);
+    const v1::View view = View();
+    const v1::Report expected = ReportOn("run.pb");
+    ASSERT_TRUE(view.has_findings_ns()) << "it was not added up from parts";
+    google::protobuf::util::MessageDifferencer differencer;
+    for (const char* name : {"findings", "steps", "idle", "verdict", "quality"})
+      differencer.IgnoreField(v1::Report::descriptor()->FindFieldByName(name));
+    std::string differences;
+    differencer.ReportDifferencesToString(&differences);
+    differencer.set_report_ignores(false);
+    differencer.set_float_comparison(google::protobuf::util::MessageDifferencer::APPROXIMATE);
+    differencer.IgnoreField(v1::Report::Process::descriptor()->FindFieldByName("step_mean_ns"));
+    EXPECT_TRUE(differencer.Compare(expected, view.report())) << differences;
+    EXPECT_EQ(view.report().quality().no_launch(), 0);
+    EXPECT_EQ(view.report().steps().count(), expected.steps().count());
+    int64_t idle_ns = 0;
+    for (const v1::Report::Idle& row : view.report().idle()) idle_ns += row.ns();
+    EXPECT_EQ(idle_ns, expected.devices(0).idle_ns());
+  }
+
+  int64_t now_ns_ = kStartNs;
+  int64_t correlation_ = 0;
+  std::mt19937_64 random_;
+  std::deque<std::array<int64_t, 3>> queued_;
+  Recording recording_;
+  std::optional<Live> live_;
+};
+
+TEST_F(LiveView, EpochsAddUpToTheReport) {
+  Open();
+  for (int i = 0; i < 10; ++i) {
+    RunFor(10 * kSecondNs);
+    View(kSecondNs);
+  }
+  ExpectTheReport();
+}
+
+TEST_F(LiveView, WorkFindsALaunchManyEpochsBack) {
+  Open();
+  RunFor(30 * kSecondNs, /*lag_ns=*/12 * kSecondNs);
+  ExpectTheReport();
+}
+
+TEST_F(LiveView, WorkThatComesLateCountsOnce) {
+  Open();
+  RunFor(5 * kSecondNs);
+  recording_.AddLaunch(++correlation_, now_ns_, {"step"});
+  const int64_t late = correlation_;
+  const int64_t start_ns = now_ns_ + 10;
+  RunFor(20 * kSecondNs);
+  View();
+  recording_.AddWork(late, start_ns, now_ns_ - 100 * kMs, "long");
+  Deliver();
+  EXPECT_EQ(View(kSecondNs).report().kernels(0).name(), "long");
+  RunFor(10 * kSecondNs);
+  const v1::Report report = View().report();
+  EXPECT_EQ(report.kernels(0).count(), 1);
+  EXPECT_EQ(report.totals().kernel_count(), correlation_);
+  EXPECT_EQ(report.quality().no_launch(), 0);
+}
+
+TEST_F(LiveView, AWindowHoldsItsOwnTime) {
+  Open();
+  RunFor(100 * kSecondNs);
+  for (const int64_t seconds : {1, 10, 60}) {
+    const v1::View view = View(seconds * kSecondNs);
+    const auto covered = static_cast<double>(view.covered_ns()) / 1e9;
+    EXPECT_NEAR(covered, static_cast<double>(seconds), 0.4 + 0.06 * static_cast<double>(seconds));
+    EXPECT_NEAR(static_cast<double>(view.report().totals().kernel_count()), 150 * covered,
+                8 * covered);
+    EXPECT_NEAR(view.steps_per_s(), 50, 0.1);
+    ASSERT_EQ(view.devices(0).history_size(), 60);
+    EXPECT_NEAR(view.devices(0).history(10), 0.3, 0.06);
+  }
+  now_ns_ += 9 * kSecondNs;
+  const v1::View stalled = View(10 * kSecondNs);
+  EXPECT_EQ(stalled.devices(0).elapsed_ns(), 10 * kSecondNs);
+  EXPECT_LT(stalled.steps_per_s(), 10);
+  EXPECT_FALSE(stalled.has_lag_ns());
+}
+
+TEST_F(LiveView, AResetClearsViewsAndNoCounter) {
+  Open();
+  RunFor(10 * kSecondNs);
+  EXPECT_EQ(live_->Reset(8), 0);
+  EXPECT_EQ(View().report().totals().kernel_count(), 1500);
+  EXPECT_EQ(live_->Reset(7), 1);
+  EXPECT_EQ(View().report().totals().kernel_count(), 0);
+  RunFor(4 * kSecondNs);
+  Deliver(/*ends=*/true);
+  EXPECT_EQ(View().report().totals().kernel_count(), 600);
+  EXPECT_THAT(live_->Metrics(), HasSubstr("brick_kernel_runs_total{kernel=\"kernel0\"} 700\n"));
+}
+
+TEST_F(LiveView, TheNextRunStartsAfresh) {
+  Open();
+  RunFor(kSecondNs);
+  Deliver(/*ends=*/true);
+  live_->Disconnect(recording_.builder.stream());
+  live_->Connect(1, {}, "run.pb", 1);
+  EXPECT_EQ(View().report().totals().kernel_count(), 150);
+  live_->Disconnect(1);
+  live_->Connect(2, {}, "run.pb", 2);
+  EXPECT_EQ(View().report().totals().kernel_count(), 0);
+}
+
+TEST_F(LiveView, WhatLeftMemoryUnseenIsSaidToBeMissing) {
+  Open(/*kept_bytes=*/64 << 10);
+  RunFor(60 * kSecondNs);
+  const v1::View view = View();
+  EXPECT_TRUE(view.truncated());
+  EXPECT_LT(view.report().totals().kernel_count(), correlation_);
+  EXPECT_FALSE(View(kSecondNs).truncated());
+  EXPECT_THAT(live_->Metrics(), testing::Not(HasSubstr("brick_skipped_epochs_total 0\n")));
+}
+
+TEST_F(LiveView, AViewerKeepsWhatLeavesMemory) {
+  Open(/*kept_bytes=*/64 << 10);
+  for (int i = 0; i < 50; ++i) {
+    RunFor(2 * kSecondNs);
+    View(kSecondNs);
+  }
+  EXPECT_FALSE(View().truncated());
+  ExpectTheReport();
+}
+
+TEST_F(LiveView, ARecordingIsBrowsedByWindows) {
+  Open();
+  RunFor(30 * kSecondNs);
+  Deliver(/*ends=*/true);
+  const RunReader run = OpenTrace("run.pb").value();
+  const RecordingView recording(run);
+  v1::ViewRequest request;
+  EXPECT_EQ(recording.View(request)->report().totals().kernel_count(), correlation_);
+  request.set_window_ns(10 * kSecondNs);
+  request.set_back_ns(5 * kSecondNs);
+  request.set_detail("kernel1");
+  const v1::View view = recording.View(request).value();
+  EXPECT_EQ(view.report().totals().kernel_count(), 1500);
+  EXPECT_EQ(view.detail().shapes(0).count(), 500);
+}
+
+TEST(TopSeries, StaysBoundedAndFollowsTheWork) {
+  TopSeries top;
+  std::map<std::string, TopSeries::Counts> added;
+  for (int i = 0; i < 1000; ++i) added[absl::StrCat("old", i)] = {1.0 + i, 1};
+  top.Add(added, 1);
+  int64_t calls = 0;
+  for (const auto& [name, counts] : top.series()) calls += counts.calls;
+  EXPECT_EQ(calls, 1000);
+  EXPECT_EQ(top.series().size(), 33);
+  EXPECT_TRUE(top.series().contains("old999"));
+  top.Add({{"new", {1, 1}}}, 24 * 3600);
+  EXPECT_TRUE(top.series().contains("new"));
+  EXPECT_EQ(top.series().size(), 33);
+}
+
+}  // namespace
+}  // namespace brick
