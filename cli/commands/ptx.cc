@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <functional>
 #include <tuple>
 #include <utility>
 
@@ -25,6 +27,10 @@ namespace brick::cli {
 namespace {
 
 using Sizes = std::array<uint32_t, 3>;
+
+// CUDA's limits.
+constexpr Sizes kMaxGrid = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+constexpr uint32_t kMaxBlockDepth = 64;
 
 constexpr size_t kSuggestions = 3;
 constexpr size_t kSuggestionColumns = 60;
@@ -98,12 +104,20 @@ absl::StatusOr<ptx::KernelLaunch> LaunchOf(const PtxOptions& options) {
   if (1.0 * launch.block[0] * launch.block[1] * launch.block[2] > ptx::kMaxThreadsPerBlock) {
     return absl::InvalidArgumentError("a block has at most 1,024 threads");
   }
+  if (launch.block[2] > kMaxBlockDepth) {
+    return absl::InvalidArgumentError("a block has at most 64 threads along z");
+  }
+  if (!std::ranges::equal(launch.grid, kMaxGrid, std::less_equal())) {
+    return absl::InvalidArgumentError(
+        "a grid has at most 2,147,483,647 blocks along x, and 65,535 along y and z");
+  }
   return launch;
 }
 
 std::string BoundOf(const ptx::Figure& figure) {
   if (!figure.value) return "unknown";
   if (figure.bound == ptx::Figure::kExact) return "exact";
+  if (figure.bound == ptx::Figure::kEstimate) return "estimate";
   return figure.bound == ptx::Figure::kAtLeast ? "at_least" : "at_most";
 }
 
@@ -116,7 +130,7 @@ v1::PtxCounts MessageOf(const ptx::Counts& counts) {
         std::tuple(counts.midi_bytes, &Message::set_midi_bytes, &Message::set_midi_intensity),
         std::tuple(counts.micro_bytes, &Message::set_micro_bytes, &Message::set_micro_intensity)}) {
     if (bytes.value) (message.*set_bytes)(*bytes.value);
-    if (counts.flops.is_exact() && bytes.is_exact() && bytes.value > 0.0) {
+    if (counts.flops.is_exact_or_estimate() && bytes.is_exact_or_estimate() && bytes.value > 0.0) {
       (message.*set_intensity)(message.flops() / bytes.value.value_or(1));
     }
   }

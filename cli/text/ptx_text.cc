@@ -20,6 +20,7 @@ std::string Amount(double value, const std::string& bound) {
   if (bound == "unknown") return bound;
   const std::string number =
       value < 1e18 ? FormatCount(static_cast<int64_t>(value)) : absl::StrFormat("%.4g", value);
+  if (bound == "estimate") return "about " + number;
   return bound == "exact" ? number : absl::StrReplaceAll(bound, {{"_", " "}}) + " " + number;
 }
 
@@ -55,7 +56,9 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
     text += style.Paragraph(counts.data_dependent() ? "Data-dependent: " : "Not exact: ",
                             counts.reason() + ".");
   }
-  if (counts.sampled()) text += style.Aside("", "The figures come from a sample of the blocks.");
+  if (counts.sampled()) {
+    text += style.Aside("", "Estimates come from a sample of the blocks, which may miss rare ones.");
+  }
   return text + style.Aside("", "This is logical work, counted from PTX and not by the hardware.");
 }
 

@@ -17,7 +17,12 @@ void MarkUnlimited(const Instruction& instruction, Tally& tally) {
   const auto mark = [&](uint8_t meter) { tally.meters[meter].high = kUnlimited; };
   const bool is_obstacle = instruction.op == Op::kObstacle;
   if (instruction.op == Op::kCount) mark(instruction.variant);
-  if (instruction.op == Op::kAccess || is_obstacle) mark(kScatteredBytes);
+  const bool counts_accesses =
+      instruction.op == Op::kCount && instruction.variant == kRequestedBytes;
+  if (instruction.op == Op::kAccess || counts_accesses || is_obstacle) {
+    mark(kScatteredBytes);
+    mark(kRequestedBytes);
+  }
   if ((instruction.op == Op::kAccess && (instruction.variant & kThroughRegisters) != 0) ||
       (is_obstacle && (instruction.variant & kHidesMicro) != 0)) {
     mark(kMicroBytes);

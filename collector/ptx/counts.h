@@ -22,9 +22,11 @@ inline absl::string_view NameOf(Precision precision) {
 }
 
 struct Figure {
-  enum Bound { kExact, kAtLeast, kAtMost };
+  // An estimate is from a sample of the blocks, and may be off in either direction.
+  enum Bound { kExact, kAtLeast, kAtMost, kEstimate };
 
   bool is_exact() const { return value && bound == kExact; }
+  bool is_exact_or_estimate() const { return value && (bound == kExact || bound == kEstimate); }
 
   std::optional<double> value = {};  // Empty if unknown.
   Bound bound = kExact;
@@ -43,9 +45,8 @@ struct Counts {
   Figure micro_bytes = {};
   std::vector<Part> flops_by_unit = {};  // Largest first. They add up to `flops`.
   bool data_dependent = false;
-  // The grid was too irregular to cover within the budget, so a sample of blocks stands for it.
-  bool sampled = false;
-  std::string reason = {};  // Why anything is unknown or a bound.
+  bool sampled = false;  // Some figure is an estimate.
+  std::string reason = {};  // Why anything is not exact.
   uint64_t steps = 0;       // Of the budget.
 };
 

@@ -68,7 +68,7 @@ Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
   const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
   Budget steps(budget);
   Machine machine(code_->program, code_->flow, launch, arguments, steps);
-  const absl::StatusOr<Work> work = CountGrid(machine, launch.grid, steps);
+  const absl::StatusOr<GridWork> work = CountGrid(machine, steps);
   if (work.ok()) {
     Counts counts = CountsOf(*work, machine.doubts(), code_->program);
     counts.steps = steps.spent();

@@ -15,12 +15,17 @@ namespace {
 // A range this narrow counts as exact.
 constexpr double kTolerance = 0.005;
 
-Figure FigureOf(Range range) {
-  if (std::isinf(range.high)) {
-    return range.low > 0 ? Figure{std::round(range.low), Figure::kAtLeast} : Figure{};
+bool IsNarrow(Range range) {
+  return !std::isinf(range.high) && range.high - range.low <= kTolerance * range.high;
+}
+
+Figure FigureOf(Range limits, Range likely) {
+  if (IsNarrow(limits)) return {std::round(limits.high), Figure::kExact};
+  if (IsNarrow(likely)) {
+    return {std::round(std::clamp(likely.high, limits.low, limits.high)), Figure::kEstimate};
   }
-  const bool is_narrow = range.high - range.low <= kTolerance * range.high;
-  return {std::round(range.high), is_narrow ? Figure::kExact : Figure::kAtMost};
+  if (!std::isinf(limits.high)) return {std::round(limits.high), Figure::kAtMost};
+  return limits.low > 0 ? Figure{std::round(limits.low), Figure::kAtLeast} : Figure{};
 }
 
 // The most telling of a set of causes.
@@ -31,7 +36,7 @@ absl::string_view NameOf(uint8_t causes) {
   return "a value that the evaluator does not follow";
 }
 
-std::string ReasonFor(const Work& work, const Doubts& doubts, const Program& program) {
+std::string ReasonFor(const GridWork& work, const Doubts& doubts, const Program& program) {
   std::vector<std::string> reasons;
   reasons.reserve(doubts.obstacles.size());
   for (const uint64_t obstacle : doubts.obstacles) {
@@ -43,29 +48,34 @@ std::string ReasonFor(const Work& work, const Doubts& doubts, const Program& pro
   add("a loop's length depends", doubts.loops);
   if (doubts.loops == 0) add("a branch depends", doubts.branches);
   add("addresses depend", doubts.addresses);
-  if (reasons.empty()) {
-    reasons.emplace_back(work.is_sampled
-                             ? "the blocks differ too much to count them all within the work budget"
-                             : "the addresses are too irregular to count within the work budget");
+  if (work.likely) {
+    reasons.emplace_back("the blocks differ too much to count them all within the work budget");
+  } else if (reasons.empty()) {
+    reasons.emplace_back("the addresses are too irregular to count within the work budget");
   }
   return absl::StrJoin(reasons, "; ");
 }
 
 }  // namespace
 
-Counts CountsOf(const Work& work, const Doubts& doubts, const Program& program) {
-  const auto unless_hidden = [&](Hides what, Range range) {
-    return (doubts.hidden & what) != 0 ? Figure{} : FigureOf(range);
+Counts CountsOf(const GridWork& work, const Doubts& doubts, const Program& program) {
+  const Work& limits = work.limits;
+  const Work& likely = work.likely ? *work.likely : limits;
+  Counts counts;
+  const auto figure = [&](Hides what, auto range_of) {
+    if ((doubts.hidden & what) != 0) return Figure{};
+    const Figure found = FigureOf(range_of(limits), range_of(likely));
+    counts.sampled |= found.bound == Figure::kEstimate;
+    return found;
   };
-  const double scattered = work.tally.meters[kScatteredBytes].high;
-  Counts counts{
-      .flops = unless_hidden(kHidesFlops, work.tally.flops()),
-      .macro_bytes = unless_hidden(kHidesFootprint, {work.macro.low, work.macro.high + scattered}),
-      .midi_bytes = unless_hidden(kHidesFootprint, {work.midi.low, work.midi.high + scattered}),
-      .micro_bytes = unless_hidden(kHidesMicro, work.tally.meters[kMicroBytes]),
-      .sampled = work.is_sampled};
+  counts.flops = figure(kHidesFlops, [](const Work& one) { return one.tally.flops(); });
+  counts.macro_bytes = figure(kHidesFootprint, [](const Work& one) { return one.macro; });
+  counts.midi_bytes = figure(kHidesFootprint, [](const Work& one) { return one.midi; });
+  counts.micro_bytes =
+      figure(kHidesMicro, [](const Work& one) { return one.tally.meters[kMicroBytes]; });
+  const Tally& tally = (counts.flops.bound == Figure::kEstimate ? likely : limits).tally;
   for (size_t meter = 0; meter < kFlopMeters && counts.flops.value; ++meter) {
-    const Range range = work.tally.meters[meter];
+    const Range range = tally.meters[meter];
     const double flops =
         std::round(counts.flops.bound == Figure::kAtLeast ? range.low : range.high);
     if (flops > 0) {

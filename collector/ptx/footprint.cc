@@ -26,6 +26,9 @@ uint64_t HashOfShape(const Touch& touch) {
   return hash;
 }
 
+// Many touches do not fit the processor's caches.
+uint64_t StepsToSort(size_t touches) { return touches * (touches > 4 * kTidyAfter ? 12 : 5); }
+
 }  // namespace
 
 void Footprint::Add(Touch touch) {
@@ -71,6 +74,7 @@ bool Footprint::CoalesceOnce(size_t first) {
   order.erase(repeated, order.end());
 
   std::vector<Touch> joined;
+  joined.reserve(order.size());
   for (size_t i = 0; i < order.size();) {
     const uint64_t stride = i + 1 < order.size() ? order[i + 1].start - order[i].start : 0;
     size_t count = 1;
@@ -89,14 +93,16 @@ bool Footprint::CoalesceOnce(size_t first) {
       ++i;
     }
   }
-  const bool has_joined = joined.size() < order.size();
+  // Among many touches, a few always happen to line up, which is not worth another round.
+  const bool has_joined =
+      joined.size() + (order.size() < kTidyAfter ? 0 : order.size() / 4) < order.size();
   touches_.resize(first + joined.size());
   std::ranges::move(joined, touches_.begin() + static_cast<ptrdiff_t>(first));
   return has_joined;
 }
 
 void Footprint::Coalesce(size_t first, Budget& budget) {
-  while (size() > first + 1 && budget.Spend(5 * (size() - first)) && CoalesceOnce(first)) {
+  while (size() > first + 1 && budget.Spend(StepsToSort(size() - first)) && CoalesceOnce(first)) {
   }
 }
 

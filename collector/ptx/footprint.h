@@ -38,6 +38,7 @@ class Footprint {
 
   void Add(Touch touch);
   void Add(const Footprint& other, Budget& budget);
+  void DropFrom(size_t first) { touches_.resize(first); }
   // The touches from `first` on happen `length` times along the axis, which is then closed.
   void Fold(size_t first, size_t axis, uint64_t length);
   // Joins the touches from `first` on that are evenly spaced copies of each other.

@@ -107,6 +107,7 @@ class Rules {
     }
     if (axes == 0 || bit == 0) return;
     const uint64_t mask = low.mask();
+    sweep_.NoteCarries(rest, axes, static_cast<double>(mask) + 1, value.is_uniform);
     sweep_.Confine(rest, axes, RoomOf(value, mask, [=](uint64_t x) { return x * factor & mask; }));
   }
 
@@ -147,6 +148,7 @@ class Rules {
       if (rest[axis] > divisor / 2) rest[axis] -= divisor;
     }
     const auto modulus = static_cast<uint64_t>(divisor);
+    sweep_.NoteCarries(rest, a.moving, static_cast<double>(modulus), a.is_uniform);
     sweep_.Confine(rest, a.moving,
                    RoomOf(a, modulus - 1, [=](uint64_t x) { return (x & mask) % modulus; }));
   }
@@ -234,10 +236,11 @@ bool MovesAllLanesAlike(Op op, const Value& a, const Value& b) {
 
 }  // namespace
 
-void FindSlopes(const Instruction& instruction, const Value& a, const Value& b, const Value& c,
+Mask FindSlopes(const Instruction& instruction, const Value& a, const Value& b, const Value& c,
                 Mask lanes, Sweep& sweep, Value& result) {
   Rules(instruction, lanes, sweep).Apply(a, b, c);
-  if (instruction.op == Op::kCompare) return;
+  if (instruction.op == Op::kCompare) return 0;
+  Mask apart = 0;
   const bool needs_one = result.is_uniform || MovesAllLanesAlike(instruction.op, a, b);
   const size_t first = *Bits(lanes);
   const size_t end = needs_one ? first + 1 : kWarpSize;
@@ -253,13 +256,15 @@ void FindSlopes(const Instruction& instruction, const Value& a, const Value& b, 
     Compute(instruction, {&next_a[first], &next_b[first], &next_c[first]}, end - first,
             &next[first]);
     const uint64_t slope = next[first] - result.lanes[first];
-    uint64_t differences = 0;
+    Mask others = 0;
     for (const size_t i : Bits(needs_one ? 0 : lanes)) {
-      differences |= next[i] - result.lanes[i] - slope;
+      others |= static_cast<Mask>(((next[i] - result.lanes[i] - slope) & step.mask()) != 0) << i;
     }
-    if ((differences & step.mask()) != 0) sweep.Pin(1U << axis);
+    if (others != 0) sweep.Pin(1U << axis);
+    if (axis < kWarpAxis && apart == 0) apart = others;
     result.SetSlope(axis, static_cast<int64_t>(step.Extend(slope)));
   }
+  return apart;
 }
 
 }  // namespace brick::ptx

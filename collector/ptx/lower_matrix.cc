@@ -39,8 +39,9 @@ void TransferTile(const Opcode& opcode, Builder& out) {
   const Register bytes =
       out.Compute(Op::kSelect, kU32, out.Constant(width * bits / 8), out.Constant(0),
                   out.Compare(kLess, kU32, kLaneIndex, out.Constant(lines)));
+  const int flags = (is_store ? kWrites : 0) | (opcode.space() == Space::kGeneric ? kIsGeneric : 0);
   out.Emit({.op = Op::kAccess,
-            .variant = static_cast<uint8_t>(kThroughRegisters | (is_store ? kWrites : 0)),
+            .variant = static_cast<uint8_t>(kThroughRegisters | flags),
             .in = {line, bytes},
             .number = address.offset});
 }

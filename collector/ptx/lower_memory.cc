@@ -18,6 +18,7 @@ void Transfer(const Opcode& opcode, size_t i, int flags, Builder& out) {
   if (opcode.type_count() == 0) out.Fail("no type for", opcode.text());
   const Address address = out.AddressOf(i, space);
   if (space == Space::kShared) out.Count(kMicroBytes, 32 * bytes);
+  if (space == Space::kGeneric) flags |= kIsGeneric;
   if (space == Space::kGlobal || space == Space::kGeneric) {
     Access(address, out.Constant(bytes), flags | kThroughRegisters, out);
   }

@@ -5,19 +5,31 @@
 namespace brick::ptx {
 namespace {
 
+constexpr size_t kMostGroups = 4;
+
 Triple ThreadAt(uint32_t number, const Triple& block) {
   return {number % block[0], number / block[0] % block[1], number / block[0] / block[1]};
 }
 
 uint32_t ThreadsIn(const Triple& block) { return block[0] * block[1] * block[2]; }
 
+bool JoinsLanes(const BasicBlock& block) {
+  return std::ranges::any_of(block.instructions, [](const Instruction& one) {
+    return one.op == Op::kShuffle || one.op == Op::kBallot || one.op == Op::kReduce;
+  });
+}
+
 }  // namespace
 
 Machine::Machine(const Program& program, const Flow& flow, const KernelLaunch& launch,
                  const BoundArguments& arguments, Budget& budget)
-    : flow_(flow),
+    : program_(program),
+      flow_(flow),
+      launch_{.grid = launch.grid, .block = launch.block, .cluster = launch.cluster},
+      arguments_(arguments),
       budget_(budget),
       warp_(program, arguments, pass_, doubts_, budget),
+      has_free_lanes_(std::ranges::none_of(flow.blocks, JoinsLanes)),
       pending_(flow.blocks.size()) {
   const Triple& cluster = program.cluster[0] != 0 ? program.cluster : launch.cluster;
   for (Register i = 0; i < 3; ++i) {
@@ -28,12 +40,24 @@ Machine::Machine(const Program& program, const Flow& flow, const KernelLaunch& l
   }
   warp_[kLaneIndex].known = kAllLanes;
   for (size_t lane = 0; lane < kWarpSize; ++lane) warp_[kLaneIndex].lanes[lane] = lane;
+  FindStarts();
+}
 
-  const uint32_t threads = ThreadsIn(launch.block);
+void Machine::Regroup(uint32_t width) {
+  flat_threads_ = uint64_t{launch_.grid[0]} * launch_.block[0];
+  launch_.grid[0] = static_cast<uint32_t>((flat_threads_ + width - 1) / width);
+  launch_.block[0] = width;
+  budget_.Spend(width / 4);
+  FindStarts();
+}
+
+void Machine::FindStarts() {
+  starts_.clear();
+  const uint32_t threads = ThreadsIn(launch_.block);
   for (uint32_t first = 0; first < threads; first += kWarpSize) {
     WarpStart& start = starts_.emplace_back();
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const Triple thread = ThreadAt(std::min(first + lane, threads - 1), launch.block);
+      const Triple thread = ThreadAt(std::min(first + lane, threads - 1), launch_.block);
       for (size_t i = 0; i < 3; ++i) start.thread[i].lanes[lane] = thread[i];
       if (first + lane < threads) start.lanes |= 1U << lane;
     }
@@ -59,30 +83,74 @@ void Machine::LineUp(WarpStart& start, const WarpStart& next) {
   start.in_line = continues ? next.in_line + 1 : 2;
 }
 
-absl::StatusOr<Pass> Machine::Run(const Triple& first, const Triple& size) {
+absl::StatusOr<Pass> Machine::Run(const Blocks& blocks, std::vector<Carry>* carries) {
   pass_ = {};
+  pass_.sweep.ListCarriesIn(carries);
+  blocks_ = blocks;
   first_touch_ = 0;
   std::ranges::fill(pending_, 0);
   for (const Register i : {2U, 1U, 0U}) {
-    warp_[kBlockIndex + i] = Value::Uniform(first[i]);
-    warp_[kBlockIndex + i].SetSlope(pass_.sweep.Open(size[i]), 1);
+    warp_[kBlockIndex + i] = Value::Uniform(blocks.first[i]);
+    warp_[kBlockIndex + i].SetSlope(pass_.sweep.Open(blocks.size[i]), blocks.stride[i]);
   }
+  // Among neighboring blocks, the lanes that part would change from each to the next.
+  const bool is_periodic = BlocksIn(blocks.stride) > 1 || flat_threads_ > 0;
+  const size_t most_groups = has_free_lanes_ && is_periodic ? kMostGroups : 1;
   for (uint64_t warp = 0; warp < starts_.size() && !is_stopped();) {
-    const WarpStart& start = starts_[warp];
-    warp += Along(start.in_line, [&](size_t axis) {
-      warp_.Reset();
-      for (Register i = 0; i < 3; ++i) warp_[kThreadIndex + i] = start.thread[i];
-      warp_[kWarpIndex] = Value::Uniform(warp);
-      warp_[kWarpIndex].SetSlope(axis, 1);
-      Send(0, start.lanes);
-      RunBlocks(0, flow_.exit());
-    });
+    warp += Along(starts_[warp].in_line, [&](size_t) { RunWarp(warp, most_groups); });
     pass_.footprint.Tidy(0, budget_);
   }
   if (!status_.ok()) return status_;
   if (budget_.is_spent()) return absl::ResourceExhaustedError("");
   pass_.footprint.Coalesce(0, budget_);
   return std::move(pass_);
+}
+
+// Returns the lanes that have a thread.
+Mask Machine::StartWarp(uint64_t warp) {
+  const WarpStart& start = starts_[warp];
+  warp_.Reset();
+  for (Register i = 0; i < 3; ++i) warp_[kThreadIndex + i] = start.thread[i];
+  warp_[kWarpIndex] = Value::Uniform(warp);
+  warp_[kWarpIndex].SetSlope(kWarpAxis, 1);
+  if (flat_threads_ == 0) return start.lanes;
+
+  // The kernel adds the two, so the thread's index can be the whole of it.
+  warp_[kBlockIndex] = Value::Uniform(0);
+  Value& index = warp_[kThreadIndex];
+  const uint32_t width = launch_.block[0];
+  index.SetSlope(GridAxis(0), int64_t{width} * blocks_.stride[0]);
+  Mask lanes = 0;
+  Room room;
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    index.lanes[lane] += uint64_t{width} * blocks_.first[0];
+    if (index.lanes[lane] >= flat_threads_) continue;
+    lanes |= 1U << lane;
+    room.up = flat_threads_ - 1 - index.lanes[lane];
+  }
+  pass_.sweep.Confine(index.slopes, index.moving, room);
+  return lanes & start.lanes;
+}
+
+// A register has one slope for all lanes. If some need another, as where two buffers are joined, it
+// starts again with those as a group of their own.
+void Machine::RunWarp(uint64_t warp, size_t most_groups) {
+  const Sweep before = pass_.sweep;
+  std::array<Mask, kMostGroups> groups = {starts_[warp].lanes};
+  for (size_t count = 1, group = 0; group < count && !is_stopped();) {
+    Send(0, StartWarp(warp) & groups[group]);
+    RunBlocks(0, flow_.exit());
+    const Mask apart = std::exchange(pass_.apart, 0) & groups[group];
+    if (count == most_groups || apart == 0 || apart == groups[group]) {
+      ++group;
+      continue;
+    }
+    groups[std::exchange(group, 0)] &= ~apart;
+    groups[count++] = apart;
+    pass_.sweep = before;
+    pass_.tally = {};
+    pass_.footprint.DropFrom(first_touch_);
+  }
 }
 
 Mask Machine::PendingIn(uint32_t begin, uint32_t end) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "collector/ptx/arguments.h"
+#include "collector/ptx/blocks.h"
 #include "collector/ptx/budget.h"
 #include "collector/ptx/flow.h"
 #include "collector/ptx/launch.h"
@@ -18,18 +19,26 @@
 
 namespace brick::ptx {
 
-using Triple = std::array<uint32_t, 3>;
-
 class Machine {
  public:
   Machine(const Program& program, const Flow& flow, const KernelLaunch& launch,
           const BoundArguments& arguments, Budget& budget);
+  // For the same launch, with a part of its code.
+  Machine(const Machine& whole, const Flow& part)
+      : Machine(whole.program_, part, whole.launch_, whole.arguments_, whole.budget_) {}
 
-  // Runs the block at `first`. The pass's sweep says how many of the `size` blocks from there do
-  // the same work, and its footprint drifts along them. ResourceExhausted if the budget runs out.
-  absl::StatusOr<Pass> Run(const Triple& first, const Triple& size);
+  // Runs the first of the blocks. The pass's sweep says how many from there do the same work, and
+  // its footprint drifts along them. ResourceExhausted if the budget runs out.
+  absl::StatusOr<Pass> Run(const Blocks& blocks, std::vector<Carry>* carries = nullptr);
+  // For a flat index (rows.h): makes the blocks `width` threads wide, with as many threads in all.
+  void Regroup(uint32_t width);
 
-  const Doubts& doubts() const { return doubts_; }
+  const Program& program() const { return program_; }
+  const Flow& flow() const { return flow_; }
+  const KernelLaunch& launch() const { return launch_; }
+  // No lane needs another's values.
+  bool has_free_lanes() const { return has_free_lanes_; }
+  Doubts& doubts() { return doubts_; }
 
  private:
   struct WarpStart {
@@ -67,6 +76,9 @@ class Machine {
   }
 
   static void LineUp(WarpStart& start, const WarpStart& next);
+  void FindStarts();
+  Mask StartWarp(uint64_t warp);
+  void RunWarp(uint64_t warp, size_t most_groups);
   Mask PendingIn(uint32_t begin, uint32_t end);
   void RunBlocks(uint32_t begin, uint32_t end);
   void RunBlock(uint32_t index);
@@ -82,12 +94,18 @@ class Machine {
   void RunBothSides(uint32_t index, const Region& region, Mask lanes, uint8_t cause);
   const Region& RegionOf(uint32_t index);
 
+  const Program& program_;
   const Flow& flow_;
+  KernelLaunch launch_;  // Without its arguments.
+  const BoundArguments& arguments_;
   Budget& budget_;
   Pass pass_;
   Doubts doubts_;
   Warp warp_;
   absl::Status status_;
+  bool has_free_lanes_;
+  uint64_t flat_threads_ = 0;  // Along x, if they are regrouped.
+  Blocks blocks_;
   std::vector<WarpStart> starts_;
   std::vector<Mask> pending_;  // The lanes that wait at each block.
   // On one side of a branch on data, only its lanes run, and only until its join.

@@ -37,6 +37,7 @@ enum Meter : uint8_t {
   kFlopMeters = 2 * kPrecisionNames.size(),
   kMicroBytes = kFlopMeters,
   kScatteredBytes,  // Global bytes at unknown addresses.
+  kRequestedBytes,  // All global bytes, as often as they are accessed.
   kMeters,
 };
 
@@ -99,7 +100,7 @@ enum class Op : uint8_t {
   // Their address is in[0] + number.
   kLoadPrivate,   // From local memory or the parameters. `variant` is 1 if generic.
   kStorePrivate,  // in[1] to local memory. `variant` is 1 if generic.
-  kAccess,        // in[1] bytes. `variant` is AccessFlags.
+  kAccess,        // in[1] bytes. `variant` is AccessFlags. Without in[0], it is only counted.
 
   kCount,     // Adds `number` for each warp of 32 lanes to the Meter `variant`.
   kObstacle,  // `number` is its position in Program::obstacles, and `variant` what it Hides.
@@ -112,7 +113,7 @@ enum class Op : uint8_t {
 
 enum Outcomes : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 enum Rounding : uint8_t { kAsIs, kToNearest, kToZero, kDown, kUp };
-enum AccessFlags : uint8_t { kWrites = 1, kThroughRegisters = 2 };
+enum AccessFlags : uint8_t { kWrites = 1, kThroughRegisters = 2, kIsGeneric = 4 };
 enum Hides : uint8_t { kHidesFootprint = 1, kHidesMicro = 2, kHidesFlops = 4, kHidesAll = 7 };
 
 struct Instruction {

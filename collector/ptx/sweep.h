@@ -6,10 +6,13 @@
 // Shortening never invalidates what was computed before, and what is cut off gets a later pass.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace brick::ptx {
 
@@ -19,6 +22,7 @@ inline constexpr size_t kWarpAxis = 3;
 constexpr size_t GridAxis(size_t xyz) { return 2 - xyz; }
 
 using Axes = uint32_t;  // A bit for each.
+inline constexpr Axes kGridAxes = (1U << kWarpAxis) - 1;
 using Slopes = std::array<int64_t, kAxes>;
 
 // The positions of the set bits, for a range-based `for`.
@@ -40,6 +44,15 @@ class Bits {
 struct Room {
   uint64_t down = UINT64_MAX;
   uint64_t up = UINT64_MAX;
+};
+
+// A quotient that steps now and then along an axis of the grid.
+struct Carry {
+  bool operator==(const Carry&) const = default;
+
+  size_t axis = 0;
+  double rate = 0;  // How often, for each step along the axis.
+  bool is_uniform = false;
 };
 
 class Sweep {
@@ -85,13 +98,28 @@ class Sweep {
     }
   }
 
+  void ListCarriesIn(std::vector<Carry>* carries) { carries_ = carries; }
+  // For a remainder of `modulus` that has these slopes.
+  void NoteCarries(const Slopes& slopes, Axes axes, double modulus, bool is_uniform) {
+    if (carries_ == nullptr) return;
+    for (const size_t axis : Bits(axes & live_ & kGridAxes)) {
+      const Carry carry{axis, std::abs(static_cast<double>(slopes[axis])) / modulus, is_uniform};
+      if (carry.rate > 0 && carries_->size() < kMaxCarries &&
+          std::ranges::count(*carries_, carry) == 0) {
+        carries_->push_back(carry);
+      }
+    }
+  }
+
  private:
   static constexpr int kExactTrims = 3;
+  static constexpr size_t kMaxCarries = 32;
 
   std::array<uint64_t, kAxes> lengths_ = {};
   std::array<int, kAxes> trims_ = {};
   Axes live_ = 0;
   size_t open_ = 0;
+  std::vector<Carry>* carries_ = nullptr;
 };
 
 }  // namespace brick::ptx

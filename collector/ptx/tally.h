@@ -18,6 +18,11 @@ struct Range {
     high += other.high * times;
   }
 
+  // For a count that has only some of its parts.
+  Range OrMore() const { return {low, kUnlimited}; }
+  // The upper limit, if there is one.
+  double top() const { return high == kUnlimited ? low : high; }
+
   double low = 0;
   double high = 0;
 };
@@ -25,6 +30,12 @@ struct Range {
 struct Tally {
   void Add(const Tally& other, double times) {
     for (size_t i = 0; i < kMeters; ++i) meters[i].Add(other.meters[i], times);
+  }
+
+  Tally OrMore() const {
+    Tally open = *this;
+    for (Range& meter : open.meters) meter = meter.OrMore();
+    return open;
   }
 
   Range flops() const {

@@ -62,7 +62,11 @@ void Warp::Reset() {
 
 const Value& Warp::Use(Register r, Mask lanes) {
   const Value& value = values_[r];
-  if ((value.astray & value.known & lanes) != 0) pass_.sweep.Pin(value.astray_axes);
+  if ((value.astray & value.known & lanes) == 0) return value;
+  if (pass_.apart == 0 && (value.astray_axes & pass_.sweep.live() & kGridAxes) != 0) {
+    pass_.apart = value.astray & value.known;
+  }
+  pass_.sweep.Pin(value.astray_axes);
   return value;
 }
 
@@ -135,7 +139,8 @@ void Warp::Calculate(const Instruction& instruction, Mask lanes, Value& result) 
   }
   if (const Axes moving = (a.moving | b.moving | c.moving) & pass_.sweep.live(); moving != 0) {
     budget_.Spend(result.is_uniform ? 1 : 2);
-    FindSlopes(instruction, a, b, c, result.known, pass_.sweep, result);
+    const Mask apart = FindSlopes(instruction, a, b, c, result.known, pass_.sweep, result);
+    if (pass_.apart == 0) pass_.apart = apart;
   }
 }
 

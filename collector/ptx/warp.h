@@ -18,6 +18,14 @@ namespace brick::ptx {
 
 // What kept the counts of a launch from being exact.
 struct Doubts {
+  void Add(const Doubts& other) {
+    branches |= other.branches;
+    loops |= other.loops;
+    addresses |= other.addresses;
+    obstacles.insert(other.obstacles.begin(), other.obstacles.end());
+    hidden |= other.hidden;
+  }
+
   // Each is a set of Cause.
   uint8_t branches = 0;
   uint8_t loops = 0;
@@ -32,6 +40,8 @@ struct Pass {
   Sweep sweep = {};
   Tally tally = {};
   Footprint footprint = {};
+  // The first lanes that pinned an axis of the grid by moving unlike the rest of their warp.
+  Mask apart = 0;
 };
 
 class Warp {

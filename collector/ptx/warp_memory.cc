@@ -34,18 +34,22 @@ void Warp::Access(const Instruction& instruction, Mask lanes, bool is_certain) {
   if ((lanes & ~size.known) != 0) {
     doubts_.addresses |= size.cause;
     Count(kScatteredBytes, kUnlimited, lanes, false);
+    Count(kRequestedBytes, kUnlimited, lanes, false);
   }
   std::array<Run, kWarpSize> runs;
   size_t count = 0;
   uint64_t moved = 0;
+  uint64_t shared = 0;
   uint64_t scattered = 0;
   for (const size_t lane : Bits(lanes & size.known)) {
     const uint64_t bytes = size.lanes[lane] & UINT32_MAX;
     const uint64_t start = (address.lanes[lane] + instruction.number) & Box::kAddressMask;
-    if ((address.known >> lane & 1) == 0) {
+    if (instruction.in[0] == kNoRegister) {
+      moved += bytes;
+    } else if ((address.known >> lane & 1) == 0) {
       scattered += bytes;
     } else if (const Space space = SpaceAt(start); space != Space::kGlobal || bytes == 0) {
-      if (space == Space::kShared) moved += bytes;
+      if (space == Space::kShared) shared += bytes;
     } else {
       moved += bytes;
       if (count > 0 && start >= runs[count - 1].start && start <= runs[count - 1].end) {
@@ -56,8 +60,9 @@ void Warp::Access(const Instruction& instruction, Mask lanes, bool is_certain) {
     }
   }
   if ((instruction.variant & kThroughRegisters) != 0) {
-    Count(kMicroBytes, static_cast<double>(moved + scattered), lanes, is_certain);
+    Count(kMicroBytes, static_cast<double>(moved + shared + scattered), lanes, is_certain);
   }
+  Count(kRequestedBytes, static_cast<double>(moved + scattered), lanes, is_certain);
   if (scattered > 0) {
     doubts_.addresses |= address.cause;
     Count(kScatteredBytes, static_cast<double>(scattered), lanes, false);

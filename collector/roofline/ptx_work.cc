@@ -28,7 +28,7 @@ void Scale(ptx::Counts& counts, double factor) {
   for (ptx::Counts::Part& part : counts.flops_by_unit) part.flops *= factor;
 }
 
-// A sum is unknown if a part is, or if its parts are bounded from both sides.
+// A sum is unknown if a part is, or if its parts are inexact in different ways.
 void Accumulate(ptx::Counts& sum, const ptx::Counts& more) {
   for (const auto member : kFigures) {
     ptx::Figure& figure = sum.*member;

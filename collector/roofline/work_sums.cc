@@ -15,8 +15,9 @@ constexpr std::array kBasisNames = {"declared", "shapes", "ptx", "unknown"};
 constexpr std::array kBoundNames = {"memory", "compute", "latency", "cache"};
 constexpr std::array kFigureNames = {"flops", "macro_bytes", "midi_bytes", "micro_bytes"};
 
-std::optional<double> ExactValue(const ptx::Figure& figure) {
-  return figure.bound == ptx::Figure::kExact ? figure.value : std::nullopt;
+// A row with an estimate is marked as sampled.
+std::optional<double> UnlessABound(const ptx::Figure& figure) {
+  return figure.is_exact_or_estimate() ? figure.value : std::nullopt;
 }
 
 template <typename Values>
@@ -64,17 +65,14 @@ void WorkSums::Add(const Launches& launches) {
     flops_by_unit_[{part.precision, part.tensor_core}] += part.flops * count;
 
   const std::array figures = {each.flops, each.macro_bytes, each.midi_bytes, each.micro_bytes};
-  const std::optional<double> flops = ExactValue(each.flops);
+  const std::optional<double> flops = UnlessABound(each.flops);
   for (size_t i = 0; i < figures.size(); ++i) {
     Sum& sum = figures_[i];
     sum.value += figures[i].value.value_or(0) * count;
     sum.is_unknown = sum.is_unknown || (!figures[i].value && !launches.is_helper);
     sum.is_at_least = sum.is_at_least || figures[i].bound == ptx::Figure::kAtLeast;
     sum.is_at_most = sum.is_at_most || figures[i].bound == ptx::Figure::kAtMost;
-    // Where only the grid's irregularity makes them a bound, that is mostly tight.
-    const bool is_estimate =
-        each.sampled && !each.data_dependent && figures[i].bound == ptx::Figure::kAtMost;
-    const std::optional<double> bytes = is_estimate ? figures[i].value : ExactValue(figures[i]);
+    const std::optional<double> bytes = UnlessABound(figures[i]);
     if (i == 0 || !flops || !bytes) continue;
     Exact& exact = exact_[i - 1];
     exact.tally += launches.tally;

@@ -3,17 +3,20 @@
 import functools
 import json
 import random
+import re
 
 import pytest
 
 from conftest import BRICKCTL, DATA, DECODE, NVCC, ROOT, nvcc
 from ptx_cases import CASES, P2, P3, P4
 from ptx_random import RandomKernel
+from ptx_uneven import UNEVEN
 
 FIGURES = ("flops", "macro_bytes", "midi_bytes", "micro_bytes")
 SHARED = ROOT.parent / "shared/ptx"
 SHARED_CASES = json.loads((SHARED / "cases.json").read_text()) if SHARED.exists() else []
-FLAGS = {"shapes": ("-arch=sm_80", "-lineinfo"), "features": ("-arch=sm_80",), "hopper": ("-arch=sm_90a",)}
+FLAGS = {"shapes": ("-arch=sm_80", "-lineinfo"), "features": ("-arch=sm_80",), "hopper": ("-arch=sm_90a",),
+         "uneven": ("-arch=sm_80",)}
 HEAD = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
 
@@ -67,6 +70,22 @@ def test_work_equals_its_closed_form(box, ptx_of, case):
     assert not counts["data_dependent"]
     if not case.tolerance:
         assert (set(bounds(counts)), counts["sampled"], counts["reason"]) == ({"exact"}, False, None)
+
+
+@pytest.mark.parametrize("case", UNEVEN, ids=lambda case: case.kernel)
+def test_blocks_that_differ_are_counted_exactly_or_called_an_estimate(box, ptx_of, case):
+    counts = box.json(*command(ptx_of("uneven"), case.kernel, case.grid, case.block, case.arguments))
+    assert counts["sampled"] == ("estimate" in bounds(counts)) == (counts["reason"] is not None)
+    for figure, (counted, bound, true) in enumerate(zip(work(counts), bounds(counts), case.work)):
+        assert bound == "exact" or (bound == "estimate" and figure in case.estimates), FIGURES[figure]
+        if true is not None and (bound == "exact" or not case.hides_blocks):
+            assert counted == pytest.approx(true, rel=0.02 if bound == "estimate" else 0), FIGURES[figure]
+
+
+def test_the_text_marks_an_estimate(box, ptx_of):
+    text = box.text(*command(ptx_of("uneven"), "hashed_branch", (5_000_000,), (128,), ("ptr", 7)))
+    assert re.search(r"FLOPs +about 1,09\d,", text)
+    assert "may miss rare ones" in text
 
 
 @pytest.mark.parametrize("kernel", ["stencil7", "convolve", "gemm_swizzled", "lower_triangle", "between"])
@@ -257,6 +276,9 @@ This is logical work, counted from PTX and not by the hardware.
     ({"kernel": "gemm_"}, "2 kernels match"),
     ({"grid": (0,)}, "--grid takes"),
     ({"grid": (1, 1, 1, 1)}, "--grid takes"),
+    ({"grid": (1, 70000)}, "65,535 along y and z"),
+    ({"grid": (2**31,)}, "2,147,483,647 blocks"),
+    ({"block": (1, 1, 128)}, "64 threads along z"),
     ({"block": (64, 32)}, "1,024 threads"),
     ({"arguments": (*P3, 1, 2, 3)}, "takes 5 arguments, not 6"),
     ({"arguments": P4}, "argument 4 (u32)"),
@@ -271,20 +293,3 @@ def test_bad_usage_is_one_line(box, ptx_of, change, message):
     result = box.run(BRICKCTL, *command(**{"file": ptx_of("shapes"), "kernel": "gemm", **change}))
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
-
-
-def test_a_sample_that_may_miss_rare_blocks_gives_a_lower_bound(box):
-    (box.folder / "rare.cu").write_text("""
-        __global__ void first_rows(float* out, const float* in, int n, int columns, int rows) {
-          const int i = blockIdx.x * blockDim.x + threadIdx.x;
-          if (i >= n) return;
-          float sum = in[i];
-          if (i / columns % rows == 0) for (int row = 0; row < rows; ++row) sum += in[i + row * columns];
-          out[i] = sum;
-        }""")
-    count = 8 * 30001 * 100
-    counts = box.json("ptx", nvcc(box.folder / "rare.cu", box.folder / "rare.ptx", "-ptx"), "--kernel", "first_rows",
-                      "--grid", count // 256 + 1, "--block", 256,
-                      *(word for value in ("ptr", "ptr", count, 100, 30001) for word in ("--arg", value)))
-    assert (counts["flops"] or 0) <= count
-    assert counts["flops"] == count or counts["bounds"]["flops"] in ("at_least", "unknown")

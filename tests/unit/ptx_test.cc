@@ -96,8 +96,8 @@ TEST(PtxEvaluate, NoBudgetGivesAWrongFigure) {
   for (uint64_t budget = 1; budget < 400'000; budget *= 3) {
     const Figure flops = kernel.Evaluate(launch, budget).flops;
     if (flops.is_exact()) {
-      EXPECT_NEAR(flops.value.value_or(0), 2048 * 32, 0.03 * 2048 * 32) << budget;
-    } else {
+      EXPECT_EQ(flops.value, 2048 * 32) << budget;
+    } else if (flops.bound != Figure::kEstimate) {
       EXPECT_LE(flops.value.value_or(0), 2048 * 32) << budget;
     }
   }
