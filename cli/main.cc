@@ -35,6 +35,17 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
           "The run's file (run.pb), or none. It may use %p, %h and %q{VAR}");
   setting("--collector", "BRICK_COLLECTOR", "ADDRESS", options.collector,
           "A running `brickctl serve`, instead of a self-started one");
+  setting("--run", "BRICK_RUN", "NAME", options.run,
+          "The run that every process with this name joins, from any machine");
+  setting("--keep", "BRICK_KEEP", "TIME", options.keep,
+          "Be a flight recorder that keeps the last 10m, say");
+  setting("--keep-size", "BRICK_KEEP_SIZE", "SIZE", options.keep_size,
+          "Be a flight recorder that keeps at most 1G, say");
+  setting("--token-file", "BRICK_TOKEN_FILE", "FILE", options.token_file, "The collector's token");
+  setting("--token", "BRICK_TOKEN", "TEXT", options.token,
+          "The same as text, which other users can see in ps");
+  setting("--tls-ca", "BRICK_TLS_CA", "FILE", options.authorities,
+          "Use TLS, and trust these certificates. Or system, or none");
   setting("--cupti", "BRICK_CUPTI", "FILE", options.cupti, "The libcupti to load");
   setting("--on-full", "BRICK_ON_FULL", "MODE", options.on_full,
           "When the buffer is full: drop and count (the default), or wait")
@@ -47,7 +58,7 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
   setting("--gpu", "BRICK_GPU", "on|off", options.gpu, "With off, record host ranges only")
       ->check(CLI::IsMember({"on", "off"}).description(""));
   setting("--start", "BRICK_START", "MODE", options.start,
-          "running, or paused until cudaProfilerStart")
+          "running, or paused until cudaProfilerStart or `brickctl start`")
       ->check(CLI::IsMember({"running", "paused"}).description(""));
   setting("--devices", "BRICK_DEVICES", "LIST", options.devices, "Record only these, as in 0,2")
       ->check([](const std::string& list) {
@@ -213,10 +224,44 @@ void AddTop(CLI::App& app, TopOptions& options, int& status) {
   command.callback([&] { status = Top(options); });
 }
 
+void AddControl(CLI::App& app, ControlOptions& options, int& status) {
+  const auto add = [&](const std::string& name, const char* help,
+                       int (*run)(const ControlOptions&)) {
+    CLI::App& command = *app.add_subcommand(name, help);
+    command.add_option("--pid", options.pid, "Only this process")
+        ->type_name("N")
+        ->check(CLI::Range(1, INT_MAX).description(""));
+    command.add_option("--collector", options.collector, "A `brickctl serve` (BRICK_COLLECTOR)")
+        ->type_name("ADDRESS");
+    command.add_flag("--json", options.json, "Print the result as JSON");
+    command.footer("Example: brickctl " + name + " --pid 4242");
+    command.callback([&, run] { status = run(options); });
+  };
+  add("start", "Resume capture in running processes", Start);
+  add("stop", "Pause capture in running processes", Stop);
+  add("reset", "Clear the live statistics", Reset);
+}
+
 void AddServe(CLI::App& app, ServeOptions& options, int& status) {
-  CLI::App& command = *app.add_subcommand("serve", "Run a collector for BRICK_COLLECTOR to name");
-  command.add_option("--listen", options.listen, "HOST:PORT or unix:PATH")->type_name("ADDRESS");
-  command.add_option("--dir", options.directory, "Where runs are stored (.)")->type_name("FOLDER");
+  CLI::App& command = *app.add_subcommand("serve", "Run a collector that stays on");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name);
+  };
+  option("--listen", "ADDRESS", options.listen,
+         "HOST:PORT or unix:PATH. Without it, the socket that this user's programs find");
+  option("--dir", "FOLDER", options.directory,
+         "Where runs are stored (. with --listen, else where each program asks)");
+  option("--keep", "TIME", options.keep, "Be a flight recorder: keep each run's last 10m, say");
+  option("--keep-size", "SIZE", options.keep_size, "The same, with at most 1G of each run, say");
+  option("--metrics", "ADDRESS", options.metrics, "Serve Prometheus metrics on this HOST:PORT");
+  option("--token-file", "FILE", options.token_file,
+         "The token that clients need (BRICK_TOKEN_FILE or BRICK_TOKEN)");
+  CLI::Option* certificate =
+      option("--tls-cert", "FILE", options.certificate_file, "Use TLS, with this PEM chain");
+  certificate->needs(option("--tls-key", "FILE", options.key_file, "Its key")->needs(certificate));
+  command.add_flag("--insecure", options.insecure, "Let other machines in without TLS or a token");
+  option("--max-connections", "N", options.max_connections, "Of processes and viewers (4096)")
+      ->check(CLI::Range(1, 1 << 20).description(""));
   command.add_option("--private", options.private_socket)->group("");
   command.footer("Example: brickctl serve --listen 127.0.0.1:7007 --dir runs");
   command.callback([&] { status = Serve(options); });
@@ -233,6 +278,7 @@ int Main(int argc, char** argv) {
   ImportOptions import;
   ServeOptions serve;
   TopOptions top;
+  ControlOptions control;
   AddRun(app, run, status);
   AddTop(app, top, status);
   AddReport(app, report, status);
@@ -242,6 +288,7 @@ int Main(int argc, char** argv) {
   AddPtx(app, ptx, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
+  AddControl(app, control, status);
   app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });
   app.require_subcommand(0, 1);
   try {

@@ -5,8 +5,8 @@ find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(archives)
-foreach(name grpc++ grpc gpr protobuf re2 ssl crypto z zstd lz4 dw elf lzma bz2 sqlite3 ncursesw tinfo
-             event_extra event_openssl event_core)
+foreach(name grpc++_reflection grpc++ grpc gpr protobuf re2 ssl crypto z zstd lz4 dw elf lzma bz2
+             sqlite3 ncursesw tinfo event_extra event_openssl event_core)
   find_library(BRICK_ARCHIVE_${name} lib${name}.a REQUIRED)
   list(APPEND archives ${BRICK_ARCHIVE_${name}})
 endforeach()

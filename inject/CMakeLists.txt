@@ -1,7 +1,7 @@
 brick_layer(brick_ring inject/ring)
 set_target_properties(brick_ring PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
-brick_layer(brick_relay inject/relay brick_ring brick_proto brick_code)
+brick_layer(brick_relay inject/relay brick_ring brick_trace brick_code)
 
 # libbrick.so needs only glibc, and exports only its entry points. NVTX may dlclose it.
 file(GLOB sources CONFIGURE_DEPENDS capture/*.cc)

@@ -101,6 +101,12 @@ struct RunOptions {
   std::string arguments;
   std::string source;
   std::string shapes;
+  std::string run;
+  std::string keep;
+  std::string keep_size;
+  std::string token;
+  std::string token_file;
+  std::string authorities;
   bool roofline = false;
   bool json = false;
 };
@@ -119,9 +125,26 @@ struct TopOptions {
 };
 int Top(const TopOptions& options);
 
+struct ControlOptions {
+  std::string collector;
+  int64_t pid = 0;
+  bool json = false;
+};
+int Start(const ControlOptions& options);
+int Stop(const ControlOptions& options);
+int Reset(const ControlOptions& options);
+
 struct ServeOptions {
-  std::string listen;
-  std::string directory = ".";
+  std::string listen;  // With none, this user's default socket.
+  std::string directory;
+  std::string keep;
+  std::string keep_size;
+  std::string metrics;
+  std::string token_file;
+  std::string certificate_file;
+  std::string key_file;
+  bool insecure = false;
+  std::optional<size_t> max_connections;
   // Set for the collector that a relay starts for its own user.
   std::string private_socket;
 };

@@ -16,9 +16,12 @@
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
 #include "collector/trace/chunks.h"
+#include "collector/trace/recorder_folder.h"
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
+#include "inject/relay/credentials.h"
 #include "inject/relay/output_path.h"
+#include "inject/relay/run_choice.h"
 #include "inject/ring/cublas_ranges.h"
 #include "proto/versions.h"
 
@@ -54,51 +57,68 @@ struct Hold {
   v1::RunLocation run;
 };
 
+void Set(const char* name, const std::string& value) {
+  if (!value.empty()) setenv(name, value.c_str(), /*replace=*/1);
+}
+
 // Paths are made absolute, so that descendants agree on them wherever they run.
-void SetEnvironment(const RunOptions& options, const std::string& library,
-                    const std::string& directory, const Hold& hold) {
-  const auto set = [](const char* name, const std::string& value) {
-    if (!value.empty()) setenv(name, value.c_str(), /*replace=*/1);
-  };
+void ExportSettings(const RunOptions& options, const std::string& directory) {
+  Set("BRICK_OUTPUT", options.output);
+  Set("BRICK_RUN", options.run);
+  Set("BRICK_KEEP", options.keep);
+  Set("BRICK_KEEP_SIZE", options.keep_size);
+  Set("BRICK_COLLECTOR", relay::GrpcTarget(options.collector, directory));
+  // A flag beats the other form's variable too.
+  if (options.token != relay::Variable("BRICK_TOKEN") && !options.token.empty()) {
+    unsetenv("BRICK_TOKEN_FILE");
+  } else {
+    Set("BRICK_TOKEN_FILE", options.token_file);
+  }
+  Set("BRICK_TOKEN", options.token);
+  Set("BRICK_TLS_CA", options.authorities);
+  relay::AnchorCredentials(directory);
+  const bool cupti_is_path = options.cupti.find('/') != std::string::npos;
+  Set("BRICK_CUPTI",
+      cupti_is_path ? (fs::path(directory) / options.cupti).string() : options.cupti);
+  Set("BRICK_ON_FULL", options.on_full);
+  Set("BRICK_BUFFER_MB", options.buffer_mb);
+  Set("BRICK_SYNC", options.sync);
+  Set("BRICK_GPU", options.gpu);
+  Set("BRICK_START", options.start);
+  Set("BRICK_DEVICES", options.devices);
+  Set("BRICK_STACKS", options.stacks);
+  Set("BRICK_ARGS", options.arguments);
+  Set("BRICK_SOURCE", options.source);
+  Set("BRICK_SHAPES", options.roofline ? "on" : options.shapes);
+  for (const auto& [name, level] : ring::kCublasRangeLevels) {
+    if (relay::Variable("BRICK_SHAPES") == "on") setenv(name, level, /*replace=*/0);
+  }
+}
+
+void ExportRun(const std::string& library, const relay::RunChoice& choice, const Hold& hold) {
   for (const char* name : {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"}) {
     const fs::path other = relay::Variable(name);
     if (!other.empty() && other.filename() != "libbrick.so") {
       Warn(
           absl::StrCat("replacing ", name, "=", other.string(), ": only one tool can be injected"));
     }
-    set(name, library);
+    Set(name, library);
   }
-  set("BRICK_OUTPUT", relay::QuoteOutput(hold.run.path()));
-  set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id(), ":", hold.run.path()));
-  if (options.collector.empty())
-    set(relay::kSocketVariable, hold.target.substr(hold.target.find(':') + 1));
-  set("BRICK_COLLECTOR", relay::GrpcTarget(options.collector, directory));
-  const bool cupti_is_path = options.cupti.find('/') != std::string::npos;
-  set("BRICK_CUPTI",
-      cupti_is_path ? (fs::path(directory) / options.cupti).string() : options.cupti);
-  set("BRICK_ON_FULL", options.on_full);
-  set("BRICK_BUFFER_MB", options.buffer_mb);
-  set("BRICK_SYNC", options.sync);
-  set("BRICK_GPU", options.gpu);
-  set("BRICK_START", options.start);
-  set("BRICK_DEVICES", options.devices);
-  set("BRICK_STACKS", options.stacks);
-  set("BRICK_ARGS", options.arguments);
-  set("BRICK_SOURCE", options.source);
-  set("BRICK_SHAPES", options.roofline ? "on" : options.shapes);
-  for (const auto& [name, level] : ring::kCublasRangeLevels) {
-    if (relay::Variable("BRICK_SHAPES") == "on") setenv(name, level, /*replace=*/0);
+  Set("BRICK_OUTPUT", relay::QuoteOutput(hold.run.path()));
+  if (!choice.name.empty()) Set("BRICK_RUN", relay::QuoteOutput(choice.name));
+  Set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id(), ":", hold.run.path()));
+  if (relay::Variable("BRICK_COLLECTOR").empty()) {
+    Set(relay::kSocketVariable, hold.target.substr(hold.target.find(':') + 1));
   }
 }
 
-absl::StatusOr<Hold> HoldRun(const std::string& collector, const std::string& output,
+absl::StatusOr<Hold> HoldRun(const std::string& collector, const relay::RunChoice& choice,
                              const std::string& directory) {
   v1::HoldRequest request;
   request.set_protocol_version(kProtocolVersion);
-  request.set_output(output);
+  choice.Fill(request);
   request.set_host(relay::HostName());
   request.set_pid(getpid());
-  request.set_umask(relay::CurrentUmask());
   // A self-started collector may be leaving just as it is found.
   for (int attempts_left = collector.empty() ? 3 : 1;;) {
     const absl::StatusOr<std::string> target = relay::FindCollector(collector, directory);
@@ -127,7 +147,8 @@ std::string WhyNothingWasCaptured(const std::string& program) {
 }
 
 bool IsEmpty(const v1::RunLocation& location) {
-  const absl::StatusOr<File> file = File::Open(location.path(), O_RDONLY);
+  const std::string newest = RecorderFolder(location.path(), {}, 0).NewestPath();
+  const absl::StatusOr<File> file = File::Open(newest.empty() ? location.path() : newest, O_RDONLY);
   const std::optional<StoredChunk> segment = file.ok() ? ReadChunk(*file, 0) : std::nullopt;
   return segment && segment->end == file->size();
 }
@@ -166,14 +187,14 @@ int Run(const RunOptions& options) {
   const std::string directory = fs::current_path(error);
   const absl::StatusOr<std::string> library = FindLibrary();
   if (!library.ok()) return Fail(library.status());
-  const absl::StatusOr<std::string> output =
-      relay::ExpandOutput(options.output, directory, getpid());
-  if (!output.ok()) return Fail(output.status());
+  ExportSettings(options, directory);
+  const absl::StatusOr<relay::RunChoice> choice = relay::ChooseRun(directory, getpid());
+  if (!choice.ok()) return Fail(choice.status());
 
-  const absl::StatusOr<Hold> hold = HoldRun(options.collector, *output, directory);
+  const absl::StatusOr<Hold> hold = HoldRun(options.collector, *choice, directory);
   if (!hold.ok()) return Fail(hold.status());
 
-  SetEnvironment(options, *library, directory, *hold);
+  ExportRun(*library, *choice, *hold);
   const ChildProcess::Outcome outcome = child.Run(program, options.command);
   absl::SleepFor(kGrace);
   if (IsEmpty(hold->run)) absl::SleepFor(kGraceIfEmpty);

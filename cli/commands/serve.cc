@@ -1,20 +1,31 @@
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 
 #include "cli/commands/commands.h"
+#include "collector/live/metrics_server.h"
 #include "collector/service/server.h"
 #include "inject/relay/collector_address.h"
+#include "inject/relay/credentials.h"
+#include "inject/relay/run_choice.h"
 
 namespace brick::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 // How long a self-started collector stays for a next program.
 constexpr std::chrono::seconds kIdleExit{5};
+// Long enough for that one to leave.
+constexpr absl::Duration kSocketWait = absl::Seconds(8);
+constexpr absl::Duration kWarningPeriod = absl::Minutes(1);
 
 // Called before any thread starts, so that all inherit the mask.
 sigset_t PrepareProcess() {
@@ -32,22 +43,85 @@ sigset_t PrepareProcess() {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(resource, &limit);
   }
+  umask(S_IRWXG | S_IRWXO);
   return stop;
 }
 
+// A view may take seconds to compute, and nothing is lost by not waiting for it.
+[[noreturn]] void Leave(CollectorServer& server) {
+  server.HangUp();
+  std::_Exit(0);
+}
+
 int ServePrivately(const std::string& socket, const sigset_t& stop) {
-  umask(0);  // Each client sends its own.
-             // Relays race to start one. The losers leave, and the lock ends with the winner.
+  // Relays race to start one. The losers leave, and the lock ends with the winner.
   const absl::StatusOr<File> lock = File::Open(socket + ".lock", O_RDWR | O_CREAT);
   if (!lock.ok()) return Fail(lock.status());
   if (!lock->TryLock()) return 0;
-  RunRegistry registry(std::nullopt);
-  const auto server = CollectorServer::Start("unix:" + socket, registry);
+  RunRegistry registry(RunRegistry::Options{});
+  Live live;
+  const auto server = CollectorServer::Start({.target = "unix:" + socket}, registry, live);
   if (!server.ok()) return Fail(server.status());
   const timespec second{1, 0};
-  while (sigtimedwait(&stop, nullptr, &second) < 0 && registry.IdleTime() < kIdleExit) {
+  while (sigtimedwait(&stop, nullptr, &second) < 0 && (*server)->IdleTime() < kIdleExit) {
   }
-  return 0;
+  Leave(**server);
+}
+
+// While `lock` is held, relays start no collector of their own.
+absl::StatusOr<std::string> TakeDefaultSocket(File& lock, const sigset_t& stop) {
+  const absl::StatusOr<std::string> socket = relay::DefaultSocket();
+  if (!socket.ok()) return socket.status();
+  absl::StatusOr<File> file = File::Open(*socket + ".lock", O_RDWR | O_CREAT);
+  if (!file.ok()) return file.status();
+  lock = *std::move(file);
+  const timespec pause{0, 20'000'000};
+  for (const absl::Time deadline = absl::Now() + kSocketWait; !lock.TryLock();) {
+    if (sigtimedwait(&stop, nullptr, &pause) > 0) std::_Exit(0);
+    if (absl::Now() > deadline) {
+      return absl::FailedPreconditionError("another collector is serving " + *socket +
+                                           ": stop it and its programs, or give --listen");
+    }
+  }
+  return "unix:" + *socket;
+}
+
+absl::StatusOr<Access> ReadAccess(const ServeOptions& options) {
+  const absl::StatusOr<std::string> token = relay::ReadToken(options.token_file);
+  if (!token.ok()) return token.status();
+  Access access{.token = *token, .certificate = "", .key = "", .insecure = options.insecure};
+  if (options.certificate_file.empty()) return access;
+  const auto certificate = relay::ReadCredential(options.certificate_file, "--tls-cert");
+  if (!certificate.ok()) return certificate.status();
+  const auto key = relay::ReadCredential(options.key_file, "--tls-key");
+  if (!key.ok()) return key.status();
+  access.certificate = *certificate + "\n";
+  access.key = *key + "\n";
+  if (absl::Status status = CheckTls(access); !status.ok()) return status;
+  return access;
+}
+
+absl::StatusOr<RunRegistry::Options> ChooseStorage(const ServeOptions& options) {
+  const absl::StatusOr<v1::Keep> keep = relay::ParseKeep(options.keep, options.keep_size);
+  if (!keep.ok()) return keep.status();
+  RunRegistry::Options storage{.keep = *keep, .is_daemon = true};
+  // The user's own programs expect their runs where they asked for them.
+  if (options.directory.empty() && options.listen.empty()) return storage;
+  const std::string directory = options.directory.empty() ? "." : options.directory;
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (!error) storage.directory = fs::canonical(directory, error);
+  if (error) return absl::InvalidArgumentError("cannot use " + directory + ": " + error.message());
+  return storage;
+}
+
+absl::StatusOr<std::unique_ptr<MetricsServer>> ServeMetrics(const std::string& address,
+                                                            const Access& access, Live& live) {
+  if (address.empty()) return nullptr;
+  if (const auto allowed = AllowedAddresses(address, access); !allowed.ok())
+    return allowed.status();
+  return MetricsServer::Start({address, access.token, access.certificate, access.key},
+                              [&live] { return live.Metrics(); });
 }
 
 }  // namespace
@@ -55,25 +129,42 @@ int ServePrivately(const std::string& socket, const sigset_t& stop) {
 int Serve(const ServeOptions& options) {
   const sigset_t stop = PrepareProcess();
   if (!options.private_socket.empty()) return ServePrivately(options.private_socket, stop);
-  if (options.listen.empty()) {
-    return Fail(absl::InvalidArgumentError("serve needs --listen HOST:PORT or --listen unix:PATH"));
-  }
+  const absl::StatusOr<Access> access = ReadAccess(options);
+  if (!access.ok()) return Fail(access.status());
+  const absl::StatusOr<RunRegistry::Options> storage = ChooseStorage(options);
+  if (!storage.ok()) return Fail(storage.status());
 
+  File lock;
   std::error_code error;
-  std::filesystem::create_directories(options.directory, error);
-  const std::string directory = error ? "" : std::filesystem::canonical(options.directory, error);
-  if (error) {
-    return Fail(
-        absl::InvalidArgumentError("cannot use " + options.directory + ": " + error.message()));
-  }
-  RunRegistry registry(directory);
+  const absl::StatusOr<std::string> target =
+      options.listen.empty() ? TakeDefaultSocket(lock, stop)
+                             : relay::GrpcTarget(options.listen, fs::current_path(error));
+  if (!target.ok()) return Fail(target.status());
+  RunRegistry registry(*storage);
+  Live live(/*counts_always=*/!options.metrics.empty());
+  const auto metrics = ServeMetrics(options.metrics, *access, live);
+  if (!metrics.ok()) return Fail(metrics.status());
+
+  const size_t max_connections = options.max_connections.value_or(kDefaultMaxConnections);
+  const auto warn_when_full = [=, next = absl::InfinitePast()]() mutable {
+    if (absl::Now() < next) return;
+    next = absl::Now() + kWarningPeriod;
+    Warn(absl::StrCat("turning clients away at --max-connections ", max_connections));
+  };
+  // Plain programs have no token, and only this user can reach the default socket.
   const auto server = CollectorServer::Start(
-      relay::GrpcTarget(options.listen, std::filesystem::current_path(error)), registry);
+      {*target, options.listen.empty() ? Access() : *access, max_connections, warn_when_full},
+      registry, live);
   if (!server.ok()) return Fail(server.status());
-  Warn("listening on " + (*server)->address() + ", storing runs in " + directory);
+  Warn("listening on " + (*server)->address() + ", storing runs " +
+       (storage->directory ? "in " + *storage->directory : "where their programs ask"));
+  if (*metrics != nullptr) {
+    Warn(absl::StrCat("serving metrics on ", access->certificate.empty() ? "http://" : "https://",
+                      (*metrics)->address(), "/metrics"));
+  }
   while (sigwaitinfo(&stop, nullptr) < 0) {
   }
-  return 0;
+  Leave(**server);
 }
 
 }  // namespace brick::cli

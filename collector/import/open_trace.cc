@@ -215,8 +215,9 @@ absl::StatusOr<std::string> ImportTrace(const std::string& path, const std::stri
   if (!trace.ok()) return trace.status();
   if (trace->format == Format::kRun)
     return absl::InvalidArgumentError(path + " is already a brick run");
-  const absl::StatusOr<RunWriter> writer =
-      Convert(path, *trace, on_progress, [&] { return RunWriter::Create(output, writer_name); });
+  const absl::StatusOr<RunWriter> writer = Convert(path, *trace, on_progress, [&] {
+    return RunWriter::Create(output, writer_name, /*umask=*/0077);
+  });
   if (!writer.ok()) return writer.status();
   return writer->path();
 }

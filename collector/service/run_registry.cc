@@ -15,6 +15,10 @@ constexpr std::chrono::milliseconds kCrashNewsWait{50};
 // File times are this coarse, at worst.
 constexpr int64_t kFileTimeSlackNs = 20'000'000;
 
+constexpr uint32_t kGroupAndOthers = 0077;
+
+Retention RetentionOf(const v1::Keep& keep) { return {keep.time_ns(), keep.bytes()}; }
+
 bool Overlaps(const RunRegistry::Request& request, int64_t start_ns, int64_t end_ns) {
   return request.start_ns <= end_ns && (request.ended_ns == 0 || request.ended_ns >= start_ns);
 }
@@ -22,7 +26,8 @@ bool Overlaps(const RunRegistry::Request& request, int64_t start_ns, int64_t end
 // Saves reading a large file only to learn that its run is long over.
 bool ChangedSince(const std::string& path, int64_t time_ns) {
   struct stat file {};
-  return stat(path.c_str(), &file) == 0 &&
+  const std::string newest = RecorderFolder(path, {}, 0).NewestPath();
+  return stat((newest.empty() ? path : newest).c_str(), &file) == 0 &&
          file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec + kFileTimeSlackNs >= time_ns;
 }
 
@@ -75,9 +80,13 @@ absl::StatusOr<std::string> RunRegistry::Resolve(const std::string& output) cons
   if (name.empty() || name == "." || name == ".." || output.find('\0') != std::string::npos) {
     return absl::FailedPreconditionError("cannot write " + output + ": it is not a file's name");
   }
-  if (directory_) return (*directory_ / name).string();
-  // Two spellings of one folder must give one run.
   std::error_code error;
+  if (options_.directory) {
+    const std::string inside = *options_.directory / name;
+    if (!std::filesystem::is_symlink(inside, error)) return inside;
+    return absl::FailedPreconditionError("cannot write " + inside + ": it is a symbolic link");
+  }
+  // Two spellings of one folder must give one run.
   const std::filesystem::path folder = std::filesystem::canonical(path.parent_path(), error);
   if (error)
     return absl::FailedPreconditionError("cannot write " + output + ": " + error.message());
@@ -87,36 +96,46 @@ absl::StatusOr<std::string> RunRegistry::Resolve(const std::string& output) cons
 absl::StatusOr<RunWriter> RunRegistry::OpenFile(const Request& request,
                                                 const std::string& path) const {
   absl::StatusOr<RunWriter> writer = absl::NotFoundError("no run to go on with");
+  const Retention retention = RetentionOf(request.keep);
+  const auto overlaps = [&](const RunIndex& run) {
+    return std::ranges::any_of(run.streams, [&](const IndexedStream& other) {
+      return Overlaps(request, other.process.start_ns(), other.progress.alive_ns());
+    });
+  };
   if (request.resume.run_id() != 0) {
     const absl::StatusOr<std::string> resumed = Resolve(request.resume.path());
-    writer = resumed.ok() ? RunWriter::Resume(*resumed, request.resume.run_id(), request.umask)
-                          : resumed.status();
+    writer = resumed.ok()
+                 ? RunWriter::Resume(*resumed, request.resume.run_id(), request.umask, retention)
+                 : resumed.status();
+  } else if (request.by_name) {
+    writer = RunWriter::Reopen(
+        path, [](const RunIndex&) { return true; }, request.umask, retention);
   } else if (request.is_process && ChangedSince(path, request.start_ns)) {
     // It may have run beside the processes of a closed run, and only have been slower to connect.
-    writer = RunWriter::Reopen(path, [&](const RunIndex& run) {
-      return std::any_of(run.streams.begin(), run.streams.end(), [&](const IndexedStream& other) {
-        return Overlaps(request, other.process.start_ns(), other.progress.alive_ns());
-      });
-    });
+    writer = RunWriter::Reopen(path, overlaps, request.umask, retention);
   }
   if (writer.ok()) return writer;
   std::string writer_name = request.writer_name;
   std::replace(writer_name.begin(), writer_name.end(), '/', '_');
-  return RunWriter::Create(path, writer_name, request.umask);
+  return RunWriter::Create(path, writer_name, request.umask, retention);
+}
+
+std::shared_ptr<RunRegistry::Run> RunRegistry::FindById(uint64_t run_id) const {
+  for (const auto& [name, run] : open_) {
+    if (run->location.run_id() == run_id) return run;
+  }
+  return nullptr;
 }
 
 absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
     const Request& request, std::unique_lock<std::mutex>& lock) {
   const absl::StatusOr<std::string> key = Resolve(request.output);
   if (!key.ok()) return key.status();
-  if (request.resume.run_id() != 0) {
-    for (const auto& [name, run] : open_) {
-      if (run->location.run_id() == request.resume.run_id()) return run;
-    }
-  }
+  if (auto resumed = FindById(request.resume.run_id())) return resumed;
   const auto find = [&] { return open_.contains(*key) ? open_[*key] : nullptr; };
   const auto belongs_in = [&](const Run& run) {
     if (request.resume.run_id() != 0) return false;
+    if (request.by_name) return true;
     // A new `brickctl run` does not join what an earlier one left running in the background.
     if (!request.is_process)
       return run.running > 0 && (run.members > run.processes || !run.resumed);
@@ -124,10 +143,12 @@ absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
   };
   // The relay of a program that crashed may still be writing when the next program starts, and may
   // not even have told us of the crash yet.
-  left_.wait_for(lock, kCrashNewsWait,
+  left_.wait_for(lock, request.by_name ? Clock::duration::zero() : kCrashNewsWait,
                  [&] { return find() == nullptr || find()->members > find()->processes; });
   left_.wait_for(lock, kCloseWait,
                  [&] { return find() == nullptr || find()->running > 0 || belongs_in(*find()); });
+  left_.wait(lock, [&] { return !opening_.contains(*key); });
+  if (auto resumed = FindById(request.resume.run_id())) return resumed;
   bool name_is_taken = false;
   if (const std::shared_ptr<Run> open = find()) {
     const std::lock_guard writer_lock(open->mutex);
@@ -141,17 +162,28 @@ absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
     }
   }
 
+  opening_.insert(*key);
+  lock.unlock();
   absl::StatusOr<RunWriter> writer = OpenFile(request, *key);
+  lock.lock();
+  opening_.erase(*key);
+  left_.notify_all();
   if (!writer.ok()) return writer.status();
   auto run = std::make_shared<Run>();
   run->key = name_is_taken || request.resume.run_id() != 0 ? writer->path() : *key;
   run->location.set_run_id(writer->run_id());
   run->location.set_path(writer->path());
+  *run->location.mutable_keep() = request.keep;
   run->writer = *std::move(writer);
   return open_[run->key] = run;
 }
 
-absl::StatusOr<std::unique_ptr<RunRegistry::Member>> RunRegistry::Join(const Request& request) {
+absl::StatusOr<std::unique_ptr<RunRegistry::Member>> RunRegistry::Join(Request request) {
+  request.umask |= kGroupAndOthers;
+  if (request.resume.run_id() != 0) request.keep = request.resume.keep();
+  if (RetentionOf(options_.keep).is_set()) request.keep = options_.keep;
+  if (options_.is_daemon && RetentionOf(request.keep).is_set()) request.by_name = true;
+
   std::unique_lock lock(mutex_);
   std::shared_ptr<Run> run;
   if (!request.output.empty()) {
@@ -173,14 +205,19 @@ void RunRegistry::Leave(const std::shared_ptr<Run>& run, const Request& request)
   const std::lock_guard lock(mutex_);
   --members_;
   last_leave_ = Clock::now();
+  left_.notify_all();
   if (run == nullptr) return;
   if (request.is_process) --run->processes;
   if (request.ended_ns == 0) --run->running;
-  left_.notify_all();
   if (--run->members > 0) return;
   run->writer.reset();
   if (const auto open = open_.find(run->key); open != open_.end() && open->second == run)
     open_.erase(open);
+}
+
+void RunRegistry::WaitUntilEmpty(Clock::duration timeout) {
+  std::unique_lock lock(mutex_);
+  left_.wait_for(lock, timeout, [&] { return members_ == 0; });
 }
 
 RunRegistry::Clock::duration RunRegistry::IdleTime() {

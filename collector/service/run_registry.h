@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/status/statusor.h>
 
 #include <chrono>
@@ -23,10 +24,20 @@ class RunRegistry {
  public:
   using Clock = std::chrono::steady_clock;
 
+  struct Options {
+    // With one, only an output's last part is used, and every run goes there.
+    std::optional<std::string> directory = {};
+    v1::Keep keep = {};  // If it has a limit, it replaces each request's.
+    // A daemon's flight recorder goes on in its folder, so that a crash loop cannot fill the disk.
+    bool is_daemon = false;
+  };
+
   struct Request {
     std::string output;       // Empty to store nothing.
     std::string writer_name;  // "HOST.PID", for when another collector has the file.
     uint32_t umask = 0;
+    bool by_name = false;  // Join the run at `output`, however old it is.
+    v1::Keep keep = {};
     bool is_process = true;  // Else it only holds the run open.
     int64_t start_ns = 0;
     int64_t ended_ns = 0;  // Zero while it runs.
@@ -53,27 +64,29 @@ class RunRegistry {
     RunWriter::StreamState stream_;
   };
 
-  // With a directory, only an output's last part is used, and every file goes there.
-  explicit RunRegistry(std::optional<std::string> directory) : directory_(std::move(directory)) {}
+  explicit RunRegistry(Options options) : options_(std::move(options)) {}
 
-  absl::StatusOr<std::unique_ptr<Member>> Join(const Request& request);
+  absl::StatusOr<std::unique_ptr<Member>> Join(Request request);
 
   // Zero while there are members.
   Clock::duration IdleTime();
+  void WaitUntilEmpty(Clock::duration timeout);
 
  private:
   absl::StatusOr<std::string> Resolve(const std::string& output) const;
   absl::StatusOr<std::shared_ptr<Run>> FindOrOpen(const Request& request,
                                                   std::unique_lock<std::mutex>& lock);
+  std::shared_ptr<Run> FindById(uint64_t run_id) const;
   absl::StatusOr<RunWriter> OpenFile(const Request& request, const std::string& path) const;
   void Leave(const std::shared_ptr<Run>& run, const Request& request);
 
-  const std::optional<std::string> directory_;
+  const Options options_;
   std::mutex mutex_;
   std::condition_variable left_;
   // By the path that was asked for.
   absl::flat_hash_map<std::string, std::shared_ptr<Run>> open_;
-
+  // Reopening reads a whole run, so the mutex is not held for it.
+  absl::flat_hash_set<std::string> opening_;
   size_t members_ = 0;
   Clock::time_point last_leave_ = Clock::now();
 };

@@ -1,132 +1,160 @@
 #include "collector/service/server.h"
 
-#include <absl/strings/str_cat.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/auth_metadata_processor.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include <chrono>
+#include <algorithm>
 
-#include "collector.grpc.pb.h"
-#include "proto/versions.h"
+#include "collector/service/listener.h"
+#include "collector/service/services.h"
+#include "proto/link.h"
 
 namespace brick {
 namespace {
 
-// When a hold is released, how long its run's processes get to finish. One that was killed needs
-// milliseconds; one left running in the background goes on writing after this.
-constexpr std::chrono::seconds kReleaseWait{2};
+using Clock = std::chrono::steady_clock;
+using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
 
-// A relay retries after any other code.
-grpc::Status Refuse(absl::string_view reason) {
-  return {grpc::StatusCode::FAILED_PRECONDITION, std::string(reason)};
+constexpr std::chrono::seconds kCloseWait{3};
+constexpr int kHandshakeMs = 10'000;
+// A connection with no call gives up its place after this.
+constexpr int kIdleConnectionMs = 30'000;
+// A call has a thread. These are for those that share a connection, and for polling.
+constexpr int kSpareThreads = 64;
+
+absl::string_view Header(const Metadata& metadata, const char* name) {
+  const auto found = metadata.find(name);
+  if (found == metadata.end()) return "";
+  return {found->second.data(), found->second.size()};
 }
 
-grpc::Status RefuseVersion(uint32_t version) {
-  return Refuse(absl::StrCat("the collector speaks protocol ", kProtocolVersion, ", not ", version,
-                             ": use the same brick on both sides"));
+grpc::Status CheckToken(const Metadata& metadata, const Access& access) {
+  const std::string reason = WhyRefused(Header(metadata, kTokenKey), access);
+  return reason.empty() ? grpc::Status::OK
+                        : grpc::Status(grpc::StatusCode::UNAUTHENTICATED, reason);
 }
 
-class Server final : public CollectorServer, public v1::Collector::Service {
+// With TLS, a call is refused before it has a thread or its message is read, reflection included.
+class TokenGate final : public grpc::AuthMetadataProcessor {
  public:
-  explicit Server(RunRegistry& registry) : registry_(registry) {}
+  explicit TokenGate(const Access& access) : access_(access) {}
 
-  ~Server() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
-  }
+  bool IsBlocking() const override { return false; }
 
-  bool Listen(const std::string& target) {
-    int port = 0;
-    grpc::ServerBuilder builder;
-    builder.AddListeningPort(target, grpc::InsecureServerCredentials(), &port);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(kMaxMessageBytes / 2);
-    builder.RegisterService(this);
-    server_ = builder.BuildAndStart();
-    address_ = target;
-    if (!target.starts_with("unix:") && target.ends_with(":0")) {
-      address_.replace(address_.size() - 1, 1, absl::StrCat(port));
-    }
-    return server_ != nullptr;
-  }
-
-  std::string address() const override { return address_; }
-
-  grpc::Status Record(grpc::ServerContext* /*context*/,
-                      grpc::ServerReaderWriter<v1::RecordReply, v1::RecordRequest>* call) override {
-    v1::RecordRequest request;
-    if (!call->Read(&request) || !request.has_hello()) return Refuse("a stream starts with hello");
-    const v1::Hello hello = request.hello();
-    if (hello.protocol_version() != kProtocolVersion)
-      return RefuseVersion(hello.protocol_version());
-    auto member = registry_.Join(
-        {.output = hello.output(),
-         .writer_name = absl::StrCat(hello.process().host(), ".", hello.process().pid()),
-         .umask = hello.umask(),
-         .start_ns = hello.process().start_ns(),
-         .ended_ns = hello.ended_ns(),
-         .resume = hello.resume()});
-    if (!member.ok()) return Refuse(member.status().message());
-    v1::RecordReply reply;
-    *reply.mutable_run() = (*member)->location();
-    reply.set_acknowledged((*member)->LastSequence(hello.stream()));
-    call->Write(reply);
-    reply.clear_run();
-
-    while (*member != nullptr && call->Read(&request)) {
-      const v1::Batch& batch = request.batch();
-      if (!request.has_batch() || batch.stream() != hello.stream()) {
-        return Refuse("a stream may hold only its own batches");
-      }
-      if (const absl::Status status = (*member)->Append(batch); !status.ok()) {
-        return Refuse(status.message());
-      }
-      // The run closes before the process is let go, so the next program starts a new one.
-      if (batch.progress().state() != v1::Progress::STATE_RUNNING) member->reset();
-      reply.set_acknowledged(std::max(reply.acknowledged(), batch.sequence()));
-      call->Write(reply);
-    }
-    return grpc::Status::OK;
-  }
-
-  grpc::Status Hold(grpc::ServerContext* /*context*/,
-                    grpc::ServerReaderWriter<v1::HoldReply, v1::HoldRequest>* call) override {
-    v1::HoldRequest request;
-    if (!call->Read(&request)) return grpc::Status::OK;
-    if (request.protocol_version() != kProtocolVersion) {
-      return RefuseVersion(request.protocol_version());
-    }
-    const auto member =
-        registry_.Join({.output = request.output(),
-                        .writer_name = absl::StrCat(request.host(), ".", request.pid()),
-                        .umask = request.umask(),
-                        .is_process = false});
-    if (!member.ok()) return Refuse(member.status().message());
-    v1::HoldReply reply;
-    *reply.mutable_run() = (*member)->location();
-    call->Write(reply);
-    while (call->Read(&request)) {
-    }
-    (*member)->WaitForProcesses(kReleaseWait);
-    return grpc::Status::OK;
+  grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* /*context*/,
+                       OutputMetadata* /*consumed*/, OutputMetadata* /*response*/) override {
+    const bool is_health = Header(metadata, ":path") == "/grpc.health.v1.Health/Check";
+    return is_health ? grpc::Status::OK : CheckToken(metadata, access_);
   }
 
  private:
-  RunRegistry& registry_;
-  std::string address_;
+  const Access access_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Access& access) {
+  if (access.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back({access.key, access.certificate});
+  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
+  credentials->SetAuthMetadataProcessor(std::make_shared<TokenGate>(access));
+  return credentials;
+}
+
+void SetLimits(grpc::ServerBuilder& builder, size_t max_connections, bool is_tcp) {
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(static_cast<int>(max_connections) + kSpareThreads));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs);
+  // gRPC checks the size of a compressed message only before it expands it.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // A unix socket cannot die unnoticed, and its peer may be stopped by Ctrl-Z for any time.
+  if (!is_tcp) return;
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kKeepaliveMs / 4);
+}
+
+class Server final : public CollectorServer {
+ public:
+  Server(const Access& access, std::unique_ptr<Listener> listener, RunRegistry& registry,
+         Live& live)
+      : state_{registry, live, access}, listener_(std::move(listener)) {}
+
+  ~Server() override {
+    listener_->Stop();
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
+  }
+
+  bool Serve(const Options& options) {
+    const bool is_tcp = !options.target.starts_with("unix:");
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        Credentials(is_tcp ? options.access : Access()));
+    SetLimits(builder, options.max_connections, is_tcp);
+    builder.RegisterService(collector_.get()).RegisterService(viewer_.get());
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) return false;
+    for (const char* name : {"brick.v1.Collector", "brick.v1.Live"}) {
+      server_->GetHealthCheckService()->SetServingStatus(name, true);
+    }
+    const auto adopt = [this](int fd) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.fd = fd;
+      acceptor_->HandleNewConnection(&connection);
+    };
+    listener_->Start(options.max_connections, {adopt, options.on_full});
+    return true;
+  }
+
+  std::string address() const override { return listener_->address(); }
+
+  Clock::duration IdleTime() override {
+    if (state_.viewers > 0) return Clock::duration::zero();
+    return std::min(state_.registry.IdleTime(), Clock::now() - state_.last_viewed.load());
+  }
+
+  void HangUp() override {
+    listener_->Stop();
+    state_.registry.WaitUntilEmpty(kCloseWait);
+  }
+
+ private:
+  CollectorState state_;
+  const std::unique_ptr<Listener> listener_;
+  const std::unique_ptr<grpc::Service> collector_ = MakeCollectorService(state_);
+  const std::unique_ptr<grpc::Service> viewer_ = MakeLiveService(state_);
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CollectorServer>> CollectorServer::Start(const std::string& target,
-                                                                        RunRegistry& registry) {
-  // gRPC would log the same failure as a page of nested errors.
+grpc::Status CollectorState::Admit(const grpc::ServerContext& context) const {
+  return CheckToken(context.client_metadata(), access);
+}
+
+absl::StatusOr<std::unique_ptr<CollectorServer>> CollectorServer::Start(const Options& options,
+                                                                        RunRegistry& registry,
+                                                                        Live& live) {
+  // gRPC would log each broken connection as a page of nested errors.
   gpr_set_log_function([](gpr_log_func_args*) {});
-  auto server = std::make_unique<Server>(registry);
-  if (!server->Listen(target)) {
-    return absl::FailedPreconditionError("cannot listen on " + target +
-                                         ": it is in use, or not an address of this machine");
-  }
+  absl::StatusOr<std::unique_ptr<Listener>> listener =
+      Listener::Open(options.target, options.access);
+  if (!listener.ok()) return listener.status();
+  auto server = std::make_unique<Server>(options.access, *std::move(listener), registry, live);
+  if (!server->Serve(options)) return absl::InternalError("cannot start gRPC's server");
   return server;
 }
 

@@ -1,11 +1,16 @@
-// The Collector service on gRPC.
+// A collector's gRPC server: the Collector and Live services, health and reflection.
 #pragma once
 
 #include <absl/status/statusor.h>
 
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
+#include "collector/live/live.h"
+#include "collector/service/access.h"
+#include "collector/service/limits.h"
 #include "collector/service/run_registry.h"
 
 namespace brick {
@@ -13,13 +18,25 @@ namespace brick {
 // Serves from its own threads until it is destroyed.
 class CollectorServer {
  public:
-  // `target` is unix:PATH or HOST:PORT.
-  static absl::StatusOr<std::unique_ptr<CollectorServer>> Start(const std::string& target,
-                                                                RunRegistry& registry);
+  struct Options {
+    std::string target;  // unix:PATH or HOST:PORT. Only the second has TLS.
+    Access access = {};
+    size_t max_connections = kDefaultMaxConnections;
+    // For each connection that is turned away.
+    std::function<void()> on_full = [] {};
+  };
+
+  static absl::StatusOr<std::unique_ptr<CollectorServer>> Start(const Options& options,
+                                                                RunRegistry& registry, Live& live);
   virtual ~CollectorServer() = default;
 
   // The target, with the port that was chosen if it asked for 0.
   virtual std::string address() const = 0;
+  // Zero while it has a process, a hold or a viewer.
+  virtual std::chrono::steady_clock::duration IdleTime() = 0;
+  // Breaks every connection, and waits a bounded time for the runs to close. Unlike the destructor,
+  // it does not wait for a view that is being computed.
+  virtual void HangUp() = 0;
 };
 
 }  // namespace brick

@@ -19,6 +19,7 @@
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/objects.h"
+#include "inject/capture/pause_follower.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/capture/tracing_switch.h"
 #include "inject/capture/unwinder.h"
@@ -91,6 +92,7 @@ class CuptiClient {
   void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   bool RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void NoteCaptures(int change);
+  void SetPaused(bool paused);
   void FollowPause();
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
@@ -109,6 +111,7 @@ class CuptiClient {
   CodeCallbacks code_;
   FlushTimer timer_;
   FlushPacer pacer_;
+  PauseFollower follower_;
   std::atomic<bool> detached_ = false;  // No more CUPTI calls.
   std::atomic<bool> exiting_ = false;
   bool asked_for_devices_ = false;
@@ -139,8 +142,9 @@ void CuptiClient::Start() {
   if (settings.stacks != Sampling::kOff) LoadUnwinder();
   if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
   ListenToCublasLt();
+  session_.header().pause.TakeOver();
   tracing_->EnableConstant();
-  if (!settings.start_paused) tracing_->Resume();
+  if (!session_.paused()) tracing_->Resume();
 
   if (const int error = timer_.Start(); error != 0) {
     Session::Stop(std::string("cannot start a thread: ") + std::strerror(error));
@@ -246,10 +250,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   const int result = ResultOf(call);
   const bool outermost = RecordExit(api, id, call);
   // The first CUDA call may be this one, and have loaded us too late for its entry.
-  if ((effect == kPauses || effect == kResumes) && !detached_ &&
-      session_.SetPaused(effect == kPauses)) {
-    Guarded([&] { FollowPause(); });
-  }
+  if (effect == kPauses || effect == kResumes) Guarded([&] { SetPaused(effect == kPauses); });
   if (!outermost) return;
 
   // These two errors end the capture all the same.
@@ -284,15 +285,16 @@ void CuptiClient::NoteCaptures(int change) {
   if (session_.paused() && !detached_) Guarded([&] { FollowPause(); });
 }
 
-// Without a lock, which must not be held across CUPTI calls: whoever finishes last sets it right.
+void CuptiClient::SetPaused(bool paused) {
+  if (!detached_ && session_.SetPaused(paused)) FollowPause();
+}
+
 void CuptiClient::FollowPause() {
-  uint32_t changes = 0;
-  bool capturing = false;
-  do {
-    changes = session_.pause_changes();
-    capturing = pacer_.capturing();
-    session_.paused() ? tracing_->Pause(capturing) : tracing_->Resume();
-  } while (changes != session_.pause_changes() || capturing != pacer_.capturing());
+  follower_.Run([&] {
+    if (detached_) return;
+    session_.paused() ? tracing_->Pause(pacer_.capturing()) : tracing_->Resume();
+    session_.NoteSwitch();
+  });
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {
@@ -350,6 +352,12 @@ void CuptiClient::OnTick(bool last) {
   Guarded([&] {
     Session::CheckRelay();
     if (Session::Running() == nullptr) return Detach();
+    session_.header().pause.Serve([&](bool paused) {
+      if (last) return;
+      SetPaused(paused);
+      // When `brickctl stop` returns, the work that has ended is in the run.
+      if (paused) Flush(0);
+    });
     // For kernels whose launches named no function.
     if (pacer_.used()) RecordObjects(session_);
     if (!last) ListenToCublasLt();

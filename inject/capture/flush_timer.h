@@ -1,4 +1,5 @@
-// The library's only thread. It flushes CUPTI, whose own period delivers only full buffers.
+// The library's only thread. It flushes CUPTI, whose own period delivers only full buffers, and
+// serves `brickctl start` and `stop`.
 #pragma once
 
 #include <atomic>

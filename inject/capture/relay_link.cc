@@ -67,6 +67,11 @@ bool RelayIsGone(const ring::Header& header) {
          header.relay_state.load() == ring::RelayState::kRunning;
 }
 
+std::string MessageIf(ring::RelayState state, const ring::Header& header) {
+  if (header.relay_state.load() != state) return "";
+  return {header.relay_error.data(), strnlen(header.relay_error.data(), header.relay_error.size())};
+}
+
 }  // namespace
 
 ring::Header* StartRelay(const Settings& settings, std::string& error) {
@@ -95,6 +100,8 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
   header->host = DescribeHost();
   header->host.all_arguments = settings.arguments == Sampling::kAll;
   header->host.with_source = settings.source;
+  header->host.starts_paused = settings.start_paused;
+  header->pause.Set(settings.start_paused);
   if (!settings.gpu) header->host.cuda_attached_late = false;
   header->host.holds_life_lock = TakeLifeLock(fd);
   const int failure = ring::StartDetached({brickctl, "relay"}, fd);
@@ -120,18 +127,15 @@ std::string FinishRelay(ring::Header& header) {
     if (now_ns - progress_ns > kPatienceNs || now_ns - start_ns > kLongestExitNs) {
       if (header.relay_pid == 0)
         return "the relay never started: is brickctl of the same version as libbrick.so?";
-      const std::string_view collector = Variable("BRICK_COLLECTOR");
-      return "the collector" + (collector.empty() ? "" : " at " + std::string(collector)) +
-             " has not confirmed the last events, so the run may be incomplete";
+      return "the relay has not confirmed the last events, so the run may be incomplete";
     }
     ring::FutexWait(header.relay_state, ring::RelayState::kRunning, 20 * ring::kMillisecondNs);
   }
-  return "";
+  return MessageIf(ring::RelayState::kUnconfirmed, header);
 }
 
 std::string RelayError(const ring::Header& header) {
-  if (header.relay_state.load() != ring::RelayState::kFailed) return "";
-  return {header.relay_error.data(), strnlen(header.relay_error.data(), header.relay_error.size())};
+  return MessageIf(ring::RelayState::kFailed, header);
 }
 
 }  // namespace brick::capture

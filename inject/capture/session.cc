@@ -24,16 +24,11 @@ constinit std::atomic<bool> forked_after_cuda = false;
 }  // namespace
 
 Session::Session(ring::Header& header, Settings settings)
-    : header_(header), settings_(std::move(settings)), control_(NewWriter(ring::Lane::kControl)) {
-  if (!settings_.start_paused) return;
-  pause_changes_ = 1;
-  WriteControl(ring::Pause{0, true});
-}
+    : header_(header), settings_(std::move(settings)), control_(NewWriter(ring::Lane::kControl)) {}
 
 bool Session::SetPaused(bool paused) {
-  uint32_t changes = pause_changes_;
-  if ((changes % 2 == 1) == paused || !pause_changes_.compare_exchange_strong(changes, changes + 1))
-    return false;
+  if (!header_.pause.Set(paused)) return false;
+  NoteSwitch();
   WriteControl(ring::Pause{ring::RealtimeNs(), paused});
   return true;
 }

@@ -38,9 +38,11 @@ class Session {
 
   // Returns whether that is a change.
   bool SetPaused(bool paused);
-  bool paused() const { return pause_changes() % 2 == 1; }
-  // A call that was entered under another value may never report its exit.
-  uint32_t pause_changes() const { return pause_changes_.load(std::memory_order_relaxed); }
+  bool paused() const { return header_.pause.paused(); }
+  // Callbacks have been or will be switched. A call that was entered under another count may never
+  // report its exit.
+  void NoteSwitch() { ++switches_; }
+  uint32_t switches() const { return switches_.load(std::memory_order_relaxed); }
 
   ring::Header& header() { return header_; }
   // Its pages are not accessible until they are needed. It may be empty.
@@ -69,7 +71,7 @@ class Session {
 
   ring::Header& header_;
   const Settings settings_;
-  std::atomic<uint32_t> pause_changes_ = 0;
+  std::atomic<uint32_t> switches_ = 0;
   std::atomic<uint32_t> last_writer_id_ = 0;
   std::mutex control_mutex_;
   ring::Writer control_;

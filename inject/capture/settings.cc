@@ -73,8 +73,7 @@ Settings ReadSettings() {
   settings.gpu = Choice("BRICK_GPU", {"on", "off"}) == 0;
   settings.start_paused = Choice("BRICK_START", {"running", "paused"}) == 1;
   if (settings.start_paused && !settings.gpu) {
-    Say("BRICK_START=paused is ignored: with BRICK_GPU=off, cudaProfilerStart is not seen");
-    settings.start_paused = false;
+    Say("with BRICK_GPU=off, cudaProfilerStart is not seen: only `brickctl start` ends the pause");
   }
   settings.devices = Devices();
   return settings;

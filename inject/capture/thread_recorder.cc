@@ -89,8 +89,8 @@ size_t ThreadRecorder::FindCall(uint16_t api) const {
 }
 
 bool ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
-  if (const uint32_t changes = session_->pause_changes(); changes != pause_changes_) {
-    pause_changes_ = changes;
+  if (const uint32_t switches = session_->switches(); switches != switches_) {
+    switches_ = switches;
     call_depth_ = 0;
     in_watched_runtime_call_ = false;
   }

@@ -129,7 +129,7 @@ class ThreadRecorder {
   bool busy_ = false;
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
-  uint32_t pause_changes_ = 0;
+  uint32_t switches_ = 0;
   CallState call_;
   bool in_watched_runtime_call_ = false;
   int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.

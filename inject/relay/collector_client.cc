@@ -10,13 +10,15 @@
 namespace brick::relay {
 namespace {
 
-constexpr std::chrono::seconds kAnswerTimeout{10};
+// Before its first answer, the collector may have to read the whole of a run that it goes on with.
+constexpr std::chrono::seconds kFirstAnswerTimeout{60};
+constexpr std::chrono::seconds kLastAnswerTimeout{10};
 
 // The call as a whole has no deadline, since it lasts as long as the job.
 template <typename Step>
-auto WithTimeout(grpc::ClientContext& context, Step step) {
+auto WithTimeout(grpc::ClientContext& context, std::chrono::seconds timeout, Step step) {
   auto result = std::async(std::launch::async, step);
-  if (result.wait_for(kAnswerTimeout) == std::future_status::timeout) context.TryCancel();
+  if (result.wait_for(timeout) == std::future_status::timeout) context.TryCancel();
   return result.get();
 }
 
@@ -53,7 +55,7 @@ absl::StatusOr<Reply> CollectorCall<Request, Reply>::Begin(
   const auto channel = Connect(state_->target, state_->context);
   if (!channel.ok()) return channel.status();
   state_->stub = v1::Collector::NewStub(*channel);
-  return WithTimeout(state_->context, [&] {
+  return WithTimeout(state_->context, kFirstAnswerTimeout, [&] {
     if constexpr (std::is_same_v<Request, v1::RecordRequest>) {
       state_->stream = state_->stub->Record(&state_->context);
     } else {
@@ -79,7 +81,7 @@ absl::StatusOr<Reply> CollectorCall<Request, Reply>::Read() {
 
 template <typename Request, typename Reply>
 absl::Status CollectorCall<Request, Reply>::End() {
-  return WithTimeout(state_->context, [&] {
+  return WithTimeout(state_->context, kLastAnswerTimeout, [&] {
     state_->stream->WritesDone();
     return state_->Finish();
   });

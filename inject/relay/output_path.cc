@@ -11,10 +11,8 @@
 
 namespace brick::relay {
 
-absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::string& directory,
-                                         int64_t pid) {
-  if (pattern == "none") return "";
-  std::string path = pattern.empty() ? "run.pb" : "";
+absl::StatusOr<std::string> ExpandName(const std::string& pattern, int64_t pid) {
+  std::string path;
   for (absl::string_view rest = pattern; !rest.empty();) {
     if (absl::ConsumePrefix(&rest, "%%")) {
       path += '%';
@@ -39,11 +37,19 @@ absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::
       rest.remove_prefix(1);
     }
   }
-  if (!path.starts_with('/') && directory.empty()) {
+  return path;
+}
+
+absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::string& directory,
+                                         int64_t pid) {
+  if (pattern == "none") return "";
+  const absl::StatusOr<std::string> path = ExpandName(pattern.empty() ? "run.pb" : pattern, pid);
+  if (!path.ok()) return path.status();
+  if (!path->starts_with('/') && directory.empty()) {
     return absl::InvalidArgumentError(
         "the working directory is gone: give an absolute output name");
   }
-  return (std::filesystem::path(directory) / path).string();
+  return (std::filesystem::path(directory) / *path).string();
 }
 
 std::string QuoteOutput(const std::string& path) {

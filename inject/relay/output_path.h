@@ -8,7 +8,10 @@
 
 namespace brick::relay {
 
-// Expands %p, %h, %q{VAR} and %%, and makes the result absolute. No pattern means run.pb, and
+// Expands %p, %h, %q{VAR} and %%.
+absl::StatusOr<std::string> ExpandName(const std::string& pattern, int64_t pid);
+
+// The same, and makes the result absolute. No pattern means run.pb, and
 // "none" gives an empty path.
 absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::string& directory,
                                          int64_t pid);

@@ -1,42 +1,42 @@
-// The times at which capture was paused.
+// The times at which capture was paused, and what they leave out of a run.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <deque>
-#include <utility>
 
 #include "proto/events.h"
 
 namespace brick::relay {
 
 // Ranges are followed through a pause, for nesting and for graph captures, but not kept.
+//
+// CUPTI's records and callbacks cannot be switched in one step. What another thread launches
+// meanwhile has a record and no call. It belongs to the pause, and is known by its correlation id.
 class Pauses {
  public:
-  void Set(bool paused, int64_t time_ns) {
-    const bool was_paused = !spans_.empty() && spans_.back().second == INT64_MAX;
-    if (paused && !was_paused) spans_.emplace_back(time_ns, INT64_MAX);
-    if (!paused && was_paused) spans_.back().second = time_ns;
-    if (spans_.size() > kMaxSpans) spans_.pop_front();
-  }
+  void Set(bool paused, int64_t time_ns);
+  // For each recorded call, with whether it is of a kind that a pause turns off.
+  void NoteCall(const Call& call, bool is_pausable);
 
-  // Removes the ranges and marks that lie wholly inside one.
-  void Filter(EventTables& events) const {
-    const auto is_inside = [&](const auto& row) {
-      const auto after = std::partition_point(spans_.begin(), spans_.end(), [&](const auto& span) {
-        return span.first <= row.start_ns;
-      });
-      return after != spans_.begin() && row.end_ns <= std::prev(after)->second;
-    };
-    if (spans_.empty()) return;
-    std::erase_if(events.ranges, is_inside);
-    std::erase_if(events.marks, is_inside);
-  }
+  // Removes the ranges and marks that lie wholly inside a pause, and the work launched in one.
+  void Filter(EventTables& events) const;
 
  private:
-  static constexpr size_t kMaxSpans = 1 << 16;
+  static constexpr int64_t kOpen = INT64_MAX;
 
-  std::deque<std::pair<int64_t, int64_t>> spans_;
+  struct Span {
+    int64_t start_ns = 0;
+    int64_t end_ns = kOpen;
+    // The correlation ids of the calls on either side.
+    int64_t last_before = 0;
+    int64_t first_after = kOpen;
+  };
+
+  bool Holds(int64_t start_ns, int64_t end_ns) const;
+  bool Holds(const Work& work) const;
+
+  std::deque<Span> spans_;
+  int64_t last_correlation_ = 0;
 };
 
 }  // namespace brick::relay

@@ -1,19 +1,22 @@
 #include "inject/relay/relay.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
+#include <mutex>
 #include <thread>
+#include <utility>
 
-#include "inject/relay/collector_address.h"
+#include "inject/relay/credentials.h"
 #include "inject/relay/host_watch.h"
 #include "inject/relay/output_path.h"
+#include "inject/relay/run_choice.h"
 #include "inject/relay/translator.h"
+#include "inject/relay/unsent_run.h"
 #include "inject/relay/uploader.h"
 #include "inject/ring/reader.h"
 #include "inject/ring/system.h"
@@ -33,7 +36,11 @@ constexpr size_t kBusyBytes = 4 * ring::kBlockBytes;
 constexpr int64_t kBatchPeriodNs = 200 * kMillisecondNs;
 // An idle process still sends its clocks this often.
 constexpr int64_t kIdleBatchPeriodNs = 10 * kSecondNs;
-// Once the host is gone, how long a collector that makes no progress is waited for.
+// At exit, the collector gets this long for each acknowledgement and this long in all. Then the
+// rest goes into a local run, in time for the host to say so.
+constexpr int64_t kPatienceNs = 3 * kSecondNs;
+constexpr int64_t kLongestExitNs = 12 * kSecondNs;
+// After that, how long a collector that makes no progress is still waited for.
 constexpr int64_t kLingerNs = 60 * kSecondNs;
 
 constexpr std::array kRankVariables = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
@@ -59,28 +66,38 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   return process;
 }
 
+// The host may be reading the first message, so there is no second.
+void TellHost(ring::Header& header, ring::RelayState state, absl::string_view message) {
+  if (header.relay_state != ring::RelayState::kRunning) return;
+  message.copy(header.relay_error.data(), header.relay_error.size() - 1);
+  ring::StoreAndWake(header.relay_state, state);
+}
+
 [[noreturn]] void Leave(ring::Header& header, const absl::Status& status) {
-  std::string(status.message()).copy(header.relay_error.data(), header.relay_error.size() - 1);
-  ring::StoreAndWake(header.relay_state,
-                     status.ok() ? ring::RelayState::kDone : ring::RelayState::kFailed);
+  TellHost(header, status.ok() ? ring::RelayState::kDone : ring::RelayState::kFailed,
+           status.message());
   _exit(status.ok() ? 0 : 1);
 }
 
 class Relay {
  public:
-  Relay(ring::Header& header, size_t block_count, std::span<char> spool, const std::string& output)
+  Relay(ring::Header& header, size_t block_count, std::span<char> spool, RunChoice run)
       : header_(header),
+        run_(std::move(run)),
         reader_(header, block_count),
         host_(header, ring::kRelayFd),
         builder_([this](v1::Batch batch) { uploader_.Add(std::move(batch)); },
-                 [this](EventTables& events) { translator_.pauses().Filter(events); }),
+                 [this](EventTables& events) { translator_.BeforeCut(events); }),
         worker_(header, spool),
         translator_(builder_, worker_, header.host.all_arguments),
-        uploader_(UploaderOptions(block_count, output)) {}
+        uploader_(UploaderOptions(block_count)) {
+    if (header.host.starts_paused) translator_.SetPaused(true, 0);
+  }
 
   [[noreturn]] void Run() {
-    std::thread([this] { Leave(header_, uploader_.Run()); }).detach();
+    std::thread([this] { Upload(); }).detach();
     const v1::Progress::State state = FollowHost();
+    const int64_t exit_ns = ring::MonotonicNs();
     Drain();
     translator_.ranges().CloseAll(ring::RealtimeNs());
     builder_.Cut();
@@ -89,36 +106,61 @@ class Relay {
     worker_.MoveResultsTo(builder_);
     builder_.progress().set_state(state);
     builder_.Cut();
-    for (uint64_t progress = UINT64_MAX; progress != header_.relay_progress;) {
-      progress = header_.relay_progress;
-      std::this_thread::sleep_for(std::chrono::nanoseconds(kLingerNs));
+
+    WaitForCollector(kPatienceNs, exit_ns + kLongestExitNs);
+    {
+      const std::lock_guard lock(leaving_);
+      TellHost(header_, ring::RelayState::kUnconfirmed, SaveUnsent(uploader_.Trouble()));
     }
-    Leave(header_, absl::UnavailableError("the collector does not answer"));
+    WaitForCollector(kLingerNs, INT64_MAX);
+    Leave(header_, absl::UnavailableError(uploader_.Trouble()));
   }
 
  private:
-  Uploader::Options UploaderOptions(size_t block_count, const std::string& output) {
+  Uploader::Options UploaderOptions(size_t block_count) {
     builder_.mutable_process() = DescribeProcess(header_.host);
     v1::Hello hello;
     hello.set_protocol_version(kProtocolVersion);
     hello.set_stream(builder_.stream());
     *hello.mutable_process() = builder_.process();
-    hello.set_output(output);
-    hello.set_umask(CurrentUmask());
-    // "ID:PATH". A descendant that names another output gets a run of its own.
-    const std::pair<std::string, std::string> held =
-        absl::StrSplit(Variable(kHeldRunVariable), absl::MaxSplits(':', 1));
-    if (uint64_t run_id = 0; held.second == output && absl::SimpleAtoi(held.first, &run_id)) {
-      hello.mutable_resume()->set_run_id(run_id);
-      hello.mutable_resume()->set_path(output);
-    }
+    run_.Fill(hello);
+    if (run_.held.run_id() != 0) *hello.mutable_resume() = run_.held;
     return {
         .collector = Variable("BRICK_COLLECTOR"),
         .directory = Text(header_.host.directory),
         .hello = hello,
         .ended_ns = [this] { return vanished_ || host_.HasReleasedLock() ? alive_ns_.load() : 0; },
         .queue_bytes = block_count * ring::kBlockBytes,
-        .on_progress = [this] { ++header_.relay_progress; }};
+        .on_progress = [this] { progress_ns_ = ring::MonotonicNs(); }};
+  }
+
+  [[noreturn]] void Upload() {
+    absl::Status status = uploader_.Run();
+    const std::lock_guard lock(leaving_);
+    // Another machine's full disk, say. What waited for it is not lost with it.
+    if (!status.ok() && uploader_.HasStored() && !Variable("BRICK_COLLECTOR").empty() &&
+        header_.relay_state == ring::RelayState::kRunning) {
+      status = absl::AbortedError(SaveUnsent(std::string(status.message())));
+    }
+    Leave(header_, status);
+  }
+
+  // The other thread ends the process if all is acknowledged meanwhile.
+  void WaitForCollector(int64_t patience_ns, int64_t deadline_ns) {
+    progress_ns_ = ring::MonotonicNs();
+    while (ring::MonotonicNs() < std::min(progress_ns_ + patience_ns, deadline_ns)) {
+      ++header_.relay_progress;
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+
+  // Returns the line for the host to say.
+  std::string SaveUnsent(const std::string& trouble) {
+    if (run_.output.empty()) return trouble + ", so the last events are not confirmed";
+    const absl::StatusOr<std::string> path =
+        WriteUnsentRun(uploader_.Unsent(), run_, Text(header_.host.directory), header_.host.pid);
+    return trouble + (path.ok() ? "; the events that it has not confirmed are in " + *path
+                                : ", so the run may be incomplete");
   }
 
   v1::Progress::State FollowHost() {
@@ -130,15 +172,32 @@ class Relay {
       if (header_.host_exiting != 0) return v1::Progress::STATE_EXITED;
       if (vanished_) return v1::Progress::STATE_VANISHED;
       poll_ns = std::min(2 * poll_ns, kIdlePollNs);
+      const uint64_t obeyed = Obey();
       // Leaving events in the ring makes the host count what it then has no room for.
-      if (uploader_.IsFull()) continue;
-      if (Drain() > kBusyBytes) poll_ns = kBusyPollNs;
-      const int64_t age_ns = ring::MonotonicNs() - last_cut_ns;
-      if (age_ns > (builder_.HasNews() ? kBatchPeriodNs : kIdleBatchPeriodNs)) {
-        builder_.Cut();
-        last_cut_ns += age_ns;
+      if (!uploader_.IsFull()) {
+        const bool was_paused = builder_.progress().paused();
+        if (Drain() > kBusyBytes) poll_ns = kBusyPollNs;
+        const int64_t age_ns = ring::MonotonicNs() - last_cut_ns;
+        if (uploader_.TakeReconnected() || obeyed != 0 ||
+            builder_.progress().paused() != was_paused ||
+            age_ns > (builder_.HasNews() ? kBatchPeriodNs : kIdleBatchPeriodNs)) {
+          builder_.Cut();
+          last_cut_ns += age_ns;
+        }
+      }
+      if (obeyed != 0) uploader_.Confirm(obeyed);
+    }
+  }
+
+  // Passes on the collector's order. Returns its id once it has taken effect, and else 0.
+  uint64_t Obey() {
+    if (const std::optional<v1::Order> order = uploader_.TakeOrder()) {
+      order_ = order->id();
+      if (header_.pause.Request(order->paused())) {
+        translator_.SetPaused(order->paused(), ring::RealtimeNs());
       }
     }
+    return header_.pause.IsAnswered() ? std::exchange(order_, 0) : 0;
   }
 
   size_t Drain() {
@@ -146,6 +205,7 @@ class Relay {
     v1::Progress& progress = builder_.progress();
     progress.set_realtime_ns(ring::RealtimeNs());
     progress.set_alive_ns(alive_ns_);
+    progress.set_paused(header_.pause.paused());
     progress.set_monotonic_ns(ring::MonotonicNs());
     const uint64_t announced = header_.modules_announced;
     progress.set_modules(announced != 0 ? announced : header_.modules_loaded.load());
@@ -166,6 +226,7 @@ class Relay {
   }
 
   ring::Header& header_;
+  const RunChoice run_;
   ring::Reader reader_;
   HostWatch host_;
   BatchBuilder builder_;
@@ -173,6 +234,9 @@ class Relay {
   Translator translator_;
   Uploader uploader_;
   uint64_t lost_ends_ = 0;
+  uint64_t order_ = 0;  // The one that the host has yet to obey.
+  std::mutex leaving_;
+  std::atomic<int64_t> progress_ns_ = 0;
   std::atomic<bool> vanished_ = false;
   std::atomic<int64_t> alive_ns_ = header_.host.attach_ns;
 };
@@ -204,14 +268,15 @@ absl::Status RunRelay() {
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
 
-  const absl::StatusOr<std::string> output =
-      ExpandOutput(Variable("BRICK_OUTPUT"), Text(header->host.directory), header->host.pid);
-  if (!output.ok()) Leave(*header, output.status());
+  const std::string directory = Text(header->host.directory);
+  const absl::StatusOr<RunChoice> run = ChooseRun(directory, header->host.pid);
+  if (!run.ok()) Leave(*header, run.status());
+  AnchorCredentials(directory);
   code::MappedFile::SurviveTruncation();
   // libdw would fetch debug information over the network.
   unsetenv("DEBUGINFOD_URLS");
   const std::span<char> spool(static_cast<char*>(memory) + spool_offset, bytes - spool_offset);
-  Relay(*header, block_count, spool, *output).Run();
+  Relay(*header, block_count, spool, *run).Run();
 }
 
 }  // namespace brick::relay

@@ -52,6 +52,17 @@ void Translator::Read(const ring::Piece& piece) {
   if (!whole) AddProblem("the process overwrote brick's buffer, and some events are lost");
 }
 
+void Translator::SetPaused(bool paused, int64_t time_ns) {
+  builder_.mutable_process().set_always_paused(time_ns == 0);
+  builder_.mutable_process().set_has_paused(true);
+  pauses_.Set(paused, time_ns);
+}
+
+void Translator::BeforeCut(EventTables& events) {
+  pauses_.Filter(events);
+  memory_.Update(events.memory, builder_.progress());
+}
+
 void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread,
                                   Carried& carried) {
   LibraryShapes::Thread& library = carried.library_calls;
@@ -115,12 +126,8 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
       return AddSync(record.As<ring::Sync>());
     case Type::kMemory:
       return AddMemory(record.As<ring::Memory>());
-    case Type::kPause: {
-      const auto pause = record.As<ring::Pause>();
-      builder_.mutable_process().set_always_paused(pause.time_ns == 0);
-      builder_.mutable_process().set_has_paused(true);
-      return pauses_.Set(pause.paused, pause.time_ns);
-    }
+    case Type::kPause:
+      return SetPaused(record.As<ring::Pause>().paused, record.As<ring::Pause>().time_ns);
     case Type::kKernelName:
       return AddKernelName(record.As<ring::KernelName>(), record.text);
     case Type::kEnd:
@@ -204,6 +211,11 @@ void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
                                      .captured = call.captured,
                                      .invocation = has_origin ? IdOf(carried.invocation) : 0,
                                      .stack = has_origin ? carried.stack : 0});
+  const ring::Api& api = ring::kApis[call.api];
+  pauses_.NoteCall(builder_.events().calls.back(), ring::IsOffInAPause(api.effect));
+  if (api.effect == ring::Effect::kEndsContext && api.name.ends_with("Reset") && call.result == 0) {
+    memory_.NoteReset(call.start_ns);
+  }
 }
 
 void Translator::AddWork(const ring::Work& work) {

@@ -9,6 +9,7 @@
 
 #include "inject/relay/graph_tracker.h"
 #include "inject/relay/library_shapes.h"
+#include "inject/relay/memory_gauge.h"
 #include "inject/relay/pauses.h"
 #include "inject/relay/range_tracker.h"
 #include "inject/ring/apis.h"
@@ -39,9 +40,12 @@ class Translator {
       : builder_(builder), worker_(worker), ranges_(builder), origins_(worker, all_arguments) {}
 
   void Read(const ring::Piece& piece);
+  // At time 0 for a process that starts paused.
+  void SetPaused(bool paused, int64_t time_ns);
+  // The builder's filter.
+  void BeforeCut(EventTables& events);
   void AddProblem(std::string_view text);
   RangeTracker& ranges() { return ranges_; }
-  const Pauses& pauses() const { return pauses_; }
   GraphTracker& graphs() { return graphs_; }
 
  private:
@@ -87,6 +91,7 @@ class Translator {
   GraphTracker graphs_;
   LibraryShapes library_shapes_{builder_, graphs_};
   Pauses pauses_;
+  MemoryGauge memory_;
   CorrelationUnwrapper correlations_;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;
 

@@ -25,10 +25,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "inject/ring/pause_state.h"
+
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x02'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x03'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 
@@ -45,7 +47,8 @@ enum class Lane : uint32_t {
   kControl,   // Rare records from any thread.
 };
 
-enum class RelayState : uint32_t { kRunning, kDone, kFailed };
+// kUnconfirmed lets the host go while the relay still tries to reach its collector.
+enum class RelayState : uint32_t { kRunning, kDone, kFailed, kUnconfirmed };
 
 // Written by the host before the relay starts.
 struct HostInfo {
@@ -58,6 +61,7 @@ struct HostInfo {
   bool cuda_attached_late;
   bool all_arguments;
   bool with_source;
+  bool starts_paused;
   std::array<char, 256> command;
   std::array<char, 4096> directory;
 };
@@ -76,6 +80,8 @@ struct alignas(4096) Header {
   uint64_t spool_bytes;  // kSpoolBytes, or 0 if the process has no room for one.
   HostInfo host;
 
+  // Every launch reads it, so nothing that is often written shares its cache line.
+  alignas(64) PauseState pause;
   alignas(64) std::atomic<uint64_t> last_ticket;
   std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
   alignas(64) Losses losses;
@@ -90,9 +96,9 @@ struct alignas(4096) Header {
   // A futex that the exiting host sleeps on.
   std::atomic<RelayState> relay_state;
   std::atomic<int64_t> relay_pid;
-  // Grows with each acknowledgement, so that the host can tell slow from stuck.
+  // Grows while the relay works or waits for its collector, so the host can tell slow from stuck.
   std::atomic<uint64_t> relay_progress;
-  // Why the relay failed. Valid once `relay_state` says so.
+  // Why the relay failed, or where unconfirmed events are. Valid once `relay_state` says so.
   std::array<char, 1024> relay_error;
 };
 

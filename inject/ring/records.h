@@ -273,7 +273,7 @@ struct Device {
 
 struct Pause {
   static constexpr Type kType = Type::kPause;
-  int64_t time_ns;  // 0 if the process starts paused.
+  int64_t time_ns;
   bool paused;
 };
 

@@ -122,7 +122,7 @@ def test_a_run_that_captured_nothing_says_why(box, command, variables, text):
     (["run", "--collector", "unix:absent.sock", "--", "touch", "ran"], 2, "no collector answers"),
     (["run", "--on-full", "block", "--", "touch", "ran"], 2, "--on-full"),
     (["run"], 2, "command"),
-    (["serve"], 2, "--listen"),
+    (["serve", "--listen", "nowhere"], 2, "HOST:PORT"),
     (["serve", "--listen", "unix:absent/x.sock"], 2, "cannot listen"),
     (["relay"], 2, "libbrick.so"),
     (["frobnicate"], 2, "frobnicate")])

@@ -8,15 +8,9 @@ import socket
 import pytest
 
 import run_format
+from collectors import Collector
 from conftest import (BRICKCTL, HOST, LIBRARY, assert_clean, assert_flood_is_nested, wait_until,
                       warnings)
-
-
-def serve(box, address):
-    server = box.start(BRICKCTL, "serve", "--listen", address, "--dir", "stored")
-    line = server.stderr.readline().decode()
-    assert "listening on" in line
-    return server, line.split("listening on ")[1].split(",")[0]
 
 
 def vanished(report):
@@ -67,10 +61,10 @@ def test_a_program_started_after_a_crash_gets_a_run_of_its_own(box):
 
 def test_each_job_has_its_own_umask_and_file_size_limit(box):
     box.run("bash", "-c", f"ulimit -f 1; {BRICKCTL} run -o limited.pb -- true")
-    for mask in ("077", "002"):
+    for mask in ("277", "002"):
         result = box.run("bash", "-c", f"umask {mask}; {HOST} flood:9000 sync", LD_PRELOAD=LIBRARY)
         assert result.stderr == ""
-        assert (box.folder / "run.pb").stat().st_mode & 0o777 == 0o666 & ~int(mask, 8)
+        assert (box.folder / "run.pb").stat().st_mode & 0o777 == 0o600 & ~int(mask, 8)
 
 
 def test_the_output_name_expands(box):
@@ -119,14 +113,12 @@ def test_without_a_runtime_folder_the_socket_is_in_the_temp_folder(box):
 
 @pytest.mark.parametrize("address", ["127.0.0.1:0", "unix:{runtime}/named.sock"])
 def test_a_named_collector_stores_only_under_its_folder(box, address):
-    server, address = serve(box, address.format(runtime=box.runtime))
+    address = Collector(box, listen=address.format(runtime=box.runtime)).address
     for output in (box.folder / "absolute.pb", "../escape.pb"):
         assert box.host("launch:k sync", BRICK_COLLECTOR=address, BRICK_OUTPUT=output).stderr == ""
     assert box.files() == ["stored"]
     assert sorted(os.listdir(box.folder / "stored")) == ["absolute.pb", "escape.pb"]
     assert_clean(box.report("stored/escape.pb"))
-    server.terminate()
-    assert server.wait() == 0
 
 
 def test_a_missing_collector_delays_exit_briefly_and_may_still_come(box):
@@ -134,7 +126,7 @@ def test_a_missing_collector_delays_exit_briefly_and_may_still_come(box):
     result = box.host("flood:7 sync", BRICK_COLLECTOR=address)
     assert (result.returncode, result.stdout) == (0, "done\n")
     assert len(result.stderr.splitlines()) == 1 and address in result.stderr
-    serve(box, address)
+    Collector(box, listen=address)
     report = box.report_when(lambda r: r["quality"]["complete"], "stored/run.pb")
     assert report["totals"]["kernel_count"] == 7
 

@@ -1,0 +1,76 @@
+// `brickctl start`, `stop` and `reset`.
+#include <absl/strings/str_cat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "cli/commands/commands.h"
+#include "cli/text/format.h"
+#include "cli/text/json.h"
+#include "inject/relay/collector_address.h"
+#include "inject/relay/output_path.h"
+#include "inject/relay/viewer_client.h"
+
+namespace brick::cli {
+namespace {
+
+constexpr int kNotConfirmed = 1;
+
+std::string Describe(const v1::ControlReply::Process& process) {
+  return Printable(absl::StrCat(process.command(), " (pid ", process.pid(),
+                                process.has_rank() ? absl::StrCat(", rank ", process.rank()) : "",
+                                " on ", process.host(), ")"));
+}
+
+std::string Text(const v1::ControlReply& reply, relay::Control action) {
+  if (action == relay::Control::kReset && reply.count() > 0) {
+    return absl::StrCat("cleared the live statistics of ", reply.count(),
+                        reply.count() == 1 ? " process\n" : " processes\n");
+  }
+  std::string text;
+  for (const v1::ControlReply::Process& process : reply.processes()) {
+    if (!process.confirmed()) continue;
+    absl::StrAppend(&text, action == relay::Control::kStop ? "paused " : "recording ",
+                    Describe(process), "\n");
+  }
+  return text;
+}
+
+int Send(relay::Control action, const ControlOptions& options) {
+  const std::string named =
+      options.collector.empty() ? relay::Variable("BRICK_COLLECTOR") : options.collector;
+  std::error_code error;
+  const absl::StatusOr<std::string> target =
+      relay::RunningCollector(named, std::filesystem::current_path(error));
+  if (!target.ok()) return Fail(target.status());
+  absl::StatusOr<v1::ControlReply> reply = relay::RequestControl(*target, action, options.pid);
+  // This user's own collector runs only while there is a process.
+  if (named.empty() && absl::IsUnavailable(reply.status())) reply = v1::ControlReply();
+  if (!reply.ok()) return Fail(reply.status());
+
+  if (const int status =
+          Print(options.json ? ToJson(*reply) : Text(*reply, action), STDOUT_FILENO)) {
+    return status;
+  }
+  if (reply->count() == 0) {
+    return Fail(absl::NotFoundError(absl::StrCat(
+        "no process ", options.pid != 0 ? absl::StrCat("with pid ", options.pid, " ") : "",
+        "is connected to ",
+        named.empty() ? "this user's collector" : "the collector at " + named)));
+  }
+  int status = 0;
+  for (const v1::ControlReply::Process& process : reply->processes()) {
+    if (process.confirmed()) continue;
+    Warn(Describe(process) + " has not confirmed: it may be stopped, or its link may be down");
+    status = kNotConfirmed;
+  }
+  return status;
+}
+
+}  // namespace
+
+int Start(const ControlOptions& options) { return Send(relay::Control::kStart, options); }
+int Stop(const ControlOptions& options) { return Send(relay::Control::kStop, options); }
+int Reset(const ControlOptions& options) { return Send(relay::Control::kReset, options); }
+
+}  // namespace brick::cli

@@ -1,0 +1,39 @@
+// The two gRPC services, and what they share. This header needs gRPC's.
+#pragma once
+
+#include <grpcpp/impl/codegen/service_type.h>
+#include <grpcpp/server_context.h>
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "collector/live/live.h"
+#include "collector/service/access.h"
+#include "collector/service/roster.h"
+#include "collector/service/run_registry.h"
+
+namespace brick {
+
+struct CollectorState {
+  // Each handler asks this first.
+  grpc::Status Admit(const grpc::ServerContext& context) const;
+
+  RunRegistry& registry;
+  Live& live;
+  const Access access;
+  Roster roster = {};
+  std::atomic<int> viewers = 0;
+  std::atomic<std::chrono::steady_clock::time_point> last_viewed = {};
+};
+
+// A client retries after any other code, except UNAUTHENTICATED.
+inline grpc::Status Refuse(absl::string_view reason) {
+  return {grpc::StatusCode::FAILED_PRECONDITION, std::string(reason)};
+}
+
+std::unique_ptr<grpc::Service> MakeCollectorService(CollectorState& state);
+std::unique_ptr<grpc::Service> MakeLiveService(CollectorState& state);
+
+}  // namespace brick
