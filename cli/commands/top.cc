@@ -1,7 +1,128 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/time.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
 #include "cli/commands/commands.h"
+#include "cli/commands/progress_line.h"
+#include "cli/text/report_text.h"
+#include "cli/top/screen.h"
+#include "cli/top/session.h"
+#include "collector/import/open_trace.h"
 
 namespace brick::cli {
+namespace {
 
-int Top(const TopOptions& /*options*/) { return kBadInput; }
+constexpr absl::Duration kLiveWindow = absl::Seconds(10);
+constexpr absl::Duration kShortestWindow = absl::Milliseconds(1);
+constexpr absl::Duration kLongestWindow = absl::Minutes(1);
+
+// A bare number is seconds, and all is zero.
+absl::StatusOr<int64_t> ParseWindow(const std::string& text) {
+  if (text.empty() || text == "all") return 0;
+  absl::Duration time;
+  if ((absl::ParseDuration(text, &time) || absl::ParseDuration(text + "s", &time)) &&
+      time >= kShortestWindow && time <= kLongestWindow)
+    return absl::ToInt64Nanoseconds(time);
+  return absl::InvalidArgumentError("--window needs all, or a time of up to 60s, not '" + text +
+                                    "'");
+}
+
+// Its name, the start of only that name, or its number.
+absl::StatusOr<std::optional<size_t>> ParseTab(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  std::vector<std::string> names;
+  std::vector<size_t> matches;
+  for (const top::Tab& tab : top::kTabs) {
+    if (absl::StartsWithIgnoreCase(tab.title, text) || text == absl::StrCat(names.size() + 1))
+      matches.push_back(names.size());
+    names.push_back(absl::AsciiStrToLower(tab.title));
+  }
+  if (matches.size() == 1) return matches[0];
+  return absl::InvalidArgumentError(
+      absl::StrCat("--tab needs one of ", absl::StrJoin(names, ", "), ", not '", text, "'"));
+}
+
+absl::StatusOr<std::unique_ptr<top::Source>> OpenSource(const top::Model& model) {
+  if (!model.IsRecording()) return top::Source::OfCollector(model.collector);
+  ProgressLine progress;
+  absl::StatusOr<RunReader> run =
+      OpenJob({model.file}, progress.For("Reading"), [&](const absl::Status& status) {
+        progress.Erase();
+        Warn(absl::StrCat(status.message(), " (left out)"));
+      });
+  if (!run.ok()) return run.status();
+  return top::Source::OfRecording(*std::move(run));
+}
+
+// What was picked and is not there would otherwise look like a process that does nothing.
+absl::Status CheckPicks(const top::Model& model) {
+  if (model.chosen.pid() != 0 && model.ChosenProcesses().empty())
+    return absl::NotFoundError(absl::StrCat("no process has pid ", model.chosen.pid()));
+  if (!model.chosen.device().empty() && model.ChosenDevice() == nullptr)
+    return absl::NotFoundError("there is no GPU " + model.chosen.device());
+  return absl::OkStatus();
+}
+
+int PrintSnapshot(top::Source& source, top::Model& model, std::optional<size_t> tab, bool json) {
+  model.chosen.set_once(true);
+  const absl::Status status =
+      source.Watch(model.chosen,
+                   [&](v1::View view) {
+                     model.Receive(std::make_shared<const v1::View>(std::move(view)), model.chosen);
+                   },
+                   {});
+  if (absl::IsUnavailable(status) && model.collector.empty()) {
+    return Fail(absl::UnavailableError(
+        "no program is being profiled: start one with `brickctl run -- ./app`, or name a "
+        "recording, as in `brickctl top run.pb`"));
+  }
+  if (!status.ok()) return Fail(status);
+  if (model.view == nullptr) return Fail(absl::UnavailableError("the collector sent no view"));
+  if (const absl::Status picks = CheckPicks(model); !picks.ok()) return Fail(picks);
+  model.link = status;
+  return Print(json ? ReportJson(model.view->report(), {})
+                    : top::Snapshot(model, tab, static_cast<int>(OutputWidth(STDOUT_FILENO))),
+               STDOUT_FILENO);
+}
+
+}  // namespace
+
+int Top(const TopOptions& options) {
+  const absl::StatusOr<int64_t> window_ns = ParseWindow(options.window);
+  if (!window_ns.ok()) return Fail(window_ns.status());
+  const absl::StatusOr<std::optional<size_t>> tab = ParseTab(options.tab);
+  if (!tab.ok()) return Fail(tab.status());
+
+  top::Model model;
+  model.file = options.file;
+  const char* variable = std::getenv("BRICK_COLLECTOR");
+  if (!model.IsRecording())
+    model.collector =
+        options.collector.empty() && variable != nullptr ? variable : options.collector;
+  model.tab = tab->value_or(0);
+  model.chosen.set_window_ns(*window_ns);
+  model.chosen.set_pid(options.pid);
+  model.chosen.set_device(options.device);
+  const absl::StatusOr<std::unique_ptr<top::Source>> source = OpenSource(model);
+  if (!source.ok()) return Fail(source.status());
+
+  top::ChooseCharacterSet(options.ascii);
+  if (!options.once && !options.json && isatty(STDOUT_FILENO) == 1) {
+    absl::StatusOr<std::unique_ptr<top::Terminal>> terminal = top::Terminal::Open();
+    if (terminal.ok()) {
+      if (options.window.empty() && !model.IsRecording())
+        model.chosen.set_window_ns(absl::ToInt64Nanoseconds(kLiveWindow));
+      top::RunSession(**source, model, *std::move(terminal));
+    }
+    Warn(absl::StrCat(terminal.status().message(), ", so this is one snapshot"));
+  }
+  return PrintSnapshot(**source, model, *tab, options.json);
+}
 
 }  // namespace brick::cli
