@@ -166,7 +166,9 @@ void Browser::Reverse() {
 }
 
 void Browser::SetFilter(std::string filter) {
+  if (filter_.empty()) was_unfolded_ = is_unfolded_;
   filter_ = std::move(filter);
+  is_unfolded_ = was_unfolded_;
   // No match is to stay hidden in a row that was folded earlier.
   if (!filter_.empty()) std::erase_if(is_unfolded_, [](const auto& row) { return !row.second; });
   Rearrange();

@@ -63,6 +63,8 @@ class Browser {
   int unfolded_depth_ = 0;
   bool has_folded_ = false;
   std::map<std::string, bool> is_unfolded_;  // The exceptions, by key.
+  // The same when the filter began, which come back when it ends.
+  std::map<std::string, bool> was_unfolded_;
 
   std::optional<std::string> selected_key_;
   int position_ = 0;

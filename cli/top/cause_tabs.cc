@@ -8,7 +8,6 @@
 #include <set>
 
 #include "cli/text/format.h"
-#include "cli/text/stack_text.h"
 #include "cli/top/pane.h"
 #include "cli/top/tabs.h"
 #include "collector/analysis/category.h"
@@ -19,8 +18,6 @@ namespace brick::cli::top {
 namespace {
 
 using Report = v1::Report;
-
-constexpr size_t kPathColumns = 44;
 
 struct Cause {
   const char* name;
@@ -55,8 +52,9 @@ const Cause& CauseOf(const std::string& name) {
 std::string PlaceOf(const Report::Idle& row) {
   const bool is_call = row.cause() != "range" && row.cause() != "untraced" &&
                        row.cause() != "queued" && row.cause() != "unknown";
-  if (!is_call) return PathText(row.path(), kPathColumns);
-  return row.name() + If(!row.path().empty(), " in " + PathText(row.path(), kPathColumns - 12));
+  auto path = row.path();
+  if (is_call) *path.Add() = row.name();
+  return path.empty() ? "in no brick" : WholePath(path);
 }
 
 void Describe(const Report::Idle& row, Pane& pane) {
@@ -154,7 +152,7 @@ Sheet IdleSheet(const v1::View& view) {
          }});
     for (const Report::Idle* row : sums.rows) {
       sheet.Add({absl::StrCat(row->cause(), "\n", row->name(), "\n", WholePath(row->path())),
-                 cells(PlaceOf(*row), row->stall_ns(), row->ns()),
+                 cells(PlaceCell(PlaceOf(*row)), row->stall_ns(), row->ns()),
                  [row](Pane& pane) { Describe(*row, pane); }, parent});
     }
   }

@@ -115,6 +115,14 @@ Line& Line::Fit(int width, const Line& right) {
   return Repeat(" ", width - right.width_ - width_).Add(right).Fit(width);
 }
 
+Line& Line::KeepEnd(int width) {
+  if (width_ <= width) return *this;
+  std::ranges::reverse(glyphs_);
+  Fit(width);
+  std::ranges::reverse(glyphs_);
+  return *this;
+}
+
 bool Line::AddIfRoom(const Line& part, int width, int gap) {
   if (width_ == 0) gap = 0;
   if (width_ + gap + part.width_ > width) return false;

@@ -70,6 +70,8 @@ class Line {
   Line& Fit(int width);
   // Makes it exactly this wide, with `right` at its end.
   Line& Fit(int width, const Line& right);
+  // Makes it at most this wide, with "..." in place of its start.
+  Line& KeepEnd(int width);
   // Adds `part` after a gap, unless that would make it wider than `width`.
   bool AddIfRoom(const Line& part, int width, int gap = 2);
   Line& SetTone(Tone tone);

@@ -145,9 +145,15 @@ Line Layout::Draw(const PlacedRow& placed) const {
              Tone::kAccent)
         .Add(" ");
   }
-  const auto name_room = static_cast<size_t>(std::max(widths_[0] - line.width(), kNarrowestName));
-  line.Add(Truncate(row.cells[0].text, name_room), row.is_group ? Tone::kStrong : row.cells[0].tone)
-      .Fit(widths_[0]);
+  const Cell& name = row.cells[0];
+  const int room = widths_[0] - line.width();
+  const Tone tone = row.is_group ? Tone::kStrong : name.tone;
+  if (name.keeps_end) {
+    line.Add(Line(name.text, tone).KeepEnd(room));
+  } else {
+    line.Add(Truncate(name.text, static_cast<size_t>(std::max(room, kNarrowestName))), tone);
+  }
+  line.Fit(widths_[0]);
   for (size_t i = 1; i < widths_.size(); ++i) {
     if (widths_[i] == 0) continue;
     const Unit unit = sheet_.columns[i].unit;

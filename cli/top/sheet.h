@@ -33,8 +33,16 @@ struct Cell {
   std::string text;
   std::optional<double> number;
   Tone tone = Tone::kPlain;
+  bool keeps_end = false;  // If it is a name that is too long.
 };
 // NOLINTEND(google-explicit-constructor)
+
+// Bricks and paths differ at their ends, as in `autograd::engine::evaluate_function: MmBackward0`.
+inline Cell PlaceCell(std::string text) {
+  Cell cell(std::move(text));
+  cell.keeps_end = true;
+  return cell;
+}
 
 inline Cell Known(bool is_known, const Cell& cell) { return is_known ? cell : Cell(); }
 

@@ -208,7 +208,7 @@ Sheet BricksSheet(const v1::View& view) {
     const auto parent = brick->path_size() > 1 ? places.find(outer) : places.end();
     const size_t place =
         sheet.Add({key,
-                   {name,
+                   {PlaceCell(name),
                     {brick->category(), Tone::kAccent},
                     brick->count(),
                     brick->host_ns(),

@@ -74,7 +74,7 @@ def test_every_tab_shows_the_example_that_started_after_top(box, terminal):
 
 
 def test_the_selection_stays_on_its_row_and_a_frozen_screen_stays_as_it_is(box, terminal):
-    host = box.start_host("timed:first:30 timed:second:20 timed:third:10 sync wait timed:second:40 sync wait "
+    host = box.start_host("init timed:first:30 timed:second:20 timed:third:10 sync wait timed:second:40 sync wait "
                           "timed:fourth:1 sync wait")
     terminal.top("--window", "all")
     terminal.wait(in_order("first", "second", "third"))
@@ -96,8 +96,8 @@ def test_the_selection_stays_on_its_row_and_a_frozen_screen_stays_as_it_is(box, 
 
 
 def test_sorting_filtering_and_folding(box, terminal):
-    box.profile("push:outer push:layer_10 timed:gemm:30 pop push:layer_2 timed:softmax:5 timed:softmax:5 pop pop "
-                "timed:add:20 sync")
+    box.profile("init push:outer push:layer_10 timed:gemm:30 pop push:layer_2 timed:softmax:5 timed:softmax:5 "
+                "pop pop timed:add:20 sync")
     terminal.top("run.pb")
     terminal.wait("▼GPU TIME", in_order("gemm", "add", "softmax"))
     terminal.press("r")
@@ -126,9 +126,9 @@ def test_sorting_filtering_and_folding(box, terminal):
 
 
 def test_a_process_or_a_device_is_picked(box, terminal):
-    one = box.start_host("timed:one_a:9 sync device:1 timed:one_b:9 sync wait", sim="devices=2")
+    one = box.start_host("init timed:one_a:9 sync device:1 timed:one_b:9 sync wait", sim="devices=2")
     snapshot_when(box, lambda report: len(report["kernels"]) == 2)
-    two = box.start_host("timed:two_a:1 sync wait", sim="devices=2")
+    two = box.start_host("init timed:two_a:1 sync wait", sim="devices=2")
     terminal.top("--window", "all")
     terminal.wait("2 processes", "^GPU 0", "^GPU 1", "one_a", "one_b", "two_a")
     terminal.press("d", "End", "Enter")
@@ -249,7 +249,7 @@ def test_any_size_will_do(terminal, trace):
     (8, [r"^GPU 0 \[.*% .* GPU 4 \[", r"^GPU 3 \[.* GPU 7 \["]),
     (64, [r"^64 GPUs \[", r"^each( [▁-█]{8}){8}", r"least busy: GPU \d+"])])
 def test_many_devices_leave_room_for_the_table(box, terminal, count, patterns):
-    box.profile(" ".join(f"device:{i} timed:k{i % 8}:1 sync" for i in range(count)), sim=f"devices={count}")
+    box.profile("init " + " ".join(f"device:{i} timed:k{i % 8}:1 sync" for i in range(count)), sim=f"devices={count}")
     terminal.top("run.pb")
     terminal.wait(*patterns, "^k0", "^k7")
     terminal.press("d", "End", "Enter")
@@ -298,6 +298,15 @@ def test_names_cannot_disturb_the_screen(box, terminal):
     terminal.type("/行\n")
     terminal.wait("^行列積", without="^plain")
     assert re.fullmatch(r"[ -~\n]*", box.text("top", "trace.json"))
+
+
+def test_long_names_of_bricks_keep_the_end_that_tells_them_apart(box, terminal):
+    trace = made_up.Trace()
+    for name in ("MmBackward0", "AddBackward0"):
+        with trace.range("autograd::engine::evaluate_function: " * 2 + name):
+            trace.kernel("k", 100)
+    terminal.top(trace.write(box.folder / "trace.json"), "--tab", "bricks")
+    terminal.wait(r"^. \.{3}.*: MmBackward0 ", r"^. \.{3}.*: AddBackward0 ")
 
 
 def test_the_window_moves_through_a_recording(box, terminal):

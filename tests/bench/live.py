@@ -1,0 +1,71 @@
+"""Measures the lag of `brickctl top`, and what its view costs the collector. It imports from tests/e2e."""
+
+import os
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from conftest import BUILD, Sandbox  # type: ignore
+from tmux import Terminal  # type: ignore
+
+KERNELS = 50
+SECONDS = 30
+
+
+def measure_lag(box: Sandbox, terminal: Terminal) -> None:
+    host = box.start_host("launch:first sync wait" + "".join(f" launch:k{i}_ sync wait" for i in range(KERNELS)))
+    terminal.top()
+    terminal.wait("^first")
+    lags = []
+    for i in range(KERNELS):
+        # So that launches fall anywhere in the periods of the flush, the batch and the view.
+        time.sleep(random.uniform(0.5, 1.5))
+        start = time.monotonic()
+        box.resume(host)
+        terminal.wait(f"^k{i}_")
+        lags.append(time.monotonic() - start)
+    print(f"From a launch to its row on the screen: median {statistics.median(lags):.2f} s, "
+          f"at most {max(lags):.2f} s", flush=True)
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def cpu_percent(pid: int) -> float:
+    before = cpu_seconds(pid)
+    time.sleep(SECONDS)
+    return 100 * (cpu_seconds(pid) - before) / SECONDS
+
+
+def measure_cpu(box: Sandbox, terminal: Terminal, launch_ns: int) -> None:
+    box.start(BUILD / "tests/launch_loop", 10**10, **box.injected({"sim": f"kernel_ns=1000,launch_ns={launch_ns}"}))
+    time.sleep(2)
+    (collector,) = box.helpers("serve")
+    unwatched = cpu_percent(collector)
+    terminal.top()
+    terminal.wait("LIVE", "^kernel_", without="Catching up")
+    time.sleep(SECONDS)
+    watched = cpu_percent(collector)
+    rate = box.json("top", "--window", 10)["totals"]["kernel_count"] / 10
+    print(f"The collector's share of a core at {rate:,.0f} kernels a second: {unwatched:.1f}% with no viewer, "
+          f"{watched:.1f}% with one", flush=True)
+
+
+def main() -> None:
+    for measure, *arguments in [(measure_lag,), (measure_cpu, 100_000), (measure_cpu, 10_000)]:
+        with tempfile.TemporaryDirectory() as folder:
+            box = Sandbox(Path(folder))
+            terminal = Terminal(box)
+            try:
+                measure(box, terminal, *arguments)
+            finally:
+                terminal.close()
+                box.close()
+
+
+if __name__ == "__main__":
+    main()
