@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 
 #include "cli/commands/commands.h"
 #include "collector/live/metrics_server.h"
@@ -25,7 +26,8 @@ namespace fs = std::filesystem;
 constexpr std::chrono::seconds kIdleExit{5};
 // Long enough for that one to leave.
 constexpr absl::Duration kSocketWait = absl::Seconds(8);
-constexpr absl::Duration kWarningPeriod = absl::Minutes(1);
+constexpr absl::Duration kWarningPeriod = absl::Seconds(10);
+constexpr size_t kMaxWarningBytes = 1000;
 
 // Called before any thread starts, so that all inherit the mask.
 sigset_t PrepareProcess() {
@@ -45,6 +47,16 @@ sigset_t PrepareProcess() {
   }
   umask(S_IRWXG | S_IRWXO);
   return stop;
+}
+
+// A full disk refuses every process of a fleet, and a relay that is turned away keeps coming.
+void WarnSparingly(const std::string& message) {
+  static std::mutex mutex;
+  static absl::Time next = absl::InfinitePast();
+  const std::lock_guard lock(mutex);
+  if (absl::Now() < next) return;
+  next = absl::Now() + kWarningPeriod;
+  Warn(message.substr(0, kMaxWarningBytes));
 }
 
 // A view may take seconds to compute, and nothing is lost by not waiting for it.
@@ -146,14 +158,9 @@ int Serve(const ServeOptions& options) {
   if (!metrics.ok()) return Fail(metrics.status());
 
   const size_t max_connections = options.max_connections.value_or(kDefaultMaxConnections);
-  const auto warn_when_full = [=, next = absl::InfinitePast()]() mutable {
-    if (absl::Now() < next) return;
-    next = absl::Now() + kWarningPeriod;
-    Warn(absl::StrCat("turning clients away at --max-connections ", max_connections));
-  };
   // Plain programs have no token, and only this user can reach the default socket.
   const auto server = CollectorServer::Start(
-      {*target, options.listen.empty() ? Access() : *access, max_connections, warn_when_full},
+      {*target, options.listen.empty() ? Access() : *access, max_connections, WarnSparingly},
       registry, live);
   if (!server.ok()) return Fail(server.status());
   Warn("listening on " + (*server)->address() + ", storing runs " +

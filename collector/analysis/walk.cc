@@ -82,6 +82,7 @@ class ProcessWalk {
 
   void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked, uint32_t operands) {
     const Call& call = seen.call;
+    if (call.correlation != 0) first_correlation_ = std::min(first_correlation_, call.correlation);
     if (Overlaps(call)) Tell(&Observer::OnCall, seen);
     const bool is_launch =
         seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch;
@@ -114,6 +115,10 @@ class ProcessWalk {
   void AddWork(const Unplaced& unplaced) {
     const Launch* launch = join_.Find(unplaced.work.correlation);
     if (launch == nullptr) launch = join_.Find(unplaced.work.driver_correlation);
+    // It goes with its launch, which a flight recorder has deleted.
+    if (launch == nullptr && walk_.index().is_trimmed &&
+        unplaced.work.correlation < first_correlation_)
+      return;
     if (IsSelected(unplaced, launch))
       Tell(&Observer::OnWork, unplaced.work, *unplaced.shape, launch);
     join_.AddWork(unplaced, unplaced.work.correlation, unplaced.work.driver_correlation);
@@ -211,6 +216,7 @@ class ProcessWalk {
   absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
   absl::flat_hash_set<int64_t> capturing_threads_;
   bool marks_captured_calls_ = false;
+  int64_t first_correlation_ = INT64_MAX;
   // The latest range with each of the operands, by thread.
   absl::flat_hash_map<std::pair<int64_t, uint32_t>, Selection::Window> operators_;
   absl::flat_hash_map<uint32_t, int64_t> replayed_operators_;

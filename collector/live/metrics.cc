@@ -5,10 +5,12 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
 #include "collector/analysis/brick_rules.h"
+#include "collector/analysis/category.h"
 #include "collector/analysis/utf8.h"
 #include "collector/report/hotspots.h"
 
@@ -24,6 +26,8 @@ constexpr size_t kMaxDevices = 1024;
 constexpr size_t kMaxLabelBytes = 120;
 constexpr const char* kOthers = "(other)";
 constexpr const char* kOutside = "(no brick)";
+constexpr std::array kIdleCauses = {"queued", "launch", "sync",  "copy",     "allocation",
+                                    "jit",    "call",   "range", "untraced", "unknown"};
 
 double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 
@@ -84,6 +88,12 @@ void TopSeries::Add(const std::map<std::string, Counts>& added, double elapsed_s
     Counts& sum = series_[series_.contains(name) ? name : kOthers];
     sum = {sum.seconds + counts.seconds, sum.calls + counts.calls};
   }
+}
+
+// A rate misses what a series counted before its first sample.
+MetricCounters::MetricCounters() {
+  for (const absl::string_view name : kCategoryNames) category_ns_[std::string(name)] = 0;
+  for (const char* cause : kIdleCauses) idle_ns_[cause] = 0;
 }
 
 void MetricCounters::AddDevices(const Digest& digest) {

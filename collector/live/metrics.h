@@ -29,6 +29,8 @@ class TopSeries {
 
 class MetricCounters {
  public:
+  MetricCounters();
+
   void Add(const Digest& digest, const Epoch& epoch);
   void AddMissed(int64_t epochs);
   std::string Text(const LiveStore::Snapshot& snapshot) const;

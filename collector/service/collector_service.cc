@@ -40,6 +40,11 @@ class CollectorService final : public v1::Collector::Service {
     }
     v1::RecordReply last;
     grpc::Status status = Follow(request.hello(), *context, *call, last);
+    if (!status.ok()) {
+      const v1::Process& process = request.hello().process();
+      state_.warn(absl::StrCat("refused pid ", process.pid(), " on ", process.host(), ": ",
+                               status.error_message()));
+    }
     // The run closes before the process is let go, so the next program starts a new one.
     if (last.acknowledged() != 0) call->Write(last);
     return status;

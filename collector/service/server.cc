@@ -1,5 +1,6 @@
 #include "collector/service/server.h"
 
+#include <absl/strings/str_cat.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -85,9 +86,9 @@ void SetLimits(grpc::ServerBuilder& builder, size_t max_connections, bool is_tcp
 
 class Server final : public CollectorServer {
  public:
-  Server(const Access& access, std::unique_ptr<Listener> listener, RunRegistry& registry,
+  Server(const Options& options, std::unique_ptr<Listener> listener, RunRegistry& registry,
          Live& live)
-      : state_{registry, live, access}, listener_(std::move(listener)) {}
+      : state_{registry, live, options.access, options.warn}, listener_(std::move(listener)) {}
 
   ~Server() override {
     listener_->Stop();
@@ -114,7 +115,10 @@ class Server final : public CollectorServer {
       connection.fd = fd;
       acceptor_->HandleNewConnection(&connection);
     };
-    listener_->Start(options.max_connections, {adopt, options.on_full});
+    const auto on_full = [this, limit = options.max_connections] {
+      state_.warn(absl::StrCat("turning clients away at --max-connections ", limit));
+    };
+    listener_->Start(options.max_connections, {adopt, on_full});
     return true;
   }
 
@@ -153,7 +157,7 @@ absl::StatusOr<std::unique_ptr<CollectorServer>> CollectorServer::Start(const Op
   absl::StatusOr<std::unique_ptr<Listener>> listener =
       Listener::Open(options.target, options.access);
   if (!listener.ok()) return listener.status();
-  auto server = std::make_unique<Server>(options.access, *std::move(listener), registry, live);
+  auto server = std::make_unique<Server>(options, *std::move(listener), registry, live);
   if (!server->Serve(options)) return absl::InternalError("cannot start gRPC's server");
   return server;
 }

@@ -22,8 +22,8 @@ class CollectorServer {
     std::string target;  // unix:PATH or HOST:PORT. Only the second has TLS.
     Access access = {};
     size_t max_connections = kDefaultMaxConnections;
-    // For each connection that is turned away.
-    std::function<void()> on_full = [] {};
+    // For each client that is turned away or cannot be stored. Any thread may call it.
+    std::function<void(const std::string&)> warn = [](const std::string&) {};
   };
 
   static absl::StatusOr<std::unique_ptr<CollectorServer>> Start(const Options& options,

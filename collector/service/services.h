@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -23,6 +24,7 @@ struct CollectorState {
   RunRegistry& registry;
   Live& live;
   const Access access;
+  const std::function<void(const std::string&)> warn;
   Roster roster = {};
   std::atomic<int> viewers = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_viewed = {};

@@ -20,21 +20,21 @@ RECORD = "/brick.v1.Collector/Record"
 
 
 @functools.cache
-def schema():
+def schema(name="collector"):
     run_format.schemas()
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["protoc", "--experimental_allow_proto3_optional", f"-I{run_format.PROTO}",
-                        f"--python_out={folder}", "collector.proto"], check=True)
+                        f"--python_out={folder}", *run_format.PROTO.glob("*.proto")], check=True)
         sys.path.insert(0, folder)
-        return importlib.import_module("collector_pb2")
+        return importlib.import_module(f"{name}_pb2")
 
 
 class Collector:
     """Stores in the folder `stored`, unless it is on the default socket."""
 
-    def __init__(self, box, *flags, listen="127.0.0.1:0", **variables):
+    def __init__(self, box, *flags, listen="127.0.0.1:0", wrapper=(), **variables):
         place = ("--listen", listen, "--dir", "stored") if listen else ()
-        self.process = box.start(BRICKCTL, "serve", *place, *flags, **variables)
+        self.process = box.start(*wrapper, BRICKCTL, "serve", *place, *flags, **variables)
         self.address = self.said("listening on ").split(",")[0]
         self.metrics = self.said("serving metrics on ") if "--metrics" in flags else None
 
@@ -76,6 +76,18 @@ def record(address, *batches, output=b"made.pb", version=1):
         except grpc.RpcError as error:
             return error
     return None
+
+
+def watch(link, **request):
+    live = schema("live")
+    call = link.unary_stream("/brick.v1.Live/Watch", live.ViewRequest.SerializeToString, live.View.FromString)
+    return call(live.ViewRequest(**request), timeout=TIMEOUT)
+
+
+def view(address):
+    with channel(address) as link:
+        (only,) = watch(link, once=True)
+    return only
 
 
 class Link:

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 import run_format
-from collectors import Collector, certify, record
+from collectors import Collector, certify, record, view
 from conftest import BRICKCTL, HOST, assert_clean, wait_until
 
 
@@ -51,6 +51,11 @@ def test_a_wrong_token_is_refused_and_the_program_runs_on(box, tls, token, words
     for text in (result.stderr, refusal(box, "stop", **variables), refusal(box, "run", "--", "true", **variables)):
         assert words in text and "BRICK_TOKEN" in text and collector.address in text
     assert os.listdir(box.folder / "stored") == []
+
+
+def test_a_viewer_needs_the_token_too(box):
+    with pytest.raises(grpc.RpcError, match="it needs a token"):
+        view(Collector(box, BRICK_TOKEN="right").address)
 
 
 @pytest.mark.parametrize("authority, words", [

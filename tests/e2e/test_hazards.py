@@ -25,17 +25,18 @@ def cupti_calls(box):
     return [(int(time), call, int(argument)) for time, call, argument in map(str.split, lines)]
 
 
-def sanitized(box, sanitizer, steps, **variables):
+def sanitized(box, sanitizer, steps, meanwhile=lambda host: None, **variables):
     folder = BUILD / f"sim_{sanitizer}"
     # The sanitizers' fixed mappings can collide with a randomised address space.
     command = ["setarch", platform.machine(), "-R"]
     if box.run(*command, "true").returncode != 0:
         command = []
-    result = box.run(*command, folder / "host", *steps.split(), LD_LIBRARY_PATH=folder,
+    host = box.start(*command, folder / "host", *steps.split(), LD_LIBRARY_PATH=folder,
                      PATH=f"{BRICKCTL.parent}:/usr/bin:/bin", ASAN_OPTIONS="detect_leaks=0",
                      CUDA_INJECTION64_PATH=folder / "libbrick.so",
                      NVTX_INJECTION64_PATH=folder / "libbrick.so", **variables)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "done\n", "")
+    meanwhile(host)
+    assert box.finish(host) == ""
     return box.report()
 
 
@@ -106,6 +107,21 @@ def test_5_no_lock_is_held_across_a_cupti_call(box):
                        sim="drop_every=100", BRICK_ON_FULL="wait")
     assert (report["totals"]["kernel_count"], report["quality"]["dropped"]) == (79200, 800)
     assert "CUPTI dropped 800 records" in warnings(report) and "torch" not in warnings(report)
+
+
+def test_5_orders_race_with_nothing_while_the_program_pauses_too(box):
+    def give_orders(host):
+        box.expect(host, b"waiting")
+        box.report_when(lambda report: True)
+        for command in ("stop", "start") * 4:
+            host.stdin.write(b"\n")
+            box.text(command)
+            box.expect(host, b"waiting")
+
+    steps = "threads:2:70 profiler_stop threads:2:70 profiler_start " * 20
+    report = sanitized(box, "thread", "init wait " + f"{steps} wait " * 8, give_orders)
+    assert report["quality"]["complete"]
+    assert_flood_is_nested(report)
 
 
 def test_6_a_kernel_that_spans_flushes_keeps_its_time(box):

@@ -126,6 +126,7 @@ def test_a_long_outage_drops_and_counts_and_then_resumes(box):
     assert "dropped" in warnings(report)
     (stream,) = run_format.read(box.folder / "stored/run.pb")
     assert len(stream.works) + stream.progress.dropped_work == 600002
+    assert (box.folder / "stored/run.pb").stat().st_size < 2 << 20
     assert stream.sequences == list(range(1, len(stream.sequences) + 1))
 
 
@@ -143,3 +144,13 @@ def test_what_is_unsent_at_exit_goes_into_a_local_run(box, fault):
     both = box.json("report", "stored/job.pb", unsent)
     assert_clean(both)
     assert (both["totals"]["kernel_count"], len(both["processes"])) == (770, 1)
+
+
+def test_a_collector_that_can_write_no_more_says_so_and_so_does_the_process(box):
+    collector = Collector(box, wrapper=("prlimit", "--fsize=20000"))
+    host = box.start_host("flood:7 sync wait flood:70000 sync", BRICK_COLLECTOR=collector.address)
+    box.report_when(kernels(7), "stored/run.pb")
+    (line,) = box.finish(host).splitlines()
+    assert "File too large" in line and "run.unsent." in line
+    assert "File too large" in collector.said(f"refused pid {host.pid} on ")
+    assert "The file" not in warnings(box.report("stored/run.pb"))

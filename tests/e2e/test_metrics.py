@@ -1,0 +1,151 @@
+"""The Prometheus metrics, and the example queries of docs/collector.md."""
+
+import json
+import re
+import socket
+import ssl
+import subprocess
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from collectors import Collector, certify
+from conftest import DECODE, ROOT, TIMEOUT, wait_until
+
+MANUAL = (ROOT / "docs/collector.md").read_text()
+
+
+def get(url, headers=None, context=None):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+    with opener.open(urllib.request.Request(url, headers=headers or {}), timeout=TIMEOUT) as response:
+        return response.read().decode()
+
+
+def series(text, name):
+    """{labels: value}"""
+    return {labels: float(value) for labels, value in re.findall(rf"^brick_{name}(?:{{(.*)}})? (\S+)$", text, re.M)}
+
+
+def assert_promtool_accepts(text):
+    result = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True, check=False)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+def decode(box, collector, name, tokens):
+    result = box.run(DECODE, "--tokens", tokens, "--layers", 2, sim="drop_every=100",
+                     **box.injected({"BRICK_COLLECTOR": collector.address, "BRICK_RUN": name}))
+    assert (result.returncode, result.stderr) == (0, "")
+    return box.report(f"stored/{name}.pb")
+
+
+class Prometheus:
+    def __init__(self, box, collector):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = f"127.0.0.1:{free.getsockname()[1]}"
+        target = urllib.parse.urlparse(collector.metrics).netloc
+        (box.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
+            {"job_name": "brick", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}]}))
+        box.start("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--log.level=error",
+                  f"--web.listen-address={self.address}")
+
+    def query(self, text, at=""):
+        """{the labels' values: value}"""
+        try:
+            answer = get(f"http://{self.address}/api/v1/query?" + urllib.parse.urlencode({"query": text, "time": at}))
+        except OSError:
+            return {}
+        rows = json.loads(answer)["data"]["result"]
+        return {" ".join(row["metric"].values()): float(row["value"][1]) for row in rows}
+
+    def wait_for_scrape(self):
+        """Returns its time."""
+        now = time.time()
+        return wait_until(lambda: self.query(f"max(timestamp(brick_processes)) > {now}"))[""]
+
+
+def shares(pairs):
+    sums = {}
+    for name, value in pairs:
+        sums[name] = sums.get(name, 0) + value
+    return {name: value / sum(sums.values()) for name, value in sums.items() if value}
+
+
+def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    # A rate starts at a series' first sample, so the first job is in none.
+    first = decode(box, collector, "first", 10)
+    prometheus = Prometheus(box, collector)
+    # A window that starts just before a sample leaves Prometheus nothing to extrapolate there.
+    at = f"{prometheus.wait_for_scrape() + 5 * 60 - 0.001:.3f}"
+    report = decode(box, collector, "second", 20)
+    prometheus.wait_for_scrape()
+    assert_promtool_accepts(get(collector.metrics))
+
+    queries = dict(re.findall(r"^    # (.*)\n((?:    [^#].*\n)+)", MANUAL.split("### Queries")[1], re.M))
+
+    def answer(title):
+        return {name: value for name, value in prometheus.query(queries.pop(title), at).items() if value > 0}
+
+    def close_to(expected):
+        return pytest.approx(expected, rel=1e-3, abs=1e-9)
+
+    assert answer("Each category's share of GPU time") == close_to(
+        shares((row["name"], row["gpu_ns"]) for row in report["categories"]))
+    bricks = shares((row["path"][-1], row["self_gpu_ns"]) for row in report["layer_bricks"])
+    top = answer("The five bricks with the most GPU time, in GPUs kept busy")
+    assert sorted(bricks[name] for name in top) == close_to(sorted(bricks.values())[-5:])
+    assert shares(top.items()) == close_to(shares((name, bricks[name]) for name in top))
+    assert answer("Each kernel's mean time, in seconds") == close_to(
+        {row["short_name"]: row["total_ns"] / row["count"] / 1e9 for row in report["kernels"]})
+
+    # The device was idle between the two jobs as well, for no known cause.
+    (both,) = box.json("report", "stored")["devices"]
+    idle_ns, span_ns = (both[key] - first["devices"][0][key] for key in ("idle_ns", "span_ns"))
+    assert answer("Each host's idle share") == close_to({both["host"]: idle_ns / span_ns})
+    assert answer("Each cause's share of idle time") == close_to(shares(
+        [("unknown", idle_ns - report["devices"][0]["idle_ns"]), *((row["cause"], row["ns"]) for row in report["idle"])]))
+
+    # A bucket's ends are at most 3 times apart.
+    (median,) = answer("The median step, in seconds").values()
+    assert median / 3 <= max(report["steps"]["p50_ns"] / 1e9, 0.00025) <= median * 3
+    assert answer("Events lost so far") == {"": first["quality"]["dropped"] + report["quality"]["dropped"]}
+    assert not queries
+
+
+def test_the_counters_are_the_reports_figures(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    assert_promtool_accepts(get(collector.metrics))
+    report = decode(box, collector, "job", 10)
+    box.text("reset", "--collector", collector.address)
+    text = get(collector.metrics)
+    assert {labels: value for labels, value in series(text, "gpu_seconds_total").items() if value} == pytest.approx(
+        {f'category="{row["name"]}"': row["gpu_ns"] / 1e9 for row in report["categories"]})
+    assert sum(series(text, "kernel_runs_total").values()) == report["totals"]["kernel_count"]
+    assert sum(series(text, "idle_seconds_total").values()) == pytest.approx(report["devices"][0]["idle_ns"] / 1e9)
+    assert series(text, "step_duration_seconds_count") == {"": report["steps"]["count"]}
+    assert series(text, "lost_events_total")['reason="cupti"'] == report["quality"]["dropped"] > 0
+    assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(re.findall(r"^\| `(brick_\w+)`", MANUAL, re.M))
+
+
+def test_names_without_end_give_few_series_and_lose_no_time(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    box.host('names:2000:8 unique:2000 push:"quo\\te" timed:"quo\\te":50 pop sync', BRICK_COLLECTOR=collector.address)
+    totals = box.report("stored/run.pb")["totals"]
+    text = get(collector.metrics)
+    assert_promtool_accepts(text)
+    for name in ("kernel_seconds_total", "brick_seconds_total"):
+        assert len(series(text, name)) <= 33
+        assert sum(series(text, name).values()) == pytest.approx(totals["kernel_ns"] / 1e9)
+    assert series(text, "kernel_seconds_total")[r'kernel="\"quo\\te\""'] == pytest.approx(0.05)
+
+
+def test_metrics_have_the_collectors_tls_and_token(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0", *certify(box.folder), BRICK_TOKEN="right")
+    context = ssl.create_default_context(cafile=box.folder / "server.crt")
+    assert "brick_processes" in get(collector.metrics, {"Authorization": "Bearer right"}, context)
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            get(collector.metrics, headers, context)
