@@ -21,8 +21,8 @@ constexpr int kWidestBar = 100;
 
 struct Gauge {
   double Whole() const { return ns[0] + ns[1] + ns[2] + ns[3]; }
-  double Share(size_t part) const { return Whole() > 0 ? ns[part] / Whole() : part == 3 ? 1 : 0; }
-  double Busy() const { return 1 - Share(3); }
+  double Share(size_t part) const { return Whole() > 0 ? ns[part] / Whole() : 0; }
+  double Busy() const { return Share(0) + Share(1) + Share(2); }
 
   std::string id;
   std::string name;
@@ -100,7 +100,7 @@ Line Bar(const Gauge& gauge, int width) {
     const auto end = static_cast<int>(std::lround(std::clamp(share, 0.0, 1.0) * (width - 2)));
     line.Repeat(Symbols::Get().*kParts[i].symbol, 1 + end - line.width(), kParts[i].tone);
   }
-  return line.Add("]");
+  return line.Fit(width - 1).Add("]");
 }
 
 // The columns of a recording's sparkline that its window covers.
@@ -146,7 +146,8 @@ int SparklineWidth(const Model& model, const Gauge& gauge, int room) {
 }
 
 Line Draw(const Model& model, const Gauge& gauge, Line label, int width, int sparkline_width) {
-  Line right(absl::StrFormat(" %3.0f%%", 100 * gauge.Busy()), Tone::kStrong);
+  Line right(gauge.Whole() > 0 ? absl::StrFormat(" %3.0f%%", 100 * gauge.Busy()) : "    ?",
+             Tone::kStrong);
   if (sparkline_width > 0) right.Add(" ").Add(Sparkline(model, gauge.history, sparkline_width));
   return label.Add(" ")
       .Add(Bar(gauge, std::max(width - label.width() - right.width(), 3)))
@@ -157,7 +158,7 @@ Line Draw(const Model& model, const Gauge& gauge, Line label, int width, int spa
 // The parts of the bars, and under the sparklines what time they cover.
 Line Legend(const Model& model, const Gauge& all, int width, int sparkline_width) {
   Line line;
-  for (size_t i = 0; i < kParts.size(); ++i) {
+  for (size_t i = 0; i < kParts.size() && all.Whole() > 0; ++i) {
     if (all.ns[i] == 0 && i > 0 && i < 3) continue;
     line.AddIfRoom(
         Line(Symbols::Get().*kParts[i].symbol, kParts[i].tone)

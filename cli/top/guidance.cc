@@ -65,7 +65,9 @@ Line Question(const Model& model) {
 
 Line BrowsingHints(const Model& model, int width) {
   const Browser& browser = model.browser();
+  const Line last = Hint("?", "help  ").Add(Hint("q", "quit"));
   std::vector<Line> hints;
+  if (model.view == nullptr || model.view->processes().empty()) return Hints(hints, last, width);
   if (!browser.filter().empty())
     hints.push_back(Line("/", Tone::kStrong).Add(browser.filter(), Tone::kWarning));
   if (model.is_frozen) hints.push_back(Hint("Space", "thaw"));
@@ -88,7 +90,7 @@ Line BrowsingHints(const Model& model, int width) {
   hints.insert(hints.end(), {Hint("p", "process"), Hint("d", "GPU")});
   if (!model.IsRecording())
     hints.push_back(Hint("S", "start  ").Add(Hint("X", "stop  ")).Add(Hint("R", "reset")));
-  return Hints(hints, Hint("?", "help  ").Add(Hint("q", "quit")), width);
+  return Hints(hints, last, width);
 }
 
 }  // namespace
@@ -111,7 +113,7 @@ Lines Help(const Model& model, int width) {
             "Each instant of the window is compute, else communication, else transfer, else idle"},
         {"GPU time, share", "The summed durations of kernels, copies and memsets"},
         {"brick", "An NVTX range, and the GPU work launched inside it"},
-        {"lag", "How long ago the newest work in this view ended"},
+        {"lag", "How far this view is behind the GPU"},
         {"dropped", "Events that were lost. The figures lack them"}})
     add(Line(word, Tone::kAccent).Fit(kKeysWidth), text);
   return lines;
@@ -184,6 +186,8 @@ Lines Emptiness(const Model& model, int width) {
   std::string text = absl::StrCat(
       kTabs[model.tab].nothing, " ", WindowPhrase(model), ".",
       If(is_interactive && model.shown.window_ns() > 0, " Press w for a longer window."));
+  if (model.IsBehind())
+    text = "Work has been launched, and shows up once it has finished and CUPTI hands it over.";
   if (!model.browser().sheet().rows.empty()) text = "No row matches the filter.";
   if (model.ChosenProcesses().empty()) {
     text =

@@ -15,7 +15,6 @@ namespace brick::cli::top {
 namespace {
 
 constexpr int64_t kSilenceThatIsStaleS = 5;
-constexpr int64_t kLagToWarnOfNs = 2'000'000'000;
 
 bool HasFailed(const Model& model) { return model.link && !model.link->ok(); }
 
@@ -89,7 +88,8 @@ Line Window(const Model& model) {
   }
   const int64_t covered_ns = model.view->covered_ns();
   if (!model.IsLoading() && covered_ns > 0 &&
-      (window_ns == 0 || Percent(covered_ns, window_ns) < 90))
+      (window_ns == 0 || Percent(covered_ns, window_ns) < 90 ||
+       Percent(covered_ns, window_ns) > 150))
     line.Add(" (" + FormatDuration(covered_ns) + ")");
   return line;
 }
@@ -102,7 +102,7 @@ Line Title(const Model& model, int width) {
       !IsStale(model)) {
     const int64_t lag_ns = std::max<int64_t>(model.view->lag_ns(), 0);
     right.AddIfRoom(Labelled("lag", absl::StrFormat("%7s", FormatDuration(lag_ns)),
-                             lag_ns > kLagToWarnOfNs ? Tone::kWarning : Tone::kStrong),
+                             model.IsBehind() ? Tone::kWarning : Tone::kStrong),
                     width - badge.width() - 12);
   }
   right.AddIfRoom(badge, width);

@@ -36,6 +36,8 @@ struct Model {
 
   // The view on the screen is not yet of what was chosen.
   bool IsLoading() const;
+  // Its lag is longer than the way of the data explains.
+  bool IsBehind() const { return view != nullptr && view->lag_ns() > 1'500'000'000; }
   bool IsRecording() const { return !file.empty(); }
   bool IsPicking() const { return mode == Mode::kPickProcess || mode == Mode::kPickDevice; }
   bool ShowsDetails() const { return has_details || kTabs[tab].is_prose; }

@@ -104,6 +104,7 @@ void AddAllocations(const Report& report, Sheet& sheet) {
   std::optional<size_t> group;
   const auto add = [&](const std::string& key, const std::string& name,
                        const Report::MemoryUse& use) {
+    if (use.count() == 0) return;
     if (!group) group = AddGroup("Allocations", "Those that were made in the window.", sheet);
     sheet.Add({key,
                {name,

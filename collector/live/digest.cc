@@ -61,20 +61,33 @@ class Gatherer final : public Onlooker {
   void Begin(Walk& walk, DeviceTable& devices) override {
     walk_ = &walk;
     devices_ = &devices;
+    backlogs_.resize(walk.process_count());
+  }
+
+  void OnCall(size_t process, const SeenCall& seen) override {
+    if ((seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch) &&
+        seen.call.result == 0 && seen.call.nested == 0) {
+      backlogs_[process].AddLaunch(
+          WrappingAdd(seen.call.start_ns, walk_->stream(process).process.time_base_ns()));
+    }
   }
 
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
-              const Launch* /*launch*/) override {
-    if (!IsTimed(work) || shape.is_lost) return;
+              const Launch* launch) override {
     const IndexedStream& stream = walk_->stream(process);
-    Busy& busy = busy_[&devices_->Get(stream, shape.shape.device())];
     const int64_t base_ns = stream.process.time_base_ns();
+    backlogs_[process].AddWork(
+        WrappingAdd(launch != nullptr ? launch->start_ns : work.start_ns, base_ns),
+        WrappingAdd(work.end_ns, base_ns));
+    if (!IsTimed(work) || shape.is_lost) return;
+    Busy& busy = busy_[&devices_->Get(stream, shape.shape.device())];
     const int64_t start_ns = WrappingAdd(std::max(work.start_ns, stream.from_ns), base_ns);
     const int64_t end_ns = WrappingAdd(work.end_ns, base_ns);
     int64_t from_ns = std::max(start_ns, busy.until_ns);
     busy.until_ns = std::max(busy.until_ns, end_ns);
     if (walk_->in_context() || start_ns < 0 || end_ns < start_ns) return;
     busy.device.first_ns = std::min(busy.device.first_ns, start_ns);
+    if (end_ns > busy.device.last_ns) busy.device.last_stream = stream.id;
     busy.device.last_ns = std::max(busy.device.last_ns, end_ns);
     if (end_ns / step_ns_ - from_ns / step_ns_ > kMostSteps)
       from_ns = end_ns - kMostSteps * step_ns_;
@@ -98,7 +111,8 @@ class Gatherer final : public Onlooker {
     digest_.unexplained_ns = unexplained_ns;
     for (size_t i = 0; i < facts.size(); ++i) {
       const IndexedStream& stream = walk_->stream(i);
-      digest_.processes[stream.id] = {facts[i], Summarise(steps[i], stream.process.time_base_ns())};
+      digest_.processes[stream.id] = {facts[i], Summarise(steps[i], stream.process.time_base_ns()),
+                                      backlogs_[i]};
       operations += facts[i].work;
     }
     for (const auto& [key, device] : devices_->all()) {
@@ -157,6 +171,7 @@ class Gatherer final : public Onlooker {
   const int64_t step_ns_;
   Walk* walk_ = nullptr;
   DeviceTable* devices_ = nullptr;
+  std::vector<Backlog> backlogs_;  // By process.
   absl::flat_hash_map<const DeviceTable::Device*, Busy> busy_;
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, Shape> shapes_;    // By kernel and shape.
   absl::flat_hash_map<uint32_t, std::pair<uint64_t, int64_t>> stacks_;  // By kernel.

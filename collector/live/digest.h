@@ -9,6 +9,7 @@
 #include <string>
 
 #include "collector/analysis/histogram.h"
+#include "collector/live/backlog.h"
 #include "collector/live/epoch_reader.h"
 #include "collector/live/rows.h"
 #include "collector/report/quality.h"
@@ -35,6 +36,7 @@ struct Digest {
     v1::Report::Device row;  // With its process's own number.
     int64_t first_ns = INT64_MAX;
     int64_t last_ns = INT64_MIN;
+    uint64_t last_stream = 0;            // Whose work ended then.
     std::map<int64_t, int64_t> busy_ns;  // By the time over the history's step.
   };
   struct Steps {
@@ -53,6 +55,7 @@ struct Digest {
   struct Process {
     ProcessFacts facts;
     Steps steps;
+    Backlog backlog;
   };
   // The report on one part, for what does not add up.
   struct Lead {

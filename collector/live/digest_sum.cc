@@ -36,6 +36,7 @@ void Digest::Device::Add(const Device& more) {
   row.set_id(id);
   if (more.row.has_memory_total_bytes()) row.set_memory_total_bytes(more.row.memory_total_bytes());
   first_ns = std::min(first_ns, more.first_ns);
+  if (more.last_ns > last_ns) last_stream = more.last_stream;
   last_ns = std::max(last_ns, more.last_ns);
   for (const auto& [step, ns] : more.busy_ns) busy_ns[step] += ns;
   while (busy_ns.size() > kMaxHistory) busy_ns.erase(busy_ns.begin());
@@ -81,6 +82,7 @@ void Digest::Add(const Digest& more) {
     }
     AddFacts(process.facts, processes[stream].facts);
     processes[stream].steps.Add(process.steps);
+    processes[stream].backlog.Add(process.backlog);
   }
 
   AddRows(more.kernels, kernels);

@@ -29,6 +29,21 @@ constexpr size_t kMaxSummaries = 8;
 
 bool IsActive(const LiveStream& stream) { return stream.connections > 0 && stream.is_running(); }
 
+bool IsRecording(const LiveStream& stream) {
+  return IsActive(stream) && !stream.indexed.progress.paused();
+}
+
+// Once all processes have ended, time stands still, so that their last work stays in view.
+int64_t PresentNs(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
+  int64_t ended_ns = 0;
+  for (const LiveStream& stream : snapshot.streams) {
+    if (stream.is_running()) return now_ns - kDeliveryNs;
+    const v1::Progress& progress = stream.indexed.progress;
+    ended_ns = std::max(ended_ns, WrappingAdd(progress.realtime_ns(), progress.clock_offset_ns()));
+  }
+  return ended_ns > 0 ? std::min(ended_ns, now_ns) : now_ns;
+}
+
 ProcessDetails DetailsOf(const LiveStore::Snapshot& snapshot, uint64_t id) {
   ProcessDetails details;
   for (const LiveStream& stream : snapshot.streams) {
@@ -89,23 +104,35 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
   const std::lock_guard lock(view_mutex);
   const int64_t begun_ns = now_ns();
   const LiveStore::Snapshot snapshot = store.Take(begun_ns);
-  const int64_t heard_ns = begun_ns - kDeliveryNs;
-  const int64_t from_ns = request.window_ns() > 0 ? heard_ns - request.window_ns() : INT64_MIN;
+  const int64_t present_ns = PresentNs(snapshot, begun_ns);
+  const bool is_all = request.window_ns() == 0;
   Summary& whole = SummaryFor({});
-  const Summary::Window all = whole.Take(snapshot, from_ns, begun_ns, Clock::now() + kViewBudget);
+  whole.Update(snapshot, is_all, present_ns, Clock::now() + kViewBudget);
+
+  std::map<uint64_t, Backlog> backlogs;
+  int64_t end_ns = present_ns;
+  for (const LiveStream& stream : snapshot.streams) {
+    const Backlog backlog = IsRecording(stream) ? whole.BacklogOf(stream.indexed.id) : Backlog();
+    if (backlog.empty()) continue;
+    backlogs[stream.indexed.id] = backlog;
+    if (backlog.known_until_ns() > present_ns - kLongestShiftNs)
+      end_ns = std::min(end_ns, backlog.known_until_ns());
+  }
+  const int64_t from_ns = is_all ? INT64_MIN : end_ns - request.window_ns();
+  const Summary::Window all = whole.Take(snapshot, from_ns, present_ns);
   is_final = !all.catching_up && !all.digest.is_provisional;
   const RunReader all_processes = ReadEpoch(snapshot, {}, {});
   const absl::StatusOr<Filter> filter = FilterOf(request, all_processes.index(), all.devices);
   if (!filter.ok()) return filter.status();
   std::optional<Summary::Window> filtered;
-  if (*filter != Filter())
-    filtered = SummaryFor(*filter).Take(snapshot, from_ns, begun_ns, Clock::now() + kViewBudget);
+  if (*filter != Filter()) {
+    Summary& summary = SummaryFor(*filter);
+    summary.Update(snapshot, is_all, present_ns, Clock::now() + kViewBudget);
+    filtered = summary.Take(snapshot, from_ns, present_ns);
+  }
   const Summary::Window& chosen = filtered ? *filtered : all;
   is_final = is_final && !chosen.catching_up && !chosen.digest.is_provisional;
 
-  const auto is_recording = [](const LiveStream& stream) {
-    return IsActive(stream) && !stream.indexed.progress.paused();
-  };
   v1::View view = MakeView(
       request,
       {.all = all.digest,
@@ -114,8 +141,9 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
        .chosen_processes = ReadEpoch(snapshot, {}, *filter),
        .devices = all.devices,
        .from_ns = from_ns,
-       .until_ns = std::ranges::any_of(snapshot.streams, is_recording) ? heard_ns : INT64_MIN,
-       .history_end_ns = heard_ns,
+       .until_ns = std::ranges::any_of(snapshot.streams, IsRecording) ? present_ns : INT64_MIN,
+       .backlogs = backlogs,
+       .history_end_ns = present_ns,
        .has_holes = all.truncated || all.catching_up || chosen.truncated,
        .details_of = [&](uint64_t id) { return DetailsOf(snapshot, id); },
        .with_stack = [&](const std::string& key) { return whole.WithStack(key); }});
@@ -130,8 +158,13 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
     view.mutable_report()->mutable_quality()->add_warnings(
         "The live view lacks some earlier work. `brickctl report` on the run has it all.");
   }
-  if (const std::optional<int64_t> news_ns = EndOfNewsNs(snapshot, begun_ns))
-    view.set_lag_ns(std::max<int64_t>(0, WrappingSub(now_ns(), *news_ns)));
+  std::optional<int64_t> news_ns = EndOfNewsNs(snapshot, begun_ns);
+  for (const LiveStream& stream : snapshot.streams) {
+    const auto backlog = backlogs.find(stream.indexed.id);
+    if (backlog != backlogs.end() && filter->Has(stream.indexed))
+      news_ns = std::min(news_ns.value_or(INT64_MAX), backlog->second.known_until_ns());
+  }
+  if (news_ns) view.set_lag_ns(std::max<int64_t>(0, WrappingSub(now_ns(), *news_ns)));
   return view;
 }
 

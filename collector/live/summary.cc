@@ -5,7 +5,7 @@
 namespace brick {
 namespace {
 
-constexpr int64_t kRecentNs = kLongestWindowNs + 5 * kSecondNs;
+constexpr int64_t kRecentNs = kLongestWindowNs + kLongestShiftNs;
 // An epoch that is less than this part of a window is not divided at the window's edge.
 constexpr int64_t kFinestShare = 8;
 
@@ -67,15 +67,32 @@ const Digest::Kernel* Summary::WithStack(const std::string& key_prefix) const {
   return found != nullptr ? found : older_.WithStack(key_prefix);
 }
 
-Summary::Window Summary::Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
-                              std::chrono::steady_clock::time_point deadline) {
+void Summary::Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
+                     std::chrono::steady_clock::time_point deadline) {
   if (snapshot.resets != resets_) *this = Summary(filter_, *ptx_cache_);
   resets_ = snapshot.resets;
   if (std::exchange(tail_changes_, snapshot.changes) != snapshot.changes || IsStale(tail_))
     tail_ = Analyse(snapshot, snapshot.tail);
-  Window window;
-  window.catching_up = CatchUp(snapshot, std::min(from_ns, now_ns - kRecentNs), deadline) > from_ns;
+  pending_until_ns_ = CatchUp(snapshot, needs_all ? INT64_MIN : now_ns - kRecentNs, deadline);
   Fold(snapshot, now_ns);
+}
+
+Backlog Summary::BacklogOf(uint64_t stream) const {
+  Backlog backlog;
+  const auto add = [&](const Digest& digest) {
+    if (const auto found = digest.processes.find(stream); found != digest.processes.end())
+      backlog.Add(found->second.backlog);
+  };
+  add(older_);
+  for (const auto& [number, part] : parts_) add(part.digest);
+  add(tail_);
+  return backlog;
+}
+
+Summary::Window Summary::Take(const LiveStore::Snapshot& snapshot, int64_t from_ns,
+                              int64_t now_ns) const {
+  Window window;
+  window.catching_up = pending_until_ns_ > from_ns;
   window.truncated = from_ns <= snapshot.evicted_until_ns &&
                      (from_ns == INT64_MIN || last_missed_ == first_epoch_ - 1) &&
                      std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {

@@ -13,6 +13,8 @@
 namespace brick {
 
 inline constexpr int64_t kLongestWindowNs = 60 * kSecondNs;
+// A window ends at most this long before now, to wait for a backlog.
+inline constexpr int64_t kLongestShiftNs = 5 * kSecondNs;
 
 class Summary {
  public:
@@ -27,9 +29,13 @@ class Summary {
   Summary(Filter filter, PtxCache& ptx_cache)
       : filter_(std::move(filter)), ptx_cache_(&ptx_cache) {}
 
-  // It starts on no epoch but the first after `deadline`, and a later call goes on from there.
-  Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
+  // Analyses what is new, in the time that windows may cover or in all. It starts on no epoch but
+  // the first after `deadline`, and a later call goes on from there.
+  void Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
               std::chrono::steady_clock::time_point deadline);
+  Backlog BacklogOf(uint64_t stream) const;
+  // With the snapshot and the time of the last Update.
+  Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns) const;
   // As Digest::WithStack, from all that it has analysed.
   const Digest::Kernel* WithStack(const std::string& key_prefix) const;
 
@@ -56,8 +62,9 @@ class Summary {
   std::map<int64_t, Part> parts_;  // By number.
   Digest tail_;
   uint64_t tail_changes_ = 0;
-  int64_t first_epoch_ = 0;   // In the store, when last seen.
-  int64_t last_missed_ = -1;  // It left the store before it was analysed.
+  int64_t pending_until_ns_ = INT64_MIN;  // As CatchUp last gave it.
+  int64_t first_epoch_ = 0;               // In the store, when last seen.
+  int64_t last_missed_ = -1;              // It left the store before it was analysed.
 };
 
 }  // namespace brick

@@ -34,23 +34,27 @@ void AddDevices(const ViewParts& parts, const DeviceIds& ids, v1::View& view) {
     row.set_name(device.row.name());
     row.set_host(device.row.host());
     if (device.first_ns > device.last_ns) continue;
+    const auto backlog = parts.backlogs.find(device.last_stream);
+    const int64_t known_ns =
+        backlog != parts.backlogs.end() ? backlog->second.known_until_ns() : INT64_MAX;
+    const int64_t history_end_ns = std::min(parts.history_end_ns, known_ns);
     const int64_t begin_ns = std::max(parts.from_ns, device.first_ns);
     const auto inside = parts.all.devices.find(key);
     const bool has_work =
         inside != parts.all.devices.end() && inside->second.first_ns <= inside->second.last_ns;
-    const int64_t end_ns =
-        std::max({begin_ns, parts.until_ns, has_work ? inside->second.last_ns : begin_ns});
+    const int64_t end_ns = std::max({begin_ns, std::min(parts.until_ns, known_ns),
+                                     has_work ? inside->second.last_ns : begin_ns});
     const int64_t span_ns = has_work ? inside->second.row.span_ns() : 0;
     row.set_elapsed_ns(parts.has_holes ? span_ns : std::max(span_ns, end_ns - begin_ns));
     view.set_covered_ns(std::max(view.covered_ns(), row.elapsed_ns()));
 
     // The last step is only partly over, and is left out while too little of it is.
-    const int64_t last = (parts.history_end_ns - step_ns / 4) / step_ns;
+    const int64_t last = (history_end_ns - step_ns / 4) / step_ns;
     for (int64_t step = std::max(last - kHistorySteps + 1, device.first_ns / step_ns); step <= last;
          ++step) {
       const auto busy = device.busy_ns.find(step);
       const int64_t length_ns = std::clamp<int64_t>(
-          std::max(parts.history_end_ns, device.last_ns) - step * step_ns, 1, step_ns);
+          std::max(history_end_ns, device.last_ns) - step * step_ns, 1, step_ns);
       row.add_history(
           busy == device.busy_ns.end()
               ? 0
@@ -86,7 +90,9 @@ void AddDetail(const std::string& name, const ViewParts& parts, v1::View::Detail
 double StepsPerSecond(const Digest::Steps& steps, int64_t until_ns) {
   const auto count = static_cast<double>(steps.count);
   const auto spread_ns = static_cast<double>(steps.last_start_ns - steps.first_start_ns);
-  const double period_ns = steps.count > 1 ? spread_ns / (count - 1) : steps.sum_ns;
+  // A host that is filling the GPU's queue starts steps faster than they are done.
+  const double period_ns = std::max(steps.count > 1 ? spread_ns / (count - 1) : 0,
+                                    steps.sum_ns / static_cast<double>(steps.whole));
   const double quiet_ns = static_cast<double>(until_ns) - static_cast<double>(steps.last_start_ns);
   return 1e9 / std::max(1.0, quiet_ns > 3 * period_ns + kSecondNs ? (spread_ns + quiet_ns) / count
                                                                   : period_ns);
@@ -128,8 +134,14 @@ v1::View MakeView(const v1::ViewRequest& request, const ViewParts& parts) {
   AddDevices(parts, ids, view);
   if (!request.detail().empty()) AddDetail(request.detail(), parts, *view.mutable_detail());
   if (parts.chosen.parts > 1) view.set_findings_ns(parts.chosen.lead->span_ns);
-  if (const Digest::Steps* steps = MainSteps(parts.chosen))
-    view.set_steps_per_s(StepsPerSecond(*steps, parts.until_ns));
+  const Digest::Steps* steps = MainSteps(parts.chosen);
+  for (const auto& [stream, process] : parts.chosen.processes) {
+    if (&process.steps != steps) continue;
+    // Steps are dated by the host, which may be far ahead of the work that is known.
+    const auto backlog = parts.backlogs.find(stream);
+    view.set_steps_per_s(StepsPerSecond(
+        *steps, backlog != parts.backlogs.end() ? backlog->second.answered_ns() : parts.until_ns));
+  }
   return view;
 }
 

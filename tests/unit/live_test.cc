@@ -126,6 +126,7 @@ TEST_F(LiveView, WorkThatComesLateCountsOnce) {
 TEST_F(LiveView, AWindowHoldsItsOwnTime) {
   Open();
   RunFor(100 * kSecondNs);
+  View();  // A shorter window does not wait for the history before it.
   for (const int64_t seconds : {1, 10, 60}) {
     const v1::View view = View(seconds * kSecondNs);
     const auto covered = static_cast<double>(view.covered_ns()) / 1e9;
@@ -141,6 +142,31 @@ TEST_F(LiveView, AWindowHoldsItsOwnTime) {
   EXPECT_EQ(stalled.devices(0).elapsed_ns(), 10 * kSecondNs);
   EXPECT_LT(stalled.steps_per_s(), 10);
   EXPECT_FALSE(stalled.has_lag_ns());
+}
+
+TEST_F(LiveView, TheTimeOfWorkThatHasNotComeIsNotIdle) {
+  Open();
+  RunFor(20 * kSecondNs);
+  RunFor(3 * kSecondNs, /*lag_ns=*/60 * kSecondNs);
+  const v1::View waiting = View(kSecondNs);
+  EXPECT_NEAR(static_cast<double>(waiting.lag_ns()), 3e9, 1e8);
+  EXPECT_EQ(waiting.report().totals().kernel_count(), 150);
+  EXPECT_NEAR(static_cast<double>(waiting.devices(0).elapsed_ns()), 1e9, 1e7);
+  EXPECT_THAT(waiting.devices(0).history(), testing::Each(testing::Gt(0.2)));
+
+  now_ns_ += 20 * kSecondNs;
+  const v1::View stuck = View(10 * kSecondNs);
+  EXPECT_NEAR(static_cast<double>(stuck.lag_ns()), 23e9, 1e8);
+  EXPECT_EQ(stuck.devices(0).elapsed_ns(), 0);
+}
+
+TEST_F(LiveView, TheLastWindowStaysOnceAllHaveEnded) {
+  Open();
+  RunFor(20 * kSecondNs);
+  Deliver(/*ends=*/true);
+  now_ns_ += 300 * kSecondNs;
+  EXPECT_THAT(View(10 * kSecondNs).report().totals().kernel_count(),
+              testing::AllOf(testing::Ge(1400), testing::Le(1600)));
 }
 
 TEST_F(LiveView, AResetClearsViewsAndNoCounter) {
