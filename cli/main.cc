@@ -194,6 +194,20 @@ void AddPtx(CLI::App& app, PtxOptions& options, int& status) {
   command.callback([&] { status = Ptx(options); });
 }
 
+void AddCompare(CLI::App& app, CompareOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("compare", "Find where two runs' tensors first differ");
+  command.add_option("a", options.a, "The reference run. Alone, its tensors are listed (run.pb)");
+  command.add_option("b", options.b, "The run to check");
+  command.add_option("--tolerance", options.tolerance, "The relative distance that passes (0.01)")
+      ->type_name("X");
+  command.add_option("--top", options.top, "Rows in each table of the text")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  command.add_flag("--json", options.json, "Print everything as JSON");
+  command.footer("Example: brickctl compare cpu.pb gpu.pb --tolerance 0.01");
+  command.callback([&] { status = Compare(options); });
+}
+
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("import", "Convert another profiler's trace to a run");
   command.add_option("file", options.file, "A PyTorch trace or an nsys export, plain or gzipped")
@@ -275,6 +289,7 @@ int Main(int argc, char** argv) {
   TreeOptions tree;
   SourceOptions source;
   PtxOptions ptx;
+  CompareOptions compare;
   ImportOptions import;
   ServeOptions serve;
   TopOptions top;
@@ -286,6 +301,7 @@ int Main(int argc, char** argv) {
   AddSource(app, source, status);
   AddRoofline(app, report, status);
   AddPtx(app, ptx, status);
+  AddCompare(app, compare, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   AddControl(app, control, status);

@@ -78,6 +78,15 @@ struct PtxOptions {
 };
 int Ptx(const PtxOptions& options);
 
+struct CompareOptions {
+  std::string a = "run.pb";
+  std::string b;  // With none, the tensors of `a` are listed.
+  double tolerance = 0.01;
+  std::optional<size_t> top;
+  bool json = false;
+};
+int Compare(const CompareOptions& options);
+
 struct ImportOptions {
   std::string file;
   std::string output = "run.pb";

@@ -4,6 +4,7 @@
 #include <rapidjson/stringbuffer.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace brick::cli {
 namespace {
@@ -38,7 +39,13 @@ void WriteValue(const Message& message, const FieldDescriptor* field, int index,
       writer.Uint(get(&Reflection::GetUInt32, &Reflection::GetRepeatedUInt32));
       break;
     case FieldDescriptor::CPPTYPE_DOUBLE:
-      writer.Double(get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble));
+      // JSON has no such numbers, and only a tensor's values may be one.
+      if (const double value = get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble);
+          std::isfinite(value)) {
+        writer.Double(value);
+      } else {
+        writer.String(std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+      }
       break;
     case FieldDescriptor::CPPTYPE_BOOL:
       writer.Bool(get(&Reflection::GetBool, &Reflection::GetRepeatedBool));

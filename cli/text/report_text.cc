@@ -40,6 +40,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"idle", IdleText, "idle"},
     {"findings", FindingsText, "findings"},
     {"steps", StepsText, "steps"},
+    {"counters", CountersText, "counters"},
     {"ranks", RanksText, "processes"},
     {"hotspots", HotspotsText, "hotspots"},
     {"categories", CategoriesText, "categories"},
@@ -55,6 +56,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"syncs", SyncsText, "syncs"},
     {"calls", CallsText, "calls"},
     {"memory", MemoryText, "devices pinned_memory pools"},
+    {"markers", MarkersText, "markers"},
 });
 
 bool IsChosen(const Section& section, const std::vector<std::string>& sections) {

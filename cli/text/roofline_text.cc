@@ -148,14 +148,19 @@ std::string RoofsText(const Report& report, const Style& style) {
 }
 
 std::string TilesText(const Report& report, const Style& style) {
-  Table table("TILES", {{"samples"}, {"mean us"}, {"GFLOP/s"}, {"FLOP/B"}, {"bytes a call"}});
+  Table table("TILES", {{"samples"},
+                        {"mean us"},
+                        {"GFLOP/s"},
+                        {"FLOP/B"},
+                        {"bytes a call"},
+                        {"basis", Table::kLeft}});
   for (const Report::Roofline::Tile& tile : report.roofline().tiles()) {
     table.AddRow(
         {tile.level(), FormatCount(tile.samples()),
          IfKnown(tile.has_mean_ns(), FormatFigure(static_cast<double>(tile.mean_ns()) / 1e3)),
          IfKnown(tile.has_flops_per_s(), FormatFigure(tile.flops_per_s() / 1e9)),
          IfKnown(tile.has_intensity(), FormatFigure(tile.intensity())),
-         IfKnown(tile.has_mean_bytes(), FormatScaled(tile.mean_bytes()) + "B")});
+         IfKnown(tile.has_mean_bytes(), FormatScaled(tile.mean_bytes()) + "B"), tile.basis()});
   }
   return table.Render(style);
 }
@@ -170,7 +175,14 @@ std::string Hints(const Report& report, const Style& style) {
 }  // namespace
 
 std::string RooflineText(const Report& report, const Style& style) {
-  if (report.intensity().empty()) return "The run has no kernels to place on a roofline.\n";
+  if (report.intensity().empty()) {
+    const bool has_tiles = std::ranges::any_of(report.roofline().tiles(),
+                                               [](const auto& tile) { return tile.samples() > 0; });
+    return "The run has no kernels to place on a roofline.\n" +
+           (has_tiles
+                ? "\n" + TilesText(report, style) + style.Aside("  ", "Their times are the host's.")
+                : "");
+  }
   const Rows kernels(report.intensity().pointer_begin(), report.intensity().pointer_end());
   const size_t top = style.RowsShown(kernels.size());
   const Rows bricks = DistinctBricks(report);

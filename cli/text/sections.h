@@ -28,6 +28,8 @@ std::string StreamsText(const v1::Report& report, const Style& style);
 std::string CopiesText(const v1::Report& report, const Style& style);
 std::string SyncsText(const v1::Report& report, const Style& style);
 std::string CallsText(const v1::Report& report, const Style& style);
+std::string CountersText(const v1::Report& report, const Style& style);
+std::string MarkersText(const v1::Report& report, const Style& style);
 
 // Up to 40 `#` for 100%.
 std::string Bar(double percent);

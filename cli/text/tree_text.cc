@@ -49,8 +49,12 @@ std::string PadLeft(const std::string& text, size_t columns) {
 std::string Detail(const Node& node, const Glyphs& glyphs) {
   if (node.type() == "transfer") return "  " + FormatBytes(node.bytes());
   if (node.type() == "sync") return "  waited " + Time(node.host_ns(), glyphs);
-  if (node.type() != "kernel")
-    return node.gpu_ns() == 0 && node.host_ns() > 0 ? "  host " + Time(node.host_ns(), glyphs) : "";
+  if (node.type() != "kernel") {
+    return (node.gpu_ns() == 0 && node.host_ns() > 0 ? "  host " + Time(node.host_ns(), glyphs)
+                                                     : "") +
+           (node.has_elements() ? "  " + FormatScaled(node.elements()) + " elements" : "") +
+           (node.has_elements_per_s() ? ", " + FormatScaled(node.elements_per_s()) + "/s" : "");
+  }
   std::string text = FormatLaunch(node.grid(), node.block());
   if (node.shared_bytes() > 0) absl::StrAppend(&text, " smem=", node.shared_bytes(), "B");
   if (node.shape_varies()) text += " and others";

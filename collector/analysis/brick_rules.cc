@@ -108,8 +108,8 @@ std::string SpacedWords(absl::string_view name) {
 
 std::string BrickName(absl::string_view range_name) {
   // Fields, and a trailing counter as in ProfilerStep#12.
-  static const auto& suffix =
-      *new RE2(R"((?s)(\s*#\d+)?, (seq|op_id|sizes|input_op_ids|gemm|collective) = .*|\s*#\d+$)");
+  static const auto& suffix = *new RE2(
+      R"((?s)(\s*#\d+)?, (seq|op_id|sizes|input_op_ids|gemm|collective|work) = .*|\s*#\d+$)");
   // "step 12", "iter_3", and TensorRT-LLM's "_forward_step 12: 4 ctx reqs".
   static const auto& numbered =
       *new RE2(R"((?is)((?:^|[^a-z])(?:step|iter|iteration|epoch))[ _:=-]*\d+(?:$|:.*))");

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "collector/analysis/declared_work.h"
+
 namespace brick {
 namespace {
 
@@ -12,9 +14,18 @@ constexpr size_t kMaxEntries = 100'000;
 }  // namespace
 
 OperandTable::Place OperandTable::Enter(Place outer, absl::string_view range_name) {
-  const size_t start = std::min({range_name.find(", sizes = "), range_name.find(", gemm = "),
-                                 range_name.find(", collective = ")});
+  const std::optional<DeclaredWork> declared = DeclaredWork::Of(range_name);
+  const size_t start =
+      std::min({range_name.find(", sizes = "), range_name.find(", gemm = "),
+                range_name.find(", collective = "),
+                declared && declared->has_counts() ? range_name.find(DeclaredWork::kField)
+                                                   : absl::string_view::npos});
   if (start == absl::string_view::npos) return {outer.id, outer.depth + 1};
+  // Declared work goes before the shapes and the finer tiles inside it, but counts no traffic.
+  if (const std::optional<DeclaredWork> around = DeclaredWork::Of(text(outer.id));
+      around && range_name.find(", collective = ") == absl::string_view::npos &&
+      (!declared || declared->level > std::max(around->level, DeclaredWork::kMacro)))
+    return {outer.id, outer.depth + 1};
   const absl::string_view fields = range_name.substr(start);
   Entry entry{outer.id, absl::StrCat(range_name.substr(0, range_name.find(", ")),
                                      fields.substr(0, fields.find(", input_op_ids = ")))};

@@ -6,10 +6,35 @@
 #include <algorithm>
 #include <deque>
 
+#include "collector/analysis/declared_work.h"
+
 namespace brick {
 namespace {
 
 constexpr size_t kMaxCallNames = 4096;
+
+// A range with declared work, in a chain of those around a graph node.
+struct Declaration {
+  DeclaredWork work;
+  uint32_t level;  // How many ranges deep it is.
+  std::shared_ptr<const Declaration> outer;
+};
+
+struct Declarations {
+  uint32_t level = 0;
+  std::shared_ptr<const Declaration> innermost = {};
+};
+
+struct DeclarationTable {
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): Resolve takes a member.
+  Declarations Enter(Declarations outer, absl::string_view range_name) {
+    ++outer.level;
+    if (std::optional<DeclaredWork> work = DeclaredWork::Of(range_name))
+      outer.innermost = std::make_shared<Declaration>(
+          Declaration{*std::move(work), outer.level, outer.innermost});
+    return outer;
+  }
+};
 
 // GPU work on its way to its brick.
 struct Unplaced {
@@ -18,6 +43,7 @@ struct Unplaced {
   uint32_t node_path = BrickTree::kRoot;
   std::shared_ptr<const Invoked> node_invoked;
   OperandTable::Place node_operands;
+  Declarations node_declarations;
   bool is_context = false;
 };
 
@@ -201,9 +227,15 @@ class ProcessWalk {
                          : launch != nullptr ? launch->operator_ns
                                              : 0};
     int64_t opens = work.node_opens;
+    uint32_t level = unplaced.node_declarations.level;
+    const Declaration* declared = unplaced.node_declarations.innermost.get();
     for (uint32_t brick = placed.brick; opens > 0 && brick != outer && brick != BrickTree::kRoot;
-         --opens) {
+         --opens, --level) {
       TellAll(&Observer::OnReplayed, brick, placed);
+      if (declared != nullptr && declared->level == level) {
+        TellAll(&Observer::OnDeclared, brick, declared->work, int64_t{0});
+        declared = declared->outer.get();
+      }
       brick = bricks.parent(brick);
     }
     TellAll(&Observer::OnPlaced, placed);
@@ -237,6 +269,11 @@ class Resolver final : public EventSink {
     if (!process_.Overlaps(range)) return;
     process_.Tell(&Observer::OnRange, range,
                   range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
+    if (range.in_graph != 0 || is_context) return;
+    if (const auto [level, declared] = DeclarationsOf(range.scope);
+        declared != nullptr && declared->level == level)
+      process_.TellAll(&Observer::OnDeclared, BrickOf(range.scope), declared->work,
+                       DurationNs(range));
   }
 
   void On(const Mark& mark) override {
@@ -285,7 +322,8 @@ class Resolver final : public EventSink {
   void On(const Work& work) override {
     walk_.set_in_context(is_context);
     process_.AddWork({work, ShapeOf(work.shape), NodePathOf(work.node_scope),
-                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope), is_context});
+                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope),
+                      DeclarationsOf(work.node_scope), is_context});
   }
 
  private:
@@ -343,6 +381,11 @@ class Resolver final : public EventSink {
     return Resolve(scope, operands_, walk_.operands(), &OperandTable::Enter);
   }
 
+  Declarations DeclarationsOf(int64_t scope) {
+    DeclarationTable table;
+    return Resolve(scope, declarations_, table, &DeclarationTable::Enter);
+  }
+
   template <typename Value, typename Table>
   Value Resolve(int64_t scope, ByScope<Value>& values, Table& table,
                 Value (Table::*extend)(Value, absl::string_view)) {
@@ -369,6 +412,7 @@ class Resolver final : public EventSink {
   ByScope<uint32_t> bricks_ = {{0, BrickTree::kRoot}};
   ByScope<uint32_t> node_paths_ = bricks_;
   ByScope<OperandTable::Place> operands_ = {{0, {}}};
+  ByScope<Declarations> declarations_ = {{0, {}}};
   std::vector<int64_t> unresolved_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collector/report/annotations.h"
 #include "collector/report/breakdowns.h"
 #include "collector/report/failures.h"
 #include "collector/report/findings.h"
@@ -47,13 +48,14 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
   PatternObserver patterns(walk, devices, chosen->steps);
   IntensityObserver intensity(walk, request.peaks, request.ptx_cache);
-  Subset subset(walk, request, {&sums, &breakdowns, &intensity});
+  Annotations annotations(walk);
+  Subset subset(walk, request, {&sums, &breakdowns, &intensity, &annotations});
   const bool is_subset = Subset::IsAskedFor(request);
   std::vector<Observer*> observers = {&budgets, &memory, &failures, &steps, &idle};
   if (is_subset) {
     observers.push_back(&subset);
   } else {
-    observers.insert(observers.end(), {&sums, &breakdowns, &intensity, &patterns});
+    observers.insert(observers.end(), {&sums, &breakdowns, &intensity, &annotations, &patterns});
   }
   if (request.onlooker != nullptr) {
     request.onlooker->Begin(walk, devices);
@@ -70,6 +72,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   }
   breakdowns.Write(report);
   intensity.Write(report);
+  annotations.Write(report);
   failures.Write(report);
   AddQuality(run, facts, undecodable, report);
   steps.Write(report);

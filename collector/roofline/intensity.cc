@@ -47,7 +47,8 @@ const IntensityObserver::Meaning& IntensityObserver::MeaningOf(uint32_t operands
   if (added) {
     const std::string& text = walk_.operands().text(operands);
     const std::string& outer = walk_.operands().text(walk_.operands().parent(operands));
-    entry->second = {Operation::Of(text, outer), Collective::Of(text, outer)};
+    entry->second = {Operation::Of(text, outer), Collective::Of(text, outer),
+                     DeclaredWork::Of(text)};
   }
   return entry->second;
 }
@@ -69,7 +70,8 @@ void IntensityObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   const Meaning& meaning = MeaningOf(placed.operands);
   rows_.has_operands = rows_.has_operands || meaning.operation;
   const bool is_collective = placed.shape.kind == Category::kCommunication;
-  if (is_collective ? !meaning.collective : !meaning.operation) return AddByPtx(run);
+  if (is_collective ? !meaning.collective : !meaning.operation && !meaning.declared)
+    return AddByPtx(run);
   const Call call(process, placed.launch != nullptr ? placed.launch->thread : 0, placed.operands,
                   placed.operator_call);
   const auto [entry, added] = open_calls_.try_emplace(call);
@@ -96,8 +98,9 @@ void IntensityObserver::CloseOldestCall() {
   }
   if (meaning.collective && kernels.front().traits->kind == Category::kCommunication)
     rows_.AddCollective(*meaning.collective, all.gpu_ns);
-  const std::vector<Launches> shares =
-      meaning.operation ? ShareWork(*meaning.operation, kernels) : std::vector<Launches>();
+  const std::vector<Launches> shares = meaning.declared    ? ShareWork(*meaning.declared, kernels)
+                                       : meaning.operation ? ShareWork(*meaning.operation, kernels)
+                                                           : std::vector<Launches>();
   for (size_t i = 0; i < runs.size(); ++i) {
     shares.empty() ? AddByPtx(runs[i]) : Add(setups_[runs[i].setup], runs[i].brick, shares[i]);
   }

@@ -42,6 +42,7 @@ class IntensityObserver final : public Observer {
   struct Meaning {
     std::optional<Operation> operation;
     std::optional<Collective> collective;
+    std::optional<DeclaredWork> declared;
   };
   using Call =
       std::tuple<size_t, int64_t, uint32_t, int64_t>;  // Process, thread, operands, number.

@@ -24,7 +24,18 @@ void SortLongestFirst(Rows& rows) {
   });
 }
 
-void WriteTiles(const WorkSums& all, Report::Roofline& roofline) {
+// The basis of most of the time whose bytes at a level are known.
+const char* MainBasis(const std::array<WorkSums, 3>& by_basis, WorkSums::Level level) {
+  constexpr std::array kNames = {"declared", "shapes", "ptx"};
+  const auto* main = std::ranges::max_element(by_basis, {}, [&](const WorkSums& sums) {
+    return std::pair(sums.exact(level).tally.gpu_ns, sums.exact(level).tally.count);
+  });
+  return kNames[static_cast<size_t>(main - by_basis.begin())];
+}
+
+void WriteTiles(const std::array<WorkSums, 3>& by_basis, Report::Roofline& roofline) {
+  WorkSums all;
+  for (const WorkSums& sums : by_basis) all += sums;
   for (const auto& [level, name] : {std::pair{WorkSums::kMacro, "macro"},
                                     {WorkSums::kMidi, "midi"},
                                     {WorkSums::kMicro, "micro"}}) {
@@ -33,6 +44,7 @@ void WriteTiles(const WorkSums& all, Report::Roofline& roofline) {
     row.set_level(name);
     row.set_samples(exact.tally.count);
     if (exact.tally.count == 0) continue;
+    row.set_basis(MainBasis(by_basis, level));
     row.set_mean_ns(exact.tally.gpu_ns / exact.tally.count);
     row.set_mean_bytes(exact.bytes / static_cast<double>(exact.tally.count));
     if (exact.tally.gpu_ns > 0)
@@ -146,7 +158,7 @@ void RooflineRows::WriteHints(Walk& walk, Report& report) const {
 }
 
 void RooflineRows::Write(Walk& walk, Report& report) const {
-  WorkSums all;
+  std::array<WorkSums, 3> by_basis;
   Tally known;
   for (const auto& [key, sums] : kernels_) {
     Report::Intensity& row = *report.add_intensity();
@@ -155,8 +167,9 @@ void RooflineRows::Write(Walk& walk, Report& report) const {
     row.set_kind(std::string(NameOf(walk.kernels().kind(key.first))));
     sums.WriteKernel(row);
     if (row.has_reason()) row.set_reason(ValidUtf8(row.reason()));
-    all += sums;
-    if (key.second != Basis::kUnknown) known += sums.tally();
+    if (key.second == Basis::kUnknown) continue;
+    by_basis[static_cast<size_t>(key.second)] += sums;
+    known += sums.tally();
   }
   SortLongestFirst(*report.mutable_intensity());
   const Report::Totals& totals = report.totals();
@@ -164,7 +177,7 @@ void RooflineRows::Write(Walk& walk, Report& report) const {
                                      WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
   report.mutable_roofline()->set_known_percent(Percent(known.gpu_ns, gpu_ns));
   WriteBricks(walk, report);
-  WriteTiles(all, *report.mutable_roofline());
+  WriteTiles(by_basis, *report.mutable_roofline());
   WriteRoofs(report);
   WriteHints(walk, report);
 

@@ -100,4 +100,40 @@ std::vector<Launches> ShareWork(const Operation& operation,
   return shares;
 }
 
+std::vector<Launches> ShareWork(const DeclaredWork& work, std::span<const OperatorKernel> kernels) {
+  const auto weight = [](const OperatorKernel& kernel) {
+    return static_cast<double>(kernel.ns) + 1e-3;
+  };
+  double whole = 0;
+  for (const OperatorKernel& kernel : kernels) whole += weight(kernel);
+  const auto* named =
+      std::ranges::find(ptx::kPrecisionNames, work.dtype == "i8" ? "int8" : work.dtype);
+  const ElementType type{
+      .precision = named == ptx::kPrecisionNames.end()
+                       ? ptx::Precision::kF32
+                       : static_cast<ptx::Precision>(named - ptx::kPrecisionNames.begin())};
+  std::vector<Launches> shares;
+  for (const OperatorKernel& kernel : kernels) {
+    ptx::Counts& counts = shares.emplace_back(Launches{{1, kernel.ns}, Basis::kDeclared}).each;
+    const double share = weight(kernel) / whole;
+    if (work.flops) counts.flops.value = *work.flops * share;
+    ptx::Figure& bytes = work.level == DeclaredWork::kMicro  ? counts.micro_bytes
+                         : work.level == DeclaredWork::kMidi ? counts.midi_bytes
+                                                             : counts.macro_bytes;
+    if (work.bytes) bytes.value = *work.bytes * share;
+    if (work.flops > 0.0) {
+      // A kernel whose name tells nothing is taken to use the fastest unit for its precision.
+      const Category kind = kernel.traits->kind;
+      const bool may_multiply = kind == kMatmul || kind == kConvolution || kind == kAttention ||
+                                kind == kMoe || kind == kOther;
+      counts.flops_by_unit = {
+          UnitOf({.kind = may_multiply ? kMatmul : kElementwise}, *kernel.traits, type)};
+      counts.flops_by_unit.front().flops = *work.flops * share;
+    }
+    if (kernels.size() > 1)
+      counts.reason = "its brick's work is split among several kernels by their time";
+  }
+  return shares;
+}
+
 }  // namespace brick

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "collector/analysis/declared_work.h"
 #include "collector/analysis/gemm_names.h"
 #include "collector/roofline/operation.h"
 #include "collector/roofline/work_sums.h"
@@ -28,5 +29,7 @@ struct OperatorKernel {
 // that does such work.
 std::vector<Launches> ShareWork(const Operation& operation,
                                 std::span<const OperatorKernel> kernels);
+// By their time.
+std::vector<Launches> ShareWork(const DeclaredWork& work, std::span<const OperatorKernel> kernels);
 
 }  // namespace brick

@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "collector/analysis/declared_work.h"
 #include "proto/events.h"
 
 namespace brick {
@@ -118,6 +119,8 @@ class Folder {
     node.clear_host_ns();
     node.clear_critical_ns();
     node.clear_bytes();
+    node.clear_elements();
+    node.clear_elements_per_s();
     std::string structure = node.SerializeAsString();
     for (const uint32_t child : children_[id]) absl::StrAppend(&structure, ",", structures_[child]);
     return structure;
@@ -176,7 +179,9 @@ class Folder {
       if (other.has_critical_ns())
         node.set_critical_ns(WrappingAdd(node.critical_ns(), other.critical_ns()));
       if (other.has_bytes()) node.set_bytes(WrappingAdd(node.bytes(), other.bytes()));
+      if (other.has_elements()) node.set_elements(node.elements() + other.elements());
     }
+    SetElementRate(node);
     return place;
   }
 

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "collector/analysis/brick_rules.h"
+#include "collector/analysis/declared_work.h"
 #include "collector/analysis/locations.h"
 #include "collector/analysis/steps.h"
 #include "collector/tree/tree_observer.h"
@@ -258,6 +259,7 @@ absl::StatusOr<v1::Tree> BuildTree(const RunReader& run, const TreeRequest& requ
   if (request.critical_path) assembler.AddCriticalPath();
   if (absl::Status status = assembler.AddNodes(request); !status.ok()) return status;
   assembler.AddLinks();
+  for (v1::Tree::Node& node : *tree.mutable_nodes()) SetElementRate(node);
   return tree;
 }
 

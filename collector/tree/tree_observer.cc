@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collector/analysis/declared_work.h"
 #include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
 
@@ -104,12 +105,20 @@ uint32_t TreeObserver::LeafOf(const PlacedWork& placed) {
 }
 
 void TreeObserver::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
-  if (brick && Counts(process, range.start_ns))
-    Count(Brick(*brick), {range.start_ns, 0}, 0, DurationNs(range));
+  last_entry_counts_ = Counts(process, range.start_ns);
+  if (brick && last_entry_counts_) Count(Brick(*brick), {range.start_ns, 0}, 0, DurationNs(range));
 }
 
 void TreeObserver::OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) {
-  if (Counts(process, placed)) Count(Brick(brick), OrderOf(placed), 0, 0);
+  last_entry_counts_ = Counts(process, placed);
+  if (last_entry_counts_) Count(Brick(brick), OrderOf(placed), 0, 0);
+}
+
+void TreeObserver::OnDeclared(size_t /*process*/, uint32_t brick, const DeclaredWork& declared,
+                              int64_t /*host_ns*/) {
+  if (!last_entry_counts_ || !declared.elements) return;
+  v1::Tree::Node& node = Brick(brick).node;
+  node.set_elements(node.elements() + *declared.elements);
 }
 
 void TreeObserver::OnCall(size_t process, const SeenCall& seen) {

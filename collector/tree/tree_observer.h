@@ -38,6 +38,8 @@ class TreeObserver final : public Observer {
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) override;
+  void OnDeclared(size_t process, uint32_t brick, const DeclaredWork& declared,
+                  int64_t host_ns) override;
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnWork(size_t process, const Work& done, const WorkShape& shape,
               const Launch* launch) override;
@@ -78,6 +80,7 @@ class TreeObserver final : public Observer {
   Walk& walk_;
   std::optional<std::vector<Step>> windows_;
   bool keeps_work_;
+  bool last_entry_counts_ = false;  // Its declared work is told of next.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> leaf_ids_;
   std::vector<Dependencies> dependencies_;
   std::vector<int64_t> first_calls_;  // Their correlations, by process.
