@@ -77,6 +77,14 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
   setting("--shapes", "BRICK_SHAPES", "on|off", options.shapes,
           "With on, log the shapes of cuBLAS's GEMMs")
       ->check(CLI::IsMember({"on", "off"}).description(""));
+  setting("--tensor-values", "BRICK_TENSOR_VALUES", "N", options.tensor_values,
+          "How many values of each logged tensor to keep (64), or all")
+      ->check([](const std::string& count) {
+        return count == "all" || (count.size() < 10 &&
+                                  count.find_first_not_of("0123456789") == std::string::npos)
+                   ? ""
+                   : "must be a number or all";
+      });
   command.add_flag("--roofline", options.roofline, "As --shapes on, and print the roofline too");
   command.add_flag("--json", options.json, "Print the closing report as JSON");
   command.add_option("command", options.command, "The program and its arguments")->required();

@@ -4,8 +4,11 @@ list(TRANSFORM BRICK_CUDA_INCLUDES PREPEND -I OUTPUT_VARIABLE includes)
 add_custom_command(
   OUTPUT ${decode}
   COMMAND ${BRICK_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -O2 -g -lineinfo -cudart shared ${includes}
-          -Xcompiler=-Wall,-Wextra $<$<BOOL:${BRICK_WERROR}>:-Werror=all-warnings>
+          -I${PROJECT_SOURCE_DIR}/inject/include -Xcompiler=-Wall,-Wextra $<$<BOOL:${BRICK_WERROR}>:-Werror=all-warnings>
           ${CMAKE_CURRENT_SOURCE_DIR}/decode.cu -o ${decode} -ldl
-  DEPENDS decode.cu
+  DEPENDS decode.cu ${PROJECT_SOURCE_DIR}/inject/include/brick/brick.h
   COMMAND_EXPAND_LISTS)
 add_custom_target(example ALL DEPENDS ${decode})
+
+add_executable(decode_cpu decode_cpu.cc)
+target_link_libraries(decode_cpu PRIVATE brick_header brick_warnings)

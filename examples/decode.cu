@@ -1,10 +1,11 @@
-// Greedy decoding with a small Llama-style transformer and random weights. It knows nothing of
-// brick: its NVTX ranges are the same that Nsight Systems shows.
+// Greedy decoding with a small Llama-style transformer and random weights. Its NVTX ranges
+// are the same that Nsight Systems shows, and brick needs no more.
 //
 //   nvcc -O2 -g -lineinfo -cudart shared decode.cu -o decode
-//   ./decode [--tokens N] [--layers N] [--graph]
+//   ./decode [--tokens N] [--layers N] [--graph] [--log]
 //
-// With --graph, one step is captured as a CUDA graph, and replayed for each token.
+// With --graph, one step is captured as a CUDA graph, and replayed for each token. With --log, and
+// <brick/brick.h> on the include path, it logs the same tensors as decode_cpu.cc.
 #include <cuda_runtime.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -15,6 +16,10 @@
 #include <random>
 #include <string>
 #include <vector>
+
+#if __has_include(<brick/brick.h>)
+#include <brick/brick.h>
+#endif
 
 constexpr int kDim = 256;
 constexpr int kHeads = 4;
@@ -158,7 +163,7 @@ class Range {
 
 class Model {
  public:
-  Model(int layers, int tokens) : tokens_(tokens) {
+  Model(int layers, int tokens, bool logs) : tokens_(tokens), logs_(logs) {
     CHECK(cudaStreamCreate(&stream_));
     const Range range("load");
     embeddings_ = Random(kVocabulary, kDim);
@@ -197,6 +202,9 @@ class Model {
 
   int Step(int position) {
     const Range step("step");
+#ifdef BRICK_BRICK_H
+    if (logs_) brick_set_position(position);
+#endif
     if (graph_ != nullptr) {
       CHECK(cudaGraphLaunch(graph_, stream_));
     } else {
@@ -211,13 +219,17 @@ class Model {
 
   void Enqueue(int position) {
     Brick("Embedding", [&] { embed<<<1, kThreads, 0, stream_>>>(x_, embeddings_, token_); });
+    Log("embedding", x_, kDim);
     for (size_t i = 0; i < layers_.size(); ++i) {
-      const Range layer("layer_" + std::to_string(i));
+      layer_ = "layer_" + std::to_string(i);
+      const Range layer(layer_);
       Attend(layers_[i], position);
       FeedForward(layers_[i]);
     }
+    layer_.clear();
     Normalize();
     Brick("LmHead", [&] { Project<false>(logits_, head_, normed_, kVocabulary, kDim); });
+    Log("logits", logits_, kVocabulary);
     Brick("Sampling",
           [&] { sample_argmax<<<1, kThreads, 0, stream_>>>(token_, position_, logits_); });
     CHECK(cudaMemcpyAsync(host_token_, token_, sizeof(int), cudaMemcpyDeviceToHost, stream_));
@@ -265,6 +277,15 @@ class Model {
     gemv<kResidual><<<Blocks(rows * kWarp), kThreads, 0, stream_>>>(out, matrix, x, rows, columns);
   }
 
+  void Log([[maybe_unused]] const char* name, [[maybe_unused]] const float* data,
+           [[maybe_unused]] int count) {
+    if (!logs_) return;
+#ifdef BRICK_BRICK_H
+    brick_log_device((layer_.empty() ? name : layer_ + "." + name).c_str(), data, BRICK_F32, count,
+                     stream_);
+#endif
+  }
+
   void Normalize() {
     Brick("RmsNorm", [&] { rmsnorm<<<1, kThreads, 0, stream_>>>(normed_, x_, gain_); });
   }
@@ -273,6 +294,7 @@ class Model {
     Normalize();
     Brick("QkvProjection", [&] { Project<false>(qkv_, layer.qkv, normed_, 3 * kDim, kDim); });
     Brick("Rope", [&] { rope<<<Blocks(kDim), kThreads, 0, stream_>>>(qkv_, position_); });
+    Log("qkv", qkv_, 3 * kDim);
     Brick("KVCache", [&] {
       append_kv_cache<<<1, kThreads, 0, stream_>>>(layer.keys, layer.values, qkv_, position_);
     });
@@ -281,6 +303,7 @@ class Model {
           mixed_, qkv_, layer.keys, layer.values, position,
           position == kInGraph ? position_ : nullptr);
     });
+    Log("attention", mixed_, kDim);
     Brick("OutputProjection", [&] { Project<true>(x_, layer.output, mixed_, kDim, kDim); });
   }
 
@@ -289,10 +312,14 @@ class Model {
     Brick("GateProjection", [&] { Project<false>(gate_, layer.gate, normed_, kHidden, kDim); });
     Brick("UpProjection", [&] { Project<false>(up_, layer.up, normed_, kHidden, kDim); });
     Brick("SwiGLU", [&] { swiglu<<<Blocks(kHidden), kThreads, 0, stream_>>>(gate_, up_); });
+    Log("hidden", gate_, kHidden);
     Brick("DownProjection", [&] { Project<true>(x_, layer.down, gate_, kDim, kHidden); });
+    Log("output", x_, kDim);
   }
 
   int tokens_;
+  bool logs_;
+  std::string layer_;
   std::minstd_rand random_;
   cudaStream_t stream_ = nullptr;
   std::vector<void*> allocations_;
@@ -307,22 +334,24 @@ int main(int argc, char** argv) {
   int tokens = 128;
   int layers = 4;
   bool graph = false;
+  bool logs = false;
   for (int i = 1; i < argc; ++i) {
     const std::string flag = argv[i];
-    if (flag == "--graph") {
-      graph = true;
+    if (flag == "--graph" || flag == "--log") {
+      (flag == "--graph" ? graph : logs) = true;
       continue;
     }
     const int value = ++i < argc ? std::atoi(argv[i]) : 0;
     if ((flag != "--tokens" && flag != "--layers") || value < 1 || value > kMaxTokens) {
-      std::fprintf(stderr, "usage: decode [--tokens N] [--layers N] [--graph], N from 1 to %d\n",
+      std::fprintf(stderr,
+                   "usage: decode [--tokens N] [--layers N] [--graph] [--log], N from 1 to %d\n",
                    kMaxTokens);
       return 2;
     }
     (flag == "--tokens" ? tokens : layers) = value;
   }
 
-  Model model(layers, tokens);
+  Model model(layers, tokens, logs);
   if (graph) model.Capture();
   unsigned checksum = 0;
   for (int position = 0; position < tokens; ++position)

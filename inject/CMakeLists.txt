@@ -1,6 +1,11 @@
 brick_layer(brick_ring inject/ring)
 set_target_properties(brick_ring PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
+# The optional header, also at build/include/brick/brick.h.
+add_library(brick_header INTERFACE)
+target_include_directories(brick_header INTERFACE include)
+configure_file(include/brick/brick.h ${PROJECT_BINARY_DIR}/include/brick/brick.h COPYONLY)
+
 brick_layer(brick_relay inject/relay brick_ring brick_trace brick_code)
 
 # libbrick.so needs only glibc, and exports only its entry points. NVTX may dlclose it.

@@ -50,6 +50,10 @@ class OpenRanges {
 
   // The scope of an event that happens now. 0 outside all ranges.
   int64_t CurrentScope();
+  int64_t ScopeOf(size_t index) {
+    CurrentScope();
+    return open_[index].own_scope;
+  }
 
  private:
   struct Slot {

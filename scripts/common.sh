@@ -59,6 +59,16 @@ find_cuobjdump() {
   export PATH=$PATH:$toolkit/bin:$own/bin
 }
 
+# One test has NVIDIA's Python package for a client. Without it, that is skipped.
+find_python_nvtx() {
+  local conda own=$root/.toolkit/nvtx
+  if [[ ! -x $own/bin/python ]] && conda=$(command -v micromamba || command -v conda); then
+    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
+      'nvtx>=0.2.11' >&2 || say "Could not fetch Python's nvtx."
+  fi
+  if [[ -x $own/bin/python ]]; then export BRICK_NVTX_PYTHON=$own/bin/python; fi
+}
+
 has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }
 
 # Whether folder $1 has nvcc and the headers, in a release from $2 (as 1201 for 12.1) to 13.x.

@@ -110,6 +110,7 @@ struct RunOptions {
   std::string arguments;
   std::string source;
   std::string shapes;
+  std::string tensor_values;
   std::string run;
   std::string keep;
   std::string keep_size;

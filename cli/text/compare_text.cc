@@ -83,8 +83,9 @@ std::string Hint(const Pair& pair) {
   const double by_norms = std::abs(b - a) / a;
   if (by_norms > 0.95 * pair.distance())
     return "The norms account for it: B is about " + Number(b / a, 4) + " times A.";
-  if (std::abs(b - a) < 1e-6 * a && pair.distance() > 1e-2)
-    return "The norms are equal, as when values change places or signs.";
+  // Noise of this size would have added about half its square to the norm.
+  if (pair.distance() > 0.05 && by_norms < 0.02 * pair.distance() * pair.distance())
+    return "The norms agree, as when values change places or signs.";
   return "";
 }
 
@@ -92,7 +93,7 @@ std::string KernelsBefore(const Tensor& tensor, const Style& style) {
   std::string text;
   for (const Tensor::Kernel& kernel : tensor.kernels_before()) {
     text += style.Paragraph(text.empty() ? "  after     " : "            ",
-                            absl::StrCat(kernel.short_name(), kernel.path().empty() ? "" : "  in ",
+                            absl::StrCat(kernel.short_name(), kernel.path().empty() ? "" : " in ",
                                          Path(kernel.path())));
   }
   return text;
@@ -124,22 +125,30 @@ std::string FirstDivergence(const v1::Comparison& comparison, const Style& style
   text += style.Paragraph("  brick     ", Place(pair.b()));
   text += KernelsBefore(pair.b().kernels_before().empty() ? pair.a() : pair.b(), style);
   if (const std::string why = Why(pair); !why.empty()) text += style.Paragraph("  why       ", why);
+  const bool is_proven = pair.at_least() > comparison.tolerance();
   if (pair.has_distance()) {
     text += style.Paragraph(
         "  distance  ",
-        absl::StrCat(
-            Share(pair.distance()),
-            pair.exact() ? " exactly" : " by estimate, and at least " + Share(pair.at_least()),
-            pair.reason() == "distance" ? ". " : ", with 0 for what is not finite. ", Hint(pair)));
+        absl::StrCat(Share(pair.distance()),
+                     pair.exact() ? " exactly"
+                     : is_proven  ? " by estimate, and at least " + Share(pair.at_least())
+                                  : " by estimate",
+                     pair.reason() == "distance" ? ". " : ", with 0 for what is not finite. ",
+                     Hint(pair)));
   }
   text += Side("  A         ", pair.a(), style) + Side("  B         ", pair.b(), style);
   text += Head("  A starts  ", pair.a(), style) + Head("  B starts  ", pair.b(), style);
-  if (const v1::Comparison::Element& worst = pair.largest_difference();
-      pair.has_largest_difference()) {
+  const v1::Comparison::Element& worst = pair.largest_difference();
+  const bool is_telling =
+      !std::isfinite(worst.a() - worst.b()) || (is_proven && pair.reason() == "distance");
+  if (pair.has_largest_difference() && (pair.exact() || is_telling)) {
     text += style.Paragraph(
         "  worst     ", absl::StrCat("[", worst.index(), "] is ", Number(worst.a()), " in A and ",
                                      Number(worst.b()), " in B",
                                      pair.exact() ? "" : ", of the values that were kept"));
+  } else if (pair.has_distance()) {
+    text += style.Paragraph("  worst     ",
+                            "To find the element, record both runs with BRICK_TENSOR_VALUES=all.");
   }
   if (const Pair& before = comparison.last_agreement(); comparison.has_last_agreement())
     text += style.Paragraph("  last good ",

@@ -38,6 +38,9 @@ void WriteValue(const Message& message, const FieldDescriptor* field, int index,
     case FieldDescriptor::CPPTYPE_UINT32:
       writer.Uint(get(&Reflection::GetUInt32, &Reflection::GetRepeatedUInt32));
       break;
+    case FieldDescriptor::CPPTYPE_UINT64:
+      writer.Uint64(get(&Reflection::GetUInt64, &Reflection::GetRepeatedUInt64));
+      break;
     case FieldDescriptor::CPPTYPE_DOUBLE:
       // JSON has no such numbers, and only a tensor's values may be one.
       if (const double value = get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble);
@@ -58,7 +61,7 @@ void WriteValue(const Message& message, const FieldDescriptor* field, int index,
                              : reflection.GetRepeatedMessage(message, field, index),
                    writer);
       break;
-    default:  // report.proto has no field of another type.
+    default:  // No result has a field of another type.
       writer.Null();
   }
 }

@@ -52,7 +52,11 @@ std::string Detail(const Node& node, const Glyphs& glyphs) {
   if (node.type() != "kernel") {
     return (node.gpu_ns() == 0 && node.host_ns() > 0 ? "  host " + Time(node.host_ns(), glyphs)
                                                      : "") +
-           (node.has_elements() ? "  " + FormatScaled(node.elements()) + " elements" : "") +
+           (node.has_elements() ? "  " +
+                                      std::string(absl::StripTrailingAsciiWhitespace(
+                                          FormatScaled(node.elements()))) +
+                                      " elements"
+                                : "") +
            (node.has_elements_per_s() ? ", " + FormatScaled(node.elements_per_s()) + "/s" : "");
   }
   std::string text = FormatLaunch(node.grid(), node.block());

@@ -5,6 +5,8 @@
 
 #include "inject/capture/cupti_library.h"
 
+#include "inject/capture/own_calls.h"
+
 namespace brick::capture {
 namespace {
 
@@ -132,6 +134,7 @@ void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
 
 void ActivityRecorder::RecordCopy(const CUpti_Activity& activity) {
   const auto& copy = As<CopyActivity>(activity);
+  if (OwnCalls::Contains(copy.correlationId)) return;
   ring::Work work = CopyFrom(copy);
   if (copy.runtimeCorrelationId != 0 && copy.runtimeCorrelationId != copy.correlationId) {
     work.correlation = copy.runtimeCorrelationId;
@@ -156,6 +159,7 @@ void ActivityRecorder::RecordMemset(const CUpti_Activity& activity) {
 
 void ActivityRecorder::RecordSync(const CUpti_Activity& activity) {
   const auto& sync = As<SyncActivity>(activity);
+  if (OwnCalls::Contains(sync.correlationId)) return;
   const ring::Sync record{.start_ns = TimeNs(sync.start),
                           .end_ns = TimeNs(sync.end),
                           .type = sync.type,

@@ -19,6 +19,7 @@
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
 #include "inject/capture/objects.h"
+#include "inject/capture/own_calls.h"
 #include "inject/capture/pause_follower.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/capture/tracing_switch.h"
@@ -77,6 +78,9 @@ class CuptiClient {
         timer_([this](bool last) { OnTick(last); }) {}
 
   void Start();
+  static void FollowPauseIfStarted() {
+    if (CuptiClient* client = started_) client->FollowPause();
+  }
 
  private:
   static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -101,6 +105,7 @@ class CuptiClient {
   void Detach();
 
   static inline constinit std::atomic<CuptiClient*> instance_ = nullptr;
+  static inline constinit std::atomic<CuptiClient*> started_ = nullptr;
 
   Session& session_;
   const CuptiLibrary cupti_;
@@ -144,7 +149,8 @@ void CuptiClient::Start() {
   ListenToCublasLt();
   session_.header().pause.TakeOver();
   tracing_->EnableConstant();
-  if (!session_.paused()) tracing_->Resume();
+  started_ = this;
+  if (!session_.paused()) FollowPause();
 
   if (const int error = timer_.Start(); error != 0) {
     Session::Stop(std::string("cannot start a thread: ") + std::strerror(error));
@@ -174,6 +180,7 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
     if (AddedSync::Get() != nullptr && AddedSync::IsSynchronizing()) return;
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+    if (OwnCalls::active()) return Guarded([&] { OwnCalls::Remember(call.correlationId); });
     if (api == kNoApi) return OnWatchedCall(runtime, call);
     if (ring::kApis[api].effect == ring::Effect::kFindsCode) {
       if (call.callbackSite == CUPTI_API_EXIT)
@@ -407,6 +414,8 @@ void CuptiClient::OnExit() {
 }
 
 }  // namespace
+
+void FollowPauseInCupti() { CuptiClient::FollowPauseIfStarted(); }
 
 void StartCuptiClient() {
   const Undisturbed undisturbed;

@@ -6,4 +6,7 @@ namespace brick::capture {
 // Called while the driver initialises, so it makes no CUDA call. On failure it stops the session.
 void StartCuptiClient();
 
+// After the session was paused or resumed. It does nothing before CUDA starts.
+void FollowPauseInCupti();
+
 }  // namespace brick::capture

@@ -1,19 +1,16 @@
 #include "inject/capture/image_bounds.h"
 
 #include <elf.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <optional>
 
+#include "inject/capture/readable.h"
+
 namespace brick::capture {
 namespace {
-
-constexpr size_t kSmallestPageBytes = 4096;
 
 struct Wrapper {
   static constexpr uint32_t kMagic = 0x466243b1;
@@ -29,29 +26,6 @@ struct FatbinHeader {
   uint16_t header_bytes;
   uint64_t body_bytes;
 };
-
-// The kernel reads the mask before it rejects the operation, so this changes nothing.
-bool IsReadable(uintptr_t page) {
-  constexpr int kNoOperation = -1;
-  return page != 0 &&
-         syscall(SYS_rt_sigprocmask, kNoOperation, page, nullptr, sizeof(uint64_t)) != 0 &&
-         errno != EFAULT;
-}
-
-// As many of the bytes as can be read. With `is_text`, they end before a zero too.
-std::string_view Readable(const void* start, size_t bytes, bool is_text = false) {
-  const auto* text = static_cast<const char*>(start);
-  size_t size = 0;
-  while (size < bytes) {
-    const auto at = reinterpret_cast<uintptr_t>(text + size);
-    if (!IsReadable(at - at % kSmallestPageBytes)) break;
-    const size_t step = std::min(bytes - size, kSmallestPageBytes - at % kSmallestPageBytes);
-    const size_t taken = is_text ? strnlen(text + size, step) : step;
-    size += taken;
-    if (taken < step) break;
-  }
-  return {text, size};
-}
 
 template <typename Header>
 std::optional<Header> Read(const void* start, uint32_t magic) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <string>
 
+#include "inject/capture/annotations.h"
 #include "inject/capture/gemm_log.h"
 #include "inject/capture/nccl_payloads.h"
 #include "inject/capture/nvtx_strings.h"
@@ -91,6 +92,28 @@ void RecordPayload(nvtxDomainHandle_t domain, const void* payloads, size_t count
   if (const std::optional<ring::NcclPayload> payload = ReadNcclPayload(payloads, count)) {
     ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordPayload(*payload); });
   }
+}
+
+std::optional<uint64_t> IntegerPayload(Attributes attributes) {
+  if (attributes == nullptr || attributes->size < sizeof(*attributes)) return std::nullopt;
+  switch (attributes->payloadType) {
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT64:
+    case NVTX_PAYLOAD_TYPE_INT64:
+      return attributes->payload.ullValue;
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT32:
+      return attributes->payload.uiValue;
+    case NVTX_PAYLOAD_TYPE_INT32:
+      return attributes->payload.iValue;
+    default:
+      return std::nullopt;
+  }
+}
+
+void MarkInDomain(nvtxDomainHandle_t domain, Attributes attributes) {
+  bool is_directive = false;
+  if (TextOf(domain) == kDirectiveDomain)
+    Guarded([&] { is_directive = Obey({Message(attributes).view(), IntegerPayload(attributes)}); });
+  if (!is_directive) Mark(domain, attributes);
 }
 
 // The libraries have domains of their own.
@@ -199,7 +222,7 @@ void FillNvtxTables(const void* (*get_export_table)(uint32_t)) {
   core.Set(NVTX_CBID_CORE_NameOsThreadW, &NameThread<Wide>);
 
   Table domains(*callbacks, NVTX_CB_MODULE_CORE2);
-  domains.Set(NVTX_CBID_CORE2_DomainMarkEx, &Mark<Attributes>);
+  domains.Set(NVTX_CBID_CORE2_DomainMarkEx, &MarkInDomain);
   domains.Set(NVTX_CBID_CORE2_DomainRangeStartEx, &Start<Attributes>);
   domains.Set(NVTX_CBID_CORE2_DomainRangeEnd, &End);
   domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, &PushInDomain);

@@ -45,6 +45,14 @@ size_t RingMegabytes(size_t fallback) {
   return fallback;
 }
 
+uint64_t TensorValues(uint64_t fallback) {
+  constexpr const char* kName = "BRICK_TENSOR_VALUES";
+  if (Variable(kName) == "all") return UINT64_MAX;
+  if (const std::optional<uint32_t> count = Number(Variable(kName))) return *count;
+  if (!Variable(kName).empty()) Complain(kName, "a number or all", std::to_string(fallback));
+  return fallback;
+}
+
 std::vector<uint32_t> Devices() {
   constexpr const char* kName = "BRICK_DEVICES";
   std::vector<uint32_t> devices;
@@ -75,6 +83,7 @@ Settings ReadSettings() {
   if (settings.start_paused && !settings.gpu) {
     Say("with BRICK_GPU=off, cudaProfilerStart is not seen: only `brickctl start` ends the pause");
   }
+  settings.tensor_values = TensorValues(settings.tensor_values);
   settings.devices = Devices();
   return settings;
 }

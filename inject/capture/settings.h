@@ -19,6 +19,7 @@ struct Settings {
   SyncMode sync = SyncMode::kDeferred;
   Sampling stacks = Sampling::kSome;
   Sampling arguments = Sampling::kSome;
+  uint64_t tensor_values = 64;
   bool source = true;
   bool shapes = false;
   bool gpu = true;

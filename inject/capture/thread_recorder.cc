@@ -48,6 +48,7 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
     recorder->stack_ = std::move(parents->stack_);
     recorder->depth_ = parents->depth_;
     recorder->too_deep_ = parents->too_deep_;
+    recorder->position_ = parents->position_;
     for (Pushed& pushed : recorder->stack_) pushed.start_ns = recorder->clock_.NowNs();
     delete parents;
   }
@@ -292,7 +293,49 @@ void ThreadRecorder::End(uint64_t id) {
 
 void ThreadRecorder::Mark(const Label& label) {
   Compose(label, scratch_);
-  if (!Record(ring::Mark{clock_.NowNs()}, scratch_)) CountLoss();
+  has_mark_ = Record(ring::Mark{clock_.NowNs()}, scratch_);
+  if (!has_mark_) CountLoss();
+}
+
+void ThreadRecorder::SetPosition(uint64_t position) {
+  position_ = position + 1;
+  RecordNote({.type = ring::Note::kPosition}, {});
+}
+
+void ThreadRecorder::DeclareWork(std::string_view field) {
+  if (depth_ == 0) return;
+  if (too_deep_ > 0 || !Record(ring::DeclaredWork{}, field)) CountLoss();
+}
+
+void ThreadRecorder::Stamp(ring::Note& note) {
+  note.time_ns = clock_.NowNs();
+  note.position = position_;
+  if (note.attached == ring::Note::kToMark ? !has_mark_ : note.span == kLostRange)
+    note.attached = 0;
+}
+
+void ThreadRecorder::RecordNote(ring::Note note, std::string_view text) {
+  if (session_->paused()) return;
+  Stamp(note);
+  if (!Record(note, text)) CountLoss();
+}
+
+template <typename Body>
+bool ThreadRecorder::RecordOrWait(const Body& body, std::string_view text) {
+  const ring::OnFull usual = writer_.SetOnFull(ring::OnFull::kWait);
+  const bool is_recorded = Record(body, text);
+  writer_.SetOnFull(usual);
+  if (!is_recorded) CountLoss();
+  return is_recorded;
+}
+
+void ThreadRecorder::RecordTensor(ring::Tensor& tensor, std::string_view text) {
+  Stamp(tensor.note);
+  RecordOrWait(tensor, text);
+}
+
+bool ThreadRecorder::RecordTensorPart(uint64_t offset, std::string_view values) {
+  return RecordOrWait(ring::TensorPart{clock_.NowNs(), offset}, values);
 }
 
 void ThreadRecorder::RecordPayload(const ring::NcclPayload& payload) {

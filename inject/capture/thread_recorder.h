@@ -11,6 +11,7 @@
 #include "inject/capture/origin_recorder.h"
 #include "inject/capture/session.h"
 #include "inject/ring/event_clock.h"
+#include "inject/ring/notes.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -70,6 +71,13 @@ class ThreadRecorder {
   void End(uint64_t id);
   void Mark(const Label& label);
 
+  // These fill in the time and the position. A tensor waits for room in the ring.
+  void SetPosition(uint64_t position);
+  void DeclareWork(std::string_view field);
+  void RecordNote(ring::Note note, std::string_view text);
+  void RecordTensor(ring::Tensor& tensor, std::string_view text);
+  bool RecordTensorPart(uint64_t offset, std::string_view values);
+
   void RecordPayload(const ring::NcclPayload& payload);
   // The label's domain is the function that logs.
   void RecordGemmLog(const Label& line);
@@ -112,6 +120,9 @@ class ThreadRecorder {
 
   template <typename Body>
   bool Record(const Body& body, std::string_view text = {});
+  template <typename Body>
+  bool RecordOrWait(const Body& body, std::string_view text);
+  void Stamp(ring::Note& note);
   bool RepairMirror();
   size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
   int DepthIn(std::string_view domain) const;
@@ -143,6 +154,8 @@ class ThreadRecorder {
   uint32_t last_start_ = 0;
   std::vector<Started> started_;  // The latest start/end ranges that it has not ended itself.
   std::vector<uint64_t> started_layers_;  // For BRICK_SYNC=layer.
+  uint64_t position_ = 0;                 // Plus one.
+  bool has_mark_ = false;                 // Its last one is in the ring.
   std::string scratch_;
 };
 

@@ -59,7 +59,10 @@ void RangeTracker::Start(Thread& thread, OpenRanges::Entry entry) {
   const int64_t end_ns = entry.end_ns;
   if (nested < kMaxNestedStarts) {
     thread.ranges_.Open(std::move(entry));
+    if (end_ns != OpenRanges::kEndUnknown)
+      RememberEnded(thread.ranges_[thread.ranges_.size() - 1], thread.ranges_.CurrentScope());
   } else if (end_ns != OpenRanges::kEndUnknown) {
+    RememberEnded(entry, 0);
     Record({thread.id(), std::move(entry)}, end_ns, /*unclosed=*/false);
   } else if (unnested_.size() < kMaxUnnested) {
     Unnested& range = unnested_[entry.id];
@@ -71,6 +74,7 @@ void RangeTracker::Start(Thread& thread, OpenRanges::Entry entry) {
 
 void RangeTracker::End(uint64_t id, int64_t time_ns) {
   if (auto range = unnested_.extract(id)) {
+    RememberEnded(range.mapped().entry, 0);
     return Record(std::move(range.mapped()), time_ns, /*unclosed=*/false);
   }
   if (const auto owner = threads_.find(static_cast<uint32_t>(id >> 32)); owner != threads_.end()) {
@@ -79,6 +83,7 @@ void RangeTracker::End(uint64_t id, int64_t time_ns) {
       if (thread.ranges_[index].id != id) continue;
       // It stays open until the thread's own records reach this time: some may still be unread.
       thread.ranges_.SetEnd(index, time_ns);
+      RememberEnded(thread.ranges_[index], thread.ranges_.ScopeOf(index));
       if (thread.exited_) Exit(thread, time_ns);
       return;
     }
@@ -86,8 +91,36 @@ void RangeTracker::End(uint64_t id, int64_t time_ns) {
   early_ends_[id] = time_ns;
 }
 
+void RangeTracker::RememberEnded(const OpenRanges::Entry& entry, int64_t scope) {
+  ended_[entry.id] = {entry.name, entry.domain, scope, builder_.dictionary().number()};
+}
+
+int64_t RangeTracker::ScopeOfStarted(uint64_t id) {
+  DictionaryWriter& dictionary = builder_.dictionary();
+  if (const auto owner = threads_.find(static_cast<uint32_t>(id >> 32)); owner != threads_.end()) {
+    OpenRanges& ranges = owner->second.ranges_;
+    for (size_t index = 0; index < ranges.size(); ++index) {
+      if (ranges[index].id == id) return ranges.ScopeOf(index);
+    }
+  }
+  if (const auto range = unnested_.find(id); range != unnested_.end())
+    return dictionary.ScopeId(0, range->second.entry.name, range->second.entry.domain);
+  for (const auto* ranges : {&ended_, &older_ended_}) {
+    const auto range = ranges->find(id);
+    if (range == ranges->end()) continue;
+    const Ended& ended = range->second;
+    return ended.scope != 0 && ended.dictionary == dictionary.number()
+               ? ended.scope
+               : dictionary.ScopeId(0, ended.name, ended.domain);
+  }
+  return 0;
+}
+
 // A start is written before its end, so it is read in the same drain or the next.
-void RangeTracker::ForgetOldEnds() { older_early_ends_ = std::exchange(early_ends_, {}); }
+void RangeTracker::ForgetOldEnds() {
+  older_early_ends_ = std::exchange(early_ends_, {});
+  older_ended_ = std::exchange(ended_, {});
+}
 
 void RangeTracker::CloseOpen(int64_t time_ns, bool pushed_too) {
   for (auto& [writer, thread] : threads_) {

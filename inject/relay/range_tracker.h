@@ -52,6 +52,8 @@ class RangeTracker {
 
   void Start(Thread& thread, OpenRanges::Entry entry);
   void End(uint64_t id, int64_t time_ns);
+  // That of a start/end range that is open or has just ended, or else 0.
+  int64_t ScopeOfStarted(uint64_t id);
   // After each drain of the ring.
   void ForgetOldEnds();
 
@@ -65,6 +67,14 @@ class RangeTracker {
     OpenRanges::Entry entry;
   };
 
+  struct Ended {
+    std::string name;
+    std::string domain;
+    int64_t scope = 0;  // In the dictionary with this number.
+    uint32_t dictionary = 0;
+  };
+
+  void RememberEnded(const OpenRanges::Entry& entry, int64_t scope);
   void CloseOpen(int64_t time_ns, bool pushed_too);
   void Record(Unnested range, int64_t end_ns, bool unclosed);
 
@@ -75,6 +85,9 @@ class RangeTracker {
   // Ends that were read before their starts, in this drain and in the one before.
   absl::flat_hash_map<uint64_t, int64_t> early_ends_;
   absl::flat_hash_map<uint64_t, int64_t> older_early_ends_;
+  // The same for ranges that have ended: another thread may have notes for them that are unread.
+  absl::flat_hash_map<uint64_t, Ended> ended_;
+  absl::flat_hash_map<uint64_t, Ended> older_ended_;
 };
 
 }  // namespace brick::relay

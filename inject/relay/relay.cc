@@ -99,6 +99,7 @@ class Relay {
     const v1::Progress::State state = FollowHost();
     const int64_t exit_ns = ring::MonotonicNs();
     Drain();
+    translator_.notes().PlaceWaiting(/*is_last=*/true);
     translator_.ranges().CloseAll(ring::RealtimeNs());
     builder_.Cut();
     if (!worker_.Finish())
@@ -216,6 +217,7 @@ class Relay {
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
     worker_.MoveResultsTo(builder_);
+    translator_.notes().PlaceWaiting(/*is_last=*/false);
     translator_.ranges().ForgetOldEnds();
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.

@@ -104,11 +104,21 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       return ranges_.Start(thread, ToEntry(record.text, start.time_ns, start.id));
     }
     case Type::kMark: {
-      const OpenRanges::Entry mark = ToEntry(record.text, record.As<ring::Mark>().time_ns);
+      const OpenRanges::Entry& mark = carried.notes.last_mark =
+          ToEntry(record.text, record.As<ring::Mark>().time_ns);
       const int64_t scope =
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
     }
+    case Type::kDeclaredWork:
+      if (thread.ranges().size() > 0) thread.ranges().ExtendInnermostName(std::string(record.text));
+      return;
+    case Type::kNote:
+      return notes_.AddNote(record.As<ring::Note>(), record.text, carried.notes, thread);
+    case Type::kTensor:
+      return notes_.AddTensor(record.As<ring::Tensor>(), record.text, carried.notes, thread);
+    case Type::kTensorPart:
+      return notes_.AddPart(record.As<ring::TensorPart>(), record.text, carried.notes, thread);
     case Type::kGraphEvent:
       return AddGraphEvent(record.As<ring::GraphEvent>(), thread, carried);
     case Type::kThreadEnd:

@@ -10,6 +10,7 @@
 #include "inject/relay/graph_tracker.h"
 #include "inject/relay/library_shapes.h"
 #include "inject/relay/memory_gauge.h"
+#include "inject/relay/note_recorder.h"
 #include "inject/relay/pauses.h"
 #include "inject/relay/range_tracker.h"
 #include "inject/ring/apis.h"
@@ -46,6 +47,7 @@ class Translator {
   void BeforeCut(EventTables& events);
   void AddProblem(std::string_view text);
   RangeTracker& ranges() { return ranges_; }
+  NoteRecorder& notes() { return notes_; }
   GraphTracker& graphs() { return graphs_; }
 
  private:
@@ -63,6 +65,7 @@ class Translator {
     int64_t stack = 0;
     std::shared_ptr<Invocation> invocation;
     LibraryShapes::Thread library_calls;
+    NoteRecorder::Thread notes;
   };
 
   void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
@@ -86,6 +89,7 @@ class Translator {
   BatchBuilder& builder_;
   DetailWorker& worker_;
   RangeTracker ranges_;
+  NoteRecorder notes_{builder_, ranges_};
   OriginTracker origins_;
   absl::flat_hash_map<uint32_t, Carried> carried_;
   GraphTracker graphs_;

@@ -37,6 +37,10 @@ enum class Type : uint16_t {
   kUnload,
   kNcclPayload,
   kGemmLog,
+  kDeclaredWork,
+  kNote,
+  kTensor,
+  kTensorPart,
 };
 
 struct Prefix {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "inject/ring/layout.h"
 #include "inject/ring/records.h"
@@ -32,6 +33,9 @@ class Writer {
     }
     return Append(body, text, continues);
   }
+
+  // Returns what it did before.
+  OnFull SetOnFull(OnFull on_full) { return std::exchange(on_full_, on_full); }
 
   // Gives the current block back. A writer that is done must call it.
   void Seal();

@@ -27,6 +27,11 @@ int64_t Product(const std::array<uint32_t, 3>& size) {
 std::atomic<bool> has_faulted = false;
 std::atomic<CUresult> sticky_error = CUDA_SUCCESS;
 
+CUstreamCaptureMode& CaptureMode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
 void Copy(void* to, const void* from, size_t bytes, CUstream stream, bool blocking) {
   if (bytes == 0) return;
   const CUpti_ActivityMemoryKind source = KindOf(from);
@@ -209,6 +214,34 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return Traced(ID(cuMemcpyAsync),
                 [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, stream, false); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return Traced(ID(cuMemcpyDtoHAsync), [&] {
+    const char* start = static_cast<const char*>(sim::Pointer(from));
+    if (sim::KindOf(start) == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+        sim::KindOf(start + bytes - 1) == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE)
+      return CUDA_ERROR_INVALID_VALUE;
+    if (sim::CaptureMode() != CU_STREAM_CAPTURE_MODE_RELAXED && sim::AnyStreamIsCapturing())
+      sim::Violation("a copy to pageable memory may invalidate a capture");
+    sim::Copy(to, start, bytes, stream, false);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return Traced(ID(cuStreamIsCapturing), [&] {
+    if ((stream == nullptr || stream == CU_STREAM_LEGACY) && sim::AnyStreamIsCapturing())
+      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    *status = sim::Resolve(stream).capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                      : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return Traced(ID(cuThreadExchangeStreamCaptureMode),
+                [&] { std::swap(*mode, sim::CaptureMode()); });
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
