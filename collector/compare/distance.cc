@@ -11,8 +11,8 @@ using Pair = v1::Comparison::Pair;
 // The projection is this many sketches, each of which keeps the squared norm on average.
 constexpr double kSketches = 2;
 constexpr uint64_t kValuesAtOnce = 1 << 16;
-// The sums of equal values are equal on any machine to this share of the norm.
-constexpr double kRounding = 1e-13;
+// A norm that was summed in floats is right to this share.
+constexpr double kRounding = 1e-6;
 
 double Finite(double value) { return std::isfinite(value) ? value : 0; }
 

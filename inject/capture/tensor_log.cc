@@ -48,10 +48,8 @@ std::string Describe(const Directive& directive, ring::Tensor& tensor) {
 class Reading {
  public:
   Reading(const ring::Tensor& tensor, uint64_t kept_values)
-      : kept_bytes_(std::min(kept_values, tensor.count) * ring::SizeOf(tensor.dtype)),
-        head_bytes_(std::min(kept_bytes_, kHeadValues * ring::SizeOf(tensor.dtype))) {
-    summer_->Begin(tensor.dtype);
-  }
+      : summer_(std::make_unique<TensorSummer>(tensor.dtype)), kept_bytes_(std::min(kept_values, tensor.count) * ring::SizeOf(tensor.dtype)),
+        head_bytes_(std::min(kept_bytes_, kHeadValues * ring::SizeOf(tensor.dtype))) {}
 
   void Add(std::string_view piece) {
     summer_->Add(piece);
@@ -73,7 +71,7 @@ class Reading {
   const std::string& head() const { return head_; }
 
  private:
-  std::unique_ptr<TensorSummer> summer_ = std::make_unique_for_overwrite<TensorSummer>();
+  std::unique_ptr<TensorSummer> summer_;
   uint64_t kept_bytes_;
   uint64_t head_bytes_;
   uint64_t offset_ = 0;

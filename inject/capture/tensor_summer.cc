@@ -9,8 +9,29 @@
 namespace brick::capture {
 namespace {
 
-using Lanes = double __attribute__((vector_size(32), may_alias));
-constexpr size_t kLanes = sizeof(Lanes) / sizeof(double);
+using Totals = TensorSummer::Totals;
+template <typename Real>
+using Block = TensorSummer::Block<Real>;
+
+constexpr size_t kBlock = TensorSummer::kBlock;
+constexpr size_t kRow = TensorSummer::kRow;
+constexpr size_t kSketches = 2;
+constexpr size_t kVectorBytes = 32;
+
+template <typename Real>
+struct Simd {
+  static constexpr size_t kLanes = kVectorBytes / sizeof(Real);
+  using Vector [[gnu::vector_size(kVectorBytes)]] = Real;
+
+  // The signs that a bit for each lane stands for.
+  alignas(64) static constexpr auto kSigns = [] {
+    std::array<std::array<Real, kLanes>, 1 << kLanes> signs{};
+    for (size_t bits = 0; bits < signs.size(); ++bits) {
+      for (size_t lane = 0; lane < kLanes; ++lane) signs[bits][lane] = (bits >> lane & 1) != 0 ? -1 : 1;
+    }
+    return signs;
+  }();
+};
 
 // The output of SplitMix64 for a state of `x`.
 constexpr uint64_t Scramble(uint64_t x) {
@@ -19,16 +40,6 @@ constexpr uint64_t Scramble(uint64_t x) {
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
   return x ^ (x >> 31);
 }
-
-// The signs that four bits stand for.
-alignas(64) constexpr auto kSigns = [] {
-  std::array<std::array<double, kLanes>, 1 << kLanes> signs{};
-  for (size_t bits = 0; bits < signs.size(); ++bits) {
-    for (size_t lane = 0; lane < kLanes; ++lane)
-      signs[bits][lane] = (bits >> lane & 1) != 0 ? -1 : 1;
-  }
-  return signs;
-}();
 
 // The host may trap on NaN, flush subnormals or read the flags.
 class DefaultFloatingPoint {
@@ -56,112 +67,137 @@ class DefaultFloatingPoint {
                               (half & 0x8000) << 16);
 }
 
-template <typename Stored, typename Convert>
-[[gnu::always_inline]] inline void WidenAs(const char* __restrict bytes, size_t count,
-                                           double* __restrict out, Convert convert) {
-  const auto widen = [&](size_t i) __attribute__((always_inline)) {
+template <typename Stored, typename Real, typename Convert>
+[[gnu::always_inline]] inline void WidenAs(const char* __restrict bytes, size_t count, Block<Real>& __restrict block, Convert convert) {
+  const auto widen = [&](size_t row, size_t column) __attribute__((always_inline)) {
     Stored stored;
-    std::memcpy(&stored, bytes + i * sizeof(stored), sizeof(stored));
-    out[i] = convert(stored);
+    std::memcpy(&stored, bytes + (row * kRow + column) * sizeof(stored), sizeof(stored));
+    block[row][column] = block[row][kRow + column] = static_cast<Real>(convert(stored));
   };
-  // Only a loop of a fixed length is vectorized at -O2.
-  if (count == TensorSummer::kBlock) {
-    for (size_t i = 0; i < TensorSummer::kBlock; ++i) widen(i);
-  } else {
-    for (size_t i = 0; i < count; ++i) widen(i);
+  for (size_t row = 0; row < count / kRow; ++row) {
+#pragma GCC ivdep
+    for (size_t column = 0; column < kRow; ++column) widen(row, column);
+  }
+  if (count % kRow != 0) block[count / kRow] = {};
+  for (size_t column = 0; column < count % kRow; ++column) widen(count / kRow, column);
+}
+
+template <typename Real>
+[[gnu::always_inline]] inline void Widen(ring::Dtype dtype, const char* bytes, size_t count, Block<Real>& block) {
+  const auto plain = [](auto value) { return value; };
+  switch (dtype) {
+    case ring::Dtype::kF32:
+      return WidenAs<float, Real>(bytes, count, block, plain);
+    case ring::Dtype::kF16:
+      return WidenAs<uint16_t, Real>(bytes, count, block, [](uint16_t bits) { return FromHalf(bits); });
+    case ring::Dtype::kBf16:
+      return WidenAs<uint16_t, Real>(bytes, count, block, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); });
+    case ring::Dtype::kF64:
+      return WidenAs<double, Real>(bytes, count, block, plain);
+    case ring::Dtype::kI32:
+      return WidenAs<int32_t, Real>(bytes, count, block, plain);
+    case ring::Dtype::kI8:
+      return WidenAs<int8_t, Real>(bytes, count, block, plain);
+  }
+}
+
+// Of a whole block. The squares are not finite if any value is not.
+template <typename Real>
+[[gnu::always_inline]] inline Totals Sum(const Block<Real>& block) {
+  using Vector = typename Simd<Real>::Vector;
+  constexpr size_t kLanes = Simd<Real>::kLanes;
+  Vector sum = {};
+  Vector squares = {};
+  Vector low;
+  std::memcpy(&low, block[0].data(), sizeof(low));
+  Vector high = low;
+  for (const auto& row : block) {
+#pragma GCC unroll 8
+    for (size_t column = 0; column < kRow; column += 2 * kLanes) {
+      Vector a;
+      Vector b;
+      std::memcpy(&a, &row[column], sizeof(a));
+      std::memcpy(&b, &row[column + kLanes], sizeof(b));
+      sum += a + b;
+      squares += a * a + b * b;
+      const Vector lower = a < b ? a : b;
+      const Vector higher = a > b ? a : b;
+      low = low < lower ? low : lower;
+      high = high > higher ? high : higher;
+    }
+  }
+  Totals totals;
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    totals = {totals.sum + sum[lane], totals.squares + squares[lane], std::min(totals.min, double{low[lane]}), std::max(totals.max, double{high[lane]})};
+  }
+  return totals;
+}
+
+// Adds each row, rotated and with random signs, to each sketch.
+template <typename Real>
+[[gnu::always_inline]] inline void Project(const Block<Real>& block, uint64_t first_row, size_t rows, double* projection) {
+  using Vector = typename Simd<Real>::Vector;
+  constexpr size_t kLanes = Simd<Real>::kLanes;
+  constexpr size_t kRegisters = 8;
+  constexpr size_t kColumns = kRegisters * kLanes;
+  for (size_t first = 0; first < kSketches * kRow; first += kColumns) {
+    Vector sums[kRegisters] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops attributes.
+    for (size_t row = 0; row < rows; ++row) {
+      const uint64_t random = Scramble((first_row + row) * kSketches + first / kRow);
+      const Real* values = &block[row][first % kRow + (random * 0x9e3779b97f4a7c15 >> 58)];
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kRegisters; ++i) {
+        const auto& table = Simd<Real>::kSigns;
+        Vector some;
+        Vector signs;
+        std::memcpy(&some, values + i * kLanes, sizeof(some));
+        std::memcpy(&signs, table[(random >> (first % kRow + i * kLanes)) % table.size()].data(), sizeof(signs));
+        sums[i] += some * signs;
+      }
+    }
+    std::array<Real, kColumns> columns;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kRegisters; ++i) std::memcpy(&columns[i * kLanes], &sums[i], sizeof(Vector));
+    for (size_t i = 0; i < kColumns; ++i) projection[first + i] += columns[i];
   }
 }
 
 }  // namespace
 
-void TensorSummer::Begin(ring::Dtype dtype) {
-  dtype_ = dtype;
-  count_ = 0;
-  totals_ = {};
-  summary_ = {};
-  used_rotations_ = {};
-}
-
-[[gnu::always_inline]] inline void TensorSummer::Widen(const char* bytes, size_t count) {
-  const auto plain = [](auto value) { return static_cast<double>(value); };
-  double* out = block_.data();
-  switch (dtype_) {
-    case ring::Dtype::kF32:
-      return WidenAs<float>(bytes, count, out, plain);
-    case ring::Dtype::kF16:
-      return WidenAs<uint16_t>(bytes, count, out, [](uint16_t bits) { return FromHalf(bits); });
-    case ring::Dtype::kBf16:
-      return WidenAs<uint16_t>(bytes, count, out, [](uint16_t bits) {
-        return std::bit_cast<float>(uint32_t{bits} << 16);
-      });
-    case ring::Dtype::kF64:
-      return WidenAs<double>(bytes, count, out, plain);
-    case ring::Dtype::kI32:
-      return WidenAs<int32_t>(bytes, count, out, plain);
-    case ring::Dtype::kI8:
-      return WidenAs<int8_t>(bytes, count, out, plain);
-  }
-}
-
-// Of a whole block. The squares are not finite if any value is not.
-[[gnu::always_inline]] inline TensorSummer::Totals TensorSummer::SumBlock() const {
-  const auto* values = reinterpret_cast<const Lanes*>(block_.data());
-  Lanes sum = {};
-  Lanes squares = {};
-  Lanes low = values[0];
-  Lanes high = values[0];
-  for (size_t i = 0; i < kBlock / kLanes; i += 2) {
-    const Lanes a = values[i];
-    const Lanes b = values[i + 1];
-    sum += a + b;
-    squares += a * a + b * b;
-    const Lanes lower = a < b ? a : b;
-    const Lanes higher = a > b ? a : b;
-    low = low < lower ? low : lower;
-    high = high > higher ? high : higher;
-  }
-  Totals totals;
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    totals = {totals.sum + sum[lane], totals.squares + squares[lane],
-              std::min(totals.min, double{low[lane]}), std::max(totals.max, double{high[lane]})};
-  }
-  return totals;
-}
-
-// It counts the others, and leaves zeros in their place and in the rest of the block.
-TensorSummer::Totals TensorSummer::SumFiniteValues(size_t count) {
+// It counts the others, and leaves zeros in their place.
+Totals TensorSummer::SumFiniteValues(size_t count) {
   Totals totals;
   for (size_t i = 0; i < count; ++i) {
-    double& value = block_[i];
+    auto& row = doubles_[i / kRow];
+    const double value = row[i % kRow];
     if (std::isfinite(value)) {
-      totals = {totals.sum + value, totals.squares + value * value, std::min(totals.min, value),
-                std::max(totals.max, value)};
+      totals = {totals.sum + value, totals.squares + value * value, std::min(totals.min, value), std::max(totals.max, value)};
       continue;
     }
     ++(std::isnan(value) ? summary_.nan_count : summary_.inf_count);
     const uint64_t kind = std::isnan(value) ? 0 : value > 0 ? 1 : 2;
     summary_.not_finite_hash += Scramble(3 * (count_ + i) + kind);
-    value = 0;
+    row[i % kRow] = row[kRow + i % kRow] = 0;
   }
-  std::fill(block_.begin() + static_cast<ptrdiff_t>(count), block_.end(), 0);
   return totals;
 }
 
-[[gnu::always_inline]] inline void TensorSummer::Project(size_t count) {
-  for (size_t start = 0; start < count; start += kRow) {
-    const auto* values = reinterpret_cast<const Lanes*>(&block_[start]);
-    for (size_t sketch = 0; sketch < kSketches; ++sketch) {
-      const uint64_t signs = Scramble((count_ + start) / kRow * kSketches + sketch);
-      const size_t rotation = Scramble(signs) % kRow;
-      if ((used_rotations_[sketch] >> rotation & 1) == 0) rows_[sketch][rotation] = {};
-      used_rotations_[sketch] |= uint64_t{1} << rotation;
-      auto* sums = reinterpret_cast<Lanes*>(rows_[sketch][rotation].data());
-#pragma GCC unroll 16
-      for (size_t i = 0; i < kRow / kLanes; ++i)
-        sums[i] += values[i] * *reinterpret_cast<const Lanes*>(
-                                   kSigns[(signs >> (kLanes * i)) % kSigns.size()].data());
+[[gnu::always_inline]] inline Totals TensorSummer::AddBlock(const char* bytes, size_t count) {
+  // Below this, a float's squares would lose digits.
+  constexpr double kLeastSquares = 1e-25;
+  if (count == kBlock && dtype_ != ring::Dtype::kF64 && dtype_ != ring::Dtype::kI32) {
+    Widen<float>(dtype_, bytes, kBlock, floats_);
+    const Totals totals = Sum<float>(floats_);
+    if (std::isfinite(totals.squares) && (totals.squares > kLeastSquares || (totals.min == 0 && totals.max == 0))) {
+      Project<float>(floats_, count_ / kRow, kBlock / kRow, summary_.projection.data());
+      return totals;
     }
   }
+  Widen<double>(dtype_, bytes, count, doubles_);
+  Totals totals = count == kBlock ? Sum<double>(doubles_) : Totals{.squares = NAN};
+  if (!std::isfinite(totals.squares)) totals = SumFiniteValues(count);
+  Project<double>(doubles_, count_ / kRow, (count + kRow - 1) / kRow, summary_.projection.data());
+  return totals;
 }
 
 [[gnu::always_inline]] inline void TensorSummer::AddBlocks(std::string_view bytes) {
@@ -169,17 +205,13 @@ TensorSummer::Totals TensorSummer::SumFiniteValues(size_t count) {
   const size_t size = ring::SizeOf(dtype_);
   while (bytes.size() >= size) {
     const size_t count = std::min(kBlock, bytes.size() / size);
-    Widen(bytes.data(), count);
-    bytes.remove_prefix(count * size);
     // Memory would be idle while this block is summed.
-    for (size_t ahead = 0; ahead < std::min(bytes.size(), count * size); ahead += kCacheLine)
+    for (size_t ahead = count * size; ahead < std::min(bytes.size(), 2 * count * size); ahead += kCacheLine)
       __builtin_prefetch(bytes.data() + ahead);
-    Totals block = count == kBlock ? SumBlock() : Totals{.squares = kInfinity};
-    if (!std::isfinite(block.squares)) block = SumFiniteValues(count);
-    totals_ = {totals_.sum + block.sum, totals_.squares + block.squares,
-               std::min(totals_.min, block.min), std::max(totals_.max, block.max)};
-    Project(count);
+    const Totals block = AddBlock(bytes.data(), count);
+    totals_ = {totals_.sum + block.sum, totals_.squares + block.squares, std::min(totals_.min, block.min), std::max(totals_.max, block.max)};
     count_ += count;
+    bytes.remove_prefix(count * size);
   }
 }
 
@@ -205,14 +237,6 @@ ring::TensorSummary TensorSummer::Finish() {
   summary_.mean = totals_.sum / static_cast<double>(finite);
   summary_.min = totals_.min;
   summary_.max = totals_.max;
-  for (size_t sketch = 0; sketch < kSketches; ++sketch) {
-    for (uint64_t left = used_rotations_[sketch]; left != 0; left &= left - 1) {
-      const auto rotation = static_cast<size_t>(std::countr_zero(left));
-      for (size_t column = 0; column < kRow; ++column)
-        summary_.projection[sketch * kRow + (column + rotation) % kRow] +=
-            rows_[sketch][rotation][column];
-    }
-  }
   return summary_;
 }
 

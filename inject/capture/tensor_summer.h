@@ -11,46 +11,43 @@
 
 namespace brick::capture {
 
-// It is too large for a thread's stack.
+// A block is summed as floats where that loses only rounding, and otherwise as doubles. The totals
+// are doubles. This is too large for a small thread's stack.
 class TensorSummer {
  public:
   // Every piece but the last must be a multiple of this many elements.
-  static constexpr size_t kBlock = 512;
-
-  void Begin(ring::Dtype dtype);
-  void Add(std::string_view bytes);
-  ring::TensorSummary Finish();
-
- private:
+  static constexpr size_t kBlock = 1024;
   static constexpr size_t kRow = 64;
-  static constexpr size_t kSketches = 2;
-  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
   struct Totals {
     double sum = 0;
     double squares = 0;
-    double min = kInfinity;
-    double max = -kInfinity;
+    double min = std::numeric_limits<double>::infinity();
+    double max = -std::numeric_limits<double>::infinity();
   };
+  // Each row is there twice, so that any rotation of it can be read in one piece.
+  template <typename Real>
+  using Block = std::array<std::array<Real, 2 * kRow>, kBlock / kRow>;
 
+  explicit TensorSummer(ring::Dtype dtype) : dtype_(dtype) {}
+
+  void Add(std::string_view bytes);
+  ring::TensorSummary Finish();
+
+ private:
   // The same code, compiled for two instruction sets.
   void AddPortably(std::string_view bytes);
   void AddWithAvx2(std::string_view bytes);
   void AddBlocks(std::string_view bytes);
-  void Widen(const char* bytes, size_t count);
-  Totals SumBlock() const;
+  Totals AddBlock(const char* bytes, size_t count);
   Totals SumFiniteValues(size_t count);
-  void Project(size_t count);
 
-  ring::Dtype dtype_ = ring::Dtype::kF32;
+  ring::Dtype dtype_;
   uint64_t count_ = 0;
   Totals totals_;
   ring::TensorSummary summary_;
-  alignas(64) std::array<double, kBlock> block_;
-  // By sketch, rotation and column, so that a row is added with aligned stores. Finish rotates.
-  // A row is cleared at its first use.
-  alignas(64) std::array<std::array<std::array<double, kRow>, kRow>, kSketches> rows_;
-  std::array<uint64_t, kSketches> used_rotations_{};
+  alignas(64) Block<float> floats_;
+  alignas(64) Block<double> doubles_;
 };
 
 }  // namespace brick::capture

@@ -66,6 +66,18 @@ def measure_loads() -> None:
     show("Loading a fatbin of 140 MB from the heap", f"{heap_ms:.0f} ms")
 
 
+def measure_header() -> None:
+    def figures(client: str) -> list[float]:
+        environment = dict(os.environ, NVTX_INJECTION64_PATH=client, BRICK_ON_FULL="wait")
+        return [*map(float, subprocess.check_output([BUILD / "tests/annotate"], env=environment).split())]
+
+    show("A brick of <brick/brick.h>, begun and ended, with no profiler", f"{figures('')[0]:.1f} ns")
+    _, f32, f16, plain = figures(str(BRICK))
+    show("Logging a host tensor of f32", f"{f32:.1f} GB/s")
+    show("Logging one of f16", f"{f16:.1f} GB/s")
+    show("Only reading it, with memchr", f"{plain:.1f} GB/s")
+
+
 def measure_bytes(traces: list[str]) -> None:
     count = 200_000
     loop(BRICK, [str(count)], sim="launch_ns=6000")
@@ -89,6 +101,7 @@ def main() -> None:
         measure_launches()
         measure_ranges()
         measure_loads()
+        measure_header()
         measure_bytes(traces)
 
 

@@ -3,11 +3,13 @@
 import json
 import math
 import random
+import re
 import signal
 import statistics
 import struct
 
 import pytest
+import zstandard
 from conftest import BUILD, DECODE, assert_clean, wait_until
 from snippets import build, compare, record, tensors
 
@@ -94,12 +96,12 @@ def test_summaries_of_every_type_and_length(box):
     generator = random.Random(2)
     rows = [(dtype, count, dtype, [generator.randrange(-100, 100) * (1 if "i" in dtype else 2 ** -20)
                                    for _ in range(count)])
-            for dtype in DTYPES for count in [1, 63, 512, 513, 5000]]
+            for dtype in DTYPES for count in [1, 63, 1024, 1025, 5000]]
     log(box, "run.pb", rows)
     for (_, count, dtype, values), row in zip(rows, tensors(box), strict=True):
         assert (row["dtype"], row["count"], row["head"]) == (dtype, count, values[:8])
         assert [row[key] for key in ["l2", "mean", "min", "max"]] == pytest.approx(
-            [math.hypot(*values), statistics.fmean(values), min(values), max(values)], rel=1e-12)
+            [math.hypot(*values), statistics.fmean(values), min(values), max(values)], rel=1e-6)
 
 
 @pytest.mark.parametrize("dtype", DTYPES[:4])
@@ -115,6 +117,34 @@ def test_values_that_are_not_finite_are_counted_and_left_out(box, dtype):
     assert {key: value if key == "count" else value["name"] for key, value in listed["summary"].items()} == {
         "count": 4, "first": "empty", "last": "last", "largest_norm": "mixed", "first_nan": "mixed", "first_inf": "inf"}
     assert "first NaN mixed at position 1" in box.text("compare")
+
+
+def test_the_projection_is_the_documented_one(box):
+    """Runs of different releases must stay comparable."""
+    values, sums, mask = [float(n % 97) for n in range(2100)], [0] * 128, 2 ** 64 - 1
+    for row in range(33):
+        for sketch in range(2):
+            h = (2 * row + sketch + 0x9e3779b97f4a7c15) & mask
+            h = (h ^ h >> 30) * 0xbf58476d1ce4e5b9 & mask
+            h = (h ^ h >> 27) * 0x94d049bb133111eb & mask
+            h ^= h >> 31
+            for j in range(64):
+                index = 64 * row + (j + ((h * 0x9e3779b97f4a7c15 & mask) >> 58)) % 64
+                sums[64 * sketch + j] += (values[index] if index < len(values) else 0) * (-1 if h >> j & 1 else 1)
+    log(box, "run.pb", [("x", 0, "f32", values)])
+    data = (box.folder / "run.pb").read_bytes()
+    frames = [zstandard.ZstdDecompressor().decompressobj().decompress(data[frame.start():])
+              for frame in re.finditer(re.escape(zstandard.FRAME_HEADER), data)]
+    assert any(struct.pack("<128d", *sums) in frame for frame in frames)
+
+
+def test_any_type_and_magnitude_projects_alike(box):
+    rows = [("x", n, "f32", [value * scale for value in noise(3000)]) for n, scale in enumerate([1, 1e-30, 1e30])]
+    result = compared(box, rows, [(name, n, "f64", values) for name, n, _, values in rows], "--tolerance", 1e-6,
+                      status=0, BRICK_TENSOR_VALUES=0)
+    assert result["matched"] == 3
+    assert [row["l2"] for row in tensors(box, "a.pb")] == [
+        pytest.approx(math.hypot(*values), rel=1e-6, abs=0) for *_, values in rows]
 
 
 def test_the_estimate_sees_what_the_norm_cannot(box):
