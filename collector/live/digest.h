@@ -104,6 +104,8 @@ struct Digest {
   Rows<v1::Report::Intensity> brick_intensity;
   Rows<v1::Report::Roofline::Tile> tiles;
   Rows<v1::Report::Collective> collectives;
+  Rows<v1::Report::Marker> markers;
+  Rows<v1::Report::Counter> counters;
 };
 
 inline constexpr size_t kMaxShapes = 32;

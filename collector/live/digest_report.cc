@@ -143,6 +143,8 @@ void WriteTables(const Digest& digest, Report& report) {
     if (row.gpu_ns() > 0)
       row.set_gb_per_s(static_cast<double>(row.bytes()) / static_cast<double>(row.gpu_ns()));
   }
+  Write(digest.markers, *report.mutable_markers(), &Report::Marker::count);
+  Write(digest.counters, *report.mutable_counters(), &Report::Counter::count);
   Write(digest.pools, *report.mutable_pools());
   Write(digest.failures, *report.mutable_failures());
   Write(digest.collectives, *report.mutable_collectives(), &Report::Collective::gpu_ns);

@@ -109,6 +109,8 @@ void Digest::Add(const Digest& more) {
   AddRows(more.brick_intensity, brick_intensity);
   AddRows(more.tiles, tiles);
   AddRows(more.collectives, collectives);
+  AddRows(more.markers, markers);
+  AddRows(more.counters, counters);
 }
 
 }  // namespace brick

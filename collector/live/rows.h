@@ -14,6 +14,10 @@ void AddRow(const google::protobuf::Message& more, google::protobuf::Message& su
 // Means and rates are weighted.
 void AddRow(const v1::Report::Intensity& more, v1::Report::Intensity& sum);
 void AddRow(const v1::Report::Roofline::Tile& more, v1::Report::Roofline::Tile& sum);
+void AddRow(const v1::Report::Brick& more, v1::Report::Brick& sum);
+void AddRow(const v1::Report::Counter& more, v1::Report::Counter& sum);
+// `more` is the later.
+void AddRow(const v1::Report::Marker& more, v1::Report::Marker& sum);
 void AddRow(const v1::Report::Collective& more, v1::Report::Collective& sum);
 
 // Renames a row to stand for all that find no room.

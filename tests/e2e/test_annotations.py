@@ -1,10 +1,11 @@
 """<brick/brick.h>, and other clients of what it sends."""
 
+import json
 import os
 import subprocess
 
 import pytest
-from conftest import BRICKCTL, DATA, LIBRARY, NVCC, assert_clean, nvcc, warnings
+from conftest import BRICKCTL, DATA, LIBRARY, NVCC, assert_clean, nvcc, wait_until, warnings
 from snippets import INCLUDE, build, record, tensors
 
 WARNINGS = "-Wall -Wextra -Wpedantic -Werror -Wconversion -Wshadow -Wundef -Wcast-qual -O2".split()
@@ -171,6 +172,24 @@ def test_tiles_on_the_host_are_summed_in_host_time(box):
     assert macro["mean_ns"] == bricks(report)["only elements", "grid"]["host_ns"]
     assert (midi["samples"], micro["samples"], micro["mean_bytes"]) == (0, 4, 375)
     assert "declared" in box.text("roofline") and "64 elements" in box.text("tree")
+
+
+def test_the_live_view_adds_them_up(box):
+    process = box.start(build(box, """
+        for (int i = 0; i < 30; ++i) {
+          brick_set_position(i), brick_begin_work("a", (brick_work){.elements = 5}), brick_count("tokens", 2);
+          brick_mark("m", i < 29 ? "early" : "last"), brick_end(), usleep(100000);
+        }
+        getchar(), puts("done");"""), **box.injected({}))
+
+    def whole():
+        result = box.run(BRICKCTL, "top", "--once", "--json", "--window", "all")
+        live = json.loads(result.stdout) if result.returncode == 0 else None
+        return live if live and live["totals"]["range_count"] == 30 else None
+    live = wait_until(whole)
+    box.finish(process)
+    assert live["markers"] == box.report()["markers"] and live["markers"][0]["last_text"] == "last"
+    assert (live["counters"][0]["total"], live["bricks"][0]["elements"]) == (60, 150)
 
 
 @pytest.fixture(scope="module")
