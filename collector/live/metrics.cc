@@ -115,6 +115,7 @@ void MetricCounters::AddDevices(const Digest& digest) {
 }
 
 void MetricCounters::Add(const Digest& digest, const Epoch& epoch) {
+  counted_until_ns_ = epoch.end_ns;
   if (digest.parts == 0) return;
   AddDevices(digest);
   for (const auto& [key, row] : digest.categories) category_ns_[row.name()] += row.gpu_ns();
@@ -181,6 +182,10 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot) const {
   out.Begin("skipped_epochs_total", "counter",
             "Stretches that are in the run, and came too fast to be counted here.");
   out.Add("", missed_epochs_);
+  out.Begin("backlog_seconds", "gauge", "How far these counters are behind the run.");
+  out.Add("", snapshot.epochs.empty() || !counted_until_ns_
+                  ? 0
+                  : Seconds(snapshot.epochs.back()->end_ns - *counted_until_ns_));
   out.Begin("processes", "gauge", "Connected processes.");
   for (const bool paused : {false, true}) {
     out.Add(Label("state", paused ? "paused" : "running"),

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "collector/live/digest.h"
@@ -49,6 +50,7 @@ class MetricCounters {
   TopSeries kernels_;
   TopSeries bricks_;
   Digest::Steps steps_;
+  std::optional<int64_t> counted_until_ns_;
   int64_t missed_epochs_ = 0;
   int64_t untimed_ = 0;
 };

@@ -74,6 +74,19 @@ def test_an_address_that_others_can_reach_needs_tls_and_a_token(box, flags):
     assert "needs TLS and a token" in refusal(box, "serve", *flags.split())
 
 
+def test_insecure_allows_such_an_address(box):
+    # It is not known as a loopback address, and yet only this machine can reach it.
+    host = "::ffff:127.0.0.1"
+    try:
+        socket.create_server((host, 0), family=socket.AF_INET6, dualstack_ipv6=True).close()
+    except (OSError, ValueError):
+        pytest.skip("no IPv6")
+    assert "--insecure" in refusal(box, "serve", "--listen", f"[{host}]:0")
+    port = Collector(box, "--insecure", listen=f"[{host}]:0").address.split(":")[-1]
+    assert box.host("flood:7 sync", BRICK_COLLECTOR=f"127.0.0.1:{port}").stderr == ""
+    assert_clean(box.report("stored/run.pb"))
+
+
 @pytest.mark.parametrize("flags, words", [
     ("--listen nonsense", "HOST:PORT"), ("--listen 127.0.0.1:70000", "HOST:PORT"), ("--keep soon", "such as 10m"),
     ("--keep-size 1", "such as 1G"), ("--token-file /dev/null", "is empty"), ("--dir /dev/null/x", "cannot use"),

@@ -105,8 +105,9 @@ def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box
     (both,) = box.json("report", "stored")["devices"]
     idle_ns, span_ns = (both[key] - first["devices"][0][key] for key in ("idle_ns", "span_ns"))
     assert answer("Each host's idle share") == close_to({both["host"]: idle_ns / span_ns})
-    assert answer("Each cause's share of idle time") == close_to(shares(
-        [("unknown", idle_ns - report["devices"][0]["idle_ns"]), *((row["cause"], row["ns"]) for row in report["idle"])]))
+    between = ("unknown", idle_ns - report["devices"][0]["idle_ns"])
+    assert answer("Each cause's share of idle time") == close_to(
+        shares([between, *((row["cause"], row["ns"]) for row in report["idle"])]))
 
     # A bucket's ends are at most 3 times apart.
     (median,) = answer("The median step, in seconds").values()
@@ -127,6 +128,7 @@ def test_the_counters_are_the_reports_figures(box):
     assert sum(series(text, "idle_seconds_total").values()) == pytest.approx(report["devices"][0]["idle_ns"] / 1e9)
     assert series(text, "step_duration_seconds_count") == {"": report["steps"]["count"]}
     assert series(text, "lost_events_total")['reason="cupti"'] == report["quality"]["dropped"] > 0
+    assert series(text, "backlog_seconds") == {"": 0}
     assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(re.findall(r"^\| `(brick_\w+)`", MANUAL, re.M))
 
 

@@ -101,7 +101,8 @@ def test_a_recorder_within_its_limits_reads_like_a_file(box):
     report = box.decode("--graph", BRICK_KEEP="1h")
     assert_clean(report)
     assert kernels_by_brick(report) == whole
-    assert all(kernel["ptx_hash"] for kernel in report["kernels"]) and ".entry" in box.text("source", "rmsnorm", "--ptx")
+    assert all(kernel["ptx_hash"] for kernel in report["kernels"])
+    assert ".entry" in box.text("source", "rmsnorm", "--ptx")
     assert box.files() == ["run.1.pb", "run.pb"]
     run = box.folder / "run.pb"
     assert {path.stat().st_mode & 0o077 for path in (run, *run.iterdir())} == {0}

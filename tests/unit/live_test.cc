@@ -182,6 +182,17 @@ TEST_F(LiveView, AResetClearsViewsAndNoCounter) {
   EXPECT_THAT(live_->Metrics(), HasSubstr("brick_kernel_runs_total{kernel=\"kernel0\"} 700\n"));
 }
 
+TEST(Metrics, SayHowFarBehindTheyAre) {
+  Epoch epoch;
+  epoch.end_ns = kStartNs;
+  MetricCounters counters;
+  counters.Add(Digest(), epoch);
+  epoch.end_ns += 7 * kSecondNs;
+  LiveStore::Snapshot snapshot;
+  snapshot.epochs.push_back(std::make_shared<Epoch>(epoch));
+  EXPECT_THAT(counters.Text(snapshot), HasSubstr("\nbrick_backlog_seconds 7\n"));
+}
+
 TEST_F(LiveView, TheNextRunStartsAfresh) {
   Open();
   RunFor(kSecondNs);
