@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/dataflow.h"
 #include "cli/text/format.h"
 #include "cli/text/report_text.h"
 #include "inject/relay/relay.h"
@@ -86,6 +87,8 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
                    : "must be a number or all";
       });
   command.add_flag("--roofline", options.roofline, "As --shapes on, and print the roofline too");
+  command.add_flag("--dataflow", options.dataflow,
+                   "Record all addresses, for `brickctl dataflow` (BRICK_DATAFLOW=on)");
   command.add_flag("--json", options.json, "Print the closing report as JSON");
   command.add_option("command", options.command, "The program and its arguments")->required();
   command.positionals_at_end();
@@ -216,6 +219,28 @@ void AddCompare(CLI::App& app, CompareOptions& options, int& status) {
   command.callback([&] { status = Compare(options); });
 }
 
+void AddDataflow(CLI::App& app, int& status) {
+  CLI::App& command =
+      *app.add_subcommand("dataflow", "Show which kernel hands which bytes to which");
+  auto options = std::make_shared<DataflowOptions>();
+  DataflowRequest& request = options->request;
+  command.add_option("file", options->file, "A run (run.pb) that was recorded with --dataflow");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name);
+  };
+  option("--focus", "NAME", request.focus, "Only the bricks or kernels of this name");
+  CLI::Option* step = option("--step", "N", request.step, "This step, counted from 0 (a usual one)")
+                          ->check(CLI::Range(0, INT_MAX).description(""));
+  option("--step-name", "NAME", request.step_name, "The ranges that are steps");
+  command.add_flag("--whole-run", request.whole_run, "All work, instead of a step's")
+      ->excludes(step);
+  option("--pid", "N", request.pid, "This process (the busiest)");
+  CLI::Option* json = command.add_flag("--json", options->json, "Print nodes and edges as JSON");
+  command.add_flag("--dot", options->dot, "Print them for Graphviz")->excludes(json);
+  command.footer("Example: brickctl dataflow run.pb --focus layer_0 --dot | dot -Tsvg > layer.svg");
+  command.callback([&status, options] { status = Dataflow(*options); });
+}
+
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("import", "Convert another profiler's trace to a run");
   command.add_option("file", options.file, "A PyTorch trace or an nsys export, plain or gzipped")
@@ -310,6 +335,7 @@ int Main(int argc, char** argv) {
   AddRoofline(app, report, status);
   AddPtx(app, ptx, status);
   AddCompare(app, compare, status);
+  AddDataflow(app, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   AddControl(app, control, status);

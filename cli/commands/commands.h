@@ -118,6 +118,7 @@ struct RunOptions {
   std::string token_file;
   std::string authorities;
   bool roofline = false;
+  bool dataflow = false;
   bool json = false;
 };
 int Run(const RunOptions& options);

@@ -90,6 +90,7 @@ void ExportSettings(const RunOptions& options, const std::string& directory) {
   Set("BRICK_ARGS", options.arguments);
   Set("BRICK_SOURCE", options.source);
   Set("BRICK_TENSOR_VALUES", options.tensor_values);
+  if (options.dataflow) Set("BRICK_DATAFLOW", "on");
   Set("BRICK_SHAPES", options.roofline ? "on" : options.shapes);
   for (const auto& [name, level] : ring::kCublasRangeLevels) {
     if (relay::Variable("BRICK_SHAPES") == "on") setenv(name, level, /*replace=*/0);

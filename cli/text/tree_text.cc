@@ -4,7 +4,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +11,7 @@
 #include <set>
 #include <vector>
 
+#include "cli/text/dot.h"
 #include "cli/text/format.h"
 #include "collector/analysis/category.h"
 #include "collector/analysis/kernel_names.h"
@@ -121,11 +121,6 @@ std::string PathSummary(const v1::Tree::CriticalPath& path, const Glyphs& glyphs
                      width);
 }
 
-std::string Quoted(const std::string& text) {
-  return absl::StrCat(
-      "\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\"");
-}
-
 }  // namespace
 
 std::string TreeText(const v1::Tree& whole, bool ascii, size_t width) {
@@ -199,7 +194,7 @@ std::string TreeDot(const v1::Tree& whole) {
                                      : node.name()),
                        kDotNameColumns);
     if (node.gpu_ns() > 0) label += "\n" + Time(node.gpu_ns(), kUnicode);
-    absl::StrAppend(&text, "  n", node.id(), " [type=", node.type(), ", label=", Quoted(label),
+    absl::StrAppend(&text, "  n", node.id(), " [type=", node.type(), ", label=", DotQuoted(label),
                     ", ", styles.at(node.type()),
                     node.critical_ns() > 0 ? ", color=red, penwidth=2" : "", "];\n");
   }

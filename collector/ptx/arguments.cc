@@ -5,34 +5,15 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <map>
 
-#include "collector/ptx/slice.h"
+#include "collector/ptx/origins.h"
 
 namespace brick::ptx {
 namespace {
 
 constexpr int kBufferBits = 44;
 constexpr uint64_t kAlignmentBits = 255;
-
-// A 64-bit offset is added to a pointer just as a pointer is to it. Only their sizes differ.
-bool LooksLikePointer(uint64_t value) { return value >> 32 != 0 && value >> 57 == 0; }
-
-bool KeepsPointer(const Instruction& instruction) {
-  switch (instruction.op) {
-    case Op::kConvert:
-    case Op::kAdd:
-    case Op::kSubtract:
-    case Op::kMin:
-    case Op::kMax:
-    case Op::kAnd:
-    case Op::kOr:
-    case Op::kXor:
-    case Op::kSelect:
-      return instruction.result.bits == 64 && !instruction.result.is_float();
-    default:
-      return false;
-  }
-}
 
 }  // namespace
 
@@ -53,23 +34,12 @@ uint32_t BoundArguments::BufferAt(uint64_t address) const {
 }
 
 ArgumentUse::ArgumentUse(const Program& program) {
-  std::vector<Field> wide;
-  std::ranges::copy_if(program.fields, std::back_inserter(wide),
-                       [](const Field& field) { return field.size == 8; });
-  if (wide.size() > 64) return;
-  std::ranges::sort(wide, {}, &Field::offset);
-  std::vector<uint64_t> origins(program.registers + 1);
-  for (const Field& field : wide) {
-    origins[field.value] = uint64_t{1} << offsets_.size();
-    offsets_.push_back(field.offset);
+  const auto [offsets, origins] = FindOrigins(program);
+  if (offsets.size() > kMaxPointerFields) {
+    has_too_many_ = true;
+    return;
   }
-  Propagate(program, origins, [&](const Instruction& instruction) -> uint64_t {
-    const auto [a, b, c] = instruction.in;
-    if (instruction.op == Op::kLoadPrivate) return origins.back();
-    if (instruction.op == Op::kStorePrivate) return origins[b];
-    if (instruction.op == Op::kMultiplyAdd) return origins[c];
-    return KeepsPointer(instruction) ? origins[a] | origins[b] : 0;
-  });
+  offsets_ = offsets;
   for (const Instruction& instruction : program.instructions) {
     const uint64_t a = origins[instruction.in[0]];
     const uint64_t b = origins[instruction.in[1]];
@@ -103,13 +73,19 @@ BoundArguments ArgumentUse::Bind(const Program& program, const KernelLaunch& lau
   }
   // With a loop from `begin` to `end`, or pointers picked by an index, the real ones have to stay.
   const auto relates_pointers = [&](uint64_t set) { return std::popcount(set & pointers) > 1; };
-  if (program.indexes_parameters || std::ranges::any_of(combined_, relates_pointers)) {
-    for (size_t offset = 0; offset < bound.bytes.size(); offset += 8) {
+  if (program.indexes_parameters || has_too_many_ ||
+      std::ranges::any_of(combined_, relates_pointers)) {
+    std::map<uint64_t, uint32_t> buffers;
+    for (uint32_t offset = 0; offset < bound.bytes.size(); offset += 8) {
       const uint64_t value = bound.Read(offset, 8).value_or(0);
-      const bool is_read = program.indexes_parameters || std::ranges::count(offsets_, offset) > 0;
-      if (is_read && LooksLikePointer(value)) bound.buffer_starts.push_back(value);
+      const bool is_read = program.indexes_parameters ||
+                           std::ranges::count(program.fields, offset, &Field::offset) > 0;
+      if (is_read && LooksLikePointer(value)) buffers.emplace(value, offset);
     }
-    std::ranges::sort(bound.buffer_starts);
+    for (const auto& [start, offset] : buffers) {
+      bound.buffer_starts.push_back(start);
+      bound.buffer_offsets.push_back(offset);
+    }
     return bound;
   }
 
@@ -122,6 +98,7 @@ BoundArguments ArgumentUse::Bind(const Program& program, const KernelLaunch& lau
     if (order == distinct.size()) {
       distinct.push_back(values[i]);
       bound.buffer_starts.push_back(moved - (uint64_t{1} << (kBufferBits - 1)));
+      bound.buffer_offsets.push_back(offsets_[i]);
     }
     if ((inspected_ & pointers) != 0) moved |= values[i] & kAlignmentBits;
     std::memcpy(bound.bytes.data() + offsets_[i], &moved, sizeof(moved));

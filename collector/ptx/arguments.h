@@ -18,7 +18,8 @@ struct BoundArguments {
 
   std::string bytes;
   std::vector<bool> is_known;
-  std::vector<uint64_t> buffer_starts;  // Ascending.
+  std::vector<uint64_t> buffer_starts;   // Ascending.
+  std::vector<uint32_t> buffer_offsets;  // Of a pointer to each, in `bytes`.
 };
 
 class ArgumentUse {
@@ -32,6 +33,7 @@ class ArgumentUse {
  private:
   // The 64-bit fields, by offset. The masks below have a bit for each.
   std::vector<uint32_t> offsets_;
+  bool has_too_many_ = false;
   uint64_t addresses_ = 0;
   uint64_t inspected_ = 0;          // Their bits are looked at, as in a test of alignment.
   std::vector<uint64_t> combined_;  // Sets that meet in a sum, difference or comparison.

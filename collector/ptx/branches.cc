@@ -58,6 +58,7 @@ const Machine::Region& Machine::RegionOf(uint32_t index) {
     const BasicBlock& block = flow_.blocks[at];
     budget_.Spend(2 + 2 * block.instructions.size());
     region.is_cyclic |= at <= index;
+    region.begin = std::min(region.begin, at);
     region.end = std::max(region.end, at + 1);
     for (const Instruction& instruction : block.instructions) {
       if (instruction.out != kNoRegister) region.written.push_back(instruction.out);
@@ -78,6 +79,9 @@ void Machine::BranchOnUnknown(uint32_t index, Mask lanes, uint8_t cause) {
   if (flow_.blocks[branch.taken].join == kNoBlock) return Send(branch.next, lanes);
   if (flow_.blocks[branch.next].join == kNoBlock) return Send(branch.taken, lanes);
 
+  // They have been once round the loop, and are already on their way to its join.
+  if (std::ranges::count(open_exits_, index) > 0) return;
+
   const Region& region = RegionOf(index);
   const bool has_work =
       std::ranges::any_of(region.unlimited.meters, [](Range meter) { return meter.high > 0; });
@@ -85,16 +89,43 @@ void Machine::BranchOnUnknown(uint32_t index, Mask lanes, uint8_t cause) {
       (nested_sides_ + 1) * region.written.size() > kMaxSavedRegisters) {
     if (has_work) (region.is_cyclic ? doubts_.loops : doubts_.branches) |= cause;
     pass_.tally.Add(region.unlimited, 1);
-    budget_.Spend(2 + region.written.size() / 8);
-    for (const Register r :
-         region.stores_private ? warp_.WithLocalMemory(region.written) : region.written) {
-      warp_[r].Forget(lanes, cause);
-    }
+    if (is_tracing_ && has_work) RunAnyIteration(index, region, lanes, cause);
+    Forget(region, lanes, cause);
   } else if (region.end > 0) {
     if (has_work) doubts_.branches |= cause;
     RunBothSides(index, region, lanes, cause);
   }
   Send(branch.join, lanes);
+}
+
+void Machine::Forget(const Region& region, Mask lanes, uint8_t cause) {
+  budget_.Spend(2 + region.written.size() / 8);
+  for (const Register r :
+       region.stores_private ? warp_.WithLocalMemory(region.written) : region.written) {
+    warp_[r].Forget(lanes, cause);
+  }
+}
+
+// With all that the loop writes unknown, one iteration stands for any. The addresses that are known
+// all the same are those that every iteration has.
+void Machine::RunAnyIteration(uint32_t index, const Region& region, Mask lanes, uint8_t cause) {
+  if (nested_sides_ == kMaxNestedSides) return status_.Update(absl::ResourceExhaustedError(""));
+  const BasicBlock& branch = flow_.blocks[index];
+  const Mask outer_focus = std::exchange(focus_, lanes);
+  const uint32_t outer_join = std::exchange(join_, branch.join);
+  const Warp::Side outer_side = std::exchange(warp_.side(), {lanes, warp_.side().depth + 1});
+  ++nested_sides_;
+  open_exits_.push_back(index);
+  for (const uint32_t start : {branch.taken, branch.next}) {
+    Forget(region, lanes, cause);
+    Send(start, lanes);
+    RunBlocks(region.begin, region.end);
+  }
+  open_exits_.pop_back();
+  --nested_sides_;
+  warp_.side() = outer_side;
+  join_ = outer_join;
+  focus_ = outer_focus;
 }
 
 void Machine::RunBothSides(uint32_t index, const Region& region, Mask lanes, uint8_t cause) {
@@ -110,17 +141,20 @@ void Machine::RunBothSides(uint32_t index, const Region& region, Mask lanes, uin
   const Tally tally_before = std::exchange(pass_.tally, {});
   const Mask outer_focus = std::exchange(focus_, lanes);
   const uint32_t outer_join = std::exchange(join_, branch.join);
-  const Warp::Side outer_side = std::exchange(warp_.side(), {lanes});
+  const Warp::Side outer_side = std::exchange(warp_.side(), {lanes, warp_.side().depth + 1});
   ++nested_sides_;
 
   std::vector<Value> other;
   for (const Register r : written()) other.push_back(warp_[r]);
   budget_.Spend(6 + 2 * other.size());
+  const size_t first_touch = pass_.footprint.size();
   const Tally first = run(branch.taken);
+  const size_t second_touch = pass_.footprint.size();
   std::vector<Register> registers = written();
   other.resize(registers.size());
   for (size_t i = 0; i < registers.size(); ++i) std::swap(other[i], warp_[registers[i]]);
   const Tally second = run(branch.next);
+  if (is_tracing_) pass_.footprint.JoinSides(first_touch, second_touch, warp_.side().depth);
   registers = written();
   other.resize(registers.size());
   for (size_t i = 0; i < registers.size(); ++i) {
@@ -137,7 +171,8 @@ void Machine::RunBothSides(uint32_t index, const Region& region, Mask lanes, uin
                                         : Range{std::min(a.low, b.low), std::max(a.high, b.high)});
   }
   --nested_sides_;
-  warp_.side() = {outer_side.lanes, outer_side.is_uneven || is_uneven || lanes != outer_side.lanes};
+  warp_.side() = {outer_side.lanes, outer_side.depth,
+                  outer_side.is_uneven || is_uneven || lanes != outer_side.lanes};
   join_ = outer_join;
   focus_ = outer_focus;
 }

@@ -11,14 +11,23 @@
 #include "collector/ptx/grid.h"
 #include "collector/ptx/lower.h"
 #include "collector/ptx/machine.h"
+#include "collector/ptx/origins.h"
 #include "collector/ptx/slice.h"
 #include "collector/ptx/syntax.h"
+#include "collector/ptx/tracing.h"
 
 namespace brick::ptx {
 namespace {
 
 // Each takes a third of a kilobyte while a launch is evaluated.
 constexpr Register kMaxRegisters = 200'000;
+
+constexpr const char* kCannotLaunch = "no GPU can launch this grid and block";
+
+bool CanLaunch(const KernelLaunch& launch) {
+  return BlocksIn(launch.grid) > 0 && BlocksIn(launch.block) > 0 &&
+         BlocksIn(launch.block) <= kMaxThreadsPerBlock;
+}
 
 }  // namespace
 
@@ -61,10 +70,7 @@ std::string Kernel::Key(const KernelLaunch& launch) const {
 }
 
 Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
-  if (BlocksIn(launch.grid) == 0 || BlocksIn(launch.block) == 0 ||
-      BlocksIn(launch.block) > kMaxThreadsPerBlock) {
-    return {.reason = "no GPU can launch this grid and block"};
-  }
+  if (!CanLaunch(launch)) return {.reason = kCannotLaunch};
   const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
   Budget steps(budget);
   Machine machine(code_->program, code_->flow, launch, arguments, steps);
@@ -79,6 +85,24 @@ Counts Kernel::Evaluate(const KernelLaunch& launch, uint64_t budget) const {
   }
   return {.reason = "the work budget ran out: a loop is endless, or long and irregular",
           .steps = budget};
+}
+
+std::string Kernel::TraceKey(const KernelLaunch& launch) const {
+  std::string key = Key(launch);
+  const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
+  for (size_t offset = 0; offset < arguments.bytes.size(); offset += 8) {
+    const uint64_t value = arguments.Read(offset, 8).value_or(1);
+    key.push_back(LooksLikePointer(value) ? 'p' : value == 0 ? '0' : '-');
+  }
+  return key;
+}
+
+Accesses Kernel::Trace(const KernelLaunch& launch, uint64_t budget) const {
+  if (!CanLaunch(launch)) return {.is_opaque = true, .reason = kCannotLaunch};
+  const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
+  Budget steps(budget);
+  Machine machine(code_->program, code_->flow, launch, arguments, steps);
+  return TraceGrid(machine, arguments, steps);
 }
 
 }  // namespace brick::ptx

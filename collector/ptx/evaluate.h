@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "collector/code/ptx_module.h"
+#include "collector/ptx/accesses.h"
 #include "collector/ptx/counts.h"
 #include "collector/ptx/launch.h"
 
@@ -41,6 +42,10 @@ class Kernel {
   // appearance, and bytes that the work cannot depend on are left out.
   std::string Key(const KernelLaunch& launch) const;
   Counts Evaluate(const KernelLaunch& launch, uint64_t budget = kDefaultBudget) const;
+
+  // Equal for launches that must give equal accesses, and equal counts.
+  std::string TraceKey(const KernelLaunch& launch) const;
+  Accesses Trace(const KernelLaunch& launch, uint64_t budget = kDefaultBudget) const;
 
  private:
   struct Code;

@@ -36,7 +36,9 @@ absl::string_view NameOf(uint8_t causes) {
   return "a value that the evaluator does not follow";
 }
 
-std::string ReasonFor(const GridWork& work, const Doubts& doubts, const Program& program) {
+}  // namespace
+
+std::string ReasonFor(const Doubts& doubts, const Program& program) {
   std::vector<std::string> reasons;
   reasons.reserve(doubts.obstacles.size());
   for (const uint64_t obstacle : doubts.obstacles) {
@@ -48,15 +50,8 @@ std::string ReasonFor(const GridWork& work, const Doubts& doubts, const Program&
   add("a loop's length depends", doubts.loops);
   if (doubts.loops == 0) add("a branch depends", doubts.branches);
   add("addresses depend", doubts.addresses);
-  if (work.likely) {
-    reasons.emplace_back("the blocks differ too much to count them all within the work budget");
-  } else if (reasons.empty()) {
-    reasons.emplace_back("the addresses are too irregular to count within the work budget");
-  }
   return absl::StrJoin(reasons, "; ");
 }
-
-}  // namespace
 
 Counts CountsOf(const GridWork& work, const Doubts& doubts, const Program& program) {
   const Work& limits = work.limits;
@@ -86,7 +81,12 @@ Counts CountsOf(const GridWork& work, const Doubts& doubts, const Program& progr
   if (!counts.flops.is_exact() || !counts.macro_bytes.is_exact() || !counts.midi_bytes.is_exact() ||
       !counts.micro_bytes.is_exact()) {
     counts.data_dependent = ((doubts.branches | doubts.loops | doubts.addresses) & kLoaded) != 0;
-    counts.reason = ReasonFor(work, doubts, program);
+    std::string& reason = counts.reason = ReasonFor(doubts, program);
+    if (work.likely) {
+      absl::StrAppend(&reason, reason.empty() ? "" : "; ",
+                      "the blocks differ too much to count them all within the work budget");
+    }
+    if (reason.empty()) reason = "the addresses are too irregular to count within the work budget";
   }
   return counts;
 }

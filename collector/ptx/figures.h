@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "collector/ptx/counts.h"
 #include "collector/ptx/program.h"
 #include "collector/ptx/warp.h"
@@ -8,6 +10,9 @@
 namespace brick::ptx {
 
 // Turns ranges into exact figures or bounds, and doubts into a reason.
+// Empty if there are none.
+std::string ReasonFor(const Doubts& doubts, const Program& program);
+
 Counts CountsOf(const GridWork& work, const Doubts& doubts, const Program& program);
 
 }  // namespace brick::ptx

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -13,18 +14,22 @@ constexpr size_t kMaxTouches = 200'000;
 constexpr size_t kTidyAfter = 4096;
 
 auto ShapeOf(const Touch& touch) {
-  return std::tie(touch.stream, touch.is_doubtful, touch.box.length, touch.box.levels, touch.drift);
+  return std::tie(touch.stream, touch.doubts, touch.box.length, touch.box.levels, touch.drift);
 }
 
 // Not absl::Hash, whose seed would make the order, and so the work, differ from run to run.
 uint64_t HashOfShape(const Touch& touch) {
-  uint64_t hash = touch.stream * 2 + (touch.is_doubtful ? 1 : 0);
+  uint64_t hash = uint64_t{touch.doubts} << 32 | touch.stream;
   const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 29) ^ word) * 0x9e3779b97f4a7c15; };
   mix(touch.box.length);
   for (const Box::Level& level : touch.box.levels) mix(level.stride * 1'000'003 + level.count);
   for (const int64_t slope : touch.drift) mix(static_cast<uint64_t>(slope));
   return hash;
 }
+
+// As good as the touch itself, for finding its equal.
+using Key = std::pair<uint64_t, uint64_t>;
+Key KeyOf(const Touch& touch) { return {HashOfShape(touch), touch.box.start}; }
 
 // Many touches do not fit the processor's caches.
 uint64_t StepsToSort(size_t touches) { return touches * (touches > 4 * kTidyAfter ? 12 : 5); }
@@ -48,6 +53,34 @@ void Footprint::Fold(size_t first, size_t axis, uint64_t length) {
   for (size_t i = first; i < touches_.size(); ++i) {
     Touch& touch = touches_[i];
     if (!touch.box.Repeat(std::exchange(touch.drift[axis], 0), length)) is_incomplete_ = true;
+  }
+}
+
+void Footprint::DropReadsBack(size_t first) {
+  std::set<Key> written;
+  size_t kept = std::min(std::max(first, in_order_from_), size());
+  for (size_t i = kept; i < size(); ++i) {
+    const bool writes = (touches_[i].stream & kWrites) != 0;
+    if (writes) written.insert(KeyOf(touches_[i]));
+    Touch as_write = touches_[i];
+    as_write.stream |= kWrites;
+    as_write.doubts = 0;
+    if (writes || !written.contains(KeyOf(as_write))) std::swap(touches_[kept++], touches_[i]);
+  }
+  touches_.resize(kept);
+}
+
+void Footprint::JoinSides(size_t first, size_t second, uint32_t doubts) {
+  if (in_order_from_ > first) return;
+  std::set<Key> on_first_side;
+  for (size_t i = first; i < size(); ++i) {
+    Touch& touch = touches_[i];
+    if (touch.doubts != doubts) continue;
+    if (i < second) {
+      on_first_side.insert(KeyOf(touch));
+    } else if (on_first_side.contains(KeyOf(touch))) {
+      --touch.doubts;
+    }
   }
 }
 
@@ -98,6 +131,7 @@ bool Footprint::CoalesceOnce(size_t first) {
       joined.size() + (order.size() < kTidyAfter ? 0 : order.size() / 4) < order.size();
   touches_.resize(first + joined.size());
   std::ranges::move(joined, touches_.begin() + static_cast<ptrdiff_t>(first));
+  in_order_from_ = size();
   return has_joined;
 }
 
@@ -143,7 +177,7 @@ std::map<Stream, Footprint::Extent> Footprint::Measure(Budget& budget, const Slo
     extent.end = std::max(extent.end, box.end());
     Boxes& boxes = streams[touch.stream];
     boxes.volume += box.volume();
-    if (!touch.is_doubtful) boxes.certain.push_back(box);
+    if (touch.doubts == 0) boxes.certain.push_back(box);
     boxes.all.push_back(std::move(box));
   }
   for (auto& [stream, boxes] : streams) {

@@ -21,7 +21,7 @@ struct Touch {
   Box box = {};
   Slopes drift = {};  // Of its start, along the axes that are still open.
   Stream stream = 0;
-  bool is_doubtful = false;  // It depends on data whether it happens.
+  uint32_t doubts = 0;  // How many tests of data decide whether it happens.
 };
 
 class Footprint {
@@ -33,12 +33,18 @@ class Footprint {
   };
 
   size_t size() const { return touches_.size(); }
+  const std::vector<Touch>& touches() const { return touches_; }
   // Some touches were left out, being too many or too far apart.
   bool is_incomplete() const { return is_incomplete_; }
 
   void Add(Touch touch);
   void Add(const Footprint& other, Budget& budget);
   void DropFrom(size_t first) { touches_.resize(first); }
+  // Drops the reads from `first` on that only read back an earlier write among those.
+  void DropReadsBack(size_t first);
+  // The two sides of a branch start at `first` and `second`. What both are sure to touch loses the
+  // last of its `doubts`.
+  void JoinSides(size_t first, size_t second, uint32_t doubts);
   // The touches from `first` on happen `length` times along the axis, which is then closed.
   void Fold(size_t first, size_t axis, uint64_t length);
   // Joins the touches from `first` on that are evenly spaced copies of each other.
@@ -56,6 +62,7 @@ class Footprint {
 
   std::vector<Touch> touches_;
   size_t untidy_ = 0;
+  size_t in_order_from_ = 0;  // Coalescing sorts the ones before.
   bool is_incomplete_ = false;
 };
 

@@ -42,12 +42,15 @@ void Advance(Value& value, Mask lanes, uint64_t distance) {
 
 void Machine::RunLoop(uint32_t head) {
   const uint32_t end = flow_.blocks[head].loop_end;
+  // An outer call is in the middle of this loop.
+  const bool is_reentered =
+      std::ranges::any_of(open_exits_, [&](uint32_t exit) { return head <= exit && exit < end; });
   int failures = 0;
   for (uint64_t waiting = 0; !is_stopped();) {
     const Mask lanes = pending_[head] & focus_;
     const bool is_entered_elsewhere = PendingIn(head + 1, end) != 0;
     if (lanes == 0 && !is_entered_elsewhere) return;
-    if (waiting > 0 || is_entered_elsewhere || pass_.sweep.is_full()) {
+    if (waiting > 0 || is_entered_elsewhere || is_reentered || pass_.sweep.is_full()) {
       if (waiting > 0) --waiting;
       RunIteration(head);
     } else if (RunIterations(head, lanes) > 1) {

@@ -151,6 +151,9 @@ void Machine::RunWarp(uint64_t warp, size_t most_groups) {
     pass_.tally = {};
     pass_.footprint.DropFrom(first_touch_);
   }
+  if (!is_tracing_) return;
+  budget_.Spend(2 * (pass_.footprint.size() - first_touch_));
+  pass_.footprint.DropReadsBack(first_touch_);
 }
 
 Mask Machine::PendingIn(uint32_t begin, uint32_t end) {

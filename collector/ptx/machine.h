@@ -25,11 +25,16 @@ class Machine {
           const BoundArguments& arguments, Budget& budget);
   // For the same launch, with a part of its code.
   Machine(const Machine& whole, const Flow& part)
-      : Machine(whole.program_, part, whole.launch_, whole.arguments_, whole.budget_) {}
+      : Machine(whole.program_, part, whole.launch_, whole.arguments_, whole.budget_) {
+    is_tracing_ = whole.is_tracing_;
+  }
 
   // Runs the first of the blocks. The pass's sweep says how many from there do the same work, and
   // its footprint drifts along them. ResourceExhausted if the budget runs out.
   absl::StatusOr<Pass> Run(const Blocks& blocks, std::vector<Carry>* carries = nullptr);
+  // From now on the footprint is all that the blocks take from memory and may leave there, even in
+  // loops of unknown length, and the tally means nothing.
+  void Trace() { is_tracing_ = true; }
   // For a flat index (rows.h): makes the blocks `width` threads wide, with as many threads in all.
   void Regroup(uint32_t width);
 
@@ -51,6 +56,7 @@ class Machine {
   struct Region {
     std::vector<Register> written = {};
     Tally unlimited = {};  // On every meter that it has work for.
+    uint32_t begin = kNoBlock;
     uint32_t end = 0;
     bool stores_private = false;
     bool is_cyclic = false;  // It leads back to the branch.
@@ -92,6 +98,8 @@ class Machine {
   // In branches.cc.
   void BranchOnUnknown(uint32_t index, Mask lanes, uint8_t cause);
   void RunBothSides(uint32_t index, const Region& region, Mask lanes, uint8_t cause);
+  void RunAnyIteration(uint32_t index, const Region& region, Mask lanes, uint8_t cause);
+  void Forget(const Region& region, Mask lanes, uint8_t cause);
   const Region& RegionOf(uint32_t index);
 
   const Program& program_;
@@ -104,6 +112,7 @@ class Machine {
   Warp warp_;
   absl::Status status_;
   bool has_free_lanes_;
+  bool is_tracing_ = false;
   uint64_t flat_threads_ = 0;  // Along x, if they are regrouped.
   Blocks blocks_;
   std::vector<WarpStart> starts_;
@@ -112,7 +121,8 @@ class Machine {
   Mask focus_ = kAllLanes;
   uint32_t join_ = kNoBlock;
   size_t nested_sides_ = 0;
-  size_t first_touch_ = 0;  // Of the innermost axis.
+  std::vector<uint32_t> open_exits_;  // The branches that RunAnyIteration is running from.
+  size_t first_touch_ = 0;            // Of the innermost axis.
   absl::node_hash_map<uint32_t, Region> regions_;
   // For each loop, what its carried registers last changed by in one iteration.
   absl::node_hash_map<uint32_t, std::vector<int64_t>> steps_;

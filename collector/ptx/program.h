@@ -52,6 +52,8 @@ inline constexpr uint64_t kFirstWindow = uint64_t{0x7f} << 56;
 inline constexpr int kVariableBits = 40;
 inline constexpr uint64_t kFirstVariable = uint64_t{0x7e} << 56;
 
+constexpr bool IsInAVariable(uint64_t address) { return address >> 56 == kFirstVariable >> 56; }
+
 constexpr uint64_t WindowOf(Space space) {
   if (space == Space::kGeneric || space == Space::kGlobal) return 0;
   return kFirstWindow + (static_cast<uint64_t>(space) << kWindowBits);
@@ -128,6 +130,7 @@ struct Instruction {
   uint64_t number = 0;
   Register guard = kNoRegister;
   bool is_guard_negated = false;
+  uint64_t origins = 0;  // Of an access's address (origins.h).
 };
 
 // Bytes of the packed parameters that are read into a register.
@@ -144,10 +147,15 @@ struct Program {
   Register registers = kFixedRegisters;
   std::vector<std::pair<Register, uint64_t>> constants;
   std::vector<Field> fields;
+  std::vector<uint32_t> pointer_offsets;  // Of the fields that `origins` has bits for.
   std::vector<std::string> obstacles;
   bool has_generic_private = false;  // A generic address may be of local memory or a parameter.
   bool has_generic_parameters = false;
   bool indexes_parameters = false;  // It may read any of their bytes.
 };
+
+inline bool MayLoadParameter(const Instruction& load, const Program& program) {
+  return load.variant == 1 ? program.has_generic_parameters : SpaceAt(load.number) == Space::kParam;
+}
 
 }  // namespace brick::ptx

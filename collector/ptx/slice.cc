@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "collector/ptx/origins.h"
+
 namespace brick::ptx {
 namespace {
 
@@ -104,6 +106,15 @@ void ResolveLoads(Program& program, const Definitions& definitions) {
   });
 }
 
+// This must come before the chains from a pointer to an unknown address are cut.
+void MarkOrigins(Program& program) {
+  Origins origins = FindOrigins(program);
+  for (Instruction& access : program.instructions) {
+    if (access.op == Op::kAccess) access.origins = origins.of_register[access.in[0]];
+  }
+  program.pointer_offsets = std::move(origins.offsets);
+}
+
 // Cuts the chains that can only ever give unknowns, so that their other inputs are not needed.
 void ForgetUnknowable(Program& program) {
   constexpr uint64_t kKnowable = 1;
@@ -158,8 +169,7 @@ void DropUnneeded(Program& program) {
       unvisited.push_back(writer->guard);
       if (writer->op != Op::kLoadPrivate) continue;
       unvisited.push_back(memory);
-      program.indexes_parameters |= writer->variant == 1 ? program.has_generic_parameters
-                                                         : SpaceAt(writer->number) == Space::kParam;
+      program.indexes_parameters |= MayLoadParameter(*writer, program);
     }
   }
   std::erase_if(program.instructions,
@@ -191,6 +201,7 @@ void Slice(Program& program) {
   const Definitions definitions(program);
   SimplifyWidthTests(program, definitions);
   ResolveLoads(program, definitions);
+  MarkOrigins(program);
   ForgetUnknowable(program);
   DropUnneeded(program);
   Renumber(program);

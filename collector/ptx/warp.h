@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "collector/ptx/arguments.h"
@@ -24,6 +25,7 @@ struct Doubts {
     addresses |= other.addresses;
     obstacles.insert(other.obstacles.begin(), other.obstacles.end());
     hidden |= other.hidden;
+    unplaced.insert(other.unplaced.begin(), other.unplaced.end());
   }
 
   // Each is a set of Cause.
@@ -33,6 +35,8 @@ struct Doubts {
 
   std::set<uint64_t> obstacles = {};
   uint8_t hidden = 0;  // A set of Hides.
+  // The origins of accesses at unknown addresses, and whether they write.
+  std::set<std::pair<uint64_t, bool>> unplaced = {};
 };
 
 // The state of one pass, which stands for all the blocks of its sweep.
@@ -49,6 +53,7 @@ class Warp {
   // One side of a branch on data.
   struct Side {
     Mask lanes = 0;          // None outside any such branch.
+    uint32_t depth = 0;      // Among such branches.
     bool is_uneven = false;  // Its lanes did not all do the same work.
   };
 

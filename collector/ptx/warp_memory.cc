@@ -67,6 +67,9 @@ void Warp::Access(const Instruction& instruction, Mask lanes, bool is_certain) {
     doubts_.addresses |= address.cause;
     Count(kScatteredBytes, static_cast<double>(scattered), lanes, false);
   }
+  if (scattered > 0 || (lanes & ~size.known) != 0) {
+    doubts_.unplaced.insert({instruction.origins, (instruction.variant & kWrites) != 0});
+  }
   budget_.Spend(3 + count / 4);
   if (count == 0) return;
 
@@ -83,7 +86,7 @@ void Warp::Access(const Instruction& instruction, Mask lanes, bool is_certain) {
     if ((copies == 2 && count > 2) || buffer_of(i) != buffer_of(i + copies - 1)) copies = 1;
     Touch touch{.box = {runs[i].start, length},
                 .stream = 2 * buffer_of(i) + (instruction.variant & kWrites),
-                .is_doubtful = !is_certain || side_.lanes != 0};
+                .doubts = side_.depth + (is_certain ? 0 : 1)};
     if (!touch.box.Repeat(static_cast<int64_t>(stride), copies)) copies = 1;
     for (const size_t axis : Bits(address.moving & pass_.sweep.live())) {
       touch.drift[axis] = address.slopes[axis];

@@ -27,6 +27,12 @@ bool IsDamaged(const RunIndex& index, size_t undecodable) {
          });
 }
 
+// That takes too long for a live view, and needs all the work of a step.
+bool CanFollowData(const ReportRequest& request) {
+  return request.ptx_cache == nullptr && request.onlooker == nullptr && request.devices.empty() &&
+         !request.has_device && !request.from_ns && !request.to_ns;
+}
+
 absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& request) {
   DeviceTable devices;
   absl::StatusOr<Chosen> chosen = Choose(run, request, devices);
@@ -88,7 +94,8 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   const Trust trust =
       AddVerdict(operations, idle.unexplained_ns(), IsDamaged(run.index(), undecodable), report);
   if (!is_subset)
-    AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust},
+    AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust,
+                 CanFollowData(request) ? &counted : nullptr},
                 report);
   if (request.onlooker != nullptr) request.onlooker->End(counted, facts, idle.unexplained_ns());
   return report;

@@ -45,6 +45,7 @@ Found FindCopies(const Case& run);
 Found FindDeviceCopies(const Case& run);
 Found FindLayoutConversions(const Case& run);
 Found FindUnfusedChains(const Case& run);
+Found FindFusibleChains(const Case& run);
 Found FindUnfusedNorms(const Case& run);
 Found FindUnfusedAttention(const Case& run);
 Found FindPlainMath(const Case& run);

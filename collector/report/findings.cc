@@ -92,6 +92,8 @@ void AddFindings(const Evidence& evidence, v1::Report& report) {
     if (!evidence.trust.lacks_work) try_all(kAboutIdleTime);
     try_all(kAboutWork);
   }
+  // One who records addresses asks for this, however little it saves.
+  if (Found found = FindFusibleChains(run)) findings.push_back(*std::move(found));
   if (Found found = FindLargeBrick(report)) findings.push_back(*std::move(found));
   std::ranges::stable_sort(findings, std::greater(), &Finding::saves_at_most_ns);
   for (const Finding& finding : findings) Write(finding, report);

@@ -17,6 +17,8 @@ struct Evidence {
   std::vector<IdleObserver::AfterSync> after_syncs;
   int64_t warm_up_end_ns;  // From the run's first event.
   Trust trust;
+  // By process. With them, a run that has its addresses is read once more, for its dataflow.
+  const std::vector<Steps>* dataflow_steps = nullptr;
 };
 
 // The report has all its tables.

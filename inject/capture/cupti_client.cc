@@ -23,6 +23,7 @@
 #include "inject/capture/pause_follower.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/capture/tracing_switch.h"
+#include "inject/capture/transfer_parameters.h"
 #include "inject/capture/unwinder.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/system.h"
@@ -239,12 +240,18 @@ bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_Ca
   } else if (api.effect == ring::Effect::kSetsNode && succeeded) {
     if (const std::optional<Launch> launch = KernelNodeOf(id, call)) {
       code_.OnLaunch(*launch, succeeded);
-      OnNodeParameters(cupti_, *launch);
+      OnNodeParameters(cupti_, launch->node, launch->executable);
     }
   } else if (api.effect == ring::Effect::kHandlesCode) {
     Guarded([&] { code_.OnLeave(id, call, succeeded); });
   } else if (api.effect == ring::Effect::kEndsContext) {
     Guarded([&] { code_.OnContextEnded(); });
+  }
+  if (session_.settings().dataflow && succeeded && api.domain == ring::kDriver) {
+    if (const std::optional<Transfer> transfer = TransferOf(id, call)) {
+      ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordTransfer(transfer->addresses); });
+      if (transfer->node != nullptr) OnNodeParameters(cupti_, transfer->node, transfer->executable);
+    }
   }
   ThreadRecorder::With(
       [&](ThreadRecorder& r) { outermost = r.ExitCall(index, call.correlationId, result); });

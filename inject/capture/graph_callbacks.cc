@@ -52,11 +52,10 @@ void OnGraphResource(const CuptiLibrary& cupti, CUpti_CallbackId id,
   ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
 }
 
-void OnNodeParameters(const CuptiLibrary& cupti, const Launch& launch) {
+void OnNodeParameters(const CuptiLibrary& cupti, CUgraphNode node, CUgraphExec executable) {
   if (cupti.graph_node_id == nullptr) return;
-  const ring::GraphEvent event{.executable = Handle(launch.executable),
-                               .node = NodeId(cupti, launch.node),
-                               .kind = Kind::kParameters};
+  const ring::GraphEvent event{
+      .executable = Handle(executable), .node = NodeId(cupti, node), .kind = Kind::kParameters};
   ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
 }
 

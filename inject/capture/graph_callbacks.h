@@ -6,7 +6,6 @@
 #include <array>
 
 #include "inject/capture/cupti_library.h"
-#include "inject/capture/launch_parameters.h"
 #include "inject/ring/apis.h"
 
 namespace brick::capture {
@@ -19,8 +18,8 @@ inline constexpr std::array kGraphResourceCallbacks = {
 void OnGraphResource(const CuptiLibrary& cupti, CUpti_CallbackId id,
                      const CUpti_ResourceData& resource);
 
-// After a call that made or changed a kernel node by hand, and the recording of its origin.
-void OnNodeParameters(const CuptiLibrary& cupti, const Launch& launch);
+// After a call that made or changed a node by hand, and the recording of its origin.
+void OnNodeParameters(const CuptiLibrary& cupti, CUgraphNode node, CUgraphExec executable);
 
 // After an outermost call that succeeded. Other effects than those on whole graphs are
 // ignored.

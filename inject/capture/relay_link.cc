@@ -98,6 +98,7 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
   header->block_count = block_count;
   header->spool_bytes = spool_bytes;
   header->host = DescribeHost();
+  header->host.dataflow = settings.dataflow;
   header->host.all_arguments = settings.arguments == Sampling::kAll;
   header->host.with_source = settings.source;
   header->host.starts_paused = settings.start_paused;

@@ -78,6 +78,8 @@ Settings ReadSettings() {
   settings.arguments = static_cast<Sampling>(Choice("BRICK_ARGS", {"first", "all", "off"}));
   settings.source = Choice("BRICK_SOURCE", {"on", "off"}) == 0;
   settings.shapes = Choice("BRICK_SHAPES", {"off", "on"}) == 1;
+  settings.dataflow = Choice("BRICK_DATAFLOW", {"off", "on"}) == 1;
+  if (settings.dataflow) settings.arguments = Sampling::kAll;
   settings.gpu = Choice("BRICK_GPU", {"on", "off"}) == 0;
   settings.start_paused = Choice("BRICK_START", {"running", "paused"}) == 1;
   if (settings.start_paused && !settings.gpu) {

@@ -22,6 +22,7 @@ struct Settings {
   uint64_t tensor_values = 64;
   bool source = true;
   bool shapes = false;
+  bool dataflow = false;
   bool gpu = true;
   bool start_paused = false;
   std::vector<uint32_t> devices;  // Empty for all.

@@ -172,6 +172,18 @@ void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch
   }
 }
 
+void ThreadRecorder::RecordTransfer(const ring::Transfer& transfer) {
+  if (call_depth_ == 0 || (call_.captured_node == 0 && IsMuted(calls_[0].api))) return;
+  const ring::Origin origin{.function = ring::Transfer::kFunction,
+                            .correlation = calls_[0].correlation};
+  if (!writer_.WriteWhole(origin, {reinterpret_cast<const char*>(&transfer), sizeof(transfer)}))
+    return CountLoss();
+  call_.has_origin = true;
+  if (call_.captured_node != 0) {
+    RecordGraphEvent({.node = call_.captured_node, .kind = ring::GraphEvent::Kind::kParameters});
+  }
+}
+
 void ThreadRecorder::EnterWatched(bool is_runtime) {
   if (is_runtime) in_watched_runtime_call_ = true;
 }

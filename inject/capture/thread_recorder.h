@@ -12,6 +12,7 @@
 #include "inject/capture/session.h"
 #include "inject/ring/event_clock.h"
 #include "inject/ring/notes.h"
+#include "inject/ring/transfer.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -57,6 +58,7 @@ class ThreadRecorder {
 
   // For the open call. `launch` is null if its arguments may not be read.
   void RecordOrigin(const Function* function, const Launch* launch);
+  void RecordTransfer(const ring::Transfer& transfer);
   bool call_has_function() const { return call_.function != 0; }
   OriginRecorder& origins() { return origins_; }
 

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "collector/code/bytes.h"
+#include "dataflow.pb.h"
+#include "inject/ring/transfer.h"
 
 namespace brick::relay {
 namespace {
@@ -16,6 +18,24 @@ constexpr size_t kMaxSetBytes = kLargeArgumentBytes * 3 / 4;
 
 constexpr size_t kMaxFunctions = 1 << 17;
 constexpr size_t kMaxStacks = 1 << 16;
+
+v1::Invocation AddressesOf(const ring::Transfer& transfer) {
+  v1::Invocation content;
+  content.set_destination(transfer.destination.address);
+  content.set_source(transfer.source.address);
+  if (transfer.rows <= 1 && transfer.slices <= 1) return content;
+  v1::Pitches pitches;
+  pitches.set_row_bytes(transfer.row_bytes);
+  pitches.set_rows(transfer.rows);
+  pitches.set_slices(transfer.slices);
+  for (const auto& [side, out] : {std::pair(transfer.destination, pitches.mutable_destination()),
+                                  std::pair(transfer.source, pitches.mutable_source())}) {
+    out->set_row(side.row_pitch);
+    out->set_slice(side.slice_pitch);
+  }
+  content.set_arguments(pitches.SerializeAsString());
+  return content;
+}
 
 }  // namespace
 
@@ -83,11 +103,17 @@ int64_t OriginTracker::StackId(uint64_t host_id) const {
 const std::shared_ptr<Invocation>& OriginTracker::InvocationOf(const ring::Origin& origin,
                                                                std::string_view arguments) {
   size_t key = 0;
-  if (origin.has_arguments != 0) {
+  const bool is_transfer = origin.function == ring::Transfer::kFunction;
+  if (origin.has_arguments != 0 || is_transfer) {
     using Key = std::tuple<uint64_t, uint32_t, absl::string_view>;
     key = absl::Hash<Key>()(
         {origin.function, uint32_t{origin.shape}, {arguments.data(), arguments.size()}});
     if (const auto known = sets_.find(key); known != sets_.end()) return known->second;
+  }
+  if (is_transfer && arguments.size() == sizeof(ring::Transfer) && Admit("", 0)) {
+    const auto transfer = code::ReadAt<ring::Transfer>({arguments.data(), arguments.size()}, 0);
+    return sets_[key] =
+               std::make_shared<Invocation>(std::make_shared<std::string>(), AddressesOf(transfer));
   }
   const auto function = functions_.find(origin.function);
   if (function == functions_.end()) return none_;

@@ -16,7 +16,7 @@
 
 namespace brick::relay {
 
-// A kernel with one set of arguments, or with none.
+// A kernel with one set of arguments or with none, or the addresses of a copy or a memset.
 class Invocation {
  public:
   Invocation(std::shared_ptr<const std::string> name, v1::Invocation content)

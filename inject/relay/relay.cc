@@ -57,6 +57,7 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   process.set_pid(host.pid);
   process.set_start_ns(host.start_ns);
   process.set_command(Text(host.command));
+  process.set_dataflow(host.dataflow);
   process.set_nvtx_attached_late(host.nvtx_attached_late);
   process.set_cuda_attached_late(host.cuda_attached_late);
   for (const char* name : kRankVariables) {

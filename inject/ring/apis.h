@@ -217,6 +217,12 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuGraphNodeSetParams", {713}, Effect::kSetsNode},
     {kDriver, "cuGraphExecKernelNodeSetParams", {538, 692}, Effect::kSetsNode},
     {kDriver, "cuGraphExecNodeSetParams", {714}, Effect::kSetsNode},
+    {kDriver, "cuGraphAddMemcpyNode", {504}, Effect::kSetsNode},
+    {kDriver, "cuGraphMemcpyNodeSetParams", {520}, Effect::kSetsNode},
+    {kDriver, "cuGraphExecMemcpyNodeSetParams", {562}, Effect::kSetsNode},
+    {kDriver, "cuGraphAddMemsetNode", {506}, Effect::kSetsNode},
+    {kDriver, "cuGraphMemsetNodeSetParams", {508}, Effect::kSetsNode},
+    {kDriver, "cuGraphExecMemsetNodeSetParams", {563}, Effect::kSetsNode},
     // Modules and libraries.
     {kDriver, "cuModuleLoad", {18}, Effect::kHandlesCode},
     {kDriver, "cuModuleLoadData", {19}, Effect::kHandlesCode},

@@ -60,6 +60,7 @@ struct HostInfo {
   bool nvtx_attached_late;
   bool cuda_attached_late;
   bool all_arguments;
+  bool dataflow;
   bool with_source;
   bool starts_paused;
   std::array<char, 256> command;

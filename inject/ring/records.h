@@ -64,8 +64,8 @@ struct Part {
 
 // Thread lanes.
 
-// Where the open call came from, and what it launches. The text is the kernel's arguments. A second
-// one in a call adds to the first.
+// Where the open call came from, and what it launches. The text is the kernel's arguments, or a
+// Transfer (transfer.h). A second one in a call adds to the first.
 struct Origin {
   static constexpr Type kType = Type::kOrigin;
   uint64_t function = 0;     // The id of a Function, or 0.

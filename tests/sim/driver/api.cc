@@ -207,13 +207,18 @@ CUresult cuMemFreeHost(void* pointer) {
 }
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return Traced(ID(cuMemcpy),
-                [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, nullptr, true); });
+  const cuMemcpy_params parameters{to, from, bytes};
+  return Traced(
+      ID(cuMemcpy), [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, nullptr, true); },
+      nullptr, &parameters);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return Traced(ID(cuMemcpyAsync),
-                [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, stream, false); });
+  const cuMemcpyAsync_params parameters{to, from, bytes, stream};
+  return Traced(
+      ID(cuMemcpyAsync),
+      [&] { sim::Copy(sim::Pointer(to), sim::Pointer(from), bytes, stream, false); }, nullptr,
+      &parameters);
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
@@ -245,11 +250,15 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
-  return Traced(ID(cuMemsetD8), [&] { sim::Fill(to, value, bytes, nullptr); });
+  const cuMemsetD8_v2_params parameters{to, value, bytes};
+  return Traced(
+      ID(cuMemsetD8), [&] { sim::Fill(to, value, bytes, nullptr); }, nullptr, &parameters);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-  return Traced(ID(cuMemsetD8Async), [&] { sim::Fill(to, value, bytes, stream); });
+  const cuMemsetD8Async_params parameters{to, value, bytes, stream};
+  return Traced(
+      ID(cuMemsetD8Async), [&] { sim::Fill(to, value, bytes, stream); }, nullptr, &parameters);
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {

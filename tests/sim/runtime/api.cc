@@ -118,6 +118,9 @@ void** __cudaRegisterFatBinary(void* wrapper) {
 }
 void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
 void __cudaUnregisterFatBinary(void** /*handle*/) {}
+void __cudaRegisterVar(void** /*handle*/, char* /*on_host*/, char* /*on_device*/,
+                       const char* /*name*/, int /*is_extern*/, size_t /*bytes*/,
+                       int /*is_constant*/, int /*is_global*/) {}
 char __cudaInitModule(void** /*handle*/) { return 1; }
 
 void __cudaRegisterFunction(void** handle, const char* stub, char* /*device_function*/,
