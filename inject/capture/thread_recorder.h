@@ -139,12 +139,12 @@ class ThreadRecorder {
   ring::Writer writer_;
   OriginRecorder origins_;
   ring::EventClock clock_;
+  uint32_t switches_ = 0;
   bool busy_ = false;
+  bool in_watched_runtime_call_ = false;
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
-  uint32_t switches_ = 0;
   CallState call_;
-  bool in_watched_runtime_call_ = false;
   int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.
 
   // The first `depth_` are open. The others keep their strings' memory for the next push.

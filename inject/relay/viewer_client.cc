@@ -17,7 +17,7 @@ constexpr std::chrono::seconds kControlTimeout{10};
 }  // namespace
 
 absl::Status WatchViews(const std::string& target, const v1::ViewRequest& request,
-                        const std::function<void(v1::View)>& on_view, std::stop_token stop) {
+                        const std::function<void(v1::View)>& on_view, const std::stop_token& stop) {
   grpc::ClientContext context;
   const auto channel = Connect(target, context);
   if (!channel.ok()) return channel.status();

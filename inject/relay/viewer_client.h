@@ -16,7 +16,7 @@ namespace brick::relay {
 
 // Calls `on_view` on this thread. It is OK after a stop, or after the one view of `request.once`.
 absl::Status WatchViews(const std::string& target, const v1::ViewRequest& request,
-                        const std::function<void(v1::View)>& on_view, std::stop_token stop);
+                        const std::function<void(v1::View)>& on_view, const std::stop_token& stop);
 
 enum class Control { kStart, kStop, kReset };
 
