@@ -8,12 +8,18 @@
 namespace brick::dataflow {
 namespace {
 
+// The part of a tensor that held one write when it was logged.
+struct Name {
+  const Tensor* tensor;
+  Span span;
+};
+
 // The one with the most of these addresses, and then the fewest others.
-const Tensor* BestFor(const Span& span, const std::vector<const Tensor*>& tensors) {
-  const auto best = std::ranges::max_element(tensors, {}, [&](const Tensor* tensor) {
-    return std::pair(tensor->span.Within(span).size(), ~tensor->span.size());
+const Tensor* BestFor(const Span& span, const std::vector<Name>& names) {
+  const auto best = std::ranges::max_element(names, {}, [&](const Name& name) {
+    return std::pair(name.span.Within(span).size(), ~name.tensor->span.size());
   });
-  return best != tensors.end() && (*best)->span.Meets(span) ? *best : nullptr;
+  return best != names.end() && best->span.Meets(span) ? best->tensor : nullptr;
 }
 
 class Player {
@@ -116,7 +122,8 @@ class Player {
     Use use{.pointer = tensor.span.start, .allocation = allocations_.At(tensor.span.start)};
     use.bytes.Add(tensor.span);
     for (const Source& source : writers_.SourcesOf(use))
-      (source.write ? names_[*source.write] : unwritten_[use.allocation.number]).push_back(&tensor);
+      (source.write ? names_[*source.write] : unwritten_[use.allocation.number])
+          .push_back({&tensor, source.span});
   }
 
   // A tensor from before the window may have been overwritten since, unless the window's own work
@@ -128,7 +135,7 @@ class Player {
       });
       const Allocation allocation = recorded_.allocations.At(tensor.span.start);
       if (!is_written && allocation.time_ns <= tensor.time_ns)
-        unwritten_[allocation.number].push_back(&tensor);
+        unwritten_[allocation.number].push_back({&tensor, tensor.span});
     }
   }
 
@@ -149,9 +156,9 @@ class Player {
   std::set<size_t> read_;
   size_t next_tensor_ = 0;
   int64_t replay_ = 0;
-  std::map<uint64_t, size_t> replayed_;  // How often each call's key has come in that replay.
-  std::map<size_t, std::vector<const Tensor*>> names_;        // By write.
-  std::map<uint32_t, std::vector<const Tensor*>> unwritten_;  // By allocation.
+  std::map<uint64_t, size_t> replayed_;        // How often each call's key has come in that replay.
+  std::map<size_t, std::vector<Name>> names_;  // By write.
+  std::map<uint32_t, std::vector<Name>> unwritten_;  // By allocation.
 };
 
 }  // namespace

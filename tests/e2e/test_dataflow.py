@@ -109,6 +109,23 @@ def test_a_whole_step_hands_its_token_to_the_host_and_to_the_next(box, flags):
     assert {node["outside"] for node in graph["nodes"]} == {None, "embed", "rope", "attention"}
 
 
+@pytest.mark.parametrize("flags", [[], ["--graph"]])
+def test_logged_tensors_name_their_edges_and_add_none(box, flags):
+    record(box, DECODE, "--tokens", 4, "--layers", 3, "--log", *flags)
+    graph = box.json("dataflow", "--focus", "layer_1", "--step", 2)
+    assert edges(graph) == layer(bool(flags), 4, 2)
+    name = names(graph)
+    assert {(name[edge["from"]], name[edge["to"]], edge["name"], edge["dtype"], *edge["shape"])
+            for edge in graph["edges"] if edge["name"]} == {
+        ("input", "RmsNorm", "layer_0.output", "f32", 256), ("input", "OutputProjection", "layer_0.output", "f32", 256),
+        # It is logged after the rotation, so it is not what that reads.
+        ("Rope", "KVCache", "layer_1.qkv", "f32", 768), ("QkvProjection", "KVCache", "layer_1.qkv", "f32", 768),
+        ("Rope", "Attention", "layer_1.qkv", "f32", 768),
+        ("Attention", "OutputProjection", "layer_1.attention", "f32", 256),
+        ("SwiGLU", "DownProjection", "layer_1.hidden", "f32", 768),
+        ("DownProjection", "output", "layer_1.output", "f32", 256)}
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_graphviz_draws_it(box):
     record(box, DECODE, "--tokens", 3, "--layers", 2)
