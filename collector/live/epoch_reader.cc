@@ -12,7 +12,7 @@ namespace {
 
 // Enough to find the step and the idle gap that an epoch begins in.
 constexpr int64_t kContextNs = 2 * kSecondNs;
-constexpr size_t kContextBytes = 256 << 10;
+constexpr size_t kContextBytes = 64 << 10;
 
 void Widen(LiveBatch::Ids& ids, int64_t id) {
   if (id != 0) ids = {std::min(ids.low, id), std::max(ids.high, id)};

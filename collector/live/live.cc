@@ -22,7 +22,7 @@ using std::chrono::milliseconds;
 // Work is usually here this long after its end: CUPTI's flush and the relay's batch.
 constexpr int64_t kDeliveryNs = 350'000'000;
 // For the epochs that one view or one scrape catches up on.
-constexpr milliseconds kViewBudget{200};
+constexpr milliseconds kViewBudget{400};
 constexpr milliseconds kScrapeBudget{2000};
 constexpr milliseconds kLongestOnce{30'000};
 constexpr size_t kMaxSummaries = 8;
@@ -107,7 +107,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
   const int64_t present_ns = PresentNs(snapshot, begun_ns);
   const bool is_all = request.window_ns() == 0;
   Summary& whole = SummaryFor({});
-  whole.Update(snapshot, is_all, present_ns, Clock::now() + kViewBudget);
+  whole.Update(snapshot, is_all, present_ns, kViewBudget);
 
   std::map<uint64_t, Backlog> backlogs;
   int64_t end_ns = present_ns;
@@ -127,7 +127,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
   std::optional<Summary::Window> filtered;
   if (*filter != Filter()) {
     Summary& summary = SummaryFor(*filter);
-    summary.Update(snapshot, is_all, present_ns, Clock::now() + kViewBudget);
+    summary.Update(snapshot, is_all, present_ns, kViewBudget);
     filtered = summary.Take(snapshot, from_ns, present_ns);
   }
   const Summary::Window& chosen = filtered ? *filtered : all;
@@ -143,6 +143,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
        .from_ns = from_ns,
        .until_ns = std::ranges::any_of(snapshot.streams, IsRecording) ? present_ns : INT64_MIN,
        .backlogs = backlogs,
+       .history_begin_ns = all.whole_from_ns,
        .history_end_ns = present_ns,
        .has_holes = all.truncated || all.catching_up || chosen.truncated,
        .details_of = [&](uint64_t id) { return DetailsOf(snapshot, id); },

@@ -17,7 +17,7 @@ class Live {
  public:
   struct Tuning {
     size_t kept_bytes = 64 << 20;
-    size_t epoch_bytes = 256 << 10;
+    size_t epoch_bytes = 128 << 10;
     std::function<int64_t()> now_ns;
   };
 

@@ -9,11 +9,14 @@ namespace brick {
 namespace {
 
 // By then an event's neighbours have come too, unless a long kernel holds them back.
-constexpr int64_t kSettleNs = 3 * kSecondNs / 2;
+constexpr int64_t kSettleNs = 3 * kSecondNs / 4;
 // A batch whose times lie in the future leaves the tail after this.
 constexpr int64_t kLongestOpenNs = 10 * kSecondNs;
 constexpr int64_t kShortestEpochNs = kSecondNs;
 constexpr int64_t kLongestEpochNs = 30 * kSecondNs;
+// A flood is cut at this size without settling, so that no event is analysed many times over. Sums
+// stay exact, but a gap at the cut may get no cause.
+constexpr size_t kFloodBytes = 512 << 10;
 constexpr size_t kMaxEpochs = 4096;
 constexpr size_t kMaxEndedStreams = 256;
 constexpr size_t kMaxLogBytes = 16 << 20;
@@ -170,9 +173,13 @@ void LiveStore::Cut(int64_t now_ns) {
   CutLocked(now_ns);
 }
 
+bool LiveStore::IsFlooded() const {
+  return bytes_since_cut_ > std::min(kFloodBytes, limits_.bytes / 4);
+}
+
 void LiveStore::CutIfDue(int64_t now_ns) {
   const int64_t age_ns = now_ns - cut_ns_;
-  if (age_ns < 0 || bytes_since_cut_ > limits_.bytes / 4 ||
+  if (age_ns < 0 || IsFlooded() ||
       age_ns >= (bytes_since_cut_ >= limits_.epoch_bytes ? kShortestEpochNs : kLongestEpochNs))
     CutLocked(now_ns);
 }
@@ -188,7 +195,7 @@ void LiveStore::CutLocked(int64_t now_ns) {
     const LiveBatch& batch = *piece.batch;
     const auto stream = streams_.find(batch.batch().stream());
     if (stream != streams_.end() && stream->second.shown.is_running() &&
-        now_ns - batch.arrived_ns < kLongestOpenNs && bytes_since_cut_ <= limits_.bytes / 4) {
+        now_ns - batch.arrived_ns < kLongestOpenNs && !IsFlooded()) {
       const int64_t settled_ns =
           std::max(piece.from_ns, OnItsClock(stream->second.shown, epoch.end_ns));
       if (settled_ns <= batch.batch().last_ns()) piece.to_ns = settled_ns;

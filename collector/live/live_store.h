@@ -97,7 +97,7 @@ class LiveStore {
  public:
   struct Limits {
     size_t bytes = 64 << 20;
-    size_t epoch_bytes = 256 << 10;
+    size_t epoch_bytes = 128 << 10;
   };
   struct Losses {
     uint64_t work = 0;
@@ -144,6 +144,7 @@ class LiveStore {
 
   void AddEvents(Stream& stream, const v1::Batch& batch, int64_t now_ns);
   void ResetStream(Stream& stream, int64_t now_ns);
+  bool IsFlooded() const;
   void CutIfDue(int64_t now_ns);
   void CutLocked(int64_t now_ns);
   void Evict();

@@ -42,6 +42,7 @@ void Summary::Fold(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
   for (int64_t number = first - 1; number >= first_epoch_; --number) {
     if (folded_.contains(number) || parts_.contains(number)) continue;
     last_missed_ = number;
+    missed_until_ns_ = snapshot.evicted_until_ns;
     break;
   }
   first_epoch_ = first;
@@ -68,12 +69,13 @@ const Digest::Kernel* Summary::WithStack(const std::string& key_prefix) const {
 }
 
 void Summary::Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
-                     std::chrono::steady_clock::time_point deadline) {
+                     std::chrono::milliseconds budget) {
   if (snapshot.resets != resets_) *this = Summary(filter_, *ptx_cache_);
   resets_ = snapshot.resets;
   if (std::exchange(tail_changes_, snapshot.changes) != snapshot.changes || IsStale(tail_))
     tail_ = Analyse(snapshot, snapshot.tail);
-  pending_until_ns_ = CatchUp(snapshot, needs_all ? INT64_MIN : now_ns - kRecentNs, deadline);
+  pending_until_ns_ = CatchUp(snapshot, needs_all ? INT64_MIN : now_ns - kRecentNs,
+                              std::chrono::steady_clock::now() + budget);
   Fold(snapshot, now_ns);
 }
 
@@ -92,6 +94,7 @@ Backlog Summary::BacklogOf(uint64_t stream) const {
 Summary::Window Summary::Take(const LiveStore::Snapshot& snapshot, int64_t from_ns,
                               int64_t now_ns) const {
   Window window;
+  window.whole_from_ns = std::max(pending_until_ns_, missed_until_ns_);
   window.catching_up = pending_until_ns_ > from_ns;
   window.truncated = from_ns <= snapshot.evicted_until_ns &&
                      (from_ns == INT64_MIN || last_missed_ == first_epoch_ - 1) &&

@@ -22,6 +22,7 @@ class Summary {
     Digest digest;
     // With all that is known of them, whatever the window.
     std::map<std::string, Digest::Device> devices;
+    int64_t whole_from_ns = INT64_MIN;  // Nothing later is missing, whatever the window.
     bool catching_up = false;
     bool truncated = false;
   };
@@ -29,10 +30,10 @@ class Summary {
   Summary(Filter filter, PtxCache& ptx_cache)
       : filter_(std::move(filter)), ptx_cache_(&ptx_cache) {}
 
-  // Analyses what is new, in the time that windows may cover or in all. It starts on no epoch but
-  // the first after `deadline`, and a later call goes on from there.
+  // Analyses what is new, in the time that windows may cover or in all. It starts no more epochs
+  // once `budget` is spent on them, and a later call goes on from there.
   void Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
-              std::chrono::steady_clock::time_point deadline);
+              std::chrono::milliseconds budget);
   Backlog BacklogOf(uint64_t stream) const;
   // With the snapshot and the time of the last Update.
   Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns) const;
@@ -65,6 +66,7 @@ class Summary {
   int64_t pending_until_ns_ = INT64_MIN;  // As CatchUp last gave it.
   int64_t first_epoch_ = 0;               // In the store, when last seen.
   int64_t last_missed_ = -1;              // It left the store before it was analysed.
+  int64_t missed_until_ns_ = INT64_MIN;
 };
 
 }  // namespace brick

@@ -50,8 +50,10 @@ void AddDevices(const ViewParts& parts, const DeviceIds& ids, v1::View& view) {
 
     // The last step is only partly over, and is left out while too little of it is.
     const int64_t last = (history_end_ns - step_ns / 4) / step_ns;
-    for (int64_t step = std::max(last - kHistorySteps + 1, device.first_ns / step_ns); step <= last;
-         ++step) {
+    const int64_t first = device.first_ns >= parts.history_begin_ns
+                              ? device.first_ns / step_ns
+                              : parts.history_begin_ns / step_ns + 1;
+    for (int64_t step = std::max(last - kHistorySteps + 1, first); step <= last; ++step) {
       const auto busy = device.busy_ns.find(step);
       const int64_t length_ns = std::clamp<int64_t>(
           std::max(history_end_ns, device.last_ns) - step * step_ns, 1, step_ns);
@@ -137,6 +139,13 @@ v1::View MakeView(const v1::ViewRequest& request, const ViewParts& parts) {
   const Digest::Steps* steps = MainSteps(parts.chosen);
   for (const auto& [stream, process] : parts.chosen.processes) {
     if (&process.steps != steps) continue;
+    if (parts.has_holes) {
+      // The time between its first step and its last is partly unknown.
+      if (view.covered_ns() > 0)
+        view.set_steps_per_s(1e9 * static_cast<double>(steps->count) /
+                             static_cast<double>(view.covered_ns()));
+      break;
+    }
     // Steps are dated by the host, which may be far ahead of the work that is known.
     const auto backlog = parts.backlogs.find(stream);
     view.set_steps_per_s(StepsPerSecond(

@@ -27,6 +27,7 @@ struct ViewParts {
   int64_t until_ns = INT64_MIN;
   // Of the running processes whose work is known only up to an earlier time, by stream.
   std::map<uint64_t, Backlog> backlogs = {};
+  int64_t history_begin_ns = 0;
   int64_t history_end_ns = 0;
   int64_t history_step_ns = kSecondNs;
   bool has_holes = false;

@@ -11,7 +11,7 @@ from conftest import BUILD, Sandbox  # type: ignore
 from tmux import Terminal  # type: ignore
 
 KERNELS = 50
-SECONDS = 30
+SECONDS = 20
 
 
 def measure_lag(box: Sandbox, terminal: Terminal) -> None:
@@ -47,16 +47,17 @@ def measure_cpu(box: Sandbox, terminal: Terminal, launch_ns: int) -> None:
     (collector,) = box.helpers("serve")
     unwatched = cpu_percent(collector)
     terminal.top()
-    terminal.wait("LIVE", "^kernel_", without="Catching up")
+    terminal.wait("LIVE", "^kernel_")
     time.sleep(SECONDS)
     watched = cpu_percent(collector)
-    rate = box.json("top", "--window", 10)["totals"]["kernel_count"] / 10
-    print(f"The collector's share of a core at {rate:,.0f} kernels a second: {unwatched:.1f}% with no viewer, "
-          f"{watched:.1f}% with one", flush=True)
+    screen = terminal.wait(r"kernels/s \d")
+    rate = screen.split("kernels/s ")[1].split()[0]
+    print(f"The collector's share of a core at {rate} kernels a second: {unwatched:.1f}% with no viewer, "
+          f"{watched:.1f}% with one{', which is behind' if 'Catching up' in screen else ''}", flush=True)
 
 
 def main() -> None:
-    for measure, *arguments in [(measure_lag,), (measure_cpu, 100_000), (measure_cpu, 10_000)]:
+    for measure, *arguments in [(measure_lag,), (measure_cpu, 200_000), (measure_cpu, 20_000)]:
         with tempfile.TemporaryDirectory() as folder:
             box = Sandbox(Path(folder))
             terminal = Terminal(box)

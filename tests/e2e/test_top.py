@@ -95,6 +95,15 @@ def test_the_selection_stays_on_its_row_and_a_frozen_screen_stays_as_it_is(box, 
     terminal.wait("LIVE", "^fourth")
 
 
+def test_a_gpu_whose_work_has_not_come_yet_is_not_shown_as_idle(box, terminal):
+    host = box.start_host("init timed:first:1 sync wait timed:endless:999000 wait")
+    snapshot_when(box, lambda report: report["kernels"])
+    terminal.top("--window", 1)
+    terminal.wait(r"^GPU 0 .* 0%", "No kernel ran")
+    box.resume(host)
+    terminal.wait(r"lag +[\d.]+ s", r"^GPU 0 .*\] +\?", "Work has been launched")
+
+
 def test_sorting_filtering_and_folding(box, terminal):
     box.profile("init push:outer push:layer_10 timed:gemm:30 pop push:layer_2 timed:softmax:5 timed:softmax:5 "
                 "pop pop timed:add:20 sync")
