@@ -14,6 +14,7 @@
 #include "cli/commands/dataflow.h"
 #include "cli/text/format.h"
 #include "cli/text/report_text.h"
+#include "collector/diff/gate_rules.h"
 #include "inject/relay/relay.h"
 
 namespace brick::cli {
@@ -241,6 +242,58 @@ void AddDataflow(CLI::App& app, int& status) {
   command.callback([&status, options] { status = Dataflow(*options); });
 }
 
+void AddDiff(CLI::App& app, DiffOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("diff", "Say whether a run got faster, and why");
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name);
+  };
+  command.add_option("before", options.before, "A run, a trace, or a folder of them")->required();
+  command.add_option("after", options.after, "Another, in any format")->required();
+  option("--step", "NAME", options.report.step_name, "The ranges that are steps");
+  option("--min-change", "SHARE", options.min_change, "A smaller change is noise (1%)");
+  option("--ptx", "KERNEL", options.ptx, "Also show how this kernel's PTX differs");
+  option("--rules", "FILE", options.report.rules, "More rules for kinds and categories");
+  option("--top", "N", options.report.top, "Rows in each table of the text")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  CLI::Option* format =
+      option("--format", "FORMAT", options.report.format, "text, json or markdown")
+          ->check(CLI::IsMember({"text", "json", "markdown"}).description(""));
+  command.add_flag("--json", options.report.json, "Short for --format json")->excludes(format);
+  command.footer("Example: brickctl diff main.pb branch.pb --format markdown");
+  command.callback([&] { status = Diff(options); });
+}
+
+void AddCheck(CLI::App& app, CheckOptions& options, int& status) {
+  CLI::App& command = *app.add_subcommand("check", "Hold a run to rules, as a gate for CI");
+  command.add_option("file", options.file, "A run (run.pb), a trace, or a folder of them");
+  for (const auto& [name, value_name, help] : GateRule::kSyntax) {
+    const std::string rule = name;
+    if (*value_name == '\0') {
+      command.add_flag_callback(
+          "--" + rule, [&, rule] { options.rules.emplace_back(rule, ""); }, help);
+      continue;
+    }
+    const auto add = [&, rule](const std::vector<std::string>& values) {
+      for (const std::string& value : values) options.rules.emplace_back(rule, value);
+    };
+    command.add_option_function<std::vector<std::string>>("--" + rule, add, help)
+        ->type_name(value_name)
+        ->allow_extra_args(false);
+  }
+  command.add_option("--rules", options.rule_files, "A file of these rules, one a line")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command.add_option("--step", options.report.step_name, "The ranges that are steps")
+      ->type_name("NAME");
+  command.add_option("--category-rules", options.report.rules, "As --rules of `brickctl report`")
+      ->type_name("FILE");
+  command.add_option("--junit", options.junit, "Also write JUnit XML")->type_name("FILE");
+  command.add_flag("--json", options.report.json, "Print the result as JSON");
+  command.footer(
+      "Example: brickctl check run.pb --baseline main.pb --max-regression 5% --max-cv 0.05");
+  command.callback([&] { status = Check(options); });
+}
+
 void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("import", "Convert another profiler's trace to a run");
   command.add_option("file", options.file, "A PyTorch trace or an nsys export, plain or gzipped")
@@ -323,6 +376,8 @@ int Main(int argc, char** argv) {
   SourceOptions source;
   PtxOptions ptx;
   CompareOptions compare;
+  DiffOptions diff;
+  CheckOptions check;
   ImportOptions import;
   ServeOptions serve;
   TopOptions top;
@@ -336,6 +391,8 @@ int Main(int argc, char** argv) {
   AddPtx(app, ptx, status);
   AddCompare(app, compare, status);
   AddDataflow(app, status);
+  AddDiff(app, diff, status);
+  AddCheck(app, check, status);
   AddImport(app, import, status);
   AddServe(app, serve, status);
   AddControl(app, control, status);

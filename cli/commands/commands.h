@@ -87,6 +87,24 @@ struct CompareOptions {
 };
 int Compare(const CompareOptions& options);
 
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  std::string min_change = "1%";
+  std::string ptx;
+  ReportOptions report;
+};
+int Diff(const DiffOptions& options);
+
+struct CheckOptions {
+  std::string file = "run.pb";
+  std::vector<std::pair<std::string, std::string>> rules;  // Each flag's name and value.
+  std::vector<std::string> rule_files;
+  std::string junit;
+  ReportOptions report;
+};
+int Check(const CheckOptions& options);
+
 struct ImportOptions {
   std::string file;
   std::string output = "run.pb";

@@ -1,0 +1,80 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "cli/commands/inputs.h"
+#include "cli/text/check_text.h"
+#include "cli/text/json.h"
+#include "collector/analysis/utf8.h"
+#include "collector/diff/gate.h"
+
+namespace brick::cli {
+namespace {
+
+constexpr int kFailed = 1;
+
+absl::StatusOr<Gate> GateOf(const CheckOptions& options) {
+  Gate gate;
+  for (const std::string& path : options.rule_files) {
+    const absl::StatusOr<std::string> text = ReadRuleFile(path);
+    if (!text.ok()) return text.status();
+    if (const absl::Status status = gate.AddLines(*text, std::filesystem::path(path).parent_path());
+        !status.ok())
+      return absl::InvalidArgumentError(path + ":" + std::string(status.message()));
+  }
+  for (const auto& [rule, value] : options.rules) {
+    if (absl::Status status = gate.Add(rule, value); !status.ok()) return status;
+  }
+  if (absl::Status status = gate.Validate(); !status.ok()) return status;
+  std::vector<std::string> inputs = options.rule_files;
+  inputs.push_back(options.file);
+  for (const Gate::Baseline& baseline : gate.baselines) inputs.push_back(baseline.file);
+  for (const std::string& input : inputs) {
+    if (std::error_code ignored; std::filesystem::equivalent(input, options.junit, ignored))
+      return absl::InvalidArgumentError("--junit would overwrite the input " + input);
+  }
+  return gate;
+}
+
+absl::StatusOr<Profile> ReadBaseline(const std::string& path, ReportRequest request) {
+  const absl::StatusOr<RunReader> run = OpenInput(path);
+  if (!run.ok()) return run.status();
+  const SteadySteps steps = SteadySteps::Of(*run, request.step_name);
+  if (steps.is_whole) request.step_name.clear();
+  return Profile::Of(*run, steps, request);
+}
+
+absl::StatusOr<v1::Check> CheckOf(const CheckOptions& options) {
+  const absl::StatusOr<Gate> gate = GateOf(options);
+  if (!gate.ok()) return gate.status();
+  const absl::StatusOr<ReportRequest> request = RequestOf(options.report);
+  if (!request.ok()) return request.status();
+  const absl::StatusOr<RunReader> run = OpenInput(options.file);
+  if (!run.ok()) return run.status();
+  std::vector<std::optional<Profile>> baselines(gate->baselines.size());
+  for (size_t i = 0; i < baselines.size(); ++i) {
+    if (gate->baselines[i].rate) continue;
+    absl::StatusOr<Profile> baseline = ReadBaseline(gate->baselines[i].file, *request);
+    if (!baseline.ok()) return baseline.status();
+    baselines[i] = *std::move(baseline);
+  }
+  return CheckRun(*run, *request, *gate, baselines);
+}
+
+}  // namespace
+
+int Check(const CheckOptions& options) {
+  absl::StatusOr<v1::Check> check = CheckOf(options);
+  if (!check.ok()) return Fail(check.status());
+  check->set_file(ValidUtf8(options.file));
+  if (const int status =
+          Print(options.report.json ? ToJson(*check) : CheckText(*check, Style::For(STDOUT_FILENO)),
+                STDOUT_FILENO))
+    return status;
+  if (!options.junit.empty() && !(std::ofstream(options.junit) << CheckJunit(*check) << std::flush))
+    return Fail(SystemError("cannot write " + options.junit));
+  return check->passed() ? 0 : kFailed;
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,66 @@
+#include "collector/diff/diff.h"
+
+#include <unistd.h>
+
+#include "cli/commands/inputs.h"
+#include "cli/text/diff_text.h"
+#include "cli/text/json.h"
+#include "collector/analysis/utf8.h"
+#include "collector/diff/code_diff.h"
+#include "collector/diff/gate_rules.h"
+
+namespace brick::cli {
+namespace {
+
+absl::StatusOr<Profile> ProfileOf(const std::string& file, const RunReader& run,
+                                  const SteadySteps& steps, const ReportRequest& request) {
+  absl::StatusOr<Profile> profile = Profile::Of(run, steps, request);
+  if (!profile.ok())
+    return absl::InvalidArgumentError(file + ": " + std::string(profile.status().message()));
+  if (steps.count == 0)
+    return absl::InvalidArgumentError(file + " has no steps and no GPU work to compare");
+  return profile;
+}
+
+absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
+  const std::optional<double> min_change = ParseShare(options.min_change);
+  if (!min_change)
+    return absl::InvalidArgumentError("--min-change needs a share such as 1% or 0.01");
+  const absl::StatusOr<ReportRequest> request = RequestOf(options.report);
+  if (!request.ok()) return request.status();
+  const absl::StatusOr<RunReader> before = OpenInput(options.before);
+  if (!before.ok()) return before.status();
+  const absl::StatusOr<RunReader> after = OpenInput(options.after);
+  if (!after.ok()) return after.status();
+
+  SteadySteps old_steps = SteadySteps::Of(*before, request->step_name);
+  SteadySteps new_steps = SteadySteps::Of(*after, request->step_name);
+  if (old_steps.is_whole && !new_steps.is_whole && old_steps.count > 0)
+    new_steps = SteadySteps::Whole(*after);
+  if (new_steps.is_whole && !old_steps.is_whole && new_steps.count > 0)
+    old_steps = SteadySteps::Whole(*before);
+  const absl::StatusOr<Profile> old_profile =
+      ProfileOf(options.before, *before, old_steps, *request);
+  if (!old_profile.ok()) return old_profile.status();
+  const absl::StatusOr<Profile> new_profile = ProfileOf(options.after, *after, new_steps, *request);
+  if (!new_profile.ok()) return new_profile.status();
+
+  v1::Diff diff = DiffProfiles(*old_profile, ValidUtf8(options.before), *new_profile,
+                               ValidUtf8(options.after), *min_change);
+  if (options.ptx.empty()) return diff;
+  if (absl::Status status = AddCodeDiffs(*before, *after, options.ptx, diff); !status.ok())
+    return status;
+  return diff;
+}
+
+}  // namespace
+
+int Diff(const DiffOptions& options) {
+  const absl::StatusOr<v1::Diff> diff = DiffOf(options);
+  if (!diff.ok()) return Fail(diff.status());
+  const bool json = options.report.json || options.report.format == "json";
+  return Print(json ? ToJson(*diff) : DiffText(*diff, StyleOf(options.report, STDOUT_FILENO)),
+               STDOUT_FILENO);
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,100 @@
+#include "cli/commands/inputs.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/time.h>
+
+#include <cmath>
+#include <fstream>
+
+#include "collector/import/open_trace.h"
+
+namespace brick::cli {
+namespace {
+
+constexpr size_t kMaxRuleBytes = 1 << 20;
+constexpr absl::Duration kLatest = absl::Hours(24 * 365 * 100);
+
+absl::StatusOr<UserRules> ReadRules(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadRuleFile(path);
+  if (!text.ok()) return text.status();
+  absl::StatusOr<UserRules> rules = UserRules::Parse(*text);
+  if (!rules.ok())
+    return absl::InvalidArgumentError(absl::StrCat(path, ":", rules.status().message()));
+  return rules;
+}
+
+// A bare number is seconds.
+absl::Status ParseTime(const char* flag, const std::string& text, std::optional<int64_t>& time_ns) {
+  absl::Duration time;
+  if (text.empty()) return absl::OkStatus();
+  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+      time < absl::ZeroDuration() || time > kLatest) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(flag, " needs a time such as 1.5s or 200ms, not '", text, "'"));
+  }
+  time_ns = absl::ToInt64Nanoseconds(time);
+  return absl::OkStatus();
+}
+
+// "3", "3:7", "3:" or ":7". A dash or two dots do as well as the colon.
+absl::Status ParseSteps(std::string text, std::optional<ReportRequest::StepRange>& steps) {
+  if (text.empty()) return absl::OkStatus();
+  if (const size_t dots = text.find(".."); dots != std::string::npos) text.replace(dots, 2, ":");
+  const std::vector<std::string> ends = absl::StrSplit(text, absl::ByAnyChar(":-"));
+  ReportRequest::StepRange& range = steps.emplace(ReportRequest::StepRange{});
+  if (ends.size() > 2 || (!ends.front().empty() && !absl::SimpleAtoi(ends.front(), &range.first)) ||
+      (!ends.back().empty() && !absl::SimpleAtoi(ends.back(), &range.last)) ||
+      range.last < range.first) {
+    return absl::InvalidArgumentError("--steps needs a step or a range such as 2:5, not '" + text +
+                                      "'");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadRuleFile(const std::string& path) {
+  std::ifstream file(path);
+  std::string text(kMaxRuleBytes, '\0');
+  if (!file.is_open() || file.read(text.data(), std::ssize(text)).bad())
+    return SystemError("cannot read " + path);
+  if (!file.eof()) return absl::InvalidArgumentError(path + " is too large for a file of rules");
+  text.resize(static_cast<size_t>(file.gcount()));
+  return text;
+}
+
+absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
+  ReportRequest request;
+  if (!options.rules.empty()) {
+    absl::StatusOr<UserRules> rules = ReadRules(options.rules);
+    if (!rules.ok()) return rules.status();
+    request.rules = *std::move(rules);
+  }
+  for (const absl::Status& status :
+       {ParseTime("--from", options.from, request.from_ns),
+        ParseTime("--to", options.to, request.to_ns), ParseSteps(options.steps, request.steps)}) {
+    if (!status.ok()) return status;
+  }
+  if (request.to_ns && *request.to_ns <= request.from_ns.value_or(0))
+    return absl::InvalidArgumentError("--to must be after --from");
+  if (std::isnan(options.peak_tflops.value_or(0) + options.peak_gb_per_s.value_or(0) +
+                 options.min_us))
+    return absl::InvalidArgumentError("--peak-tflops, --peak-gbps and --min-us need numbers");
+  request.peaks = {options.peak_tflops, options.peak_gb_per_s};
+  request.step_name = options.step_name;
+  request.devices = options.devices;
+  request.brick = options.brick;
+  request.kernel = options.kernel;
+  request.min_ns = std::llround(options.min_us * 1000);
+  return request;
+}
+
+absl::StatusOr<RunReader> OpenInput(const std::string& path) {
+  return OpenJob({path}, {}, [](const absl::Status& status) {
+    Warn(absl::StrCat(status.message(), " (left out)"));
+  });
+}
+
+}  // namespace brick::cli

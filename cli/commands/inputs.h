@@ -1,0 +1,18 @@
+// What the commands that analyse a job share.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "cli/commands/commands.h"
+#include "collector/report/analyze.h"
+
+namespace brick::cli {
+
+absl::StatusOr<std::string> ReadRuleFile(const std::string& path);
+absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options);
+// A trace, or a folder of them.
+absl::StatusOr<RunReader> OpenInput(const std::string& path);
+
+}  // namespace brick::cli

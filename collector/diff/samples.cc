@@ -1,0 +1,75 @@
+#include "collector/diff/samples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace brick {
+namespace {
+
+constexpr size_t kMaxStretches = 20;
+
+// The share of the distribution within `angle`, where t is tan(angle) times the root of `degrees`.
+// Its density there is a power of the cosine, whose integral has a recurrence.
+double ShareWithin(double angle, int degrees) {
+  const bool is_odd = degrees % 2 == 1;
+  double part = is_odd ? angle : std::sin(angle);
+  double whole = is_odd ? std::numbers::pi / 2 : 1;
+  for (int power = is_odd ? 2 : 3; power < degrees; power += 2) {
+    part = (std::pow(std::cos(angle), power - 1) * std::sin(angle) + (power - 1) * part) / power;
+    whole = (power - 1) * whole / power;
+  }
+  return part / whole;
+}
+
+}  // namespace
+
+double StudentsT(double confidence, int degrees) {
+  double low = 0;
+  double high = std::numbers::pi / 2;
+  while (high - low > 1e-9) {
+    const double middle = std::midpoint(low, high);
+    (ShareWithin(middle, degrees) < confidence ? low : high) = middle;
+  }
+  return std::tan(low) * std::sqrt(degrees);
+}
+
+Samples::Samples(size_t steps) : steps_(steps), sums_(std::min(steps, kMaxStretches)) {}
+
+void Samples::Add(const Samples& more, double weight) {
+  if (sums_.empty()) *this = Samples(more.steps_);
+  for (size_t i = 0; i < more.sums_.size(); ++i) sums_[i] += weight * more.sums_[i];
+}
+
+double Samples::Mean() const {
+  return steps_ == 0
+             ? 0
+             : std::accumulate(sums_.begin(), sums_.end(), 0.0) / static_cast<double>(steps_);
+}
+
+double Samples::VarianceOfMean() const {
+  const size_t count = sums_.size();
+  const auto first_step = [&](size_t stretch) { return (stretch * steps_ + count - 1) / count; };
+  const double mean = Mean();
+  double squares = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const auto size = static_cast<double>(first_step(i + 1) - first_step(i));
+    squares += size * std::pow(sums_[i] / size - mean, 2);
+  }
+  return squares / static_cast<double>((count - 1) * steps_);
+}
+
+std::optional<double> Margin(const Samples& a, const Samples& b, double confidence) {
+  if (a.sums_.size() < 2 || b.sums_.size() < 2) return std::nullopt;
+  const double left = a.VarianceOfMean();
+  const double right = b.VarianceOfMean();
+  if (left + right == 0) return 0;
+  const double degrees =
+      std::pow(left + right, 2) / (left * left / static_cast<double>(a.sums_.size() - 1) +
+                                   right * right / static_cast<double>(b.sums_.size() - 1));
+  return StudentsT(confidence, std::max(1, static_cast<int>(degrees + 1e-6))) *
+         std::sqrt(left + right);
+}
+
+}  // namespace brick

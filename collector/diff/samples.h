@@ -1,0 +1,34 @@
+// A quantity's value in each step, and whether two runs differ in it by more than noise.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace brick {
+
+// Neighbouring steps are alike, so many steps are taken as the means of a few stretches.
+class Samples {
+ public:
+  Samples() = default;
+  explicit Samples(size_t steps);
+
+  void Add(size_t step, double value) { sums_[step * sums_.size() / steps_] += value; }
+  // An empty one is all zeros.
+  void Add(const Samples& more, double weight = 1);
+
+  double Mean() const;
+  // Half the width of Welch's interval for the difference of two means. It needs two steps of each.
+  friend std::optional<double> Margin(const Samples& a, const Samples& b, double confidence);
+
+ private:
+  double VarianceOfMean() const;
+
+  size_t steps_ = 0;
+  std::vector<double> sums_;
+};
+
+// The multiple of a standard error that holds this share of Student's distribution.
+double StudentsT(double confidence, int degrees);
+
+}  // namespace brick

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "collector/trace/run_reader.h"
+
+namespace brick {
+
+// The steps that count: those after the warm-up, in each process that runs the loop.
+struct SteadySteps {
+  // The second is for a run with no steps: each process's GPU work counts as one.
+  static SteadySteps Of(const RunReader& run, const std::string& step_name);
+  static SteadySteps Whole(const RunReader& run);
+
+  // A step has the time that the report gives it, and the work that was launched in its range.
+  struct Window {
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    int64_t first_launch_ns = INT64_MIN;
+    int64_t last_launch_ns = INT64_MAX;
+  };
+
+  std::vector<std::vector<Window>> windows;  // By process: `count` of them, or none.
+  size_t count = 0;
+  size_t warm_up = 0;
+  size_t ranks = 0;
+  bool is_whole = false;
+  bool holds_most_work = true;
+};
+
+}  // namespace brick
