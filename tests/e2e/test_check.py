@@ -1,0 +1,133 @@
+"""brickctl check."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from conftest import BRICKCTL
+from made_up import GEMM, MUL, Trace
+from snippets import build, record
+
+
+def job(gemm=600, steps=10, jitter=0, mul=50):
+    """By default a step takes 1 ms, and the first is a warm-up."""
+    trace = Trace()
+    for step in trace.steps(steps + 1):
+        trace.host(9000 if step == 0 else 294 + jitter * (-1) ** step)
+        with trace.range(f"layer_{step % 2}"), trace.range("QkvProjection"):
+            trace.kernel(GEMM, gemm)
+        trace.kernel(MUL, mul)
+        trace.copy("DtoH", 50, 4096, pinned=True, blocking=False)
+        trace.sync()
+    return trace
+
+
+@pytest.fixture
+def files(box):
+    for name, trace in [("run", job()), ("slow", job(1100)), ("shaky", job(jitter=100)), ("odd", job(mul=5000))]:
+        trace.write(box.folder / f"{name}.json")
+    flat = Trace()
+    flat.kernel(GEMM, 100)
+    flat.write(box.folder / "flat.json")
+    return box
+
+
+def check(box, *words):
+    result = box.run(BRICKCTL, "check", *words, "--json")
+    answer = json.loads(result.stdout)
+    assert (result.returncode, result.stderr) == (0 if answer["passed"] else 1, "")
+    assert answer["passed"] == all(rule["status"] != "fail" for rule in answer["rules"])
+    return answer["rules"]
+
+
+@pytest.mark.parametrize("file, flag, measured, passing, failing", [
+    ("run", "--min-rate", 1000, "1000", "1001"), ("shaky", "--max-cv", 0.1, "0.11", "9%"),
+    ("run", "--max-brick-time", 600e3, "QkvProjection=0.6ms", "QkvProjection=599us"),
+    ("run", "--max-kernel-time", 600e3, "gemm=1ms", "gemm=0.5ms"),
+    ("run", "--max-category-share", 6 / 7, "attention=86%", "attention=0.85"),
+    ("run", "--max-idle-share", pytest.approx(0.3, abs=0.03), "35%", "25%"),
+    ("run", "--max-syncs", 1, "1", "0"), ("run", "--max-copies", 1, "1", "0.5")])
+def test_each_rule_passes_and_fails(files, file, flag, measured, passing, failing):
+    for limit, status in [(passing, "pass"), (failing, "fail")]:
+        (rule,) = check(files, f"{file}.json", flag, limit)
+        assert (rule["status"], rule["measured"]) == (status, pytest.approx(measured))
+
+
+def test_peak_memory(box):
+    peak = box.decode()["devices"][0]["memory"]["peak_bytes"]
+    rules = check(box, "run.pb", "--max-memory", peak, "--max-memory", "1KiB")
+    assert [(rule["status"], rule["measured"], rule["limit"]) for rule in rules] == [
+        ("pass", peak, peak), ("fail", peak, 1024)]
+
+
+def test_unexpected_hotspots_are_named(files):
+    (rule,) = check(files, "odd.json", "--no-unexpected-hotspots")
+    assert rule["status"] == "fail" and "MulFunctor" in rule["reason"]
+    healthy = Trace()
+    for _ in healthy.steps(6):
+        healthy.layers(), healthy.sync()
+    assert check(files, healthy.write(files.folder / "ok.json"), "--no-unexpected-hotspots")[0]["status"] == "pass"
+
+
+def test_baselines_are_files_or_rates_and_a_stretch_never_fails(files):
+    rules = check(files, "run.json", "--baseline", "main=slow.json", "--baseline", "paper=400", "--min-speedup", "1.25",
+                  "--stretch-speedup", "2")
+    assert [(rule["subject"], rule["status"], round(rule["measured"], 6)) for rule in rules] == [
+        ("main", "pass", 1.5), ("paper", "pass", 2.5), ("main", "pending", 1.5), ("paper", "met", 2.5)]
+    (rule,) = check(files, "slow.json", "--baseline", "run.json", "--max-regression", "5%")
+    assert (rule["status"], rule["measured"]) == ("fail", pytest.approx(0.5))
+
+
+def test_a_declared_counter_has_a_rate(box):
+    record(box, build(box, 'for (int i = 0; i < 9; ++i) brick_count("tokens", 3), usleep(1000);'))
+    rate = box.report()["counters"][0]["per_s"]
+    rules = check(box, "run.pb", "--min-rate", "tokens=0.001", "--min-rate", "tokens=3001")
+    assert [(rule["status"], rule["measured"]) for rule in rules] == [
+        (status, pytest.approx(rate)) for status in ["pass", "fail"]]
+    (rule,) = check(box, "run.pb", "--counter", "tokens", "--baseline", "run.pb", "--max-regression", "0%")
+    assert (rule["status"], rule["measured"]) == ("pass", 0)
+
+
+@pytest.mark.parametrize("words, reason", [
+    ("flat.json --min-rate 0", "no steps"), ("flat.json --max-cv 0.9", "no steps"),
+    ("flat.json --max-copies 9", "no steps"), ("run.json --step nothing --min-rate 0", "no steps"),
+    ("run.json --max-brick-time Rope=1s", "no brick"), ("run.json --max-kernel-time fft=1s", "no kernel"),
+    ("run.json --min-rate tokens=0", "no counter"), ("run.json --max-memory 1TB", "no allocations"),
+    ("run.json --min-speedup 0", "no baseline"), ("run.json --baseline flat.json --min-speedup 0", "in the baseline")])
+def test_a_rule_that_cannot_be_evaluated_fails(files, words, reason):
+    (rule,) = check(files, *words.split())
+    assert (rule["status"], rule["measured"]) == ("fail", None) and reason in rule["reason"]
+
+
+def test_lost_data_fails_every_rule(box):
+    box.decode("--tokens", 8)
+    words = ["--min-rate", "0", "--max-memory", "1TB", "--max-syncs", "99"]
+    assert {rule["status"] for rule in check(box, "run.pb", *words)} == {"pass"}
+    (box.folder / "cut.pb").write_bytes((box.folder / "run.pb").read_bytes()[:-3])
+    assert {(rule["status"], rule["reason"][:13]) for rule in check(box, "cut.pb", *words)} == {
+        ("fail", "data was lost")}
+
+
+def test_rules_from_a_file_with_text_and_junit(files):
+    (files.folder / "ci").mkdir()
+    (files.folder / "ci/gate").write_text(
+        "# The gate\nmin-rate 900\nbaseline <old>=../slow.json  # Beside this file.\n\nstretch-speedup = 2\n")
+    result = files.run(BRICKCTL, "check", "run.json", "--rules", "ci/gate", "--max-syncs", 0, "--junit", "out.xml")
+    assert result.returncode == 1 and [" ".join(line.split()) for line in result.stdout.splitlines()] == [
+        "PASS min-rate steps 1000/s at least 900/s", "PENDING stretch-speedup <old> 1.5x at least 2x",
+        "FAIL max-syncs 1 at most 0", "", "FAILED run.json: 1 of 2 rules failed"]
+    (suite,) = ElementTree.parse(files.folder / "out.xml").getroot()
+    assert [suite.get(key) for key in ["tests", "failures", "skipped"]] == ["3", "1", "1"]
+    assert [(case.get("name"), case[0].tag) for case in suite] == [
+        ("min-rate steps", "system-out"), ("stretch-speedup <old>", "skipped"), ("max-syncs", "failure")]
+
+
+@pytest.mark.parametrize("words, error", [
+    ("", "at least one rule"), ("--min-rat 5", "--min-rat"), ("--rules gate", "gate:2: 'max-cvv' is no rule"),
+    ("--max-cv 5", "5%"), ("--min-rate nan", "nan"), ("--max-brick-time 2ms", "NAME=TIME"),
+    ("--max-category-share atention=5%", "no category"), ("--baseline slow.json --min-rate 1", "a baseline needs"),
+    ("--baseline gone.pb --min-speedup 1", "gone.pb"), ("--min-rate 1 --junit run.json", "overwrite")])
+def test_a_misspelt_rule_is_a_usage_error(files, words, error):
+    (files.folder / "gate").write_text("min-rate 1\nmax-cvv 0.1\n")
+    result = files.run(BRICKCTL, "check", "run.json", *words.split())
+    assert (result.returncode, result.stdout) == (2, "") and error in result.stderr
