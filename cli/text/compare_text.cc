@@ -139,8 +139,9 @@ std::string FirstDivergence(const v1::Comparison& comparison, const Style& style
   text += Side("  A         ", pair.a(), style) + Side("  B         ", pair.b(), style);
   text += Head("  A starts  ", pair.a(), style) + Head("  B starts  ", pair.b(), style);
   const v1::Comparison::Element& worst = pair.largest_difference();
-  const bool is_telling =
-      !std::isfinite(worst.a() - worst.b()) || (is_proven && pair.reason() == "distance");
+  // Of a few kept values, the worst means something only if it is a divergence by itself.
+ const double gap = std::abs(worst.a() - worst.b());
+ const bool is_telling = !std::isfinite(gap) || (pair.reason() == "distance" && gap > comparison.tolerance() * pair.a().l2());
   if (pair.has_largest_difference() && (pair.exact() || is_telling)) {
     text += style.Paragraph(
         "  worst     ", absl::StrCat("[", worst.index(), "] is ", Number(worst.a()), " in A and ",
@@ -234,11 +235,10 @@ std::string ComparisonText(const v1::Comparison& comparison, const std::string& 
   if (comparison.has_first_divergence()) {
     verdict = FirstDivergence(comparison, style);
   } else if (const Pair& worst = comparison.largest_passed(); comparison.has_largest_passed()) {
-    verdict = style.Paragraph(
-        "NO DIVERGENCE  ", worst.distance() == 0
-                               ? "Every distance is 0."
-                               : absl::StrCat("The largest distance is ", Distance(worst), ", for ",
-                                              Title(worst.b()), "."));
+    std::string text = worst.distance() == 0 ? "Every distance is 0." : absl::StrCat("The largest distance is ", Distance(worst), ", for ", Title(worst.b()), ".");
+ const int left = comparison.only_in_a_size() + comparison.only_in_b_size() + comparison.skipped_size();
+ if (left > 0) absl::StrAppend(&text, " But ", Counted(left, "tensor was", "tensors were"), " not compared.");
+ verdict = style.Paragraph("NO DIVERGENCE  ", text);
   }
   return Join({header, verdict, LaterDivergences(comparison, style),
                ByName("ONLY IN A", comparison.only_in_a(), style),

@@ -26,23 +26,26 @@ class LastKernels final : public Observer {
     uint32_t brick;
   };
 
-  LastKernels(size_t process, int64_t time_ns) : process_(process), time_ns_(time_ns) {}
+  using Latest = std::multimap<std::pair<int64_t, int64_t>, Kernel>;
+
+explicit LastKernels(const TensorLog::Entry& entry) : entry_(entry) {}
 
   void OnPlaced(size_t process, const PlacedWork& placed) override {
-    if (process != process_ || !placed.kernel) return;
+    if (process != entry_.process || !placed.kernel) return;
     const int64_t launch_ns =
         placed.launch != nullptr ? placed.launch->start_ns : placed.work.start_ns;
-    if (launch_ns > time_ns_) return;
-    kernels.emplace(std::pair(launch_ns, placed.work.start_ns),
-                    Kernel{*placed.kernel, placed.brick});
+    if (launch_ns > entry_.time_ns) return;
+    Latest& kernels = placed.launch != nullptr && placed.launch->thread == entry_.thread ? own_ : others_;
+    kernels.emplace(std::pair(launch_ns, placed.work.start_ns), Kernel{*placed.kernel, placed.brick});
     if (kernels.size() > kKernelsBefore) kernels.erase(kernels.begin());
   }
 
-  std::multimap<std::pair<int64_t, int64_t>, Kernel> kernels;
+  const Latest& kernels() const { return own_.empty() ? others_ : own_; }
 
  private:
-  size_t process_;
-  int64_t time_ns_;
+  const TensorLog::Entry& entry_;
+  Latest own_;
+  Latest others_;
 };
 
 }  // namespace
@@ -72,13 +75,16 @@ class TensorLog::Gatherer final : public Observer {
                 .marker = seen.owner.empty() ? 0 : NameId(seen.owner),
                 .brick = seen.brick,
                 .process = static_cast<uint32_t>(process),
-                .time_ns = note.start_ns,
+                .thread = note.thread,
+.in_capture = tensor.in_capture(),
+.time_ns = note.start_ns,
                 .record = Store(note.content)};
     if (note.position != 0) entry.position = static_cast<uint64_t>(note.position) - 1;
     if (parts.start == tensor.values().size()) entry.more_values = std::move(parts.extents);
     parts = {};
     ranks.insert(log_.rank(entry).value_or(-1));
-    const std::pair writer(process, note.thread);
+    if (entry.in_capture) return log_.entries_.push_back(std::move(entry));
+const std::pair writer(process, note.thread);
     auto& [count, first_writer] =
         occurrences_
             .try_emplace({log_.rank(entry).value_or(-1), entry.name, note.position}, 0, writer)
@@ -220,9 +226,9 @@ v1::LoggedTensor TensorLog::Describe(const Entry& entry, const v1::Tensor& tenso
 
 void TensorLog::AddKernelsBefore(const Entry& entry, v1::LoggedTensor& row) const {
   Walk walk(walk_->run());
-  LastKernels last(entry.process, entry.time_ns);
+  LastKernels last(entry);
   walk.Visit({&last});
-  for (const auto& [order, kernel] : last.kernels) {
+  for (const auto& [order, kernel] : last.kernels()) {
     v1::LoggedTensor::Kernel& out = *row.add_kernels_before();
     out.set_short_name(ValidUtf8(walk.kernels().short_name(kernel.id)));
     walk.bricks().WritePath(kernel.brick, *out.mutable_path());

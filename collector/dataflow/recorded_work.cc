@@ -49,7 +49,7 @@ class Reader final : public Observer {
     if (process != process_ || seen.note.start_ns >= window().horizon_ns) return;
     std::optional<Tensor> tensor = TensorOf(seen.note, seen.name);
     if (!tensor) return;
-    if (tensor->is_skipped) {
+    if (tensor->in_capture) {
       has_skipped_ = true;
     } else if (tensor->time_ns >= window().start_ns) {
       if (recorded_.tensors.size() < kMaxTensors) recorded_.tensors.push_back(*std::move(tensor));

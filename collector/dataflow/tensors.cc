@@ -49,7 +49,7 @@ class CaptureSink final : public EventSink {
     if (capture == captures_.end() || note.start_ns >= end_ns_ || tensors_.size() >= kMaxCaptured)
       return;
     const std::optional<Tensor> tensor = TensorOf(note, dictionary_.string(note.name));
-    if (const auto& call = capture->second.last_call; call && tensor && tensor->is_skipped)
+    if (const auto& call = capture->second.last_call; call && tensor && tensor->in_capture)
       tensors_[*call].push_back(*tensor);
   }
 
@@ -73,7 +73,7 @@ std::optional<Tensor> TensorOf(const Note& note, absl::string_view name) {
                 {logged.shape().begin(), logged.shape().end()},
                 {logged.address(), logged.address() + bytes},
                 note.start_ns,
-                !logged.skipped().empty()};
+                logged.in_capture()};
   if (tensor.shape.empty()) tensor.shape = {logged.count()};
   return tensor.span.is_empty() ? std::nullopt : std::optional(std::move(tensor));
 }

@@ -21,7 +21,7 @@ struct Tensor {
   std::vector<uint64_t> shape;
   Span span;
   int64_t time_ns = 0;
-  bool is_skipped = false;  // It was not read, as during a graph's capture.
+  bool in_capture = false;  // It names what the graph's replays will write.
 };
 
 // Nothing unless the note is of a tensor on a device.

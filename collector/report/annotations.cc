@@ -1,12 +1,15 @@
 #include "collector/report/annotations.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <array>
 #include <functional>
 
+#include "collector/analysis/figures.h"
 #include "collector/analysis/utf8.h"
+#include "tensor.pb.h"
 
 namespace brick {
 namespace {
@@ -53,7 +56,12 @@ void Annotations::OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_
 
 void Annotations::OnNote(size_t /*process*/, const SeenNote& seen) {
   const Note& note = seen.note;
-  if (note.type == Note::kTensor && note.name != 0) ++tensors_;
+  if (note.type == Note::kTensor) {
+ v1::Tensor tensor;
+ if (!tensor.ParseFromString(note.content) || tensor.part_offset() != 0) return;
+ ++tensors_;
+ read_ns_ = WrappingAdd(read_ns_, tensor.read_ns());
+ }
   if (note.type == Note::kCounter) {
     Counter& counter = RowOf(counters_, seen.name);
     if (counter.count++ == 0) counter = {1, 0, note.value, note.start_ns};
@@ -108,6 +116,13 @@ void Annotations::WriteDeclared(Report& report) const {
     if (sum.flops && sum.ns > 0) tile.set_flops_per_s(*sum.flops / sum.ns * 1e9);
     if (sum.elements && sum.ns > 0) tile.set_elements_per_s(*sum.elements / sum.ns * 1e9);
   }
+}
+
+void Annotations::WarnOfReading(Report& report) const {
+  constexpr int64_t kPartsOfSpan = 50;
+  if (std::ranges::none_of(report.devices(), [&](const Report::Device& device) {
+        return device.span_ns() > 0 && read_ns_ > device.span_ns() / kPartsOfSpan; })) return;
+  report.mutable_quality()->add_warnings(absl::StrCat("Reading ", Counted(tensors_, "logged tensor", "logged tensors"), " held the program for ", FormatDuration(read_ns_), ", so its idle time and step times are not its own. Profile it without logging."));
 }
 
 void Annotations::Write(Report& report) const {

@@ -38,7 +38,7 @@ void SetPosition(Session& session, const Directive& directive) {
 }
 
 void Count(Session& session, const Directive& directive) {
-  if (directive.Word("value") && !directive.Value())
+  if (directive.has_value() && !directive.Value())
     return Refuse<'c'>(session, "a `count` mark's value was not an integer, and it was ignored");
   const Note note{.value = static_cast<int64_t>(directive.Value().value_or(1)),
                   .type = Note::kCounter};
@@ -51,7 +51,6 @@ void SetText(Session& /*session*/, const Directive& directive) {
 }
 
 void Log(Session& session, const Directive& directive) {
-  if (session.paused()) return;
   LogTensor(session, directive,
             AttachedNote(directive, Note::kTensor, directive.Word("marker").has_value()));
 }
@@ -77,25 +76,49 @@ void Declare(Session& session, const Directive& directive) {
   ThreadRecorder::With([&](ThreadRecorder& r) { r.DeclareWork(field += ']'); });
 }
 
-template <bool kPaused>
-void SetPaused(Session& session, const Directive& /*directive*/) {
+// Returns whether that changed anything.
+bool Switch(Session& session, bool paused) {
   const Undisturbed undisturbed;
-  if (session.SetPaused(kPaused)) FollowPauseInCupti();
+  if (!session.SetPaused(paused)) return false;
+  FollowPauseInCupti();
+  return true;
+}
+
+// Scoped pauses nest, and the last to end resumes only if one of them had paused.
+constinit std::atomic<int64_t> open_pauses = 0;
+constinit std::atomic<bool> is_paused_by_scope = false;
+
+void Pause(Session& session, const Directive& directive) {
+  const bool is_scoped = directive.Word("scoped").has_value();
+  if (is_scoped) ++open_pauses;
+  if (Switch(session, true) || !is_scoped) is_paused_by_scope = is_scoped;
+}
+
+void Resume(Session& session, const Directive& directive) {
+  if (!directive.Word("scoped")) {
+    is_paused_by_scope = false;
+    Switch(session, false);
+  } else if (--open_pauses == 0 && is_paused_by_scope.exchange(false)) {
+    Switch(session, false);
+    // Another thread may have begun one meanwhile, and found capture paused.
+    if (open_pauses > 0 && Switch(session, true)) is_paused_by_scope = true;
+  }
 }
 
 struct Verb {
   std::string_view name;
   void (*obey)(Session& session, const Directive& directive);
+ std::array<std::string_view, 6> keys;
 };
 
 constexpr auto kVerbs = std::to_array<Verb>({
-    {"work", Declare},
-    {"position", SetPosition},
-    {"count", Count},
-    {"text", SetText},
-    {"tensor", Log},
-    {"pause", SetPaused<true>},
-    {"resume", SetPaused<false>},
+    {"work", Declare, {"level", "dtype", "elements", "flops", "bytes"}},
+    {"position", SetPosition, {"value"}},
+    {"count", Count, {"value"}},
+    {"text", SetText, {"span"}},
+    {"tensor", Log, {"value", "dtype", "shape", "stream", "span", "marker"}},
+    {"pause", Pause, {"scoped"}},
+    {"resume", Resume, {"scoped"}},
 });
 
 }  // namespace
@@ -103,7 +126,13 @@ constexpr auto kVerbs = std::to_array<Verb>({
 bool Obey(const Directive& directive) {
   const auto* verb = std::ranges::find(kVerbs, directive.verb(), &Verb::name);
   if (verb == kVerbs.end()) return false;
-  if (Session* session = Session::Get()) verb->obey(*session, directive);
+  Session* session = Session::Get();
+  if (session == nullptr) return true;
+  if (!directive.HasOnly(verb->keys))
+    Refuse<'k'>(*session, "a mark in the domain `brick` had an unknown field, which was ignored");
+  if (directive.Word("span") && !directive.Number("span"))
+    Refuse<'s'>(*session, "a mark's `span` was not an integer, and was ignored");
+  verb->obey(*session, directive);
   return true;
 }
 

@@ -61,7 +61,7 @@ std::string ReadDevice(uint64_t address, size_t bytes, uint64_t stream,
   const CUresult asked = driver.is_capturing(handle, &status);
   // The error is for the legacy stream, which would wait for one that is being captured.
   if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE)
-    return "its stream was being captured into a graph";
+    return std::string(kInCapture);
   if (asked != CUDA_SUCCESS) return Failed("its stream", asked);
   // In any other mode, waiting here would invalidate the capture of another stream.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;

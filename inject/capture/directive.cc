@@ -5,8 +5,7 @@
 
 namespace brick::capture {
 
-Directive::Directive(std::string_view message, std::optional<uint64_t> payload)
-    : payload_(payload) {
+Directive::Directive(std::string_view message, std::optional<uint64_t> payload, bool has_payload) : payload_(payload), has_payload_(has_payload) {
   constexpr std::string_view kName = " name=";
   if (const size_t last = std::min(message.find(kName), message.find(" text="));
       last != std::string_view::npos) {
@@ -25,6 +24,15 @@ std::optional<std::string_view> Directive::Word(std::string_view key) const {
     left.remove_prefix(field.size() + 1);
   }
   return std::nullopt;
+}
+
+bool Directive::HasOnly(std::span<const std::string_view> keys) const {
+  for (std::string_view left = fields_; !left.empty();) {
+    const std::string_view field = left.substr(1, left.find(' ', 1) - 1);
+    if (!field.empty() && std::ranges::count(keys, field.substr(0, field.find('='))) == 0) return false;
+    left.remove_prefix(field.size() + 1);
+  }
+  return true;
 }
 
 std::optional<uint64_t> Directive::Number(std::string_view key) const {

@@ -94,8 +94,12 @@ void RecordPayload(nvtxDomainHandle_t domain, const void* payloads, size_t count
   }
 }
 
+bool HasPayload(Attributes attributes) {
+  return attributes != nullptr && attributes->size >= sizeof(*attributes) && attributes->payloadType != NVTX_PAYLOAD_UNKNOWN;
+}
+
 std::optional<uint64_t> IntegerPayload(Attributes attributes) {
-  if (attributes == nullptr || attributes->size < sizeof(*attributes)) return std::nullopt;
+  if (!HasPayload(attributes)) return std::nullopt;
   switch (attributes->payloadType) {
     case NVTX_PAYLOAD_TYPE_UNSIGNED_INT64:
     case NVTX_PAYLOAD_TYPE_INT64:
@@ -112,7 +116,7 @@ std::optional<uint64_t> IntegerPayload(Attributes attributes) {
 void MarkInDomain(nvtxDomainHandle_t domain, Attributes attributes) {
   bool is_directive = false;
   if (TextOf(domain) == kDirectiveDomain)
-    Guarded([&] { is_directive = Obey({Message(attributes).view(), IntegerPayload(attributes)}); });
+    Guarded([&] { is_directive = Obey({Message(attributes).view(), IntegerPayload(attributes), HasPayload(attributes)}); });
   if (!is_directive) Mark(domain, attributes);
 }
 

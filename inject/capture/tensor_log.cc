@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -100,16 +101,19 @@ void LogTensor(const Session& session, const Directive& directive, ring::Note no
   std::string text(directive.rest().substr(0, kMaxNameBytes));
   ring::Tensor tensor{.note = note, .name_bytes = static_cast<uint16_t>(text.size())};
   std::string problem = Describe(directive, tensor);
-  if (problem.empty()) {
-    Reading reading(tensor, session.settings().tensor_values);
+  if (problem.empty() && session.paused()) problem = "capture was paused";
+if (problem.empty()) {
+ const auto start = std::chrono::steady_clock::now();
+ Reading reading(tensor, session.settings().tensor_values);
     problem = Read(directive, tensor, reading);
     if (problem.empty()) {
       tensor.summary = reading.Finish();
-      text += reading.head();
-    }
+      text += reading.head(); }
+ tensor.read_ns = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
   tensor.is_skipped = !problem.empty();
-  text += problem;
+  tensor.in_capture = problem == kInCapture;
+text += problem;
   ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordTensor(tensor, text); });
 }
 

@@ -55,6 +55,7 @@ struct Tensor {
   Note note = {};
   uint64_t address = 0;
   uint64_t count = 0;
+  int64_t read_ns = 0;
   std::array<uint64_t, 8> shape = {};
   TensorSummary summary = {};
   uint16_t name_bytes = 0;
@@ -62,6 +63,7 @@ struct Tensor {
   Dtype dtype = Dtype::kF32;
   bool on_device = false;
   bool is_skipped = false;
+  bool in_capture = false;
 };
 
 // The text is more of the values of the thread's next Tensor.

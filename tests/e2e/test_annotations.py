@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from conftest import BRICKCTL, DATA, LIBRARY, NVCC, assert_clean, nvcc, wait_until, warnings
+from conftest import BRICKCTL, DATA, DECODE, LIBRARY, NVCC, assert_clean, nvcc, wait_until, warnings
 from snippets import INCLUDE, build, record, tensors
 
 WARNINGS = "-Wall -Wextra -Wpedantic -Werror -Wconversion -Wshadow -Wundef -Wcast-qual -O2".split()
@@ -226,7 +226,8 @@ def test_device_tensors_are_read_in_stream_order(box, annotated):
     host, device, too_long, *stepped = tensors(box)
     assert {**device, "on_device": False, "occurrence": 0} == host and host["max"] == host["count"]
     assert "CUDA error 1" in too_long["skipped"]
-    assert [(row["position"], row["head"][:3]) for row in stepped] == [(n, [0, 0, 3]) for n in [0, 3, 4]]
+    assert [(row["position"], row["skipped"] or row["head"][:3]) for row in stepped] == [
+        (n, "capture was paused" if n in [1, 2] else [0, 0, 3]) for n in range(5)]
 
 
 def test_a_stream_in_capture_is_not_read(box, annotated):
@@ -235,6 +236,43 @@ def test_a_stream_in_capture_is_not_read(box, annotated):
     assert captured["skipped"] == legacy["skipped"] == "its stream was being captured into a graph"
     assert (other["skipped"], other["head"]) == (None, [1, 2, 3, 4])
     assert "being captured" in box.text("compare")
+
+
+def test_a_tensor_in_capture_is_no_occurrence(box, annotated):
+    box.run(annotated, "graph", CUDA_INJECTION64_PATH=LIBRARY)
+    assert [row["occurrence"] for row in tensors(box) if row["name"] == "x"] == [0, 1, 0]
+    assert "But 5 tensors were not compared" in " ".join(box.text("compare", "run.pb", "run.pb").split())
+
+
+def test_the_report_warns_that_reading_tensors_takes_time(box):
+    for flags, is_warned in [(["--log"], True), ([], False)]:
+        box.run(DECODE, "--tokens", 20, *flags, CUDA_INJECTION64_PATH=LIBRARY)
+        assert ("Profile it without logging" in warnings(box.report())) == is_warned
+
+
+def test_scoped_pauses_nest_and_leave_capture_as_it_was(box):
+    source = box.folder / "app.cc"
+    source.write_text("""#include <brick/brick.h>
+        int main() {
+          brick_mark("before", nullptr);
+          { brick::Pause outer; { brick::Pause inner; } brick_mark("in the outer", nullptr); }
+          brick_mark("between", nullptr);
+          brick_pause();
+          { brick::Pause again; }
+          brick_mark("still paused", nullptr);
+          brick_resume();
+          brick_mark("after", nullptr);
+        }""")
+    subprocess.run(["g++", "-I", INCLUDE, source, "-o", box.folder / "app"], check=True)
+    record(box, box.folder / "app")
+    assert sorted(row["name"] for row in box.report()["markers"]) == ["after", "before", "between"]
+
+
+@pytest.mark.parametrize("mark, payload_type, warning", [
+    ("count name=a", 3, "not an integer"), ("work flop=3", 0, "unknown field"), ("text span=x text=a", 0, "`span`")])
+def test_a_doubtful_field_is_said(box, mark, payload_type, warning):
+    record(box, build(box, f'brick_begin("a"), brick_detail_send("{mark}", {payload_type}, 1), brick_end();'))
+    assert warning in warnings(box.report())
 
 
 def test_malformed_marks_are_said_and_others_stay_markers(box):

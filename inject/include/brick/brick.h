@@ -576,10 +576,11 @@ class Span {
   brick_span span_;
 };
 
+/* These nest, and leave capture as they found it. */
 class Pause {
  public:
-  Pause() { brick_pause(); }
-  ~Pause() { brick_resume(); }
+  Pause() { brick_detail_send("pause scoped=1", BRICK_DETAIL_NO_PAYLOAD, 0); }
+  ~Pause() { brick_detail_send("resume scoped=1", BRICK_DETAIL_NO_PAYLOAD, 0); }
   Pause(const Pause&) = delete;
   Pause& operator=(const Pause&) = delete;
 };
