@@ -1,6 +1,7 @@
 brick_layer(brick_text cli/text brick_report brick_tree)
 brick_layer(brick_top cli/top brick_text brick_live brick_relay)
-brick_layer(brick_commands cli/commands brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay)
+brick_layer(brick_export cli/export brick_analysis brick_import)
+brick_layer(brick_commands cli/commands brick_export brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay)
 
 add_executable(brickctl main.cc glibc_compat.cc)
 target_link_libraries(brickctl PRIVATE brick_commands brick_warnings)

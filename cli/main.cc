@@ -12,6 +12,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/dataflow.h"
+#include "cli/commands/export.h"
 #include "cli/text/format.h"
 #include "cli/text/report_text.h"
 #include "collector/diff/gate_rules.h"
@@ -304,6 +305,28 @@ void AddImport(CLI::App& app, ImportOptions& options, int& status) {
   command.callback([&] { status = Import(options); });
 }
 
+void AddExport(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("export", "Write a run for Perfetto, pprof or SQL");
+  auto options = std::make_shared<ExportOptions>();
+  const auto option = [&](const char* flag, const char* value_name, auto& value, const char* help) {
+    return command.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false);
+  };
+  command.add_option("file", options->file, "A run (run.pb), a PyTorch trace or an nsys export");
+  option("--format", "FORMAT", options->format, "chrome, pprof, folded or sqlite")
+      ->required()
+      ->check(CLI::IsMember({"chrome", "pprof", "folded", "sqlite"}).description(""));
+  CLI::Option* output =
+      option("-o,--output", "FILE", options->output, "Instead of stdout. A .gz is compressed");
+  option("--by", "LIST", options->by, "The frames above a kernel in pprof and folded (brick,stack)")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"process", "brick", "stack"}).description(""));
+  option("--pid", "N", options->pid, "Only this process");
+  option("--rank", "N", options->rank, "Only this rank");
+  command.add_flag("--json", options->json, "Print the summary as JSON")->needs(output);
+  command.footer("Example: brickctl export run.pb --format chrome -o trace.json.gz");
+  command.callback([&status, options] { status = Export(*options); });
+}
+
 void AddTop(CLI::App& app, TopOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("top", "Watch GPU time live, or browse a recording");
   CLI::Option* file = command.add_option("file", options.file, "A recording to browse instead");
@@ -394,6 +417,7 @@ int Main(int argc, char** argv) {
   AddDiff(app, diff, status);
   AddCheck(app, check, status);
   AddImport(app, import, status);
+  AddExport(app, status);
   AddServe(app, serve, status);
   AddControl(app, control, status);
   app.add_subcommand("relay")->group("")->callback([&] { status = Fail(relay::RunRelay()); });

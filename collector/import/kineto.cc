@@ -10,7 +10,9 @@
 #include <utility>
 
 #include "collector/import/decimal.h"
+#include "collector/import/exact_records.h"
 #include "collector/import/kineto_json.h"
+#include "collector/import/kineto_words.h"
 #include "collector/import/unordered_trace.h"
 
 namespace brick {
@@ -38,14 +40,6 @@ constexpr auto kRoles = std::to_array<std::pair<absl::string_view, Role>>({
     {"Memcpy", Role::kCopy},
     {"Memset", Role::kMemset},
 });
-
-// A name's position is its number in events.proto.
-constexpr auto kDirections = std::to_array<absl::string_view>(
-    {"", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"});
-constexpr auto kMemories = std::to_array<absl::string_view>(
-    {"", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"});
-constexpr auto kSyncTypes = std::to_array<absl::string_view>(
-    {"", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"});
 
 template <size_t kSize>
 int PositionIn(const std::array<absl::string_view, kSize>& names, absl::string_view name) {
@@ -173,7 +167,7 @@ class Converter {
   void AddSync(const Event& event, int64_t start_ns, int64_t end_ns) {
     const Sync sync{.start_ns = start_ns,
                     .end_ns = end_ns,
-                    .type = PositionIn(kSyncTypes, event[Event::kName]),
+                    .type = PositionIn(kKinetoSyncTypes, event[Event::kName]),
                     .correlation = Number(event, Event::kCorrelation),
                     .context = Number(event, Event::kContext),
                     .stream = static_cast<int32_t>(Number(event, Event::kStream, -1)),
@@ -212,9 +206,10 @@ class Converter {
     std::string destination;
     RE2::PartialMatch(event[Event::kName], pattern, &direction, &source, &destination);
     shape.set_type(role == Role::kCopy ? v1::Shape::TYPE_COPY : v1::Shape::TYPE_MEMSET);
-    shape.set_direction(static_cast<v1::Shape::Direction>(PositionIn(kDirections, direction)));
-    shape.set_source(static_cast<v1::Shape::Memory>(PositionIn(kMemories, source)));
-    shape.set_destination(static_cast<v1::Shape::Memory>(PositionIn(kMemories, destination)));
+    shape.set_direction(
+        static_cast<v1::Shape::Direction>(PositionIn(kKinetoDirections, direction)));
+    shape.set_source(static_cast<v1::Shape::Memory>(PositionIn(kKinetoMemories, source)));
+    shape.set_destination(static_cast<v1::Shape::Memory>(PositionIn(kKinetoMemories, destination)));
     return shape;
   }
 
@@ -246,13 +241,32 @@ class Converter {
   bool recognised_ = false;
 };
 
+std::vector<std::string> ProblemsOf(const KinetoDocument& document) {
+  std::vector<std::string> problems;
+  if (!document.error.empty()) problems.push_back("only its start was read: " + document.error);
+  if (document.invalid_events > 0) {
+    problems.push_back(absl::StrCat(document.invalid_events,
+                                    " of its events were skipped, as their JSON is invalid"));
+  }
+  return problems;
+}
+
 }  // namespace
 
 absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
   Converter converter;
-  KinetoDocument document =
-      ReadKinetoJson(input, [&](const Event& event) { converter.Add(event); });
+  ExactReader exact(sink);
+  KinetoDocument document = ReadKinetoJson(input, [&](const Event& event) {
+    const std::string& record = event[Event::kExactRecord];
+    // Only brick's own export has records, and it opens with its processes.
+    if (record.empty() || (exact.empty() && !record.starts_with("process ")))
+      return converter.Add(event);
+    exact.Add(record, ParseDecimal(event[Event::kTimestamp], 3),
+              ParseDecimal(event[Event::kDuration], 3));
+  });
+  exact.Finish(ProblemsOf(document));
   if (!converter.recognised()) {
+    if (!exact.empty()) return absl::OkStatus();
     if (!document.error.empty()) return absl::InvalidArgumentError(document.error);
     if (document.invalid_events > 0) return absl::InvalidArgumentError("its JSON is invalid");
     if (!document.has_schema_version || !document.has_trace_events) {
@@ -262,12 +276,8 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
   BatchBuilder builder(sink);
   builder.mutable_process() = std::move(document.process);
   builder.mutable_process().set_source(v1::Process::SOURCE_KINETO);
-  if (!document.error.empty())
-    builder.mutable_process().add_problems("only its start was read: " + document.error);
-  if (document.invalid_events > 0) {
-    builder.mutable_process().add_problems(absl::StrCat(
-        document.invalid_events, " of its events were skipped, as their JSON is invalid"));
-  }
+  for (const std::string& problem : ProblemsOf(document))
+    builder.mutable_process().add_problems(problem);
   const bool whole = builder.process().problems().empty();
   converter.WriteTo(builder);
   builder.progress().set_state(whole ? v1::Progress::STATE_EXITED : v1::Progress::STATE_VANISHED);

@@ -51,6 +51,7 @@ const Fields& ArgumentFields() {
                   {"Out msg nelems", KinetoEvent::kElementsOut},
                   {"dtype", KinetoEvent::kElementType},
                   {"Group size", KinetoEvent::kGroupSize},
+                  {"brick", KinetoEvent::kExactRecord},
                   {"Input Dims", KinetoEvent::kInputSizes},
                   {"Input dims", KinetoEvent::kInputSizes},
                   {"Input type", KinetoEvent::kInputTypes},

@@ -42,6 +42,7 @@ struct KinetoEvent {
     kElementsOut,
     kElementType,
     kGroupSize,
+    kExactRecord,
     // Lists, as text with no quotes: "[[2, 3], []]".
     kInputSizes,
     kInputTypes,

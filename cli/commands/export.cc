@@ -1,0 +1,102 @@
+#include "cli/commands/export.h"
+
+#include <absl/strings/str_cat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/progress_line.h"
+#include "cli/export/chrome_file.h"
+#include "cli/export/formats.h"
+#include "cli/text/format.h"
+#include "collector/import/open_trace.h"
+
+namespace brick::cli {
+namespace {
+
+absl::StatusOr<RunReader> ChosenProcesses(const RunReader& run, const ExportOptions& options) {
+  const RunIndex& all = run.index();
+  RunIndex chosen = all;
+  chosen.streams.clear();
+  std::vector<std::optional<size_t>> places;
+  for (const IndexedStream& stream : all.streams) {
+    const v1::Process& process = stream.process;
+    places.emplace_back();
+    if ((options.pid && process.pid() != *options.pid) ||
+        (options.rank && (!process.has_rank() || process.rank() != *options.rank)))
+      continue;
+    places.back() = chosen.streams.size();
+    chosen.streams.push_back(stream);
+  }
+  if (chosen.streams.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.file, " has no such process: `brickctl report --json` lists them"));
+  }
+  std::erase_if(chosen.batches, [&](const IndexedBatch& batch) {
+    return !places[all.dictionaries[batch.dictionary].stream];
+  });
+  // A dictionary is read only for its batches.
+  for (IndexedDictionary& dictionary : chosen.dictionaries)
+    dictionary.stream = places[dictionary.stream].value_or(0);
+  return run.With(std::move(chosen));
+}
+
+std::vector<GpuProfile::Level> LevelsOf(const std::vector<std::string>& words) {
+  using enum GpuProfile::Level;
+  if (words.empty()) return {kBrick, kStack};
+  std::vector<GpuProfile::Level> levels;
+  levels.reserve(words.size());
+  for (const std::string& word : words)
+    levels.push_back(word == "process" ? kProcess : word == "brick" ? kBrick : kStack);
+  return levels;
+}
+
+absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& path) {
+  const bool is_profile = options.format == "pprof" || options.format == "folded";
+  if (!is_profile && !options.by.empty())
+    return absl::InvalidArgumentError("--by is only for the formats pprof and folded");
+  if (path.empty() && options.json) return absl::InvalidArgumentError("--json needs -o FILE");
+  const bool gzip = options.format == "pprof" || path.ends_with(".gz");
+  const absl::StatusOr<std::unique_ptr<Output>> opened = Output::Open(path, options.file, gzip);
+  if (!opened.ok()) return opened.status();
+  Output& output = **opened;
+  if (output.IsTerminal() && options.format != "folded")
+    return absl::InvalidArgumentError("this format is not for a terminal: add -o FILE");
+
+  ProgressLine progress;
+  absl::StatusOr<RunReader> run = OpenTrace(options.file, progress.For("Reading"));
+  if (run.ok() && (options.pid || options.rank)) run = ChosenProcesses(*run, options);
+  if (!run.ok()) return run.status();
+  run->set_on_progress(progress.For("Exporting"));
+  if (is_profile) {
+    const GpuProfile profile = GpuProfile::Of(*run, LevelsOf(options.by));
+    progress.Erase();
+    if (profile.samples.empty()) Warn("this run has no GPU time");
+    options.format == "pprof" ? WritePprof(profile, output) : WriteFolded(profile, output);
+  } else if (options.format == "chrome") {
+    WriteChrome(*run, output);
+  } else if (absl::Status status = WriteSqlite(*run, output); !status.ok()) {
+    return status;
+  }
+  progress.Erase();
+  WarnOfLosses(*run);
+  return output.Commit();
+}
+
+}  // namespace
+
+int Export(const ExportOptions& options) {
+  const bool is_stdout = options.output == "-" || options.output == "/dev/stdout";
+  const std::string path = is_stdout ? "" : options.output;
+  const absl::StatusOr<int64_t> bytes = Write(options, path);
+  if (!bytes.ok()) return Fail(bytes.status());
+  if (path.empty()) return 0;
+  return Print(options.json
+                   ? absl::StrCat(R"({"output": )", Quoted(path), R"(, "format": )",
+                                  Quoted(options.format), R"(, "bytes": )", *bytes, "}\n")
+                   : absl::StrCat("Wrote ", Printable(path), ": ", FormatBytes(*bytes), "\n"),
+               STDOUT_FILENO);
+}
+
+}  // namespace brick::cli
