@@ -57,6 +57,13 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
   if (!is_profile && !options.by.empty())
     return absl::InvalidArgumentError("--by is only for the formats pprof and folded");
   if (path.empty() && options.json) return absl::InvalidArgumentError("--json needs -o FILE");
+  // SQLite would apply the older database's pages to the new one.
+  for (const char* suffix : {"-wal", "-journal"}) {
+    if (options.format == "sqlite" && !path.empty() && access((path + suffix).c_str(), F_OK) == 0) {
+      return absl::InvalidArgumentError(absl::StrCat("cannot write ", path, ": it is in use, as ",
+                                                     path, suffix, " is beside it"));
+    }
+  }
   const bool gzip = options.format == "pprof" || path.ends_with(".gz");
   const absl::StatusOr<std::unique_ptr<Output>> opened = Output::Open(path, options.file, gzip);
   if (!opened.ok()) return opened.status();

@@ -2,8 +2,11 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <deque>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "cli/export/chrome_file.h"
 #include "cli/export/formats.h"
@@ -100,6 +103,9 @@ struct Process {
   int64_t pid = 0;
   int64_t shift_ns = 0;  // From an event's time to `ts`.
   uint32_t dictionaries = 0;
+  // Work from before the first call goes with its launch, if a flight recorder has deleted that.
+  bool is_trimmed = false;
+  int64_t first_correlation = INT64_MAX;
   std::map<int64_t, ChromeRow> threads;
   std::map<std::pair<uint32_t, uint32_t>, ChromeRow> streams;
   std::optional<ChromeRow> syncs;
@@ -130,6 +136,8 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Call& call) override {
+    if (call.correlation != 0 && call.captured == 0)
+      process_.first_correlation = std::min(process_.first_correlation, call.correlation);
     if (!IsTimed(call)) return Hide(call);
     const auto [look, added] = calls_.try_emplace(call.name);
     if (added) look->second = CallLook(dictionary_.string(call.name));
@@ -143,6 +151,9 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Work& work) override {
+    if (process_.is_trimmed &&
+        std::max(work.correlation, work.driver_correlation) < process_.first_correlation)
+      return;
     if (!IsTimed(work)) return Hide(work);
     const v1::Shape* known = dictionary_.shape(work.shape);
     const v1::Shape& shape = known != nullptr ? *known : v1::Shape::default_instance();
@@ -191,13 +202,10 @@ class ChromeSink final : public EventSink {
       return Instant(note, Head("i", "tensor", name), "");
     Hide(note);
     if (!IsTimed(note) || note.type != Note::kCounter) return;
-    int64_t& total =
-        process_
-            .counters[process_.counters.size() < kMaxCounters || process_.counters.contains(name)
-                          ? name
-                          : "(more)"];
+    const bool has_room = process_.counters.size() < kMaxCounters || process_.counters.contains(name);
+    auto& [counter, total] = *process_.counters.try_emplace(has_room ? name : "(more)").first;
     total = WrappingAdd(total, note.value);
-    Counter(process_.counters.contains(name) ? name : "(more)", note.start_ns, "total", total);
+    Counter(counter, note.start_ns, "total", total);
   }
 
   void On(const MemoryEvent& event) override {
@@ -334,6 +342,7 @@ void WriteChrome(const RunReader& run, Output& output) {
     process.pid =
         file.AddProcess(pid >= 64 && pid <= INT32_MAX ? pid : file.SpareId(), process.name, "CPU");
     process.shift_ns = WrappingSub(stream.process.time_base_ns(), file.base_ns());
+    process.is_trimmed = index.is_trimmed;
     if (index.damaged_bytes > 0 || index.cut_off_bytes > 0) {
       stream.process.add_problems("it was exported from a file that was damaged or cut off");
       stream.progress.set_state(v1::Progress::STATE_RUNNING);
@@ -343,9 +352,15 @@ void WriteChrome(const RunReader& run, Output& output) {
     file.AddMetadata("brick", {process.pid},
                      RecordArgument(ProcessRecord(process.number, process.shift_ns, stream)));
   }
-  run.ReadEvents([&](size_t process, const Dictionary& dictionary) {
+  const size_t undecodable = run.ReadEvents([&](size_t process, const Dictionary& dictionary) {
     return std::make_unique<ChromeSink>(file, processes[process], dictionary);
   });
+  for (const Process& process : processes) {
+    // Only the sum of the undecodable ones is known.
+    const uint64_t missing =
+        index.streams[process.number].missing_batches + (process.number == 0 ? undecodable : 0);
+    file.AddMetadata("brick", {process.pid}, RecordArgument(EndRecord(process.number, missing)));
+  }
   file.Finish();
 }
 

@@ -84,12 +84,16 @@ std::string ProcessRecord(size_t process, int64_t shift_ns, const IndexedStream&
   // The index has added the offset, and will again.
   batch.mutable_process()->set_time_base_ns(
       WrappingSub(stream.process.time_base_ns(), stream.progress.clock_offset_ns()));
-  return absl::StrCat("process ", process, " ", shift_ns, " ", stream.missing_batches, " ",
+  return absl::StrCat("process ", process, " ", shift_ns, " ",
                       absl::Base64Escape(batch.SerializeAsString()));
 }
 
 std::string BatchRecord(size_t process, const v1::Batch& batch) {
   return absl::StrCat("batch ", process, " ", absl::Base64Escape(batch.SerializeAsString()));
+}
+
+std::string EndRecord(size_t process, uint64_t missing_batches) {
+  return absl::StrCat("end ", process, " ", missing_batches);
 }
 
 template <typename Row>
@@ -122,6 +126,7 @@ void ExactReader::Add(absl::string_view record, std::optional<int64_t> start_ns,
     if (words[0] == "process") return AddProcess(number, words);
     const auto process = processes_.find(number);
     if (process == processes_.end()) return false;
+    if (words[0] == "end") return absl::SimpleAtoi(words[2], &process->second.missing_batches);
     if (words[0] != "batch") return AddRow(process->second, words, start_ns, duration_ns);
     v1::Batch batch;
     if (!ParseBatch(words[2], batch)) return false;
@@ -133,12 +138,9 @@ void ExactReader::Add(absl::string_view record, std::optional<int64_t> start_ns,
 
 bool ExactReader::AddProcess(size_t number, const Words& words) {
   Process process;
-  uint32_t missing = 0;
-  if (words.size() < 5 || processes_.contains(number) ||
-      !absl::SimpleAtoi(words[2], &process.shift_ns) || !absl::SimpleAtoi(words[3], &missing) ||
-      !ParseBatch(words[4], process.header))
+  if (words.size() < 4 || processes_.contains(number) ||
+      !absl::SimpleAtoi(words[2], &process.shift_ns) || !ParseBatch(words[3], process.header))
     return false;
-  process.missing_batches = missing;
   Process& added = processes_[number] = std::move(process);
   Send(added, added.header);
   return true;

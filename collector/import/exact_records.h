@@ -1,9 +1,10 @@
 // What brick's own Chrome export adds to Kineto's events, so that it reads back as the same run.
 //
 // A record is the text of an event's `args.brick`, as words between spaces:
-//   process P SHIFT MISSING BATCH    a process, before all its other records
+//   process P SHIFT BATCH            a process, before all its other records
 //   batch P BATCH                    definitions, details and code
 //   TABLE P D TIMES COLUMN...        a row of events.h, with the ids of dictionary D
+//   end P MISSING                    how many batches the run lacked
 // BATCH is a v1.Batch in base64. TIMES is "-" where the event's `ts`, less SHIFT, and its `dur`
 // give them, and else "START:END". Columns of 0 at the end are left out. A note has its content,
 // after an "=" and in base64, before its columns.
@@ -24,6 +25,7 @@ namespace brick {
 
 std::string ProcessRecord(size_t process, int64_t shift_ns, const IndexedStream& stream);
 std::string BatchRecord(size_t process, const v1::Batch& batch);
+std::string EndRecord(size_t process, uint64_t missing_batches);
 template <typename Row>
 std::string RowRecord(size_t process, uint32_t dictionary, const Row& row, bool with_times);
 
@@ -43,7 +45,7 @@ class ExactReader {
     v1::Batch header;
     uint64_t stream = RandomId();
     int64_t shift_ns = 0;
-    uint64_t missing_batches = 0;
+    uint32_t missing_batches = 0;
     uint64_t sequence = 0;
     std::map<uint32_t, EventTables> pending;  // By dictionary.
   };
