@@ -1,7 +1,16 @@
 brick_layer(brick_text cli/text brick_report brick_tree)
 brick_layer(brick_top cli/top brick_text brick_live brick_relay)
+brick_layer(brick_html cli/html brick_text brick_compare)
 brick_layer(brick_export cli/export brick_analysis brick_import)
-brick_layer(brick_commands cli/commands brick_export brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay)
+brick_layer(brick_commands cli/commands brick_export brick_html brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay)
+
+file(GLOB page CONFIGURE_DEPENDS html/page/*.html html/page/*.css html/page/*.js)
+list(JOIN page "," page_list)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+set(page_source ${PROJECT_BINARY_DIR}/generated/page_files.cc)
+add_custom_command(OUTPUT ${page_source} DEPENDS ${page} ${embed} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DFILES=${page_list} -DOUTPUT=${page_source} -P ${embed})
+target_sources(brick_html PRIVATE ${page_source})
 
 add_executable(brickctl main.cc glibc_compat.cc)
 target_link_libraries(brickctl PRIVATE brick_commands brick_warnings)

@@ -144,9 +144,19 @@ void AddReport(CLI::App& app, ReportOptions& options, int& status) {
       ->allow_extra_args(false)
       ->delimiter(',')
       ->check(CLI::IsMember(SectionNames()).description(""));
+  auto html = std::make_shared<HtmlOptions>();
+  CLI::Option* page =
+      command.add_option("--html", html->output, "Write a page with a timeline, instead of text")
+          ->type_name("FILE")
+          ->excludes("--format", "--json", "--section", "--top");
+  command.add_option("--max-events", html->max_events, "The most events in that page (1200000)")
+      ->type_name("N")
+      ->check(CLI::Range(100, 20'000'000).description(""))
+      ->needs(page);
   command.footer(Wrap("Sections: ", absl::StrJoin(SectionNames(), " "), 100) +
                  "Example: brickctl report run.pb --steps 2: --section findings,kernels");
-  command.callback([&] { status = Report(options); });
+  command.callback(
+      [&, html, page] { status = page->empty() ? Report(options) : ReportHtml(options, *html); });
 }
 
 void AddTree(CLI::App& app, TreeOptions& options, int& status) {

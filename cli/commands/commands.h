@@ -42,6 +42,11 @@ struct ReportOptions {
   std::optional<double> peak_gb_per_s;
 };
 int Report(const ReportOptions& options);
+struct HtmlOptions {
+  std::string output;
+  int64_t max_events = 1'200'000;
+};
+int ReportHtml(const ReportOptions& options, const HtmlOptions& html);
 int Roofline(const ReportOptions& options, const std::string& svg_path);
 absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options);
 Style StyleOf(const ReportOptions& options, int fd);

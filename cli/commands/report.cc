@@ -5,6 +5,8 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/progress_line.h"
+#include "cli/html/explorer.h"
+#include "cli/text/format.h"
 #include "cli/text/report_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
@@ -30,18 +32,23 @@ std::string TitleOf(const ReportOptions& options) {
   return title;
 }
 
-}  // namespace
-
-absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
-  const absl::StatusOr<ReportRequest> request = RequestOf(options);
-  if (!request.ok()) return request.status();
-  ProgressLine progress;
+absl::StatusOr<RunReader> OpenInputs(const ReportOptions& options, ProgressLine& progress) {
   absl::StatusOr<RunReader> run =
       OpenJob(options.files, progress.For("Reading"), [&](const absl::Status& status) {
         progress.Erase();
         Warn(absl::StrCat(status.message(), " (left out)"));
       });
   if (run.ok()) run->set_on_progress(progress.For("Analysing"));
+  return run;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
+  const absl::StatusOr<ReportRequest> request = RequestOf(options);
+  if (!request.ok()) return request.status();
+  ProgressLine progress;
+  const absl::StatusOr<RunReader> run = OpenInputs(options, progress);
   absl::StatusOr<v1::Report> report = run.ok() ? Analyze(*run, *request) : run.status();
   progress.Erase();
   return report;
@@ -50,6 +57,25 @@ absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
 int Report(const ReportOptions& options) {
   const absl::StatusOr<v1::Report> report = ReadReport(options);
   return report.ok() ? PrintReport(*report, options, STDOUT_FILENO) : Fail(report.status());
+}
+
+int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {
+  const absl::StatusOr<ReportRequest> request = RequestOf(options);
+  if (!request.ok()) return Fail(request.status());
+  ReportOptions summarised = options;
+  summarised.from = summarised.to = "";
+  ProgressLine progress;
+  const absl::StatusOr<RunReader> run = OpenInputs(options, progress);
+  const absl::StatusOr<ExplorerPage> page =
+      run.ok() ? BuildExplorer(*run, *request, TitleOf(summarised), html.max_events) : run.status();
+  progress.Erase();
+  if (!page.ok()) return Fail(page.status());
+  std::ofstream(html.output) << page->html;  // TEMP
+  WarnOfLosses(*run);
+  return Print(
+      absl::StrCat("Wrote ", Printable(html.output), ": ", FormatBytes(std::ssize(page->html)),
+                   ", with the events of ", page->scope, "\n"),
+      STDOUT_FILENO);
 }
 
 int PrintReport(const v1::Report& report, const ReportOptions& options, int fd) {

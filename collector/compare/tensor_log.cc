@@ -204,22 +204,8 @@ v1::LoggedTensor TensorLog::Describe(const Entry& entry, const v1::Tensor& tenso
   if (const std::optional<int32_t> own = rank(entry)) row.set_rank(*own);
   walk_->bricks().WritePath(entry.brick, *row.mutable_path());
   if (entry.marker != 0) row.set_marker(names_[entry.marker]);
-  row.set_dtype(NameOf(tensor.type()));
-  *row.mutable_shape() = tensor.shape();
-  row.set_count(tensor.count());
-  row.set_on_device(tensor.on_device());
-  if (!tensor.skipped().empty()) {
-    row.set_skipped(ValidUtf8(tensor.skipped()));
-    return row;
-  }
-  row.set_l2(tensor.l2());
-  row.set_nan_count(tensor.nan_count());
-  row.set_inf_count(tensor.inf_count());
-  if (tensor.nan_count() + tensor.inf_count() < tensor.count()) {
-    row.set_mean(tensor.mean());
-    row.set_min(tensor.min());
-    row.set_max(tensor.max());
-  }
+  DescribeValues(tensor, row);
+  if (row.has_skipped()) return row;
   for (const double value : Values(entry, tensor, 0, kHeadValues)) row.add_head(value);
   return row;
 }

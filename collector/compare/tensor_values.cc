@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "collector/analysis/utf8.h"
+
 namespace brick {
 namespace {
 
@@ -64,6 +66,25 @@ std::vector<double> Decode(v1::Tensor::Type type, absl::string_view bytes) {
   std::vector<double> values(bytes.size() / size);
   for (size_t i = 0; i < values.size(); ++i) values[i] = decode(bytes.data() + i * size);
   return values;
+}
+
+void DescribeValues(const v1::Tensor& tensor, v1::LoggedTensor& row) {
+  row.set_dtype(NameOf(tensor.type()));
+  *row.mutable_shape() = tensor.shape();
+  row.set_count(tensor.count());
+  row.set_on_device(tensor.on_device());
+  if (!tensor.skipped().empty()) {
+    row.set_skipped(ValidUtf8(tensor.skipped()));
+    return;
+  }
+  row.set_l2(tensor.l2());
+  row.set_nan_count(tensor.nan_count());
+  row.set_inf_count(tensor.inf_count());
+  if (tensor.nan_count() + tensor.inf_count() < tensor.count()) {
+    row.set_mean(tensor.mean());
+    row.set_min(tensor.min());
+    row.set_max(tensor.max());
+  }
 }
 
 }  // namespace brick

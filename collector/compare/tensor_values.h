@@ -14,5 +14,7 @@ namespace brick {
 size_t SizeOf(v1::Tensor::Type type);
 const char* NameOf(v1::Tensor::Type type);
 std::vector<double> Decode(v1::Tensor::Type type, absl::string_view bytes);
+// Sets its type, its shape and its statistics.
+void DescribeValues(const v1::Tensor& tensor, v1::LoggedTensor& row);
 
 }  // namespace brick

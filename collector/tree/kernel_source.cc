@@ -138,6 +138,19 @@ void AddSites(Walk& walk, const SourceObserver::Kernel& seen, v1::Source::Kernel
   for (Site& site : sites) *kernel.add_sites() = std::move(site.row);
 }
 
+absl::Status NoMatch(Walk& walk, const std::string& query) {
+  v1::Report report;
+  walk.kernels().Write(report);
+  std::vector<std::string> names;
+  for (int i = 0; i < std::min(kSuggestions, report.kernels_size()); ++i)
+    names.push_back(report.kernels(i).short_name());
+  return absl::InvalidArgumentError(absl::StrCat(
+      "no kernel matches '", query, "'",
+      names.empty() ? ": the run has none" : ". The longest are: ", absl::StrJoin(names, "; ")));
+}
+
+}  // namespace
+
 void AddPtx(const RunReader& run, const ProcessDetails& details, const v1::KernelCode& code,
             bool with_lines, v1::Source::Kernel& kernel) {
   if (!code.file().empty()) kernel.set_module(ValidUtf8(code.file()));
@@ -161,19 +174,6 @@ void AddPtx(const RunReader& run, const ProcessDetails& details, const v1::Kerne
     last = place;
   }
 }
-
-absl::Status NoMatch(Walk& walk, const std::string& query) {
-  v1::Report report;
-  walk.kernels().Write(report);
-  std::vector<std::string> names;
-  for (int i = 0; i < std::min(kSuggestions, report.kernels_size()); ++i)
-    names.push_back(report.kernels(i).short_name());
-  return absl::InvalidArgumentError(absl::StrCat(
-      "no kernel matches '", query, "'",
-      names.empty() ? ": the run has none" : ". The longest are: ", absl::StrJoin(names, "; ")));
-}
-
-}  // namespace
 
 absl::StatusOr<v1::Source> FindSource(const RunReader& run, const std::string& query,
                                       bool with_ptx) {

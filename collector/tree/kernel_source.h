@@ -15,4 +15,8 @@ namespace brick {
 absl::StatusOr<v1::Source> FindSource(const RunReader& run, const std::string& query,
                                       bool with_ptx);
 
+// Adds the module, the target and the definition, and with `with_lines` the PTX itself.
+void AddPtx(const RunReader& run, const ProcessDetails& details, const v1::KernelCode& code,
+            bool with_lines, v1::Source::Kernel& kernel);
+
 }  // namespace brick

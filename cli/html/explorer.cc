@@ -1,0 +1,65 @@
+#include "cli/html/explorer.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "cli/html/catalog.h"
+#include "cli/html/page.h"
+#include "cli/html/timeline.h"
+#include "cli/html/windows.h"
+#include "cli/text/format.h"
+#include "cli/text/json.h"
+#include "collector/analysis/utf8.h"
+#include "collector/report/idle.h"
+#include "collector/report/selection.h"
+
+namespace brick::cli {
+namespace {
+
+std::string ScopeOf(const v1::Explorer& data) {
+  if (data.is_whole()) return "the whole run";
+  return absl::StrJoin(data.windows(), " and ", [](std::string* text, const auto& window) {
+    absl::StrAppend(text, window.label(), " (", FormatDuration(window.start_ns()), " to ",
+                    FormatDuration(window.end_ns()),
+                    window.is_cut() ? ", cut short by --max-events)" : ")");
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportRequest& request,
+                                           const std::string& title, int64_t max_events) {
+  ReportRequest whole = request;
+  whole.from_ns = whole.to_ns = std::nullopt;
+  absl::StatusOr<v1::Report> report = Analyze(run, whole);
+  if (!report.ok()) return report.status();
+  DeviceTable devices;
+  const absl::StatusOr<Chosen> chosen = Choose(run, whole, devices);
+  if (!chosen.ok()) return chosen.status();
+
+  v1::Explorer data;
+  data.set_title(ValidUtf8(title));
+  *data.mutable_report() = *std::move(report);
+  const Clock clock(run.index());
+  Windows windows(request, data.report(), *chosen, clock, max_events);
+  Walk walk(run, request.rules, chosen->selection);
+  Catalog catalog(walk, data);
+  Timeline timeline(walk, devices, clock, windows, catalog);
+  IdleObserver idle(walk, devices, chosen->steps, timeline.IdleListener());
+  StackTimes stack_times(walk, catalog);
+  Subset subset(walk, request, {&stack_times});
+  walk.Visit({&timeline, &idle, &subset});
+
+  Tracks tracks = timeline.Finish();
+  if (windows.are_empty() && (request.from_ns || request.to_ns))
+    return absl::InvalidArgumentError("nothing happens in the time that --from and --to choose");
+  const std::string events = tracks.Encode(data);
+  windows.Write(data);
+  stack_times.Write(data);
+  catalog.Finish();
+  absl::StatusOr<std::string> html = Page({{"summary", ToJson(data)}, {"events", events}});
+  if (!html.ok()) return html.status();
+  return ExplorerPage{*std::move(html), ScopeOf(data)};
+}
+
+}  // namespace brick::cli

@@ -1,0 +1,25 @@
+// One HTML file that shows a run.
+//
+//   windows -> timeline -> tracks (the events) --+--> page
+//                 \-> catalog (what they name) --+
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <string>
+
+#include "collector/report/analyze.h"
+
+namespace brick::cli {
+
+struct ExplorerPage {
+  std::string html;
+  std::string scope;  // Which events it has, in words.
+};
+
+// The request's `from_ns` and `to_ns` choose only the timeline's events, not the summary.
+absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportRequest& request,
+                                           const std::string& title, int64_t max_events);
+
+}  // namespace brick::cli
