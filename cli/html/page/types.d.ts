@@ -1,0 +1,224 @@
+// What the page reads of proto/explorer.proto, and of the messages inside it. Null is unknown.
+
+type Child = Node | string | null | undefined | false;
+
+interface Place {
+  function: string | null;
+  file: string | null;
+  line: number | null;
+  module: string | null;
+  offset: number | null;
+  source: { number: number; text: string }[];
+  source_is_newer: boolean;
+}
+
+interface Device {
+  id: number;
+  name: string | null;
+  span_ns: number;
+  compute_ns: number;
+  communication_ns: number;
+  transfer_ns: number;
+  idle_ns: number;
+}
+
+interface KernelRow {
+  name: string;
+  short_name: string;
+  kind: string;
+  count: number;
+  total_ns: number;
+  min_ns: number;
+  p50_ns: number;
+  p99_ns: number;
+  max_ns: number;
+  ptx_hash: string | null;
+  cubin_hash: string | null;
+  no_ptx: string | null;
+}
+
+interface BrickRow {
+  path: string[];
+  category: string | null;
+  count: number;
+  gpu_ns: number;
+  self_gpu_ns: number;
+  host_ns: number;
+  kernels: { index: number; short_name: string; count: number; gpu_ns: number }[];
+}
+
+interface Finding {
+  id: string;
+  saves_at_most_ns: number;
+  evidence: string;
+  place: string | null;
+  fix: string;
+}
+
+interface Intensity {
+  name: string;
+  short_name: string;
+  kind: string | null;
+  basis: string;
+  count: number;
+  gpu_ns: number;
+  flops: number | null;
+  macro_bytes: number | null;
+  at_least: string[];
+  at_most: string[];
+  reason: string | null;
+  flops_per_s: number | null;
+  bytes_per_s: number | null;
+  macro_intensity: number | null;
+  midi_intensity: number | null;
+  micro_intensity: number | null;
+  bound: string | null;
+  roof_percent: number | null;
+  occupancy_percent: number | null;
+}
+
+interface Roof {
+  device: string | null;
+  bytes_per_s: number;
+  peaks: { name: string; flops_per_s: number }[];
+}
+
+interface RunReport {
+  verdict: { bound: string | null; trusted: boolean; text: string };
+  findings: Finding[];
+  totals: {
+    kernel_count: number;
+    kernel_ns: number;
+    memcpy_count: number;
+    memcpy_bytes: number;
+    memcpy_ns: number;
+    memset_ns: number;
+    graph_ns: number;
+    sync_count: number;
+  };
+  quality: { warnings: string[] };
+  failures: { call: string; error: string; count: number; path: string[]; kernel: string | null }[];
+  unfinished: { kernel: string | null; path: string[] }[];
+  devices: Device[];
+  kernels: KernelRow[];
+  bricks: BrickRow[];
+  categories: { name: string; gpu_ns: number; percent: number }[];
+  kinds: { name: string }[];
+  steps: { count: number | null; p50_ns: number | null } | null;
+  idle: { cause: string; name: string; path: string[]; ns: number }[];
+  fusions: { index: number; compiler: string; fusion: string | null; ops: string[] }[];
+  intensity: Intensity[];
+  roofline: { known_percent: number; roofs: Roof[]; hints: string[] } | null;
+}
+
+interface Subject {
+  type: string;
+  name: string;
+  brick: number;
+  category: string | null;
+  kernel: number | null;
+  stack: number | null;
+  shape: number | null;
+  text: string | null;
+  tensor: number | null;
+}
+
+interface Kernel {
+  source: { summary: KernelRow; module: string | null; target: string | null; definition: Place | null };
+  demangled: string;
+  ptx: string | null;
+  ptx_is_cut: boolean;
+}
+
+// A value that is not finite is a string.
+interface Tensor {
+  marker: string | null;
+  dtype: string;
+  shape: number[];
+  count: number;
+  on_device: boolean;
+  skipped: string | null;
+  l2: number | string | null;
+  mean: number | string | null;
+  min: number | string | null;
+  max: number | string | null;
+  nan_count: number;
+  inf_count: number;
+  head: (number | string)[];
+}
+
+interface FlowNode {
+  id: number;
+  type: string;
+  name: string;
+  path: string[];
+  gpu_ns: number | null;
+  in_place: boolean;
+  reason: string | null;
+}
+
+interface FlowEdge {
+  from: number;
+  to: number;
+  bytes: number | null;
+  basis: string;
+  buffer: string;
+  name: string | null;
+}
+
+interface Dataflow {
+  step: number | null;
+  nodes: FlowNode[];
+  edges: FlowEdge[];
+  findings: { text: string; kernels: string[] }[];
+  warnings: string[];
+}
+
+interface Stretch {
+  start_ns: number;
+  end_ns: number;
+}
+
+interface Step extends Stretch {
+  index: number;
+  length_ns: number;
+  remark: string;
+  is_warm_up: boolean;
+}
+
+interface Track {
+  group: string;
+  label: string;
+  type: string;
+  lanes: number[];
+}
+
+interface Summary {
+  title: string;
+  report: RunReport;
+  is_whole: boolean;
+  windows: (Stretch & { label: string; is_cut: boolean })[];
+  steps: Step[];
+  tracks: Track[];
+  subjects: Subject[];
+  bricks: { parent: number; name: string; plain_name: string }[];
+  shapes: { grid: number[]; block: number[]; shared_bytes: number; registers: number }[];
+  kernels: Kernel[];
+  frames: Place[];
+  stacks: { frames: number[] }[];
+  stack_times: { stack: number | null; kernel: number | null; name: string; kind: string; gpu_ns: number }[];
+  tensors: Tensor[];
+  dataflow: Dataflow | null;
+}
+
+// What each view is given.
+interface App {
+  run: import("brick/run.js").Run;
+  palette: import("brick/palette.js").Palette;
+  // Fills the side panel. With nothing, it closes.
+  details(...content: Child[]): void;
+  // Highlights these events on the timeline, and goes to the longest.
+  reveal(label: string, ids: Uint32Array): void;
+  // Selects an event on the timeline.
+  visit(id: number): void;
+}
