@@ -12,6 +12,17 @@ add_custom_command(OUTPUT ${page_source} DEPENDS ${page} ${embed} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DFILES=${page_list} -DOUTPUT=${page_source} -P ${embed})
 target_sources(brick_html PRIVATE ${page_source})
 
+# The Python module goes into brickctl, and to build/python for programs that import it.
+set(python ${PROJECT_SOURCE_DIR}/inject/python)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${python} ${python}/*.py ${python}/py.typed)
+list(TRANSFORM python_files PREPEND ${python}/ OUTPUT_VARIABLE python_paths)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_python.cmake)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/python_files.cc)
+add_custom_command(OUTPUT ${embedded} DEPENDS ${embed} ${python_paths} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${python} "-DFILES=${python_files}" -DOUTPUT=${embedded}
+                           -DCOPY=${PROJECT_BINARY_DIR}/python -P ${embed})
+target_sources(brick_commands PRIVATE ${embedded})
+
 add_executable(brickctl main.cc glibc_compat.cc)
 target_link_libraries(brickctl PRIVATE brick_commands brick_warnings)
 target_link_options(brickctl PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)

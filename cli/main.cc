@@ -88,6 +88,14 @@ void AddRun(CLI::App& app, RunOptions& options, int& status) {
                    ? ""
                    : "must be a number or all";
       });
+  CLI::Option* python =
+      command
+          .add_flag("--python{on}", options.python,
+                    "Make PyTorch's modules bricks. =ops adds operators, =tensors logs outputs")
+          ->check(CLI::IsMember({"on", "off", "ops", "tensors"}).description(""));
+  variables->emplace_back(python, "BRICK_PYTHON");
+  setting("--tensors", "BRICK_TENSORS", "REGEX", options.tensors,
+          "As --python=tensors, for the modules whose path has a match");
   command.add_flag("--roofline", options.roofline, "As --shapes on, and print the roofline too");
   command.add_flag("--dataflow", options.dataflow,
                    "Record all addresses, for `brickctl dataflow` (BRICK_DATAFLOW=on)");
@@ -185,7 +193,10 @@ void AddTree(CLI::App& app, TreeOptions& options, int& status) {
 
 void AddSource(CLI::App& app, SourceOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("source", "Show where a kernel is defined and launched");
-  command.add_option("kernel", options.kernel, "Its name, a part of that, or its hash")->required();
+  command
+      .add_option("kernel", options.kernel,
+                  "Its name, a part of that, or its hash. Or a module's path")
+      ->required();
   command.add_option("file", options.file, "A run (run.pb), a PyTorch trace or an nsys export")
       ->each([&](const std::string& /*file*/) { options.has_file = true; });
   command.add_flag("--ptx", options.ptx, "Add its PTX, between its source lines");

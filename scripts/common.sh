@@ -70,6 +70,16 @@ find_python_nvtx() {
   if [[ -x $own/bin/python ]]; then export BRICK_NVTX_PYTHON=$own/bin/python; fi
 }
 
+# The tests and the benchmark of --python need PyTorch: 1.5 GB. Without it, they are skipped.
+find_torch() {
+  local conda own=$root/.toolkit/torch
+  if [[ ! -x $own/bin/python ]] && conda=$(command -v micromamba || command -v conda); then
+    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
+      'pytorch-cpu=2.10' numpy >&2 || say "Could not fetch PyTorch."
+  fi
+  if [[ -x $own/bin/python ]]; then export BRICK_TORCH_PYTHON=$own/bin/python; fi
+}
+
 has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }
 
 # Whether folder $1 has nvcc and the headers, in a release from $2 (as 1201 for 12.1) to 13.x.

@@ -134,6 +134,8 @@ struct RunOptions {
   std::string source;
   std::string shapes;
   std::string tensor_values;
+  std::string python;
+  std::string tensors;
   std::string run;
   std::string keep;
   std::string keep_size;

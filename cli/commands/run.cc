@@ -12,9 +12,11 @@
 
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/python_path.h"
 #include "cli/text/roofline_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
+#include "collector/report/quality.h"
 #include "collector/trace/chunks.h"
 #include "collector/trace/recorder_folder.h"
 #include "inject/relay/collector_address.h"
@@ -97,6 +99,16 @@ void ExportSettings(const RunOptions& options, const std::string& directory) {
   }
 }
 
+absl::Status ExportPython(const RunOptions& options) {
+  const bool logs = !options.tensors.empty() && options.python != "off";
+  if (logs && options.python == "ops")
+    return absl::InvalidArgumentError("--tensors needs --python=tensors, and this is --python=ops");
+  const std::string mode = logs ? "tensors" : options.python;
+  Set("BRICK_PYTHON", mode);
+  Set("BRICK_TENSORS", options.tensors);
+  return mode.empty() || mode == "off" ? absl::OkStatus() : ExportPythonPath();
+}
+
 void ExportRun(const std::string& library, const relay::RunChoice& choice, const Hold& hold) {
   for (const char* name : {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"}) {
     const fs::path other = relay::Variable(name);
@@ -140,6 +152,11 @@ int CannotRun(const RunOptions& options, int error) {
 }
 
 std::string WhyNothingWasCaptured(const std::string& program) {
+  const std::string python = relay::Variable("BRICK_PYTHON");
+  if (!python.empty() && python != "off") {
+    return "no PyTorch module was called. If " + program +
+           " does call some, check that it keeps PYTHONPATH: python -I, -E and -S ignore it";
+  }
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
     return "there is no NVIDIA driver here (libcuda.so.1), so " + program + " could not start CUDA";
   }
@@ -174,6 +191,8 @@ void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
     Print("\n" + RooflineText(analysis, Style::For(STDERR_FILENO)), STDERR_FILENO);
   if (run->index().streams.empty() && !options.json) {
     Warn(WhyNothingWasCaptured(options.command.front()));
+    if (relay::Variable("BRICK_PYTHON").empty() && IsPython(options.command.front()))
+      Warn("if it uses PyTorch, add --python to record its modules");
   }
 }
 
@@ -190,6 +209,7 @@ int Run(const RunOptions& options) {
   const absl::StatusOr<std::string> library = FindLibrary();
   if (!library.ok()) return Fail(library.status());
   ExportSettings(options, directory);
+  if (const absl::Status python = ExportPython(options); !python.ok()) return Fail(python);
   const absl::StatusOr<relay::RunChoice> choice = relay::ChooseRun(directory, getpid());
   if (!choice.ok()) return Fail(choice.status());
 

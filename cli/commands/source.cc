@@ -8,6 +8,7 @@
 #include "cli/text/style.h"
 #include "collector/import/open_trace.h"
 #include "collector/tree/kernel_source.h"
+#include "collector/tree/module_sources.h"
 
 namespace brick::cli {
 
@@ -20,7 +21,12 @@ int Source(SourceOptions options) {
   const absl::StatusOr<RunReader> run = OpenTrace(options.file);
   if (!run.ok()) return Fail(run.status());
   const absl::StatusOr<v1::Source> source = FindSource(*run, options.kernel, options.ptx);
-  if (!source.ok()) return Fail(source.status());
+  if (!source.ok()) {
+    const v1::ModuleSources modules = FindModules(*run, options.kernel);
+    if (modules.modules().empty()) return Fail(source.status());
+    return Print(options.json ? ToJson(modules) : ModulesText(modules, OutputWidth(STDOUT_FILENO)),
+                 STDOUT_FILENO);
+  }
   WarnOfLosses(*run);
   return Print(
       options.json ? ToJson(*source) : SourceText(*source, options.all, OutputWidth(STDOUT_FILENO)),

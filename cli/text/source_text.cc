@@ -140,4 +140,17 @@ std::string SourceText(const v1::Source& source, bool all, size_t width) {
   return absl::StrJoin(sections, "\n" + std::string(width, '-') + "\n");
 }
 
+std::string ModulesText(const v1::ModuleSources& sources, size_t width) {
+  std::vector<std::string> sections;
+  for (const v1::ModuleSources::Module& module : sources.modules()) {
+    const int others = module.names_size() - 1;
+    sections.push_back(
+        absl::StrCat(Printable(module.names(0)),
+                     others > 0 ? ", and " + Counted(others, "more module", "more modules") : "",
+                     "\nDEFINED AT ", PlaceText(module.definition()), "\n",
+                     ExcerptText(module.definition(), kContextLines, width)));
+  }
+  return absl::StrJoin(sections, "\n");
+}
+
 }  // namespace brick::cli

@@ -7,6 +7,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "cli/text/format.h"
@@ -67,15 +68,20 @@ std::string StackText(const Stack& stack, size_t most, size_t width) {
   std::string text;
   uint32_t context = kContextLines;
   size_t number = 0;
+  // A library's many frames must not crowd out Python's.
+  std::array<size_t, 2> counts{};
+  int64_t left_out = 0;
   for (const v1::Location& frame : stack) {
-    if (number == most) {
-      return absl::StrCat(
-          text, "  and ",
-          Counted(stack.size() - static_cast<int64_t>(most), "more frame", "more frames"), "\n");
+    if (counts[frame.python() ? 1 : 0]++ < most) {
+      text += FrameText(frame, number, width) + ExcerptText(frame, context, width);
+      if (!frame.source().empty()) context = 0;
+    } else {
+      ++left_out;
     }
-    text += FrameText(frame, number++, width) + ExcerptText(frame, context, width);
-    if (!frame.source().empty()) context = 0;
+    ++number;
   }
+  if (left_out > 0)
+    absl::StrAppend(&text, "  and ", Counted(left_out, "more frame", "more frames"), "\n");
   return text;
 }
 

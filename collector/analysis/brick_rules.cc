@@ -104,25 +104,57 @@ std::string SpacedWords(absl::string_view name) {
   return spaced;
 }
 
+// Servers put the batch, or the step's number, in their ranges' names.
+void WithoutBatch(std::string& name) {
+  struct Form {
+    const char* start;
+    RE2 pattern;
+    const char* plain;
+  };
+  static const auto& forms = *new std::array<Form, 4>{{
+      // A module of SGLang or vLLM, as Python prints a dictionary.
+      {"{'Module'", RE2(R"((?s)^\{'Module': '([^']+)'.*)"), R"(\1)"},
+      // SGLang's "step[DECODE bs=16]".
+      {"step[", RE2(R"((?s)^(step\[\w+) .*\]$)"), R"(\1])"},
+      // vLLM's "execute_context_1(888)_generation_0(0)".
+      {"execute_", RE2(R"((?s)^execute_(\d+_)?context_\d.*_generation_\d.*)"),
+       "execute_context_generation"},
+      // TensorRT-LLM's "[Executor] _forward_step 12: 4 ctx reqs, 9 gen reqs".
+      {"[Executor] ", RE2(R"((?s)^(\[Executor\] \w+)( \d+)?:.*\d.*)"), R"(\1)"},
+  }};
+  for (const Form& form : forms) {
+    if (name.starts_with(form.start)) RE2::Replace(&name, form.pattern, form.plain);
+  }
+}
+
 }  // namespace
 
 std::string BrickName(absl::string_view range_name) {
   // Fields, and a trailing counter as in ProfilerStep#12.
   static const auto& suffix = *new RE2(
-      R"((?s)(\s*#\d+)?, (seq|op_id|sizes|input_op_ids|gemm|collective|work) = .*|\s*#\d+$)");
-  // "step 12", "iter_3", and TensorRT-LLM's "_forward_step 12: 4 ctx reqs".
+      R"((?s)(\s*#\d+)?, (seq|op_id|source|op|sizes|input_op_ids|gemm|collective|work) = .*|\s*#\d+$)");
+  // "step 12" and "iter_3".
   static const auto& numbered =
       *new RE2(R"((?is)((?:^|[^a-z])(?:step|iter|iteration|epoch))[ _:=-]*\d+(?:$|:.*))");
   std::string name(range_name);
   RE2::Replace(&name, suffix, "");
+  WithoutBatch(name);
   RE2::Replace(&name, numbered, R"(\1)");
   if (name.empty()) return range_name.empty() ? "(unnamed)" : std::string(range_name);
   return name;
 }
 
+absl::string_view WithoutClass(absl::string_view brick_name) {
+  static const auto& pattern = *new RE2(R"(\S+ \([_A-Z]\w*\))");
+  return RE2::FullMatch({brick_name.data(), brick_name.size()}, pattern)
+             ? brick_name.substr(0, brick_name.find(' '))
+             : brick_name;
+}
+
 bool NamesALayer(absl::string_view brick_name) {
-  static const auto& pattern = *new RE2(R"((?i)(layer|block)s?[ _.-]*\d+$)");
-  return RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern);
+  static const auto& pattern = *new RE2(R"((?i)((layer|block)s?[ _.-]*|(^|\.)h\.)\d+$)");
+  const absl::string_view path = WithoutClass(brick_name);
+  return RE2::PartialMatch({path.data(), path.size()}, pattern);
 }
 
 bool NamesAStep(absl::string_view brick_name) {
@@ -131,9 +163,12 @@ bool NamesAStep(absl::string_view brick_name) {
       R"(^ (step|iter|iteration) | (step|iter|iteration|timestep)( \d+)? $|^ (batch|token|frame) (\d+ )?$|)"
       R"( (run|train|training|test|eval) batch $|^ (epoch \d+ )?batch \d+ | (step|iter) \d+ epoch | step num \d+ |^ xla module |)"
       R"(^ execute (\d+ )?context |^ execute model $|^ gpu model runner forward $)");
+  // Megatron's `forward_step` and `backward_step` are those of one microbatch.
   return RE2::PartialMatch(SpacedWords(brick_name), pattern) &&
-         PartNamedBy(brick_name) != kOptimizer && !NamesTheInput(brick_name) &&
-         !NamesAnOperator(brick_name) && !absl::StrContains(SpacedWords(brick_name), " scheduler ");
+         WithoutClass(brick_name) == brick_name &&
+         !absl::StartsWith(brick_name, "megatron.core.") && PartNamedBy(brick_name) != kOptimizer &&
+         !NamesTheInput(brick_name) && !NamesAnOperator(brick_name) &&
+         !absl::StrContains(SpacedWords(brick_name), " scheduler ");
 }
 
 bool NamesAPass(absl::string_view brick_name) {
@@ -199,7 +234,8 @@ std::optional<Category> PartNamedBy(absl::string_view brick_name) {
 
   // The last part of a dotted path stands alone too: `model.norm`.
   std::string letters;
-  for (const Word& word : SplitWords(brick_name.substr(brick_name.rfind('.') + 1))) {
+  const absl::string_view path = WithoutClass(brick_name);
+  for (const Word& word : SplitWords(path.substr(path.rfind('.') + 1))) {
     if (word.text.front() > '9') letters += word.text;
   }
   const auto rank = whole_names.find(letters);

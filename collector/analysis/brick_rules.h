@@ -14,7 +14,10 @@ namespace brick {
 // The name without what changes from call to call. A layer's index stays.
 std::string BrickName(absl::string_view range_name);
 
-// "layer_3", "model.layers.3", "nn.Module: LlamaDecoderLayer_3".
+// "layers.3.mlp (Mlp)" gives "layers.3.mlp".
+absl::string_view WithoutClass(absl::string_view brick_name);
+
+// "layer_3", "model.layers.3", "layers.3 (Block)", "nn.Module: LlamaDecoderLayer_3".
 bool NamesALayer(absl::string_view brick_name);
 // One iteration of a loop: "ProfilerStep", "step", "train_iter". An optimizer's step is none.
 bool NamesAStep(absl::string_view brick_name);

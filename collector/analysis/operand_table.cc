@@ -11,6 +11,14 @@ namespace {
 
 constexpr size_t kMaxEntries = 100'000;
 
+// A module's range names the operator that it stands for.
+absl::string_view OperatorOf(absl::string_view range_name) {
+  constexpr absl::string_view kField = ", op = ";
+  if (const size_t start = range_name.find(kField); start != absl::string_view::npos)
+    range_name.remove_prefix(start + kField.size());
+  return range_name.substr(0, range_name.find(", "));
+}
+
 }  // namespace
 
 OperandTable::Place OperandTable::Enter(Place outer, absl::string_view range_name) {
@@ -27,7 +35,7 @@ OperandTable::Place OperandTable::Enter(Place outer, absl::string_view range_nam
       (!declared || declared->level > std::max(around->level, DeclaredWork::kMacro)))
     return {outer.id, outer.depth + 1};
   const absl::string_view fields = range_name.substr(start);
-  Entry entry{outer.id, absl::StrCat(range_name.substr(0, range_name.find(", ")),
+  Entry entry{outer.id, absl::StrCat(OperatorOf(range_name),
                                      fields.substr(0, fields.find(", input_op_ids = ")))};
   if (const auto known = ids_.find(entry); known != ids_.end()) return {known->second};
   if (entries_.size() == kMaxEntries) return {};

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "collector/analysis/brick_rules.h"
@@ -19,10 +20,14 @@ constexpr size_t kMaxSeries = 16;
 // is.
 constexpr double kWholeStepPercent = 80;
 constexpr const char* kPyTorchsSteps = "ProfilerStep";
+// The ranges of the Python module.
+constexpr const char* kTrainingSteps = "training step";
+constexpr const char* kRootModuleSteps = "step of ";
+constexpr const char* kOptimizerSteps = "Optimizer.step#";
 
-// A server puts the batch's size in a step's name.
+// A server puts the batch's size or phase in a step's name.
 std::string SeriesOf(const std::string& brick_name) {
-  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|[ _]*\d+(/\d+)?)");
+  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|\[[A-Z_]+\]$|[ _]*\d+(/\d+)?)");
   std::string name = brick_name;
   RE2::GlobalReplace(&name, varying, "");
   return name.empty() ? brick_name : name;
@@ -85,6 +90,7 @@ class Survey final : public Observer {
     bool is_settled() const { return series.contains(kPyTorchsSteps); }
 
     std::map<std::string, Series> series;
+    std::vector<int64_t> optimizer_starts_ns;
     Replays replays;
     Sequences sequences;
     int64_t last_work_ns = 0;
@@ -102,6 +108,8 @@ class Survey final : public Observer {
     if (!brick || !IsTimed(range)) return;
     const auto [entry, added] = series_.try_emplace({process, *brick});
     if (added) entry->second = SeriesFor(processes[process], walk_.bricks().name(*brick));
+    if (walk_.bricks().name(*brick).starts_with(kOptimizerSteps))
+      processes[process].optimizer_starts_ns.push_back(range.start_ns);
     Steps* steps = entry->second;
     if (steps == nullptr || (!steps->list.empty() && range.start_ns < steps->list.back().end_ns))
       return;
@@ -181,8 +189,29 @@ std::pair<Steps, bool> ChooseRanges(std::map<std::string, Survey::Series>& serie
   return {std::move(best.second.steps), whole};
 }
 
+// A training step is opened before it is known to reach an optimizer. If some do, only those count,
+// and the calls of the root module outside them are evaluation.
+void KeepTrainingSteps(Survey::Process& process) {
+  const auto training = process.series.find(kTrainingSteps);
+  if (training == process.series.end()) return;
+  Steps& steps = training->second.steps;
+  std::set<size_t> reached;
+  for (const int64_t start_ns : process.optimizer_starts_ns) {
+    if (const std::optional<size_t> index = steps.At(start_ns)) reached.insert(*index);
+  }
+  if (reached.empty()) return;
+  std::vector<Step> kept;
+  kept.reserve(reached.size());
+  for (const size_t index : reached) kept.push_back(steps.list[index]);
+  steps.list = std::move(kept);
+  training->second.between = {};
+  std::erase_if(process.series,
+                [](const auto& entry) { return entry.first.starts_with(kRootModuleSteps); });
+}
+
 // Fills `loop` if the steps are still to be marked.
 Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::Loop>& loop) {
+  KeepTrainingSteps(process);
   auto [ranges, are_whole] = ChooseRanges(process.series);
   if (are_whole || is_named) return std::move(ranges);
   const std::vector<Replays::Replay> starts = process.replays.StepStarts();

@@ -22,6 +22,12 @@ void SortLongestFirst(google::protobuf::RepeatedPtrField<Row>& rows, int64_t (Ro
                    [&](const Row* a, const Row* b) { return (a->*time)() > (b->*time)(); });
 }
 
+std::string WithoutLayerIndex(std::string name) {
+  const absl::string_view path = WithoutClass(name);
+  const size_t start = path.find_last_not_of("0123456789") + 1;
+  return name.replace(start, path.size() - start, "*");
+}
+
 void WriteLayerBricks(Report& report) {
   std::map<std::string, std::string> plain_names;
   std::map<std::vector<std::string>, Report::LayerBrick*> rows;
@@ -29,10 +35,7 @@ void WriteLayerBricks(Report& report) {
     std::vector<std::string> path;
     for (const std::string& name : brick.path()) {
       const auto [plain, added] = plain_names.try_emplace(name);
-      if (added)
-        plain->second = NamesALayer(name)
-                            ? name.substr(0, name.find_last_not_of("0123456789") + 1) + "*"
-                            : WithoutIndexes(name);
+      if (added) plain->second = NamesALayer(name) ? WithoutLayerIndex(name) : WithoutIndexes(name);
       path.push_back(plain->second);
     }
     Report::LayerBrick*& row = rows[path];
@@ -73,7 +76,7 @@ void AddLayersAndFusions(Report& report) {
 
 const v1::Report::LayerBrick* LongestLayer(const v1::Report& report) {
   const auto layer = std::ranges::find_if(report.layer_bricks(), [](const auto& row) {
-    const std::string& name = *row.path().rbegin();
+    const std::string name(WithoutClass(*row.path().rbegin()));
     return name.ends_with('*') && NamesALayer(name.substr(0, name.size() - 1) + "0");
   });
   return layer == report.layer_bricks().end() || layer->gpu_ns() == 0 || layer->count() == 0

@@ -1,5 +1,6 @@
 #include "collector/report/quality.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -94,6 +95,11 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
     warnings.emplace_back(
         "no NVTX ranges were recorded. If it has some, it used NVTX before CUDA loaded brick: " +
         std::string(kLoadEarlier));
+  }
+  if (facts.ranges == 0 && facts.work > 0 && IsPython(process.command()) && !process.has_paused()) {
+    warnings.emplace_back(
+        "it has no ranges, and so no bricks. If it uses PyTorch, start it with `brickctl run "
+        "--python --`");
   }
   return warnings;
 }
@@ -197,6 +203,11 @@ void WarnAboutEvents(v1::Report::Quality& quality) {
 }
 
 }  // namespace
+
+bool IsPython(absl::string_view command) {
+  const absl::string_view name = command.substr(command.rfind('/') + 1);
+  return absl::StartsWith(name, "python") || absl::EndsWith(name, ".py") || name == "torchrun";
+}
 
 void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,
                 size_t undecodable_batches, v1::Report& report) {

@@ -28,6 +28,9 @@ struct ProcessFacts {
   int64_t no_record = 0;  // Kernel launches that succeeded, and have no kernel.
 };
 
+// By the name or the path of its program.
+bool IsPython(absl::string_view command);
+
 // Adds the processes, the losses and the warnings. The report already has its totals, and the
 // counts in `quality` that come from events.
 void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,

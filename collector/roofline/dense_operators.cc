@@ -89,6 +89,28 @@ Operation Convolution(double passes, double output_elements, const Tensor& weigh
           .type = weight.type};
 }
 
+// Of one spatial axis. A list of one holds for every axis.
+double Setting(const Operands& operands, size_t index, int axis) {
+  const std::vector<double> list = operands.value(index).Numbers();
+  return list.empty() ? NAN : list[std::min(static_cast<size_t>(axis - 2), list.size() - 1)];
+}
+
+// The weight is [inputs, outputs of a group, ...], and each element of the input meets one row.
+std::optional<Operation> Transposed(const Operands& operands) {
+  enum : size_t { kStride = 3, kPadding, kOutputPadding, kGroups, kDilation };
+  const Tensor input = operands.tensor(0);
+  const Tensor weight = operands.tensor(1);
+  if (weight.rank() < 3 || input.rank() != weight.rank()) return std::nullopt;
+  double outputs = input[0] * weight[1] * operands.value(kGroups).Number().value_or(NAN);
+  for (int axis = 2; axis < std::ssize(input.sizes); ++axis) {
+    const auto setting = [&](size_t index) { return Setting(operands, index, axis); };
+    outputs *= (input[axis] - 1) * setting(kStride) - 2 * setting(kPadding) +
+               setting(kDilation) * (weight[axis] - 1) + setting(kOutputPadding) + 1;
+  }
+  if (!(outputs > 0)) return std::nullopt;
+  return Convolution(1, input.Product(), weight, outputs + weight.Product());
+}
+
 std::optional<Operation> Forward(const ConvolutionSignature& signature, const Operands& operands) {
   const Tensor input = operands.tensor(0);
   const Tensor weight = operands.tensor(1);
@@ -97,11 +119,7 @@ std::optional<Operation> Forward(const ConvolutionSignature& signature, const Op
     return std::nullopt;
   double outputs = input[0] * weight[0];
   for (int axis = 2; axis < std::ssize(input.sizes); ++axis) {
-    // A list of one holds for every axis.
-    const auto setting = [&](size_t index) -> double {
-      const std::vector<double> list = operands.value(index).Numbers();
-      return list.empty() ? NAN : list[std::min(static_cast<size_t>(axis - 2), list.size() - 1)];
-    };
+    const auto setting = [&](size_t index) { return Setting(operands, index, axis); };
     const double reach = setting(signature.dilation) * (weight[axis] - 1) + 1;
     outputs *= std::floor((input[axis] + 2 * setting(signature.padding) - reach) /
                           setting(signature.stride)) +
@@ -139,6 +157,7 @@ struct AttentionSignature {
 constexpr auto kAttentions = std::to_array<AttentionSignature>({
     {"scaled_dot_product_attention", 0, 5, true},
     {"_scaled_dot_product_flash_attention", 0, 4, true},
+    {"_scaled_dot_product_flash_attention_for_cpu", 0, 4, true},
     {"_scaled_dot_product_efficient_attention", 0, 6, true},
     {"_scaled_dot_product_cudnn_attention", 0, 6, true},
     {"_flash_attention_forward", 0, 8, false, false, 3, 11},
@@ -146,6 +165,7 @@ constexpr auto kAttentions = std::to_array<AttentionSignature>({
     {"_cudnn_attention_forward", 0, 10, true},
     {"flash_attn::_flash_attn_forward", 0, 5, false, false, kAbsent, 6},
     {"_scaled_dot_product_flash_attention_backward", 1, 11, true, true},
+    {"_scaled_dot_product_flash_attention_for_cpu_backward", 1, 7, true, true},
     {"_scaled_dot_product_efficient_attention_backward", 1, 11, true, true},
     {"_scaled_dot_product_cudnn_attention_backward", 1, 14, true, true},
     {"_flash_attention_backward", 1, 11, false, true, 6, 15},
@@ -188,6 +208,7 @@ std::optional<Operation> AsConvolution(const Operands& operands, const Operands&
   if (const ConvolutionSignature* signature = Find(kConvolutions, operands))
     return Forward(*signature, operands);
   const absl::string_view name = operands.name();
+  if (absl::StartsWith(name, "aten::conv_transpose")) return Transposed(operands);
   if (name == "aten::cudnn_convolution_transpose" && outer.name() == "aten::_convolution") {
     // Its output's size takes more settings than the FLOPs do.
     Operation operation = Convolution(1, operands.tensor(0).Product(), operands.tensor(1), NAN);

@@ -50,7 +50,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {4, 3, kLikeFirst, "rms_norm _fused_rms_norm"},
     {7, 5, kLikeFirst,
      "layer_norm native_layer_norm batch_norm native_batch_norm cudnn_batch_norm group_norm "
-     "native_group_norm"},
+     "native_group_norm instance_norm"},
     {12, 6, kLikeFirst,
      "native_layer_norm_backward native_batch_norm_backward cudnn_batch_norm_backward "
      "native_group_norm_backward _fused_rms_norm_backward"},
@@ -102,10 +102,20 @@ std::optional<Operation> Concatenation(const Operands& operands) {
   return operation.bytes > 0 ? std::optional(operation) : std::nullopt;
 }
 
+// Each index has its row read and written.
+std::optional<Operation> Embedding(const Operands& operands) {
+  const Tensor table = operands.tensor(0);
+  const Tensor indexes = operands.tensor(1);
+  if (table.rank() != 2 || indexes.empty() || !operands.has_types()) return std::nullopt;
+  return Operation{.bytes = indexes.Bytes() + 2 * indexes.Product() * table[1] * table.type.bytes,
+                   .type = table.type};
+}
+
 }  // namespace
 
 std::optional<Operation> AsElementwise(const Operands& operands) {
   if (operands.name() == "aten::cat") return Concatenation(operands);
+  if (operands.name() == "aten::embedding") return Embedding(operands);
   const Family* family = FamilyOf(operands.name());
   // A copy's kernel does not tell both of its types.
   if (family == nullptr ||

@@ -17,6 +17,7 @@
 #include "collector/analysis/walk.h"
 #include "collector/code/bytes.h"
 #include "collector/code/ptx_lines.h"
+#include "collector/tree/module_sources.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -111,8 +112,31 @@ class SourceObserver final : public Observer {
   const std::string& query_;
 };
 
+// The interpreter's own frames say nothing, so those of the modules around the brick go before
+// them.
+Stack WithModules(Stack stack, const BrickTree& bricks, uint32_t brick,
+                  const ModuleDefinitions& modules) {
+  const int native_count = stack.size();
+  const auto interpreter =
+      std::ranges::find_if(stack,
+                           [](const v1::Location& frame) {
+                             const std::string& path = frame.module();
+                             const std::string name = path.substr(path.rfind('/') + 1);
+                             return name.starts_with("python") || name.starts_with("libpython");
+                           }) -
+      stack.begin();
+  for (; brick != BrickTree::kRoot; brick = bricks.parent(brick)) {
+    if (const auto module = modules.find(bricks.name(brick)); module != modules.end())
+      *stack.Add() = module->second;
+  }
+  std::rotate(stack.pointer_begin() + interpreter, stack.pointer_begin() + native_count,
+              stack.pointer_end());
+  return stack;
+}
+
 // Ranks share their stacks. The site whose bricks have most of the kernel's time comes first.
-void AddSites(Walk& walk, const SourceObserver::Kernel& seen, v1::Source::Kernel& kernel) {
+void AddSites(Walk& walk, const SourceObserver::Kernel& seen, const ModuleDefinitions& modules,
+              v1::Source::Kernel& kernel) {
   struct Site {
     v1::Source::Site row;
     std::set<uint32_t> bricks;
@@ -120,13 +144,22 @@ void AddSites(Walk& walk, const SourceObserver::Kernel& seen, v1::Source::Kernel
   };
   std::vector<Site> sites;
   std::map<std::string, size_t> places;
-  for (const auto& [origin, bricks] : seen.bricks) {
+  std::set<uint32_t> placed;
+  const auto add = [&](const Stack& native, uint32_t brick) {
     v1::Source::Site row;
-    *row.mutable_stack() = StackOf(walk.details(origin.first), origin.second);
-    if (row.stack().empty()) continue;
+    *row.mutable_stack() = WithModules(native, walk.bricks(), brick, modules);
+    if (row.stack().empty()) return;
     const auto [place, added] = places.try_emplace(row.SerializeAsString(), sites.size());
     if (added) sites.push_back({std::move(row), {}});
-    sites[place->second].bricks.insert(bricks.begin(), bricks.end());
+    sites[place->second].bricks.insert(brick);
+    placed.insert(brick);
+  };
+  for (const auto& [origin, bricks] : seen.bricks) {
+    const Stack native = StackOf(walk.details(origin.first), origin.second);
+    for (const uint32_t brick : bricks) add(native, brick);
+  }
+  for (const auto& [brick, gpu_ns] : seen.gpu_ns) {
+    if (!placed.contains(brick)) add({}, brick);
   }
   for (Site& site : sites) {
     for (const uint32_t brick : site.bricks) {
@@ -184,6 +217,7 @@ absl::StatusOr<v1::Source> FindSource(const RunReader& run, const std::string& q
   for (const auto& [id, kernel] : seen.kernels) best = std::max(best, kernel.match);
   if (best == Match::kNone) return NoMatch(walk, query);
 
+  const ModuleDefinitions modules = FindModuleDefinitions(run);
   v1::Source source;
   source.set_schema_version(kSchemaVersion);
   for (const auto& [id, found] : seen.kernels) {
@@ -191,7 +225,7 @@ absl::StatusOr<v1::Source> FindSource(const RunReader& run, const std::string& q
     v1::Source::Kernel& kernel = *source.add_kernels();
     *kernel.mutable_summary() = walk.kernels().Row(id);
     kernel.mutable_arguments()->Add(found.arguments.begin(), found.arguments.end());
-    AddSites(walk, found, kernel);
+    AddSites(walk, found, modules, kernel);
     if (const v1::KernelCode* code = walk.kernels().code(id)) {
       AddPtx(run, walk.details(found.process), *code, with_ptx, kernel);
     }

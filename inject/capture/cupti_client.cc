@@ -82,6 +82,9 @@ class CuptiClient {
   static void FollowPauseIfStarted() {
     if (CuptiClient* client = started_) client->FollowPause();
   }
+  static void FinishIfStarted() {
+    if (started_ != nullptr) OnExit();
+  }
 
  private:
   static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -423,6 +426,8 @@ void CuptiClient::OnExit() {
 }  // namespace
 
 void FollowPauseInCupti() { CuptiClient::FollowPauseIfStarted(); }
+
+void FinishCuptiClient() { CuptiClient::FinishIfStarted(); }
 
 void StartCuptiClient() {
   const Undisturbed undisturbed;

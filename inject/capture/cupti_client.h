@@ -9,4 +9,7 @@ void StartCuptiClient();
 // After the session was paused or resumed. It does nothing before CUDA starts.
 void FollowPauseInCupti();
 
+// The last flush, for a process that will run no exit handler.
+void FinishCuptiClient();
+
 }  // namespace brick::capture

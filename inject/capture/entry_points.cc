@@ -38,6 +38,12 @@ extern "C" int InitializeInjectionNvtxExtension(void* module_info) {
   return 1;
 }
 
+// Called by the Python module before os._exit, which runs no exit handler.
+extern "C" void brick_finish() {  // NOLINT(readability-identifier-naming): it is C.
+  Guarded(FinishCuptiClient);
+  Guarded(Session::Finish);
+}
+
 #pragma GCC visibility pop
 
 }  // namespace brick::capture

@@ -50,9 +50,11 @@ std::optional<std::string_view> PackedBuffer(void* const* extra) {
 
 uint64_t BrickKey(std::string_view name) {
   for (size_t at = 0; at < name.size(); ++at) {
-    const bool is_suffix = name[at] == ',' && (name.substr(at).starts_with(", seq = ") ||
-                                               name.substr(at).starts_with(", op_id = ") ||
-                                               name.substr(at).starts_with(", sizes = "));
+    const bool is_suffix =
+        name[at] == ',' &&
+        (name.substr(at).starts_with(", seq = ") || name.substr(at).starts_with(", op_id = ") ||
+         name.substr(at).starts_with(", source = ") ||
+         name.substr(at).starts_with(", 'Inputs': ") || name.substr(at).starts_with(", sizes = "));
     const bool starts_number = IsDigit(name[at]) && at > 0 && !IsDigit(name[at - 1]);
     if (is_suffix || (starts_number && NamesACounter(name.substr(0, at))))
       name = name.substr(0, at);

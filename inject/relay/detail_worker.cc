@@ -9,6 +9,7 @@
 
 #include "collector/code/bytes.h"
 #include "collector/code/elf_file.h"
+#include "collector/code/module_source.h"
 #include "collector/code/ptx_lines.h"
 #include "proto/compression.h"
 
@@ -27,6 +28,7 @@ constexpr auto kProgressPeriod = 100ms;
 constexpr int kNiceness = 10;
 constexpr uint32_t kContextLines = 3;
 constexpr size_t kMaxFoundByName = 1024;
+constexpr size_t kMaxModules = 1 << 14;
 constexpr size_t kMaxPtxBytes = 24 << 20;
 
 }  // namespace
@@ -227,6 +229,19 @@ void DetailWorker::Symbolize(uint32_t stack, std::vector<uint64_t> addresses, ui
       for (const v1::Frame& frame : frames) ids.push_back(details.FrameId(frame));
       details.AddStack(stack, ids);
     });
+  });
+}
+
+void DetailWorker::AddRange(absl::string_view name) {
+  const absl::string_view field = code::ModuleSource::FieldOf(name);
+  if (field.empty() || module_sources_.contains(field) || module_sources_.size() == kMaxModules)
+    return;
+  module_sources_.emplace(field);
+  const std::optional<code::ModuleSource> source = code::ModuleSource::Parse(field);
+  if (!source) return;
+  Enqueue([this, module = *source] {
+    sources_.Want(module.file, module.line, kContextLines, 0);
+    DeliverSource();
   });
 }
 

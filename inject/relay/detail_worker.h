@@ -36,6 +36,8 @@ class DetailWorker {
   // For a function with no name, which may be a new library's kernel of a name that is known.
   void FindKernelsAgain();
   void Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads);
+  // Keeps the lines of the Python module that the range is a call of, if any.
+  void AddRange(absl::string_view name);
   // 90 for sm_90. Code waits a while for this, as it decides among a fatbin's entries.
   void SetArch(uint32_t arch);
 
@@ -66,6 +68,7 @@ class DetailWorker {
   // The caller's own, by path and build id.
   absl::flat_hash_map<std::pair<std::string, std::string>, std::weak_ptr<const code::MappedFile>>
       files_;
+  absl::flat_hash_set<std::string> module_sources_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

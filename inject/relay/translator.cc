@@ -92,6 +92,7 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
     case Type::kPush: {
       OpenRanges::Entry entry = ToEntry(record.text, record.As<ring::Push>().time_ns);
       if (!library.is_idle()) LibraryShapes::BeforePush(entry, library, thread.ranges());
+      worker_.AddRange(entry.name);
       return thread.Push(std::move(entry));
     }
     case Type::kPop:

@@ -12,6 +12,7 @@ from pathlib import Path
 BUILD = Path(sys.argv[1]).resolve()
 BRICK = BUILD / "lib/libbrick.so"
 NULL_CLIENT = BUILD / "tests/libnull_client.so"
+CALLS = Path(__file__).resolve().with_name("torch_calls.py")
 ROUNDS = 7
 
 
@@ -78,6 +79,27 @@ def measure_header() -> None:
     show("Only reading it, with memchr", f"{plain:.1f} GB/s")
 
 
+def measure_python() -> None:
+    python = os.environ.get("BRICK_TORCH_PYTHON")
+    if not python:
+        return show("Added per call of a PyTorch module", "no PyTorch")
+
+    def figures(mode: str) -> dict[str, float]:
+        Path("run.pb").unlink(missing_ok=True)
+        command = [str(BUILD / "bin/brickctl"), "run", f"--python={mode}", "--on-full=wait", python, "-B", str(CALLS)]
+        result: dict[str, float] = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        return result
+
+    rounds = [{mode: figures(mode) for mode in ("off", "on", "ops")} for _ in range(3)]
+    for what, mode, key, target in (("call of a PyTorch module", "on", "plain", "at most 5"),
+                                    ("call of one with shapes (Linear)", "on", "linear", "at most 5"),
+                                    ("module in a backward pass", "on", "backward", ""),
+                                    ("scaled_dot_product_attention", "on", "attention", ""),
+                                    ("operator, with --python=ops", "ops", "operator", "")):
+        added = min(one[mode][key] for one in rounds) - min(one["off"][key] for one in rounds)
+        show(f"Added per {what}", f"{added / 1000:.1f} us", target)
+
+
 def measure_bytes(traces: list[str]) -> None:
     count = 200_000
     loop(BRICK, [str(count)], sim="launch_ns=6000")
@@ -102,6 +124,7 @@ def main() -> None:
         measure_ranges()
         measure_loads()
         measure_header()
+        measure_python()
         measure_bytes(traces)
 
 

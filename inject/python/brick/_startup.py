@@ -1,0 +1,78 @@
+"""Waits for the program to import torch. Every Python process loads this, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+_MODES = ("on", "ops", "tensors")
+
+
+def say(text: str) -> None:
+    try:
+        os.write(2, f"brick: {text}\n".encode(errors="replace"))
+    except OSError:
+        pass
+
+
+def _trace_torch(mode: str) -> None:
+    try:
+        from . import _nvtx
+        if _nvtx.client() is not None:
+            from ._torch import install
+            install(mode)
+    except Exception as error:
+        say(f"PyTorch is not traced: {error!r}")
+
+
+class _TorchFinder:
+    """Lets the other finders find torch, and adds to what their loader does."""
+
+    def __init__(self, mode: str) -> None:
+        self._mode = mode
+        self._is_searching = False
+        self._is_done = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None,
+                  target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "torch" or self._is_searching or self._is_done:
+            return None
+        import importlib.util
+        self._is_searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._is_searching = False
+        if spec is not None and hasattr(spec.loader, "__dict__"):
+            self._follow(spec.loader)
+        return spec
+
+    def _follow(self, loader: object) -> None:
+        load = getattr(loader, "exec_module")
+
+        def exec_module(module: ModuleType) -> None:
+            load(module)
+            if module.__name__ == "torch" and not self._is_done:
+                self._is_done = True
+                _trace_torch(self._mode)
+
+        setattr(loader, "exec_module", exec_module)
+
+
+def start() -> None:
+    mode = os.environ.get("BRICK_PYTHON") or "off"
+    if mode == "off":
+        return
+    if mode not in _MODES:
+        say(f"BRICK_PYTHON must be off, on, ops or tensors, not '{mode}'; using on")
+        mode = "on"
+    if "torch" in sys.modules:
+        _trace_torch(mode)
+    else:
+        sys.meta_path.insert(0, _TorchFinder(mode))

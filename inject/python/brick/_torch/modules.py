@@ -1,0 +1,75 @@
+"""Makes each call of an nn.Module a range.
+
+It wraps Module.__call__. PyTorch's own hooks would turn off its fast paths, and be compiled by torch.compile.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+from . import loop, operators
+from .calls import OUTSIDE, Call, Thread, local, this_thread
+from .guest import Undo, complain, hidden, is_aside, is_dynamo_compiling, nvtx, torch, transparent
+
+
+def install(with_shapes: bool, with_operators: bool, log_output: Callable[[Thread, Any], None] | None) -> None:
+    original = torch.nn.Module.__call__
+    next_node = torch._C._autograd._get_sequence_nr
+    push, pop = nvtx.push, nvtx.pop
+
+    @hidden
+    def begin(module: Any, args: tuple[Any, ...]) -> tuple[Thread, Call, list[Undo | None] | None] | None:
+        try:
+            thread = local.thread or this_thread()
+            outer = thread.call
+            if outer is OUTSIDE and is_aside():
+                return None
+            call = outer.inner.get(id(module))
+            if call is None or call.kind is not type(module):
+                call = outer.add(module, with_shapes)
+            label = call.label if call.shaped is None or len(args) != 1 else call.shaped.label(module, args[0])
+            undos = None
+            if outer is OUTSIDE:
+                undos = [loop.begin_outermost(thread, call), operators.trace_this_thread() if with_operators else None]
+            if (node := next_node()) != thread.next_node:
+                thread.end_stretch(node)
+            push(label)
+        except Exception as error:
+            complain(error)
+            return None
+        thread.call = call
+        return thread, outer, undos
+
+    @hidden
+    def end(begun: tuple[Thread, Call, list[Undo | None] | None], output: Any) -> None:
+        thread, outer, undos = begun
+        try:
+            if (node := next_node()) != thread.next_node:
+                thread.end_stretch(node)
+            if log_output is not None:
+                log_output(thread, output)
+        except Exception as error:
+            complain(error)
+        finally:
+            thread.call = outer
+            pop()
+            if undos is not None:
+                for undo in filter(None, undos):
+                    undo()
+
+    # torch.profiler reads `self` from this frame.
+    @functools.wraps(original)
+    @transparent
+    def call_module(self: Any, *args: Any, **kwargs: Any) -> Any:
+        begun = None if is_dynamo_compiling() else begin(self, args)
+        if begun is None:
+            return original(self, *args, **kwargs)
+        output = None
+        try:
+            output = original(self, *args, **kwargs)
+            return output
+        finally:
+            end(begun, output)
+
+    torch.nn.Module.__call__ = call_module
