@@ -343,7 +343,8 @@ void AddExport(CLI::App& app, int& status) {
       ->check(CLI::IsMember({"process", "brick", "stack"}).description(""));
   option("--pid", "N", options->pid, "Only this process");
   option("--rank", "N", options->rank, "Only this rank");
-  command.add_flag("--json", options->json, "Print the file's name and size as JSON")->needs(output);
+  command.add_flag("--json", options->json, "Print the file's name and size as JSON")
+      ->needs(output);
   command.footer("Example: brickctl export run.pb --format chrome -o trace.json.gz");
   command.callback([&status, options] { status = Export(*options); });
 }

@@ -202,7 +202,8 @@ class ChromeSink final : public EventSink {
       return Instant(note, Head("i", "tensor", name), "");
     Hide(note);
     if (!IsTimed(note) || note.type != Note::kCounter) return;
-    const bool has_room = process_.counters.size() < kMaxCounters || process_.counters.contains(name);
+    const bool has_room =
+        process_.counters.size() < kMaxCounters || process_.counters.contains(name);
     auto& [counter, total] = *process_.counters.try_emplace(has_room ? name : "(more)").first;
     total = WrappingAdd(total, note.value);
     Counter(counter, note.start_ns, "total", total);

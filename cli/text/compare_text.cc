@@ -140,8 +140,9 @@ std::string FirstDivergence(const v1::Comparison& comparison, const Style& style
   text += Head("  A starts  ", pair.a(), style) + Head("  B starts  ", pair.b(), style);
   const v1::Comparison::Element& worst = pair.largest_difference();
   // Of a few kept values, the worst means something only if it is a divergence by itself.
- const double gap = std::abs(worst.a() - worst.b());
- const bool is_telling = !std::isfinite(gap) || (pair.reason() == "distance" && gap > comparison.tolerance() * pair.a().l2());
+  const double gap = std::abs(worst.a() - worst.b());
+  const bool is_telling = !std::isfinite(gap) || (pair.reason() == "distance" &&
+                                                  gap > comparison.tolerance() * pair.a().l2());
   if (pair.has_largest_difference() && (pair.exact() || is_telling)) {
     text += style.Paragraph(
         "  worst     ", absl::StrCat("[", worst.index(), "] is ", Number(worst.a()), " in A and ",
@@ -235,10 +236,16 @@ std::string ComparisonText(const v1::Comparison& comparison, const std::string& 
   if (comparison.has_first_divergence()) {
     verdict = FirstDivergence(comparison, style);
   } else if (const Pair& worst = comparison.largest_passed(); comparison.has_largest_passed()) {
-    std::string text = worst.distance() == 0 ? "Every distance is 0." : absl::StrCat("The largest distance is ", Distance(worst), ", for ", Title(worst.b()), ".");
- const int left = comparison.only_in_a_size() + comparison.only_in_b_size() + comparison.skipped_size();
- if (left > 0) absl::StrAppend(&text, " But ", Counted(left, "tensor was", "tensors were"), " not compared.");
- verdict = style.Paragraph("NO DIVERGENCE  ", text);
+    std::string text = worst.distance() == 0
+                           ? "Every distance is 0."
+                           : absl::StrCat("The largest distance is ", Distance(worst), ", for ",
+                                          Title(worst.b()), ".");
+    const int left =
+        comparison.only_in_a_size() + comparison.only_in_b_size() + comparison.skipped_size();
+    if (left > 0)
+      absl::StrAppend(&text, " But ", Counted(left, "tensor was", "tensors were"),
+                      " not compared.");
+    verdict = style.Paragraph("NO DIVERGENCE  ", text);
   }
   return Join({header, verdict, LaterDivergences(comparison, style),
                ByName("ONLY IN A", comparison.only_in_a(), style),

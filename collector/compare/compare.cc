@@ -28,12 +28,12 @@ class Comparer {
   v1::Comparison Run() && {
     absl::flat_hash_map<Key, const Entry*> unmatched;
     for (const Entry& entry : a_.entries()) {
-if (!entry.in_capture) unmatched.emplace(KeyOf(a_, entry), &entry);
-}
+      if (!entry.in_capture) unmatched.emplace(KeyOf(a_, entry), &entry);
+    }
     for (const Entry& entry : b_.entries()) {
       if (entry.in_capture) {
-*result_.add_skipped() = LoadedTensor(b_, entry).Describe();
-} else if (const auto partner = unmatched.extract(KeyOf(b_, entry))) {
+        *result_.add_skipped() = LoadedTensor(b_, entry).Describe();
+      } else if (const auto partner = unmatched.extract(KeyOf(b_, entry))) {
         Add({a_, *partner.mapped()}, {b_, entry});
       } else {
         *result_.add_only_in_b() = LoadedTensor(b_, entry).Describe();
@@ -41,10 +41,10 @@ if (!entry.in_capture) unmatched.emplace(KeyOf(a_, entry), &entry);
     }
     for (const Entry& entry : a_.entries()) {
       if (entry.in_capture) {
- *result_.add_skipped() = LoadedTensor(a_, entry).Describe();
- } else if (unmatched.contains(KeyOf(a_, entry))) {
- *result_.add_only_in_a() = LoadedTensor(a_, entry).Describe();
- }
+        *result_.add_skipped() = LoadedTensor(a_, entry).Describe();
+      } else if (unmatched.contains(KeyOf(a_, entry))) {
+        *result_.add_only_in_a() = LoadedTensor(a_, entry).Describe();
+      }
     }
     if (last_agreement_) *result_.mutable_last_agreement() = Described(*last_agreement_);
     if (largest_passed_) *result_.mutable_largest_passed() = Described(*largest_passed_);
@@ -86,7 +86,8 @@ if (!entry.in_capture) unmatched.emplace(KeyOf(a_, entry), &entry);
     const double tolerance = result_.tolerance();
     const Measured measured{Measure(a, b, tolerance), &a.entry, &b.entry};
     const Pair& pair = measured.pair;
-    if ((!pair.has_reason() || pair.reason() == "distance") && pair.has_at_least() && pair.at_least() <= tolerance &&
+    if ((!pair.has_reason() || pair.reason() == "distance") && pair.has_at_least() &&
+        pair.at_least() <= tolerance &&
         std::abs(pair.distance() - tolerance) < kEstimateError * tolerance)
       ++too_close_;
     if (!pair.has_reason()) {

@@ -28,15 +28,17 @@ class LastKernels final : public Observer {
 
   using Latest = std::multimap<std::pair<int64_t, int64_t>, Kernel>;
 
-explicit LastKernels(const TensorLog::Entry& entry) : entry_(entry) {}
+  explicit LastKernels(const TensorLog::Entry& entry) : entry_(entry) {}
 
   void OnPlaced(size_t process, const PlacedWork& placed) override {
     if (process != entry_.process || !placed.kernel) return;
     const int64_t launch_ns =
         placed.launch != nullptr ? placed.launch->start_ns : placed.work.start_ns;
     if (launch_ns > entry_.time_ns) return;
-    Latest& kernels = placed.launch != nullptr && placed.launch->thread == entry_.thread ? own_ : others_;
-    kernels.emplace(std::pair(launch_ns, placed.work.start_ns), Kernel{*placed.kernel, placed.brick});
+    Latest& kernels =
+        placed.launch != nullptr && placed.launch->thread == entry_.thread ? own_ : others_;
+    kernels.emplace(std::pair(launch_ns, placed.work.start_ns),
+                    Kernel{*placed.kernel, placed.brick});
     if (kernels.size() > kKernelsBefore) kernels.erase(kernels.begin());
   }
 
@@ -76,15 +78,15 @@ class TensorLog::Gatherer final : public Observer {
                 .brick = seen.brick,
                 .process = static_cast<uint32_t>(process),
                 .thread = note.thread,
-.in_capture = tensor.in_capture(),
-.time_ns = note.start_ns,
+                .in_capture = tensor.in_capture(),
+                .time_ns = note.start_ns,
                 .record = Store(note.content)};
     if (note.position != 0) entry.position = static_cast<uint64_t>(note.position) - 1;
     if (parts.start == tensor.values().size()) entry.more_values = std::move(parts.extents);
     parts = {};
     ranks.insert(log_.rank(entry).value_or(-1));
     if (entry.in_capture) return log_.entries_.push_back(std::move(entry));
-const std::pair writer(process, note.thread);
+    const std::pair writer(process, note.thread);
     auto& [count, first_writer] =
         occurrences_
             .try_emplace({log_.rank(entry).value_or(-1), entry.name, note.position}, 0, writer)

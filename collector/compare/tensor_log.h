@@ -27,8 +27,8 @@ class TensorLog {
     uint32_t marker = 0;  // A name too. 0 if it has none.
     uint32_t brick = 0;
     uint32_t process = 0;
- int64_t thread = 0;
- bool in_capture = false;  // It has no occurrence, and matches nothing.
+    int64_t thread = 0;
+    bool in_capture = false;  // It has no occurrence, and matches nothing.
     std::optional<uint64_t> position = {};
     int64_t occurrence = 0;  // Among those of its rank, name and position.
     int64_t time_ns = 0;
@@ -52,7 +52,8 @@ class TensorLog {
   std::vector<double> Values(const Entry& entry, const v1::Tensor& tensor, uint64_t first,
                              uint64_t count) const;
   v1::LoggedTensor Describe(const Entry& entry, const v1::Tensor& tensor) const;
-  // Adds the last kernels that its thread, or else its process, launched before it. This reads the run again.
+  // Adds the last kernels that its thread, or else its process, launched before it. This reads the
+  // run again.
   void AddKernelsBefore(const Entry& entry, v1::LoggedTensor& row) const;
 
  private:

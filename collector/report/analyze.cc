@@ -85,7 +85,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
   if (is_subset) AddHotspots(report);
   idle.Write(report);
-annotations.WarnOfReading(report);
+  annotations.WarnOfReading(report);
   if (!is_subset) AddHotspots(report);
 
   int64_t operations = 0;

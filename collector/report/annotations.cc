@@ -57,11 +57,11 @@ void Annotations::OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_
 void Annotations::OnNote(size_t /*process*/, const SeenNote& seen) {
   const Note& note = seen.note;
   if (note.type == Note::kTensor) {
- v1::Tensor tensor;
- if (!tensor.ParseFromString(note.content) || tensor.part_offset() != 0) return;
- ++tensors_;
- read_ns_ = WrappingAdd(read_ns_, tensor.read_ns());
- }
+    v1::Tensor tensor;
+    if (!tensor.ParseFromString(note.content) || tensor.part_offset() != 0) return;
+    ++tensors_;
+    read_ns_ = WrappingAdd(read_ns_, tensor.read_ns());
+  }
   if (note.type == Note::kCounter) {
     Counter& counter = RowOf(counters_, seen.name);
     if (counter.count++ == 0) counter = {1, 0, note.value, note.start_ns};
@@ -121,8 +121,13 @@ void Annotations::WriteDeclared(Report& report) const {
 void Annotations::WarnOfReading(Report& report) const {
   constexpr int64_t kPartsOfSpan = 50;
   if (std::ranges::none_of(report.devices(), [&](const Report::Device& device) {
-        return device.span_ns() > 0 && read_ns_ > device.span_ns() / kPartsOfSpan; })) return;
-  report.mutable_quality()->add_warnings(absl::StrCat("Reading ", Counted(tensors_, "logged tensor", "logged tensors"), " held the program for ", FormatDuration(read_ns_), ", so its idle time and step times are not its own. Profile it without logging."));
+        return device.span_ns() > 0 && read_ns_ > device.span_ns() / kPartsOfSpan;
+      }))
+    return;
+  report.mutable_quality()->add_warnings(absl::StrCat(
+      "Reading ", Counted(tensors_, "logged tensor", "logged tensors"), " held the program for ",
+      FormatDuration(read_ns_),
+      ", so its idle time and step times are not its own. Profile it without logging."));
 }
 
 void Annotations::Write(Report& report) const {

@@ -23,7 +23,7 @@ class Annotations final : public Observer {
   // After the bricks and the roofline are written.
   void Write(v1::Report& report) const;
   // After the devices are written.
- void WarnOfReading(v1::Report& report) const;
+  void WarnOfReading(v1::Report& report) const;
 
  private:
   struct Counter {
@@ -48,7 +48,7 @@ class Annotations final : public Observer {
 
   Walk& walk_;
   int64_t tensors_ = 0;
-int64_t read_ns_ = 0;
+  int64_t read_ns_ = 0;
   absl::btree_map<std::string, v1::Report::Marker> markers_;
   absl::btree_map<std::string, v1::Report::Marker> spans_;
   absl::btree_map<std::string, Counter> counters_;

@@ -108,7 +108,7 @@ void Resume(Session& session, const Directive& directive) {
 struct Verb {
   std::string_view name;
   void (*obey)(Session& session, const Directive& directive);
- std::array<std::string_view, 6> keys;
+  std::array<std::string_view, 6> keys;
 };
 
 constexpr auto kVerbs = std::to_array<Verb>({

@@ -5,7 +5,8 @@
 
 namespace brick::capture {
 
-Directive::Directive(std::string_view message, std::optional<uint64_t> payload, bool has_payload) : payload_(payload), has_payload_(has_payload) {
+Directive::Directive(std::string_view message, std::optional<uint64_t> payload, bool has_payload)
+    : payload_(payload), has_payload_(has_payload) {
   constexpr std::string_view kName = " name=";
   if (const size_t last = std::min(message.find(kName), message.find(" text="));
       last != std::string_view::npos) {
@@ -29,7 +30,8 @@ std::optional<std::string_view> Directive::Word(std::string_view key) const {
 bool Directive::HasOnly(std::span<const std::string_view> keys) const {
   for (std::string_view left = fields_; !left.empty();) {
     const std::string_view field = left.substr(1, left.find(' ', 1) - 1);
-    if (!field.empty() && std::ranges::count(keys, field.substr(0, field.find('='))) == 0) return false;
+    if (!field.empty() && std::ranges::count(keys, field.substr(0, field.find('='))) == 0)
+      return false;
     left.remove_prefix(field.size() + 1);
   }
   return true;

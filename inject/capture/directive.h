@@ -13,7 +13,7 @@ inline constexpr std::string_view kDirectiveDomain = "brick";
 class Directive {
  public:
   // `has_payload` is also true of one that is no integer.
-Directive(std::string_view message, std::optional<uint64_t> payload, bool has_payload);
+  Directive(std::string_view message, std::optional<uint64_t> payload, bool has_payload);
 
   std::string_view verb() const { return verb_; }
   // The value of `name` or `text`, which come last and may hold spaces.
@@ -31,7 +31,7 @@ Directive(std::string_view message, std::optional<uint64_t> payload, bool has_pa
   std::string_view fields_;  // Each starts with a space.
   std::string_view rest_;
   std::optional<uint64_t> payload_;
- bool has_payload_;
+  bool has_payload_;
 };
 
 // Decimal, or hexadecimal after 0x. A negative one wraps around.

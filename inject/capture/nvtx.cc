@@ -95,7 +95,8 @@ void RecordPayload(nvtxDomainHandle_t domain, const void* payloads, size_t count
 }
 
 bool HasPayload(Attributes attributes) {
-  return attributes != nullptr && attributes->size >= sizeof(*attributes) && attributes->payloadType != NVTX_PAYLOAD_UNKNOWN;
+  return attributes != nullptr && attributes->size >= sizeof(*attributes) &&
+         attributes->payloadType != NVTX_PAYLOAD_UNKNOWN;
 }
 
 std::optional<uint64_t> IntegerPayload(Attributes attributes) {
@@ -116,7 +117,10 @@ std::optional<uint64_t> IntegerPayload(Attributes attributes) {
 void MarkInDomain(nvtxDomainHandle_t domain, Attributes attributes) {
   bool is_directive = false;
   if (TextOf(domain) == kDirectiveDomain)
-    Guarded([&] { is_directive = Obey({Message(attributes).view(), IntegerPayload(attributes), HasPayload(attributes)}); });
+    Guarded([&] {
+      is_directive =
+          Obey({Message(attributes).view(), IntegerPayload(attributes), HasPayload(attributes)});
+    });
   if (!is_directive) Mark(domain, attributes);
 }
 

@@ -49,7 +49,8 @@ std::string Describe(const Directive& directive, ring::Tensor& tensor) {
 class Reading {
  public:
   Reading(const ring::Tensor& tensor, uint64_t kept_values)
-      : summer_(std::make_unique<TensorSummer>(tensor.dtype)), kept_bytes_(std::min(kept_values, tensor.count) * ring::SizeOf(tensor.dtype)),
+      : summer_(std::make_unique<TensorSummer>(tensor.dtype)),
+        kept_bytes_(std::min(kept_values, tensor.count) * ring::SizeOf(tensor.dtype)),
         head_bytes_(std::min(kept_bytes_, kHeadValues * ring::SizeOf(tensor.dtype))) {}
 
   void Add(std::string_view piece) {
@@ -102,18 +103,19 @@ void LogTensor(const Session& session, const Directive& directive, ring::Note no
   ring::Tensor tensor{.note = note, .name_bytes = static_cast<uint16_t>(text.size())};
   std::string problem = Describe(directive, tensor);
   if (problem.empty() && session.paused()) problem = "capture was paused";
-if (problem.empty()) {
- const auto start = std::chrono::steady_clock::now();
- Reading reading(tensor, session.settings().tensor_values);
+  if (problem.empty()) {
+    const auto start = std::chrono::steady_clock::now();
+    Reading reading(tensor, session.settings().tensor_values);
     problem = Read(directive, tensor, reading);
     if (problem.empty()) {
       tensor.summary = reading.Finish();
-      text += reading.head(); }
- tensor.read_ns = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+      text += reading.head();
+    }
+    tensor.read_ns = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
   tensor.is_skipped = !problem.empty();
   tensor.in_capture = problem == kInCapture;
-text += problem;
+  text += problem;
   ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordTensor(tensor, text); });
 }
 

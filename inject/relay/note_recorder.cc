@@ -21,8 +21,8 @@ v1::Tensor ToMessage(const ring::Tensor& tensor, std::string_view rest) {
   out.set_address(tensor.address);
   out.set_on_device(tensor.on_device);
   out.set_in_capture(tensor.in_capture);
-out.set_read_ns(tensor.read_ns);
-if (tensor.is_skipped) {
+  out.set_read_ns(tensor.read_ns);
+  if (tensor.is_skipped) {
     out.set_skipped(std::string(rest));
     return out;
   }

@@ -67,7 +67,7 @@ class DataflowOfCopies : public InTemporaryFolder {
     tensor.set_address(address);
     tensor.set_on_device(true);
     tensor.set_skipped(skipped);
-tensor.set_in_capture(*skipped != '\0');
+    tensor.set_in_capture(*skipped != '\0');
     now_ns_ += 10;
     builder().events().notes.push_back({.start_ns = now_ns_,
                                         .end_ns = now_ns_,

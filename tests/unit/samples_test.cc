@@ -30,7 +30,8 @@ TEST(Samples, TheMarginIsWelchs) {
 TEST(Samples, ADriftIsNoMoreCertainForHavingManySteps) {
   const auto margin = [](size_t steps) {
     Samples drift(steps);
-    for (size_t i = 0; i < steps; ++i) drift.Add(i, static_cast<double>(i) / static_cast<double>(steps));
+    for (size_t i = 0; i < steps; ++i)
+      drift.Add(i, static_cast<double>(i) / static_cast<double>(steps));
     return Margin(drift, drift, 0.99).value_or(0);
   };
   EXPECT_GT(margin(20), 0.2);
