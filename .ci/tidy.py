@@ -13,7 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PASSED = BUILD / "tidy"
-TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option",
+# Before version 22 it also walks the system's headers, which takes four times as long.
+TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option",
         "--extra-arg=-Wno-ignored-optimization-argument"]
 
 
