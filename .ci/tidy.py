@@ -14,8 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PASSED = BUILD / "tidy"
 # Before version 22 it also walks the system's headers, which takes four times as long.
-TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option",
-        "--extra-arg=-Wno-ignored-optimization-argument"]
+TIDY = ["clang-tidy-22", "--quiet"]
 
 
 def fingerprint(command: dict[str, str], settings: bytes) -> str | None:
