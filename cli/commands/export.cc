@@ -65,7 +65,7 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
     }
   }
   const bool gzip = options.format == "pprof" || path.ends_with(".gz");
-  const absl::StatusOr<std::unique_ptr<Output>> opened = Output::Open(path, options.file, gzip);
+  const absl::StatusOr<std::unique_ptr<Output>> opened = Output::Open(path, {options.file}, gzip);
   if (!opened.ok()) return opened.status();
   Output& output = **opened;
   if (output.IsTerminal() && options.format != "folded")

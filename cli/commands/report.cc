@@ -2,14 +2,18 @@
 #include <absl/strings/str_join.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/progress_line.h"
+#include "cli/export/output.h"
 #include "cli/html/explorer.h"
 #include "cli/text/format.h"
 #include "cli/text/report_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
+#include "collector/trace/recorder_folder.h"
 
 namespace brick::cli {
 namespace {
@@ -42,6 +46,20 @@ absl::StatusOr<RunReader> OpenInputs(const ReportOptions& options, ProgressLine&
   return run;
 }
 
+absl::StatusOr<std::unique_ptr<Output>> OpenPage(const std::string& path,
+                                                 std::vector<std::string> inputs) {
+  // A page may stand in a folder of traces, where its name is not taken for one.
+  std::erase_if(inputs, [&](const std::string& input) {
+    std::error_code error;
+    return path.ends_with(".html") && std::filesystem::is_directory(input, error) &&
+           !RecorderFolder::IsOne(input);
+  });
+  absl::StatusOr<std::unique_ptr<Output>> output = Output::Open(path, inputs, /*gzip=*/false);
+  if (output.ok() && (*output)->IsTerminal())
+    return absl::InvalidArgumentError("a page is not for a terminal: give --html a file");
+  return output;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
@@ -62,6 +80,11 @@ int Report(const ReportOptions& options) {
 int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {
   const absl::StatusOr<ReportRequest> request = RequestOf(options);
   if (!request.ok()) return Fail(request.status());
+  if (html.output.empty()) return Fail(absl::InvalidArgumentError("--html needs a file's name"));
+  const bool is_stdout = html.output == "-" || html.output == "/dev/stdout";
+  const absl::StatusOr<std::unique_ptr<Output>> output =
+      OpenPage(is_stdout ? "" : html.output, options.files);
+  if (!output.ok()) return Fail(output.status());
   ReportOptions summarised = options;
   summarised.from = summarised.to = "";
   ProgressLine progress;
@@ -70,8 +93,11 @@ int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {
       run.ok() ? BuildExplorer(*run, *request, TitleOf(summarised), html.max_events) : run.status();
   progress.Erase();
   if (!page.ok()) return Fail(page.status());
-  std::ofstream(html.output) << page->html;  // TEMP
+  (*output)->Write(page->html);
+  if (const absl::StatusOr<int64_t> bytes = (*output)->Commit(); !bytes.ok())
+    return Fail(bytes.status());
   WarnOfLosses(*run);
+  if (is_stdout) return 0;
   return Print(
       absl::StrCat("Wrote ", Printable(html.output), ": ", FormatBytes(std::ssize(page->html)),
                    ", with the events of ", page->scope, "\n"),

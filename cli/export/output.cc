@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
@@ -55,15 +56,22 @@ absl::Status Publish(const File& file, const fs::path& target, const std::string
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Output>> Output::Open(const std::string& path,
-                                                     const std::string& input, bool gzip) {
+                                                     const std::vector<std::string>& inputs,
+                                                     bool gzip) {
   if (path.empty()) {
     File file(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     if (file.fd() < 0) return SystemError("cannot write the result");
-    if (file.IsRegular() && file.IsAt(input)) return Refused("the result", "stdout is the input");
+    if (file.IsRegular() &&
+        std::ranges::any_of(inputs, [&](const std::string& input) { return file.IsAt(input); }))
+      return Refused("the result", "stdout is the input");
     return std::make_unique<Output>(std::move(file), "the result", "", gzip);
   }
   std::error_code error;
-  if (fs::equivalent(path, input, error)) return Refused(path, "it is the input");
+  const auto is_input = [&](const fs::path& other) {
+    return std::ranges::any_of(
+        inputs, [&](const std::string& input) { return fs::equivalent(other, input, error); });
+  };
+  if (is_input(path)) return Refused(path, "it is the input");
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
     absl::StatusOr<File> file = File::Open(path, O_WRONLY);
     if (!file.ok()) return file.status();
@@ -72,7 +80,7 @@ absl::StatusOr<std::unique_ptr<Output>> Output::Open(const std::string& path,
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   if (error) return Refused(path, error.message());
   const fs::path folder = target.parent_path();
-  if (fs::equivalent(folder, input, error)) return Refused(path, "it is inside the input");
+  if (is_input(folder)) return Refused(path, "it is inside the input");
   if (access((folder / ".").c_str(), W_OK) != 0 ||
       (fs::exists(target, error) && access(target.c_str(), W_OK) != 0))
     return SystemError("cannot write " + path);

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "collector/trace/file.h"
 
@@ -19,9 +20,10 @@ namespace brick::cli {
 // output, a pipe and a device are written directly.
 class Output {
  public:
-  // An empty `path` is standard output. It is refused if it is `input`, or inside that folder.
+  // An empty `path` is standard output. It is refused if it is one of `inputs`, or inside one.
   static absl::StatusOr<std::unique_ptr<Output>> Open(const std::string& path,
-                                                      const std::string& input, bool gzip);
+                                                      const std::vector<std::string>& inputs,
+                                                      bool gzip);
   // With an empty `target`, `file` is written directly.
   Output(File file, std::string name, std::string target, bool gzip);
 

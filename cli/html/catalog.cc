@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "collector/analysis/brick_rules.h"
 #include "collector/analysis/kernel_names.h"
 #include "collector/analysis/locations.h"
 #include "collector/analysis/transfers.h"
@@ -123,7 +124,8 @@ std::optional<uint32_t> Catalog::OfNote(const SeenNote& seen) {
   subject.set_type("tensor");
   subject.set_name(ValidUtf8(seen.name));
   subject.set_tensor(static_cast<uint32_t>(data_.tensors_size()));
-  *data_.add_tensors() = Describe(tensor);
+  v1::LoggedTensor& row = *data_.add_tensors() = Describe(tensor);
+  if (!seen.owner.empty()) row.set_marker(ValidUtf8(seen.owner));
   return Intern(std::move(subject));
 }
 
@@ -150,6 +152,7 @@ void Catalog::Finish() {
     v1::Explorer::Brick& row = *data_.add_bricks();
     row.set_parent(bricks.parent(id));
     row.set_name(ValidUtf8(bricks.name(id)));
+    row.set_plain_name(WithoutIndexes(row.name()));
   }
 
   for (size_t i = 0; i < kernels_.size(); ++i) data_.add_kernels();
@@ -173,6 +176,7 @@ void StackTimes::OnPlaced(size_t process, const PlacedWork& placed) {
   v1::Explorer::StackTime& row = entry->second;
   if (added) {
     if (stack) row.set_stack(*stack);
+    if (placed.kernel) row.set_kernel(catalog_.KernelId(process, *placed.kernel));
     row.set_name(NameOfWork(walk_, placed));
     row.set_kind(std::string(NameOf(placed.shape.kind)));
   }

@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+
 #include "cli/html/catalog.h"
 #include "cli/html/page.h"
 #include "cli/html/timeline.h"
@@ -10,6 +12,7 @@
 #include "cli/text/format.h"
 #include "cli/text/json.h"
 #include "collector/analysis/utf8.h"
+#include "collector/dataflow/dataflow.h"
 #include "collector/report/idle.h"
 #include "collector/report/selection.h"
 
@@ -23,6 +26,17 @@ std::string ScopeOf(const v1::Explorer& data) {
                     FormatDuration(window.end_ns()),
                     window.is_cut() ? ", cut short by --max-events)" : ")");
   });
+}
+
+void AddDataflow(const RunReader& run, const std::string& step_name, v1::Explorer& data) {
+  // Looking for one would cost every other run a pass.
+  if (std::ranges::none_of(run.index().streams,
+                           [](const IndexedStream& stream) { return stream.process.dataflow(); }))
+    return;
+  DataflowRequest request;
+  request.step_name = step_name;
+  absl::StatusOr<v1::Dataflow> graph = BuildDataflow(run, request);
+  if (graph.ok()) *data.mutable_dataflow() = *std::move(graph);
 }
 
 }  // namespace
@@ -57,6 +71,7 @@ absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportReq
   windows.Write(data);
   stack_times.Write(data);
   catalog.Finish();
+  AddDataflow(run, request.step_name, data);
   absl::StatusOr<std::string> html = Page({{"summary", ToJson(data)}, {"events", events}});
   if (!html.ok()) return html.status();
   return ExplorerPage{*std::move(html), ScopeOf(data)};

@@ -64,7 +64,7 @@ void Timeline::OnNote(size_t process, const SeenNote& seen) {
               {.start_ns = time_ns,
                .end_ns = time_ns,
                .subject = *subject,
-               .value = is_counter ? note.value : note.position});
+               .value = is_counter ? note.value : WrappingSub(note.position, 1)});
 }
 
 void Timeline::OnCall(size_t process, const SeenCall& seen) {

@@ -1,4 +1,4 @@
-// The timeline's events, in rows, and their coding for page/events.js.
+// The timeline's events, in rows, and their coding for page/load.js.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

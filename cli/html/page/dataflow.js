@@ -100,7 +100,8 @@ function draw(app, graph, nodes) {
       writes.length > 0 && svg("text", { class: "faint small", x: BOX_WIDTH + 8, y: 31 }, `→ ${labelOf(writes)}`));
   });
   return svg("svg", {
-    class: "graph", width: left + BOX_WIDTH + SIDE_WIDTH, height: ROW * nodes.length, role: "group", "aria-label": "Dataflow",
+    class: "graph", width: left + BOX_WIDTH + SIDE_WIDTH, height: ROW * nodes.length,
+    role: "group", "aria-label": "Dataflow",
   }, svg("marker", { id: "arrow", refX: 6, refY: 3, markerWidth: 6, markerHeight: 6, orient: "auto" },
     svg("path", { class: "faint", d: "M0 0L6 3L0 6z" })), ...wires, ...boxes);
 }

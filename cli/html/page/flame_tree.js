@@ -15,7 +15,8 @@ export class Frame {
     this.children = new Map();
   }
 
-  /** @param {string[]} names @param {string} work @param {string} kind @param {number} ns @param {KernelRow} [kernel] */
+  /** @param {string[]} names @param {string} work @param {string} kind @param {number} ns
+   * @param {KernelRow} [kernel] */
   add(names, work, kind, ns, kernel) {
     if (ns <= 0) return;
     /** @type {Frame} */

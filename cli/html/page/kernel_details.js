@@ -36,7 +36,8 @@ function ptxOf(kernel, row) {
       ? "The page has no room for it. `brickctl source --ptx` shows it."
       : `None${row.no_ptx ? `: ${row.no_ptx}` : " was recorded."}`);
   }
-  return html("details", {}, html("summary", {}, `Show the PTX${kernel.source.target ? ` for ${kernel.source.target}` : ""}`),
+  return html("details", {},
+    html("summary", {}, `Show the PTX${kernel.source.target ? ` for ${kernel.source.target}` : ""}`),
     html("pre", { tabindex: 0 }, kernel.ptx),
     kernel.ptx_is_cut && note("It is cut short. `brickctl source --ptx` shows all of it."));
 }

@@ -126,7 +126,8 @@ export class Painter {
       else this.#use(look.fill);
       this.context.fillRect(x, y, width > 3 ? width - 1 : width, height);
       const left = Math.max(x, LABELS_WIDTH) + 4;
-      if (width >= LEAST_LABELLED) this.#text(run.subject(id).name, look.ink, left, y + height / 2, x + width - left - 3);
+      const room = x + width - left - 3;
+      if (width >= LEAST_LABELLED) this.#text(run.subject(id).name, look.ink, left, y + height / 2, room);
     });
   }
 

@@ -56,7 +56,8 @@ export function followPointer(timeline) {
     if (event.button !== 0) return;
     const { offsetX: x, offsetY: y } = event;
     canvas.setPointerCapture(event.pointerId);
-    drag = { x, y, time: view.timeAt(x), scroll: view.scroll, selects: event.shiftKey || y < RULER_HEIGHT, hasMoved: false };
+    const selects = event.shiftKey || y < RULER_HEIGHT;
+    drag = { x, y, time: view.timeAt(x), scroll: view.scroll, selects, hasMoved: false };
   });
   canvas.addEventListener("pointermove", (event) => {
     const { offsetX: x, offsetY: y } = event;
@@ -81,7 +82,8 @@ export function followPointer(timeline) {
       timeline.toggle(row.group);
     } else if (event.offsetY < RULER_HEIGHT) {
       const { time } = drag;
-      timeline.showStep(timeline.run.summary.steps.findLastIndex((step) => step.start_ns <= time && time < step.end_ns));
+      const { steps } = timeline.run.summary;
+      timeline.showStep(steps.findLastIndex((step) => step.start_ns <= time && time < step.end_ns));
     } else {
       timeline.select(eventAt(timeline, event));
     }
