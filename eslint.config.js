@@ -16,4 +16,11 @@ export default [
   },
   // tsc knows the browser's names.
   { files: ["cli/html/page/*.js"], rules: { "no-undef": "off" } },
+  {
+    files: ["tests/**/*.js"],
+    languageOptions: {
+      globals: Object.fromEntries(["console", "document", "getComputedStyle", "KeyboardEvent", "performance", "process",
+        "requestAnimationFrame", "URL"].map((name) => [name, "readonly"])),
+    },
+  },
 ];

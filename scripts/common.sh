@@ -80,6 +80,20 @@ find_torch() {
   if [[ -x $own/bin/python ]]; then export BRICK_TORCH_PYTHON=$own/bin/python; fi
 }
 
+# The packages that check and test the explorer's page. Building needs neither them nor Node.
+install_node_packages() {
+  command -v npm >/dev/null || install_packages nodejs npm
+  [[ $root/node_modules/.package-lock.json -nt $root/package-lock.json ]] ||
+    npm ci --prefix "$root" --ignore-scripts --loglevel error >&2
+}
+
+# Ubuntu has no such package. Without a browser, the explorer's tests are skipped.
+install_browser() {
+  install_node_packages
+  if [[ -n ${BRICK_BROWSER:-} ]] || command -v chromium >/dev/null; then return; fi
+  install_packages chromium fonts-dejavu-core || [[ ${CI:-} != true ]]
+}
+
 has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }
 
 # Whether folder $1 has nvcc and the headers, in a release from $2 (as 1201 for 12.1) to 13.x.

@@ -49,6 +49,10 @@ foreach(suite ${suites})
                        ENVIRONMENT "BRICK_BUILD=${PROJECT_BINARY_DIR};BRICK_REAL_CUPTI=${BRICK_REAL_CUPTI};BRICK_NVCC=${BRICK_NVCC}")
 endforeach()
 
+add_test(NAME browser COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/browser/explorer.test.js)
+set_tests_properties(browser PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                     ENVIRONMENT BRICK_BUILD=${PROJECT_BINARY_DIR})
+
 add_executable(launch_loop bench/launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE sim_cudart brick_warnings)
 add_executable(load_time bench/load_time.cc)
