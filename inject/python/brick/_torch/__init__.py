@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from . import backward, loop, modules, operators, outputs
+from . import backward, loop, modules, outputs
 
 
 def install(mode: str) -> None:
-    modules.install(with_shapes=mode != "ops", with_operators=mode == "ops",
-                    log_output=outputs.logger() if mode == "tensors" else None)
+    trace_operators = None
+    if mode == "ops":
+        from . import operators
+        trace_operators = operators.install()
+    else:
+        from . import attention
+        attention.install()
+    modules.install(trace_operators, outputs.logger() if mode == "tensors" else None)
     loop.install()
     backward.install()
-    if mode == "ops":
-        operators.trace_all()
-    else:
-        operators.trace_attention()

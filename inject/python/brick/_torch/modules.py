@@ -8,18 +8,19 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from . import loop, operators
+from . import loop
 from .calls import OUTSIDE, Call, Thread, local, this_thread
 from .guest import Undo, complain, hidden, is_aside, is_dynamo_compiling, nvtx, torch, transparent
 
 
-def install(with_shapes: bool, with_operators: bool, log_output: Callable[[Thread, Any], None] | None) -> None:
+def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Thread, Any], None] | None) -> None:
+    with_shapes = trace_operators is None
     original = torch.nn.Module.__call__
     next_node = torch._C._autograd._get_sequence_nr
     push, pop = nvtx.push, nvtx.pop
 
     @hidden
-    def begin(module: Any, args: tuple[Any, ...]) -> tuple[Thread, Call, list[Undo | None] | None] | None:
+    def begin(module: Any, args: tuple[Any, ...]) -> tuple[Thread, Call, Undo | None] | None:
         try:
             thread = local.thread or this_thread()
             outer = thread.call
@@ -29,9 +30,11 @@ def install(with_shapes: bool, with_operators: bool, log_output: Callable[[Threa
             if call is None or call.kind is not type(module):
                 call = outer.add(module, with_shapes)
             label = call.label if call.shaped is None or len(args) != 1 else call.shaped.label(module, args[0])
-            undos = None
+            undo = None
             if outer is OUTSIDE:
-                undos = [loop.begin_outermost(thread, call), operators.trace_this_thread() if with_operators else None]
+                if trace_operators is not None:
+                    trace_operators()
+                undo = loop.begin_outermost(thread, call)
             if (node := next_node()) != thread.next_node:
                 thread.end_stretch(node)
             push(label)
@@ -39,11 +42,11 @@ def install(with_shapes: bool, with_operators: bool, log_output: Callable[[Threa
             complain(error)
             return None
         thread.call = call
-        return thread, outer, undos
+        return thread, outer, undo
 
     @hidden
-    def end(begun: tuple[Thread, Call, list[Undo | None] | None], output: Any) -> None:
-        thread, outer, undos = begun
+    def end(begun: tuple[Thread, Call, Undo | None], output: Any) -> None:
+        thread, outer, undo = begun
         try:
             if (node := next_node()) != thread.next_node:
                 thread.end_stretch(node)
@@ -54,9 +57,8 @@ def install(with_shapes: bool, with_operators: bool, log_output: Callable[[Threa
         finally:
             thread.call = outer
             pop()
-            if undos is not None:
-                for undo in filter(None, undos):
-                    undo()
+            if undo is not None:
+                undo()
 
     # torch.profiler reads `self` from this frame.
     @functools.wraps(original)

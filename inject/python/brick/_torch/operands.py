@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .guest import torch
+from .guest import complain, is_aside, nvtx, torch
 
 _MAX_LIST = 64
 
@@ -43,10 +43,21 @@ class Signature:
         self._name: str = schema.name
         self._defaults = [(argument.name, argument.default_value) for argument in schema.arguments]
 
-    def label(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
+    def _label(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
         values = [*args, *[kwargs.get(name, default) for name, default in self._defaults[len(args):]]]
         if not values or any(isinstance(value, torch.Tensor) and not _is_dense(value) for value in values):
             return self._name.encode()
         sizes, types, strides, scalars = map(", ".join, zip(*map(_columns, values)))
         fields = f"sizes = [{sizes}], types = [{types}], strides = [{strides}], values = [{scalars}]"
         return f"{self._name}, {fields}".encode()
+
+    def push(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """Whether it opened the call's range."""
+        try:
+            if is_aside():
+                return False
+            nvtx.push(self._label(args, kwargs))
+            return True
+        except Exception as error:
+            complain(error)
+            return False

@@ -1,104 +1,116 @@
-"""Ranges around ATen's operators: those of attention, or all of them."""
+"""A range around each operator that does work of its own.
+
+A TorchDispatchMode would be simpler, but under one PyTorch takes other formulas for some operators, whose last bits
+differ, and cannot construct some tensor subclasses. So these are kernels for a dispatch key that PyTorch keeps for its
+tests, and that each traced thread turns on. Autograd's threads inherit it.
+"""
 
 from __future__ import annotations
 
-import atexit
-import threading
-from collections.abc import Sequence
+import functools
+import sys
 from typing import Any, Callable
 
-from .guest import Undo, complain, hidden, is_aside, nvtx, torch
+from .guest import hidden, nvtx, torch
 from .operands import Signature
 
-_ATTENTIONS = ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
-
-_signatures: dict[Any, Signature] = {}
-_libraries: list[Any] = []  # A kernel lasts as long as its library.
-
-
-def _push(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    try:
-        if is_aside():
-            return False
-        signature = _signatures.get(operator) or _signatures.setdefault(operator, Signature(operator._schema))
-        nvtx.push(signature.label(args, kwargs))
-        return True
-    except Exception as error:
-        complain(error)
-        return False
+_C = torch._C
+_KEY_NAME = "TESTING_ONLY_GenericMode"
+_KEY = _C._parse_dispatch_key(_KEY_NAME)
+_ONLY_KEY = _C.DispatchKeySet(_KEY)
+_LATER_KEYS = _C._dispatch_keyset_full_after(_KEY)
+# Their handlers call the operator again, with the tensors that it really gets.
+_RECALLING_KEYS = (_C.DispatchKey.Python, _C.DispatchKey.AutocastCUDA, _C.DispatchKey.AutocastCPU)
+_NO_WORK = ("profiler::", "prim::", "prims::", "aten::empty", "aten::new_empty", "aten::_unsafe_view", "aten::lift",
+            "aten::set_", "aten::resize_", "aten::record_stream", "aten::sym_", "aten::is_")
 
 
-def _kernel(operator: Any) -> Callable[..., Any]:
-    later_keys = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+class _Operator:
+    def __init__(self, name: str) -> None:
+        namespace, _, rest = name.partition("::")
+        base, _, overload = rest.partition(".")
+        self._operator = getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")
+        schema = self._operator._schema
+        self._signature = Signature(schema)
+        self._tensor_places = [place for place, argument in enumerate(schema.arguments)
+                               if isinstance(argument.type, _C.TensorType) and not argument.kwarg_only]
+        # What ATen's operators call is part of them.
+        self._is_leaf = namespace == "aten"
+
+    def _pass_on(self, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for place in self._tensor_places:
+            # The 2 of `x + 2` arrives as a number, which only a whole new call can make a tensor again.
+            if not isinstance(args[place], torch.Tensor) and args[place] is not None:
+                with _C._ExcludeDispatchKeyGuard(_ONLY_KEY), _C.DisableTorchFunction():
+                    return self._operator(*args, **kwargs)
+        return self._operator._handle.redispatch_boxed(keys & _LATER_KEYS, *args, **kwargs)
+
+    def call(self, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if any(map(keys.has, _RECALLING_KEYS)) or not self._signature.push(args, kwargs):
+            return self._pass_on(keys, args, kwargs)
+        try:
+            if not self._is_leaf:
+                return self._pass_on(keys, args, kwargs)
+            with _C._ExcludeDispatchKeyGuard(_ONLY_KEY):
+                return self._pass_on(keys, args, kwargs)
+        finally:
+            nvtx.pop()
+
+
+def _kernel(name: str) -> Callable[..., Any]:
+    operator = functools.cache(functools.partial(_Operator, name))
 
     @hidden
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        is_pushed = _push(operator, args, kwargs)
-        try:
-            return operator.redispatch(keys & later_keys, *args, **kwargs)
-        finally:
-            if is_pushed:
-                nvtx.pop()
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return operator().call(keys, args, kwargs)
 
     return kernel
 
 
-def trace_attention() -> None:
-    """Wrapping the Python function would break TorchScript, and the tensor subclasses that know it by identity.
-
-    So these are kernels for the dispatcher's last key before the device's, which only factories use.
-    """
-    library = torch.library.Library("aten", "IMPL")
-    _libraries.append(library)
-    for name in (f"_scaled_dot_product_{kind}{way}" for kind in _ATTENTIONS for way in ("", "_backward")):
-        if hasattr(torch.ops.aten, name) and not torch._C._dispatch_has_kernel_for_dispatch_key(
-                f"aten::{name}", "BackendSelect"):
-            library.impl(name, _kernel(getattr(torch.ops.aten, name).default), "BackendSelect", with_keyset=True)
-
-
-class _AllOperators(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """The base class's way to hide from torch.compile would import it."""
+def _does_work(name: str) -> bool:
+    """Views do none, and ATen's composite operators only call others."""
+    if name.startswith(_NO_WORK) or not _C._dispatch_has_kernel(name):
         return False
-
-    @hidden
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Sequence[Any] = (),
-                           kwargs: dict[str, Any] | None = None) -> Any:
-        kwargs = kwargs or {}
-        is_work = isinstance(operator, torch._ops.OpOverload) and operator.namespace not in ("profiler", "prim")
-        is_pushed = is_work and _push(operator, args, kwargs)
-        try:
-            return operator(*args, **kwargs)
-        finally:
-            if is_pushed:
-                nvtx.pop()
+    if not name.startswith("aten::"):
+        return True
+    base, _, overload = name.partition(".")
+    aliases = [result.alias_info for result in _C._get_schema(base, overload).returns]
+    return not (_C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
+                or any(alias is not None and not alias.is_write for alias in aliases))
 
 
-def _modes() -> list[Any]:
-    return [torch._C._get_dispatch_stack_at(i) for i in range(torch._C._len_torch_dispatch_stack())]
+class _Kernels:
+    def __init__(self) -> None:
+        self._libraries = {"_": torch.library.Library("_", "IMPL")}  # A kernel lasts as long as its library.
+        self._libraries["_"].fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+        self._seen: set[str] = set()
+        self._module_count = 0
+        # torch.cond and its like have a dispatcher of their own, in Python.
+        torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
+        for operator in torch._ops._higher_order_ops.values():
+            operator.fallthrough(_KEY)
+
+    def add_new(self) -> None:
+        """An import may have defined more operators."""
+        if len(sys.modules) == self._module_count:
+            return
+        self._module_count = len(sys.modules)
+        names = set(_C._dispatch_get_all_op_names()) - self._seen
+        self._seen |= names
+        for name in filter(_does_work, names):
+            namespace = name.partition("::")[0]
+            if namespace not in self._libraries:
+                self._libraries[namespace] = torch.library.Library(namespace, "IMPL")
+            self._libraries[namespace].impl(name, _kernel(name), _KEY_NAME, with_keyset=True)
 
 
-def _leave() -> None:
-    if any(isinstance(mode, _AllOperators) for mode in _modes()[-1:]):
-        torch._C._pop_torch_dispatch_stack(None)
+def install() -> Callable[[], None]:
+    """Traces this thread, and returns the function that traces another."""
+    kernels = _Kernels()
 
+    def trace_this_thread() -> None:
+        kernels.add_new()
+        _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
-def trace_this_thread() -> Undo | None:
-    """Does nothing where a mode is on already. Autograd's threads inherit it."""
-    if _modes():
-        return None
-    torch._C._push_on_torch_dispatch_stack(_AllOperators())
-    return _leave
-
-
-def trace_all() -> None:
-    """The main thread is traced throughout, and the others inside their modules."""
-    if threading.current_thread() is threading.main_thread() and trace_this_thread():
-        atexit.register(_leave)
+    trace_this_thread()
+    return trace_this_thread
