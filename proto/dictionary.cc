@@ -117,6 +117,8 @@ absl::Status Dictionary::Extend(const std::string& definitions) {
   for (v1::Shape& shape : *added.mutable_shapes()) shapes_[id++] = std::move(shape);
   id = added.first_invocation();
   for (v1::Invocation& entry : *added.mutable_invocations()) invocations_[id++] = std::move(entry);
+  for (const v1::ThreadName& entry : added.thread_names())
+    thread_names_[entry.thread()] = entry.name();
   id = added.first_scope();
   for (Scope scope : scopes) {
     if (scope.parent < 0 || scope.parent >= id) scope.parent = 0;

@@ -77,12 +77,14 @@ class Dictionary {
   const v1::Invocation* invocation(int64_t id) const;  // The same.
   // Outermost first.
   std::vector<absl::string_view> Path(int64_t scope_id) const;
+  const absl::flat_hash_map<int64_t, std::string>& thread_names() const { return thread_names_; }
 
  private:
   absl::flat_hash_map<int64_t, std::string> strings_;
   absl::flat_hash_map<int64_t, Scope> scopes_;
   absl::flat_hash_map<int64_t, v1::Shape> shapes_;
   absl::flat_hash_map<int64_t, v1::Invocation> invocations_;
+  absl::flat_hash_map<int64_t, std::string> thread_names_;
 };
 
 }  // namespace brick

@@ -10,6 +10,9 @@ namespace brick {
 namespace {
 
 constexpr unsigned kBufferBytes = 256 << 10;
+// Real traces unpack to 10 to 40 times their size.
+constexpr uint64_t kMaxRatio = 250;
+constexpr uint64_t kAlwaysUnpackedBytes = 256 << 20;
 
 }  // namespace
 
@@ -30,8 +33,11 @@ Input::Input(gzFile_s* stream)
 
 void Input::Refill() {
   passed_bytes_ = Tell();
-  const auto size =
-      static_cast<size_t>(std::max(0, gzread(stream_.get(), buffer_.data(), kBufferBytes)));
+  if (file_bytes_ > 0 && passed_bytes_ > kAlwaysUnpackedBytes &&
+      passed_bytes_ / kMaxRatio > static_cast<uint64_t>(gzoffset(stream_.get())))
+    is_bomb_ = true;
+  const auto size = static_cast<size_t>(
+      is_bomb_ ? 0 : std::max(0, gzread(stream_.get(), buffer_.data(), kBufferBytes)));
   next_ = buffer_.data();
   end_ = next_ + size;
   if (on_progress_ && file_bytes_ > 0) {
@@ -42,6 +48,10 @@ void Input::Refill() {
 bool Input::is_compressed() const { return gzdirect(stream_.get()) == 0; }
 
 std::string Input::error() const {
+  if (is_bomb_) {
+    return "it unpacks to over " + std::to_string(kMaxRatio) +
+           " times its size. If that is right, unpack it first";
+  }
   int code = Z_OK;
   const std::string message = gzerror(stream_.get(), &code);
   // zlib puts "<fd:3>: " in front.

@@ -30,6 +30,8 @@ class Input {
   bool is_compressed() const;
   // Why the content ended early. Empty if it did not.
   std::string error() const;
+  // It was cut short, as it unpacks to far more than any trace does.
+  bool is_bomb() const { return is_bomb_; }
 
   size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - buffer_.data()); }
 
@@ -43,6 +45,7 @@ class Input {
   const char* end_;
   size_t passed_bytes_ = 0;
   uint64_t file_bytes_ = 0;  // 0 for a pipe.
+  bool is_bomb_ = false;
   OnProgress on_progress_;
 };
 

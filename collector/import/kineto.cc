@@ -248,6 +248,10 @@ std::vector<std::string> ProblemsOf(const KinetoDocument& document) {
     problems.push_back(absl::StrCat(document.invalid_events,
                                     " of its events were skipped, as their JSON is invalid"));
   }
+  if (document.long_names > 0) {
+    problems.push_back(absl::StrCat(document.long_names,
+                                    " of its events were skipped, as their names are over 1 MiB"));
+  }
   return problems;
 }
 

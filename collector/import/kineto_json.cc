@@ -19,6 +19,7 @@ using Fields = absl::flat_hash_map<absl::string_view, KinetoEvent::Field>;
 
 // RapidJSON recurses. Real traces nest less than ten deep.
 constexpr size_t kMaxDepth = 128;
+constexpr size_t kMaxNameBytes = 1 << 20;
 constexpr int kMaxDevices = 4096;
 
 const Fields& EventFields() {
@@ -64,8 +65,9 @@ const Fields& ArgumentFields() {
 
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
-  Handler(KinetoDocument& document, const std::function<void(const KinetoEvent&)>& on_event)
-      : document_(document), on_event_(on_event) {}
+  Handler(RepairedJson& json, KinetoDocument& document,
+          const std::function<void(const KinetoEvent&)>& on_event)
+      : json_(json), document_(document), on_event_(on_event) {}
 
   // After an error: the text that leads back into the array of events, if that is where it was.
   absl::string_view Restart() {
@@ -90,7 +92,12 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool StartObject() { return Enter(ObjectPlace()); }
   bool StartArray() { return Enter(ArrayPlace()); }
   bool EndObject(rapidjson::SizeType /*members*/) {
-    if (place() == Place::kEvent) on_event_(event_);
+    if (place() == Place::kEvent && event_[KinetoEvent::kName].size() > kMaxNameBytes) {
+      ++document_.long_names;
+    } else if (place() == Place::kEvent) {
+      on_event_(event_);
+    }
+    if (std::ranges::count(places_, Place::kArguments) == 0) json_.NoteObject();
     return EndArray(0);
   }
   bool EndArray(rapidjson::SizeType /*elements*/) {
@@ -211,6 +218,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     if (key_ == "computeMinor") device.set_compute_minor(static_cast<uint32_t>(number));
   }
 
+  RepairedJson& json_;
   KinetoDocument& document_;
   const std::function<void(const KinetoEvent&)>& on_event_;
   std::vector<Place> places_ = {Place::kOutside};
@@ -227,8 +235,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 KinetoDocument ReadKinetoJson(Input& input,
                               const std::function<void(const KinetoEvent&)>& on_event) {
   KinetoDocument document;
-  Handler handler(document, on_event);
   RepairedJson json(input);
+  Handler handler(json, document, on_event);
   // Encodings are not validated: names are kept as bytes.
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag;
@@ -244,6 +252,9 @@ KinetoDocument ReadKinetoJson(Input& input,
   }
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();
+  } else if (json.is_too_large()) {
+    document.error = absl::StrCat("its JSON has an event or a value of over ",
+                                  RepairedJson::kMaxObjectBytes >> 20, " MiB");
   } else if (result.IsError() && cut_off) {
     document.error = "it is cut off";
   } else if (result.IsError()) {

@@ -67,8 +67,10 @@ struct KinetoDocument {
   v1::Process process;
   bool has_schema_version = false;
   bool has_trace_events = false;
-  int64_t invalid_events = 0;  // They were skipped.
-                               // Why the JSON could not be read to its end. Empty if it was.
+  // Events that were skipped.
+  int64_t invalid_events = 0;
+  int64_t long_names = 0;
+  // Why the JSON could not be read to its end. Empty if it was.
   std::string error;
 };
 

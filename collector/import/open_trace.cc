@@ -85,7 +85,7 @@ absl::Status Copy(Input& input, const File& copy) {
   for (; !input.buffered().empty(); input.Skip(input.buffered().size())) {
     if (!copy.WriteAt(input.Tell(), input.buffered())) return SystemError("cannot make a copy");
   }
-  return absl::OkStatus();
+  return input.is_bomb() ? absl::InvalidArgumentError(input.error()) : absl::OkStatus();
 }
 
 // A run is read more than once, so one from a pipe or a gzip file is copied first.

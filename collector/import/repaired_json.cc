@@ -59,6 +59,7 @@ void RepairedJson::Refill() {
   passed_bytes_ += text_.size();
   next_ = 0;
   text_.clear();
+  if (is_too_large()) return;
   ReadBlock();
   Repair(0);
 }

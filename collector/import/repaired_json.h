@@ -17,6 +17,12 @@ class RepairedJson {
 
   explicit RepairedJson(Input& input) : input_(input), passed_bytes_(input.Tell()) { Refill(); }
 
+  // The text ends early if this much of it passes without a call of NoteObject. That bounds the
+  // parser's memory.
+  static constexpr size_t kMaxObjectBytes = 64 << 20;
+  void NoteObject() { object_start_ = Tell(); }
+  bool is_too_large() const { return passed_bytes_ > object_start_ + kMaxObjectBytes; }
+
   bool at_end() const { return text_.empty(); }
 
   // After an error: goes on at the next event, as if `opening` came before it. Returns
@@ -46,6 +52,7 @@ class RepairedJson {
   std::string text_;
   size_t next_ = 0;
   size_t passed_bytes_;
+  size_t object_start_ = 0;
   bool in_string_ = false;
 };
 

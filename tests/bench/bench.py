@@ -1,4 +1,4 @@
-"""bench.py BUILD [TRACE...]: measures brick's own cost on the simulated GPU."""
+"""bench.py [TRACE...]: measures what brick costs the program, on the simulated GPU."""
 
 import json
 import os
@@ -6,62 +6,51 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-BUILD = Path(sys.argv[1]).resolve()
-BRICK = BUILD / "lib/libbrick.so"
-NULL_CLIENT = BUILD / "tests/libnull_client.so"
+from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, ROUNDS, check_run, environment, loop, show
+
 CALLS = Path(__file__).resolve().with_name("torch_calls.py")
-ROUNDS = 7
 
 
-def loop(client: Path | None, arguments: list[str], sim: str = "kernel_ns=0") -> list[float]:
-    """Returns the thread's and the process's CPU ns per iteration, and the wall seconds in all."""
-    Path("run.pb").unlink(missing_ok=True)
-    environment = dict(os.environ, LD_LIBRARY_PATH=str(BUILD / "sim"), SIM_GPU=sim,
-                       BRICK_ON_FULL="wait", CUDA_INJECTION64_PATH=str(client or ""))
-    start = time.perf_counter()
-    output = subprocess.check_output([str(BUILD / "tests/launch_loop"), *arguments], env=environment)
-    return [*map(float, output.split()), time.perf_counter() - start]
-
-
-def check_run(key: str, count: int) -> None:
-    """A figure from a run that lost events would mean nothing."""
-    report = json.loads(subprocess.check_output([BUILD / "bin/brickctl", "report", "--json"]))
-    if report["totals"][key] != count or report["quality"]["dropped"] != 0:
-        sys.exit(f"the run is not whole: {report['totals']} {report['quality']}")
-
-
-def show(what: str, figure: str, target: str = "") -> None:
-    print(f"{what:<62}{figure:>14}   {target}".rstrip(), flush=True)
+def added(count: int, mode: str, stacks: str = "first") -> list[float]:
+    """CPU ns for each kernel on the launching threads and on all, and kernels a second."""
+    rounds = []
+    for _ in range(ROUNDS):
+        baseline = loop(NULL_CLIENT, count, mode)
+        profiled = loop(BRICK, count, mode, BRICK_STACKS=stacks)
+        rounds.append((profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns,
+                       count / profiled.wall_s))
+    check_run(count)
+    return [statistics.median(column) for column in zip(*rounds)]
 
 
 def measure_launches() -> None:
-    count = 3_000_000
-    rounds = []
-    for _ in range(ROUNDS):
-        baseline = loop(NULL_CLIENT, [str(count)])
-        profiled = loop(BRICK, [str(count)])
-        check_run("kernel_count", count)
-        rounds.append((profiled[0] - baseline[0], profiled[1] - baseline[1], count / profiled[2]))
-    thread_ns, process_ns, rate = (float(statistics.median(column)) for column in zip(*rounds))
+    thread_ns, process_ns, rate = added(3_072_000, "eager")
     show("Added per launch, on the launching thread", f"{thread_ns:.0f} ns")
     show("Added per launch, on all of the host's threads", f"{process_ns:.0f} ns", "at most 150")
-    show("Kernels a second, from start to a closed file", f"{rate / 1e6:.2f} million", "at least 2")
-    show("Events a second (each kernel and its launch)", f"{2 * rate / 1e6:.2f} million")
+    show("The same, with 16 launching threads", f"{added(1_024_000, 'threads')[1]:.0f} ns", "at most 150")
+    show("The same, with BRICK_STACKS=all and 30 frames", f"{added(512_000, 'deep', 'all')[1]:.0f} ns", "at most 1000")
+    _, graph_ns, graph_rate = added(3_072_000, "graph")
+    show("Added per replayed graph kernel", f"{graph_ns:.0f} ns", "at most 40")
+    show("Launched kernels a second, from start to a closed file", f"{rate / 1e6:.2f} million", "at least 2")
+    show("Graph kernels a second", f"{graph_rate / 1e6:.2f} million", "at least 2")
 
 
 def measure_ranges() -> None:
-    arguments = ["2000000", "ranges"]
-    added = [loop(BRICK, arguments)[0] - loop(None, arguments)[0] for _ in range(ROUNDS)]
-    show("An NVTX push and pop", f"{statistics.median(added):.0f} ns")
+    rounds = [loop(BRICK, 2_000_000, "ranges").thread_ns - loop(None, 2_000_000, "ranges").thread_ns
+              for _ in range(ROUNDS)]
+    show("An NVTX push and pop", f"{statistics.median(rounds):.0f} ns", "at most 100")
+
+
+def measure_start_and_exit() -> None:
+    rounds = [loop(BRICK, 1).wall_s - loop(NULL_CLIENT, 1).wall_s for _ in range(ROUNDS)]
+    show("Added start-up and exit together", f"{statistics.median(rounds) * 1000:.0f} ms", "at most 100 each")
 
 
 def measure_loads() -> None:
-    environment = dict(os.environ, LD_LIBRARY_PATH=str(BUILD / "sim"), SIM_GPU="unread_images",
-                       CUDA_INJECTION64_PATH=str(BRICK))
-    rounds = [subprocess.check_output([BUILD / "tests/load_time"], env=environment).split() for _ in range(ROUNDS)]
+    variables = environment(BRICK, "unread_images")
+    rounds = [subprocess.check_output([BUILD / "tests/load_time"], env=variables).split() for _ in range(ROUNDS)]
     heap_ms, file_ms = (statistics.median(map(float, column)) for column in zip(*rounds))
     show("Loading a fatbin of any size that lies in a library", f"{file_ms * 1000:.0f} us")
     show("Loading a fatbin of 140 MB from the heap", f"{heap_ms:.0f} ms")
@@ -69,8 +58,8 @@ def measure_loads() -> None:
 
 def measure_header() -> None:
     def figures(client: str) -> list[float]:
-        environment = dict(os.environ, NVTX_INJECTION64_PATH=client, BRICK_ON_FULL="wait")
-        return [*map(float, subprocess.check_output([BUILD / "tests/annotate"], env=environment).split())]
+        variables = dict(os.environ, NVTX_INJECTION64_PATH=client, BRICK_ON_FULL="wait")
+        return [*map(float, subprocess.check_output([BUILD / "tests/annotate"], env=variables).split())]
 
     show("A brick of <brick/brick.h>, begun and ended, with no profiler", f"{figures('')[0]:.1f} ns")
     _, f32, f16, plain = figures(str(BRICK))
@@ -86,7 +75,7 @@ def measure_python() -> None:
 
     def figures(mode: str) -> dict[str, float]:
         Path("run.pb").unlink(missing_ok=True)
-        command = [str(BUILD / "bin/brickctl"), "run", f"--python={mode}", "--on-full=wait", python, "-B", str(CALLS)]
+        command = [str(BRICKCTL), "run", f"--python={mode}", "--on-full=wait", python, "-B", str(CALLS)]
         result: dict[str, float] = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
         return result
 
@@ -96,17 +85,17 @@ def measure_python() -> None:
                                     ("module in a backward pass", "on", "backward", ""),
                                     ("scaled_dot_product_attention", "on", "attention", ""),
                                     ("operator, with --python=ops", "ops", "operator", "")):
-        added = min(one[mode][key] for one in rounds) - min(one["off"][key] for one in rounds)
-        show(f"Added per {what}", f"{added / 1000:.1f} us", target)
+        added_ns = min(one[mode][key] for one in rounds) - min(one["off"][key] for one in rounds)
+        show(f"Added per {what}", f"{added_ns / 1000:.1f} us", target)
 
 
 def measure_bytes(traces: list[str]) -> None:
-    count = 200_000
-    loop(BRICK, [str(count)], sim="launch_ns=6000")
-    check_run("kernel_count", count)
-    size = Path("run.pb").stat().st_size / count
-    show("run.pb per launch with its kernel, simulated jitter", f"{size:.1f} bytes", "at most 12")
-    show("run.pb per event", f"{size / 2:.1f} bytes")
+    count = 204_800
+    for what, mode, target in (("graph kernel", "graph", 6), ("launch with its kernel", "eager", 12)):
+        loop(BRICK, count, mode, sim="launch_ns=6000")
+        check_run(count)
+        size = Path("run.pb").stat().st_size / count
+        show(f"run.pb per {what}, simulated jitter", f"{size:.1f} bytes", f"at most {target}")
     for trace in traces:
         kernels, total = map(int, subprocess.check_output([BUILD / "tests/launch_bytes", trace]).split())
         # A short trace's first rows and frame headers would be most of its size.
@@ -115,13 +104,14 @@ def measure_bytes(traces: list[str]) -> None:
 
 
 def main() -> None:
-    traces = [os.path.abspath(trace) for trace in sys.argv[2:]]
+    traces = [os.path.abspath(trace) for trace in sys.argv[1:]]
     print("On the simulated GPU, so these are brick's own costs and leave out CUPTI's.")
     print(f"Times are CPU time over a do-nothing CUPTI client, the median of {ROUNDS} rounds.\n")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         measure_launches()
         measure_ranges()
+        measure_start_and_exit()
         measure_loads()
         measure_header()
         measure_python()

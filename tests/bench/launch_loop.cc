@@ -1,18 +1,30 @@
-// launch_loop LAUNCHES [ranges]: launches 32 kernels in turn on the simulated GPU, or only pushes
-// and pops. Prints the CPU nanoseconds for each, on this thread and in the whole process.
+// launch_loop COUNT [MODE]: launches 32 kernels in turn on the simulated GPU. Prints the CPU
+// nanoseconds for each, on the launching threads and in the whole process, and the peak memory in
+// kB.
+//   ranges   only pushes and pops        graph    replays a graph of 512 kernels
+//   deep     launches from 30 frames     threads  launches from 16 threads
+//   unique   puts each launch in a range with a new name
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
+#include <sys/resource.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <ctime>
+#include <map>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include "tests/sim/driver/device.h"
 
 namespace {
 
 constexpr size_t kParameters = 6;
+
+std::array<CUfunction, 32> functions{};
+std::atomic<double> other_threads_ns = 0;
 
 double CpuNs(clockid_t clock) {
   timespec time{};
@@ -21,7 +33,7 @@ double CpuNs(clockid_t clock) {
 }
 
 // A runtime launch with its driver launch inside: four callbacks and one record.
-void Launch(CUfunction function, unsigned blocks) {
+void Launch(size_t number, CUstream stream = nullptr) {
   const sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API,
                           CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "");
   static std::array<uint64_t, kParameters> values{};
@@ -30,16 +42,69 @@ void Launch(CUfunction function, unsigned blocks) {
     for (size_t i = 0; i < kParameters; ++i) pointers[i] = &values[i];
     return pointers;
   }();
-  cuLaunchKernel(function, blocks, 1, 1, 256, 1, 1, 0, nullptr, arguments.data(), nullptr);
+  const size_t which = number % functions.size();
+  cuLaunchKernel(functions[which], static_cast<unsigned>(4 + 8 * which), 1, 1, 256, 1, 1, 0, stream,
+                 arguments.data(), nullptr);
+}
+
+void Eager(size_t count) {
+  for (size_t i = 0; i < count; ++i) Launch(i);
+}
+
+void Ranges(size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    nvtxRangePushA("QkvProjection");
+    nvtxRangePop();
+  }
+}
+
+void Unique(size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    nvtxRangePushA(("request " + std::to_string(i)).c_str());
+    Launch(i);
+    nvtxRangePop();
+  }
+}
+
+void Graph(size_t count) {
+  constexpr size_t kNodes = 512;
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cuStreamCreate(&stream, 0);
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  for (size_t i = 0; i < kNodes; ++i) Launch(i, stream);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&executable, graph, 0);
+  for (size_t i = 0; i < count; i += kNodes) cudaGraphLaunch(executable, stream);
+}
+
+// With main, libc and the launch itself, that makes 30 frames.
+[[gnu::noinline]] void Deep(size_t count, int frames = 22) {
+  frames == 0 ? Eager(count) : Deep(count, frames - 1);
+  asm volatile("");  // No tail call.
+}
+
+void Threads(size_t count) {
+  constexpr size_t kThreads = 16;
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([count] {
+      Eager(count / kThreads);
+      other_threads_ns += CpuNs(CLOCK_THREAD_CPUTIME_ID);
+    });
+  }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 2) return 2;
+  const std::map<std::string, void (*)(size_t)> modes = {
+      {"eager", Eager}, {"ranges", Ranges},   {"unique", Unique},
+      {"graph", Graph}, {"threads", Threads}, {"deep", [](size_t count) { Deep(count); }}};
+  const auto mode = modes.find(argc > 2 ? argv[2] : "eager");
+  if (argc < 2 || mode == modes.end()) return 2;
   const size_t count = std::stoul(argv[1]);
-  const bool ranges = argc > 2;
-  std::array<CUfunction, 32> functions{};
   for (size_t i = 0; i < functions.size(); ++i) {
     // As long as a typical name of PyTorch's.
     const std::string name = "kernel_" + std::to_string(i) + std::string(200, 'x');
@@ -49,18 +114,13 @@ int main(int argc, char** argv) {
 
   const double thread_ns = CpuNs(CLOCK_THREAD_CPUTIME_ID);
   const double process_ns = CpuNs(CLOCK_PROCESS_CPUTIME_ID);
-  for (size_t i = 0; i < count; ++i) {
-    if (ranges) {
-      nvtxRangePushA("QkvProjection");
-      nvtxRangePop();
-    } else {
-      const size_t which = i % functions.size();
-      Launch(functions[which], static_cast<unsigned>(4 + 8 * which));
-    }
-  }
+  mode->second(count);
   cudaDeviceSynchronize();
   const auto each = static_cast<double>(count);
-  std::printf("%.1f %.1f\n", (CpuNs(CLOCK_THREAD_CPUTIME_ID) - thread_ns) / each,
-              (CpuNs(CLOCK_PROCESS_CPUTIME_ID) - process_ns) / each);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  std::printf("%.1f %.1f %ld\n",
+              (CpuNs(CLOCK_THREAD_CPUTIME_ID) - thread_ns + other_threads_ns) / each,
+              (CpuNs(CLOCK_PROCESS_CPUTIME_ID) - process_ns) / each, usage.ru_maxrss);
   return 0;
 }

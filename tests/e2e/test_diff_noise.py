@@ -57,7 +57,8 @@ def error_rates(box, noises, steps):
             noisy_run(dice, noise, steps, place, planted).write(box.folder / file)
         false_alarms += box.json("diff", "before", "same")["verdict"] != "unchanged"
         diff = box.json("diff", "before", "slower")
-        blamed = [row["after"]["name"] for row in diff["kernels"] if row["after"] and row["time"]["name"] == diff["cause"]]
+        blamed = [row["after"]["name"] for row in diff["kernels"]
+                  if row["after"] and row["time"]["name"] == diff["cause"]]
         caught += diff["verdict"] == "slower" and blamed == [culprit]
     return false_alarms / PAIRS, caught / PAIRS
 

@@ -8,8 +8,8 @@
 #include <random>
 
 #include "collector/dataflow/last_writers.h"
+#include "recording.h"
 #include "tensor.pb.h"
-#include "tests/unit/recording.h"
 
 namespace brick {
 namespace {

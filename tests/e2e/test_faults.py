@@ -1,0 +1,161 @@
+"""Whatever happens to the host or its machine, it does not notice brick, and every event is accounted for."""
+
+import os
+import random
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+import run_format
+from conftest import HOST, assert_clean, assert_flood_is_nested, wait_until, warnings
+
+FAST = "kernel_ns=0"
+
+# Adds the number in the file `offset` to the realtime clock.
+STEPPED_CLOCK = r"""
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+static volatile long* seconds;
+__attribute__((constructor)) static void map(void) {
+  int file = open(OFFSET, O_RDONLY);
+  seconds = mmap(0, sizeof(long), PROT_READ, MAP_SHARED, file, 0);
+  close(file);
+}
+int clock_gettime(clockid_t clock, struct timespec* now) {
+  int result = syscall(SYS_clock_gettime, clock, now);
+  if (clock == CLOCK_REALTIME && seconds) now->tv_sec += *seconds;
+  return result;
+}
+"""
+
+
+def has_ended(report):
+    return report["processes"][0]["state"] != "running"
+
+
+def assert_accounted(box, kernels):
+    (stream,) = run_format.read(box.folder / "run.pb")
+    assert len(stream.works) + stream.progress.dropped_work == kernels
+    assert box.report()["quality"]["dropped"] == stream.progress.dropped_work + stream.progress.dropped_host
+
+
+def in_namespaces(box, flags, script, **variables):
+    if box.run("unshare", "--map-root-user", *flags, "true").returncode != 0:
+        pytest.skip("this user cannot make namespaces")
+    return box.run("unshare", "--map-root-user", *flags, "sh", "-c", script, **box.injected(variables))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV, signal.SIGINT])
+def test_a_death_in_mid_flood_leaves_every_call_up_to_it(box, number, seed):
+    # The signal goes to the whole group, as a terminal's does.
+    host = box.start("setsid", "env", "--default-signal", "prlimit", "--core=0", HOST, "init", "wait",
+                     "flood:1000000000", **box.injected({"sim": FAST + ",launch_ns=20000", "BRICK_ON_FULL": "wait"}))
+    box.expect(host, b"waiting")
+    host.stdin.write(b"\n")
+    box.report_when(lambda report: report["kernels"])
+    time.sleep(random.Random(seed).uniform(0, 0.1))
+    os.killpg(host.pid, number)
+    assert (host.communicate(), host.returncode) == ((b"", b""), -number)
+
+    report = box.report_when(has_ended)
+    assert (report["quality"]["complete"], report["quality"]["dropped"]) == (False, 0)
+    assert_flood_is_nested(report)
+    (stream,) = run_format.read(box.folder / "run.pb")
+    launches = sorted(call.correlation for call in stream.calls if "Launch" in call.name)
+    assert launches == list(range(launches[0], launches[-1] + 1))
+    kernels = sorted(work.correlation for work in stream.works)
+    assert kernels == list(range(launches[0], launches[0] + len(kernels)))
+
+
+def test_a_host_that_is_pid_1_leaves_a_whole_run(box):
+    result = in_namespaces(box, ["--pid", "--fork", "--mount-proc"], f"exec {HOST} flood:5000 sync exit:3", sim=FAST)
+    assert (result.returncode, result.stdout, result.stderr) == (3, "", "")
+    report = box.report()
+    assert_clean(report)
+    assert (report["processes"][0]["pid"], report["totals"]["kernel_count"]) == (1, 5000)
+
+
+def test_pid_1_that_takes_its_helpers_with_it_leaves_an_incomplete_run(box):
+    result = in_namespaces(box, ["--pid", "--fork", "--mount-proc"],
+                           f"exec {HOST} flood:700 sync flush sleep:3000 flood:7 _exit:4", sim=FAST)
+    assert (result.returncode, result.stdout, result.stderr) == (4, "", "")
+    report = box.report()
+    assert report["totals"]["kernel_count"] >= 700 and not report["quality"]["complete"]
+
+
+def test_a_full_disk_keeps_what_was_written_and_says_so(box):
+    (box.folder / "small").mkdir()
+    result = in_namespaces(
+        box, ["--mount"], f"mount -t tmpfs -o size=64k none small && {HOST} flood:700 sync flush sleep:1000 "
+        "flood:200000 sync; status=$?; cp small/run.pb . && exit $status", sim="launch_ns=2000",
+        BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off")
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert len(result.stderr.splitlines()) == 1 and "No space left" in result.stderr
+    report = box.report()
+    assert 700 <= report["totals"]["kernel_count"] < 200700 and not report["quality"]["complete"]
+    assert_flood_is_nested(report)
+
+
+def test_a_relay_that_is_stopped_until_after_the_exit_still_accounts_for_everything(box):
+    host = box.start_host("flood:7 sync wait flood:100000 sync", sim=FAST, BRICK_BUFFER_MB=1)
+    box.report_when(lambda report: report["kernels"])
+    box.signal("relay", signal.SIGSTOP)
+    assert len(box.finish(host).splitlines()) <= 1
+    box.signal("relay", signal.SIGCONT)
+    assert box.report_when(has_ended)["quality"]["dropped"] > 0
+    assert_accounted(box, 100007)
+
+
+def test_a_host_may_close_every_descriptor_and_leave_its_folder(box):
+    report = box.profile("flood:700 close_all chdir:/ push:after launch:later pop sync close_all flood:700 sync")
+    assert_clean(report)
+    assert report["totals"]["kernel_count"] == 1401
+
+
+def test_threads_that_come_and_go_give_their_share_of_the_buffer_back(box):
+    # Had each kept its block, the buffer would be full after 64 of them.
+    report = box.profile("init " + "threads:4:21 " * 250, sim=FAST, BRICK_BUFFER_MB=1, BRICK_ON_FULL="wait")
+    assert_clean(report)
+    assert_flood_is_nested(report)
+    assert report["totals"]["kernel_count"] == 21000
+
+
+def test_sixty_four_threads_that_overflow_the_buffer_are_counted_exactly(box):
+    host = box.start_host("init wait threads:64:2000 wait", sim=FAST, BRICK_BUFFER_MB=2)
+    box.report_when(lambda report: True)
+    box.signal("relay", signal.SIGSTOP)
+    box.resume(host)
+    box.signal("relay", signal.SIGCONT)
+    assert box.finish(host) == ""
+    assert_accounted(box, 128000)
+    assert "dropped" in warnings(box.report())
+
+
+def test_correlation_ids_wrap_under_many_threads(box):
+    report = box.profile("init threads:8:2000", sim=f"{FAST},first_correlation={2**32 - 8000}", BRICK_ON_FULL="wait")
+    assert_clean(report)
+    assert_flood_is_nested(report)
+    assert report["totals"]["kernel_count"] == 16000
+
+
+@pytest.mark.parametrize("seconds", [3600, -2])
+def test_a_step_of_the_wall_clock_loses_and_misplaces_nothing(box, seconds):
+    offset = box.folder / "offset"
+    offset.write_bytes(struct.pack("l", 0))
+    subprocess.run(["cc", "-shared", "-fPIC", f'-DOFFSET="{offset}"', "-xc", "-", "-o", box.folder / "clock.so"],
+                   input=STEPPED_CLOCK, text=True, check=True)
+    host = box.start_host("flood:700 sync wait flood:700 sync", LD_PRELOAD=box.folder / "clock.so")
+    wait_until(lambda: box.helpers("serve"))
+    with offset.open("r+b") as file:
+        file.write(struct.pack("l", seconds))
+    assert box.finish(host) == ""
+    report = box.report()
+    assert (report["totals"]["kernel_count"], report["quality"]["no_launch"]) == (1400, 0)
+    assert_flood_is_nested(report)
+    assert_accounted(box, 1400)

@@ -1,0 +1,55 @@
+"""An input past a stated limit is refused, in little memory."""
+
+import gzip
+
+import pytest
+from conftest import BRICKCTL
+
+MIB = 1 << 20
+START = b'{"schemaVersion": 1, "traceEvents": ['
+KERNEL = b'{"ph": "X", "cat": "kernel", "name": "%s", "pid": 0, "tid": 7, "ts": 1, "dur": 2}'
+
+
+def capped(box, *arguments):
+    return box.run("prlimit", f"--data={512 * MIB}", BRICKCTL, *arguments)
+
+
+def write_bomb(path, start, filler, gib=4):
+    """A gzip file may have any number of members."""
+    path.write_bytes(gzip.compress(start) + gzip.compress(filler * (16 * MIB // len(filler))) * (64 * gib))
+
+
+def assert_refused(result, text):
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
+    assert text in result.stderr
+
+
+@pytest.mark.parametrize("start, filler, text", [
+    (START + b'{"name": "', b"a", "over 64 MiB"),
+    (START + b'{"ts": ', b"1", "JSON"),
+    (START + b'{"args": {"Input Dims": [', b"1,", "over 64 MiB"),
+    (START, b" ", "over 64 MiB"),
+    (START, b"[", "Nested too deeply"),
+    (START, b'{"a":', "Nested too deeply"),
+    (START, b'{"ph": "i", "name": "%s"},' % (b"a" * 4000), "250 times"),
+    (b"SQLite format 3\0", b"\0", "250 times"),
+    (b"\x0a\x20\x09BRICKRUN", b"\0", "250 times"),
+], ids=["name", "number", "list", "space", "arrays", "objects", "events", "sqlite", "run"])
+def test_an_endless_input_is_refused(box, start, filler, text):
+    write_bomb(box.folder / "bomb.gz", start, filler)
+    assert_refused(capped(box, "report", "bomb.gz"), text)
+
+
+def test_a_name_of_a_mebibyte_is_read_and_a_longer_one_costs_only_its_event(box):
+    names = [b"a" * MIB, b"b" * (MIB + 1), b"c"]
+    (box.folder / "trace").write_bytes(START + b",".join(KERNEL % name for name in names) + b"]}")
+    report = box.report("trace")
+    assert sorted(kernel["name"].encode() for kernel in report["kernels"]) == [names[0], names[2]]
+    assert not report["quality"]["complete"]
+    assert "1 of its events were skipped, as their names are over 1 MiB" in str(report["quality"]["warnings"])
+
+
+def test_what_came_before_a_limit_is_reported_with_a_warning(box):
+    write_bomb(box.folder / "bomb.gz", START + KERNEL % b"first" + b', {"name": "', b"a")
+    result = capped(box, "report", "bomb.gz")
+    assert result.returncode == 0 and "first" in result.stdout and "64 MiB" in result.stdout
