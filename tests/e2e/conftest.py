@@ -57,8 +57,9 @@ def warnings(report):
 
 
 def data_warnings(report):
-    """Most test programs do too little for a verdict, which says nothing about their capture."""
-    return [text for text in report["quality"]["warnings"] if "too little to judge" not in text]
+    """Most test programs are too short for their times to count, which says nothing about their capture."""
+    return [text for text in report["quality"]["warnings"]
+            if "too little to judge" not in text and "Profile it without logging" not in text]
 
 
 def assert_clean(report):

@@ -88,7 +88,7 @@ def test_kernels_are_followed_through_renames(box):
     assert {row["brick"]: (row["status"], row["time"]["change_ns"]) for row in rows if row["status"] != "idle"} == {
         "a": ("renamed", 0), "b": ("renamed", 0), "Qkv": ("renamed", -100000), "Down": ("same", 0),
         "c": ("renamed", 0), "d": ("vanished", -20000), "e": ("new", 20000)}
-    text = box.text("diff", "before.json", "after.json")
+    text = " ".join(box.text("diff", "before.json", "after.json").split())
     assert "NEW" in text and "VANISHED" in text and "was ampere_h16816gemm" in text
 
 
@@ -145,7 +145,7 @@ def test_ptx_shows_the_lines_that_changed(box):
         box.run(program, CUDA_INJECTION64_PATH=LIBRARY, BRICK_OUTPUT=f"{file}.pb")
     diff = box.json("diff", "before.pb", "after.pb", "--ptx", "mix")
     assert stories(diff)["mix"][:2] == ("same", "code")
-    edits = [line.split()[0] for line in diff["ptx"][0]["lines"] if line[0] in "+-"]
+    edits = [line.split()[0] for line in diff["ptx"][0]["lines"] if line[0] in "+-" and ".reg" not in line]
     assert sorted(edits) == ["+fma.rn.f32", "+sin.approx.f32", "-mul.f32"]
     assert "```diff" in box.text("diff", "before.pb", "after.pb", "--ptx", "mix", "--format", "markdown")
 

@@ -67,10 +67,10 @@ def test_a_death_in_mid_flood_leaves_every_call_up_to_it(box, number, seed):
     assert (report["quality"]["complete"], report["quality"]["dropped"]) == (False, 0)
     assert_flood_is_nested(report)
     (stream,) = run_format.read(box.folder / "run.pb")
-    launches = sorted(call.correlation for call in stream.calls if "Launch" in call.name)
-    assert launches == list(range(launches[0], launches[-1] + 1))
+    launches = [call for call in stream.calls if "Launch" in call.name]
+    assert [call.path for call in launches] == [("outer", f"r{i % 7}") for i in range(len(launches))]
     kernels = sorted(work.correlation for work in stream.works)
-    assert kernels == list(range(launches[0], launches[0] + len(kernels)))
+    assert kernels == [call.correlation for call in launches[:len(kernels)]]
 
 
 def test_a_host_that_is_pid_1_leaves_a_whole_run(box):
