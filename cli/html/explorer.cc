@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -28,6 +29,20 @@ std::string ScopeOf(const v1::Explorer& data) {
   });
 }
 
+std::string FileName(absl::string_view path) {
+  while (path.size() > 1 && path.back() == '/') path.remove_suffix(1);
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+// A page is for passing on, so it does not say where its inputs were. A title is "FILE, FILE", and
+// then " | " before each choice.
+std::string WithoutFolders(absl::string_view title) {
+  const size_t choices = std::min(title.find(" | "), title.size());
+  std::vector<std::string> files = absl::StrSplit(title.substr(0, choices), ", ");
+  for (std::string& file : files) file = FileName(file);
+  return absl::StrCat(absl::StrJoin(files, ", "), title.substr(choices));
+}
+
 void AddDataflow(const RunReader& run, const std::string& step_name, v1::Explorer& data) {
   // Looking for one would cost every other run a pass.
   if (std::ranges::none_of(run.index().streams,
@@ -52,13 +67,16 @@ absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportReq
   if (!chosen.ok()) return chosen.status();
 
   v1::Explorer data;
-  data.set_title(ValidUtf8(title));
+  data.set_title(ValidUtf8(WithoutFolders(title)));
   *data.mutable_report() = *std::move(report);
+  for (v1::Report::Process& process : *data.mutable_report()->mutable_processes()) {
+    if (process.has_file()) process.set_file(FileName(process.file()));
+  }
   const Clock clock(run.index());
   Windows windows(request, data.report(), *chosen, clock, max_events);
   Walk walk(run, request.rules, chosen->selection);
   Catalog catalog(walk, data);
-  Timeline timeline(walk, devices, clock, windows, catalog);
+  Timeline timeline(walk, devices, chosen->steps, clock, windows, catalog);
   IdleObserver idle(walk, devices, chosen->steps, timeline.IdleListener());
   StackTimes stack_times(walk, catalog);
   Subset subset(walk, request, {&stack_times});

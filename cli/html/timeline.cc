@@ -1,6 +1,7 @@
 #include "cli/html/timeline.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 
@@ -28,6 +29,14 @@ std::string NameOf(const IndexedStream& stream) {
                                    : absl::StrCat("pid ", stream.process.pid());
 }
 
+// PyTorch's name for a thread repeats its number: "thread 25286 (python3)".
+std::string NameOfThread(int64_t thread, absl::string_view name) {
+  if (name == absl::StrCat("thread ", thread)) return "";
+  if (absl::ConsumePrefix(&name, absl::StrCat("thread ", thread, " (")))
+    absl::ConsumeSuffix(&name, ")");
+  return ValidUtf8(name);
+}
+
 }  // namespace
 
 Tracks::Key Timeline::OnDevice(size_t process, uint32_t device, uint32_t stream, Type type) {
@@ -43,6 +52,7 @@ void Timeline::OnRange(size_t process, const Range& range, std::optional<uint32_
   if (!brick || !IsTimed(range) || !Admit(event)) return;
   event.subject = catalog_.Named("brick", walk_.bricks().name(*brick), *brick);
   event.brick = *brick;
+  threads_[{process, range.thread}].Enter(range.start_ns, range.end_ns, {*brick});
   tracks_.Add(OnThread(process, range.thread, Type::kBricks), event);
 }
 
@@ -85,6 +95,8 @@ void Timeline::OnCall(size_t process, const SeenCall& seen) {
   event.subject =
       catalog_.Named(TypeOf(seen), seen.name, seen.brick, catalog_.StackId(process, call.stack));
   event.value = call.result;
+  threads_[{process, call.thread}].Enter(call.start_ns, call.end_ns,
+                                         {seen.brick, seen.name_id, seen.kind});
   const uint32_t id = tracks_.Add(OnThread(process, call.thread, Type::kCalls), event);
   if (call.correlation != 0) launches_[{process, call.correlation}] = id;
 }
@@ -149,23 +161,46 @@ IdleObserver::Listener Timeline::IdleListener() {
                 absl::FunctionRef<std::string()> what) {
     gap_.start_ns = std::min(gap_.start_ns, clock_.At(process, start_ns));
     gap_.end_ns = std::max(gap_.end_ns, clock_.At(process, end_ns));
-    int64_t& ns = gap_.ns_by_cause[what()];
-    ns = WrappingAdd(ns, WrappingSub(end_ns, start_ns));
+    Cause& cause = gap_.causes[what()];
+    const int64_t ns = WrappingSub(end_ns, start_ns);
+    cause.ns = WrappingAdd(cause.ns, ns);
+    if (ns <= cause.longest_ns) return;
+    cause.longest_start_ns = start_ns;
+    cause.longest_ns = ns;
   };
 }
 
-// A gap is named for what took most of it, and its value is how much that was.
+// As IdleObserver has it: where the launching thread was, or the step's if that one was in no
+// range.
+uint32_t Timeline::BrickOfGapAt(int64_t time_ns) {
+  if (!gap_.launch || time_ns >= gap_.launch->end_ns) return BrickTree::kRoot;
+  HostTimeline::Activity activity;
+  const auto look_at = [&](int64_t thread) {
+    threads_[{gap_.process, thread}].ForEachPiece(
+        time_ns, time_ns + 1,
+        [&](const HostTimeline::Activity& found, int64_t, int64_t) { activity = found; });
+  };
+  look_at(gap_.launch->thread);
+  const Steps& steps = steps_[gap_.process];
+  if (activity.IsUntraced() && steps.source == Steps::Source::kRanges) {
+    if (const std::optional<size_t> step = steps.At(gap_.launch->start_ns))
+      look_at(steps.list[*step].thread);
+  }
+  return activity.brick;
+}
+
+// A gap is named and placed for what took most of it, and its value is how much that was.
 void Timeline::EndGap() {
-  if (gap_.ns_by_cause.empty() || !windows_.Overlaps(gap_.start_ns, gap_.end_ns)) return;
-  const auto& [name, ns] = *std::ranges::max_element(
-      gap_.ns_by_cause, {}, [](const auto& cause) { return cause.second; });
+  if (gap_.causes.empty() || !windows_.Overlaps(gap_.start_ns, gap_.end_ns)) return;
+  const auto& [name, cause] =
+      *std::ranges::max_element(gap_.causes, {}, [](const auto& entry) { return entry.second.ns; });
   tracks_.Add(
       OnDevice(gap_.process, gap_.device, 0, Type::kIdle),
       {.start_ns = gap_.start_ns,
        .end_ns = gap_.end_ns,
-       .subject = catalog_.Named("idle", name, BrickTree::kRoot),
+       .subject = catalog_.Named("idle", name, BrickOfGapAt(cause.longest_start_ns)),
        .launch = gap_.launch ? std::optional(EventOf(gap_.process, *gap_.launch)) : std::nullopt,
-       .value = ns});
+       .value = cause.ns});
 }
 
 void Timeline::OnMemory(size_t process, const MemoryEvent& event, uint32_t /*brick*/) {
@@ -187,7 +222,11 @@ void Timeline::EndLevel(size_t process, uint32_t device, Memory& memory, int64_t
   Tracks::Event event{.start_ns = std::exchange(memory.since_ns, end_ns),
                       .value = memory.live_bytes};
   event.end_ns = std::max(event.start_ns, end_ns);
-  if (event.value == 0 || !Admit(event)) return;
+  // Memory events come from the whole run, whichever steps are chosen.
+  if (event.value == 0 || !windows_.Overlaps(event.start_ns, event.end_ns)) return;
+  event.start_ns = windows_.Clip(event.start_ns);
+  event.end_ns = windows_.Clip(event.end_ns);
+  if (!Admit(event)) return;
   event.subject = catalog_.Named("memory", "device memory", BrickTree::kRoot);
   tracks_.Add(OnDevice(process, device, 0, Type::kMemory), event);
 }
@@ -196,9 +235,10 @@ void Timeline::Label(Tracks::Track& track) const {
   const Tracks::Key& key = track.key;
   const bool has_others = walk_.process_count() > 1;
   if (key.is_host) {
-    const auto name = thread_names_.find({key.group, key.thread});
-    track.group = absl::StrCat("Thread ", key.thread,
-                               name != thread_names_.end() ? " · " + ValidUtf8(name->second) : "",
+    const auto known = thread_names_.find({key.group, key.thread});
+    const std::string name =
+        known != thread_names_.end() ? NameOfThread(key.thread, known->second) : "";
+    track.group = absl::StrCat("Thread ", key.thread, name.empty() ? "" : " · " + name,
                                has_others ? " · " + NameOf(walk_.stream(key.group)) : "");
     track.label = key.type == Type::kMarkers ? "Markers"
                   : key.type == Type::kCalls ? "CUDA calls"

@@ -8,18 +8,26 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "cli/html/catalog.h"
 #include "cli/html/tracks.h"
 #include "cli/html/windows.h"
+#include "collector/report/host_timeline.h"
 #include "collector/report/idle.h"
 
 namespace brick::cli {
 
 class Timeline final : public Observer {
  public:
-  Timeline(Walk& walk, DeviceTable& devices, const Clock& clock, Windows& windows, Catalog& catalog)
-      : walk_(walk), devices_(devices), clock_(clock), windows_(windows), catalog_(catalog) {}
+  Timeline(Walk& walk, DeviceTable& devices, const std::vector<Steps>& steps, const Clock& clock,
+           Windows& windows, Catalog& catalog)
+      : walk_(walk),
+        devices_(devices),
+        steps_(steps),
+        clock_(clock),
+        windows_(windows),
+        catalog_(catalog) {}
 
   // For an IdleObserver that comes after this one.
   IdleObserver::Listener IdleListener();
@@ -37,6 +45,13 @@ class Timeline final : public Observer {
   Tracks Finish();
 
  private:
+  // One cause's part of a gap.
+  struct Cause {
+    int64_t ns = 0;
+    // Its longest piece, in the process's own time.
+    int64_t longest_start_ns = 0;
+    int64_t longest_ns = 0;
+  };
   // The idle time before the work at hand.
   struct Gap {
     size_t process = 0;
@@ -44,7 +59,7 @@ class Timeline final : public Observer {
     std::optional<Launch> launch = {};
     int64_t start_ns = INT64_MAX;
     int64_t end_ns = INT64_MIN;
-    absl::btree_map<std::string, int64_t> ns_by_cause = {};
+    absl::btree_map<std::string, Cause> causes = {};
   };
   // What one process has allocated on one device.
   struct Memory {
@@ -64,12 +79,14 @@ class Timeline final : public Observer {
   Tracks::Key OnDevice(size_t process, uint32_t device, uint32_t stream, Tracks::Type type);
   // Adds the call if it was outside the windows.
   uint32_t EventOf(size_t process, const Launch& launch);
+  uint32_t BrickOfGapAt(int64_t time_ns);
   void EndGap();
   void EndLevel(size_t process, uint32_t device, Memory& memory, int64_t end_ns);
   void Label(Tracks::Track& track) const;
 
   Walk& walk_;
   DeviceTable& devices_;
+  const std::vector<Steps>& steps_;
   const Clock& clock_;
   Windows& windows_;
   Catalog& catalog_;
@@ -79,6 +96,7 @@ class Timeline final : public Observer {
   absl::flat_hash_map<std::pair<size_t, int64_t>, uint32_t> launches_;   // By correlation.
   absl::flat_hash_map<std::pair<size_t, uint32_t>, uint32_t> replayed_;  // The latest, by brick.
   absl::flat_hash_map<std::pair<size_t, int64_t>, std::string> thread_names_;
+  absl::flat_hash_map<std::pair<size_t, int64_t>, HostTimeline> threads_;
   absl::btree_map<std::pair<size_t, uint32_t>, Memory> memory_;
 };
 

@@ -31,12 +31,14 @@ Clock::Clock(const RunIndex& index) {
 Windows::Windows(const ReportRequest& request, const v1::Report& report, const Chosen& chosen,
                  const Clock& clock, int64_t max_events) {
   ListSteps(report, chosen, clock);
+  if (request.steps && !steps_.empty()) NarrowExtent(chosen, clock);
   if (request.from_ns || request.to_ns) {
     windows_.push_back(
         {"the chosen time", request.from_ns.value_or(0), request.to_ns.value_or(INT64_MAX)});
   } else if (CountEvents(report) > max_events) {
     AddRemarkedSteps();
   }
+  if (windows_.empty() && request.steps) windows_.push_back(extent_);
   is_open_ = windows_.empty();
   if (is_open_) windows_.push_back({"the start of the run"});
   budget_ = max_events / std::ssize(windows_);
@@ -69,6 +71,21 @@ void Windows::ListSteps(const v1::Report& report, const Chosen& chosen, const Cl
           : steady.back();
   steps_.at(slowest).set_remark("slowest");
   steps_[steady[(steady.size() - 1) / 2]].set_remark("median");
+}
+
+void Windows::NarrowExtent(const Chosen& chosen, const Clock& clock) {
+  const int64_t first = steps_.front().index();
+  const int64_t last = steps_.back().index();
+  extent_ = {
+      first == last ? absl::StrCat("step ", first) : absl::StrCat("steps ", first, " to ", last),
+      INT64_MAX, INT64_MIN};
+  for (size_t process = 0; process < chosen.steps.size(); ++process) {
+    for (const Step& step : chosen.steps[process].list) {
+      extent_.start_ns = std::min(extent_.start_ns, clock.At(process, step.start_ns));
+      extent_.end_ns =
+          std::max(extent_.end_ns, clock.At(process, std::max(step.end_ns, step.done_ns)));
+    }
+  }
 }
 
 void Windows::AddRemarkedSteps() {
@@ -106,6 +123,7 @@ bool Windows::are_empty() const {
 }
 
 void Windows::Write(v1::Explorer& data) const {
+  data.set_extent(extent_.label);
   data.set_is_whole(is_open_ && !windows_.front().is_cut);
   for (const Window& window : windows_) {
     if (window.used == 0) continue;

@@ -1,6 +1,7 @@
 // Chooses the stretches of a run whose events go into the page, and holds them to a budget.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -34,6 +35,10 @@ class Windows {
   // The same, and charges the event to its window. One that is full ends where it has got to.
   bool Admit(int64_t start_ns, int64_t end_ns, int64_t weight = 1);
   bool are_empty() const;
+  // The nearest time within the steps that the request chose.
+  int64_t Clip(int64_t time_ns) const {
+    return std::min(std::max(time_ns, extent_.start_ns), extent_.end_ns);
+  }
 
   // With their steps.
   void Write(v1::Explorer& data) const;
@@ -56,9 +61,11 @@ class Windows {
   };
 
   void ListSteps(const v1::Report& report, const Chosen& chosen, const Clock& clock);
+  void NarrowExtent(const Chosen& chosen, const Clock& clock);
   void AddRemarkedSteps();
 
   std::vector<v1::Explorer::Step> steps_;
+  Window extent_{"the whole run", INT64_MIN};  // Of the report.
   std::vector<Window> windows_;
   int64_t budget_ = 0;  // Of each.
   bool is_open_ = false;

@@ -1,6 +1,9 @@
 """The file that brickctl report --html writes. tests/browser opens it."""
 
+import base64
+import gzip
 import os
+import re
 import signal
 
 import pytest
@@ -24,6 +27,18 @@ def test_it_may_stand_in_a_folder_of_traces(box):
     for _ in range(2):
         result = box.run(BRICKCTL, "report", ".", "--html", "out.html")
         assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("steps, words", [("2:4", "steps 2 to 4 ("), ("4:", "steps 4 to 5 ("), ("3:3", "step 3 (")])
+def test_it_says_which_steps_it_has(box, steps, words):
+    assert f"the events of {words}" in box.text("report", "trace.json", "--steps", steps, "--html", "out.html")
+
+
+def test_it_does_not_say_where_its_inputs_were(box, trace):
+    other = made_up.training(rank=1).write(box.folder / "other.json")
+    page = box.text("report", trace, other, "--html", "-")
+    summary = gzip.decompress(base64.b64decode(re.search('id="summary-data">([^<]*)', page)[1])).decode()
+    assert "trace.json, other.json" in summary and box.folder.name not in summary
 
 
 def test_a_run_with_too_many_events_and_no_steps_is_cut(box):

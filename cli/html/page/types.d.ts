@@ -196,6 +196,7 @@ interface Track {
 interface Summary {
   title: string;
   report: RunReport;
+  extent: string;
   is_whole: boolean;
   windows: (Stretch & { label: string; is_cut: boolean })[];
   steps: Step[];
