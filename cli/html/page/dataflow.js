@@ -1,6 +1,6 @@
 // The dataflow view. A step's work goes down the page in order of launch, with the edges inside the
 // step on its left, and its inputs and outputs on its right.
-import { facts, filterBox, html, link, note, pressable, section, svg } from "brick/dom.js";
+import { facts, filterBox, html, link, note, pressable, prose, section, svg } from "brick/dom.js";
 import { bytes, count, counted, duration, path, shorten } from "brick/format.js";
 import { table } from "brick/table.js";
 
@@ -123,7 +123,7 @@ export function dataflowView(app, graph) {
       counted(work.length, "kernel or copy", "kernels and copies")}`),
     note("An edge leads from the writer of some bytes to a reader. It is solid if exact, dashed if its bytes are " +
       "a bound, and dotted if uncertain. On the right is what comes from (←) or goes to (→) anything not drawn."),
-    ...graph.warnings.map((text) => html("p", { class: "warning" }, text)),
-    graph.findings.length > 0 && html("ul", {}, ...graph.findings.map(({ text }) => html("li", {}, text))),
+    ...graph.warnings.map((text) => html("p", { class: "warning" }, ...prose(text))),
+    graph.findings.length > 0 && html("ul", {}, ...graph.findings.map(({ text }) => html("li", {}, ...prose(text)))),
     html("div", { class: "toolbar" }, filterBox("Filter by brick or kernel", fill)), holder);
 }

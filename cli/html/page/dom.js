@@ -47,9 +47,15 @@ export function link(text, act) {
   return html("button", { class: "link", onclick: act }, text);
 }
 
+/** A sentence that was written for a terminal, with its `code` and its "us" set in type. @param {string} text */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, i) =>
+    i % 2 === 1 ? html("code", {}, part) : part.replace(/(\d) us\b/g, "$1 µs"));
+}
+
 /** @param {string} text */
 export function note(text) {
-  return html("p", { class: "faint" }, text);
+  return html("p", { class: "faint" }, ...prose(text));
 }
 
 /** Names and values. One with no value is left out. @param {[string, Child][]} pairs */

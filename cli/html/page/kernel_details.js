@@ -1,6 +1,8 @@
 // What the side panel says of a kernel: its figures, intensity, fused operations, source and PTX.
 import { facts, html, link, note, section } from "brick/dom.js";
-import { bytes, count, duration, figure, fileAndLine, functionOf, percent, prefixed, UNKNOWN } from "brick/format.js";
+import {
+  bytes, count, counted, duration, figure, fileAndLine, functionOf, percent, prefixed, UNKNOWN,
+} from "brick/format.js";
 import { kernelKey } from "brick/run.js";
 
 /** A function, with its source if the run has that. @param {Place} place */
@@ -15,7 +17,6 @@ export function placeOf(place) {
 
 /** @param {Intensity} row */
 function intensityFacts(row) {
-  if (row.basis === "unknown") return note(`Unknown${row.reason ? `: ${row.reason}` : "."}`);
   /** @param {string} key */
   const bound = (key) => row.at_least.includes(key) ? "at least " : row.at_most.includes(key) ? "at most " : "";
   return facts(
@@ -27,6 +28,19 @@ function intensityFacts(row) {
     ["Speed", `${prefixed(row.flops_per_s, "FLOP/s")}, ${prefixed(row.bytes_per_s, "B/s")}`],
     ["Bound by", row.bound ?? UNKNOWN], ["Of its roof", percent(row.roof_percent)],
     ["Occupancy", row.occupancy_percent !== null && `${percent(row.occupancy_percent)} in theory`]);
+}
+
+/** A kernel has a row for each basis, which is a mean over the launches that have it. @param {Intensity[]} rows */
+function intensityOf(rows) {
+  if (rows.length === 0) return [note("Unknown.")];
+  const known = rows.filter(({ basis }) => basis !== "unknown");
+  return [
+    ...known.flatMap((row) => [
+      note(row.count === 1 ? "Of 1 launch:" : `Mean of ${count(row.count)} launches:`), intensityFacts(row)]),
+    ...rows.filter(({ basis }) => basis === "unknown").map((row) => note(
+      (known.length > 0 ? `${counted(row.count, "other launch", "other launches")}: unknown` : "Unknown") +
+      (row.reason ? ` (${row.reason}).` : "."))),
+  ];
 }
 
 /** @param {Kernel | undefined} kernel @param {KernelRow} row */
@@ -51,11 +65,12 @@ export function kernelSections({ run, palette, reveal }, row) {
   const name = kernel?.demangled ?? row.name;
   return [
     section("All its launches",
-      facts(["Kind", palette.tag(row.kind)], ["Calls", count(row.count)],
+      row.count === 0 ? note("The options that wrote this page leave them out of its figures.") : facts(
+        ["Kind", palette.tag(row.kind)], ["Calls", count(row.count)],
         ["GPU time", `${duration(row.total_ns)} (${percent(row.total_ns, run.gpuNs)})`],
         ["Median", duration(row.p50_ns)], ["Range", `${duration(row.min_ns)} to ${duration(row.max_ns)}`]),
       link("Show on the timeline", () => reveal(row.short_name, run.find((one) => run.kernel(one) === kernel)))),
-    section("Intensity", ...intensities.length > 0 ? intensities.map(intensityFacts) : [note("Unknown.")]),
+    section("Intensity", ...intensityOf(intensities)),
     fusion && section("Fused ops",
       facts(["Compiler", fusion.compiler], ["Fusion", fusion.fusion], ["Ops", fusion.ops.join(", ") || UNKNOWN])),
     kernel?.source.definition && section("Source", placeOf(kernel.source.definition)),

@@ -18,8 +18,9 @@ const idle = ({ type }) => type === "idle";
 /** @type {Sort} */
 const kernel = ({ type }) => type === "kernel";
 const hostCode = idleIn("range", "untraced", "launch", "call", "jit");
+// The names are those of collector/analysis/transfers.h.
 /** @type {Sort} */
-const hostCopy = ({ type, name }) => type === "transfer" && /HtoD|DtoH|HtoA|AtoH/.test(name);
+const hostCopy = ({ type, name }) => type === "transfer" && /^copy (host to device|device to host)/.test(name);
 
 /** @type {Record<string, Sort>} */
 const SORTS = {

@@ -5,7 +5,7 @@ import { showKernel } from "brick/kernel_details.js";
 import { table } from "brick/table.js";
 
 const [WIDTH, HEIGHT] = [1000, 460];
-const [LEFT, RIGHT, TOP, BOTTOM] = [64, WIDTH - 12, 16, HEIGHT - 46];
+const [LEFT, RIGHT, TOP, BOTTOM] = [64, WIDTH - 24, 16, HEIGHT - 46];
 const MOST_POINTS = 200;
 const MOST_NUMBERED = 12;
 
@@ -76,8 +76,8 @@ export function rooflineView(app) {
   return html("div", { class: "page" },
     html("h2", {}, points.length === 0 ? "No kernel has known FLOPs and bytes"
       : roof ? `${roof.device ?? "The GPU"}, with ${prefixed(roof.bytes_per_s, "B/s")} of memory bandwidth`
-        : "The GPU's peaks are unknown: --peak-tflops and --peak-gbps state them"),
-    note(`The work of ${percent(roofline?.known_percent ?? 0)} of kernel time is known. ` +
+        : "Speed against arithmetic intensity"),
+    note(`The work of ${percent(roofline?.known_percent ?? 0)} of GPU time is known. ` +
       "These are counts of logical work, not hardware counters."),
     ...(roofline?.hints ?? []).map(note),
     points.length > 0 && plot(app, roof, points, open),

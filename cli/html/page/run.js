@@ -28,6 +28,11 @@ export class Run {
     const { kernel_ns, memcpy_ns, memset_ns, graph_ns } = this.report.totals;
     this.gpuNs = kernel_ns + memcpy_ns + memset_ns + graph_ns;
     this.kernels = new Map(summary.kernels.map((kernel) => [kernelKey(kernel.source.summary), kernel]));
+    // Only the report has their figures.
+    for (const row of this.report.kernels) {
+      const kernel = this.kernels.get(kernelKey(row));
+      if (kernel) kernel.source.summary = row;
+    }
     this.causes = new Map(this.report.idle.map((row) => [row.name, row.cause]));
 
     const ids = new Uint32Array(this.size);

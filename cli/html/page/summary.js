@@ -1,6 +1,6 @@
 // The first view: the verdict, each GPU's budget and the findings.
-import { html, link, note, section } from "brick/dom.js";
-import { bytes, count, counted, duration, path, percent } from "brick/format.js";
+import { html, link, note, prose, section } from "brick/dom.js";
+import { bytes, count, counted, duration, instant, path, percent } from "brick/format.js";
 import { LOOKS, styleOf, swatch } from "brick/palette.js";
 import { eventsOf } from "brick/places.js";
 import { isWork } from "brick/run.js";
@@ -15,11 +15,16 @@ const PARTS = [
 ];
 
 /** Which events the page has, if not all. @param {Summary} summary */
-export function scopeNote({ is_whole, windows }) {
-  const stretches = windows.map((window) => `${window.label} (${duration(window.start_ns)} to ${
-    duration(window.end_ns)}${window.is_cut ? ", cut short" : ""})`);
-  return !is_whole && html("p", { class: "scope" }, `The timeline has only ${stretches.join(" and ")}. `,
-    "The other views cover the whole run. For another part, write the page with --from and --to.");
+export function scopeNote({ extent, is_whole, windows }) {
+  const stretches = windows.map(({ label, start_ns, end_ns, is_cut }) => {
+    const ends = [start_ns, end_ns].map((ns) => instant(ns, (end_ns - start_ns) / 10, end_ns));
+    return `${label} (${ends.join(" to ")}${is_cut ? ", cut short" : ""})`;
+  });
+  if (is_whole) return null;
+  const isAll = windows.length === 1 && windows[0].label === extent && !windows[0].is_cut;
+  return html("p", { class: "scope" }, isAll ? `This page has only ${stretches[0]}.`
+    : `The timeline has only ${stretches.join(" and ")}. The other views cover ${extent}. ` +
+      "For another part, write the page with --from and --to.");
 }
 
 /** @param {Device} device */
@@ -38,9 +43,9 @@ function budget(device) {
 function findingCard(app, finding) {
   const ids = eventsOf(app.run, finding);
   return html("li", { class: "card" },
-    html("p", { class: "fix" }, html("b", {}, finding.fix), finding.saves_at_most_ns > 0 &&
+    html("p", { class: "fix" }, html("b", {}, ...prose(finding.fix)), finding.saves_at_most_ns > 0 &&
       html("span", { class: "saving" }, `saves at most ${duration(finding.saves_at_most_ns)}`)),
-    html("p", {}, finding.evidence),
+    html("p", {}, ...prose(finding.evidence)),
     finding.place && note(`Where: ${finding.place}`),
     ids.length > 0
       ? link("Show on the timeline", () => app.reveal(finding.id.replaceAll("_", " "), ids))
@@ -56,7 +61,7 @@ function troubles({ failures, unfinished, quality }) {
       inside(row.path)}${row.kernel ? ` (${row.kernel})` : ""}`),
     ...unfinished.map((row) => `${row.kernel ?? "Work"} was launched${inside(row.path)}, and has no recorded end`),
     ...quality.warnings,
-  ].map((text) => html("p", { class: "warning" }, html("b", {}, "Warning: "), text));
+  ].map((text) => html("p", { class: "warning" }, html("b", {}, "Warning: "), ...prose(text)));
 }
 
 /** @param {import("brick/run.js").Run} run */
@@ -89,7 +94,7 @@ export function summaryView(app) {
   const { run, palette } = app;
   const { verdict, devices, findings, categories } = run.report;
   return html("div", { class: "page" },
-    html("h2", { class: "verdict" }, verdict.text),
+    html("h2", { class: "verdict" }, ...prose(verdict.text)),
     ...troubles(run.report), scopeNote(run.summary), tiles(run),
     devices.length > 0 && section("Budget", ...devices.map(budget)),
     section("Findings", findings.length === 0
