@@ -23,6 +23,7 @@ const STEPS_TOP = 20;
 const MOST_ARROWS = 40;
 // More markers than this would hide the events behind their lines.
 const MOST_LINES = 60;
+// The opacity of what a search did not find. Its labels keep theirs.
 const DIMMED = 0.28;
 const FONT = "12px system-ui, sans-serif";
 
@@ -97,8 +98,13 @@ export class Painter {
       width += this.widths.get(letter) ?? 0;
       if (width > room) text = fitting < 2 ? "" : `${text.slice(0, fitting)}…`;
     }
-    this.#use(colour);
-    if (text) this.context.fillText(text, x, y);
+    if (!text) return;
+    const { context } = this;
+    const opacity = context.globalAlpha;
+    this.#use(opacity < 1 ? "--dim-ink" : colour);
+    context.globalAlpha = 1;
+    context.fillText(text, x, y);
+    context.globalAlpha = opacity;
   }
 
   /** Whole pixels, near the canvas. @param {number} start @param {number} end */
@@ -154,7 +160,11 @@ export class Painter {
       this.#box(fill, Math.round(x), y, 1, height);
       this.#box(fill, Math.round(x), y, 5, 6);
       const room = (flags[i + 1]?.[1] ?? view.width) - x - 12;
-      if (room >= LEAST_LABELLED) this.#text(run.subject(id).name, "--ink", x + 8, y + height / 2, room);
+      if (room < LEAST_LABELLED) return;
+      // A match is drawn over the labels of the rest.
+      const { name } = run.subject(id);
+      this.#box("--paper", x + 6, y, Math.min(room, this.context.measureText(name).width) + 4, height);
+      this.#text(name, "--ink", x + 8, y + height / 2, room);
     });
   }
 

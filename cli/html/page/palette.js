@@ -1,11 +1,11 @@
 // Colours. The categories have Paul Tol's "light" scheme, which is made for colour-blind readers and
-// black labels. Copies, syncs and idle time also have a texture.
+// black labels, with a purple for its second olive. Copies, syncs and idle time also have a texture.
 import { html } from "brick/dom.js";
 import { isSync, isWork } from "brick/run.js";
 
 /** @typedef {{fill: string, ink: string, texture?: "stripes" | "dots"}} Look A colour, or a variable of the style. */
 
-const SCHEME = ["#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#aaaa00"];
+const SCHEME = ["#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#b86fa8"];
 const BLACK = "#14171c";
 const GREY = { fill: "#b9bec6", ink: BLACK };
 

@@ -1,7 +1,7 @@
 // The timeline view: its toolbar, and what is selected in it.
 import { filterBox, html } from "brick/dom.js";
 import { showEvent } from "brick/event_details.js";
-import { count, counted, duration, instant, shorten } from "brick/format.js";
+import { count, counted, duration, instant } from "brick/format.js";
 import { Matches, search } from "brick/matches.js";
 import { Painter } from "brick/painter.js";
 import { LOOKS, swatch } from "brick/palette.js";
@@ -52,12 +52,13 @@ export class Timeline {
     this.spoken = html("p", { class: "unseen", role: "status" });
     this.picker = this.#stepPicker();
     this.element = html("div", { class: "timeline" },
-      html("div", { class: "toolbar" }, this.searchBox, this.matchBar, this.shown, this.picker,
+      html("div", { class: "toolbar" }, this.searchBox, this.matchBar, this.picker,
         html("button", { "aria-label": "Zoom in", onclick: () => this.zoom(0.5) }, "+"),
         html("button", { "aria-label": "Zoom out", onclick: () => this.zoom(2) }, "−"),
         html("button", { onclick: () => this.show(this.view.first, this.view.last) }, "Fit"),
         html("button", { onclick: () => app.details(...HELP) }, "Keys")),
-      scopeNote(this.run.summary), this.scroller, this.#legend(), this.tooltip, this.spoken);
+      scopeNote(this.run.summary), this.scroller, html("footer", {}, this.#legend(), this.shown),
+      this.tooltip, this.spoken);
 
     followPointer(this);
     new ResizeObserver(() => this.#paint()).observe(this.scroller);
@@ -243,7 +244,8 @@ export class Timeline {
     this.matchBar.hidden = !matches;
     if (!matches) return;
     const rank = matches.rank(selected);
-    this.matchStatus.textContent = `${this.matchLabel && `${shorten(this.matchLabel, 32)}: `}${
-      rank > 0 ? `${count(rank)} of ` : ""}${counted(matches.ids.length, "match", "matches")}`;
+    const label = this.matchLabel;
+    this.matchStatus.replaceChildren(html("span", { title: label }, label), `${label && ": "}${
+      rank > 0 ? `${count(rank)} of ` : ""}${counted(matches.ids.length, "match", "matches")}`);
   }
 }
