@@ -113,6 +113,26 @@ export class Explorer {
     assert.fail(`no tooltip has ${text}`);
   }
 
+  /** The opacity of each text that the timeline draws after a key. */
+  async labelsAfter(key) {
+    await this.canvas.evaluate((canvas) => {
+      canvas.labels = {};
+      const context = canvas.getContext("2d");
+      context.fillText = (text) => canvas.labels[text] = context.globalAlpha;
+    });
+    await this.canvas.press(key);
+    await this.pixels();
+    return this.canvas.evaluate((canvas) => canvas.labels);
+  }
+
+  /** Follows the link of one of a report's findings. */
+  async showFinding(report, id) {
+    const position = report.findings.findIndex((finding) => finding.id === id);
+    assert.ok(position >= 0, `the report has no ${id}`);
+    await this.go("Summary");
+    await this.view.locator(".findings li").nth(position).getByRole("button", { name: "Show on the timeline" }).click();
+  }
+
   /** How many of the timeline's pixels have the colour of each entry of its legend. */
   pixels() {
     return this.canvas.evaluate(async (canvas) => {

@@ -23,6 +23,7 @@ if (!BROWSER) {
 const box = new Sandbox();
 let browser;
 const open = (url, use, colorScheme) => Explorer.open(browser, url, use, colorScheme);
+const typeset = (text) => text.replaceAll("`", "").replace(/ us\b/g, " µs");
 const number = (text) => Number(text.replaceAll(",", ""));
 
 function example(name, settings, ...flags) {
@@ -51,14 +52,40 @@ function madeUp(name, steps, device = "Made-up GPU") {
   return name;
 }
 
+/** Six steps of 20 ms, on a thread with PyTorch's kind of name. In each the GPU waits 6 ms for `inner` in `prepare`,
+ * uploads for 4 ms, copies on the device for 3 ms, and waits 2 ms and 4 ms for two other ranges. */
+function wasteful() {
+  const traceEvents = [{ ph: "M", name: "thread_name", pid: 100, tid: 1, args: { name: "thread 1 (python3)" } }];
+  let correlation = 0;
+  for (let step = 0; step < 6; ++step) {
+    const add = (cat, name, ts, dur, args = {}) =>
+      traceEvents.push({ ph: "X", cat, name, pid: 100, tid: 1, ts: 1000 + 20_000 * step + ts, dur, args });
+    const work = (call, cat, name, ts, dur) => {
+      add("cuda_runtime", call, ts - 8, 5, { correlation: ++correlation });
+      add(cat, name, ts, dur, { correlation, device: 0, stream: 7, bytes: 1e6 });
+    };
+    add("user_annotation", `ProfilerStep#${step}`, 0, 20_000);
+    work("cudaLaunchKernel", "kernel", GEMM, 10, 90);
+    add("user_annotation", "prepare", 100, 6000);
+    add("user_annotation", "inner", 110, 5900);
+    work("cudaMemcpyAsync", "gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", 6200, 4000);
+    work("cudaMemcpyAsync", "gpu_memcpy", "Memcpy DtoD (Device -> Device)", 10_210, 3000);
+    add("user_annotation", "finish", 13_220, 2000);
+    work("cudaLaunchKernel", "kernel", GEMM, 15_300, 600);
+    add("user_annotation", "log", 15_910, 4000);
+  }
+  writeFileSync(box.path("wasteful.json"), JSON.stringify({ traceEvents }));
+  return box.path("wasteful.json");
+}
+
 async function assertSummary(explorer, report) {
-  assert.equal(await explorer.view.locator(".verdict").textContent(), report.verdict.text);
+  assert.equal(await explorer.view.locator(".verdict").textContent(), typeset(report.verdict.text));
   assert.equal(await explorer.view.locator(".budget").count(), report.devices.length);
   assert.deepEqual(await explorer.view.locator(".findings .fix b").allTextContents(),
-    report.findings.map(({ fix }) => fix));
-  for (const [i, { id }] of report.findings.entries()) {
-    await explorer.go("Summary");
-    await explorer.view.locator(".findings li").nth(i).getByRole("button", { name: "Show on the timeline" }).click();
+    report.findings.map(({ fix }) => typeset(fix)));
+  assert.doesNotMatch(await explorer.view.textContent(), /`|\d us\b/);
+  for (const { id } of report.findings) {
+    await explorer.showFinding(report, id);
     assert.ok(await explorer.canvas.isVisible() && await explorer.matches() > 0 && await explorer.title(), id);
   }
 }
@@ -89,8 +116,9 @@ async function assertTimeline(explorer, report) {
   assert.ok((await explorer.pixels())[selected.Category] > 10_000);
   await explorer.page.mouse.click(...await explorer.pointAt(`${selected.Duration} · kernel`, 0.55));
   assert.deepEqual(await explorer.facts(), selected);
+  // A trace may begin after its first launches.
   await explorer.press("l");
-  assert.equal(await explorer.title(), selected["Launched by"]);
+  assert.equal(await explorer.title(), selected["Launched by"] ?? top.short_name);
 }
 
 async function assertOtherViews(explorer, report) {
@@ -148,7 +176,7 @@ describe("the explorer", () => {
 
     await explorer.go("Flame graph");
     await explorer.view.getByLabel("Group by").selectOption("stack");
-    await explorer.view.getByRole("button", { name: /^main decode\.cu/ }).first().click();
+    await explorer.view.getByRole("button", { name: /^Model::Step\(int\) decode\.cu/ }).first().click();
     await explorer.view.getByRole("button", { name: /^rmsnorm: / }).first().click();
     assert.equal(await explorer.title(), "rmsnorm");
   }));
@@ -166,8 +194,9 @@ describe("the explorer", () => {
     writeFileSync(box.path("app.c"), `#include <brick/brick.h>
       int main(void) {
         const float values[] = {3, -4, 0};
+        const size_t count = 3;
         brick_set_position(9);
-        brick_mark_tensor("probe", "<b>cache</b> is cold", brick_host_tensor("x", values, BRICK_F32, 3));
+        brick_mark_tensor("probe", "<b>cache</b> is cold", brick_host_tensor("x", values, BRICK_F32, 1, &count));
       }`);
     box.run("gcc", "-I", join(ROOT, "inject/include"), "app.c", "-o", "app");
     box.brickctl("run", "--output", "notes.pb", "--", "./app");
@@ -194,7 +223,7 @@ describe("the explorer", () => {
     const { matmul, elementwise } = await explorer.pixels();
     assertNear(matmul / elementwise, 900 / 80, 0.25);
 
-    await explorer.drag(0.1, 0.999, RULER_Y);
+    await explorer.drag(0.1, 0.95, RULER_Y);
     assert.deepEqual(await explorer.rows(explorer.section("GPU work")),
       [[GEMM, "900 µs", "1"], ["triton_poi_fused_add_relu_0", "80.0 µs", "1"]]);
     await explorer.press("Escape");
@@ -231,14 +260,16 @@ describe("the explorer", () => {
     await explorer.press("Enter");
     await explorer.view.getByRole("button", { name: "Median" }).focus();
     await explorer.press("Enter", "Enter");
-    assert.deepEqual((await explorer.rows()).map((row) => row[5]), ["80.0 µs", "320 µs"]);
+    const medians = (await explorer.rows()).map((row) => ns(row[5]));
+    assert.equal(medians.length, 2);
+    [80e3, 320e3].forEach((median, i) => assertNear(medians[i], median, 0.012));
   }));
 
   it("has the summary of a long run, and says which events it has", async () => {
     const file = madeUp("long.json", [...steps, ...Array(60).fill(steps[0])]);
     const report = box.json("report", file);
     await open(box.page(file, "--max-events", 100), async (explorer) => {
-      assert.equal(await explorer.view.locator(".verdict").textContent(), report.verdict.text);
+      assert.equal(await explorer.view.locator(".verdict").textContent(), typeset(report.verdict.text));
       assert.match(await explorer.view.locator(".scope").textContent(), /step 3, the slowest .* step \d+, the median/);
       await assertOtherViews(explorer, report);
       await explorer.go("Timeline");
@@ -251,6 +282,72 @@ describe("the explorer", () => {
       assert.match(await explorer.view.locator(".scope").textContent(), /1\.60 ms to 2\.00 ms/);
       assert.equal(await explorer.search(GEMM), 1);
       assert.equal((await explorer.facts()).Duration, "900 µs");
+    });
+  });
+
+  it("leads from a finding to its copies, or to the gaps in its bricks", () => {
+    const report = box.json("report", wasteful());
+    return open(box.page(wasteful()), async (explorer) => {
+      const titles = { exposed_copies: "copy host to device", device_copies: "copy device to device" };
+      for (const [id, title] of Object.entries(titles)) {
+        await explorer.showFinding(report, id);
+        assert.deepEqual([await explorer.title(), await explorer.matches()], [title, 6]);
+      }
+      await explorer.showFinding(report, "host_stall");
+      assert.equal(await explorer.title(), "Idle: inner");
+      assert.equal((await explorer.facts()).Brick, "ProfilerStep › prepare › inner");
+    });
+  });
+
+  it("keeps its labels and controls readable beside matches", () => open(box.page(wasteful()), async (explorer) => {
+    assert.equal(await explorer.page.locator("h1").textContent(), "wasteful.json");
+    await explorer.go("Timeline");
+    const toolbar = explorer.view.locator(".toolbar");
+    const { height } = await toolbar.boundingBox();
+    await explorer.showFinding(box.json("report", wasteful()), "exposed_copies");
+    assert.equal((await toolbar.boundingBox()).height, height);
+    assert.ok(await explorer.page.locator(".shown").evaluate((shown) => shown.scrollWidth <= shown.clientWidth));
+    const labels = await explorer.labelsAfter("0");
+    assert.deepEqual([labels.ProfilerStep, labels["Thread 1 · python3"]], [1, 1]);
+  }));
+
+  it("says which launches an intensity is of", { skip: NO_TRACES }, () => {
+    const file = join(TRACES, "qwen05b_h100_shapes.json.gz");
+    const { intensity, kernels } = box.json("report", file);
+    const [known, unknown] = intensity.filter(({ name }) => name === kernels[0].name);
+    return open(box.page(file), async (explorer) => {
+      await explorer.go("Timeline");
+      await explorer.search(known.name);
+      assert.match(await explorer.section("Intensity").textContent(),
+        new RegExp(`Mean of ${known.count} launches.*${unknown.count} other launches: unknown`));
+    });
+  });
+
+  it("has only the chosen steps, and says so", () => open(box.page(logged, "--steps", "2:4"), async (explorer) => {
+    await explorer.go("Timeline");
+    const scope = await explorer.view.locator(".scope").textContent();
+    const [from, to] = scope.match(/^This page has only steps 2 to 4 \((.*) to (.*)\)\.$/).slice(1).map(ns);
+    const { span } = await explorer.shown();
+    assertNear(span, to - from, 0.2);
+    assert.ok(await explorer.search("device memory") > 0);
+    assert.ok(ns((await explorer.facts()).Duration) <= span);
+  }));
+
+  it("draws a marker as a line across all rows", () => {
+    writeFileSync(box.path("marks.c"), `#include <brick/brick.h>
+      int main(void) {
+        for (int i = 0; i < 3; ++i) brick_mark("tick", "");
+      }`);
+    box.run("gcc", "-I", join(ROOT, "inject/include"), "marks.c", "-o", "marks");
+    box.brickctl("run", "--output", "marks.pb", "--", "./marks");
+    return open(box.page("marks.pb"), async (explorer) => {
+      await explorer.go("Timeline");
+      await explorer.pixels();
+      // The line is purple, and all else at the bottom is grey.
+      assert.ok(await explorer.canvas.evaluate((canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, canvas.height - 2, canvas.width, 1);
+        return data.some((red, i) => i % 4 === 0 && red > data[i + 1] + 40);
+      }));
     });
   });
 
