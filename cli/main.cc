@@ -349,6 +349,20 @@ void AddExport(CLI::App& app, int& status) {
   command.callback([&status, options] { status = Export(*options); });
 }
 
+// The code that connects reads these from the environment, as a relay's does.
+void AddCredentials(CLI::App& command) {
+  for (const auto& [flag, variable, help] :
+       {std::tuple{"--token-file", "BRICK_TOKEN_FILE", "The collector's token"},
+        {"--tls-ca", "BRICK_TLS_CA",
+         "Use TLS, and trust these certificates. Or system, or none"}}) {
+    command
+        .add_option_function<std::string>(
+            flag, [name = variable](const std::string& value) { setenv(name, value.c_str(), 1); },
+            std::string(help) + " (" + variable + ")")
+        ->type_name("FILE");
+  }
+}
+
 void AddTop(CLI::App& app, TopOptions& options, int& status) {
   CLI::App& command = *app.add_subcommand("top", "Watch GPU time live, or browse a recording");
   CLI::Option* file = command.add_option("file", options.file, "A recording to browse instead");
@@ -357,6 +371,7 @@ void AddTop(CLI::App& app, TopOptions& options, int& status) {
   };
   option("--collector", "ADDRESS", options.collector, "A `brickctl serve` (BRICK_COLLECTOR)")
       ->excludes(file);
+  AddCredentials(command);
   option("--window", "TIME", options.window, "1s, 10s, 60s or all");
   option("--pid", "N", options.pid, "Only this process")
       ->check(CLI::Range(1, INT_MAX).description(""));
@@ -378,6 +393,7 @@ void AddControl(CLI::App& app, ControlOptions& options, int& status) {
         ->check(CLI::Range(1, INT_MAX).description(""));
     command.add_option("--collector", options.collector, "A `brickctl serve` (BRICK_COLLECTOR)")
         ->type_name("ADDRESS");
+    AddCredentials(command);
     command.add_flag("--json", options.json, "Print the result as JSON");
     command.footer("Example: brickctl " + name + " --pid 4242");
     command.callback([&, run] { status = run(options); });

@@ -88,6 +88,7 @@ absl::StatusOr<std::string> TakeDefaultSocket(File& lock, const sigset_t& stop) 
   if (!file.ok()) return file.status();
   lock = *std::move(file);
   const timespec pause{0, 20'000'000};
+  if (!lock.TryLock()) Warn("waiting for another collector to leave " + *socket);
   for (const absl::Time deadline = absl::Now() + kSocketWait; !lock.TryLock();) {
     if (sigtimedwait(&stop, nullptr, &pause) > 0) std::_Exit(0);
     if (absl::Now() > deadline) {

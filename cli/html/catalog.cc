@@ -87,6 +87,16 @@ uint32_t Catalog::ShapeId(const v1::Shape& shape) {
   return IdIn(*data_.mutable_shapes(), shapes_, std::move(row));
 }
 
+std::optional<uint32_t> Catalog::StackOf(size_t process, const PlacedWork& placed) {
+  // Only brick's own capture samples stacks.
+  if (placed.launch == nullptr ||
+      walk_.stream(process).process.source() != v1::Process::SOURCE_CAPTURE)
+    return StackId(process, placed.stack);
+  int64_t& last = last_stacks_[{process, placed.brick, placed.kernel, placed.launch->name}];
+  if (placed.stack != 0) last = placed.stack;
+  return StackId(process, last);
+}
+
 uint32_t Catalog::OfWork(size_t process, const PlacedWork& placed) {
   const Category kind = placed.shape.kind;
   v1::Explorer::Subject subject;
@@ -99,8 +109,10 @@ uint32_t Catalog::OfWork(size_t process, const PlacedWork& placed) {
     subject.set_kernel(KernelId(process, *placed.kernel));
     subject.set_shape(ShapeId(placed.shape.shape));
   }
-  if (const std::optional<uint32_t> stack = StackId(process, placed.stack))
+  if (const std::optional<uint32_t> stack = StackOf(process, placed)) {
     subject.set_stack(*stack);
+    subject.set_stack_is_borrowed(placed.stack == 0);
+  }
   if (placed.operands != OperandTable::kNone)
     subject.set_text(ValidUtf8(walk_.operands().text(placed.operands)));
   return Intern(std::move(subject));
@@ -171,7 +183,7 @@ void Catalog::Finish() {
 
 void StackTimes::OnPlaced(size_t process, const PlacedWork& placed) {
   if (!IsTimed(placed.work)) return;
-  const std::optional<uint32_t> stack = catalog_.StackId(process, placed.stack);
+  const std::optional<uint32_t> stack = catalog_.StackOf(process, placed);
   const auto [entry, added] = rows_.try_emplace({stack, placed.shape.serial});
   v1::Explorer::StackTime& row = entry->second;
   if (added) {

@@ -27,6 +27,8 @@ class Catalog {
   std::optional<uint32_t> OfNote(const SeenNote& seen);
 
   std::optional<uint32_t> StackId(size_t process, int64_t stack);
+  // Its own, or else that of the last launch like it that has one.
+  std::optional<uint32_t> StackOf(size_t process, const PlacedWork& placed);
   uint32_t KernelId(size_t process, uint32_t kernel);
 
   // Adds the bricks, and the kernels' code.
@@ -44,6 +46,9 @@ class Catalog {
   absl::flat_hash_map<std::string, uint32_t> frames_;
   absl::flat_hash_map<std::string, uint32_t> stacks_;
   absl::flat_hash_map<std::pair<size_t, int64_t>, std::optional<uint32_t>> recorded_stacks_;
+  // By process, brick, kernel and call.
+  absl::flat_hash_map<std::tuple<size_t, uint32_t, std::optional<uint32_t>, uint32_t>, int64_t>
+      last_stacks_;
   // From the walk's id to the page's, and a process that ran it.
   absl::btree_map<uint32_t, std::pair<uint32_t, size_t>> kernels_;
 };

@@ -28,8 +28,9 @@ constexpr size_t kSavesColumns = 16;
 // Less idle time than this needs no table on the first screen, unless it is asked for.
 constexpr double kIdleWorthShowingPercent = 1;
 
-std::string Describe(const Report::Device& device) {
+std::string Describe(const Report::Device& device, bool with_host = false) {
   std::string text = absl::StrCat("GPU ", device.id());
+  if (with_host && device.has_host()) absl::StrAppend(&text, " on ", device.host());
   if (device.has_name()) absl::StrAppend(&text, " | ", device.name());
   if (device.has_sm_count()) absl::StrAppend(&text, " | ", device.sm_count(), " SMs");
   if (!device.has_memory_total_bytes()) return text;
@@ -114,12 +115,14 @@ std::string BudgetText(const Report& report, const Style& style) {
   if (report.devices_size() == 1) return OneDevice(report.devices(0), style);
   std::vector<Report::Device> devices(report.devices().begin(), report.devices().end());
   std::sort(devices.begin(), devices.end(), [](auto& a, auto& b) { return a.id() < b.id(); });
+  const bool has_several_hosts = std::ranges::any_of(
+      devices, [&](const Report::Device& device) { return device.host() != devices[0].host(); });
   Table table("GPUS", {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
   for (const Report::Device& device : devices) {
     const auto share = [&](int64_t ns) { return FormatPercent(Percent(ns, device.span_ns())); };
-    table.AddRow({Describe(device), FormatDuration(device.span_ns()), share(device.compute_ns()),
-                  share(device.communication_ns()), share(device.transfer_ns()),
-                  share(device.idle_ns())});
+    table.AddRow({Describe(device, has_several_hosts), FormatDuration(device.span_ns()),
+                  share(device.compute_ns()), share(device.communication_ns()),
+                  share(device.transfer_ns()), share(device.idle_ns())});
   }
   return table.Render(style);
 }

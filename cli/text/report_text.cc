@@ -116,7 +116,7 @@ std::string ReportText(const Report& report, const std::string& title, const Sty
         return a.name() == b.name() && a.gpu_ns() == b.gpu_ns();
       });
   for (const Section& section : kSections) {
-    if (IsChosen(section, sections) && !(has_one_table && section.text == KindsText))
+    if (IsChosen(section, sections) && (!has_one_table || section.text != KindsText))
       parts.push_back(section.text(report, style));
   }
   std::erase(parts, "");

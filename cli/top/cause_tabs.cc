@@ -169,7 +169,7 @@ Sheet IdleSheet(const v1::View& view) {
 
 Sheet FindingsSheet(const v1::View& view) {
   const Report& report = view.report();
-  Sheet sheet{.columns = {{"WHAT TO KNOW AND DO"}, {"SAVES UP TO", Unit::kNs}}};
+  Sheet sheet{.columns = {{"WHAT TO KNOW"}, {"SAVES UP TO", Unit::kNs}}};
   if (report.verdict().has_bound()) {
     sheet.Add({"verdict", {{report.verdict().text(), Tone::kStrong}}, [&](Pane& pane) {
                  DescribeVerdict(report, pane);
@@ -191,15 +191,16 @@ Sheet FindingsSheet(const v1::View& view) {
                }});
   }
   for (const Report::Finding& finding : report.findings()) {
-    sheet.Add({finding.id(),
-               {finding.fix(), Known(finding.saves_at_most_ns() > 0, finding.saves_at_most_ns())},
-               [&](Pane& pane) {
-                 pane.Field("Do this", finding.fix());
-                 pane.Field("Because", finding.evidence());
-                 pane.Field("Where", finding.place());
-                 pane.Field("Saves", If(finding.saves_at_most_ns() > 0,
-                                        "At most " + FormatDuration(finding.saves_at_most_ns())));
-               }});
+    sheet.Add(
+        {finding.id(),
+         {finding.evidence(), Known(finding.saves_at_most_ns() > 0, finding.saves_at_most_ns())},
+         [&](Pane& pane) {
+           pane.Field("Do this", finding.fix());
+           pane.Field("Because", finding.evidence());
+           pane.Field("Where", finding.place());
+           pane.Field("Saves", If(finding.saves_at_most_ns() > 0,
+                                  "At most " + FormatDuration(finding.saves_at_most_ns())));
+         }});
   }
   if (report.findings().empty() && report.verdict().trusted())
     sheet.note = "No known pattern costs 5% of this time. ";

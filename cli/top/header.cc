@@ -41,8 +41,13 @@ Line Badge(const Model& model) {
     return Line(" WAITING ", Tone::kWarningBadge);
   if (model.IsLoading()) return Line(" LOADING ", Tone::kWarningBadge);
   if (model.is_frozen) return Line(" FROZEN ", Tone::kWarningBadge);
-  return std::ranges::any_of(model.view->processes(), &v1::View::Process::connected)
-             ? Line(" LIVE ", Tone::kGoodBadge)
+  if (std::ranges::any_of(model.view->processes(), &v1::View::Process::connected))
+    return Line(" LIVE ", Tone::kGoodBadge);
+  const auto may_run = [](const v1::View::Process& process) {
+    return process.summary().state() == "running";
+  };
+  return std::ranges::any_of(model.view->processes(), may_run)
+             ? Line(" NO LINK ", Tone::kErrorBadge)
              : Line(" ENDED ", Tone::kWarningBadge);
 }
 

@@ -75,8 +75,11 @@ const v1::Report::Device* BudgetOf(const v1::View& view, const v1::View::Device&
 }
 
 Sheet ProcessesSheet(const v1::View& view) {
+  const bool has_several_hosts = std::ranges::any_of(view.processes(), [&](const Process& process) {
+    return process.summary().host() != view.processes(0).summary().host();
+  });
   Sheet sheet{.columns = {{"COMMAND"},
-                          {"HOST", Unit::kText, 2},
+                          {"HOST", Unit::kText, has_several_hosts ? 0 : 4},
                           {"PID", Unit::kId},
                           {"RANK", Unit::kId},
                           {"STATE"},

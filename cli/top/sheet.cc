@@ -55,7 +55,7 @@ int WidthOf(const std::string& text) {
                                                         : Line(text).width();
 }
 
-Line Aligned(Line text, Unit unit, int width) {
+Line Aligned(const Line& text, Unit unit, int width) {
   return unit == Unit::kText ? Line(" ").Add(text).Fit(width) : Line().Fit(width, text);
 }
 

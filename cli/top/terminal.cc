@@ -145,9 +145,11 @@ absl::StatusOr<std::unique_ptr<Terminal>> Terminal::Open() {
   CatchSignals(entry->farewell);
   if (newterm(type.c_str(), stdout, keyboard) == nullptr) {
     ReleaseSignals();
+    if (keyboard != stdin) std::fclose(keyboard);
     return absl::FailedPreconditionError("ncurses cannot use TERM=" + type);
   }
   std::unique_ptr<Terminal> terminal(new Terminal);
+  // NOLINTNEXTLINE(clang-analyzer-unix.Stream): ncurses keeps it.
   terminal->keyboard_fd_ = fileno(keyboard);
   terminal->has_colour_ = StartColour();
   if (type != wanted)

@@ -72,9 +72,9 @@ void CatchSignals(const std::string& farewell) {
   tcgetattr(STDOUT_FILENO, &first_modes);
   if (wake_fd < 0) wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   // gRPC logs there.
-  if (isatty(STDERR_FILENO) == 1) {
+  const int null_fd = isatty(STDERR_FILENO) == 1 ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+  if (null_fd >= 0) {
     stderr_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
-    const int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     dup2(null_fd, STDERR_FILENO);
     close(null_fd);
   }

@@ -277,8 +277,8 @@ class Resolver final : public EventSink {
   }
 
   void On(const Mark& mark) override {
-    if (!is_context && process_.Overlaps(mark))
-      process_.TellAll(&Observer::OnMark, mark, NameOf(mark.scope));
+    walk_.set_in_context(is_context);
+    if (process_.Overlaps(mark)) process_.Tell(&Observer::OnMark, mark, NameOf(mark.scope));
   }
   void On(const Note& note) override {
     if (is_context || !process_.Overlaps(note)) return;

@@ -33,11 +33,12 @@ bool IsRecording(const LiveStream& stream) {
   return IsActive(stream) && !stream.indexed.progress.paused();
 }
 
-// Once all processes have ended, time stands still, so that their last work stays in view.
+// Once all processes have ended or lost their links, time stands still, so that their last work
+// stays in view.
 int64_t PresentNs(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
   int64_t ended_ns = 0;
   for (const LiveStream& stream : snapshot.streams) {
-    if (stream.is_running()) return now_ns - kDeliveryNs;
+    if (IsActive(stream)) return now_ns - kDeliveryNs;
     const v1::Progress& progress = stream.indexed.progress;
     ended_ns = std::max(ended_ns, WrappingAdd(progress.realtime_ns(), progress.clock_offset_ns()));
   }

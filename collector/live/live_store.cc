@@ -61,8 +61,7 @@ void LiveStore::Connect(uint64_t id, const v1::Process& process, const std::stri
   };
   if (!streams_.contains(id) && std::ranges::none_of(streams_, is_active)) {
     for (auto& [other_id, other] : streams_) {
-      if (!other.is_hidden && !other.shown.is_running() &&
-          (run_id == 0 || other.shown.run_id != run_id))
+      if (!other.is_hidden && (run_id == 0 || other.shown.run_id != run_id))
         ResetStream(other, now_ns);
     }
   }

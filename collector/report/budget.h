@@ -30,6 +30,11 @@ class Budget {
     if (kind != Category::kCommunication) compute_.Skip(end_ns);
   }
 
+  // Leaves out the gap before work that starts then, if the gap holds `time_ns`.
+  void SkipGapAround(int64_t time_ns, int64_t start_ns) {
+    if (any_.end_ns <= time_ns && time_ns <= start_ns) any_.Skip(start_ns);
+  }
+
   bool empty() const { return empty_; }
   int64_t span_ns() const { return span_ns_; }
   int64_t busy_ns() const { return any_.length_ns; }

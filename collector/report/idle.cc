@@ -5,6 +5,7 @@
 
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/utf8.h"
+#include "proto/own_marks.h"
 
 namespace brick {
 namespace {
@@ -56,6 +57,10 @@ void IdleObserver::OnRange(size_t process, const Range& range, std::optional<uin
     processes_[process].threads[range.thread].Enter(range.start_ns, range.end_ns, {*brick});
 }
 
+void IdleObserver::OnMark(size_t process, const Mark& mark, absl::string_view name) {
+  if (name == kResumedMark) processes_[process].resumed_ns = mark.start_ns;
+}
+
 void IdleObserver::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
   if (!IsTimed(call) || (call.nested != 0 && seen.kind != CallKind::kLoad)) return;
@@ -79,6 +84,8 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
       (selection.starts.empty() || selection.starts[index].start_ns == INT64_MIN);
   const bool is_new = is_from_the_start && !warm_up_.IsKnown(index) &&
                       process.seen_work.insert(shape.serial).second;
+  if (busy->until_ns <= process.resumed_ns && process.resumed_ns <= work.start_ns)
+    busy->until_ns = work.start_ns;
   busy->until_ns = std::max(busy->until_ns, walk_.stream(index).from_ns);
   if (busy->until_ns < work.start_ns && !walk_.in_context()) {
     const int64_t gap_ns = WrappingSub(work.start_ns, busy->until_ns);

@@ -38,6 +38,7 @@ class IdleObserver final : public Observer {
 
   bool wants_context() const override { return true; }
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
+  void OnMark(size_t process, const Mark& mark, absl::string_view name) override;
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnWork(size_t index, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
@@ -73,6 +74,7 @@ class IdleObserver final : public Observer {
     absl::node_hash_map<int64_t, HostTimeline> threads;
     absl::flat_hash_map<uint32_t, Busy*> devices;  // By its number for the device.
     absl::flat_hash_set<uint32_t> seen_work;
+    int64_t resumed_ns = INT64_MIN;
   };
 
   void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);

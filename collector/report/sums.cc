@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/report/hotspots.h"
+#include "proto/own_marks.h"
 
 namespace brick {
 namespace {
@@ -51,11 +52,16 @@ void Sums::OnCall(size_t /*process*/, const SeenCall& seen) {
   if (seen.kind == CallKind::kSynchronize) totals_.set_sync_count(totals_.sync_count() + 1);
 }
 
+void Budgets::OnMark(size_t process, const Mark& mark, absl::string_view name) {
+  if (name == kResumedMark) resumed_ns_[process] = mark.start_ns;
+}
+
 void Budgets::OnWork(size_t process, const Work& work, const WorkShape& shape,
                      const Launch* /*launch*/) {
   if (!IsTimed(work) || shape.is_lost) return;
   const IndexedStream& stream = walk_.stream(process);
   Budget& budget = devices_.Get(stream, shape.shape.device()).budget;
+  budget.SkipGapAround(resumed_ns_[process], work.start_ns);
   walk_.in_context() ? budget.Skip(std::max(work.end_ns, stream.from_ns), shape.kind)
                      : budget.Add(std::max(work.start_ns, stream.from_ns), work.end_ns, shape.kind);
 }

@@ -12,15 +12,18 @@ namespace brick {
 // Fills the devices' budgets, which Sums writes.
 class Budgets final : public Observer {
  public:
-  Budgets(const Walk& walk, DeviceTable& devices) : walk_(walk), devices_(devices) {}
+  Budgets(const Walk& walk, DeviceTable& devices)
+      : walk_(walk), devices_(devices), resumed_ns_(walk.process_count(), INT64_MIN) {}
 
   bool wants_context() const override { return true; }
+  void OnMark(size_t process, const Mark& mark, absl::string_view name) override;
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
 
  private:
   const Walk& walk_;
   DeviceTable& devices_;
+  std::vector<int64_t> resumed_ns_;  // By process.
 };
 
 class Sums final : public Observer {

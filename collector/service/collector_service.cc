@@ -113,6 +113,13 @@ class CollectorService final : public v1::Collector::Service {
     const absl::Cleanup disconnect = [&] { state_.live.Disconnect(hello.stream()); };
 
     uint64_t acknowledged = member.LastSequence(hello.stream());
+    if (acknowledged > 0) {
+      // A relay sends code once, and another collector may have got it.
+      v1::Batch earlier;
+      earlier.set_stream(hello.stream());
+      for (v1::Code& code : member.ReadEarlierCode()) *earlier.add_code() = std::move(code);
+      state_.live.Add(earlier);
+    }
     v1::RecordReply reply;
     *reply.mutable_run() = member.location();
     reply.set_machine(machine_);

@@ -63,6 +63,12 @@ uint64_t RunRegistry::Member::LastSequence(uint64_t stream) const {
   return run_->writer->LastSequence(stream);
 }
 
+std::vector<v1::Code> RunRegistry::Member::ReadEarlierCode() const {
+  if (run_ == nullptr) return {};
+  const std::lock_guard lock(run_->mutex);
+  return run_->writer->ReadEarlierCode();
+}
+
 absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   if (run_ == nullptr) return absl::OkStatus();
   const std::lock_guard lock(run_->mutex);

@@ -33,35 +33,39 @@ absl::string_view Header(const Metadata& metadata, const char* name) {
   return {found->second.data(), found->second.size()};
 }
 
-grpc::Status CheckToken(const Metadata& metadata, const Access& access) {
+using Warn = std::function<void(const std::string&)>;
+
+grpc::Status CheckToken(const Metadata& metadata, const Access& access, const Warn& warn) {
   const std::string reason = WhyRefused(Header(metadata, kTokenKey), access);
-  return reason.empty() ? grpc::Status::OK
-                        : grpc::Status(grpc::StatusCode::UNAUTHENTICATED, reason);
+  if (reason.empty()) return grpc::Status::OK;
+  warn("refused a client: " + reason);
+  return {grpc::StatusCode::UNAUTHENTICATED, reason};
 }
 
 // With TLS, a call is refused before it has a thread or its message is read, reflection included.
 class TokenGate final : public grpc::AuthMetadataProcessor {
  public:
-  explicit TokenGate(const Access& access) : access_(access) {}
+  TokenGate(Access access, Warn warn) : access_(std::move(access)), warn_(std::move(warn)) {}
 
   bool IsBlocking() const override { return false; }
 
   grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* /*context*/,
                        OutputMetadata* /*consumed*/, OutputMetadata* /*response*/) override {
     const bool is_health = Header(metadata, ":path") == "/grpc.health.v1.Health/Check";
-    return is_health ? grpc::Status::OK : CheckToken(metadata, access_);
+    return is_health ? grpc::Status::OK : CheckToken(metadata, access_, warn_);
   }
 
  private:
   const Access access_;
+  const Warn warn_;
 };
 
-std::shared_ptr<grpc::ServerCredentials> Credentials(const Access& access) {
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Access& access, const Warn& warn) {
   if (access.certificate.empty()) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions tls;
   tls.pem_key_cert_pairs.push_back({access.key, access.certificate});
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
-  credentials->SetAuthMetadataProcessor(std::make_shared<TokenGate>(access));
+  credentials->SetAuthMetadataProcessor(std::make_shared<TokenGate>(access, warn));
   return credentials;
 }
 
@@ -102,7 +106,7 @@ class Server final : public CollectorServer {
     grpc::ServerBuilder builder;
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        Credentials(is_tcp ? options.access : Access()));
+        Credentials(is_tcp ? options.access : Access(), options.warn));
     SetLimits(builder, options.max_connections, is_tcp);
     builder.RegisterService(collector_.get()).RegisterService(viewer_.get());
     server_ = builder.BuildAndStart();
@@ -146,7 +150,7 @@ class Server final : public CollectorServer {
 }  // namespace
 
 grpc::Status CollectorState::Admit(const grpc::ServerContext& context) const {
-  return CheckToken(context.client_metadata(), access);
+  return CheckToken(context.client_metadata(), access, warn);
 }
 
 absl::StatusOr<std::unique_ptr<CollectorServer>> CollectorServer::Start(const Options& options,

@@ -171,7 +171,10 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
 
   writer.run_id_ = index.run_id;
   writer.file_bytes_ = writer.events_.end;
-  for (const auto& [hash, place] : index.code) writer.code_hashes_.insert(hash);
+  for (const auto& [hash, place] : index.code) {
+    writer.code_hashes_.insert(hash);
+    writer.earlier_code_.push_back(place.offset);
+  }
   for (const IndexedStream& stream : index.streams)
     writer.last_sequences_[stream.id] = stream.last_sequence;
   if (absl::Status status = writer.StartSegment(); !status.ok()) return status;
@@ -220,6 +223,15 @@ absl::Status RunWriter::AppendCode(const v1::Code& code) {
 uint64_t RunWriter::LastSequence(uint64_t stream) const {
   const auto last = last_sequences_.find(stream);
   return last == last_sequences_.end() ? 0 : last->second;
+}
+
+std::vector<v1::Code> RunWriter::ReadEarlierCode() const {
+  std::vector<v1::Code> code;
+  for (const uint64_t offset : earlier_code_) {
+    if (const auto stored = ReadChunk((folder_ ? code_ : events_).file, offset))
+      code.push_back(stored->chunk.code());
+  }
+  return code;
 }
 
 absl::Status RunWriter::Begin() {

@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "collector/trace/file.h"
 #include "collector/trace/recorder_folder.h"
@@ -46,6 +47,8 @@ class RunWriter {
   absl::Status Append(const v1::Batch& batch, StreamState& stream);
 
   uint64_t LastSequence(uint64_t stream) const;
+  // What was in the run when it was reopened.
+  std::vector<v1::Code> ReadEarlierCode() const;
   uint64_t run_id() const { return run_id_; }
   const std::string& path() const { return path_; }
   // False once the file has been moved or deleted.
@@ -84,6 +87,7 @@ class RunWriter {
   uint64_t segment_limit_bytes_ = 16 << 20;
   absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
   absl::flat_hash_set<std::string> code_hashes_;
+  std::vector<uint64_t> earlier_code_;  // Offsets.
 };
 
 }  // namespace brick

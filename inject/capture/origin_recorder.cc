@@ -8,12 +8,14 @@
 
 #include "inject/capture/objects.h"
 #include "inject/capture/unwinder.h"
+#include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
 
 constexpr size_t kMaxFrames = 256;
 constexpr size_t kMaxPackedBytes = 32 << 10;
+constexpr int64_t kResampleNs = 10 * ring::kSecondNs;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
@@ -87,11 +89,12 @@ uint64_t OriginRecorder::TakeStack() {
   return id;
 }
 
-uint64_t OriginRecorder::SampleStack(uint64_t key) {
+uint64_t OriginRecorder::SampleStack(uint64_t key, int64_t now_ns) {
   if (session_.settings().stacks != Sampling::kSome) return TakeStack();
-  if (sampled_.Find(key | 1) != nullptr) return 0;
+  const int64_t* sampled_ns = sampled_ns_.Find(key | 1);
+  if (sampled_ns != nullptr && now_ns - *sampled_ns < kResampleNs) return 0;
   const uint64_t stack = TakeStack();
-  if (stack != 0) sampled_.Set(key | 1, true);
+  if (stack != 0) sampled_ns_.Set(key | 1, now_ns);
   return stack;
 }
 
@@ -134,7 +137,7 @@ bool OriginRecorder::Write(ring::Origin origin, const Function* function, const 
   }
   if (writer_.WriteWhole(origin, arguments)) return true;
   // Which key this stack was taken for is not kept, and a full ring is rare.
-  if (origin.stack != 0) sampled_.Clear();
+  if (origin.stack != 0) sampled_ns_.Clear();
   return false;
 }
 

@@ -29,8 +29,9 @@ class OriginRecorder {
 
   // Returns the stack's id, or 0 if stacks are off or the ring is full.
   uint64_t TakeStack();
-  // The same, but by default only the first time for each key.
-  uint64_t SampleStack(uint64_t key);
+  // The same, but by default only the first time for each key, and then every ten seconds: a flight
+  // recorder or a live view forgets the first.
+  uint64_t SampleStack(uint64_t key, int64_t now_ns);
 
   // Adds the arguments, unless `launch` is null. Returns false if there was no room.
   bool Write(ring::Origin origin, const Function* function, const Launch* launch);
@@ -42,7 +43,7 @@ class OriginRecorder {
   ring::Writer& writer_;
   uint32_t generation_ = 0;
   KeyMap<std::shared_ptr<const Function>> functions_;
-  KeyMap<bool> sampled_;
+  KeyMap<int64_t> sampled_ns_;
   KeyMap<bool> written_stacks_;
   std::vector<void*> addresses_;
   std::string packed_;

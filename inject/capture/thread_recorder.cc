@@ -113,9 +113,9 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   const int64_t end_ns = clock_.NowNs();
   const bool needs_stack = result != 0 && call_.stack == 0 && index == 0;
   if (!call_.is_described || needs_stack) {
-    const uint64_t stack = result != 0
-                               ? origins_.TakeStack()
-                               : origins_.SampleStack(Mix(CurrentBrickKey(), calls_[0].api));
+    const uint64_t stack =
+        result != 0 ? origins_.TakeStack()
+                    : origins_.SampleStack(Mix(CurrentBrickKey(), calls_[0].api), end_ns);
     if (stack != 0) {
       call_.stack = stack;
       call_.has_origin |=
@@ -164,7 +164,8 @@ void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch
   // A node has its stack from its creation.
   const bool is_for_node =
       call_.captured_node != 0 || (launch != nullptr && launch->node != nullptr);
-  if (!is_for_node) call_.stack = origins_.SampleStack(Mix(CurrentBrickKey(), function->id));
+  if (!is_for_node)
+    call_.stack = origins_.SampleStack(Mix(CurrentBrickKey(), function->id), calls_[0].start_ns);
   call_.has_origin = origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation},
                                     function, launch);
   if (call_.captured_node != 0) {

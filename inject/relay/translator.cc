@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "proto/own_marks.h"
+
 namespace brick::relay {
 namespace {
 
@@ -53,6 +55,14 @@ void Translator::Read(const ring::Piece& piece) {
 }
 
 void Translator::SetPaused(bool paused, int64_t time_ns) {
+  if (!paused && !builder_.process().always_paused()) {
+    // Just after it, or it would be left out with the pause.
+    builder_.events().marks.push_back(
+        {.start_ns = WrappingAdd(time_ns, 1),
+         .end_ns = WrappingAdd(time_ns, 1),
+         .thread = builder_.process().pid(),
+         .scope = builder_.dictionary().ScopeId(0, kResumedMark, "")});
+  }
   builder_.mutable_process().set_always_paused(time_ns == 0);
   builder_.mutable_process().set_has_paused(true);
   pauses_.Set(paused, time_ns);

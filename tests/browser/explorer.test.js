@@ -169,13 +169,14 @@ describe("the explorer", () => {
     const facts = await explorer.facts();
     assert.deepEqual([facts.Brick, facts.Grid, facts.Category], ["step › layer_0 › RmsNorm", "1 × 1 × 1", "norm"]);
     assert.match(facts.Basis, /^ptx/);
-    assert.match(await explorer.section("Stack").textContent(), /main decode\.cu:\d+/);
+    assert.match(await explorer.section(/^Stack/).textContent(), /main decode\.cu:\d+/);
     assert.match(await explorer.section("Source").textContent(), /__global__ void rmsnorm/);
     await explorer.section("PTX").locator("summary").click();
     assert.match(await explorer.section("PTX").locator("pre").innerText(), /\.entry \S*rmsnorm[^]*ld\.global/);
 
     await explorer.go("Flame graph");
     await explorer.view.getByLabel("Group by").selectOption("stack");
+    assert.equal(await explorer.view.getByRole("button", { name: /^no stack on record/ }).count(), 0);
     await explorer.view.getByRole("button", { name: /^Model::Step\(int\) decode\.cu/ }).first().click();
     await explorer.view.getByRole("button", { name: /^rmsnorm: / }).first().click();
     assert.equal(await explorer.title(), "rmsnorm");

@@ -51,6 +51,14 @@ def test_a_wrong_token_is_refused_and_the_program_runs_on(box, tls, token, words
     for text in (result.stderr, refusal(box, "stop", **variables), refusal(box, "run", "--", "true", **variables)):
         assert words in text and "BRICK_TOKEN" in text and collector.address in text
     assert os.listdir(box.folder / "stored") == []
+    assert words in collector.said("refused a client: ")
+
+
+def test_viewers_and_orders_take_the_token_as_flags(box, guarded):
+    flags = ["--collector", guarded.address, "--tls-ca", "server.crt", "--token-file", "token"]
+    assert box.json("top", *flags)["processes"] == []
+    assert "token" not in box.run(BRICKCTL, "reset", *flags).stderr
+    assert "needs a token" in refusal(box, "top", "--once", *flags[:-2])
 
 
 def test_a_viewer_needs_the_token_too(box):

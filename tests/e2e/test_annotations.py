@@ -265,7 +265,8 @@ def test_scoped_pauses_nest_and_leave_capture_as_it_was(box):
         }""")
     subprocess.run(["g++", "-I", INCLUDE, source, "-o", box.folder / "app"], check=True)
     record(box, box.folder / "app")
-    assert sorted(row["name"] for row in box.report()["markers"]) == ["after", "before", "between"]
+    assert sorted(row["name"] for row in box.report()["markers"]) == [
+        "(capture resumed)", "after", "before", "between"]
 
 
 @pytest.mark.parametrize("mark, payload_type, warning", [

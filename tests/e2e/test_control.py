@@ -40,6 +40,13 @@ def test_nothing_synchronizes_during_a_capture_on_any_thread(box, mode, syncs):
     assert (report["totals"]["kernel_count"], len(added_syncs(box))) == (3, syncs)
 
 
+def test_a_pause_is_not_idle_time(box):
+    report = box.profile("init timed:a:5 sync profiler_stop sleep:300 profiler_start timed:b:5 sync")
+    (device,) = report["devices"]
+    assert (device["span_ns"], device["idle_ns"], report["idle"]) == (10_000_000, 0, [])
+    assert [marker["name"] for marker in report["markers"]] == ["(capture resumed)"]
+
+
 def test_gpu_off_records_ranges_and_never_loads_cupti(box):
     result = box.host("init flood:7 sync print_own:maps:libcupti", BRICK_GPU="off")
     assert (result.stdout, result.stderr) == ("done\n", "")

@@ -7,7 +7,7 @@ import pytest
 
 import run_format
 from collectors import Collector, Link, other_machine
-from conftest import BRICKCTL, HOST, assert_clean, assert_flood_is_nested, wait_until, warnings
+from conftest import BRICKCTL, DECODE, HOST, assert_clean, assert_flood_is_nested, wait_until, warnings
 
 HOUR_NS = 3600 * 10**9
 
@@ -68,6 +68,7 @@ def test_hosts_keep_their_devices_and_their_clocks(box):
     report = assert_exactly(box, 21, "stored/job.pb")
     assert sorted(device["host"] for device in report["devices"]) == sorted([*offsets, socket.gethostname()])
     assert len({device["uuid"] for device in report["devices"]}) == 1
+    assert " on early " in box.text("report", "stored/job.pb")
     processes = {process["host"]: process for process in report["processes"]}
     assert processes[socket.gethostname()]["clock_offset_ns"] is None
     for host, offset_ns in offsets.items():
@@ -95,6 +96,19 @@ def test_a_collector_killed_and_restarted_loses_and_repeats_nothing(box):
     assert [box.finish(host) for host in hosts] == [""] * 3
     assert os.listdir(box.folder / "stored") == ["job.pb"]
     assert_exactly(box, 210000, run)
+
+
+def test_a_restarted_collector_has_the_code_that_the_one_before_got(box):
+    def sees_code():
+        rows = box.json("top", "--collector", collector.address)["intensity"]
+        return any(row["basis"] == "ptx" for row in rows)
+
+    collector = Collector(box)
+    box.start(DECODE, "--tokens", 4096, **box.injected({"sim": "kernel_ns=400000", "BRICK_COLLECTOR": collector.address}))
+    wait_until(sees_code)
+    collector.kill()
+    collector = Collector(box, listen=collector.address)
+    wait_until(sees_code)
 
 
 @pytest.mark.parametrize("fault", ["cut", "deaf", "silent"])

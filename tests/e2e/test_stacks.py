@@ -92,6 +92,11 @@ def test_a_stack_is_taken_once_for_each_kernel_and_brick(box, mode, count):
     assert ("no launch stack" in box.text("source", "a")) == (mode == "off")
 
 
+def test_a_stack_is_taken_again_after_ten_seconds(box):
+    box.profile("launch:k sleep:10100 launch:k sync")
+    assert len(calls_with_stacks(box)) == 2
+
+
 def test_start_end_ranges_are_bricks_of_their_own(box):
     box.profile("launch:k start:one launch:k launch:k end:one start:two launch:k end:two launch:k sync")
     assert calls_with_stacks(box) == [(), ("one",), ("two",)]

@@ -9,6 +9,7 @@ import pytest
 
 import made_up
 import tmux
+from collectors import Collector
 from conftest import BRICKCTL, DECODE, HOST, kernels_by_name, wait_until
 
 TABS = ["Kernels", "Bricks", "Categories", "Idle", "Memory", "Intensity", "Processes", "Findings"]
@@ -172,6 +173,23 @@ def test_keys_stop_start_and_reset(box, terminal):
     terminal.wait("^before", "^after", without="missed")
     terminal.press("R", "y")
     terminal.wait("No kernel ran", without="^before")
+
+
+def test_a_dead_node_is_no_link_until_the_next_job_starts(box, terminal):
+    collector = Collector(box)
+    terminal.top(BRICK_COLLECTOR=collector.address)
+    host = box.start_host("launch:dead sync wait", BRICK_COLLECTOR=collector.address, BRICK_RUN="first")
+    terminal.wait("LIVE", "^dead")
+    box.signal("relay", signal.SIGKILL)
+    host.kill()
+    terminal.wait("NO LINK")
+    box.host("launch:next sync", BRICK_COLLECTOR=collector.address, BRICK_RUN="second")
+    terminal.wait("ENDED", "^next", without="dead")
+
+
+def test_a_wrong_token_is_an_error_on_the_screen(box, terminal):
+    terminal.top(BRICK_COLLECTOR=Collector(box, BRICK_TOKEN="right").address, BRICK_TOKEN="wrong")
+    terminal.wait("ERROR", r"token\s+is\s+wrong")
 
 
 def test_the_last_view_is_kept_as_stale_until_a_collector_is_back(box, terminal):

@@ -119,5 +119,6 @@ export function showEvent(app, id, launched) {
       tallyTable(app, "Work", launched)),
     subject.shape !== null && shapeOf(run.summary.shapes[subject.shape]),
     ...kernel ? kernelSections(app, kernel.source.summary) : [],
-    frames.length > 0 && section("Stack", ...frames.map(placeOf)));
+    frames.length > 0 && section(subject.stack_is_borrowed ? "Stack of an earlier launch in this brick" : "Stack",
+      ...frames.map(placeOf)));
 }

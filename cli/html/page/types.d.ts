@@ -118,6 +118,7 @@ interface Subject {
   category: string | null;
   kernel: number | null;
   stack: number | null;
+  stack_is_borrowed: boolean;
   shape: number | null;
   text: string | null;
   tensor: number | null;
