@@ -27,7 +27,7 @@ constexpr size_t kBrickColumns = 32;
 constexpr std::array<std::pair<const char*, const char*>, 3> kLegend = {{
     {"conditional", "the data decides how many of these bytes are used."},
     {"pointer", "the addresses are not known, so all from the pointer to its tensor's end count."},
-    {"uncertain", "nor is the direction, as one of the kernels has no PTX that shows it."},
+    {"uncertain", "a kernel has no PTX that shows which of these bytes it reads or writes."},
 }};
 
 bool IsEnd(const Node& node) { return node.type() == "input" || node.type() == "output"; }

@@ -138,9 +138,13 @@ class Chainer {
 };
 
 std::string TextOf(const Finding& finding) {
+  const auto& nodes = finding.chains(0).nodes();
+  const int named = std::min(nodes.size(), static_cast<int>(kNamedKernels));
   return absl::StrCat(
-      "Fusing ", ChainName(finding),
-      finding.chains_size() > 1 ? absl::StrCat(" (", finding.chains_size(), " times)") : "",
+      "Fusing ", ChainName(finding), " (nodes ",
+      absl::StrJoin(nodes.begin(), nodes.begin() + named, ", "),
+      named < nodes.size() ? ", ..." : "",
+      finding.chains_size() > 1 ? absl::StrCat("; ", finding.chains_size(), " times in all)") : ")",
       " would save ", FormatBytes(finding.saves_bytes()), " of memory traffic and about ",
       FormatDuration(finding.saves_ns()), ".");
 }

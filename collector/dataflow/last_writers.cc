@@ -71,9 +71,12 @@ std::vector<Source> LastWriters::SourcesOf(const Use& read) {
     if (read.allocation.number != 0) source.span = source.span.Within(read.allocation.span);
     ByteSet hidden;
     ByteSet doubted;
+    Basis doubt = Basis::kConditional;
     for (const Write* write : later) {
       if (!write->use->bytes.span().Meets(source.span)) continue;
-      (Hides(*write, id && basis == Basis::kExact) ? hidden : doubted).Add(write->use->bytes);
+      const bool hides = Hides(*write, id && basis == Basis::kExact);
+      (hides ? hidden : doubted).Add(write->use->bytes);
+      if (!hides && write->use->basis == Basis::kUncertain) doubt = Basis::kUncertain;
     }
     const std::optional<double> shared = Shared(read.bytes, bytes, hidden);
     source.span = hidden.Trim(source.span);
@@ -81,7 +84,7 @@ std::vector<Source> LastWriters::SourcesOf(const Use& read) {
     source.bytes = shared.value_or(static_cast<double>(source.span.size()));
     if (!doubted.is_empty()) doubted.Add(hidden);
     if (!shared || (!doubted.is_empty() && Shared(read.bytes, bytes, doubted) != shared))
-      source.basis = std::max(source.basis, Basis::kConditional);
+      source.basis = std::max(source.basis, doubt);
     sources.push_back(source);
     return true;
   };

@@ -187,6 +187,21 @@ def test_without_ptx_the_direction_is_uncertain(box, program):
     assert "arrowhead=none" in box.text("dataflow", "--whole-run", "--dot")
 
 
+def test_what_a_kernel_without_ptx_may_overwrite_is_uncertain(box):
+    (box.folder / "app.cu").write_text("""
+        __global__ void sum(float* x) { atomicAdd(x, 1); }
+        int main() {
+          float *x, host;
+          cudaMalloc(&x, 4), cudaMemset(x, 0, 4);
+          sum<<<1, 1>>>(x);
+          cudaMemcpy(&host, x, 4, cudaMemcpyDeviceToHost);
+        }""")
+    record(box, nvcc(box.folder / "app.cu", box.folder / "app", "-cudart=shared",
+                     "-gencode=arch=compute_90,code=sm_90"))
+    text = box.text("dataflow", "--whole-run")
+    assert text.count("<- 0 memset") == 2 and "conditional" not in text and "uncertain: a kernel has no PTX" in text
+
+
 def test_a_chain_to_fuse_is_found_and_reported(box, program):
     graph = graph_of(box, program(), "chains", "--step", 2)
     (found,) = graph["findings"]
@@ -194,7 +209,8 @@ def test_a_chain_to_fuse_is_found_and_reported(box, program):
     assert [names(graph)[node] for node in chain["nodes"]] == ["first", "second", "third"]
     first, second, third = (graph["nodes"][node]["gpu_ns"] for node in chain["nodes"])
     assert (found["saves_bytes"], found["saves_ns"]) == (4 * ROW, pytest.approx(first / 2 + second + third / 3, abs=1))
-    assert "Fusing scale -> scale -> add would save 16.4 kB" in box.text("dataflow")
+    nodes = ", ".join(map(str, chain["nodes"]))
+    assert f"Fusing scale -> scale -> add (nodes {nodes}) would save 16.4 kB" in box.text("dataflow")
 
     (reported,) = [finding for finding in box.report()["findings"] if finding["id"] == found["id"]]
     assert "scale -> scale -> add" in reported["place"] and "81.9 kB" in reported["evidence"]
