@@ -4,8 +4,9 @@
 //   nvcc -O2 -g -lineinfo -cudart shared decode.cu -o decode
 //   ./decode [--tokens N] [--layers N] [--graph] [--log]
 //
-// With --graph, one step is captured as a CUDA graph, and replayed for each token. With --log, and
-// <brick/brick.h> on the include path, it logs the same tensors as decode_cpu.cc.
+// With --graph, one step is captured as a CUDA graph, and replayed for each token. With
+// <brick/brick.h> on the include path it counts its tokens, and --log logs the same tensors as
+// decode_cpu.cc.
 #include <cuda_runtime.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -211,6 +212,9 @@ class Model {
       Enqueue(position);
     }
     CHECK(cudaStreamSynchronize(stream_));
+#ifdef BRICK_BRICK_H
+    brick_count("tokens", 1);
+#endif
     return *host_token_;
   }
 

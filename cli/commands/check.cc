@@ -62,11 +62,25 @@ absl::StatusOr<v1::Check> CheckOf(const CheckOptions& options) {
   return CheckRun(*run, *request, *gate, baselines);
 }
 
+// An error must not leave an earlier result for CI to read. Any other file may be an input.
+void RemoveEarlierJunit(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  const std::string empty = CheckJunit(v1::Check());
+  const std::string ours = empty.substr(0, empty.find("\" tests="));
+  std::string start(ours.size(), '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  if (start == ours) std::filesystem::remove(path, ignored);
+}
+
 }  // namespace
 
 int Check(const CheckOptions& options) {
   absl::StatusOr<v1::Check> check = CheckOf(options);
-  if (!check.ok()) return Fail(check.status());
+  if (!check.ok()) {
+    RemoveEarlierJunit(options.junit);
+    return Fail(check.status());
+  }
   check->set_file(ValidUtf8(options.file));
   if (const int status =
           Print(options.report.json ? ToJson(*check) : CheckText(*check, Style::For(STDOUT_FILENO)),

@@ -17,8 +17,6 @@ absl::StatusOr<Profile> ProfileOf(const std::string& file, const RunReader& run,
   absl::StatusOr<Profile> profile = Profile::Of(run, steps, request);
   if (!profile.ok())
     return absl::InvalidArgumentError(file + ": " + std::string(profile.status().message()));
-  if (steps.count == 0)
-    return absl::InvalidArgumentError(file + " has no steps and no GPU work to compare");
   return profile;
 }
 
@@ -35,10 +33,8 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
 
   SteadySteps old_steps = SteadySteps::Of(*before, request->step_name);
   SteadySteps new_steps = SteadySteps::Of(*after, request->step_name);
-  if (old_steps.is_whole && !new_steps.is_whole && old_steps.count > 0)
-    new_steps = SteadySteps::Whole(*after);
-  if (new_steps.is_whole && !old_steps.is_whole && new_steps.count > 0)
-    old_steps = SteadySteps::Whole(*before);
+  if (old_steps.is_whole && !new_steps.is_whole) new_steps = SteadySteps::Whole(*after);
+  if (new_steps.is_whole && !old_steps.is_whole) old_steps = SteadySteps::Whole(*before);
   const absl::StatusOr<Profile> old_profile =
       ProfileOf(options.before, *before, old_steps, *request);
   if (!old_profile.ok()) return old_profile.status();

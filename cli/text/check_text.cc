@@ -25,7 +25,10 @@ std::string InUnit(double value, const std::string& unit, int digits) {
            : value >= 1e6 ? number(value / 1e6) + " ms"
                           : number(value / 1e3) + " us";
   if (unit == "bytes")
-    return value >= 1e9 ? number(value / 1e9) + " GB" : number(value / 1e6) + " MB";
+    return value >= 1e9   ? number(value / 1e9) + " GB"
+           : value >= 1e6 ? number(value / 1e6) + " MB"
+           : value >= 1e3 ? number(value / 1e3) + " kB"
+                          : number(value) + " B";
   if (unit == "share") return number(100 * value) + "%";
   return number(value) + (unit == "per_s" ? "/s" : unit == "times" ? "x" : "");
 }
@@ -48,6 +51,14 @@ std::string NameOf(const Rule& rule) {
 
 int64_t CountOf(const v1::Check& check, const std::string& status) {
   return std::ranges::count(check.rules(), status, &Rule::status);
+}
+
+std::string StepsOf(const v1::Check& check) {
+  if (!check.has_steps()) return "";
+  return absl::StrCat(", ", Counted(check.steps(), "step", "steps"),
+                      check.warm_up_steps() > 0
+                          ? absl::StrCat(" after ", check.warm_up_steps(), " of warm-up")
+                          : "");
 }
 
 std::string Xml(const std::string& text) {
@@ -79,9 +90,10 @@ std::string CheckText(const v1::Check& check, const Style& style) {
   const int64_t rules = failed + CountOf(check, "pass");
   return absl::StrCat(
       text, "\n", style.Bold(check.passed() ? "PASSED" : "FAILED"), "   ", Printable(check.file()),
-      ": ",
-      check.passed() ? Counted(rules, "rule holds", "rules hold")
-                     : absl::StrCat(failed, " of ", Counted(rules, "rule", "rules"), " failed"),
+      StepsOf(check), ": ",
+      rules == 0       ? "it has only goals, which never fail"
+      : check.passed() ? Counted(rules, "rule holds", "rules hold")
+                       : absl::StrCat(failed, " of ", Counted(rules, "rule", "rules"), " failed"),
       "\n");
 }
 

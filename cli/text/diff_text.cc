@@ -35,6 +35,11 @@ std::string RunLine(const char* label, const v1::Diff::Run& run, const Style& st
   return style.Paragraph(label, text);
 }
 
+// What the headline blames is shown, even if it would not stand out alone.
+bool IsNoise(const Change& part) {
+  return part.has_significant() && !part.significant() && !part.holds_cause();
+}
+
 // Those that are more than noise, and one row for the rest.
 std::string PartsTable(const char* title, const std::vector<const Change*>& parts, bool shows_all,
                        const v1::Diff& diff, const Style& style) {
@@ -54,8 +59,9 @@ std::string PartsTable(const char* title, const std::vector<const Change*>& part
   int64_t others = 0;
   bool are_others_noise = true;
   for (const Change* part : parts) {
-    const bool is_noise = part->has_significant() && !part->significant();
-    if (shows_all ? part->before_ns() + part->after_ns() > 0 : !is_noise && shown < style.top) {
+    const bool is_noise = IsNoise(*part);
+    if (shows_all ? part->before_ns() + part->after_ns() > 0
+                  : part->holds_cause() || (!is_noise && shown < style.top)) {
       add(part->name(), *part, is_noise);
       ++shown;
       continue;
@@ -78,8 +84,7 @@ std::string Parts(const char* title, const Rows& rows, const v1::Diff& diff, con
   bool is_only_idle = true;
   for (const auto& row : rows) {
     const Change& part = *parts.emplace_back(&change_of(row));
-    is_only_idle = is_only_idle &&
-                   (part.name() == "(idle)" || (part.has_significant() && !part.significant()));
+    is_only_idle = is_only_idle && (part.name() == "(idle)" || IsNoise(part));
   }
   return is_only_idle
              ? style.Paragraph(absl::StrFormat("%-12s", title), "None changed by more than noise.")
@@ -171,7 +176,8 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
          Stories("WHAT CHANGED IN THEM", diff, style,
                  [](const Kernel& row) {
                    return row.status() == "renamed" || !row.changed().empty() ||
-                          (row.status() == "same" && row.time().significant() &&
+                          (row.status() == "same" &&
+                           (row.time().significant() || row.time().holds_cause()) &&
                            Duration(row.before().mean_ns()) != Duration(row.after().mean_ns()));
                  }),
          Stories("NEW", diff, style, [](const Kernel& row) { return row.status() == "new"; }),

@@ -46,30 +46,47 @@ std::vector<size_t> Keys(const Lines& lines, bool ignores_registers) {
   return keys;
 }
 
-void WriteHunks(const Lines& before, const Lines& after, v1::Diff::Code& code) {
-  dtl::Diff<size_t> edits(Keys(before, code.ignores_registers()),
-                          Keys(after, code.ignores_registers()));
+bool IsKept(const std::string& line) { return line.front() == ' '; }
+
+// Every line after its mark. In each stretch of changes, the removed ones come first.
+Lines MarkedLines(const Lines& before, const Lines& after, bool ignores_registers) {
+  dtl::Diff<size_t> edits(Keys(before, ignores_registers), Keys(after, ignores_registers));
   edits.compose();
   Lines lines;
-  std::vector<std::pair<size_t, size_t>> places;
   size_t a = 0;
   size_t b = 0;
   for (const auto& [key, edit] : edits.getSes().getSequence()) {
-    places.emplace_back(a + 1, b + 1);
     lines.push_back(edit.type == dtl::SES_DELETE
                         ? "-" + before[a]
                         : (edit.type == dtl::SES_ADD ? "+" : " ") + after[b]);
     if (edit.type != dtl::SES_ADD) ++a;
     if (edit.type != dtl::SES_DELETE) ++b;
   }
-  std::optional<size_t> shown_to;
+  for (auto from = lines.begin(); from != lines.end();) {
+    const auto to = std::find_if(from, lines.end(), IsKept);
+    std::stable_partition(from, to, [](const std::string& line) { return line.front() == '-'; });
+    from = std::find_if_not(to, lines.end(), IsKept);
+  }
+  return lines;
+}
+
+void WriteHunks(const Lines& lines, v1::Diff::Code& code) {
+  std::vector<std::pair<size_t, size_t>> hunks;
+  // How many lines of each side precede a line.
+  std::vector<size_t> before = {0};
+  std::vector<size_t> after = {0};
   for (size_t i = 0; i < lines.size(); ++i) {
-    if (lines[i].front() == ' ') continue;
-    size_t from = std::max(i - std::min(i, kContextLines), shown_to.value_or(0));
-    if (from != shown_to)
-      code.add_lines(absl::StrCat("@@ -", places[from].first, " +", places[from].second, " @@"));
-    for (shown_to = std::min(lines.size(), i + kContextLines + 1); from < *shown_to; ++from)
-      code.add_lines(lines[from]);
+    before.push_back(before.back() + (lines[i].front() == '+' ? 0 : 1));
+    after.push_back(after.back() + (lines[i].front() == '-' ? 0 : 1));
+    if (IsKept(lines[i])) continue;
+    const size_t from = i - std::min(i, kContextLines);
+    if (hunks.empty() || from > hunks.back().second) hunks.emplace_back(from, from);
+    hunks.back().second = std::min(lines.size(), i + kContextLines + 1);
+  }
+  for (const auto& [from, to] : hunks) {
+    code.add_lines(absl::StrCat("@@ -", before[from] + 1, ",", before[to] - before[from], " +",
+                                after[from] + 1, ",", after[to] - after[from], " @@"));
+    for (size_t i = from; i < to; ++i) code.add_lines(lines[i]);
   }
 }
 
@@ -102,7 +119,7 @@ absl::Status AddCodeDiffs(const RunReader& before, const RunReader& after, const
     const Lines old_lines = LinesOf(*old_ptx, row->before().name());
     const Lines new_lines = LinesOf(*new_ptx, row->after().name());
     code.set_ignores_registers(Keys(old_lines, true) != Keys(new_lines, true));
-    WriteHunks(old_lines, new_lines, code);
+    WriteHunks(MarkedLines(old_lines, new_lines, code.ignores_registers()), code);
   }
   return diff.ptx().empty() ? problem : absl::OkStatus();
 }

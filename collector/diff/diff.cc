@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -25,17 +26,16 @@ constexpr double kLeastShareOfStep = 0.001;
 constexpr double kLeastShareOfItself = 0.02;
 constexpr double kEqualNs = 1e-3;
 constexpr size_t kFewSteps = 5;
+// An interval that holds 0 says "no change" only within this many times the least change that
+// counts.
+constexpr double kWidestInLeastChanges = 5;
 constexpr const char* kIdle = "idle";
+// In the order of Profile::Budget.
+constexpr std::array kBudgetNames = {"compute", "communication", "transfer"};
 
 std::string Duration(double ns) { return FormatDuration(std::llround(ns)); }
 
 bool Differs(double a, double b, double share) { return std::abs(a - b) > share * std::max(a, b); }
-
-Samples IdleOf(const Profile& profile) {
-  Samples idle = profile.length;
-  for (const Samples& busy : profile.budget) idle.Add(busy, -1);
-  return idle;
-}
 
 void Describe(const Profile& profile, const std::string& name, v1::Diff::Run& run) {
   run.set_file(name);
@@ -129,11 +129,9 @@ class Differ {
   }
 
   void AddParts(v1::Diff& diff) const {
-    const Change idle = Part(kIdle, IdleOf(before_), IdleOf(after_));
-    for (const auto& [budget, name] : {std::pair{Profile::kCompute, "compute"},
-                                       {Profile::kCommunication, "communication"},
-                                       {Profile::kTransfer, "transfer"}})
-      *diff.add_budget() = Part(name, before_.budget[budget], after_.budget[budget]);
+    const Change idle = Part(kIdle, before_.Idle(), after_.Idle());
+    for (size_t i = 0; i < kBudgetNames.size(); ++i)
+      *diff.add_budget() = Part(kBudgetNames[i], before_.budget[i], after_.budget[i]);
     *diff.add_budget() = idle;
 
     using Parts = std::map<std::string, std::pair<Samples, Samples>>;
@@ -154,6 +152,7 @@ class Differ {
     for (const Match& match : MatchKernels(before_, after_)) AddKernel(match, *diff.add_kernels());
     v1::Diff::Kernel& row = *diff.add_kernels();
     row.set_status(kIdle);
+    row.set_budget(kIdle);
     (*row.mutable_time() = idle).set_name("(idle)");
     SortLargestFirst(*diff.mutable_kernels(), std::mem_fn(&v1::Diff::Kernel::time));
   }
@@ -171,12 +170,14 @@ class Differ {
          {std::pair{&before_, &diff.before()}, {&after_, &diff.after()}}) {
       if (const std::string lost = profile->Losses(); !lost.empty())
         warn(run->file(), " has lost data: ", lost);
+      for (const std::string& caution : profile->Cautions()) warn(run->file(), ": ", caution);
       if (profile->is_whole) continue;
       if (profile->steps < kFewSteps)
         warn(run->file(), " has ", Counted(run->steps(), "steady step", "steady steps"),
              ", which is too few to judge well: record 20 or more");
       if (!profile->holds_most_work)
-        warn("most of the work in ", run->file(), " is outside its steps, and is not compared");
+        warn("most of the work in ", run->file(),
+             " is outside its steps, and only what lies between them is compared");
     }
     if (before_.is_whole)
       warn("whole runs are compared, as ",
@@ -185,11 +186,6 @@ class Differ {
     if (diff.before().step_source() != diff.after().step_source())
       warn("the steps come from ", diff.before().step_source(), " before and from ",
            diff.after().step_source(), " after, and may not be the same unit of work");
-    const Change between =
-        ChangeOf("", before_.between, after_.between, kConfidence, 0.02 * before_.length.Mean());
-    if (between.significant())
-      warn("the time between steps, which is no part of a step, went from ",
-           Duration(between.before_ns()), " to ", Duration(between.after_ns()));
   }
 
  private:
@@ -210,6 +206,12 @@ class Differ {
     row.set_brick(std::ranges::max_element(by_brick, {}, [](const auto& entry) {
                     return std::abs(entry.second);
                   })->first);
+    for (const auto* cells : {&match.before, &match.after}) {
+      const auto cell = std::ranges::find(*cells, row.brick(), &Cell::brick);
+      if (cell == cells->end()) continue;
+      row.set_category(std::string(NameOf((*cell)->category)));
+      row.set_budget(kBudgetNames[(*cell)->budget]);
+    }
     if (!row.has_before() || !row.has_after())
       return row.set_status(row.has_after() ? "new" : "vanished");
     row.set_status(IsSameKernel(row.before().name(), row.after().name()) ? "same" : "renamed");
@@ -223,8 +225,8 @@ class Differ {
 // The part that moved most in the whole's direction, and is no noise itself if any such part is.
 std::string Blame(v1::Diff& diff) {
   const double whole_ns = diff.time().change_ns();
-  const v1::Diff::Kernel* cause = nullptr;
-  for (const v1::Diff::Kernel& row : diff.kernels()) {
+  v1::Diff::Kernel* cause = nullptr;
+  for (v1::Diff::Kernel& row : *diff.mutable_kernels()) {
     if (row.time().change_ns() * whole_ns <= 0) continue;
     if (cause == nullptr) cause = &row;
     if (!row.time().significant()) continue;
@@ -233,9 +235,17 @@ std::string Blame(v1::Diff& diff) {
   }
   if (cause == nullptr) return "";
   diff.set_cause(cause->time().name());
+  cause->mutable_time()->set_holds_cause(true);
+  const bool is_idle = cause->status() == kIdle;
+  for (const auto& [parts, name] :
+       {std::pair{diff.mutable_budget(), cause->budget()},
+        {diff.mutable_categories(), is_idle ? diff.cause() : cause->category()},
+        {diff.mutable_bricks(), is_idle ? diff.cause() : cause->brick()}}) {
+    for (Change& part : *parts) part.set_holds_cause(part.name() == name);
+  }
   const double ns = cause->time().change_ns();
   return absl::StrCat(
-      " The largest part is ", cause->status() == kIdle ? "idle time" : cause->time().name(),
+      " The largest part is ", is_idle ? "idle time" : cause->time().name(),
       cause->status() == "new"        ? " (new)"
       : cause->status() == "vanished" ? " (gone)"
                                       : "",
@@ -243,7 +253,30 @@ std::string Blame(v1::Diff& diff) {
       ": ", Duration(std::abs(ns)), ns > 0 ? " more." : " less.");
 }
 
-void Judge(double min_change, v1::Diff& diff) {
+// How many steps would tell, if these show no change and yet leave room for a large one.
+std::optional<int64_t> StepsNeeded(const Profile& before, const Profile& after, const Change& time,
+                                   double min_change) {
+  constexpr double kEnoughSteps = 20;
+  constexpr double kMostSteps = 1e12;
+  const double widest_ns =
+      kWidestInLeastChanges * std::max(min_change, kLeastShareOfStep) * time.before_ns();
+  const double size_ns = std::abs(time.change_ns());
+  // Only the same measurements are exactly equal.
+  if (size_ns == 0 || size_ns > time.margin_ns() || size_ns + time.margin_ns() <= widest_ns)
+    return std::nullopt;
+  const double steps =
+      std::min(kMostSteps,
+               std::max({kEnoughSteps, 2 * static_cast<double>(std::min(before.steps, after.steps)),
+                         StepsForMargin(before.length, after.length, kConfidence, widest_ns / 2)}));
+  const double unit = std::pow(10, std::floor(std::log10(steps)));
+  return std::llround(std::ceil(steps / unit) * unit);
+}
+
+void Judge(const Profile& before, const Profile& after, double min_change, v1::Diff& diff) {
+  if (const std::optional<int64_t> steps = StepsNeeded(before, after, diff.time(), min_change)) {
+    diff.set_steps_needed(*steps);
+    diff.mutable_time()->clear_significant();
+  }
   const Change& time = diff.time();
   const auto percent = [&](double ns) { return 100 * ns / time.before_ns(); };
   std::string text = absl::StrCat(Duration(time.before_ns()), " to ", Duration(time.after_ns()),
@@ -253,7 +286,7 @@ void Judge(double min_change, v1::Diff& diff) {
     absl::StrAppendFormat(&text, ", %+.1f%%", diff.percent());
   }
   if (time.before_ns() > 0 && time.has_margin_ns()) {
-    diff.set_low_percent(percent(time.change_ns() - time.margin_ns()));
+    diff.set_low_percent(std::max(-100.0, percent(time.change_ns() - time.margin_ns())));
     diff.set_high_percent(percent(time.change_ns() + time.margin_ns()));
     absl::StrAppendFormat(&text, " (%.0f%% interval: %+.1f%% to %+.1f%%)", 100 * kConfidence,
                           diff.low_percent(), diff.high_percent());
@@ -263,7 +296,10 @@ void Judge(double min_change, v1::Diff& diff) {
                    : !time.significant()   ? "unchanged"
                    : time.change_ns() > 0  ? "slower"
                                            : "faster");
-  if (diff.verdict() == "unknown") {
+  if (diff.has_steps_needed()) {
+    absl::StrAppend(&text, " That is too noisy: record about ", diff.steps_needed(), " steps.",
+                    Blame(diff));
+  } else if (diff.verdict() == "unknown") {
     text += " One measurement cannot tell a change from noise." + Blame(diff);
   } else if (diff.verdict() != "unchanged") {
     text += Blame(diff);
@@ -273,6 +309,11 @@ void Judge(double min_change, v1::Diff& diff) {
   } else if (time.change_ns() != 0) {
     text += " That is within the noise.";
   }
+  const Change between = ChangeOf("", before.between, after.between, kConfidence,
+                                  std::max(min_change, kLeastShareOfStep) * time.before_ns());
+  if (between.significant())
+    absl::StrAppend(&text, " The time between steps, which is included, went from ",
+                    Duration(between.before_ns()), " to ", Duration(between.after_ns()), ".");
   diff.set_text(text);
 }
 
@@ -291,7 +332,7 @@ v1::Diff DiffProfiles(const Profile& before, const std::string& before_name, con
                                   min_change * before.length.Mean());
   differ.AddParts(diff);
   differ.AddWarnings(diff);
-  Judge(min_change, diff);
+  Judge(before, after, min_change, diff);
   return diff;
 }
 

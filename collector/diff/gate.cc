@@ -22,6 +22,7 @@ using Measured = absl::StatusOr<double>;
 
 // Rounding must not decide a rule.
 constexpr double kSlack = 1e-9;
+constexpr const char* kSteps = "steps";
 
 template <typename... Words>
 absl::Status Cannot(const Words&... words) {
@@ -32,18 +33,26 @@ absl::Status NoSteps() { return Cannot("no steps were found: name their ranges w
 
 double Real(int64_t value) { return static_cast<double>(value); }
 
-Measured RateOf(const Profile& profile, const std::string& counter) {
-  if (const std::string lost = profile.Losses(); !lost.empty())
-    return Cannot("data was lost: ", lost);
-  if (counter.empty()) {
+// Fails if nothing in the run can be measured.
+absl::Status Usable(const Profile& profile, const std::string& step_name) {
+  if (profile.is_whole && !step_name.empty()) return Cannot("no range is named '", step_name, "'");
+  const std::string lost = profile.Losses();
+  return lost.empty() ? absl::OkStatus() : Cannot("data was lost: ", lost);
+}
+
+Measured RateOf(const Profile& profile, const std::string& step_name, const std::string& counter) {
+  if (absl::Status status = Usable(profile, step_name); !status.ok()) return status;
+  if (profile.paused_ns > 0) return Cannot(profile.Pause());
+  const bool is_declared =
+      std::ranges::count(profile.report.counters(), counter, &Report::Counter::name) > 0;
+  if (counter.empty() || (counter == kSteps && !is_declared)) {
     const std::optional<double> rate = profile.StepsPerSecond();
     return rate ? Measured(*rate) : NoSteps();
   }
   const auto rate = profile.counter_rates.find(counter);
   if (rate != profile.counter_rates.end()) return rate->second;
-  return std::ranges::count(profile.report.counters(), counter, &Report::Counter::name) > 0
-             ? Cannot("the counter '", counter, "' needs two updates after the warm-up")
-             : Cannot("there is no counter named '", counter, "'");
+  return is_declared ? Cannot("the counter '", counter, "' needs two updates after the warm-up")
+                     : Cannot("there is no counter named '", counter, "'");
 }
 
 const char* UnitOf(GateRule::Type type) {
@@ -92,8 +101,6 @@ class Measurer {
 
   // It may say what it measured.
   Measured Measure(const GateRule& rule, std::string& note) const {
-    if (const std::string lost = profile_.Losses(); !lost.empty())
-      return Cannot("data was lost: ", lost);
     if (rule.type == kMaxCv) return Variation();
     if (rule.type == kMaxMemory) return PeakBytes();
     if (steady_.kinds().empty()) return Cannot("the run has no GPU work");
@@ -144,7 +151,8 @@ class Measurer {
   // A brick inside another of its name counts once.
   Measured BrickNs(const std::string& name) const {
     const auto is_named = [&](const std::string& brick) {
-      return brick == name || WithoutIndexes(brick) == name;
+      return absl::EqualsIgnoreCase(brick, name) ||
+             absl::EqualsIgnoreCase(WithoutIndexes(brick), name);
     };
     Measured ns = Cannot("no brick of the steady steps is named '", name, "'");
     for (const Report::Brick& brick : steady_.bricks()) {
@@ -168,6 +176,9 @@ class Measurer {
   }
 
   Measured IdleShare() const {
+    if (profile_.paused_ns > 0) return Cannot(profile_.Pause());
+    if (!profile_.is_whole && profile_.length.Mean() > 0)
+      return std::max(0.0, profile_.Idle().Mean() / profile_.length.Mean());
     double idle_ns = 0;
     double span_ns = 0;
     for (const Report::Device& device : steady_.devices()) {
@@ -180,9 +191,13 @@ class Measurer {
   Measured UnexpectedHotspots(std::string& note) const {
     std::vector<std::string> names;
     for (const Report::Hotspot& hotspot : steady_.hotspots()) {
-      if (!hotspot.expected())
-        names.push_back(
-            absl::StrFormat("%s %s (%.0f%%)", hotspot.scope(), hotspot.name(), hotspot.percent()));
+      if (hotspot.expected()) continue;
+      std::string name = hotspot.name();
+      if (const auto kernel = std::ranges::find(steady_.kernels(), name, &Report::Kernel::name);
+          hotspot.scope() == "kernel" && kernel != steady_.kernels().end())
+        name = kernel->short_name();
+      if (hotspot.scope() != "launch") name = absl::StrCat(hotspot.scope(), " ", name);
+      names.push_back(absl::StrFormat("%s (%.0f%%)", name, hotspot.percent()));
     }
     note = absl::StrJoin(names, ", ");
     return static_cast<double>(names.size());
@@ -199,13 +214,32 @@ Measured AgainstBaseline(const GateRule& rule, const Measured& own, const Measur
   return rule.type == kMaxRegression ? *other / *own - 1 : *own / *other;
 }
 
+void AddWarnings(const Profile& profile, const Gate& gate,
+                 const std::vector<std::optional<Profile>>& baselines, v1::Check& check) {
+  const auto warn = [&](const auto&... words) {
+    check.add_warnings(ValidUtf8(absl::StrCat(words...)));
+  };
+  for (const std::string& caution : profile.Cautions()) warn("the run: ", caution);
+  for (size_t i = 0; i < baselines.size(); ++i) {
+    const std::optional<Profile>& baseline = baselines[i];
+    if (!baseline) continue;
+    const std::string name = "the baseline " + gate.baselines[i].name;
+    if (baseline->DeviceNames() != profile.DeviceNames()) warn(name, " ran on other GPUs");
+    for (const std::string& caution : baseline->Cautions()) warn(name, ": ", caution);
+  }
+  constexpr size_t kFewSteps = 5;
+  if (!profile.is_whole && profile.steps < kFewSteps)
+    warn("the figures are from only ", profile.steps, " steady step",
+         profile.steps == 1 ? "" : "s");
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& request,
                                    const Gate& gate,
                                    const std::vector<std::optional<Profile>>& baselines) {
   const SteadySteps steps = SteadySteps::Of(run, request.step_name);
-  // Steps that are not there fail the rules that need them.
+  // Steps that are not there fail the rules, and are no error.
   ReportRequest chosen = request;
   if (steps.is_whole) chosen.step_name.clear();
   const absl::StatusOr<Profile> profile = Profile::Of(run, steps, chosen);
@@ -216,11 +250,24 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
 
   v1::Check check;
   check.set_schema_version(kSchemaVersion);
+  if (!steps.is_whole) {
+    check.set_steps(static_cast<int64_t>(steps.count));
+    check.set_warm_up_steps(static_cast<int64_t>(steps.warm_up));
+  }
+  const absl::Status usable = Usable(*profile, request.step_name);
+  const bool has_lost_its_gpu =
+      !profile->HasGpuWork() &&
+      std::ranges::any_of(baselines, [](const std::optional<Profile>& baseline) {
+        return baseline && baseline->HasGpuWork();
+      });
+  const auto own_rate = [&](const std::string& counter) {
+    return usable.ok() && has_lost_its_gpu ? Cannot("the run has no GPU work, and a baseline has")
+                                           : RateOf(*profile, request.step_name, counter);
+  };
   for (const GateRule& rule : gate.rules) {
     if (rule.type == kMinRate) {
       const std::string& counter = rule.subject.empty() ? gate.counter : rule.subject;
-      Judge(rule, counter.empty() ? "steps" : counter, RateOf(*profile, counter),
-            *check.add_rules());
+      Judge(rule, counter.empty() ? kSteps : counter, own_rate(counter), *check.add_rules());
     } else if (rule.type == kMinSpeedup || rule.type == kMaxRegression ||
                rule.type == kStretchSpeedup) {
       if (baselines.empty())
@@ -228,30 +275,22 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
               *check.add_rules());
       for (size_t i = 0; i < baselines.size(); ++i) {
         const std::optional<Profile>& baseline = baselines[i];
-        const Measured other = baseline ? RateOf(*baseline, gate.counter)
+        const Measured other = baseline ? RateOf(*baseline, request.step_name, gate.counter)
                                         : Measured(gate.baselines[i].rate.value_or(0));
-        Judge(rule, gate.baselines[i].name,
-              AgainstBaseline(rule, RateOf(*profile, gate.counter), other), *check.add_rules());
+        Judge(rule, gate.baselines[i].name, AgainstBaseline(rule, own_rate(gate.counter), other),
+              *check.add_rules());
       }
     } else {
       std::string note;
       v1::Check::Rule& row = *check.add_rules();
-      Judge(rule, rule.subject, Measurer(*profile, *steady).Measure(rule, note), row);
+      Judge(rule, rule.subject,
+            usable.ok() ? Measurer(*profile, *steady).Measure(rule, note) : usable, row);
       if (!row.has_reason() && !note.empty()) row.set_reason(note);
     }
   }
   check.set_passed(
       std::ranges::count(check.rules(), std::string("fail"), &v1::Check::Rule::status) == 0);
-  for (size_t i = 0; i < baselines.size(); ++i) {
-    if (const std::optional<Profile>& baseline = baselines[i];
-        baseline && baseline->DeviceNames() != profile->DeviceNames())
-      check.add_warnings(
-          ValidUtf8("the baseline " + gate.baselines[i].name + " ran on other GPUs"));
-  }
-  constexpr size_t kFewSteps = 5;
-  if (!steps.is_whole && steps.count < kFewSteps)
-    check.add_warnings(absl::StrCat("the figures are from only ", steps.count, " steady step",
-                                    steps.count == 1 ? "" : "s"));
+  AddWarnings(*profile, gate, baselines, check);
   return check;
 }
 

@@ -65,6 +65,13 @@ std::optional<double> ParseLimit(GateRule::Type type, absl::string_view text) {
   }
 }
 
+// As a shell would pass it on.
+absl::string_view Unquoted(absl::string_view text) {
+  const bool is_quoted = text.size() > 1 && text.front() == text.back() &&
+                         (text.front() == '\'' || text.front() == '"');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
 bool UsesBaselines(const GateRule& rule) {
   return rule.type == kMinSpeedup || rule.type == kMaxRegression || rule.type == kStretchSpeedup;
 }
@@ -119,6 +126,7 @@ absl::Status Gate::Add(absl::string_view rule, absl::string_view value, const st
         absl::StrCat(rule, " needs ", form.empty() ? "no value" : form, ", not '", value, "'",
                      form.find("SHARE") != absl::string_view::npos  ? ": write 5% or 0.05"
                      : form.find("TIME") != absl::string_view::npos ? ": write 2ms or 150us"
+                     : form == "SIZE"                               ? ": write 20GB or 16GiB"
                                                                     : ""));
   }
   if (type == kMaxCategoryShare && std::ranges::count(kCategoryNames, subject) == 0)
@@ -132,13 +140,13 @@ absl::Status Gate::AddLines(absl::string_view text, const std::string& folder) {
   int number = 0;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    line = absl::StripAsciiWhitespace(line.substr(0, line.find(" #")));
+    line = absl::StripAsciiWhitespace(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
     if (line.empty() || line.front() == '#') continue;
     absl::ConsumePrefix(&line, "--");
     const absl::string_view rule = line.substr(0, line.find_first_of(" \t="));
     absl::string_view value = absl::StripAsciiWhitespace(line.substr(rule.size()));
     absl::ConsumePrefix(&value, "=");
-    if (const absl::Status status = Add(rule, absl::StripAsciiWhitespace(value), folder);
+    if (const absl::Status status = Add(rule, Unquoted(absl::StripAsciiWhitespace(value)), folder);
         !status.ok())
       return absl::InvalidArgumentError(absl::StrCat(number, ": ", status.message()));
   }

@@ -96,8 +96,17 @@ bool SharesABrick(const Kernel& a, const Kernel& b) {
   });
 }
 
-// The most telling comes first.
-auto Likeness(const Kernel& a, const Kernel& b) {
+bool TakesAsLong(const Cell& a, const Cell& b) {
+  constexpr double kNear = 0.1;
+  // Their times for a call, each multiplied by the calls of both.
+  const double left = a.gpu_ns * b.calls;
+  const double right = b.gpu_ns * a.calls;
+  return std::abs(left - right) < kNear * std::max(left, right);
+}
+
+// The most telling comes first. While the names stay, a change of time is no sign of another
+// kernel.
+auto Likeness(const Kernel& a, const Kernel& b, bool have_names_changed) {
   const Cell& left = *a.cells.front();
   const Cell& right = *b.cells.front();
   const bool is_same_launch = std::ranges::equal(left.shape.grid(), right.shape.grid()) &&
@@ -105,7 +114,8 @@ auto Likeness(const Kernel& a, const Kernel& b) {
   return std::tuple(
       !left.ptx_hash.empty() && left.ptx_hash == right.ptx_hash, SharesABrick(a, b),
       (is_same_launch ? 1 : 0) + (std::abs(a.calls - b.calls) < 0.01 * a.calls ? 1 : 0),
-      -std::abs(a.place - b.place), left.name == right.name);
+      have_names_changed && TakesAsLong(left, right), -std::abs(a.place - b.place),
+      left.name == right.name);
 }
 
 // The likest pairs are taken first.
@@ -116,8 +126,11 @@ void PairUp(Group& group, bool needs_evidence) {
     std::ranges::stable_sort(*side, {}, &Kernel::first_ns);
     for (size_t i = 0; i < side->size(); ++i) (*side)[i]->place = static_cast<int>(i);
   }
-  using Candidate = std::tuple<decltype(Likeness(std::declval<Kernel>(), std::declval<Kernel>())),
-                               Kernel*, Kernel*>;
+  const auto name_of = [](const Kernel* kernel) -> const std::string& { return kernel->canonical; };
+  const bool have_names_changed = !std::ranges::equal(before, after, {}, name_of, name_of);
+  using Candidate =
+      std::tuple<decltype(Likeness(std::declval<Kernel>(), std::declval<Kernel>(), true)), Kernel*,
+                 Kernel*>;
   std::vector<Candidate> candidates;
   for (size_t i = 0; i < before.size(); ++i) {
     const size_t middle = i * after.size() / before.size();
@@ -125,7 +138,8 @@ void PairUp(Group& group, bool needs_evidence) {
          j < std::min(after.size(), middle + kNearest); ++j) {
       if (!needs_evidence || before.size() + after.size() == 2 ||
           before[i]->canonical == after[j]->canonical || SharesABrick(*before[i], *after[j]))
-        candidates.emplace_back(Likeness(*before[i], *after[j]), before[i], after[j]);
+        candidates.emplace_back(Likeness(*before[i], *after[j], have_names_changed), before[i],
+                                after[j]);
     }
   }
   std::ranges::stable_sort(candidates, std::greater(),

@@ -1,6 +1,7 @@
 #include "collector/diff/profile.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -33,6 +34,28 @@ std::string LabelOf(const BrickTree& bricks, uint32_t brick, const std::string& 
   return outermost_operator.empty() ? "(no brick)" : outermost_operator;
 }
 
+int64_t Median(std::vector<int64_t> values) {
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+// The longest time between two steps, if it is far above the usual and could hide half a step.
+int64_t UnusualGap(const std::vector<Window>& windows) {
+  constexpr double kTimesUsual = 3;
+  std::vector<int64_t> gaps;
+  std::vector<int64_t> lengths;
+  for (size_t i = 1; i < windows.size(); ++i) {
+    gaps.push_back(WrappingSub(windows[i].start_ns, windows[i - 1].end_ns));
+    lengths.push_back(WrappingSub(windows[i].end_ns, windows[i].start_ns));
+  }
+  if (gaps.empty()) return 0;
+  const int64_t longest_ns = std::ranges::max(gaps);
+  return Real(longest_ns) > kTimesUsual * Real(Median(gaps)) + Real(Median(lengths)) / 2
+             ? longest_ns
+             : 0;
+}
+
 class Profiler final : public Onlooker {
  public:
   Profiler(const SteadySteps& steps, std::string step_name, Profile& profile)
@@ -55,6 +78,11 @@ class Profiler final : public Onlooker {
     if (std::exchange(awaits_placing_, false)) Add(process, placed);
   }
 
+  void OnUnanswered(size_t process, const Launch& launch) override {
+    if (!launch.is_graph && ShareOfAStep(process, launch.start_ns, /*is_launch=*/true) > 0)
+      ++profile_.unanswered;
+  }
+
   void OnNote(size_t process, const SeenNote& seen) override {
     constexpr size_t kMaxCounters = 1 << 16;
     const std::vector<Window>& windows = steps_.windows[process];
@@ -64,19 +92,23 @@ class Profiler final : public Onlooker {
     const std::pair key(std::string(seen.name), process);
     if (const auto known = counters_.find(key); known != counters_.end()) {
       known->second.last_ns = seen.note.start_ns;
+      ++known->second.updates;
       known->second.total += Real(seen.note.value);
     } else if (counters_.size() < kMaxCounters) {
-      counters_[key] = {seen.note.start_ns, seen.note.start_ns};
+      counters_[key] = {seen.note.start_ns, seen.note.start_ns, Real(seen.note.value)};
     }
   }
 
   void End(const std::vector<Steps>& /*steps*/, const std::vector<ProcessFacts>& /*facts*/,
            int64_t /*unexplained_ns*/) override {
-    for (size_t process = 0; process < sweeps_.size(); ++process) Advance(process, INT64_MAX);
+    for (size_t process = 0; process < sweeps_.size(); ++process) {
+      Advance(process, INT64_MAX);
+      if (walk_->stream(process).process.has_paused())
+        profile_.paused_ns = std::max(profile_.paused_ns, UnusualGap(steps_.windows[process]));
+    }
     for (const auto& [key, counter] : counters_) {
       if (counter.last_ns > counter.first_ns)
-        profile_.counter_rates[key.first] +=
-            counter.total / Real(WrappingSub(counter.last_ns, counter.first_ns)) * 1e9;
+        profile_.counter_rates[key.first] += RateOf(counter, steps_.windows[key.second]);
     }
   }
 
@@ -95,10 +127,25 @@ class Profiler final : public Onlooker {
   struct Counter {
     int64_t first_ns = 0;
     int64_t last_ns = 0;
-    double total = 0;  // After its first update.
+    double first = 0;
+    // After its first update.
+    double total = 0;
+    double updates = 0;
   };
 
-  size_t CellOf(const PlacedWork& placed) {
+  // A counter that starts late or stops early is spread over all the steady steps.
+  double RateOf(const Counter& counter, const std::vector<Window>& windows) const {
+    const double updated_ns = Real(WrappingSub(counter.last_ns, counter.first_ns));
+    const double steps_ns =
+        steps_.is_whole || windows.empty()
+            ? 0
+            : Real(WrappingSub(windows.back().end_ns, windows.front().start_ns));
+    return 1e9 * (steps_ns > updated_ns + updated_ns / counter.updates
+                      ? (counter.first + counter.total) / steps_ns
+                      : counter.total / updated_ns);
+  }
+
+  size_t CellOf(const PlacedWork& placed, Profile::Budget budget, Category category) {
     const std::tuple key(placed.brick, placed.kernel.value_or(placed.shape.serial),
                          IsPageable(placed.shape.shape));
     const auto [entry, added] = cells_by_id_.try_emplace(key);
@@ -110,6 +157,8 @@ class Profiler final : public Onlooker {
     cell.short_name = placed.kernel ? ValidUtf8(kernels.short_name(*placed.kernel)) : cell.name;
     cell.brick = LabelOf(walk_->bricks(), placed.brick, step_name_);
     cell.kind = placed.shape.kind;
+    cell.category = category;
+    cell.budget = budget;
     cell.is_kernel = placed.kernel.has_value();
     cell.time = Samples(steps_.count);
     cell.first_ns = placed.work.start_ns;
@@ -119,20 +168,21 @@ class Profiler final : public Onlooker {
     return entry->second = named->second;
   }
 
-  bool IsLaunchedInAStep(size_t process, const PlacedWork& placed) const {
+  // What an event at this time adds to the mean step. There is one gap fewer than there are steps.
+  double ShareOfAStep(size_t process, int64_t time_ns, bool is_launch) const {
     const std::vector<Window>& windows = steps_.windows[process];
-    const bool has_launch = placed.launch != nullptr;
-    const int64_t time_ns = has_launch ? placed.launch->start_ns : placed.work.start_ns;
     const auto window = std::ranges::upper_bound(
-        windows, time_ns, {}, has_launch ? &Window::last_launch_ns : &Window::end_ns);
-    return window != windows.end() &&
-           time_ns >= (has_launch ? window->first_launch_ns : window->start_ns);
+        windows, time_ns, {}, is_launch ? &Window::last_launch_ns : &Window::end_ns);
+    if (window == windows.end()) return 0;
+    if (time_ns >= (is_launch ? window->first_launch_ns : window->start_ns))
+      return weight_ / static_cast<double>(steps_.count);
+    return window == windows.begin() ? 0 : weight_ / static_cast<double>(steps_.count - 1);
   }
 
-  void Count(const PlacedWork& placed, size_t index) {
+  void Count(const PlacedWork& placed, size_t index, double share) {
     constexpr size_t kMaxShapes = 1 << 20;
     Profile::Cell& cell = profile_.cells[index];
-    const double share = weight_ / static_cast<double>(steps_.count);
+    ++profile_.operations;
     const double ns = Real(DurationNs(placed.work));
     cell.calls += share * std::max(1U, placed.shape.shape.copies());
     cell.gpu_ns += share * ns;
@@ -167,13 +217,15 @@ class Profiler final : public Onlooker {
     const Profile::Budget budget = kind == Category::kTransfer        ? Profile::kTransfer
                                    : kind == Category::kCommunication ? Profile::kCommunication
                                                                       : Profile::kCompute;
-    const size_t cell = CellOf(placed);
-    if (IsLaunchedInAStep(process, placed)) Count(placed, cell);
+    const Category category =
+        budget == Profile::kCompute ? walk_->bricks().part(placed.brick).value_or(kind) : kind;
+    const size_t cell = CellOf(placed, budget, category);
+    const bool has_launch = placed.launch != nullptr;
+    const double share = ShareOfAStep(
+        process, has_launch ? placed.launch->start_ns : placed.work.start_ns, has_launch);
+    if (share > 0) Count(placed, cell, share);
     Advance(process, placed.work.start_ns);
-    sweeps_[process].running.push_back(
-        {placed.work.end_ns, budget,
-         budget == Profile::kCompute ? walk_->bricks().part(placed.brick).value_or(kind) : kind,
-         cell});
+    sweeps_[process].running.push_back({placed.work.end_ns, budget, category, cell});
   }
 
   void Advance(size_t process, int64_t to_ns) {
@@ -187,25 +239,30 @@ class Profiler final : public Onlooker {
       if (sweep.window == windows.size()) sweep.running.clear();
       if (sweep.running.empty()) break;
       const Window& window = windows[sweep.window];
-      const int64_t next_ns = std::min(
-          {to_ns, window.end_ns, std::ranges::min(sweep.running, {}, &Running::end_ns).end_ns});
-      const int64_t from_ns = std::max(sweep.now_ns, window.start_ns);
-      if (from_ns < next_ns) Share(sweep, Real(WrappingSub(next_ns, from_ns)));
+      const bool is_before = sweep.now_ns < window.start_ns;
+      const int64_t next_ns =
+          std::min({to_ns, is_before ? window.start_ns : window.end_ns,
+                    std::ranges::min(sweep.running, {}, &Running::end_ns).end_ns});
+      if (!is_before || sweep.window > 0)
+        Share(sweep, Real(WrappingSub(next_ns, sweep.now_ns)), is_before);
       sweep.now_ns = next_ns;
     }
     sweep.now_ns = std::max(sweep.now_ns, to_ns);
   }
 
-  void Share(const Sweep& sweep, double ns) {
+  void Share(const Sweep& sweep, double ns, bool is_between_steps) {
+    const auto add = [&](Samples& samples, double value) {
+      is_between_steps ? samples.AddAfter(sweep.window - 1, value)
+                       : samples.Add(sweep.window, value);
+    };
     const Profile::Budget first = std::ranges::min(sweep.running, {}, &Running::budget).budget;
-    profile_.budget[first].Add(sweep.window, weight_ * ns);
+    add(profile_.budget[first], weight_ * ns);
     const double each_ns =
         weight_ * ns / Real(std::ranges::count(sweep.running, first, &Running::budget));
     for (const Running& work : sweep.running) {
       if (work.budget != first) continue;
-      profile_.cells[work.cell].time.Add(sweep.window, each_ns);
-      profile_.categories.try_emplace(work.category, steps_.count)
-          .first->second.Add(sweep.window, each_ns);
+      add(profile_.cells[work.cell].time, each_ns);
+      add(profile_.categories.try_emplace(work.category, steps_.count).first->second, each_ns);
     }
   }
 
@@ -228,14 +285,14 @@ class Profiler final : public Onlooker {
 void MeasureLengths(const SteadySteps& steps, Profile& profile) {
   std::vector<double> lengths(steps.count);
   profile.length = Samples(steps.count);
-  profile.between = Samples(std::max<size_t>(steps.count, 1) - 1);
+  profile.between = Samples(steps.count);
   const auto ranks = static_cast<double>(steps.ranks);
   for (const std::vector<Window>& windows : steps.windows) {
     for (size_t i = 0; i < windows.size(); ++i) {
       lengths[i] += Real(WrappingSub(windows[i].end_ns, windows[i].start_ns)) / ranks;
       if (i > 0)
-        profile.between.Add(i - 1,
-                            Real(WrappingSub(windows[i].start_ns, windows[i - 1].end_ns)) / ranks);
+        profile.between.AddAfter(
+            i - 1, Real(WrappingSub(windows[i].start_ns, windows[i - 1].end_ns)) / ranks);
     }
   }
   for (size_t i = 0; i < lengths.size(); ++i) profile.length.Add(i, lengths[i]);
@@ -244,6 +301,11 @@ void MeasureLengths(const SteadySteps& steps, Profile& profile) {
   for (const double length : lengths) squares += std::pow(length - mean, 2);
   if (steps.count > 1 && mean > 0)
     profile.cv = std::sqrt(squares / static_cast<double>(steps.count)) / mean;
+  profile.length.Add(profile.between);
+}
+
+std::string Unanswered(int64_t launches) {
+  return Counted(launches, "kernel launch has", "kernel launches have") + " no kernel on record";
 }
 
 }  // namespace
@@ -277,7 +339,7 @@ absl::StatusOr<Profile> Profile::Of(const RunReader& run, const SteadySteps& ste
 }
 
 std::optional<double> Profile::StepsPerSecond() const {
-  const double period_ns = length.Mean() + between.Mean();
+  const double period_ns = length.Mean();
   return is_whole || period_ns <= 0 ? std::nullopt : std::optional(1e9 / period_ns);
 }
 
@@ -286,10 +348,45 @@ std::string Profile::Losses() const {
   if (quality.dropped() > 0)
     return Counted(quality.dropped(), "event was", "events were") + " dropped";
   if (!quality.complete()) return "the run is incomplete";
+  // A profiler's window cuts off the kernels of its last launches. As in the report, those that are
+  // missing matter from a tenth of the work on: of the steps', or of a run that it does not trust.
+  const auto is_much = [](int64_t missing, int64_t present) {
+    return missing > 0 && 10 * missing >= present;
+  };
+  const v1::Report::Totals& totals = report.totals();
+  if ((!is_whole && is_much(unanswered, operations)) ||
+      (!report.verdict().trusted() &&
+       is_much(quality.no_record(),
+               totals.kernel_count() + totals.memcpy_count() + totals.memset_count())))
+    return Unanswered(quality.no_record());
   return quality.untimed() > 0
              ? Counted(quality.untimed(), "GPU operation has", "GPU operations have") +
                    " no valid time"
              : "";
+}
+
+std::vector<std::string> Profile::Cautions() const {
+  std::vector<std::string> cautions;
+  if (!HasGpuWork())
+    cautions.emplace_back(is_whole ? "it has no GPU work" : "its steady steps have no GPU work");
+  if (unanswered > 0 && Losses().empty()) cautions.push_back(Unanswered(unanswered));
+  if (paused_ns > 0) cautions.push_back(Pause());
+  for (const std::string& warning : report.quality().warnings()) {
+    if (absl::StrContains(warning, "logged tensor")) cautions.push_back(warning);
+  }
+  return cautions;
+}
+
+std::string Profile::Pause() const {
+  return paused_ns > 0 ? absl::StrCat("capture was paused, and ", FormatDuration(paused_ns),
+                                      " between two steps may hide others")
+                       : "";
+}
+
+Samples Profile::Idle() const {
+  Samples idle = length;
+  for (const Samples& busy : budget) idle.Add(busy, -1);
+  return idle;
 }
 
 std::vector<std::string> Profile::DeviceNames() const {

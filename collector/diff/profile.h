@@ -15,7 +15,7 @@
 
 namespace brick {
 
-// Every figure is for one step of one rank.
+// Every figure is for one step of one rank, with the time from its end to the next one's start.
 struct Profile {
   enum Budget { kCompute, kCommunication, kTransfer, kBudgets };
 
@@ -25,6 +25,8 @@ struct Profile {
     std::string short_name;
     std::string brick;
     Category kind = Category::kOther;
+    Category category = Category::kOther;
+    Budget budget = kCompute;
     bool is_kernel = false;
     // Its share of the step. Work that overlaps shares the time, in the budget's order.
     Samples time;
@@ -41,10 +43,15 @@ struct Profile {
   static absl::StatusOr<Profile> Of(const RunReader& run, const SteadySteps& steps,
                                     ReportRequest request);
 
-  // With the time between steps.
   std::optional<double> StepsPerSecond() const;
   // What is missing from the run, or nothing.
   std::string Losses() const;
+  // What else makes its figures doubtful, each to follow the run's name and a colon.
+  std::vector<std::string> Cautions() const;
+  // Why its length is not all running time, or nothing.
+  std::string Pause() const;
+  bool HasGpuWork() const { return !cells.empty(); }
+  Samples Idle() const;
   std::vector<std::string> DeviceNames() const;
 
   v1::Report report;  // Of the whole run.
@@ -54,8 +61,12 @@ struct Profile {
   bool is_whole = false;
   bool holds_most_work = true;
   Samples length;
-  Samples between;
-  std::optional<double> cv;
+  Samples between;           // A part of the length.
+  std::optional<double> cv;  // Of the steps alone, as in the report.
+  int64_t paused_ns = 0;     // The longest time between steps that looks like a pause.
+  // Of all steady steps of all ranks: their GPU operations, and their launches that have none.
+  int64_t operations = 0;
+  int64_t unanswered = 0;
   std::array<Samples, kBudgets> budget;
   std::map<Category, Samples> categories;
   std::vector<Cell> cells;

@@ -72,4 +72,10 @@ std::optional<double> Margin(const Samples& a, const Samples& b, double confiden
          std::sqrt(left + right);
 }
 
+double StepsForMargin(const Samples& a, const Samples& b, double confidence, double margin) {
+  const double variance = a.VarianceOfMean() * static_cast<double>(a.steps_) +
+                          b.VarianceOfMean() * static_cast<double>(b.steps_);
+  return variance * std::pow(StudentsT(confidence, kMaxStretches - 1) / margin, 2);
+}
+
 }  // namespace brick

@@ -4,9 +4,9 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from conftest import BRICKCTL
+from conftest import BRICKCTL, DECODE, nvcc
 from made_up import GEMM, MUL, Trace
-from snippets import build, record
+from snippets import INCLUDE, build, record
 
 
 def job(gemm=600, steps=10, jitter=0, mul=50):
@@ -42,10 +42,11 @@ def check(box, *words):
 
 @pytest.mark.parametrize("file, flag, measured, passing, failing", [
     ("run", "--min-rate", 1000, "1000", "1001"), ("shaky", "--max-cv", 0.1, "0.11", "9%"),
-    ("run", "--max-brick-time", 600e3, "QkvProjection=0.6ms", "QkvProjection=599us"),
+    ("run", "--max-brick-time", 600e3, "QkvProjection=0.6ms", "qkvprojection=599us"),
     ("run", "--max-kernel-time", 600e3, "gemm=1ms", "gemm=0.5ms"),
     ("run", "--max-category-share", 6 / 7, "attention=86%", "attention=0.85"),
-    ("run", "--max-idle-share", pytest.approx(0.3, abs=0.03), "35%", "25%"),
+    ("run", "--max-idle-share", 0.3, "35%", "25%"),
+    ("run", "--min-rate", 1000, "steps=1000", "steps=1001"),
     ("run", "--max-syncs", 1, "1", "0"), ("run", "--max-copies", 1, "1", "0.5")])
 def test_each_rule_passes_and_fails(files, file, flag, measured, passing, failing):
     for limit, status in [(passing, "pass"), (failing, "fail")]:
@@ -90,7 +91,8 @@ def test_a_declared_counter_has_a_rate(box):
 
 @pytest.mark.parametrize("words, reason", [
     ("flat.json --min-rate 0", "no steps"), ("flat.json --max-cv 0.9", "no steps"),
-    ("flat.json --max-copies 9", "no steps"), ("run.json --step nothing --min-rate 0", "no steps"),
+    ("flat.json --max-copies 9", "no steps"), ("run.json --step nothing --min-rate 0", "no range is named"),
+    ("run.json --step nothing --max-idle-share 99%", "no range is named 'nothing'"),
     ("run.json --max-brick-time Rope=1s", "no brick"), ("run.json --max-kernel-time fft=1s", "no kernel"),
     ("run.json --min-rate tokens=0", "no counter"), ("run.json --max-memory 1TB", "no allocations"),
     ("run.json --min-speedup 0", "no baseline"), ("run.json --baseline flat.json --min-speedup 0", "in the baseline")])
@@ -108,6 +110,105 @@ def test_lost_data_fails_every_rule(box):
         ("fail", "data was lost")}
 
 
+def warnings(box, command, *words):
+    return " ".join(json.loads(box.run(BRICKCTL, command, *words, "--json").stdout)["warnings"])
+
+
+@pytest.mark.parametrize("missing, status", [(1, "pass"), (20, "fail")])
+def test_missing_kernels_are_lost_data_unless_they_are_few(box, missing, status):
+    trace = job(steps=30)
+    for kernel in [event for event in trace.events if event["cat"] == "kernel"][-missing:]:
+        trace.events.remove(kernel)
+    file = trace.write(box.folder / "lost.json")
+    (rule,) = check(box, file, "--max-kernel-time", "gemm=1s")
+    assert rule["status"] == status
+    assert "no kernel on record" in (rule["reason"] or warnings(box, "check", file, "--min-rate", 0))
+    assert "no kernel on record" in warnings(box, "diff", file, file)
+
+
+def test_a_run_that_skips_its_gpu_work_is_no_speedup(files):
+    trace = Trace()
+    for _ in trace.steps(10):
+        trace.host(100)
+    file = trace.write(files.folder / "none.json")
+    rules = check(files, file, "--baseline", "run.json", "--min-speedup", 1, "--min-rate", 1)
+    assert [(rule["status"], "no GPU work" in rule["reason"]) for rule in rules] == [("fail", True)] * 2
+    assert check(files, file, "--min-rate", 1)[0]["status"] == "pass"
+    assert "no GPU work" in warnings(files, "check", file, "--min-rate", 1)
+    assert "no GPU work" in warnings(files, "diff", "run.json", file)
+
+
+def test_the_idle_share_is_that_of_the_whole_step(box):
+    trace = Trace()
+    for _ in trace.steps(1):
+        trace.host(894), trace.kernel(GEMM, 100), trace.sync()
+    (rule,) = check(box, trace.write(box.folder / "one.json"), "--max-idle-share", "50%")
+    assert (rule["status"], rule["measured"]) == ("fail", pytest.approx(0.9))
+
+
+def loop(box, before, inside):
+    source = box.folder / "app.cu"
+    source.write_text(f"""
+        #include <brick/brick.h>
+        #include <nvtx3/nvToolsExt.h>
+        #include <unistd.h>
+        __global__ void nothing() {{}}
+        int main() {{
+          cudaFree(0);
+          for (int i = 0; i < 20; ++i) {{
+            {before};
+            nvtxRangePushA("step"), nothing<<<1, 32>>>(), cudaDeviceSynchronize(), usleep(1000);
+            {inside};
+            nvtxRangePop();
+          }}
+        }}""")
+    program = nvcc(source, box.folder / "app", "-cudart=shared", f"-I{INCLUDE}")
+    assert box.run(BRICKCTL, "run", "--", program).returncode == 0
+
+
+def test_a_counter_that_stalls_is_spread_over_all_steps(box):
+    loop(box, "", 'if (i == 10 || i == 11) brick_count("tokens", 4); else if (i == 19) usleep(300000)')
+    result = box.json("check", "run.pb", "--min-rate", "steps=0", "--min-rate", "tokens=0")
+    steps, tokens = (rule["measured"] for rule in result["rules"])
+    assert tokens < 8 / 0.3 and tokens == pytest.approx(8 * steps / result["steps"], rel=0.1)
+
+
+def test_a_pause_between_steps_is_no_running_time(box):
+    loop(box, "if (i == 15) brick_pause(), usleep(1000000), brick_resume()", "")
+    (rule,) = check(box, "run.pb", "--min-rate", 0)
+    assert rule["status"] == "fail" and "paused" in rule["reason"]
+    assert "paused" in warnings(box, "diff", "run.pb", "run.pb")
+
+
+def test_the_example_counts_tokens_and_the_cost_of_logging_is_passed_on(box):
+    assert box.run(BRICKCTL, "run", "--", DECODE, "--tokens", 8, "--log").returncode == 0
+    report = box.report()
+    assert [(counter["name"], counter["total"]) for counter in report["counters"]] == [("tokens", 8)]
+    for text in [text for text in report["quality"]["warnings"] if "not its own" in text]:
+        assert text in warnings(box, "check", "run.pb", "--min-rate", "tokens=0")
+        assert text in warnings(box, "diff", "run.pb", "run.pb")
+
+
+def test_a_rules_file_takes_quotes_and_tabs(files):
+    (files.folder / "gate").write_text("max-brick-time 'layer_*=9ms'\t# All of them.\n")
+    result = files.json("check", "run.json", "--rules", "gate")
+    assert (result["rules"][0]["measured"], result["steps"], result["warm_up_steps"]) == (600e3, 10, 1)
+
+
+def test_the_text_is_plain(files):
+    assert "only goals" in files.text("check", "run.json", "--baseline", 1, "--stretch-speedup", 2)
+    files.decode(sim="launch_ns=200000")
+    text = files.run(BRICKCTL, "check", "run.pb", "--max-memory", 20, "--no-unexpected-hotspots").stdout
+    assert "at most 20 B" in text and "launch overhead" in text and "launch launch" not in text and "_Z" not in text
+
+
+def test_an_error_leaves_no_earlier_junit_file(files):
+    files.text("check", "run.json", "--min-rate", 1, "--junit", "out.xml")
+    for junit in ["out.xml", "slow.json"]:
+        assert files.run(BRICKCTL, "check", "gone.pb", "--min-rate", 1, "--junit", junit).returncode == 2
+    assert not (files.folder / "out.xml").exists() and (files.folder / "slow.json").exists()
+
+
 def test_rules_from_a_file_with_text_and_junit(files):
     (files.folder / "ci").mkdir()
     (files.folder / "ci/gate").write_text(
@@ -115,7 +216,7 @@ def test_rules_from_a_file_with_text_and_junit(files):
     result = files.run(BRICKCTL, "check", "run.json", "--rules", "ci/gate", "--max-syncs", 0, "--junit", "out.xml")
     assert result.returncode == 1 and [" ".join(line.split()) for line in result.stdout.splitlines()] == [
         "PASS min-rate steps 1000/s at least 900/s", "PENDING stretch-speedup <old> 1.5x at least 2x",
-        "FAIL max-syncs 1 at most 0", "", "FAILED run.json: 1 of 2 rules failed"]
+        "FAIL max-syncs 1 at most 0", "", "FAILED run.json, 10 steps after 1 of warm-up: 1 of 2 rules failed"]
     (suite,) = ElementTree.parse(files.folder / "out.xml").getroot()
     assert [suite.get(key) for key in ["tests", "failures", "skipped"]] == ["3", "1", "1"]
     assert [(case.get("name"), case[0].tag) for case in suite] == [
@@ -124,6 +225,7 @@ def test_rules_from_a_file_with_text_and_junit(files):
 
 @pytest.mark.parametrize("words, error", [
     ("", "at least one rule"), ("--min-rat 5", "--min-rat"), ("--rules gate", "gate:2: 'max-cvv' is no rule"),
+    ("--max-memory 20gb", "write 20GB"),
     ("--max-cv 5", "5%"), ("--min-rate nan", "nan"), ("--max-brick-time 2ms", "NAME=TIME"),
     ("--max-category-share atention=5%", "no category"), ("--baseline slow.json --min-rate 1", "a baseline needs"),
     ("--baseline gone.pb --min-speedup 1", "gone.pb"), ("--min-rate 1 --junit run.json", "overwrite")])

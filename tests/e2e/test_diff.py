@@ -1,5 +1,7 @@
 """brickctl diff."""
 
+import re
+
 import pytest
 from conftest import BRICKCTL, DECODE, LIBRARY, nvcc
 from made_up import ADD, ALL_REDUCE, FLASH, GEMM, MUL, NORM, Trace
@@ -71,6 +73,81 @@ def test_host_time_is_idle_time(box):
     assert (diff["cause"], changed(diff["budget"])) == ("(idle)", {"idle": 200000})
 
 
+def uneven(extra, steps=30):
+    """`extra` gives the kernel that a step adds, and its time."""
+    trace = Trace()
+    for step in trace.steps(steps):
+        with trace.range("Attention"):
+            trace.kernel(FLASH, 1000)
+            if extra(step):
+                trace.kernel(*extra(step))
+        trace.sync()
+    return trace
+
+
+def test_a_wide_interval_is_not_called_no_change(box):
+    def periodic(steps, duration=3000):
+        return uneven(lambda step: step % 10 == 5 and (ADD, duration), steps)
+    diff = diff_of(box, uneven(lambda step: None), periodic(30))
+    assert diff["verdict"] == "unknown" and diff["low_percent"] < 0
+    assert f"too noisy: record about {diff['steps_needed']} steps" in diff["text"]
+    assert diff_of(box, uneven(lambda step: None), periodic(diff["steps_needed"]))["verdict"] == "slower"
+    assert diff_of(box, uneven(lambda step: None), periodic(30, 90000))["low_percent"] == -100
+
+
+def test_what_is_blamed_is_shown_at_every_level(box):
+    diff = diff_of(box, uneven(lambda step: None), uneven(lambda step: step >= 20 and (FLASH, 1800)))
+    assert (diff["verdict"], diff["cause"], changed(diff["bricks"])) == ("slower", FLASH, {})
+    rows = [line.split() for line in box.text("diff", "before.json", "after.json").splitlines() if "+600 us" in line]
+    assert [row[0] for row in rows] == ["compute", "attention", "Attention", FLASH]
+    assert not any("noise" in row for row in rows)
+
+
+def spaced(between):
+    trace = Trace()
+    for step in range(10):
+        with trace.range(f"ProfilerStep#{step}"):
+            trace.kernel(GEMM, 995), trace.sync()
+        between(trace)
+    return trace
+
+
+def test_the_time_between_steps_counts_as_in_check(box):
+    diff = diff_of(box, spaced(lambda trace: None), spaced(lambda trace: trace.host(500)))
+    assert (diff["verdict"], changed(diff["budget"])) == ("slower", {"idle": 500000})
+    assert "between steps, which is included, went from 0 ns to 500 us" in diff["text"]
+    (rule,) = box.json("check", "after.json", "--baseline", "before.json", "--max-regression", "99%")["rules"]
+    assert 100 * rule["measured"] == pytest.approx(diff["percent"])
+
+
+def test_a_kernel_between_steps_has_not_vanished(box):
+    diff = diff_of(box, job([("a", GEMM, 995), ("b", NORM, 50)]),
+                   spaced(lambda trace: (trace.kernel(NORM, 50), trace.sync())))
+    assert stories(diff) == {} and changed(row["time"] for row in diff["kernels"]).keys() <= {"(idle)"}
+
+
+def test_shifted_counters_are_followed_by_time(box):
+    def statuses(before, after):
+        sides = [job([("a", f"triton_poi_fused_add_{i}", time) for i, time in enumerate(times)])
+                 for times in [before, after]]
+        return sorted((row["status"], round(row["time"]["change_ns"] / 1000))
+                      for row in diff_of(box, *sides)["kernels"] if row["status"] != "idle")
+    assert statuses([100, 300], [50, 100, 300]) == [("new", 50), ("renamed", 0), ("renamed", 0)]
+    assert statuses([100, 200], [200, 400]) == [("same", 100), ("same", 200)]
+
+
+def test_a_trace_with_no_gpu_work_is_compared_with_a_warning(box):
+    def empty():
+        trace = Trace()
+        trace.call("cudaGetDevice")
+        return trace
+    for before, after, verdict in [(empty(), empty(), "unchanged"), (job(), empty(), "unknown"),
+                                   (empty(), job(), "unknown")]:
+        diff = diff_of(box, before, after)
+        assert diff["verdict"] == verdict and any("it has no GPU work" in text for text in diff["warnings"])
+        assert "no GPU work" in " ".join(box.text("diff", "before.json", "after.json").split())
+
+
 def test_overlapping_work_counts_once(box):
     def overlapped(duration):
         return job([("reduce", ALL_REDUCE, duration, {"stream": 9}), *USUAL])
@@ -124,10 +201,10 @@ def test_a_trace_and_its_import_are_the_same(box):
 
 def test_the_examples_graphs_change_its_idle_time_and_not_its_kernels(box):
     for file, flags in [("eager.pb", []), ("graph.pb", ["--graph"])]:
-        box.run(DECODE, "--tokens", 60, *flags, sim="launch_ns=20000", **box.injected({"BRICK_OUTPUT": file}))
+        box.run(DECODE, "--tokens", 60, *flags, sim="launch_ns=200000", **box.injected({"BRICK_OUTPUT": file}))
     diff = box.json("diff", "eager.pb", "graph.pb")
     assert_adds_up(diff)
-    assert diff["cause"] in ["(idle)", None] and diff["budget"][3]["change_ns"] < 0
+    assert (diff["verdict"], diff["cause"]) == ("faster", "(idle)") and list(changed(diff["budget"])) == ["idle"]
     kernels = [row for row in diff["kernels"] if row["before"] and row["before"]["grid"]]
     assert len(kernels) > 5 and not any(row["time"]["significant"] for row in kernels) and stories(diff) == {}
 
@@ -147,6 +224,11 @@ def test_ptx_shows_the_lines_that_changed(box):
     assert stories(diff)["mix"][:2] == ("same", "code")
     edits = [line.split()[0] for line in diff["ptx"][0]["lines"] if line[0] in "+-" and ".reg" not in line]
     assert sorted(edits) == ["+fma.rn.f32", "+sin.approx.f32", "-mul.f32"]
+    hunks = re.findall(r"@@ -\d+,(\d+) \+\d+,(\d+) @@\n([^@]*)", "\n".join(diff["ptx"][0]["lines"]))
+    assert hunks
+    for old, new, lines in hunks:
+        marks = "".join(line[0] for line in lines.splitlines())
+        assert (int(old), int(new)) == (len(marks.replace("+", "")), len(marks.replace("-", ""))) and "+-" not in marks
     assert "```diff" in box.text("diff", "before.pb", "after.pb", "--ptx", "mix", "--format", "markdown")
 
 
