@@ -140,9 +140,11 @@ MEGATRON = "megatron.core.transformer.transformer_layer._forward_mlp.mlp"
 def test_the_ranges_of_frameworks_fold(box, step, inner, steps, part):
     trace = Trace()
     for number in range(5):
-        with trace.range(step(number)), trace.range(inner(number)):
-            trace.kernel(GEMM, 100)
-            trace.sync()
+        with trace.range(step(number)):
+            trace.host(1)  # Ranges with the same start and end would not say which is inside.
+            with trace.range(inner(number)):
+                trace.kernel(GEMM, 100)
+                trace.sync()
         trace.host(1)
     report = report_on(box, trace)
     assert (report["steps"]["count"], report["steps"]["source"]) == (5, "ranges"), json.dumps(report["steps"])

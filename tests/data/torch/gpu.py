@@ -38,7 +38,7 @@ def capture():
     """Yields a function that replays what was launched inside."""
     function(GEMM)
     graph, executable = ctypes.c_void_p(), ctypes.c_void_p()
-    call("cuStreamBeginCapture", stream, 0)
+    call("cuStreamBeginCapture_v2", stream, 0)
     yield lambda: call("cuGraphLaunch", executable, stream)
     call("cuStreamEndCapture", stream, ctypes.byref(graph))
     call("cuGraphInstantiateWithFlags", ctypes.byref(executable), graph, ctypes.c_uint64(0))
