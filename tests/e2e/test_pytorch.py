@@ -171,7 +171,7 @@ def test_results_are_the_same_to_the_bit(box, results, mode):
 
 @pytest.mark.parametrize("mode", ["on", "ops", "tensors"])
 def test_torch_compile_makes_the_same_graphs(box, compiled, mode):
-    assert [len(compiled.result[case]["graphs"]) for case in ("training", "hooked")] == [1, 1]
+    assert [len(compiled.result[case]["graphs"]) for case in ("training", "hooked", "threaded")] == [1, 1, 1]
     assert run(box, "compiled", f"--python={mode}") == compiled.result
     assert ["training step", "OptimizedModule", "Transformer"] in [brick["path"] for brick in box.report()["bricks"]]
 

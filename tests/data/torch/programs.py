@@ -1,6 +1,7 @@
 """programs.py NAME [ARGUMENT...] runs one of these, and prints its result as JSON."""
 
 import collections
+import concurrent.futures
 import copy
 import io
 import json
@@ -152,7 +153,12 @@ def compiled():
         torch.compile(optimizer.step, backend=backend)()
         return model.parameters()
 
-    for run in (training, hooked, broken, whole_step):
+    def threaded():
+        function = torch.compile(lambda x: x.sin() + 1, backend=backend)
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return [function(x), pool.submit(function, x).result()]
+
+    for run in (training, hooked, broken, whole_step, threaded):
         case = run.__name__
         found[case] = {"graphs": []}
         torch._dynamo.reset()

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 from typing import Any, Callable
 
-from .guest import hidden, nvtx, torch
+from .guest import hidden, nvtx, torch, transparent
 from .operands import Signature
 
 _C = torch._C
@@ -105,12 +106,21 @@ class _Kernels:
 
 
 def install() -> Callable[[], None]:
-    """Traces this thread, and returns the function that traces another."""
+    """Traces this thread and those that Python starts later, and returns the function that traces any other."""
     kernels = _Kernels()
+    run_thread = getattr(threading.Thread, "_bootstrap_inner")
+
+    # Compiled code is guarded on a thread's keys, so threads that differ in them would each compile it.
+    @functools.wraps(run_thread)
+    @transparent
+    def run_traced_thread(self: threading.Thread) -> None:
+        _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
+        run_thread(self)
 
     def trace_this_thread() -> None:
         kernels.add_new()
         _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
+    setattr(threading.Thread, "_bootstrap_inner", run_traced_thread)
     trace_this_thread()
     return trace_this_thread
