@@ -12,7 +12,7 @@ import sys
 import threading
 from typing import Any, Callable
 
-from .guest import hidden, nvtx, torch, transparent
+from .guest import Undo, around, hidden, nvtx, torch, transparent
 from .operands import Signature
 
 _C = torch._C
@@ -24,6 +24,9 @@ _LATER_KEYS = _C._dispatch_keyset_full_after(_KEY)
 _RECALLING_KEYS = (_C.DispatchKey.Python, _C.DispatchKey.AutocastCUDA, _C.DispatchKey.AutocastCPU)
 _NO_WORK = ("profiler::", "prim::", "prims::", "aten::empty", "aten::new_empty", "aten::_unsafe_view", "aten::lift",
             "aten::set_", "aten::resize_", "aten::record_stream", "aten::sym_", "aten::is_")
+_JIT_TRACERS = ((_C, "_create_graph_by_tracing"), (_C, "_create_function_from_trace"),
+                (_C, "_create_function_from_trace_with_dict"), (_C.ScriptModule, "_create_method_from_trace"),
+                (_C.ScriptModule, "_create_method_from_trace_with_dict"))
 
 
 class _Operator:
@@ -105,6 +108,13 @@ class _Kernels:
             self._libraries[namespace].impl(name, _kernel(name), _KEY_NAME, with_keyset=True)
 
 
+def _begin_jit_trace(*args: Any) -> Undo:
+    """TorchScript's tracer names its values, and gives them source lines, from the innermost Python frame."""
+    was_excluded = _C._dispatch_tls_is_dispatch_key_excluded(_KEY)
+    _C._dispatch_tls_set_dispatch_key_excluded(_KEY, True)
+    return functools.partial(_C._dispatch_tls_set_dispatch_key_excluded, _KEY, was_excluded)
+
+
 def install() -> Callable[[], None]:
     """Traces this thread and those that Python starts later, and returns the function that traces any other."""
     kernels = _Kernels()
@@ -121,6 +131,9 @@ def install() -> Callable[[], None]:
         kernels.add_new()
         _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
+    for owner, name in _JIT_TRACERS:
+        if hasattr(owner, name):
+            setattr(owner, name, around(getattr(owner, name), _begin_jit_trace))
     setattr(threading.Thread, "_bootstrap_inner", run_traced_thread)
     trace_this_thread()
     return trace_this_thread
