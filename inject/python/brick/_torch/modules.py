@@ -20,7 +20,7 @@ def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Th
     push, pop = nvtx.push, nvtx.pop
 
     @hidden
-    def begin(module: Any, args: tuple[Any, ...]) -> tuple[Thread, Call, Undo | None] | None:
+    def begin(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Thread, Call, Undo | None] | None:
         try:
             thread = local.thread or this_thread()
             outer = thread.call
@@ -29,7 +29,10 @@ def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Th
             call = outer.inner.get(id(module))
             if call is None or call.kind is not type(module):
                 call = outer.add(module, with_shapes)
-            label = call.label if call.shaped is None or len(args) != 1 else call.shaped.label(module, args[0])
+            if call.shaped is None or len(args or kwargs) != 1:
+                label = call.label
+            else:
+                label = call.shaped.label(module, args[0] if args else next(iter(kwargs.values())))
             undo = None
             if outer is OUTSIDE:
                 if trace_operators is not None:
@@ -64,7 +67,7 @@ def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Th
     @functools.wraps(original)
     @transparent
     def call_module(self: Any, *args: Any, **kwargs: Any) -> Any:
-        begun = None if is_dynamo_compiling() else begin(self, args)
+        begun = None if is_dynamo_compiling() else begin(self, args, kwargs)
         if begun is None:
             return original(self, *args, **kwargs)
         output = None

@@ -34,7 +34,8 @@ def _autocast_dtype(x: Any) -> Any:
 
 def _linear(module: Any, x: Any, weight: Any) -> _Operator:
     """The bias is left out, as it is by PyTorch's own count of FLOPs."""
-    return _Operator("linear", [x.shape, weight.shape], [_autocast_dtype(x)] * 2)
+    size = (module.out_features, module.in_features) if weight is None else weight.shape
+    return _Operator("linear", [x.shape, size], [_autocast_dtype(x)] * 2)
 
 
 def _convolution(module: Any, x: Any, weight: Any) -> _Operator:
@@ -70,7 +71,7 @@ _WEIGHTED: dict[Any, _Describe] = {
     _nn.Linear: _linear, _nn.Embedding: _embedding,
     **{getattr(_nn, f"{kind}{rank}d"): _convolution for kind in ("Conv", "ConvTranspose") for rank in (1, 2, 3)}}
 # By `forward`, since a subclass that replaces it may do anything.
-_BY_FORWARD = {**{kind.forward: (describe, True) for kind, describe in _WEIGHTED.items()},
+_BY_FORWARD = {**{kind.forward: (describe, describe is not _linear) for kind, describe in _WEIGHTED.items()},
                **{kind.forward: (_norm(name), False) for kind, name in _NORMS.items()}}
 # Most language models bring their own.
 _BY_NAME = {"rmsnorm": (_norm("rms_norm"), True), "layernorm": (_norm("layer_norm"), True)}
@@ -103,7 +104,7 @@ class Labels:
         if type(weight) is _Parameter:
             key = (x.shape, x.dtype, weight.shape, weight.dtype, _may_autocast() and _autocast_dtype(x))
         elif weight is None and not self._needs_weight:
-            key = (x.shape, x.dtype)
+            key = (x.shape, x.dtype, _may_autocast() and _autocast_dtype(x))
         else:
             return self._plain
         label = self._known.get(key)
