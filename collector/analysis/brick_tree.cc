@@ -1,6 +1,7 @@
 #include "collector/analysis/brick_tree.h"
 
 #include <absl/container/btree_map.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <tuple>
@@ -15,6 +16,13 @@ namespace {
 constexpr size_t kMaxBricks = 100'000;
 constexpr const char* kOverflowName = "(more bricks)";
 constexpr uint32_t kNoKernel = UINT32_MAX;
+
+// torch.nn's Transformer layers have no module around their feed-forward part.
+bool IsTorchsFeedForward(const std::string& parent_name, const std::string& name) {
+  static const auto& linear = *new RE2(R"((?:^|\.)linear[12] \()");
+  static const auto& layer = *new RE2(R"(Transformer\w*Layer\b)");
+  return RE2::PartialMatch(name, linear) && RE2::PartialMatch(parent_name, layer);
+}
 
 }  // namespace
 
@@ -33,6 +41,9 @@ uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
     std::optional<Category> part = names_[name].part ? names_[name].part : bricks_[parent].part;
     if (!names_[name].part && part == Category::kOptimizer && NamesAPass(names_[name].text))
       part.reset();
+    if (!names_[name].part && parent != kRoot &&
+        IsTorchsFeedForward(this->name(parent), names_[name].text))
+      part = Category::kFfn;
     bricks_.push_back({.parent = parent, .name = name, .part = part});
   }
   return entry->second;

@@ -136,10 +136,17 @@ void RooflineRows::WriteHints(Walk& walk, Report& report) const {
       std::ranges::any_of(report.intensity(), [](const Report::Intensity& row) {
         return row.kind() == "matmul" && row.basis() == "shapes";
       });
-  if (percent >= kWorthAHintPercent && !has_gemm_shapes) {
-    const v1::Process::Source source = walk.stream(devices.begin()->first.first).process.source();
+  const v1::Process& process = devices.empty() ? v1::Process::default_instance()
+                                               : walk.stream(devices.begin()->first.first).process;
+  const v1::Process::Source source = process.source();
+  // --python gives the shapes of some modules only.
+  const bool is_python =
+      source == v1::Process::SOURCE_CAPTURE && process.command().starts_with("python");
+  if (percent >= kWorthAHintPercent && (!has_gemm_shapes || is_python)) {
     const char* remedy =
-        source == v1::Process::SOURCE_CAPTURE
+        is_python ? "Record with `brickctl run --python=ops` for those of PyTorch's operators, or "
+                    "with `--roofline` for those of cuBLAS."
+        : source == v1::Process::SOURCE_CAPTURE
             ? "For those of cuBLAS, record with `brickctl run --roofline` or BRICK_SHAPES=on."
         : has_operands ? "Their operators gave none, as in a graph's replay."
         : source == v1::Process::SOURCE_NSYS
