@@ -1,6 +1,7 @@
 #include "collector/analysis/steps.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/match.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -85,12 +86,16 @@ class Survey final : public Observer {
     Tally inside;
     Tally between;
     Tally trailing;
+    bool has_ranges = false;
   };
   struct Process {
     bool is_settled() const { return series.contains(kPyTorchsSteps); }
 
     std::map<std::string, Series> series;
     std::vector<int64_t> optimizer_starts_ns;
+    // The steps whose last has only a marked start so far, and the end of its latest module.
+    Steps* marked = nullptr;
+    int64_t module_end_ns = 0;
     Replays replays;
     Sequences sequences;
     int64_t last_work_ns = 0;
@@ -110,11 +115,41 @@ class Survey final : public Observer {
     if (added) entry->second = SeriesFor(processes[process], walk_.bricks().name(*brick));
     if (walk_.bricks().name(*brick).starts_with(kOptimizerSteps))
       processes[process].optimizer_starts_ns.push_back(range.start_ns);
-    Steps* steps = entry->second;
-    if (steps == nullptr || (!steps->list.empty() && range.start_ns < steps->list.back().end_ns))
-      return;
-    steps->list.push_back({range.start_ns, range.end_ns, range.thread});
-    steps->list.back().is_context = walk_.in_context();
+    if (processes[process].marked != nullptr)
+      FollowMarkedStep(processes[process], range, walk_.bricks().name(*brick));
+    if (entry->second == nullptr) return;
+    std::vector<Step>& list = entry->second->steps.list;
+    if (!list.empty() && range.start_ns < list.back().end_ns) return;
+    entry->second->has_ranges = true;
+    list.push_back({range.start_ns, range.end_ns, range.thread});
+    list.back().is_context = walk_.in_context();
+  }
+
+  // The Python module marks only the start of a round of calls of a model's parts.
+  void OnMark(size_t index, const Mark& mark, absl::string_view name) override {
+    if (!absl::StartsWith(name, kRootModuleSteps)) return;
+    Process& process = processes[index];
+    Series* series = SeriesFor(process, BrickName(name));
+    if (series == nullptr) return;
+    std::vector<Step>& list = series->steps.list;
+    if (!list.empty() && mark.start_ns <= list.back().start_ns) return;
+    if (process.marked == &series->steps) {
+      list.back().end_ns = mark.start_ns;
+    } else {
+      EndMarkedStep(process);
+      if (!list.empty() && mark.start_ns < list.back().end_ns) return;
+    }
+    process.marked = &series->steps;
+    process.module_end_ns = WrappingAdd(mark.start_ns, 1);
+    list.push_back({mark.start_ns, process.module_end_ns, mark.thread});
+  }
+
+  // With no mark after it, a step ends with its last module.
+  static void EndMarkedStep(Process& process) {
+    if (process.marked == nullptr) return;
+    Step& last = std::exchange(process.marked, nullptr)->list.back();
+    last.is_cut_short = last.end_ns > process.module_end_ns;
+    last.end_ns = process.module_end_ns;
   }
 
   void OnCall(size_t process, const SeenCall& seen) override {
@@ -133,6 +168,10 @@ class Survey final : public Observer {
     if (launch == nullptr) return;
     ++process.work_count;
     process.first_correlation = std::min(process.first_correlation, work.correlation);
+    if (process.marked != nullptr) {
+      Step& open = process.marked->list.back();
+      open.end_ns = std::max(open.end_ns, WrappingAdd(launch->start_ns, 1));
+    }
     for (auto& [name, series] : process.series) {
       if (NoteWork(series.steps, launch->start_ns, work) != nullptr) {
         series.inside += {1, DurationNs(work)};
@@ -149,21 +188,32 @@ class Survey final : public Observer {
   std::vector<Process> processes;
 
  private:
-  Steps* SeriesFor(Process& process, const std::string& brick_name) const {
+  static void FollowMarkedStep(Process& process, const Range& range, const std::string& name) {
+    Step& open = process.marked->list.back();
+    if (range.start_ns < open.start_ns) return;
+    if (name == kTrainingSteps || name.starts_with(kRootModuleSteps)) {
+      EndMarkedStep(process);
+    } else if (WithoutClass(name) != name) {
+      process.module_end_ns = std::max(process.module_end_ns, range.end_ns);
+      open.end_ns = std::max(open.end_ns, range.end_ns);
+    }
+  }
+
+  Series* SeriesFor(Process& process, const std::string& brick_name) const {
     const bool is_wanted = name_.empty()
                                ? NamesAStep(brick_name)
                                : brick_name == BrickName(name_) || SeriesOf(brick_name) == name_;
     const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
     if (!is_wanted || (process.series.size() == kMaxSeries && !process.series.contains(key)))
       return nullptr;
-    Steps& steps = process.series[key].steps;
-    steps.name = key;
-    return &steps;
+    Series& series = process.series[key];
+    series.steps.name = key;
+    return &series;
   }
 
   Walk& walk_;
   const std::string& name_;
-  absl::flat_hash_map<std::pair<size_t, uint32_t>, Steps*> series_;  // By process and brick.
+  absl::flat_hash_map<std::pair<size_t, uint32_t>, Series*> series_;  // By process and brick.
 };
 
 // PyTorch's own steps, else those that cover the most time. One range around a whole loop loses
@@ -181,7 +231,7 @@ std::pair<Steps, bool> ChooseRanges(std::map<std::string, Survey::Series>& serie
     int64_t total_ns = 0;
     for (const Step& step : list) total_ns = WrappingAdd(total_ns, DurationNs(step));
     return std::tuple(is_whole(entry), entry.first == kPyTorchsSteps, entry.second.inside.count > 0,
-                      list.size() > 1, total_ns);
+                      list.size() > 1, entry.second.has_ranges, total_ns);
   };
   if (series.empty()) return {};
   auto& best = *std::ranges::max_element(series, {}, rank);
@@ -211,6 +261,11 @@ void KeepTrainingSteps(Survey::Process& process) {
 
 // Fills `loop` if the steps are still to be marked.
 Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::Loop>& loop) {
+  Survey::EndMarkedStep(process);
+  // One call of a model's part is no loop.
+  std::erase_if(process.series, [](const auto& entry) {
+    return !entry.second.has_ranges && entry.second.steps.list.size() == 1;
+  });
   KeepTrainingSteps(process);
   auto [ranges, are_whole] = ChooseRanges(process.series);
   if (are_whole || is_named) return std::move(ranges);

@@ -24,6 +24,12 @@ def _client() -> _nvtx.Client | None:
     return None if compiler is not None and compiler.is_compiling() else _attached
 
 
+def _tell_loop(event: str, *arguments: str) -> None:
+    """The tracing of PyTorch is another copy of this package, which keeps its steps around the bricks in them."""
+    if listener := getattr(sys.modules.get("_brick._torch.loop"), event, None):
+        listener(*arguments)
+
+
 def enabled() -> bool:
     """Whether calls are recorded: a guard for texts that are costly to make."""
     return _client() is not None
@@ -33,6 +39,7 @@ def begin(name: str, *, elements: int | None = None, flops: int | None = None, b
           dtype: str = "f32", level: str | None = None) -> None:
     """Opens a brick on this thread, with the work of one call. A tile has a level: macro, midi or micro."""
     if client := _client():
+        _tell_loop("before_brick", name)
         client.push(_nvtx.encode(name))
         work = {"level": level, "elements": elements, "flops": flops, "bytes": bytes}
         if fields := [f"{key}={value}" for key, value in work.items() if value is not None]:
@@ -43,6 +50,7 @@ def end() -> None:
     """Closes this thread's innermost brick."""
     if client := _client():
         client.pop()
+        _tell_loop("after_brick")
 
 
 class Brick(contextlib.ContextDecorator):

@@ -53,7 +53,7 @@ def is_aside() -> bool:
 
 
 def around(original: Callable[..., Any], begin: Callable[..., Undo | None]) -> Callable[..., Any]:
-    """Wraps a function. `begin` gets its positional arguments, and returns what to call however it ends."""
+    """Wraps a function. `begin` gets its arguments, all by position, and returns what to call however it ends."""
 
     @hidden
     def guarded(step: Callable[..., Any], *args: Any) -> Any:
@@ -67,7 +67,7 @@ def around(original: Callable[..., Any], begin: Callable[..., Undo | None]) -> C
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
             return original(*args, **kwargs)
-        end = guarded(begin, *args)
+        end = guarded(begin, *args, *kwargs.values())
         try:
             return original(*args, **kwargs)
         finally:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import sys
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from .guest import torch
 
@@ -13,8 +14,16 @@ from .guest import torch
 _WRAPPED = frozenset(("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"))
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
+
+class Place(NamedTuple):
+    model: str  # The class of the module that the path starts from.
+    path: str
+
+
 # By id, since a module may define equality.
-_paths: dict[int, tuple[weakref.ref[Any], str]] = {}
+_places: dict[int, tuple[weakref.ref[Any], Place]] = {}
+# The models of each class that have been called, by their numbers.
+_models: dict[str, weakref.WeakValueDictionary[int, Any]] = {}
 
 
 def parts_of(module: Any) -> dict[str, Any]:
@@ -22,15 +31,15 @@ def parts_of(module: Any) -> dict[str, Any]:
     return parts
 
 
-def _remember(module: Any, path: str) -> None:
-    key, paths = id(module), _paths
-    paths[key] = (weakref.ref(module, lambda _: paths.pop(key, None)), path)
+def _remember(module: Any, place: Place) -> None:
+    key, places = id(module), _places
+    places[key] = (weakref.ref(module, lambda _: places.pop(key, None)), place)
 
 
 def _walk(root: Any) -> dict[int, tuple[Any, str]]:
     """A module that is in two places has the first one's path."""
     found: dict[int, tuple[Any, str]] = {}
-    waiting = [(root, known_path(root) or "")]
+    waiting = [(root, place_of(root).path)]
     while waiting:
         module, path = waiting.pop()
         if module is None or id(module) in found:
@@ -55,20 +64,53 @@ def _callers() -> list[Any]:
     return list(reversed(found.values()))
 
 
-def known_path(module: Any) -> str | None:
-    known = _paths.get(id(module))
-    return None if known is None else known[1]
+def is_known(module: Any) -> bool:
+    return id(module) in _places
 
 
-def find_path(module: Any) -> str:
-    """Its path in the outermost running module that holds it, which is empty if that is itself."""
-    for root in (*_callers(), module):
+def place_of(module: Any) -> Place:
+    """A module that is in no known model is its own."""
+    known = _places.get(id(module))
+    return Place(type(module).__name__, "") if known is None else known[1]
+
+
+def _sliced_parts(module: Any) -> list[Any]:
+    """Its parts, if it may be a slice of a Sequential: a new one around some of the same modules."""
+    return list(parts_of(module).values()) if isinstance(module, torch.nn.Sequential) else []
+
+
+def _is_slice(module: Any) -> bool:
+    parts = _sliced_parts(module)
+    return bool(parts) and not is_known(module) and all(place_of(part).path for part in parts)
+
+
+def find_place(module: Any) -> None:
+    """Places it in the outermost running module that holds it, which may be itself. A slice gets no place."""
+    if _is_slice(module):
+        return
+    callers = [caller for caller in _callers() if caller is not module]
+    parts = _sliced_parts(module)
+    for root in (*callers, module):
         found = _walk(root)
-        if id(module) in found:
+        if id(module) in found or (parts and all(id(part) in found for part in parts)):
+            model = place_of(root).model
+            # A container that a running model makes for one call renames none of that model's parts.
+            is_borrowing = root is module and bool(callers)
             for part, path in found.values():
-                _remember(part, path)
-            break
-    return known_path(module) or ""
+                if not (is_borrowing and place_of(part).path):
+                    _remember(part, Place(model, path))
+            return
+
+
+def model_name(module: Any) -> str:
+    """Its class, numbered if others of that class were called first and still exist."""
+    name = type(module).__name__
+    models = _models.setdefault(name, weakref.WeakValueDictionary())
+    number = next((number for number, model in models.items() if model is module), None)
+    if number is None:
+        number = next(number for number in itertools.count(1) if number not in models)
+        models[number] = module
+    return name if number == 1 else f"{name} ({number})"
 
 
 def source_field(module: Any) -> str:
