@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -39,6 +40,8 @@ def shared(program, *flags):
 inference = shared("inference", "--python")
 training = shared("training", "--python")
 launches = shared("launches", "--python")
+unusual = shared("unusual", "--python")
+distillation = shared("distillation", "--python=tensors")
 flops = shared("flops")
 results = shared("results")
 compiled = shared("compiled")
@@ -124,11 +127,67 @@ def test_optimizers_that_follow_each_other_end_one_step(box):
     assert counts["training step", "Optimizer.step#LBFGS.step", "closure", "Mlp"] == 2
 
 
+def positions(box, name):
+    return [tensor["position"] for tensor in box.json("compare", "run.pb")["tensors"] if tensor["name"] == name]
+
+
+def counts_by_brick(box):
+    return {tuple(brick["path"]): brick["count"] for brick in box.report()["bricks"]}
+
+
+def test_a_model_called_through_its_parts_has_steps(box):
+    run(box, "methods", "--python=tensors")
+    report = box.report()
+    assert (report["steps"]["count"], report["steps"]["name"]) == (6, *STEP)
+    assert (positions(box, "lm_head"), positions(box, "layers.0")) == ([0, 1, 2, 3], [0, 1, 2, 3, 4, 5])
+
+
+def test_a_teacher_is_part_of_the_training_step(distillation):
+    assert_clean(distillation.report())
+    assert distillation.report()["steps"]["count"] == 7
+    counts = counts_by_brick(distillation)
+    # That it leads to training is known from the second step on.
+    assert (counts["training step", "Linear"], counts["step of Linear", "Linear"]) == (3, 1)
+    assert counts["step of Mlp", "Mlp"] == 2
+    assert (positions(distillation, "Linear"), positions(distillation, "Mlp")) == ([0, 1, 2, 5], list(range(9)))
+
+
+def test_a_brick_around_the_forward_pass_is_inside_the_later_steps(distillation):
+    counts = counts_by_brick(distillation)
+    assert (counts["all", "training step", "mine", "Mlp"], counts["all", "mine", "training step", "Mlp"]) == (2, 1)
+    assert counts["all", "training step", "backward"] == 3
+
+
+def test_the_parts_of_a_sliced_sequential_keep_their_paths(unusual):
+    found = modules_under(unusual.report(), "step of Sliced", "Sliced", "Sequential")
+    assert {name: brick["count"] for (name,), brick in found.items() if name.startswith("features")} == {
+        "features.0 (Linear)": 2, "features.1 (GELU)": 2, "features.2 (Linear)": 2}
+
+
+def test_models_of_one_class_are_numbered(unusual):
+    counts = counts_by_brick(unusual)
+    assert (counts["step of Mlp", "Mlp"], counts["step of Mlp (2)", "Mlp (2)"]) == (2, 2)
+
+
+def test_keywords_and_computed_weights_have_shapes(unusual):
+    work = {name.split()[0]: (row["basis"], row.get("flops")) for name, row in work_by_brick(unusual).items()}
+    assert [work[name] for name in ("keyword", "normed", "hooked")] == [
+        ("shapes", 2 * 2 * inputs * (inputs + 1)) for inputs in (4, 5, 6)]
+
+
+def test_torchs_own_transformer_has_an_ffn_and_a_hint_for_its_attention(unusual):
+    report = unusual.report()
+    found = modules_under(report, "step of TransformerDecoderLayer", "TransformerDecoderLayer")
+    assert [found[f"linear{number} (Linear)",]["category"] for number in (1, 2)] == ["ffn", "ffn"]
+    assert "--python=ops" in " ".join(unusual.json("roofline")["roofline"]["hints"])
+
+
 def test_the_flops_of_linear_layers_are_those_of_torchs_counter(inference, flops):
     work = work_by_brick(inference)
     linears = [path[-1] for path in module_tree() if path[-1].endswith("(Linear)")]
     assert len(linears) == 4 * LAYERS + 1
-    assert {name: (work[name]["basis"], work[name]["flops"]) for name in linears} == {
+    rows = {name: work[re.sub(r"\.\d", ".*", name)] for name in linears}  # The roofline folds the layers.
+    assert {name: (row["basis"], row["flops"]) for name, row in rows.items()} == {
         name: ("shapes", flops.result["Transformer." + name.split()[0]]) for name in linears}
 
 

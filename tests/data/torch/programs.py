@@ -172,7 +172,7 @@ def compiled():
 
 def perturbed(change="0", dtype="float32"):
     model = Transformer()
-    model.layers[2].mlp.up.weight.data[:8] += float(change)
+    model.layers[2].mlp.up.weight.data[:8] *= 1 + float(change)
     infer(model.to(getattr(torch, dtype)), 3)
 
 
@@ -226,8 +226,8 @@ def launches():
 
 def errors():
     weight = torch.ones(1, requires_grad=True)
-    raised = []
-    for fail in (lambda: Pair()(ValueError()), lambda: Pair()(KeyboardInterrupt()),
+    pair, raised = Pair(), []
+    for fail in (lambda: pair(ValueError()), lambda: pair(KeyboardInterrupt()),
                  lambda: nn.Linear(2, 2)(torch.ones(3)), lambda: Fragile()(weight).backward(),
                  lambda: list(torch.utils.data.DataLoader([object()])),
                  lambda: torch.optim.SGD([weight]).step(lambda: [][0])):
@@ -258,6 +258,65 @@ def optimizers():
 
     searching = torch.optim.LBFGS(model.parameters(), max_iter=1)
     searching.step(closure), searching.step(closure)
+    gpu.synchronize()
+
+
+class Sliced(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4))
+        self.keyword = nn.Linear(4, 5)
+        self.normed = nn.utils.parametrizations.weight_norm(nn.Linear(5, 6))
+        self.hooked = nn.utils.weight_norm(nn.Linear(6, 7))
+
+    def forward(self, x):
+        x = nn.Sequential(self.features[2], nn.ReLU())(self.features[1:2](self.features[:1](x)))
+        return self.hooked(self.normed(self.keyword(input=x)))
+
+
+@torch.no_grad()
+def unusual():
+    gpu.stand_in_for_cuda()
+    sliced, first, second = Sliced(), Mlp(), Mlp()
+    stock = nn.TransformerDecoderLayer(WIDTH, 4, 8)
+    x = torch.ones(2, WIDTH)
+    for _ in range(2):
+        sliced(torch.ones(2, 4)), first(x), second(x), stock(x, x)
+    gpu.synchronize()
+
+
+@torch.no_grad()
+def methods():
+    """Three calls of `forward`, one of the model, and two of a part of it."""
+    gpu.stand_in_for_cuda()
+    model = Transformer()
+    for _ in range(3):
+        model.forward(sentences(2))
+    model(sentences(2))
+    for _ in range(2):
+        model.layers[0](torch.ones(2, 3, WIDTH))
+    gpu.synchronize()
+
+
+def distillation():
+    """Three steps that start with a teacher, two of evaluation, one more, and three that start in a brick."""
+    import brick
+    gpu.stand_in_for_cuda()
+    student, teacher, x = Mlp(), nn.Linear(WIDTH, WIDTH), torch.ones(2, WIDTH)
+    optimizer = torch.optim.AdamW(student.parameters())
+    for step in range(4):
+        with torch.no_grad():
+            if step == 3:
+                student(x), student(x)
+            target = teacher(x)
+        (student(x) - target).sum().backward()
+        optimizer.step()
+    with brick.Brick("all"):
+        for _ in range(3):
+            with brick.Brick("mine"):
+                y = student(x)
+            y.sum().backward()
+            optimizer.step()
     gpu.synchronize()
 
 
