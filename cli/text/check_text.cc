@@ -17,8 +17,8 @@ using Rule = v1::Check::Rule;
 
 std::string InUnit(double value, const std::string& unit, int digits) {
   const auto number = [&](double scaled) {
-    return absl::StrFormat(std::abs(scaled) >= 1e3 && digits <= 4 ? "%.*f" : "%.*g",
-                           std::abs(scaled) >= 1e3 && digits <= 4 ? 0 : digits, scaled);
+    return std::abs(scaled) >= 1e3 && digits <= 4 ? absl::StrFormat("%.0f", scaled)
+                                                  : absl::StrFormat("%.*g", digits, scaled);
   };
   if (unit == "ns")
     return value >= 1e9   ? number(value / 1e9) + " s"

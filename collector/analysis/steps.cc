@@ -78,6 +78,14 @@ void EndLastStep(Steps& steps, int64_t last_work_ns) {
   last.end_ns = std::max(last.end_ns, std::min(WrappingAdd(last.start_ns, usual_ns), last_work_ns));
 }
 
+// A trace rounds a start and a duration apart, so steps that follow each other may overlap.
+void EndBeforeNeighbour(Step& step, const Range& next) {
+  constexpr int64_t kRoundingNs = 1000;
+  if (step.start_ns < next.start_ns && next.start_ns < step.end_ns && step.end_ns < next.end_ns &&
+      WrappingSub(step.end_ns, next.start_ns) <= kRoundingNs)
+    step.end_ns = next.start_ns;
+}
+
 class Survey final : public Observer {
  public:
   struct Series {
@@ -119,6 +127,7 @@ class Survey final : public Observer {
       FollowMarkedStep(processes[process], range, walk_.bricks().name(*brick));
     if (entry->second == nullptr) return;
     std::vector<Step>& list = entry->second->steps.list;
+    if (!list.empty()) EndBeforeNeighbour(list.back(), range);
     if (!list.empty() && range.start_ns < list.back().end_ns) return;
     entry->second->has_ranges = true;
     list.push_back({range.start_ns, range.end_ns, range.thread});
@@ -142,6 +151,7 @@ class Survey final : public Observer {
     process.marked = &series->steps;
     process.module_end_ns = WrappingAdd(mark.start_ns, 1);
     list.push_back({mark.start_ns, process.module_end_ns, mark.thread});
+    list.back().is_context = walk_.in_context();
   }
 
   // With no mark after it, a step ends with its last module.

@@ -186,3 +186,11 @@ def test_a_call_that_waits_for_a_busy_gpu_and_a_background_thread_are_no_cause(b
         trace.call("cudaHostAlloc", 1000)
     assert idle_by(report_on(box, trace), "name") == {
         ("think",): 300, ("cudaLaunchKernel",): 4, ("cudaDeviceSynchronize",): 1, ("queued work",): 1}
+
+
+def test_steps_that_overlap_by_rounding_all_count(box):
+    trace = training(steps=8)
+    for event in trace.events:
+        if event["name"].startswith("ProfilerStep"):
+            event["dur"] += 0.001
+    assert report_on(box, trace)["steps"]["count"] == 8
