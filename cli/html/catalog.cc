@@ -87,7 +87,7 @@ uint32_t Catalog::ShapeId(const v1::Shape& shape) {
   return IdIn(*data_.mutable_shapes(), shapes_, std::move(row));
 }
 
-std::optional<uint32_t> Catalog::StackOf(size_t process, const PlacedWork& placed) {
+std::optional<uint32_t> Catalog::LaunchStack(size_t process, const PlacedWork& placed) {
   // Only brick's own capture samples stacks.
   if (placed.launch == nullptr ||
       walk_.stream(process).process.source() != v1::Process::SOURCE_CAPTURE)
@@ -109,7 +109,7 @@ uint32_t Catalog::OfWork(size_t process, const PlacedWork& placed) {
     subject.set_kernel(KernelId(process, *placed.kernel));
     subject.set_shape(ShapeId(placed.shape.shape));
   }
-  if (const std::optional<uint32_t> stack = StackOf(process, placed)) {
+  if (const std::optional<uint32_t> stack = LaunchStack(process, placed)) {
     subject.set_stack(*stack);
     subject.set_stack_is_borrowed(placed.stack == 0);
   }
@@ -183,7 +183,7 @@ void Catalog::Finish() {
 
 void StackTimes::OnPlaced(size_t process, const PlacedWork& placed) {
   if (!IsTimed(placed.work)) return;
-  const std::optional<uint32_t> stack = catalog_.StackOf(process, placed);
+  const std::optional<uint32_t> stack = catalog_.LaunchStack(process, placed);
   const auto [entry, added] = rows_.try_emplace({stack, placed.shape.serial});
   v1::Explorer::StackTime& row = entry->second;
   if (added) {

@@ -28,7 +28,7 @@ class Catalog {
 
   std::optional<uint32_t> StackId(size_t process, int64_t stack);
   // Its own, or else that of the last launch like it that has one.
-  std::optional<uint32_t> StackOf(size_t process, const PlacedWork& placed);
+  std::optional<uint32_t> LaunchStack(size_t process, const PlacedWork& placed);
   uint32_t KernelId(size_t process, uint32_t kernel);
 
   // Adds the bricks, and the kernels' code.
