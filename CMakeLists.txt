@@ -3,6 +3,7 @@ project(brick LANGUAGES C CXX)
 
 option(BRICK_WERROR "Treat warnings as errors" OFF)
 option(BRICK_TESTS "Define the tests and benchmarks (the `tests` target builds them)" OFF)
+option(BRICK_SANITIZE "Build the unit tests and fuzzers under sanitizers, with Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -13,6 +14,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(cmake/sanitize.cmake)
 include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)

@@ -1,5 +1,8 @@
 brick_layer(brick_trace collector/trace brick_proto)
 brick_layer(brick_import collector/import brick_trace)
+# RapidJSON adds to the null pointer of an empty buffer.
+set_source_files_properties(import/kineto_json.cc PROPERTIES COMPILE_OPTIONS
+                            "$<$<BOOL:${BRICK_SANITIZE}>:-fno-sanitize=pointer-overflow>")
 brick_layer(brick_analysis collector/analysis brick_trace brick_code)
 brick_layer(brick_roofline collector/roofline brick_analysis brick_ptx)
 target_link_libraries(brick_roofline PRIVATE brick_cuda_headers)
@@ -8,6 +11,9 @@ brick_layer(brick_report collector/report brick_roofline brick_dataflow)
 brick_layer(brick_tree collector/tree brick_analysis)
 brick_layer(brick_compare collector/compare brick_analysis)
 brick_layer(brick_diff collector/diff brick_report)
+# diff/.clang-tidy says why.
+set_source_files_properties(diff/code_diff.cc PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:Clang>:-fdelayed-template-parsing>")
 brick_layer(brick_live collector/live brick_report)
 brick_layer(brick_service collector/service brick_live)
 brick_layer(brick_code collector/code brick_proto)

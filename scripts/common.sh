@@ -76,6 +76,7 @@ find_torch() {
   if [[ ! -x $own/bin/python ]] && conda=$(command -v micromamba || command -v conda); then
     "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
       'pytorch-cpu=2.10' numpy >&2 || say "Could not fetch PyTorch."
+    [[ -x $own/bin/python || ${CI:-} != true ]] || die "CI needs PyTorch"
   fi
   if [[ -x $own/bin/python ]]; then export BRICK_TORCH_PYTHON=$own/bin/python; fi
 }
@@ -148,3 +149,17 @@ configure() {
 }
 
 build_targets() { cmake --build "$build" --parallel "$jobs" --target "$@" >&2; }
+
+# Builds the unit tests and the fuzzers under ASan and UBSan in $checked, with the seeds of each.
+checked=$build/checked
+build_checked() {
+  install_packages clang-22 libclang-rt-22-dev llvm-22
+  configure tests
+  build_targets all sim_host
+  cmake -S "$root" -B "$checked" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DBRICK_TESTS=ON -DBRICK_SANITIZE=ON >&2
+  cmake --build "$checked" --parallel "$jobs" --target unit_tests fuzzers >&2
+  BRICK_BUILD=$build BRICK_NVCC=$toolkit/bin/nvcc PYTHONPATH=$root/tests/e2e \
+    /usr/bin/python3 -B "$root/tests/fuzz/seeds.py" "$checked/seeds"
+  export UBSAN_OPTIONS=print_stacktrace=1
+}

@@ -4,9 +4,13 @@ find_program(BRICK_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE brick_commands brick_warnings GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE brick_text brick_live brick_diff brick_import brick_relay brick_warnings
+                                         GTest::gmock GTest::gtest_main)
+brick_share_headers(unit_tests)
 target_compile_definitions(unit_tests PRIVATE BRICK_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit_tests)
+
+add_subdirectory(fuzz)
 
 # The host program, beside a simulated GPU built with the same flags.
 file(GLOB host_sources CONFIGURE_DEPENDS hosts/*.cc)

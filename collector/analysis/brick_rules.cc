@@ -104,6 +104,29 @@ std::string SpacedWords(absl::string_view name) {
   return spaced;
 }
 
+// A pattern for a name's spaced words. Findings ask about the same names many times over, so it
+// remembers its answers, and is for one thread.
+class WordPattern {
+ public:
+  explicit WordPattern(const char* pattern) : pattern_(pattern) {}
+
+  bool Matches(absl::string_view name) {
+    constexpr size_t kMaxBytes = 1 << 20;
+    if (const auto known = answers_.find(name); known != answers_.end()) return known->second;
+    if (bytes_ > kMaxBytes) {
+      answers_.clear();
+      bytes_ = 0;
+    }
+    bytes_ += sizeof(std::string) + name.size();
+    return answers_[name] = RE2::PartialMatch(SpacedWords(name), pattern_);
+  }
+
+ private:
+  const RE2 pattern_;
+  absl::flat_hash_map<std::string, bool> answers_;
+  size_t bytes_ = 0;
+};
+
 // Servers put the batch, or the step's number, in their ranges' names.
 void WithoutBatch(std::string& name) {
   struct Form {
@@ -172,8 +195,8 @@ bool NamesAStep(absl::string_view brick_name) {
 }
 
 bool NamesAPass(absl::string_view brick_name) {
-  static const auto& pattern = *new RE2(" (forward|backward|closure|training step|nn module) ");
-  return RE2::PartialMatch(SpacedWords(brick_name), pattern);
+  thread_local WordPattern pattern(" (forward|backward|closure|training step|nn module) ");
+  return pattern.Matches(brick_name);
 }
 
 std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name) {
@@ -187,17 +210,16 @@ std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_vie
 }
 
 bool NamesTheInput(absl::string_view brick_name) {
-  static const auto& pattern = *new RE2(
+  thread_local WordPattern pattern(
       R"( (data ?load(er|ing)?|(load|next|get|fetch|read) (next )?(batch|data|input)s?|input pipeline|)"
       R"(iterator get next|data (iter|iterator|fetch)|dali) )");
-  return RE2::PartialMatch(SpacedWords(brick_name), pattern);
+  return pattern.Matches(brick_name);
 }
 
 bool NamesCompilation(absl::string_view brick_name) {
-  static const auto& pattern =
-      *new RE2(" (compile|compiling|compilation|nvrtc|autotune|autotuning) |^ jit $");
-  return RE2::PartialMatch(SpacedWords(brick_name), pattern) &&
-         !absl::StrContains(brick_name, "torch.compile");
+  thread_local WordPattern pattern(
+      " (compile|compiling|compilation|nvrtc|autotune|autotuning) |^ jit $");
+  return pattern.Matches(brick_name) && !absl::StrContains(brick_name, "torch.compile");
 }
 
 bool NamesAnOperator(absl::string_view brick_name) {

@@ -33,6 +33,17 @@ bool CanFollowData(const ReportRequest& request) {
          !request.has_device && !request.from_ns && !request.to_ns;
 }
 
+// Nothing if there is none to leave out: a long run's steps are most of the memory.
+std::optional<std::vector<Steps>> WithoutContext(const std::vector<Steps>& steps) {
+  const auto has_context = [](const Steps& own) {
+    return std::ranges::any_of(own.list, &Step::is_context);
+  };
+  if (std::ranges::none_of(steps, has_context)) return std::nullopt;
+  std::vector<Steps> counted = steps;
+  for (Steps& own : counted) std::erase_if(own.list, std::mem_fn(&Step::is_context));
+  return counted;
+}
+
 absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& request) {
   DeviceTable devices;
   absl::StatusOr<Chosen> chosen = Choose(run, request, devices);
@@ -47,9 +58,8 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   MemoryObserver memory(walk, devices, facts);
   Failures failures(walk);
   Budgets budgets(walk, devices);
-  std::vector<Steps> counted = chosen->steps;
-  for (Steps& own : counted)
-    std::erase_if(own.list, [](const Step& step) { return step.is_context; });
+  const std::optional<std::vector<Steps>> without_context = WithoutContext(chosen->steps);
+  const std::vector<Steps>& counted = without_context ? *without_context : chosen->steps;
   StepFigures steps(walk, counted, chosen->first_indexes);
   IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
   PatternObserver patterns(walk, devices, chosen->steps);

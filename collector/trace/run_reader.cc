@@ -1,6 +1,7 @@
 #include "collector/trace/run_reader.h"
 
 #include <algorithm>
+#include <future>
 #include <limits>
 #include <tuple>
 #include <type_traits>
@@ -15,6 +16,8 @@ namespace {
 
 // So that a launch comes before its work, even where the GPU's clock is a little off.
 constexpr int64_t kWorkLagNs = 2'000'000;
+// In a run of this many, the next batch is decoded on another thread.
+constexpr size_t kManyBatches = 256;
 
 // A dictionary is loaded for its first batch, and lives until its last is read.
 struct Source {
@@ -151,7 +154,14 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
     return source;
   };
 
+  const auto decode = [this](const IndexedBatch* batch) {
+    const auto chunk = chunks_(batch->place);
+    return chunk != nullptr ? DecodeEvents(chunk->batch().events())
+                            : absl::DataLossError("it changed");
+  };
+
   Merger merger;
+  std::future<absl::StatusOr<EventTables>> next;
   std::vector<std::shared_ptr<Source>> sources(index_.dictionaries.size());
   std::vector<size_t> batches_left(index_.dictionaries.size());
   for (const IndexedBatch& batch : index_.batches) ++batches_left[batch.dictionary];
@@ -164,9 +174,9 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
     std::shared_ptr<Source>& source = sources[batch.dictionary];
     if (source == nullptr) source = load(index_.dictionaries[batch.dictionary]);
 
-    const auto chunk = chunks_(batch.place);
-    absl::StatusOr<EventTables> tables = chunk != nullptr ? DecodeEvents(chunk->batch().events())
-                                                          : absl::DataLossError("it changed");
+    absl::StatusOr<EventTables> tables = next.valid() ? next.get() : decode(&batch);
+    if (index_.batches.size() >= kManyBatches && &batch != &index_.batches.back())
+      next = std::async(std::launch::async | std::launch::deferred, decode, &batch + 1);
     if (tables.ok()) {
       tables->ForEachTable([&](auto& rows) { merger.Add(std::move(rows), batch, source); });
     } else {

@@ -43,12 +43,17 @@ class Writer {
   uint32_t id() const { return id_; }
 
  private:
+  static constexpr size_t kPrefetchBytes = 512;
+
   template <typename Body>
   bool Append(const Body& body, std::string_view text, bool continues) {
     const size_t size = RecordBytes(sizeof(Body), text.size());
     if ((block_ == nullptr || size > Block::kCapacity - fill_) && !NextBlock()) return false;
     const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), continues};
     std::byte* out = block_->data.data() + fill_;
+    // The relay has read these lines, so each must first come back from its core.
+    __builtin_prefetch(out + kPrefetchBytes, /*rw=*/1);
+    __builtin_prefetch(out + kPrefetchBytes + 64, /*rw=*/1);
     std::memcpy(out, &prefix, sizeof(prefix));
     std::memcpy(out + sizeof(prefix), &body, sizeof(body));
     if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(body), text.data(), text.size());

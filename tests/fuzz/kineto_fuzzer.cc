@@ -1,0 +1,4 @@
+// A PyTorch trace.
+#include "fuzz.h"
+
+void brick::fuzz::TestOneInput(absl::string_view input) { AnalyzeFile(input); }
