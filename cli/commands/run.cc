@@ -46,7 +46,7 @@ absl::StatusOr<std::string> FindLibrary() {
   }
   link_map* object = nullptr;
   void* handle = dlopen("libbrick.so", RTLD_LAZY);
-  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0) {
+  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0) {
     return fs::absolute(object->l_name, error).string();
   }
   return absl::NotFoundError(

@@ -138,6 +138,7 @@ absl::StatusOr<std::unique_ptr<Terminal>> Terminal::Open() {
   if (!entry) return absl::NotFoundError("there is no terminfo entry for TERM=" + wanted);
   if (!entry->can_move_cursor || wanted == "dumb")
     return absl::FailedPreconditionError("TERM=" + wanted + " cannot move the cursor");
+  // NOLINTBEGIN(clang-analyzer-unix.Stream): ncurses keeps it.
   FILE* keyboard = isatty(STDIN_FILENO) == 1 ? stdin : std::fopen("/dev/tty", "re");
   if (keyboard == nullptr)
     return absl::FailedPreconditionError("there is no terminal to read keys from");
@@ -149,8 +150,8 @@ absl::StatusOr<std::unique_ptr<Terminal>> Terminal::Open() {
     return absl::FailedPreconditionError("ncurses cannot use TERM=" + type);
   }
   std::unique_ptr<Terminal> terminal(new Terminal);
-  // NOLINTNEXTLINE(clang-analyzer-unix.Stream): ncurses keeps it.
   terminal->keyboard_fd_ = fileno(keyboard);
+  // NOLINTEND(clang-analyzer-unix.Stream)
   terminal->has_colour_ = StartColour();
   if (type != wanted)
     terminal->note_ =

@@ -54,7 +54,7 @@ bool IsFatbin(absl::string_view bytes) { return absl::StartsWith(bytes, kStart.s
 
 absl::StatusOr<std::string> FatbinEntry::Unpack() const {
   if (packing == Packing::kNone) return std::string(payload);
-  const absl::Status damaged = absl::DataLossError("an entry cannot be decompressed");
+  absl::Status damaged = absl::DataLossError("an entry cannot be decompressed");
   // LZ4 expands by less than this, and a zstd frame states its size.
   constexpr uint64_t kLz4Ratio = 256;
   const uint64_t most = packing == Packing::kLz4

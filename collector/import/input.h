@@ -11,7 +11,7 @@
 #include "collector/trace/file.h"
 #include "collector/trace/progress.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace brick {
 

@@ -63,6 +63,7 @@ const Fields& ArgumentFields() {
   return fields;
 }
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON calls them statically.
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
   Handler(RepairedJson& json, KinetoDocument& document,
@@ -229,6 +230,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   size_t dimension_ = 0;
   size_t dimensions_end_ = 0;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

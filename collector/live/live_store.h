@@ -120,10 +120,10 @@ class LiveStore {
   explicit LiveStore(Limits limits) : limits_(limits) {}
 
   // A process that starts alone resets those of other runs.
-  void Connect(uint64_t stream, const v1::Process& process, const std::string& run, uint64_t run_id,
+  void Connect(uint64_t id, const v1::Process& process, const std::string& run, uint64_t run_id,
                int64_t now_ns);
   void Add(const v1::Batch& batch, int64_t now_ns);
-  void Disconnect(uint64_t stream);
+  void Disconnect(uint64_t id);
   size_t Reset(int64_t pid, int64_t now_ns);
 
   // Moves all that has settled from the tail into an epoch.

@@ -184,7 +184,7 @@ bool FindJoins(const Graph& successors, const Graph& predecessors, Flow& flow) {
 }  // namespace
 
 absl::StatusOr<Flow> BuildFlow(Program& program) {
-  const absl::Status too_complex = absl::InvalidArgumentError("its control flow is too complex");
+  absl::Status too_complex = absl::InvalidArgumentError("its control flow is too complex");
   std::vector<BasicBlock> blocks = Split(std::exchange(program.instructions, {}));
   std::vector<uint32_t> reachable = ReversePostorder(Successors(blocks), 2);
   std::erase(reachable, 0);

@@ -55,7 +55,7 @@ void Machine::RunLoop(uint32_t head) {
       RunIteration(head);
     } else if (RunIterations(head, lanes) > 1) {
       failures = 0;
-    } else if (++failures > kPatience && failures % 2 == 0) {
+    } else if (++failures; failures > kPatience && failures % 2 == 0) {
       // Two tries in a row: the first learns the steps.
       waiting = uint64_t{1} << std::min((failures - kPatience) / 2, 10);
     }

@@ -111,6 +111,7 @@ Tensor Operands::tensor(size_t index) const {
 
 std::vector<Tensor> Operands::tensor_list(size_t index) const {
   std::vector<Tensor> tensors;
+  tensors.reserve(sizes_[index].items().size());
   for (size_t i = 0; i < sizes_[index].items().size(); ++i)
     tensors.push_back(TensorOf(sizes_[index][i], strides_[index][i], {1}));
   return tensors;

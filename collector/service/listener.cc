@@ -35,9 +35,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const std::string& targ
   auto listener = std::make_unique<Listener>();
   listener->address_ = target;
   absl::string_view path = target;
-  const absl::Status status = absl::ConsumePrefix(&path, "unix:")
-                                  ? listener->BindPath(std::string(path))
-                                  : listener->BindPort(access);
+  absl::Status status = absl::ConsumePrefix(&path, "unix:") ? listener->BindPath(std::string(path))
+                                                            : listener->BindPort(access);
   if (!status.ok()) return status;
   return listener;
 }

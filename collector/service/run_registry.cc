@@ -88,7 +88,7 @@ absl::StatusOr<std::string> RunRegistry::Resolve(const std::string& output) cons
   }
   std::error_code error;
   if (options_.directory) {
-    const std::string inside = *options_.directory / name;
+    std::string inside = *options_.directory / name;
     if (!std::filesystem::is_symlink(inside, error)) return inside;
     return absl::FailedPreconditionError("cannot write " + inside + ": it is a symbolic link");
   }
@@ -156,7 +156,7 @@ absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
   left_.wait(lock, [&] { return !opening_.contains(*key); });
   if (auto resumed = FindById(request.resume.run_id())) return resumed;
   bool name_is_taken = false;
-  if (const std::shared_ptr<Run> open = find()) {
+  if (std::shared_ptr<Run> open = find()) {
     const std::lock_guard writer_lock(open->mutex);
     name_is_taken = open->writer->IsAtItsPath();
     if (name_is_taken && belongs_in(*open)) return open;

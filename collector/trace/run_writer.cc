@@ -156,7 +156,7 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
     outputs.push_back(&writer.events_);
   }
   for (Output* output : outputs) {
-    const absl::Status status = indexer.Add(output->file, 0, 0);
+    absl::Status status = indexer.Add(output->file, 0, 0);
     // A recorder may have been killed as it began a file.
     if (!status.ok() && (output == outputs.front() || !absl::IsDataLoss(status))) return status;
     output->end = status.ok() ? indexer.intact_end() : 0;

@@ -37,7 +37,8 @@ std::optional<Dependencies::Done> Dependencies::LastBefore(const Queue& queue,
 
 std::optional<Dependencies::Done> Dependencies::EventAt(int64_t event, int64_t correlation) {
   auto record = records_.lower_bound({event, correlation});
-  if (record == records_.begin() || (--record)->first.first != event) return std::nullopt;
+  if (record == records_.begin()) return std::nullopt;
+  if (--record; record->first.first != event) return std::nullopt;
   const auto queue = queues_.find(record->second);
   return queue != queues_.end() ? LastBefore(queue->second, record->first.second) : std::nullopt;
 }

@@ -52,6 +52,7 @@ class Finder final : public EventSink {
 
 ModuleDefinitions FindModuleDefinitions(const RunReader& run) {
   std::vector<ProcessDetails> details;
+  details.reserve(run.index().streams.size());
   for (size_t i = 0; i < run.index().streams.size(); ++i) details.push_back(run.ReadDetails(i));
   ModuleDefinitions found;
   run.ReadEvents([&](size_t process, const Dictionary& dictionary) {

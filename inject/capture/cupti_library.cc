@@ -58,7 +58,8 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   dlerror();  // The host must not find our error there.
 
   link_map* object = nullptr;
-  cupti.path = dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0 ? object->l_name : "libcupti";
+  cupti.path = dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0 ? object->l_name
+                                                                                 : "libcupti";
   if (missing != nullptr) {
     error = cupti.path + " is not a usable CUPTI: it lacks " + missing;
   } else if (const CUptiResult result = get_version(&cupti.version); result != CUPTI_SUCCESS) {

@@ -13,7 +13,6 @@ using Totals = TensorSummer::Totals;
 template <typename Real>
 using Block = TensorSummer::Block<Real>;
 
-constexpr size_t kBlock = TensorSummer::kBlock;
 constexpr size_t kRow = TensorSummer::kRow;
 constexpr size_t kSketches = 2;
 constexpr size_t kVectorBytes = 32;
@@ -27,7 +26,8 @@ struct Simd {
   alignas(64) static constexpr auto kSigns = [] {
     std::array<std::array<Real, kLanes>, 1 << kLanes> signs{};
     for (size_t bits = 0; bits < signs.size(); ++bits) {
-      for (size_t lane = 0; lane < kLanes; ++lane) signs[bits][lane] = (bits >> lane & 1) != 0 ? -1 : 1;
+      for (size_t lane = 0; lane < kLanes; ++lane)
+        signs[bits][lane] = (bits >> lane & 1) != 0 ? -1 : 1;
     }
     return signs;
   }();
@@ -68,14 +68,15 @@ class DefaultFloatingPoint {
 }
 
 template <typename Stored, typename Real, typename Convert>
-[[gnu::always_inline]] inline void WidenAs(const char* __restrict bytes, size_t count, Block<Real>& __restrict block, Convert convert) {
+[[gnu::always_inline]] inline void WidenAs(const char* __restrict bytes, size_t count,
+                                           Block<Real>& __restrict block, Convert convert) {
   const auto widen = [&](size_t row, size_t column) __attribute__((always_inline)) {
     Stored stored;
     std::memcpy(&stored, bytes + (row * kRow + column) * sizeof(stored), sizeof(stored));
     block[row][column] = block[row][kRow + column] = static_cast<Real>(convert(stored));
   };
   for (size_t row = 0; row < count / kRow; ++row) {
-#pragma GCC ivdep
+#pragma GCC ivdep  // NOLINT(clang-diagnostic-unknown-pragmas)
     for (size_t column = 0; column < kRow; ++column) widen(row, column);
   }
   if (count % kRow != 0) block[count / kRow] = {};
@@ -83,15 +84,19 @@ template <typename Stored, typename Real, typename Convert>
 }
 
 template <typename Real>
-[[gnu::always_inline]] inline void Widen(ring::Dtype dtype, const char* bytes, size_t count, Block<Real>& block) {
+[[gnu::always_inline]] inline void Widen(ring::Dtype dtype, const char* bytes, size_t count,
+                                         Block<Real>& block) {
   const auto plain = [](auto value) { return value; };
   switch (dtype) {
     case ring::Dtype::kF32:
       return WidenAs<float, Real>(bytes, count, block, plain);
     case ring::Dtype::kF16:
-      return WidenAs<uint16_t, Real>(bytes, count, block, [](uint16_t bits) { return FromHalf(bits); });
+      return WidenAs<uint16_t, Real>(bytes, count, block,
+                                     [](uint16_t bits) { return FromHalf(bits); });
     case ring::Dtype::kBf16:
-      return WidenAs<uint16_t, Real>(bytes, count, block, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); });
+      return WidenAs<uint16_t, Real>(bytes, count, block, [](uint16_t bits) {
+        return std::bit_cast<float>(uint32_t{bits} << 16);
+      });
     case ring::Dtype::kF64:
       return WidenAs<double, Real>(bytes, count, block, plain);
     case ring::Dtype::kI32:
@@ -104,7 +109,7 @@ template <typename Real>
 // Of a whole block. The squares are not finite if any value is not.
 template <typename Real>
 [[gnu::always_inline]] inline Totals Sum(const Block<Real>& block) {
-  using Vector = typename Simd<Real>::Vector;
+  using Vector = Simd<Real>::Vector;
   constexpr size_t kLanes = Simd<Real>::kLanes;
   Vector sum = {};
   Vector squares = {};
@@ -128,15 +133,17 @@ template <typename Real>
   }
   Totals totals;
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    totals = {totals.sum + sum[lane], totals.squares + squares[lane], std::min(totals.min, double{low[lane]}), std::max(totals.max, double{high[lane]})};
+    totals = {totals.sum + sum[lane], totals.squares + squares[lane],
+              std::min(totals.min, double{low[lane]}), std::max(totals.max, double{high[lane]})};
   }
   return totals;
 }
 
 // Adds each row, rotated and with random signs, to each sketch.
 template <typename Real>
-[[gnu::always_inline]] inline void Project(const Block<Real>& block, uint64_t first_row, size_t rows, double* projection) {
-  using Vector = typename Simd<Real>::Vector;
+[[gnu::always_inline]] inline void Project(const Block<Real>& block, uint64_t first_row,
+                                           size_t rows, double* projection) {
+  using Vector = Simd<Real>::Vector;
   constexpr size_t kLanes = Simd<Real>::kLanes;
   constexpr size_t kRegisters = 8;
   constexpr size_t kColumns = kRegisters * kLanes;
@@ -151,13 +158,15 @@ template <typename Real>
         Vector some;
         Vector signs;
         std::memcpy(&some, values + i * kLanes, sizeof(some));
-        std::memcpy(&signs, table[(random >> (first % kRow + i * kLanes)) % table.size()].data(), sizeof(signs));
+        std::memcpy(&signs, table[(random >> (first % kRow + i * kLanes)) % table.size()].data(),
+                    sizeof(signs));
         sums[i] += some * signs;
       }
     }
     std::array<Real, kColumns> columns;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < kRegisters; ++i) std::memcpy(&columns[i * kLanes], &sums[i], sizeof(Vector));
+    for (size_t i = 0; i < kRegisters; ++i)
+      std::memcpy(&columns[i * kLanes], &sums[i], sizeof(Vector));
     for (size_t i = 0; i < kColumns; ++i) projection[first + i] += columns[i];
   }
 }
@@ -171,7 +180,8 @@ Totals TensorSummer::SumFiniteValues(size_t count) {
     auto& row = doubles_[i / kRow];
     const double value = row[i % kRow];
     if (std::isfinite(value)) {
-      totals = {totals.sum + value, totals.squares + value * value, std::min(totals.min, value), std::max(totals.max, value)};
+      totals = {totals.sum + value, totals.squares + value * value, std::min(totals.min, value),
+                std::max(totals.max, value)};
       continue;
     }
     ++(std::isnan(value) ? summary_.nan_count : summary_.inf_count);
@@ -188,7 +198,8 @@ Totals TensorSummer::SumFiniteValues(size_t count) {
   if (count == kBlock && dtype_ != ring::Dtype::kF64 && dtype_ != ring::Dtype::kI32) {
     Widen<float>(dtype_, bytes, kBlock, floats_);
     const Totals totals = Sum<float>(floats_);
-    if (std::isfinite(totals.squares) && (totals.squares > kLeastSquares || (totals.min == 0 && totals.max == 0))) {
+    if (std::isfinite(totals.squares) &&
+        (totals.squares > kLeastSquares || (totals.min == 0 && totals.max == 0))) {
       Project<float>(floats_, count_ / kRow, kBlock / kRow, summary_.projection.data());
       return totals;
     }
@@ -206,10 +217,12 @@ Totals TensorSummer::SumFiniteValues(size_t count) {
   while (bytes.size() >= size) {
     const size_t count = std::min(kBlock, bytes.size() / size);
     // Memory would be idle while this block is summed.
-    for (size_t ahead = count * size; ahead < std::min(bytes.size(), 2 * count * size); ahead += kCacheLine)
+    for (size_t ahead = count * size; ahead < std::min(bytes.size(), 2 * count * size);
+         ahead += kCacheLine)
       __builtin_prefetch(bytes.data() + ahead);
     const Totals block = AddBlock(bytes.data(), count);
-    totals_ = {totals_.sum + block.sum, totals_.squares + block.squares, std::min(totals_.min, block.min), std::max(totals_.max, block.max)};
+    totals_ = {totals_.sum + block.sum, totals_.squares + block.squares,
+               std::min(totals_.min, block.min), std::max(totals_.max, block.max)};
     count_ += count;
     bytes.remove_prefix(count * size);
   }

@@ -53,7 +53,7 @@ void DetailWorker::Run() {
     lock.unlock();
     try {
       request();
-    } catch (const std::bad_alloc&) {
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
       // That one detail stays unknown.
     }
     lock.lock();

@@ -43,7 +43,7 @@ void RangeTracker::Exit(Thread& thread, int64_t time_ns) {
     if (ranges[index].id == 0) ranges.Close(index, time_ns, /*unclosed=*/true);
   }
   thread.exited_ = true;
-  if (ranges.size() == 0) threads_.erase(uint32_t{thread.writer_});
+  if (const uint32_t writer = thread.writer_; ranges.size() == 0) threads_.erase(writer);
 }
 
 void RangeTracker::Start(Thread& thread, OpenRanges::Entry entry) {

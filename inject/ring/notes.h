@@ -61,9 +61,9 @@ struct Tensor {
   uint16_t name_bytes = 0;
   uint8_t rank = 0;
   Dtype dtype = Dtype::kF32;
-  bool on_device = false;
-  bool is_skipped = false;
-  bool in_capture = false;
+  Flag on_device = false;
+  Flag is_skipped = false;
+  Flag in_capture = false;
 };
 
 // The text is more of the values of the thread's next Tensor.

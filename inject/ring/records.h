@@ -43,6 +43,19 @@ enum class Type : uint16_t {
   kTensorPart,
 };
 
+// A bool that any byte is valid for.
+class Flag {
+ public:
+  Flag() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  constexpr Flag(bool value) : byte_(value ? 1 : 0) {}
+  constexpr operator bool() const { return byte_ != 0; }
+  // NOLINTEND(google-explicit-constructor)
+
+ private:
+  uint8_t byte_;
+};
+
 struct Prefix {
   Type type;
   uint16_t body_bytes;
@@ -89,7 +102,7 @@ struct Failure {
   uint64_t function;
   uint64_t stack;
   int32_t result;
-  bool added;  // It is brick's own synchronization.
+  Flag added;  // It is brick's own synchronization.
 };
 
 struct Call {
@@ -133,7 +146,7 @@ struct NcclPayload {
   uint64_t communicator;
   uint64_t bytes;
   uint32_t ranks;
-  bool has_bytes;
+  Flag has_bytes;
 };
 
 // The text is cuBLASLt's function, a zero byte and what it logged.
@@ -173,8 +186,8 @@ struct GraphEvent {
   uint64_t stack = 0;
   uint32_t correlation = 0;  // Of the outermost recorded call that it happened in, or 0.
   Kind kind = Kind::kGraphCreated;
-  bool is_work = false;  // The node is a kernel, a copy or a memset.
-  bool in_update = false;
+  Flag is_work = false;  // The node is a kernel, a copy or a memset.
+  Flag in_update = false;
 };
 
 struct ThreadEnd {
@@ -272,19 +285,19 @@ struct Device {
   uint32_t compute_major;
   uint32_t compute_minor;
   std::array<char, 16> uuid;
-  bool visible;
+  Flag visible;
 };
 
 struct Pause {
   static constexpr Type kType = Type::kPause;
   int64_t time_ns;
-  bool paused;
+  Flag paused;
 };
 
 struct Cupti {
   static constexpr Type kType = Type::kCupti;
   uint32_t version;
-  bool some_devices_only;
+  Flag some_devices_only;
 };
 
 struct Problem {
@@ -329,7 +342,7 @@ struct Image {
   uint64_t bytes = 0;     // 0 if it could not be handed over.
   uint32_t module = 0;
   Role role = Role::kLoaded;
-  bool in_spool = false;
+  Flag in_spool = false;
   BuildId build_id = {};  // The file's.
 };
 

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kBufferBytes = 128 << 10;
 
 std::mutex mutex;
-auto& spare = *new std::vector<uint8_t*>;
+auto& spare = *new std::vector<uint8_t*>;  // NOLINT(bugprone-throwing-static-initialization)
 
 void Lend(uint8_t** buffer, size_t* size, size_t* max_records) {
   const std::lock_guard lock(mutex);

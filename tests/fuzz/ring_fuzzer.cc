@@ -8,7 +8,7 @@
 namespace brick::fuzz {
 namespace {
 
-constexpr size_t kBlocks = 8;
+constexpr size_t kBlocks = 64;
 
 struct Ring {
   ring::Header header;
@@ -17,6 +17,7 @@ struct Ring {
 
 void Scribble(absl::string_view input, Ring& memory) {
   memory.header.taken[0] = 0;
+  memory.header.last_ticket = memory.header.last_serial = kBlocks;
   for (size_t i = 0; i < kBlocks && input.size() >= 4; ++i) {
     ring::Block& block = memory.blocks[i];
     uint16_t fill = 0;
@@ -29,7 +30,7 @@ void Scribble(absl::string_view input, Ring& memory) {
     input.remove_prefix(4);
     input.remove_prefix(input.copy(reinterpret_cast<char*>(block.data.data()),
                                    std::min<size_t>(fill, block.data.size())));
-    memory.header.taken[0] |= 1U << i;
+    memory.header.taken[0] |= uint64_t{1} << i;
   }
 }
 

@@ -18,7 +18,7 @@ constexpr uint32_t kArch = 90;
 template <typename Value>
 Value At(const char* bytes, size_t offset) {
   Value value{};
-  std::memcpy(&value, bytes + offset, sizeof(value));
+  std::memcpy(static_cast<void*>(&value), bytes + offset, sizeof(value));
   return value;
 }
 

@@ -100,7 +100,7 @@ struct Configuration {
 };
 
 // Plain data, since kernels may be launched after thread-local destructors have run.
-thread_local std::array<Configuration, 8> configurations;
+thread_local constinit std::array<Configuration, 8> configurations = {};
 thread_local size_t configuration_count = 0;
 
 }  // namespace
