@@ -6,23 +6,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
-from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, ROUNDS, check_run, environment, loop, show
+from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, ROUNDS, Loop, check_run, environment, loop, show
 
 CALLS = Path(__file__).resolve().with_name("torch_calls.py")
 
 
+def least(rounds: Iterable[Loop]) -> Loop:
+    """Other work on the machine only ever adds time."""
+    return Loop(*map(min, zip(*rounds)))
+
+
 def added(count: int, mode: str, stacks: str = "first") -> list[float]:
     """CPU ns for each kernel on the launching threads and on all, and kernels a second."""
-    rounds = []
-    for _ in range(ROUNDS):
-        baseline = loop(NULL_CLIENT, count, mode)
-        profiled = loop(BRICK, count, mode, BRICK_STACKS=stacks)
-        rounds.append((profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns,
-                       count / profiled.wall_s))
+    rounds = [(loop(NULL_CLIENT, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)) for _ in range(ROUNDS)]
     check_run(count)
-    return [statistics.median(column) for column in zip(*rounds)]
+    baseline, profiled = (least(side) for side in zip(*rounds))
+    return [profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns, count / profiled.wall_s]
 
 
 def measure_launches() -> None:
@@ -38,9 +40,8 @@ def measure_launches() -> None:
 
 
 def measure_ranges() -> None:
-    rounds = [loop(BRICK, 2_000_000, "ranges").thread_ns - loop(None, 2_000_000, "ranges").thread_ns
-              for _ in range(ROUNDS)]
-    show("An NVTX push and pop", f"{statistics.median(rounds):.0f} ns", "at most 100")
+    plain, profiled = (least(loop(client, 2_000_000, "ranges") for _ in range(ROUNDS)) for client in (None, BRICK))
+    show("An NVTX push and pop", f"{profiled.thread_ns - plain.thread_ns:.0f} ns", "at most 100")
 
 
 def measure_start_and_exit() -> None:
@@ -79,7 +80,7 @@ def measure_python() -> None:
         result: dict[str, float] = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
         return result
 
-    rounds = [{mode: figures(mode) for mode in ("off", "on", "ops")} for _ in range(3)]
+    rounds = [{mode: figures(mode) for mode in ("off", "on", "ops")} for _ in range(ROUNDS)]
     for what, mode, key, target in (("call of a PyTorch module", "on", "plain", "at most 5"),
                                     ("call of one with shapes (Linear)", "on", "linear", "at most 5"),
                                     ("module in a backward pass", "on", "backward", ""),
@@ -106,7 +107,7 @@ def measure_bytes(traces: list[str]) -> None:
 def main() -> None:
     traces = [os.path.abspath(trace) for trace in sys.argv[1:]]
     print("On the simulated GPU, so these are brick's own costs and leave out CUPTI's.")
-    print(f"Times are CPU time over a do-nothing CUPTI client, the median of {ROUNDS} rounds.\n")
+    print(f"Times are CPU time over a do-nothing CUPTI client, each the least of {ROUNDS} rounds.\n")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         measure_launches()

@@ -7,7 +7,7 @@ import { BRICKCTL, DECODE, launch, Sandbox } from "../browser/sandbox.js";
 const ROUNDS = 5;
 const FRAMES = 200;
 // The example has about a million events with these.
-const [TOKENS, LAYERS] = [800, 32];
+const [TOKENS, LAYERS] = [1000, 32];
 
 const show = (what, figure, target = "") =>
   console.log(`${what.padEnd(62)}${figure.padStart(14)}   ${target}`.trimEnd());

@@ -56,8 +56,15 @@ def measure_cpu(box: Sandbox, terminal: Terminal, launch_ns: int) -> None:
           f"{watched:.1f}% with one{', which is behind' if 'Catching up' in screen else ''}", flush=True)
 
 
+def measure_idle(box: Sandbox, _: Terminal) -> None:
+    box.start_host("launch:k sync wait")
+    time.sleep(2)
+    percent = sum(cpu_percent(pid) for pid in box.helpers())
+    print(f"An idle collector and relay together: {percent:.2f}% of a core", flush=True)
+
+
 def main() -> None:
-    for measure, *arguments in [(measure_lag,), (measure_cpu, 200_000), (measure_cpu, 20_000)]:
+    for measure, *arguments in [(measure_idle,), (measure_lag,), (measure_cpu, 200_000), (measure_cpu, 20_000)]:
         with tempfile.TemporaryDirectory() as folder:
             box = Sandbox(Path(folder))
             terminal = Terminal(box)
