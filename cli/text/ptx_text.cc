@@ -57,7 +57,8 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
                             counts.reason() + ".");
   }
   if (counts.sampled()) {
-    text += style.Aside("", "Estimates come from a sample of the blocks, which may miss rare ones.");
+    text +=
+        style.Aside("", "Estimates come from a sample of the blocks, which may miss rare ones.");
   }
   return text + style.Aside("", "This is logical work, counted from PTX and not by the hardware.");
 }

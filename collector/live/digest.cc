@@ -203,7 +203,8 @@ void FillTables(const Report& report, Gatherer& gatherer, Digest& digest) {
        [](const auto& row) { return Key(row.cause(), row.name(), PathOf(row)); });
   Fill(report.calls(), digest.calls, by_name);
   Fill(report.counters(), digest.counters, by_name);
-  Fill(report.markers(), digest.markers, [](const auto& row) { return Key(row.name(), row.is_span() ? 1 : 0); });
+  Fill(report.markers(), digest.markers,
+       [](const auto& row) { return Key(row.name(), row.is_span() ? 1 : 0); });
   Fill(report.syncs(), digest.syncs,
        [](const auto& row) { return Key(row.kind(), row.name(), PathOf(row)); });
   Fill(report.copies(), digest.copies,

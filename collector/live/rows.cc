@@ -109,14 +109,16 @@ void AddRow(const Report::Intensity& more, Report::Intensity& sum) {
 void AddRow(const Report::Roofline::Tile& more, Report::Roofline::Tile& sum) {
   // A level with declared tiles is summed from those alone.
   if (more.samples() == 0 || (sum.basis() == "declared" && more.basis() != "declared")) return;
-  if (sum.samples() == 0 || (more.basis() == "declared" && sum.basis() != "declared")) return sum.CopyFrom(more);
+  if (sum.samples() == 0 || (more.basis() == "declared" && sum.basis() != "declared"))
+    return sum.CopyFrom(more);
   const double ns = Real(sum.mean_ns()) * Real(sum.samples());
   const double more_ns = Real(more.mean_ns()) * Real(more.samples());
   if (more.has_intensity()) {
     sum.set_intensity(MeanIntensity(sum.intensity(), sum.flops_per_s() * ns, more.intensity(),
                                     more.flops_per_s() * more_ns));
   }
-  for (const char* name : {"flops_per_s", "elements_per_s"}) Average(name, more, more_ns, sum, ns, /*needs_both=*/false);
+  for (const char* name : {"flops_per_s", "elements_per_s"})
+    Average(name, more, more_ns, sum, ns, /*needs_both=*/false);
   Average("mean_bytes", more, Real(more.samples()), sum, Real(sum.samples()), /*needs_both=*/false);
   sum.set_samples(sum.samples() + more.samples());
   sum.set_mean_ns(static_cast<int64_t>((ns + more_ns) / Real(sum.samples())));
@@ -129,7 +131,9 @@ void AddRow(const Report::Brick& more, Report::Brick& sum) {
 }
 
 void AddRow(const Report::Counter& more, Report::Counter& sum) {
-  const auto seconds = [](const Report::Counter& row) { return row.per_s() != 0 ? std::abs(Real(row.total()) / row.per_s()) : 0; };
+  const auto seconds = [](const Report::Counter& row) {
+    return row.per_s() != 0 ? std::abs(Real(row.total()) / row.per_s()) : 0;
+  };
   Average("per_s", more, seconds(more), sum, seconds(sum), /*needs_both=*/false);
   AddRow(static_cast<const Message&>(more), static_cast<Message&>(sum));
 }
@@ -138,7 +142,8 @@ void AddRow(const Report::Marker& more, Report::Marker& sum) {
   sum.set_count(sum.count() + more.count());
   if (!more.has_last_text()) return;
   sum.set_last_text(more.last_text());
-  more.has_last_position() ? sum.set_last_position(more.last_position()) : sum.clear_last_position();
+  more.has_last_position() ? sum.set_last_position(more.last_position())
+                           : sum.clear_last_position();
 }
 
 void AddRow(const Report::Collective& more, Report::Collective& sum) {

@@ -45,7 +45,7 @@ struct Counts {
   Figure micro_bytes = {};
   std::vector<Part> flops_by_unit = {};  // Largest first. They add up to `flops`.
   bool data_dependent = false;
-  bool sampled = false;  // Some figure is an estimate.
+  bool sampled = false;     // Some figure is an estimate.
   std::string reason = {};  // Why anything is not exact.
   uint64_t steps = 0;       // Of the budget.
 };

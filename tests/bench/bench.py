@@ -16,7 +16,7 @@ CALLS = Path(__file__).resolve().with_name("torch_calls.py")
 
 def least(rounds: Iterable[Loop]) -> Loop:
     """Other work on the machine only ever adds time."""
-    return Loop(*map(min, zip(*rounds)))
+    return Loop(*(min(column) for column in zip(*rounds)))
 
 
 def added(count: int, mode: str, stacks: str = "first") -> list[float]:
@@ -70,7 +70,7 @@ def measure_header() -> None:
 
 
 def measure_python() -> None:
-    python = os.environ.get("BRICK_TORCH_PYTHON")
+    python = os.environ.get("BRICK_TORCH_PYTHON", "")
     if not python:
         return show("Added per call of a PyTorch module", "no PyTorch")
 

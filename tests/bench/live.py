@@ -5,6 +5,8 @@ import random
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from conftest import BUILD, Sandbox  # type: ignore
@@ -64,12 +66,14 @@ def measure_idle(box: Sandbox, _: Terminal) -> None:
 
 
 def main() -> None:
-    for measure, *arguments in [(measure_idle,), (measure_lag,), (measure_cpu, 200_000), (measure_cpu, 20_000)]:
+    measures: list[Callable[[Sandbox, Terminal], None]] = [
+        measure_idle, measure_lag, partial(measure_cpu, launch_ns=200_000), partial(measure_cpu, launch_ns=20_000)]
+    for measure in measures:
         with tempfile.TemporaryDirectory() as folder:
             box = Sandbox(Path(folder))
             terminal = Terminal(box)
             try:
-                measure(box, terminal, *arguments)
+                measure(box, terminal)
             finally:
                 terminal.close()
                 box.close()

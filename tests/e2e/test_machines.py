@@ -104,7 +104,8 @@ def test_a_restarted_collector_has_the_code_that_the_one_before_got(box):
         return any(row["basis"] == "ptx" for row in rows)
 
     collector = Collector(box)
-    box.start(DECODE, "--tokens", 4096, **box.injected({"sim": "kernel_ns=400000", "BRICK_COLLECTOR": collector.address}))
+    box.start(DECODE, "--tokens", 4096,
+              **box.injected({"sim": "kernel_ns=400000", "BRICK_COLLECTOR": collector.address}))
     wait_until(sees_code)
     collector.kill()
     collector = Collector(box, listen=collector.address)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import run_format  # type: ignore
-import zstandard  # type: ignore
+import zstandard
 from conftest import DATA, DECODE, ROOT, Sandbox, nvcc  # type: ignore
 from made_up import ADD, ALL_REDUCE, GEMM, training  # type: ignore
 
@@ -44,8 +44,9 @@ def traces(box: Sandbox) -> Iterator[bytes]:
                             ("_scaled_dot_product_flash_attention", [[1, 2, 8, 4]] * 3), ("layer_norm", [[4, 8]])]:
         trace = training(steps=1)
         shapes = {"Input Dims": sizes, "Input type": ["float"] * len(sizes), "Sequence number": 1}
-        with trace.range("model.py(3): forward", "python_function"), trace.range(f"aten::{operator}", "cpu_op", **shapes):
-            trace.kernel(GEMM, 10)
+        with trace.range("model.py(3): forward", "python_function"):
+            with trace.range(f"aten::{operator}", "cpu_op", **shapes):
+                trace.kernel(GEMM, 10)
         trace.copy("HtoD", 5, 4096)
         trace.graph((ADD, 1), (ADD, 2))
         trace.kernel(ALL_REDUCE, 5, stream=9, **{"In msg nelems": 64, "dtype": "Float", "Group size": 2})
@@ -82,7 +83,8 @@ def libraries(box: Sandbox) -> Iterator[bytes]:
 def modules(box: Sandbox) -> Iterator[bytes]:
     """One kernel in each, so that a change is likely to matter."""
     for source in [DATA / "kernels.cu", ROOT / "examples/decode.cu", *sorted(DATA.glob("ptx/*.cu"))]:
-        head, *kernels = compiled(box, source, "-ptx", "-arch=sm_90a", f"-I{ROOT}/inject/include").split(b".visible .entry")
+        text = compiled(box, source, "-ptx", "-arch=sm_90a", f"-I{ROOT}/inject/include")
+        head, *kernels = text.split(b".visible .entry")
         yield from (head + b".visible .entry" + kernel for kernel in kernels if len(kernel) < 20000)
     yield from (path.read_bytes() for path in sorted(DATA.glob("ptx/*.ptx")))
 
