@@ -9,6 +9,8 @@ namespace {
 constexpr size_t kMaxSpans = 1 << 16;
 // A launch that a pause has cut in two may have started its work this long before.
 constexpr int64_t kLongestLaunchNs = 50'000'000;
+// After a pause the records are on before the callbacks, for this long on a busy machine.
+constexpr int64_t kLongestSwitchNs = 500'000'000;
 
 }  // namespace
 
@@ -42,8 +44,9 @@ bool Pauses::Holds(const Work& work) const {
   if (after == spans_.begin()) return false;
   const Span& span = *std::prev(after);
   if (work.start_ns < span.start_ns - kLongestLaunchNs) return false;
-  return span.first_after != kOpen ? work.correlation < span.first_after
-                                   : work.start_ns < span.end_ns;
+  return span.first_after != kOpen
+             ? work.correlation < span.first_after
+             : work.start_ns < std::min(span.end_ns, kOpen - kLongestSwitchNs) + kLongestSwitchNs;
 }
 
 void Pauses::Filter(EventTables& events) const {

@@ -60,7 +60,7 @@ def test_the_module_gives_all_that_the_header_does(box):
         ("decorated",), ("decorated", "layer_3"), ("decorated", "layer_3", "Rope"), ("failing",), ("request",)}
     assert [(row["name"], row["total"]) for row in report["counters"]] == [("tokens", 4)]
     assert {row["name"]: row["last_text"] for row in report["markers"]} == {
-        "checked": "all is well", "request": "served"}
+        "(capture resumed)": None, "checked": "all is well", "request": "served"}
     (rope,) = [node for node in box.json("tree")["nodes"] if node["name"] == "Rope"]
     assert rope["elements"] == 8
     assert [(t["name"], t["position"], t["shape"], t["l2"]) for t in box.json("compare", "run.pb")["tensors"]] == [

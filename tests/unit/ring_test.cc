@@ -97,6 +97,23 @@ TEST(EventClock, FollowsTheRealtimeClockAndNeverGoesBack) {
   }
 }
 
+TEST(Pauses, HoldTheWorkThatIsLaunchedBeforeTheCallbacksAreBack) {
+  relay::Pauses pauses;
+  pauses.NoteCall({.start_ns = 10, .end_ns = 11, .correlation = 1}, /*is_pausable=*/true);
+  pauses.Set(true, 100);
+  pauses.Set(false, 200);
+  EventTables events;
+  events.works = {{.start_ns = 20, .end_ns = 21, .correlation = 1},
+                  {.start_ns = 300, .end_ns = 301, .correlation = 7}};
+  pauses.Filter(events);
+  ASSERT_EQ(events.works.size(), 1);
+
+  pauses.NoteCall({.start_ns = 400, .end_ns = 401, .correlation = 8}, /*is_pausable=*/true);
+  events.works.push_back({.start_ns = 410, .end_ns = 411, .correlation = 8});
+  pauses.Filter(events);
+  EXPECT_EQ(events.works.size(), 2);
+}
+
 TEST(CorrelationUnwrapper, FollowsAWrapInEitherOrder) {
   relay::CorrelationUnwrapper ids;
   EXPECT_EQ(ids.Unwrap(0xfffffffe), 0xfffffffe);
