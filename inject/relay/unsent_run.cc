@@ -48,9 +48,10 @@ absl::StatusOr<std::string> WriteUnsentRun(const std::vector<v1::Batch>& batches
     if (!folder.is_absolute()) continue;
     std::string path = FreePath(folder / name);
     absl::StatusOr<File> file = File::Open(path, O_RDWR | O_CREAT | O_EXCL, run.umask);
-    status = file.ok() ? Write(batches, *std::move(file), path) : file.status();
+    const bool is_created = file.ok();
+    status = is_created ? Write(batches, std::move(*file), path) : file.status();
     if (status.ok()) return path;
-    if (file.ok()) unlink(path.c_str());
+    if (is_created) unlink(path.c_str());
   }
   return status;
 }
