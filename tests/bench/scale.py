@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from long_trace import repeat_trace
 from loops import BRICK, BRICKCTL, NULL_CLIENT, check_run, loop, show
 
 
@@ -40,13 +42,24 @@ def measure_trace(trace: str) -> None:
         show(f"The report on {Path(trace).name}, over gzip -dc", f"{report / unpack:.1f} times", "at most 2")
 
 
+def measure_long_trace(trace: str) -> None:
+    # In a process of its own, as a child's peak memory starts at its parent's.
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(repeat_trace, trace, Path("long.json"), 5 * 10**9).result()
+    seconds, megabytes = cost(BRICKCTL, "report", "long.json")
+    Path("long.json").unlink()
+    show(f"The report on 5 GB of {Path(trace).name}", f"{seconds:.0f} s, {megabytes:.0f} MB", "at most 2000 MB")
+
+
 def main() -> None:
-    for trace in sys.argv[1:]:
-        if trace.endswith(".json.gz"):
-            measure_trace(trace)
+    traces = [os.path.abspath(trace) for trace in sys.argv[1:] if trace.endswith(".json.gz")]
+    for trace in traces:
+        measure_trace(trace)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        measure_run(10, "unique", "launches in ranges with new names")
+        if traces:
+            measure_long_trace(max(traces, key=os.path.getsize))
+        measure_run(100, "unique", "launches in ranges with new names")
         measure_run(10, "eager", "launches")
         check_run(10_000_000)
         measure_report(10, "at most 2 s, 300 MB")
