@@ -1,12 +1,19 @@
 #include "inject/capture/buffer_pool.h"
 
+#include <chrono>
 #include <cstdlib>
 #include <new>
+#include <thread>
+
+#include "inject/capture/guest.h"
+#include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
 
 constexpr size_t kMaxSpare = 32;
+constexpr size_t kMostLent = (16 << 20) / BufferPool::kBufferBytes;
+constexpr int64_t kLongestWaitNs = 200 * ring::kMillisecondNs;
 
 }  // namespace
 
@@ -22,12 +29,15 @@ uint8_t* BufferPool::Lend() {
     spare_.pop_back();
   }
   lent_.insert(buffer);
+  if (lent_.size() > kMostLent) is_behind_ = true;
   return buffer;
 }
 
-bool BufferPool::IsLent(uint8_t* buffer) {
+bool BufferPool::BeginEmptying(uint8_t* buffer) {
   const std::lock_guard lock(mutex_);
-  return lent_.contains(buffer);
+  if (!lent_.contains(buffer)) return false;
+  wait_until_ns_ = ring::MonotonicNs() + kLongestWaitNs;
+  return true;
 }
 
 size_t BufferPool::LentCount() {
@@ -38,11 +48,20 @@ size_t BufferPool::LentCount() {
 void BufferPool::TakeBack(uint8_t* buffer) {
   const std::lock_guard lock(mutex_);
   lent_.erase(buffer);
+  wait_until_ns_ = 0;
+  if (is_behind_ && lent_.size() <= kMostLent) is_behind_ = false;
   if (spare_.size() < kMaxSpare) {
     spare_.push_back(buffer);
   } else {
     std::free(buffer);
   }
+}
+
+void BufferPool::WaitWhileEmptying() const {
+  const Undisturbed undisturbed;
+  const int64_t until_ns = wait_until_ns_;
+  while (is_behind_ && wait_until_ns_ != 0 && ring::MonotonicNs() < until_ns)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 }  // namespace brick::capture

@@ -287,6 +287,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   if (result != 0) return;
   if (effect == kLaunches) {
     pacer_.NoteLaunch();
+    buffers_.GiveWay();
   } else if (effect == kBeginsCapture) {
     NoteCaptures(+1);
   } else {
@@ -339,7 +340,7 @@ void CuptiClient::OnBufferCompleted(CUcontext /*context*/, uint32_t /*stream*/, 
   if (Session::ForkedAfterCuda()) return;
   Guarded([&] {
     CuptiClient& client = *instance_;
-    if (!client.buffers_.IsLent(buffer)) return;
+    if (!client.buffers_.BeginEmptying(buffer)) return;
     client.pacer_.NoteBuffer();
     if (Session::Running() != nullptr) client.ReadBuffer(buffer, std::min(valid_size, size));
     client.buffers_.TakeBack(buffer);

@@ -60,6 +60,7 @@ def main() -> None:
         if traces:
             measure_long_trace(max(traces, key=os.path.getsize))
         measure_run(100, "unique", "launches in ranges with new names")
+        measure_run(10, "threads", "launches on 16 threads")
         measure_run(10, "eager", "launches")
         check_run(10_000_000)
         measure_report(10, "at most 2 s, 300 MB")
