@@ -73,7 +73,7 @@ class BrickTree {
                   v1::Report& report) const;
 
   UserRules rules_;
-  std::vector<Name> names_;
+  std::vector<Name> names_{Name{}};  // The first is that of kRoot.
   absl::flat_hash_map<std::string, uint32_t> name_ids_;
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
