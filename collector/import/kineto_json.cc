@@ -248,9 +248,13 @@ KinetoDocument ReadKinetoJson(Input& input,
     cut_off = json.at_end();
     const absl::string_view opening = handler.Restart();
     if (opening.empty() || cut_off) break;
+    const bool has_more = json.SkipToNextEvent(opening);
+    // A crash may leave zeros in place of a file's end.
+    cut_off = !has_more && !json.skipped_a_closing();
+    if (cut_off) break;
     ++document.invalid_events;
     result.Clear();
-    if (!json.SkipToNextEvent(opening)) break;
+    if (!has_more) break;
   }
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();

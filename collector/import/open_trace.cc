@@ -73,8 +73,10 @@ absl::StatusOr<Recognised> Recognise(const std::string& path, const OnProgress& 
   }
   if (head.empty())
     return Unreadable(path, input->error().empty() ? "it is empty" : input->error());
-  if (head.front() == '{' || head.front() == '[') return is(Format::kKineto);
-  // The marker is looked for past the first chunk too, which may be damaged.
+  // The marker is looked for past the first chunk too, which may be damaged. JSON never has it
+  // between the tags of its fields, which are control characters.
+  const bool starts_as_json = head.front() == '{' || head.front() == '[';
+  if (starts_as_json && !absl::StrContains(head, kMarkerField)) return is(Format::kKineto);
   if (absl::StrContains(head, kChunkMarker)) return is(Format::kRun);
   return Unreadable(
       path,

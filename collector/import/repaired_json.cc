@@ -40,6 +40,7 @@ bool RepairedJson::SkipToNextEvent(absl::string_view opening) {
   constexpr absl::string_view kBetweenObjects = "},{";
   for (size_t matched = 0; !at_end(); Take()) {
     if (absl::ascii_isspace(static_cast<unsigned char>(Peek()))) continue;
+    last_skipped_ = Peek();
     matched = Peek() == kBetweenObjects[matched] ? matched + 1 : Peek() == '}' ? 1 : 0;
     if (matched < kBetweenObjects.size()) continue;
     matched = 0;

@@ -28,6 +28,8 @@ class RepairedJson {
   // After an error: goes on at the next event, as if `opening` came before it. Returns
   // false if there is none.
   bool SkipToNextEvent(absl::string_view opening);
+  // Whether the last that was skipped is a closing bracket, as a whole document's end is.
+  bool skipped_a_closing() const { return last_skipped_ == '}' || last_skipped_ == ']'; }
 
   char Peek() const { return text_[next_]; }
   char Take() {
@@ -54,6 +56,7 @@ class RepairedJson {
   size_t passed_bytes_;
   size_t object_start_ = 0;
   bool in_string_ = false;
+  char last_skipped_ = 0;
 };
 
 }  // namespace brick

@@ -21,7 +21,7 @@ namespace {
 bool IsDamaged(const RunIndex& index, size_t undecodable) {
   return undecodable > 0 || std::ranges::any_of(index.streams, [](const IndexedStream& stream) {
            // An import that broke off lacks its later events, which for PyTorch are the kernels.
-           return stream.missing_batches > 0 ||
+           return stream.missing_batches > 0 || stream.progress.clock_step_ns() != 0 ||
                   (stream.process.source() != v1::Process::SOURCE_CAPTURE &&
                    stream.progress.state() != v1::Progress::STATE_EXITED);
          });

@@ -8,7 +8,9 @@
 #include <string>
 #include <utility>
 
+#include "collector/analysis/figures.h"
 #include "collector/analysis/utf8.h"
+#include "proto/events.h"
 
 namespace brick {
 namespace {
@@ -64,8 +66,15 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
                                            ? ", so GPU work that CUPTI had not delivered is missing"
                                            : ""));
   }
+  if (const int64_t step_ns = progress.clock_step_ns(); step_ns != 0) {
+    warnings.emplace_back(
+        absl::StrCat("its wall clock was set ", step_ns > 0 ? "forward" : "back", " by ",
+                     FormatDuration(step_ns > 0 ? step_ns : WrappingSub(0, step_ns)),
+                     ", so times across that moment are wrong. The counts are right"));
+  }
   // Drops explain as many missing kernels as there were drops, and no more.
   if (progress.state() == v1::Progress::STATE_EXITED && process.problems().empty() &&
+      stream.missing_batches == 0 &&
       std::cmp_greater(facts.no_record, progress.dropped_work() + progress.dropped_by_cupti())) {
     warnings.emplace_back(
         "CUPTI stopped delivering kernel records. Most likely another CUPTI client, such as "
@@ -236,7 +245,7 @@ void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,
   const auto used_cuda = [](const IndexedStream& s) { return s.process.cupti_version() != 0; };
   const auto has_work = [](const ProcessFacts& process) { return process.work > 0; };
   if (index.is_live) return;
-  if (index.streams.empty()) {
+  if (index.streams.empty() && quality.complete()) {
     quality.add_warnings("Nothing was captured: no process started CUDA or called NVTX.");
   } else if (quality.warnings().empty() && std::none_of(facts.begin(), facts.end(), has_work) &&
              std::any_of(index.streams.begin(), index.streams.end(), used_cuda)) {

@@ -135,7 +135,10 @@ int64_t CountBusyDevices(const Report& report) {
 Trust AddVerdict(int64_t operations, int64_t unexplained_ns, bool is_damaged, Report& report) {
   const Report::Device budget = SummedBudget(report);
   if (budget.span_ns() == 0) {
-    report.mutable_verdict()->set_text("There is no verdict, as there is no timed GPU work.");
+    report.mutable_verdict()->set_text(
+        report.totals().kernel_ns() > 0
+            ? "There is no verdict, as the file has lost which GPU did the work."
+            : "There is no verdict, as there is no timed GPU work.");
     return {.is_tiny = true};
   }
   Report::Quality& quality = *report.mutable_quality();

@@ -148,6 +148,9 @@ class CollectorService final : public v1::Collector::Service {
       if (batch.progress().state() != v1::Progress::STATE_RUNNING) break;
     }
     seat.NoteEnded();
+    // Said only now, as the live view needs no file.
+    if (member.IsDeleted())
+      return Refuse(member.location().path() + " was deleted while it was being written");
     last.set_acknowledged(acknowledged);
     return grpc::Status::OK;
   }

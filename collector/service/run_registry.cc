@@ -75,6 +75,12 @@ absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   return run_->writer->Append(batch, stream_);
 }
 
+bool RunRegistry::Member::IsDeleted() const {
+  if (run_ == nullptr) return false;
+  const std::lock_guard lock(run_->mutex);
+  return run_->writer->IsDeleted();
+}
+
 void RunRegistry::Member::WaitForProcesses(Clock::duration timeout) const {
   std::unique_lock lock(registry_.mutex_);
   registry_.left_.wait_for(lock, timeout, [&] { return run_ == nullptr || run_->processes == 0; });

@@ -55,6 +55,7 @@ class RunRegistry {
     v1::RunLocation location() const;
     uint64_t LastSequence(uint64_t stream) const;
     std::vector<v1::Code> ReadEarlierCode() const;
+    bool IsDeleted() const;
     absl::Status Append(const v1::Batch& batch);
     void WaitForProcesses(Clock::duration timeout) const;
 

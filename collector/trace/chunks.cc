@@ -15,12 +15,8 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-// Protobuf's tags for Run.chunks, Chunk.marker and Chunk.checksum.
+// Protobuf's tag for Run.chunks.
 constexpr char kChunksTag = 0x0a;
-constexpr absl::string_view kMarkerField =
-    "\x09"
-    "BRICKRUN"
-    "\x15";
 constexpr size_t kHeadBytes = kMarkerField.size() + sizeof(uint32_t);
 constexpr size_t kMaxLengthBytes = 5;
 constexpr size_t kSearchBytes = 1 << 20;

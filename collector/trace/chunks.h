@@ -14,6 +14,11 @@
 namespace brick {
 
 inline constexpr absl::string_view kChunkMarker = "BRICKRUN";
+// It, between Protobuf's tags for Chunk.marker and Chunk.checksum.
+inline constexpr absl::string_view kMarkerField =
+    "\x09"
+    "BRICKRUN"
+    "\x15";
 
 // `content` has neither marker nor checksum yet.
 std::string FrameChunk(const v1::Chunk& content);

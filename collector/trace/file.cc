@@ -48,6 +48,8 @@ uint64_t File::size() const { return static_cast<uint64_t>(Stat(fd_).st_size); }
 
 bool File::IsRegular() const { return S_ISREG(Stat(fd_).st_mode); }
 
+bool File::HasName() const { return Stat(fd_).st_nlink > 0; }
+
 bool File::IsAt(const std::string& path) const {
   const struct stat own = Stat(fd_);
   struct stat named {};

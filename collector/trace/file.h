@@ -31,6 +31,7 @@ class File {
   int fd() const { return fd_; }
   uint64_t size() const;
   bool IsRegular() const;
+  bool HasName() const;
   bool IsAt(const std::string& path) const;
 
   // Shorter only where the file ends or cannot be read.

@@ -55,6 +55,7 @@ class RunWriter {
   bool IsAtItsPath() const {
     return folder_ ? code_.file.IsAt(RecorderFolder::CodePath(path_)) : events_.file.IsAt(path_);
   }
+  bool IsDeleted() const { return !(folder_ ? code_ : events_).file.HasName(); }
   File TakeFile() && { return std::move(events_.file); }
 
   // For tests: segments are large.

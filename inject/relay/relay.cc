@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "inject/relay/clock_steps.h"
 #include "inject/relay/credentials.h"
 #include "inject/relay/host_watch.h"
 #include "inject/relay/output_path.h"
@@ -206,6 +207,7 @@ class Relay {
     const uint64_t lost_ends = header_.losses.range_ends;
     v1::Progress& progress = builder_.progress();
     progress.set_realtime_ns(ring::RealtimeNs());
+    progress.set_clock_step_ns(clock_steps_.Check());
     progress.set_alive_ns(alive_ns_);
     progress.set_paused(header_.pause.paused());
     progress.set_monotonic_ns(ring::MonotonicNs());
@@ -236,6 +238,7 @@ class Relay {
   DetailWorker worker_;
   Translator translator_;
   Uploader uploader_;
+  ClockSteps clock_steps_;
   uint64_t lost_ends_ = 0;
   uint64_t order_ = 0;  // The one that the host has yet to obey.
   std::mutex leaving_;

@@ -151,7 +151,8 @@ def test_a_collector_lost_mid_run_costs_nothing_and_repeats_nothing(box, number)
 
 @pytest.mark.parametrize("ending, status", [("raise:9", -9), ("raise:11", -11), ("_exit:3", 3)])
 def test_what_reached_the_ring_survives_any_death(box, ending, status):
-    assert box.host(f"flood:700 sync flush push:open {ending}").returncode == status
+    result = box.host(f"flood:700 sync flush push:open {ending}")
+    assert (result.returncode, result.stdout, result.stderr) == (status, "", "")
     report = box.report_when(vanished)
     assert (report["totals"]["kernel_count"], report["totals"]["range_count"]) == (700, 702)
     assert not report["quality"]["complete"] and "killed" in warnings(report)
@@ -161,8 +162,9 @@ def test_what_reached_the_ring_survives_any_death(box, ending, status):
 def test_the_relay_notices_an_exec(box):
     host = box.start_host("flood:7 sync flush wait exec_cat")
     host.stdin.write(b"\n")
-    assert box.report_when(vanished)["totals"]["kernel_count"] == 7
-    assert host.poll() is None
+    report = box.report_when(vanished)
+    assert (report["totals"]["kernel_count"], report["quality"]["complete"]) == (7, False)
+    assert (host.communicate(b"echo"), host.returncode) == ((b"echo", b""), 0)
 
 
 def test_a_killed_relay_does_not_harm_the_host(box):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import struct
 import subprocess
@@ -9,7 +10,7 @@ import time
 
 import pytest
 import run_format
-from conftest import HOST, assert_clean, assert_flood_is_nested, wait_until, warnings
+from conftest import BRICKCTL, HOST, LIBRARY, assert_clean, assert_flood_is_nested, warnings
 
 FAST = "kernel_ns=0"
 
@@ -102,6 +103,14 @@ def test_a_full_disk_keeps_what_was_written_and_says_so(box):
     assert_flood_is_nested(report)
 
 
+def test_a_run_that_is_deleted_under_the_host_is_missed_aloud(box):
+    host = box.start_host("flood:700 sync wait flood:700 sync")
+    box.report_when(lambda report: report["kernels"])
+    (box.folder / "run.pb").unlink()
+    (line,) = box.finish(host).splitlines()
+    assert "run.pb was deleted while it was being written" in line
+
+
 def test_a_relay_that_is_stopped_until_after_the_exit_still_accounts_for_everything(box):
     host = box.start_host("flood:7 sync wait flood:100000 sync", sim=FAST, BRICK_BUFFER_MB=1)
     box.report_when(lambda report: report["kernels"])
@@ -144,14 +153,19 @@ def test_correlation_ids_wrap_under_many_threads(box):
     assert report["totals"]["kernel_count"] == 16000
 
 
-@pytest.mark.parametrize("seconds", [3600, -2])
-def test_a_step_of_the_wall_clock_loses_and_misplaces_nothing(box, seconds):
+@pytest.mark.parametrize("seconds, said", [(3600, "set forward by"), (-2, "set back by 2.00 s")])
+def test_a_step_of_the_wall_clock_loses_nothing_and_is_reported(box, seconds, said):
     offset = box.folder / "offset"
     offset.write_bytes(struct.pack("l", 0))
     subprocess.run(["cc", "-shared", "-fPIC", f'-DOFFSET="{offset}"', "-xc", "-", "-o", box.folder / "clock.so"],
                    input=STEPPED_CLOCK, text=True, check=True)
-    host = box.start_host("flood:700 sync wait flood:700 sync", LD_PRELOAD=box.folder / "clock.so")
-    wait_until(lambda: box.helpers("serve"))
+    # The relay does not inherit LD_PRELOAD, so it is started through a script beside the library.
+    library = shutil.copy(LIBRARY, box.folder)
+    (box.folder / "brickctl").write_text(f'#!/bin/sh\nLD_PRELOAD={box.folder}/clock.so exec {BRICKCTL} "$@"\n')
+    (box.folder / "brickctl").chmod(0o755)
+    host = box.start_host("flood:700 sync wait flood:700 sync", LD_PRELOAD=box.folder / "clock.so",
+                          CUDA_INJECTION64_PATH=library, NVTX_INJECTION64_PATH=library)
+    box.report_when(lambda report: report["kernels"])
     with offset.open("r+b") as file:
         file.write(struct.pack("l", seconds))
     assert box.finish(host) == ""
@@ -159,3 +173,4 @@ def test_a_step_of_the_wall_clock_loses_and_misplaces_nothing(box, seconds):
     assert (report["totals"]["kernel_count"], report["quality"]["no_launch"]) == (1400, 0)
     assert_flood_is_nested(report)
     assert_accounted(box, 1400)
+    assert said in warnings(report) and not report["verdict"]["trusted"]

@@ -258,7 +258,9 @@ def test_15_a_child_forked_before_cuda_starts_is_traced(box):
 
 
 def test_15_a_child_forked_after_is_inert_under_load(box):
-    report = box.profile("init fork_under_load:100 sync", BRICK_ON_FULL="wait")
+    result = box.host("init fork_under_load:100 sync", BRICK_ON_FULL="wait")
+    report = box.report()
+    assert (result.returncode, result.stdout, result.stderr) == (0, f"{report['totals']['kernel_count']}\ndone\n", "")
     assert_clean(report)
     assert len(report["processes"]) == 1
     assert all("in_child" not in brick["path"] for brick in report["bricks"])

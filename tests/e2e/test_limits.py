@@ -1,8 +1,10 @@
 """An input past a stated limit is refused, in little memory."""
 
 import gzip
+import struct
 
 import pytest
+import zstandard
 from conftest import BRICKCTL
 
 MIB = 1 << 20
@@ -53,3 +55,21 @@ def test_what_came_before_a_limit_is_reported_with_a_warning(box):
     write_bomb(box.folder / "bomb.gz", START + KERNEL % b"first" + b', {"name": "', b"a")
     result = capped(box, "report", "bomb.gz")
     assert result.returncode == 0 and "first" in result.stdout and "64 MiB" in result.stdout
+
+
+def test_a_fatbin_entry_of_over_a_gibibyte_is_not_unpacked(box):
+    size = 1025 * MIB
+    packer = zstandard.ZstdCompressor().compressobj(size)
+    packed = b"".join(packer.compress(b" " * MIB) for _ in range(1025)) + packer.flush()
+    entry = struct.pack("<HHIQIIIIQQQQ", 1, 0, 64, len(packed), len(packed), 0, 0, 90, 0, 0x8000, 0, size) + packed
+    (box.folder / "fatbin").write_bytes(struct.pack("<IHHQ", 0xba55ed50, 1, 16, len(entry)) + entry)
+    assert_refused(capped(box, "ptx", "fatbin"), "damaged")
+
+
+@pytest.mark.parametrize("mib, is_kept", [(23, True), (25, False)])
+def test_a_kernel_with_too_much_ptx_is_recorded_without_it(box, mib, is_kept):
+    line = b"mov.b64 %%rd1, 0x%s;\n" % (b"0" * 1005)
+    (box.folder / "long.ptx").write_bytes(
+        b".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry big()\n{\n" + line * (1024 * mib) + b"}\n")
+    (kernel,) = box.profile("load:long.ptx run:big sync")["kernels"]
+    assert (kernel["count"], kernel["no_ptx"]) == (1, None if is_kept else "its PTX is too large to keep")

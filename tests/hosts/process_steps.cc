@@ -27,9 +27,10 @@ void Fork(const Arguments& /*arguments*/) {
   if (const pid_t child = fork(); child != 0) Reap(child);
 }
 
+// Prints how many kernels it launched.
 void ForkUnderLoad(const Arguments& arguments) {
   std::atomic<int64_t> launched = 0;
-  const std::jthread load([&](const std::stop_token& stop) {
+  std::jthread load([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); launched += 100) {
       Flood(100);
       nvtxNameOsThreadA(1, "takes the control lock");
@@ -46,6 +47,9 @@ void ForkUnderLoad(const Arguments& arguments) {
     Reap(child);
   }
   while (launched == 0) std::this_thread::yield();
+  load.request_stop();
+  load.join();
+  std::puts(std::to_string(launched).c_str());
 }
 
 void WaitForTest(const Arguments& /*arguments*/) {

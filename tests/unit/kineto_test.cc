@@ -1,5 +1,6 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
 #include "collector/import/decimal.h"
@@ -83,6 +84,7 @@ TEST_F(Kineto, SloppyJsonGivesTheSameResult) {
   ASSERT_THAT(clean, HasSubstr("kernel_ns: 2000"));
   EXPECT_EQ(ReportOnBytes("\xef\xbb\xbf\r\n" + Json()).DebugString(), clean);
   EXPECT_EQ(ReportOnBytes(Events()).DebugString(), clean);
+  EXPECT_EQ(ReportOnBytes(absl::StrReplaceAll(Json(), {{",", ",\r\n"}})).DebugString(), clean);
   for (const char* odd :
        {"NaN", "Infinity", "-Infinity", "inf", "nan", "null", "N/A", R"("a "b" c")",
         R"x("f("quoted") name")x", R"("C:\users")", R"("\ud800")", R"("\ud834\udd1e\u00e9\\")",
@@ -120,10 +122,20 @@ TEST_F(Kineto, AnEventWithoutATimeIsReported) {
 TEST_F(Kineto, ACutOffTraceGivesWhatItHoldsAndSaysSo) {
   Add("kernel", "whole", "5", "2");
   Add("kernel", "cut", "9", "2");
-  const v1::Report report = ReportOnBytes(Json().substr(0, Json().size() - 10));
-  EXPECT_EQ(report.totals().kernel_count(), 1);
-  EXPECT_FALSE(report.quality().complete());
-  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("cut off")));
+  for (const std::string& padding : {std::string(), std::string(100, '\0')}) {
+    const v1::Report report = ReportOnBytes(Json().substr(0, Json().size() - 10) + padding);
+    EXPECT_EQ(report.totals().kernel_count(), 1);
+    EXPECT_FALSE(report.quality().complete());
+    EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("cut off")));
+  }
+}
+
+TEST_F(Kineto, ANameThatIsNoUtf8KeepsItsTime) {
+  Add("kernel", "a\xffz", "5", "2");
+  const v1::Report report = ReportOnBytes(Json());
+  ASSERT_EQ(report.kernels_size(), 1);
+  EXPECT_EQ(report.totals().kernel_ns(), 2000);
+  EXPECT_TRUE(v1::Report().ParseFromString(report.SerializeAsString()));
 }
 
 }  // namespace

@@ -7,7 +7,9 @@
 namespace brick {
 namespace {
 
+using testing::Contains;
 using testing::HasSubstr;
+using testing::Not;
 
 class RunFile : public InTemporaryFolder {
  protected:
@@ -70,20 +72,43 @@ TEST_F(RunFile, AnyDamagedByteCostsOneChunkAndIsReported) {
     const v1::Report report = ReportOnBytes(damaged);
     ASSERT_GE(report.totals().kernel_count(), kBatches - 1) << at;
     ASSERT_FALSE(report.quality().complete()) << at;
-    ASSERT_FALSE(report.quality().warnings().empty()) << at;
+    ASSERT_THAT(report.quality().warnings(), Contains(HasSubstr("The file"))) << at;
   }
+  EXPECT_EQ(ReportOnBytes("{" + whole.substr(1)).totals().kernel_count(), kBatches);
+}
+
+TEST_F(RunFile, ALostBatchIsNotBlamedOnAnotherProfiler) {
+  recording_.AddLaunch(kBatches + 1, 5000, {});
+  recording_.builder.Cut();
+  recording_.AddWork(kBatches + 1, 5010, 5020, "kernel");
+  recording_.builder.Cut();
+  recording_.Write();
+  std::string bytes = ReadFile("run.pb");
+  bytes[Chunks("run.pb")[kBatches + 2].end - 1] ^= 1;
+  const v1::Report report = ReportOnBytes(bytes);
+  EXPECT_EQ(report.quality().no_record(), 1);
+  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("1 batch of events is missing")));
+  EXPECT_THAT(report.quality().warnings(), Not(Contains(HasSubstr("torch.profiler"))));
 }
 
 TEST_F(RunFile, CutAtAnyByteItGivesEveryWholeBatch) {
   recording_.Write();
   const std::string whole = ReadFile("run.pb");
   const std::vector<StoredChunk> chunks = Chunks("run.pb");
-  for (size_t size = chunks[1].end; size < whole.size(); ++size) {
+  for (size_t size = 0; size < chunks[0].end; ++size) {
+    std::ofstream("short.pb") << whole.substr(0, size);
+    ASSERT_FALSE(OpenTrace("short.pb").ok()) << size;
+  }
+  for (size_t size = chunks[0].end + 1; size < whole.size(); ++size) {
     const auto whole_chunks =
         std::count_if(chunks.begin(), chunks.end(), [&](auto& chunk) { return chunk.end <= size; });
     const v1::Report report = ReportOnBytes(whole.substr(0, size));
     ASSERT_EQ(report.totals().kernel_count(), whole_chunks - 1) << size;
     ASSERT_FALSE(report.quality().complete()) << size;
+    ASSERT_THAT(report.quality().warnings(), Contains(testing::ContainsRegex("cut off|no end")))
+        << size;
+    ASSERT_THAT(report.quality().warnings(), Not(Contains(HasSubstr("Nothing was captured"))))
+        << size;
   }
 }
 
@@ -184,7 +209,7 @@ TEST_F(RunFile, ARecorderKeepsItsSizeAndIsAlwaysARun) {
   const v1::Report report = ReportOn("run.pb");
   EXPECT_LT(report.totals().kernel_count(), 150);
   EXPECT_TRUE(report.quality().complete());
-  EXPECT_THAT(report.quality().warnings(), testing::Contains(HasSubstr("flight recorder")));
+  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("flight recorder")));
   EXPECT_EQ(RunWriter::Create("run.pb", "other")->path(), "run.other.pb");
   writer.reset();
   EXPECT_EQ(RunWriter::Create("run.pb", "test")->path(), "run.pb");
