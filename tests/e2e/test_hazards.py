@@ -119,7 +119,9 @@ def test_5_orders_race_with_nothing_while_the_program_pauses_too(box):
             box.expect(host, b"waiting")
 
     steps = "threads:2:70 profiler_stop threads:2:70 profiler_start " * 20
-    report = sanitized(box, "thread", "init wait " + f"{steps} wait " * 8, give_orders)
+    # NVTX's own first calls are races to the sanitizer, so one thread makes them.
+    report = sanitized(box, "thread", "init every_nvtx_call wait " + f"{steps} wait " * 8,
+                       give_orders)
     assert report["quality"]["complete"]
     assert_flood_is_nested(report)
 
