@@ -48,10 +48,11 @@ absl::StatusOr<std::string> WriteUnsentRun(const std::vector<v1::Batch>& batches
     if (!folder.is_absolute()) continue;
     std::string path = FreePath(folder / name);
     absl::StatusOr<File> file = File::Open(path, O_RDWR | O_CREAT | O_EXCL, run.umask);
-    const bool is_created = file.ok();
-    status = is_created ? Write(batches, std::move(*file), path) : file.status();
+    status = file.status();
+    if (!status.ok()) continue;
+    status = Write(batches, *std::move(file), path);
     if (status.ok()) return path;
-    if (is_created) unlink(path.c_str());
+    unlink(path.c_str());
   }
   return status;
 }
