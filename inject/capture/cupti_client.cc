@@ -123,6 +123,7 @@ class CuptiClient {
   PauseFollower follower_;
   std::atomic<bool> detached_ = false;  // No more CUPTI calls.
   std::atomic<bool> exiting_ = false;
+  std::atomic<bool> has_finished_ = false;
   bool asked_for_devices_ = false;
 };
 
@@ -415,7 +416,7 @@ void CuptiClient::Detach() {
 
 void CuptiClient::OnExit() {
   CuptiClient& client = *instance_;
-  if (client.pid_ != getpid()) return;
+  if (client.pid_ != getpid() || client.has_finished_.exchange(true)) return;
   if (client.timer_.Stop()) {
     client.exiting_ = true;
   } else {

@@ -14,7 +14,11 @@ namespace {
 __attribute__((constructor)) void Load() { Guarded(OnLoad); }
 
 // This runs after the host's exit handlers and static destructors, so their ranges are recorded.
-__attribute__((destructor)) void Unload() { Guarded(Session::Finish); }
+// CUPTI's handler has run too, unless a library started CUDA before main.
+__attribute__((destructor)) void Unload() {
+  Guarded(FinishCuptiClient);
+  Guarded(Session::Finish);
+}
 
 }  // namespace
 
@@ -39,10 +43,7 @@ extern "C" int InitializeInjectionNvtxExtension(void* module_info) {
 }
 
 // Called by the Python module before os._exit, which runs no exit handler.
-extern "C" void brick_finish() {  // NOLINT(readability-identifier-naming): it is C.
-  Guarded(FinishCuptiClient);
-  Guarded(Session::Finish);
-}
+extern "C" void brick_finish() { Unload(); }  // NOLINT(readability-identifier-naming): it is C.
 
 #pragma GCC visibility pop
 
