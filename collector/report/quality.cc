@@ -66,6 +66,12 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
                                            ? ", so GPU work that CUPTI had not delivered is missing"
                                            : ""));
   }
+  if (!progress.loss_cause().empty()) {
+    warnings.push_back(absl::StrCat(
+        Counted(progress.dropped_work() + progress.dropped_host(), "event was", "events were"),
+        " dropped (", progress.dropped_work(),
+        " on the GPU), so the totals are too low: ", progress.loss_cause()));
+  }
   if (const int64_t step_ns = progress.clock_step_ns(); step_ns != 0) {
     warnings.emplace_back(
         absl::StrCat("its wall clock was set ", step_ns > 0 ? "forward" : "back", " by ",
@@ -172,12 +178,14 @@ void WarnAboutDrops(const RunIndex& index, v1::Report::Quality& quality) {
   uint64_t work = 0;
   uint64_t host = 0;
   uint64_t by_cupti = 0;
+  uint64_t explained = 0;  // By their process's own warning.
   for (const IndexedStream& stream : index.streams) {
-    work += stream.progress.dropped_work();
-    host += stream.progress.dropped_host();
+    const bool has_cause = !stream.progress.loss_cause().empty();
+    (has_cause ? explained : work) += stream.progress.dropped_work();
+    (has_cause ? explained : host) += stream.progress.dropped_host();
     by_cupti += stream.progress.dropped_by_cupti();
   }
-  quality.set_dropped(static_cast<int64_t>(work + host + by_cupti));
+  quality.set_dropped(static_cast<int64_t>(work + host + by_cupti + explained));
   if (work + host > 0) {
     quality.add_warnings(absl::StrCat(
         Counted(work + host, "event was", "events were"), " dropped (", work, " on the GPU, ", host,
@@ -222,16 +230,18 @@ void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,
                 size_t undecodable_batches, v1::Report& report) {
   v1::Report::Quality& quality = *report.mutable_quality();
   const RunIndex& index = run.index();
-  bool all_exited = true;
+  bool all_whole = true;
   for (size_t i = 0; i < facts.size(); ++i) {
     AddProcess(index.streams[i], facts[i], report);
     if (run.names().size() > 1)
       report.mutable_processes()->rbegin()->set_file(
           ValidUtf8(run.names()[index.streams[i].input]));
     quality.set_no_record(quality.no_record() + facts[i].no_record);
-    all_exited = all_exited && index.streams[i].progress.state() == v1::Progress::STATE_EXITED;
+    const v1::Progress& progress = index.streams[i].progress;
+    all_whole = all_whole && progress.state() == v1::Progress::STATE_EXITED &&
+                progress.loss_cause().empty();
   }
-  quality.set_complete(WarnAboutFile(index, undecodable_batches, quality) && all_exited);
+  quality.set_complete(WarnAboutFile(index, undecodable_batches, quality) && all_whole);
   WarnAboutProcesses(run, facts, quality);
   WarnAboutDrops(index, quality);
   WarnAboutEvents(quality);

@@ -141,8 +141,13 @@ class CollectorService final : public v1::Collector::Service {
         return Refuse("a stream may hold only its own batches");
       }
       absl::Status status = limits.Check(batch);
+      const bool had_room = member.Warning().empty();
       if (status.ok()) status = member.Append(batch);
       if (!status.ok()) return Refuse(status.message());
+      if (had_room && !member.Warning().empty()) {
+        state_.warn(absl::StrCat("losing events of pid ", hello.process().pid(), " on ",
+                                 hello.process().host(), ": ", member.Warning(), " so far"));
+      }
       state_.live.Add(batch);
       acknowledged = std::max(acknowledged, batch.sequence());
       if (batch.progress().state() != v1::Progress::STATE_RUNNING) break;
@@ -152,6 +157,7 @@ class CollectorService final : public v1::Collector::Service {
     if (member.IsDeleted())
       return Refuse(member.location().path() + " was deleted while it was being written");
     last.set_acknowledged(acknowledged);
+    last.set_warning(member.Warning());
     return grpc::Status::OK;
   }
 

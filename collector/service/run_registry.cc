@@ -72,7 +72,7 @@ std::vector<v1::Code> RunRegistry::Member::ReadEarlierCode() const {
 absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   if (run_ == nullptr) return absl::OkStatus();
   const std::lock_guard lock(run_->mutex);
-  return run_->writer->Append(batch, stream_);
+  return stream_.Append(batch, *run_->writer);
 }
 
 bool RunRegistry::Member::IsDeleted() const {

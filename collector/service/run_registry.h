@@ -13,6 +13,7 @@
 #include <string>
 
 #include "collector.pb.h"
+#include "collector/service/stream_writer.h"
 #include "collector/trace/run_writer.h"
 
 namespace brick {
@@ -57,13 +58,14 @@ class RunRegistry {
     std::vector<v1::Code> ReadEarlierCode() const;
     bool IsDeleted() const;
     absl::Status Append(const v1::Batch& batch);
+    std::string Warning() const { return stream_.Warning(); }
     void WaitForProcesses(Clock::duration timeout) const;
 
    private:
     RunRegistry& registry_;
     std::shared_ptr<Run> run_;  // Null if nothing is stored.
     Request request_;
-    RunWriter::StreamState stream_;
+    StreamWriter stream_;
   };
 
   explicit RunRegistry(Options options) : options_(std::move(options)) {}

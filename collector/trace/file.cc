@@ -23,7 +23,9 @@ struct stat Stat(int fd) {
 }  // namespace
 
 absl::Status SystemError(absl::string_view what) {
-  return absl::FailedPreconditionError(absl::StrCat(what, ": ", std::strerror(errno)));
+  const bool lacks_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+  return {lacks_room ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kFailedPrecondition,
+          absl::StrCat(what, ": ", std::strerror(errno))};
 }
 
 absl::StatusOr<File> File::Open(const std::string& path, int flags, uint32_t umask) {

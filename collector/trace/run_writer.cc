@@ -208,6 +208,23 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
   return absl::OkStatus();
 }
 
+void RunWriter::Skip(const v1::Batch& batch, StreamState& stream) {
+  stream.restatement_.Observe(batch);
+  stream.segment_ = 0;
+}
+
+absl::Status RunWriter::AppendAlone(const v1::Batch& batch) {
+  absl::Status status = Write(events_, Frame(batch));
+  if (status.ok()) last_sequences_[batch.stream()] = batch.sequence();
+  return status;
+}
+
+// Only a write meets every kind of limit: the disk's, a quota and the size of a file.
+bool RunWriter::HasRoom(size_t bytes) {
+  const bool fits = events_.file.WriteAt(events_.end, std::string(bytes, '\0'));
+  return ftruncate(events_.file.fd(), static_cast<off_t>(events_.end)) == 0 && fits;
+}
+
 absl::Status RunWriter::AppendCode(const v1::Code& code) {
   if (code_hashes_.contains(code.hash()) ||
       (folder_ && !folder_->HasRoomForCode(code_.end + code.content().size()))) {
@@ -256,6 +273,7 @@ absl::Status RunWriter::StartFile() {
 }
 
 absl::Status RunWriter::StartSegment() {
+  segment_bytes_ = segment_limit_bytes_;  // After a failure, the next batch tries again.
   if (absl::Status status = WriteSegment(events_); !status.ok()) return status;
   ++segment_;
   segment_bytes_ = 0;

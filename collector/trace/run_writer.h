@@ -46,6 +46,12 @@ class RunWriter {
   // A batch or code that is already in the file is skipped. After a failure the file is whole.
   absl::Status Append(const v1::Batch& batch, StreamState& stream);
 
+  // For a batch that is not appended. What it defines is restated before the stream's next.
+  static void Skip(const v1::Batch& batch, StreamState& stream);
+  // Appends a batch with no events, and restates nothing for it.
+  absl::Status AppendAlone(const v1::Batch& batch);
+  bool HasRoom(size_t bytes);
+
   uint64_t LastSequence(uint64_t stream) const;
   // What was in the run when it was reopened.
   std::vector<v1::Code> ReadEarlierCode() const;

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "inject/capture/cupti_library.h"
-
 #include "inject/capture/own_calls.h"
+#include "inject/ring/system.h"
 
 namespace brick::capture {
 namespace {
@@ -82,6 +82,7 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
         break;
     }
   }
+  if (session_.header().host.may_end_container) ring::Wake(session_.header().host_exiting);
 }
 
 // Zero means that CUPTI has no time, and stays zero.

@@ -6,11 +6,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
+#include <optional>
 
 #include "inject/capture/environment.h"
 #include "inject/ring/detach.h"
+#include "inject/ring/process_state.h"
+#include "inject/ring/reader.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -19,6 +21,7 @@ namespace {
 // At exit, the host waits this long for each sign of progress, and this long in all.
 constexpr int64_t kPatienceNs = 3 * ring::kSecondNs;
 constexpr int64_t kLongestExitNs = 15 * ring::kSecondNs;
+constexpr int64_t kLongestStartNs = 500 * ring::kMillisecondNs;
 
 // Locks the ring's file through a description that only one mapping keeps open. The kernel drops
 // the lock with that mapping, on any kind of death and on exec, which is how the relay learns of
@@ -62,14 +65,63 @@ void* MapRing(int fd, size_t ring_bytes, size_t spool_bytes) {
 }
 
 bool RelayIsGone(const ring::Header& header) {
-  const auto pid = static_cast<pid_t>(header.relay_pid.load());
-  return pid > 0 && kill(pid, 0) != 0 && errno == ESRCH &&
-         header.relay_state.load() == ring::RelayState::kRunning;
+  const int64_t pid = header.relay_pid;
+  return pid > 0 && ring::HasEnded(pid) && header.relay_state.load() == ring::RelayState::kRunning;
 }
 
 std::string MessageIf(ring::RelayState state, const ring::Header& header) {
   if (header.relay_state.load() != state) return "";
   return {header.relay_error.data(), strnlen(header.relay_error.data(), header.relay_error.size())};
+}
+
+// Returns nothing if the relay has died.
+std::optional<std::string> WaitForRelay(ring::Header& header) {
+  ring::StoreAndWake(header.host_exiting, 1U);
+  const int64_t start_ns = ring::MonotonicNs();
+  int64_t progress_ns = start_ns;
+  uint64_t progress = header.relay_progress.load();
+  while (header.relay_state.load() == ring::RelayState::kRunning) {
+    if (RelayIsGone(header)) return std::nullopt;
+    const int64_t now_ns = ring::MonotonicNs();
+    if (const uint64_t latest = header.relay_progress.load(); latest != progress) {
+      progress = latest;
+      progress_ns = now_ns;
+    }
+    if (now_ns - progress_ns > kPatienceNs || now_ns - start_ns > kLongestExitNs) {
+      if (header.relay_pid == 0)
+        return "the relay never started: is brickctl of the same version as libbrick.so?";
+      return "the relay has not confirmed the last events, so the run may be incomplete";
+    }
+    ring::FutexWait(header.relay_state, ring::RelayState::kRunning, 20 * ring::kMillisecondNs);
+  }
+  return MessageIf(ring::RelayState::kUnconfirmed, header);
+}
+
+// The ring's own descriptor is long closed, so the successor gets a ring with no blocks. Returns
+// what it says of the run, if it got that far.
+std::string RunSuccessor(ring::Header& header) {
+  const int fd = memfd_create("brick-ring", MFD_CLOEXEC);
+  if (fd < 0) return "";
+  void* memory = MapRing(fd, ring::SpoolOffset(0), 0);
+  auto* copy = static_cast<ring::Header*>(memory);
+  if (memory != MAP_FAILED) {
+    copy->magic = ring::kMagic;
+    copy->host = header.host;
+    copy->losses.work = header.losses.work.load();
+    copy->losses.host = header.losses.host.load();
+    copy->losses.by_cupti = header.losses.by_cupti.load();
+    copy->modules_announced = header.modules_announced.load();
+    copy->modules_loaded = header.modules_loaded.load();
+    copy->handover = header.handover;
+    copy->handover.is_due = true;
+    copy->handover.written = ring::CountWritten(header);
+  }
+  const bool started =
+      memory != MAP_FAILED && ring::StartDetached({FindBrickctl(), "relay"}, fd) == 0;
+  close(fd);
+  if (!started) return "";
+  WaitForRelay(*copy);
+  return MessageIf(ring::RelayState::kUnconfirmed, *copy);
 }
 
 }  // namespace
@@ -102,11 +154,14 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
   header->host.all_arguments = settings.arguments == Sampling::kAll;
   header->host.with_source = settings.source;
   header->host.starts_paused = settings.start_paused;
+  header->host.may_end_container = getpid() == 1 || getppid() == 1;
   header->pause.Set(settings.start_paused);
   if (!settings.gpu) header->host.cuda_attached_late = false;
   header->host.holds_life_lock = TakeLifeLock(fd);
   const int failure = ring::StartDetached({brickctl, "relay"}, fd);
   close(fd);
+  // Its death would kill the relay and the collector at once, and leave no file at all.
+  if (failure == 0 && getpid() == 1) ring::FutexWait(header->is_stored, 0U, kLongestStartNs);
   if (failure == 0) return header;
   error = "cannot start " + brickctl + ": " + std::strerror(failure);
   munmap(memory, bytes);
@@ -114,25 +169,9 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
 }
 
 std::string FinishRelay(ring::Header& header) {
-  ring::StoreAndWake(header.host_exiting, 1U);
-  const int64_t start_ns = ring::MonotonicNs();
-  int64_t progress_ns = start_ns;
-  uint64_t progress = header.relay_progress.load();
-  while (header.relay_state.load() == ring::RelayState::kRunning) {
-    if (RelayIsGone(header)) return "the relay process died, so the run is incomplete";
-    const int64_t now_ns = ring::MonotonicNs();
-    if (const uint64_t latest = header.relay_progress.load(); latest != progress) {
-      progress = latest;
-      progress_ns = now_ns;
-    }
-    if (now_ns - progress_ns > kPatienceNs || now_ns - start_ns > kLongestExitNs) {
-      if (header.relay_pid == 0)
-        return "the relay never started: is brickctl of the same version as libbrick.so?";
-      return "the relay has not confirmed the last events, so the run may be incomplete";
-    }
-    ring::FutexWait(header.relay_state, ring::RelayState::kRunning, 20 * ring::kMillisecondNs);
-  }
-  return MessageIf(ring::RelayState::kUnconfirmed, header);
+  if (const std::optional<std::string> trouble = WaitForRelay(header)) return *trouble;
+  const std::string loss = RunSuccessor(header);
+  return "the relay process died, so the run " + (loss.empty() ? "is incomplete" : loss);
 }
 
 std::string RelayError(const ring::Header& header) {

@@ -1,30 +1,17 @@
 #include "inject/relay/host_watch.h"
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 #include <sys/file.h>
 
-#include <csignal>
-#include <fstream>
+#include <cerrno>
 #include <thread>
 
+#include "inject/ring/process_state.h"
 #include "inject/ring/system.h"
 
 namespace brick::relay {
 namespace {
 
 constexpr int64_t kCheckPeriodNs = 200 * ring::kMillisecondNs;
-
-// A process whose main thread alone has ended is a zombie too, but has more than one thread.
-bool IsZombie(int64_t pid) {
-  std::string line;
-  std::getline(std::ifstream(absl::StrCat("/proc/", pid, "/stat")), line);
-  const size_t name_end = line.rfind(") ");
-  if (name_end == std::string::npos) return false;
-  const std::vector<std::string> fields = absl::StrSplit(line.substr(name_end + 2), ' ');
-  constexpr size_t kThreadCount = 17;
-  return fields.size() > kThreadCount && fields[0] == "Z" && fields[kThreadCount] == "1";
-}
 
 }  // namespace
 
@@ -47,7 +34,7 @@ bool HostWatch::IsGone() {
   const int64_t now_ns = ring::MonotonicNs();
   if (now_ns < next_check_ns_) return false;
   next_check_ns_ = now_ns + kCheckPeriodNs;
-  return (kill(static_cast<pid_t>(pid_), 0) != 0 && errno == ESRCH) || IsZombie(pid_);
+  return ring::HasEnded(pid_);
 }
 
 }  // namespace brick::relay

@@ -13,6 +13,7 @@
 
 #include "inject/relay/clock_steps.h"
 #include "inject/relay/credentials.h"
+#include "inject/relay/handover.h"
 #include "inject/relay/host_watch.h"
 #include "inject/relay/output_path.h"
 #include "inject/relay/run_choice.h"
@@ -29,7 +30,7 @@ namespace {
 using ring::kMillisecondNs;
 using ring::kSecondNs;
 
-// The host never wakes the relay, which would cost it a system call. The relay polls instead, the
+// A launch never wakes the relay, which would cost it a system call. The relay polls instead, the
 // more often the more it finds.
 constexpr int64_t kBusyPollNs = 1 * kMillisecondNs;
 constexpr int64_t kIdlePollNs = 16 * kMillisecondNs;
@@ -68,6 +69,27 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   return process;
 }
 
+v1::Hello MakeHello(uint64_t stream, const v1::Process& process, const RunChoice& run) {
+  v1::Hello hello;
+  hello.set_protocol_version(kProtocolVersion);
+  hello.set_stream(stream);
+  *hello.mutable_process() = process;
+  run.Fill(hello);
+  if (run.held.run_id() != 0) *hello.mutable_resume() = run.held;
+  return hello;
+}
+
+void ReadProgress(const ring::Header& header, v1::Progress& progress) {
+  progress.set_realtime_ns(ring::RealtimeNs());
+  progress.set_monotonic_ns(ring::MonotonicNs());
+  progress.set_paused(header.pause.paused());
+  const uint64_t announced = header.modules_announced;
+  progress.set_modules(announced != 0 ? announced : header.modules_loaded.load());
+  progress.set_dropped_work(header.losses.work);
+  progress.set_dropped_host(header.losses.host);
+  progress.set_dropped_by_cupti(header.losses.by_cupti);
+}
+
 // The host may be reading the first message, so there is no second.
 void TellHost(ring::Header& header, ring::RelayState state, absl::string_view message) {
   if (header.relay_state != ring::RelayState::kRunning) return;
@@ -81,6 +103,20 @@ void TellHost(ring::Header& header, ring::RelayState state, absl::string_view me
   _exit(status.ok() ? 0 : 1);
 }
 
+[[noreturn]] void Succeed(ring::Header& header, const RunChoice& run) {
+  // A collector that never answers must not keep this process for good.
+  alarm(kLingerNs / kSecondNs);
+  v1::Progress progress;
+  ReadProgress(header, progress);
+  progress.set_alive_ns(progress.realtime_ns());
+  progress.set_state(v1::Progress::STATE_EXITED);
+  const absl::StatusOr<std::string> loss =
+      EndStream(header.handover, Text(header.host.directory),
+                MakeHello(RandomId(), DescribeProcess(header.host), run), progress);
+  if (loss.ok()) TellHost(header, ring::RelayState::kUnconfirmed, *loss);
+  Leave(header, loss.status());
+}
+
 class Relay {
  public:
   Relay(ring::Header& header, size_t block_count, std::span<char> spool, RunChoice run)
@@ -88,11 +124,12 @@ class Relay {
         run_(std::move(run)),
         reader_(header, block_count),
         host_(header, ring::kRelayFd),
-        builder_([this](v1::Batch batch) { uploader_.Add(std::move(batch)); },
-                 [this](EventTables& events) { translator_.BeforeCut(events); }),
+        builder_(
+            [this](v1::Batch batch) { uploader_.Add(std::move(batch), translator_.relayed()); },
+            [this](EventTables& events) { translator_.BeforeCut(events); }),
         worker_(header, spool),
         translator_(builder_, worker_, header.host.all_arguments),
-        uploader_(UploaderOptions(block_count)) {
+        uploader_(UploaderOptions(block_count), header) {
     if (header.host.starts_paused) translator_.SetPaused(true, 0);
   }
 
@@ -122,16 +159,10 @@ class Relay {
  private:
   Uploader::Options UploaderOptions(size_t block_count) {
     builder_.mutable_process() = DescribeProcess(header_.host);
-    v1::Hello hello;
-    hello.set_protocol_version(kProtocolVersion);
-    hello.set_stream(builder_.stream());
-    *hello.mutable_process() = builder_.process();
-    run_.Fill(hello);
-    if (run_.held.run_id() != 0) *hello.mutable_resume() = run_.held;
     return {
         .collector = Variable("BRICK_COLLECTOR"),
         .directory = Text(header_.host.directory),
-        .hello = hello,
+        .hello = MakeHello(builder_.stream(), builder_.process(), run_),
         .ended_ns = [this] { return vanished_ || host_.HasReleasedLock() ? alive_ns_.load() : 0; },
         .queue_bytes = block_count * ring::kBlockBytes,
         .on_progress = [this] { progress_ns_ = ring::MonotonicNs(); }};
@@ -140,7 +171,9 @@ class Relay {
   [[noreturn]] void Upload() {
     absl::Status status = uploader_.Run();
     const std::lock_guard lock(leaving_);
-    // Another machine's full disk, say. What waited for it is not lost with it.
+    if (status.ok() && !uploader_.warning().empty())
+      TellHost(header_, ring::RelayState::kUnconfirmed, uploader_.warning());
+    // Another machine's disk has failed, say. What waited for it is not lost with it.
     if (!status.ok() && uploader_.HasStored() && !Variable("BRICK_COLLECTOR").empty() &&
         header_.relay_state == ring::RelayState::kRunning) {
       status = absl::AbortedError(SaveUnsent(std::string(status.message())));
@@ -167,7 +200,8 @@ class Relay {
   }
 
   v1::Progress::State FollowHost() {
-    int64_t last_cut_ns = ring::MonotonicNs();
+    const int64_t start_ns = ring::MonotonicNs();
+    int64_t last_cut_ns = start_ns;
     for (int64_t poll_ns = kBusyPollNs;; ring::FutexWait(header_.host_exiting, 0U, poll_ns)) {
       const int64_t now_ns = ring::RealtimeNs();
       vanished_ = host_.IsGone();
@@ -183,13 +217,22 @@ class Relay {
         const int64_t age_ns = ring::MonotonicNs() - last_cut_ns;
         if (uploader_.TakeReconnected() || obeyed != 0 ||
             builder_.progress().paused() != was_paused ||
-            age_ns > (builder_.HasNews() ? kBatchPeriodNs : kIdleBatchPeriodNs)) {
+            age_ns > BatchPeriodNs(last_cut_ns == start_ns)) {
           builder_.Cut();
           last_cut_ns += age_ns;
         }
       }
       if (obeyed != 0) uploader_.Confirm(obeyed);
     }
+  }
+
+  int64_t BatchPeriodNs(bool is_first) {
+    if (!builder_.HasNews()) return kIdleBatchPeriodNs;
+    // The end of a container gives no time to send what is left. CUPTI delivers in bursts, so
+    // this makes few more batches.
+    const bool is_urgent =
+        header_.host.may_end_container && (is_first || !builder_.events().works.empty());
+    return is_urgent ? 0 : kBatchPeriodNs;
   }
 
   // Passes on the collector's order. Returns its id once it has taken effect, and else 0.
@@ -206,16 +249,9 @@ class Relay {
   size_t Drain() {
     const uint64_t lost_ends = header_.losses.range_ends;
     v1::Progress& progress = builder_.progress();
-    progress.set_realtime_ns(ring::RealtimeNs());
+    ReadProgress(header_, progress);
     progress.set_clock_step_ns(clock_steps_.Check());
     progress.set_alive_ns(alive_ns_);
-    progress.set_paused(header_.pause.paused());
-    progress.set_monotonic_ns(ring::MonotonicNs());
-    const uint64_t announced = header_.modules_announced;
-    progress.set_modules(announced != 0 ? announced : header_.modules_loaded.load());
-    progress.set_dropped_work(header_.losses.work);
-    progress.set_dropped_host(header_.losses.host);
-    progress.set_dropped_by_cupti(header_.losses.by_cupti);
     const size_t bytes =
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
@@ -278,6 +314,7 @@ absl::Status RunRelay() {
   const absl::StatusOr<RunChoice> run = ChooseRun(directory, header->host.pid);
   if (!run.ok()) Leave(*header, run.status());
   AnchorCredentials(directory);
+  if (header->handover.is_due) Succeed(*header, *run);
   code::MappedFile::SurviveTruncation();
   // libdw would fetch debug information over the network.
   unsetenv("DEBUGINFOD_URLS");

@@ -48,6 +48,7 @@ void Translator::Read(const ring::Piece& piece) {
       has_ended = record.type == Type::kThreadEnd;
       if (record.type == Type::kThreadEnd || record.type == Type::kEnd) thread = nullptr;
     }
+    relayed_.Add(record.type);
     builder_.CutIfFull();
   });
   if (has_ended) carried_.erase(piece.writer);

@@ -46,6 +46,7 @@ class Translator {
   // The builder's filter.
   void BeforeCut(EventTables& events);
   void AddProblem(std::string_view text);
+  const ring::EventCounts& relayed() const { return relayed_; }
   RangeTracker& ranges() { return ranges_; }
   NoteRecorder& notes() { return notes_; }
   GraphTracker& graphs() { return graphs_; }
@@ -94,6 +95,7 @@ class Translator {
   absl::flat_hash_map<uint32_t, Carried> carried_;
   GraphTracker graphs_;
   LibraryShapes library_shapes_{builder_, graphs_};
+  ring::EventCounts relayed_;
   Pauses pauses_;
   MemoryGauge memory_;
   CorrelationUnwrapper correlations_;

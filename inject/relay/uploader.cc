@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "inject/relay/collector_address.h"
+#include "inject/relay/handover.h"
 #include "inject/ring/system.h"
 #include "proto/link.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 // How many batches are sent before their answers are read.
 constexpr size_t kWindow = 16;
+static_assert(kWindow < ring::Handover::kBatches);
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(5);
 constexpr absl::Duration kSlowestRetry = absl::Milliseconds(500);
 // Orders come with any answer, so only an idle process has to ask for them.
@@ -24,12 +26,16 @@ constexpr int kFirstClockSamples = 3;
 
 }  // namespace
 
-Uploader::Uploader(Options options) : options_(std::move(options)) {}
+Uploader::Uploader(Options options, ring::Header& header)
+    : options_(std::move(options)), header_(header) {
+  header.handover.stream = options_.hello.stream();
+}
 
-void Uploader::Add(v1::Batch batch) {
+void Uploader::Add(v1::Batch batch, ring::EventCounts relayed) {
   const size_t bytes = batch.SpaceUsedLong();
   const std::lock_guard lock(mutex_);
   queued_bytes_ += queue_.emplace_back().bytes = bytes;
+  queue_.back().relayed = relayed;
   *queue_.back().request.mutable_batch() = std::move(batch);
   added_.notify_one();
 }
@@ -117,6 +123,7 @@ absl::StatusOr<v1::RecordReply> Uploader::Greet(RecordCall& call) {
   });
   if (!reply.ok()) return reply;
   *options_.hello.mutable_resume() = reply->run();
+  NoteRun(reply->run(), header_.handover);
   if (std::exchange(has_connected_, true)) {
     reconnected_ = true;
   } else {
@@ -170,6 +177,7 @@ Uploader::Requests Uploader::NextRequests() {
   Requests window;
   for (size_t i = 0; i < std::min(kWindow, queue_.size()); ++i) {
     clock_.Stamp(*queue_[i].request.mutable_batch()->mutable_progress(), ring::RealtimeNs());
+    NoteSent(queue_[i].request.batch(), queue_[i].relayed, header_.handover);
     window.push_back(&queue_[i].request);
   }
   return window;
@@ -183,6 +191,9 @@ uint64_t Uploader::TakeObeyed() {
 void Uploader::Receive(const v1::RecordReply& reply) {
   const std::lock_guard lock(mutex_);
   link_error_.clear();
+  if (!reply.warning().empty()) warning_ = reply.warning();
+  if (reply.acknowledged() != 0 && header_.is_stored == 0)
+    ring::StoreAndWake(header_.is_stored, 1U);
   if (reply.has_order()) order_ = reply.order();
   for (; !queue_.empty(); queue_.pop_front()) {
     const v1::Batch& batch = queue_.front().request.batch();

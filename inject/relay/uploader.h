@@ -16,6 +16,7 @@
 
 #include "inject/relay/clock_offset.h"
 #include "inject/relay/collector_client.h"
+#include "inject/ring/layout.h"
 #include "proto/restatement.h"
 
 namespace brick::relay {
@@ -31,13 +32,14 @@ class Uploader {
     std::function<void()> on_progress;
   };
 
-  explicit Uploader(Options options);
+  // It keeps the header's `handover` and `is_stored` up to date.
+  Uploader(Options options, ring::Header& header);
 
   // Sends until a batch that ends the stream is acknowledged, or the collector refuses.
   absl::Status Run();
 
   // The rest is for another thread. Add never refuses: stop producing while IsFull.
-  void Add(v1::Batch batch);
+  void Add(v1::Batch batch, ring::EventCounts relayed);
   bool IsFull();
   // Whether a collector may be new since the last call, and so lack the process's Progress.
   bool TakeReconnected() { return reconnected_.exchange(false); }
@@ -48,6 +50,8 @@ class Uploader {
 
   // Whether any batch has been acknowledged.
   bool HasStored();
+  // What the collector has said of the whole stream. Only once Run has returned.
+  const std::string& warning() const { return warning_; }
   // Why batches are not being acknowledged.
   std::string Trouble();
   // Those batches, after what a reader of them alone needs.
@@ -57,6 +61,7 @@ class Uploader {
   struct Queued {
     v1::RecordRequest request;
     size_t bytes = 0;
+    ring::EventCounts relayed;
   };
   using Requests = std::vector<const v1::RecordRequest*>;
 
@@ -70,6 +75,8 @@ class Uploader {
   void Receive(const v1::RecordReply& reply);
 
   Options options_;
+  ring::Header& header_;
+  std::string warning_;
   bool ended_ = false;
   bool has_connected_ = false;
   bool is_remote_ = false;

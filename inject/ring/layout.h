@@ -26,11 +26,12 @@
 #include <cstdint>
 
 #include "inject/ring/pause_state.h"
+#include "inject/ring/records.h"
 
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x04'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x05'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 
@@ -47,7 +48,7 @@ enum class Lane : uint32_t {
   kControl,   // Rare records from any thread.
 };
 
-// kUnconfirmed lets the host go while the relay still tries to reach its collector.
+// kUnconfirmed lets the host go with a warning. The relay may still try to reach its collector.
 enum class RelayState : uint32_t { kRunning, kDone, kFailed, kUnconfirmed };
 
 // Written by the host before the relay starts.
@@ -63,6 +64,8 @@ struct HostInfo {
   bool dataflow;
   bool with_source;
   bool starts_paused;
+  // It is PID 1 or a child of that, so its end may be the end of all processes of its container.
+  bool may_end_container;
   std::array<char, 256> command;
   std::array<char, 4096> directory;
 };
@@ -73,6 +76,29 @@ struct Losses {
   std::atomic<uint64_t> by_cupti;
   // Ends of start/end ranges. These are in `host` too.
   std::atomic<uint64_t> range_ends;
+};
+
+// If the relay dies, the exiting host starts a successor on a copy of the header. From this, that
+// one works out how many events never reached the run, and ends the stream with their count.
+struct Handover {
+  // More than a relay has in flight.
+  static constexpr size_t kBatches = 32;
+  struct Batch {
+    uint64_t sequence;
+    EventCounts relayed;  // Up to its end.
+    int64_t clock_offset_ns;
+    int64_t clock_error_ns;
+    int64_t clock_step_ns;
+  };
+
+  uint64_t stream;
+  uint64_t run_id;
+  std::array<char, 4096> run_path;
+  std::array<Batch, kBatches> sent;  // By sequence, modulo their number.
+
+  // Only in the copy.
+  bool is_due;
+  EventCounts written;
 };
 
 struct alignas(4096) Header {
@@ -87,6 +113,9 @@ struct alignas(4096) Header {
   std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
   alignas(64) Losses losses;
   std::atomic<uint64_t> last_serial;
+  // The events in the blocks that have been sealed.
+  std::atomic<uint64_t> sealed_work;
+  std::atomic<uint64_t> sealed_host;
   std::atomic<uint64_t> spool_released;  // A position, which counts on when the spool wraps.
   // Modules that the driver announced, and calls that loaded one.
   std::atomic<uint64_t> modules_announced;
@@ -101,6 +130,9 @@ struct alignas(4096) Header {
   std::atomic<uint64_t> relay_progress;
   // Why the relay failed, or where unconfirmed events are. Valid once `relay_state` says so.
   std::array<char, 1024> relay_error;
+  // A futex. 1 once the process is in the run's file.
+  std::atomic<uint32_t> is_stored;
+  Handover handover;
 };
 
 struct Block {

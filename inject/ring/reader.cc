@@ -5,6 +5,19 @@
 
 namespace brick::ring {
 
+EventCounts CountWritten(Header& header) {
+  EventCounts counts{header.sealed_work, header.sealed_host};
+  for (size_t index = 0; index < header.block_count; ++index) {
+    if ((header.taken[index / 64].load() >> index % 64 & 1) == 0) continue;
+    const Block& block = BlockAt(header, index);
+    const uint32_t fill = block.fill.load(std::memory_order_acquire);
+    if (fill > Block::kCapacity) continue;  // It is sealed.
+    const Piece piece{block.lane, block.writer, block.thread, std::span(block.data).first(fill)};
+    piece.ForEachRecord([&](const Record& record) { counts.Add(record.type); });
+  }
+  return counts;
+}
+
 Reader::Reader(Header& header, size_t block_count) : header_(header), read_bytes_(block_count) {}
 
 size_t Reader::Drain(const std::function<void(const Piece&)>& visit,

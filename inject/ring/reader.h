@@ -51,6 +51,9 @@ struct Piece {
   }
 };
 
+// All events so far, whether or not they have been read. It is exact while no writer is at work.
+EventCounts CountWritten(Header& header);
+
 class Reader {
  public:
   Reader(Header& header, size_t block_count);

@@ -43,6 +43,20 @@ enum class Type : uint16_t {
   kTensorPart,
 };
 
+// Counts the records that become events of a run. A range is counted at its end.
+struct EventCounts {
+  uint64_t work = 0;
+  uint64_t host = 0;
+
+  constexpr void Add(Type type) {
+    using enum Type;
+    if (type == kWork) ++work;
+    if (type == kCall || type == kFailure || type == kPop || type == kEnd || type == kMark ||
+        type == kSync || type == kMemory || type == kNote || type == kTensor)
+      ++host;
+  }
+};
+
 // A bool that any byte is valid for.
 class Flag {
  public:

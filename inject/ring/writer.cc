@@ -13,8 +13,12 @@ constexpr int64_t kLongestWaitNs = 10 * kSecondNs;
 }  // namespace
 
 void Writer::Seal() {
-  if (block_ != nullptr) block_->fill.store(fill_ | Block::kSealed, std::memory_order_release);
+  if (block_ == nullptr) return;
+  block_->fill.store(fill_ | Block::kSealed, std::memory_order_release);
   block_ = nullptr;
+  header_->sealed_work += events_.work;
+  header_->sealed_host += events_.host;
+  events_ = {};
 }
 
 bool Writer::NextBlock() {

@@ -58,6 +58,7 @@ class Writer {
     std::memcpy(out + sizeof(prefix), &body, sizeof(body));
     if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(body), text.data(), text.size());
     fill_ += static_cast<uint32_t>(size);
+    events_.Add(Body::kType);
     block_->fill.store(fill_, std::memory_order_release);
     return true;
   }
@@ -68,6 +69,7 @@ class Writer {
   Header* header_;
   Block* block_ = nullptr;
   uint32_t fill_ = 0;
+  EventCounts events_;  // In the block.
   Lane lane_;
   uint32_t id_;
   uint32_t thread_;

@@ -167,14 +167,6 @@ def test_the_relay_notices_an_exec(box):
     assert (host.communicate(b"echo"), host.returncode) == ((b"echo", b""), 0)
 
 
-def test_a_killed_relay_does_not_harm_the_host(box):
-    host = box.start_host("flood:7 sync wait flood:100000 sync", sim="kernel_ns=0", BRICK_BUFFER_MB=1)
-    box.report_when(lambda report: report["kernels"])
-    box.signal("relay", signal.SIGKILL)
-    assert len(box.finish(host).splitlines()) == 1
-    assert not box.report()["quality"]["complete"]
-
-
 def test_a_drop_is_counted_exactly_and_never_corrupts_names_or_nesting(box):
     host = box.start_host("init push:stale start:ends_in_drop wait flood:50000 pop end:ends_in_drop "
                           "push:opened_in_drop launch:named_in_drop flush wait launch:named_in_drop",

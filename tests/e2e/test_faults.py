@@ -10,7 +10,7 @@ import time
 
 import pytest
 import run_format
-from conftest import BRICKCTL, HOST, LIBRARY, assert_clean, assert_flood_is_nested, warnings
+from conftest import BRICKCTL, HOST, LIBRARY, assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
 
 FAST = "kernel_ns=0"
 
@@ -43,6 +43,10 @@ def assert_accounted(box, kernels):
     (stream,) = run_format.read(box.folder / "run.pb")
     assert len(stream.works) + stream.progress.dropped_work == kernels
     assert box.report()["quality"]["dropped"] == stream.progress.dropped_work + stream.progress.dropped_host
+
+
+def host_events(stream):
+    return len(stream.calls) + len(stream.ranges) + len(stream.syncs)
 
 
 def in_namespaces(box, flags, script, **variables):
@@ -90,17 +94,68 @@ def test_pid_1_that_takes_its_helpers_with_it_leaves_an_incomplete_run(box):
     assert report["totals"]["kernel_count"] >= 700 and not report["quality"]["complete"]
 
 
-def test_a_full_disk_keeps_what_was_written_and_says_so(box):
+def test_pid_1_that_dies_at_once_is_in_the_run(box):
+    result = in_namespaces(box, ["--pid", "--fork", "--mount-proc"], f"exec {HOST} init _exit:4")
+    assert (result.returncode, result.stdout, result.stderr) == (4, "", "")
+    report = box.report()
+    assert (report["processes"][0]["pid"], report["quality"]["complete"]) == (1, False)
+
+
+def on_a_small_disk(box, steps, meanwhile="true"):
+    """Returns the host's one line. `meanwhile` runs once a write has failed, and then the host's `wait` ends."""
     (box.folder / "small").mkdir()
     result = in_namespaces(
-        box, ["--mount"], f"mount -t tmpfs -o size=64k none small && {HOST} flood:700 sync flush sleep:1000 "
-        "flood:200000 sync; status=$?; cp small/run.pb . && exit $status", sim="launch_ns=2000",
-        BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off")
-    assert (result.returncode, result.stdout) == (0, "done\n")
-    assert len(result.stderr.splitlines()) == 1 and "No space left" in result.stderr
+        box, ["--mount"], "mount -t tmpfs -o size=4m none small && head -c 4032k /dev/zero > small/ballast && "
+        f"(until {BRICKCTL} report small/run.pb 2>&1 | grep -q 'No space'; do sleep 0.1; done; {meanwhile}; echo) | "
+        f"{HOST} {steps}; status=$?; cp small/run.pb . && exit $status", sim="launch_ns=2000",
+        BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off", BRICK_ON_FULL="wait")
+    assert (result.returncode, result.stdout) == (0, "waiting\ndone\n")
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
+    line = on_a_small_disk(box, "flood:700 sync flush sleep:1000 flood:200000 sync wait")
     report = box.report()
-    assert 700 <= report["totals"]["kernel_count"] < 200700 and not report["quality"]["complete"]
+    kept = report["totals"]["kernel_count"]
+    assert 700 <= kept < 200700 and not report["quality"]["complete"]
+    assert f"No space left on device, so the run lacks {200700 - kept} GPU operations" in line
+    assert "No space left" in warnings(report)
     assert_flood_is_nested(report)
+    assert_accounted(box, 200700)
+
+
+def test_a_run_goes_on_once_its_disk_has_room_again(box):
+    on_a_small_disk(box, "flood:100000 push:named_while_full launch:late sync flush wait sleep:1000 launch:late pop sync",
+                    meanwhile="sleep 1; rm small/ballast")
+    report = box.report()
+    assert "late" in kernels_by_brick(report)[("named_while_full",)]
+    assert report["quality"]["dropped"] > 0 and not report["quality"]["complete"]
+    assert_accounted(box, 100002)
+
+
+@pytest.mark.parametrize("buffer_mb, delay", [(1, None), (64, None), (32, 0.02), (32, 0.1)])
+def test_all_that_a_killed_relay_did_not_deliver_is_counted(box, buffer_mb, delay):
+    host = box.start_host("flood:7 sync wait flood:100000 wait sync", sim=FAST, BRICK_BUFFER_MB=buffer_mb)
+    box.report_when(lambda report: report["kernels"])
+    (relay,) = box.helpers("relay")
+    if delay is None:
+        os.kill(relay, signal.SIGKILL)
+    host.stdin.write(b"\n")
+    if delay is not None:
+        time.sleep(delay)
+        os.kill(relay, signal.SIGKILL)
+    box.expect(host, b"waiting")
+    (line,) = box.finish(host).splitlines()
+
+    assert box.files() == ["run.pb"]
+    report = box.report()
+    assert f"died, so the run lacks {100007 - report['totals']['kernel_count']} GPU operations" in line
+    assert "its relay process died" in warnings(report) and not report["quality"]["complete"]
+    assert_accounted(box, 100007)
+    box.profile("flood:7 sync flood:100000 sync", sim=FAST, BRICK_ON_FULL="wait")
+    (whole,), (cut,) = (run_format.read(box.folder / name) for name in ("run.pb", "run.1.pb"))
+    assert host_events(cut) + cut.progress.dropped_host == host_events(whole)
 
 
 def test_a_run_that_is_deleted_under_the_host_is_missed_aloud(box):

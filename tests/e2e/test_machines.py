@@ -166,6 +166,7 @@ def test_a_collector_that_can_write_no_more_says_so_and_so_does_the_process(box)
     host = box.start_host("flood:7 sync wait flood:70000 sync", BRICK_COLLECTOR=collector.address)
     box.report_when(kernels(7), "stored/run.pb")
     (line,) = box.finish(host).splitlines()
-    assert "File too large" in line and "run.unsent." in line
-    assert "File too large" in collector.said(f"refused pid {host.pid} on ")
-    assert "The file" not in warnings(box.report("stored/run.pb"))
+    assert "File too large" in collector.said(f"losing events of pid {host.pid} on ")
+    report = box.report("stored/run.pb")
+    assert f"File too large, so the run lacks {70007 - report['totals']['kernel_count']} GPU operations" in line
+    assert "The file" not in warnings(report) and not report["quality"]["complete"]
