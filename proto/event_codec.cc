@@ -1,13 +1,12 @@
 #include "proto/event_codec.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <type_traits>
 #include <utility>
 
 #include "events.pb.h"
 #include "proto/columns.h"
 #include "proto/compression.h"
+#include "proto/id_map.h"
 
 namespace brick {
 namespace {
@@ -92,7 +91,7 @@ template <typename Row, typename Table>
 void EncodeTable(const std::vector<Row>& rows, Table& table) {
   Column& gaps = *table.mutable_times()->mutable_gap_ns();
   Column& durations = *table.mutable_times()->mutable_duration_ns();
-  absl::flat_hash_map<int64_t, int64_t> last_duration_ns;
+  IdMap<int64_t> last_duration_ns;
   int64_t previous_end_ns = 0;
   for (const Row& row : rows) {
     int64_t duration_ns = WrappingSub(row.end_ns, row.start_ns);
@@ -117,7 +116,7 @@ bool DecodeTable(Table& table, std::vector<Row>& rows) {
   ForEachColumn(table, [&](const Column& column, int64_t Row::*field, Coding coding) {
     whole = whole && DecodeColumn(column, field, coding, rows);
   });
-  absl::flat_hash_map<int64_t, int64_t> last_duration_ns;
+  IdMap<int64_t> last_duration_ns;
   int64_t previous_end_ns = 0;
   for (Row& row : rows) {
     int64_t duration_ns = row.end_ns;

@@ -60,6 +60,7 @@ class BrickTree {
   struct Brick {
     uint32_t parent = kRoot;
     uint32_t name = 0;
+    size_t path_bytes = 0;
     std::optional<Category> part = {};  // Named by it, or else by its nearest ancestor that does.
     Tally ranges = {};                  // Host time.
     // Its own work, by kernel id and category.
@@ -77,6 +78,7 @@ class BrickTree {
   absl::flat_hash_map<std::string, uint32_t> name_ids_;
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+  size_t path_bytes_ = 0;  // Of all bricks.
 
   std::map<uint32_t, MemoryUse> memory_;
 

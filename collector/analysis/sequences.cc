@@ -31,12 +31,13 @@ void Sequences::AddSync(int64_t time_ns) {
 }
 
 auto Sequences::Busiest() const {
-  return std::ranges::max_element(
-      streams_, {}, [](const auto& entry) { return std::pair(entry.second.gpu_ns, entry.first); });
+  return std::ranges::max_element(streams_.all(), {}, [](const auto& entry) {
+    return std::pair(entry.second.gpu_ns, entry.first);
+  });
 }
 
 std::optional<Repeat> Sequences::FindLayers() const {
-  if (streams_.empty() || Busiest()->second.is_cut) return std::nullopt;
+  if (streams_.all().empty() || Busiest()->second.is_cut) return std::nullopt;
   const Stream& stream = Busiest()->second;
   std::vector<uint32_t> kernels;
   for (size_t i = 0; i < stream.serials.size(); ++i) {
@@ -61,7 +62,7 @@ bool Sequences::IsALayer(const Stream& stream, const Repeat& repeat) const {
 }
 
 std::optional<Sequences::Loop> Sequences::FindLoop() const {
-  if (streams_.empty()) return std::nullopt;
+  if (streams_.all().empty()) return std::nullopt;
   const auto& [id, stream] = *Busiest();
   const std::optional<Repeat> repeat = FindRepeat(stream.serials);
   if (!repeat || IsALayer(stream, *repeat)) return std::nullopt;
@@ -72,7 +73,7 @@ std::optional<Sequences::Loop> Sequences::FindLoop() const {
               .serial = unit.front(),
               .marks_per_step = static_cast<size_t>(std::ranges::count(unit, unit.front())),
               .first_ns = stream.launches_ns[repeat->start],
-              .last_ns = goes_on ? INT64_MAX - 1 : stream.launches_ns[end - 1],
+              .last_ns = goes_on ? Loop::kNoEndNs : stream.launches_ns[end - 1],
               .count = goes_on ? SIZE_MAX / 2 : repeat->count()};
 }
 

@@ -1,14 +1,13 @@
 // The order of one process's work on each of its streams, and the repeats in its busiest.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "collector/analysis/repeats.h"
+#include "collector/analysis/sticky_map.h"
 #include "collector/analysis/walk.h"
 
 namespace brick {
@@ -21,6 +20,14 @@ class Sequences {
     bool Marks(const WorkShape& shape) const {
       return shape.serial == serial && StreamOf(shape) == stream;
     }
+
+    bool HasTheMarksOf(const Loop& other) const {
+      return stream == other.stream && serial == other.serial &&
+             marks_per_step == other.marks_per_step && first_ns == other.first_ns &&
+             last_ns == other.last_ns;
+    }
+
+    static constexpr int64_t kNoEndNs = INT64_MAX - 1;
 
     std::pair<uint32_t, uint32_t> stream;
     uint32_t serial = 0;
@@ -55,7 +62,7 @@ class Sequences {
   auto Busiest() const;
   bool IsALayer(const Stream& stream, const Repeat& repeat) const;
 
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Stream> streams_;
+  StickyMap<std::pair<uint32_t, uint32_t>, Stream> streams_;
   size_t size_ = 0;
   std::vector<int64_t> syncs_ns_;
 };

@@ -294,11 +294,12 @@ Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::L
   return steps;
 }
 
-// A second pass, for steps that no range marks: it finds their starts, and then their work.
+using Loops = std::vector<std::optional<Sequences::Loop>>;  // By process.
+
+// For steps that no range marks: it finds their starts, and then their work.
 class Marker final : public Observer {
  public:
-  Marker(const Walk& walk, std::vector<Steps>& steps,
-         std::vector<std::optional<Sequences::Loop>> loops)
+  Marker(const Walk& walk, std::vector<Steps>& steps, Loops loops)
       : walk_(walk), steps_(steps), loops_(std::move(loops)), seen_(loops_.size()) {}
 
   bool wants_context() const override { return true; }
@@ -324,9 +325,30 @@ class Marker final : public Observer {
  private:
   const Walk& walk_;
   std::vector<Steps>& steps_;
-  std::vector<std::optional<Sequences::Loop>> loops_;
+  Loops loops_;
   std::vector<size_t> seen_;
 };
+
+// The loops that the start of a long run is in. If they go on to its end, the survey's pass can
+// mark their steps too.
+Loops GuessLoops(const RunReader& run) {
+  constexpr size_t kLongRunBatches = 128;
+  constexpr size_t kParts = 32;
+  Loops loops(run.index().streams.size());
+  if (run.index().batches.size() < kLongRunBatches) return loops;
+  RunIndex start = run.index();
+  start.batches.resize(start.batches.size() / kParts);
+  const RunReader part = run.With(std::move(start));
+  Walk walk(part);
+  const std::string no_name;
+  Survey survey(walk, no_name);
+  walk.Visit({&survey});
+  for (size_t i = 0; i < loops.size(); ++i) {
+    Choose(survey.processes[i], /*is_named=*/false, loops[i]);
+    if (loops[i]) loops[i]->last_ns = Sequences::Loop::kNoEndNs;
+  }
+  return loops;
+}
 
 }  // namespace
 
@@ -341,6 +363,7 @@ std::optional<size_t> Steps::At(int64_t time_ns) const {
 
 std::vector<int64_t> Steps::Lengths() const {
   std::vector<int64_t> lengths;
+  lengths.reserve(list.size());
   for (const Step& step : list) {
     if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
   }
@@ -349,18 +372,31 @@ std::vector<int64_t> Steps::Lengths() const {
 
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
                              std::vector<Observer*> others) {
+  const size_t count = run.index().streams.size();
+  const Loops guesses = name.empty() ? GuessLoops(run) : Loops(count);
+  std::vector<Steps> guessed(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (guesses[i]) guessed[i].source = Steps::Source::kKernels;
+  }
   Walk walk(run);
   Survey survey(walk, name);
-  others.push_back(&survey);
+  Marker early_marker(walk, guessed, guesses);
+  others.insert(others.end(), {&survey, &early_marker});
   walk.Visit(others);
 
   std::vector<Steps> found;
-  std::vector<std::optional<Sequences::Loop>> loops(survey.processes.size());
-  for (Survey::Process& process : survey.processes) {
-    found.push_back(Choose(process, !name.empty(), loops[found.size()]));
+  Loops loops(count);
+  bool is_marked = true;
+  for (size_t i = 0; i < count; ++i) {
+    found.push_back(Choose(survey.processes[i], !name.empty(), loops[i]));
+    is_marked = is_marked && (found[i].source == Steps::Source::kRanges ||
+                              (loops[i] && guesses[i] && loops[i]->HasTheMarksOf(*guesses[i])));
   }
-  if (std::ranges::any_of(
-          found, [](const Steps& steps) { return steps.source != Steps::Source::kRanges; })) {
+  for (size_t i = 0; i < count; ++i) {
+    Steps marked = std::move(guessed[i]);
+    if (is_marked && loops[i]) found[i] = std::move(marked);
+  }
+  if (!is_marked) {
     Walk second(run);
     Marker marker(second, found, std::move(loops));
     second.Visit({&marker});

@@ -7,6 +7,8 @@
 #include <deque>
 
 #include "collector/analysis/declared_work.h"
+#include "collector/analysis/sticky_map.h"
+#include "proto/id_map.h"
 
 namespace brick {
 namespace {
@@ -36,15 +38,52 @@ struct DeclarationTable {
   }
 };
 
+// What follows from a graph node's scope.
+struct NodeScope {
+  uint32_t path = BrickTree::kRoot;
+  OperandTable::Place operands = {};
+  Declarations declarations = {};
+};
+
 // GPU work on its way to its brick.
 struct Unplaced {
+  const Work& work;
+  const WorkShape& shape;
+  const NodeScope& node;
+  const Invoked* node_invoked;
+  bool is_context;
+};
+
+// The same, while it waits for its launch. It may outlive its dictionary.
+struct Waiting {
   Work work;
   std::shared_ptr<const WorkShape> shape;
-  uint32_t node_path = BrickTree::kRoot;
+  NodeScope node;
   std::shared_ptr<const Invoked> node_invoked;
-  OperandTable::Place node_operands;
-  Declarations node_declarations;
   bool is_context = false;
+};
+
+// The observers of one kind of frequent event.
+class Audience {
+ public:
+  Audience(std::vector<Observer*> observers, bool Observer::*ignores)
+      : observers_(std::move(observers)), ignores_(ignores) {}
+
+  // Context goes only to those that want it.
+  template <typename Teller>
+  void Tell(bool is_context, Teller tell) {
+    for (Observer* observer : observers_) {
+      if (!is_context || observer->wants_context()) tell(*observer);
+    }
+    if (is_sifted_ || is_context) return;
+    std::erase_if(observers_, std::mem_fn(ignores_));
+    is_sifted_ = true;
+  }
+
+ private:
+  std::vector<Observer*> observers_;
+  bool Observer::*ignores_;
+  bool is_sifted_ = false;
 };
 
 // What the search by name found, or else the code that every module of that name agrees on.
@@ -65,10 +104,9 @@ class ProcessWalk {
       : walk_(walk),
         process_(process),
         observers_(observers),
-        join_([this](const Unplaced& work, const Launch* launch) { Place(work, launch); },
-              [this](const Launch& launch) {
-                if (Overlaps(launch)) TellAll(&Observer::OnUnanswered, launch);
-              }) {}
+        takes_all_(walk.selection().starts.empty() && walk.selection().launches.empty()),
+        expects_work_(!walk.stream(process).awaits_work &&
+                      !walk.stream(process).process.some_devices_only()) {}
 
   template <typename Method, typename... Arguments>
   void TellAll(Method method, const Arguments&... arguments) {
@@ -91,7 +129,8 @@ class ProcessWalk {
                                  (row.end_ns > windows[process_].start_ns ||
                                   row.start_ns == windows[process_].start_ns));
     };
-    return overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches);
+    return takes_all_ ||
+           (overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches));
   }
 
   bool HasDevice(uint32_t device) const {
@@ -106,48 +145,76 @@ class ProcessWalk {
     operators_[{range.thread, operands}] = {range.start_ns, range.end_ns};
   }
 
-  void AddCall(const SeenCall& seen, std::shared_ptr<const Invoked> invoked, uint32_t operands) {
-    const Call& call = seen.call;
-    if (call.correlation != 0) first_correlation_ = std::min(first_correlation_, call.correlation);
-    if (Overlaps(call)) Tell(&Observer::OnCall, seen);
-    const bool is_launch =
-        seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch;
-    if (call.nested == 0) {
-      FollowOuterCall(call, seen.kind);
-    } else if (call.correlation == outer_calls_[call.thread]) {
-      return;
-    }
-    join_.AddLaunch(
-        {.correlation = call.correlation,
-         .outer_correlation = call.nested != 0 && is_launch ? outer_calls_[call.thread] : 0,
-         .start_ns = call.start_ns,
-         .end_ns = call.end_ns,
-         .thread = call.thread,
-         .stack = call.stack,
-         .invoked = std::move(invoked),
-         .name = seen.name_id,
-         .brick = seen.brick,
-         .operands = operands,
-         .operator_ns = operands != OperandTable::kNone ? OperatorStartNs(operands, call) : 0,
-         .starts_work = StartsWork(seen.kind),
-         .is_graph = seen.kind == CallKind::kGraphLaunch,
-         // Not every trace says which launches were captured.
-         .expects_work = is_launch && call.result == 0 && !walk_.in_context() &&
-                         !walk_.stream(process_).awaits_work &&
-                         (marks_captured_calls_ || capturing_threads_.empty()) &&
-                         call.nested == 0 && !walk_.stream(process_).process.some_devices_only()});
+  void AddRange(const Range& range, std::optional<uint32_t> brick) {
+    ranges_.Tell(walk_.in_context(), [&](Observer& o) { o.OnRange(process_, range, brick); });
   }
 
-  void AddWork(const Unplaced& unplaced) {
-    const Launch* launch = join_.Find(unplaced.work.correlation);
-    if (launch == nullptr) launch = join_.Find(unplaced.work.driver_correlation);
+  void AddCall(const SeenCall& seen, const std::shared_ptr<const Invoked>& invoked,
+               uint32_t operands) {
+    const Call& call = seen.call;
+    if (Overlaps(call))
+      calls_.Tell(walk_.in_context(), [&](Observer& o) { o.OnCall(process_, seen); });
+    int64_t& outer_correlation = outer_calls_[call.thread];
+    if (call.nested == 0) {
+      outer_correlation = call.correlation;
+      FollowCapture(call, seen.kind);
+    }
+    if (call.correlation == 0) return;
+    first_correlation_ = std::min(first_correlation_, call.correlation);
+    if (call.nested != 0 && call.correlation == outer_correlation) return;
+
+    const bool is_graph = seen.kind == CallKind::kGraphLaunch;
+    const bool is_launch = is_graph || seen.kind == CallKind::kKernelLaunch;
+    Launch& launch = join_.MakeRoom(call.correlation);
+    launch.correlation = call.correlation;
+    launch.outer_correlation = call.nested != 0 && is_launch ? outer_correlation : 0;
+    launch.start_ns = call.start_ns;
+    launch.end_ns = call.end_ns;
+    launch.thread = call.thread;
+    launch.stack = call.stack;
+    launch.invoked = invoked;
+    launch.name = seen.name_id;
+    launch.brick = seen.brick;
+    launch.operands = operands;
+    launch.operator_ns = operands != OperandTable::kNone ? OperatorStartNs(operands, call) : 0;
+    launch.starts_work = is_launch || StartsWork(seen.kind);
+    launch.is_graph = is_graph;
+    // Not every trace says which launches were captured.
+    launch.expects_work = is_launch && expects_work_ && call.result == 0 && call.nested == 0 &&
+                          !walk_.in_context() &&
+                          (marks_captured_calls_ || capturing_threads_.empty());
+    launch.matched = false;
+    join_.Added(launch);
+  }
+
+  void AddWork(const Work& work, const std::shared_ptr<const WorkShape>& shape,
+               const NodeScope& node, const std::shared_ptr<const Invoked>& node_invoked) {
+    Launch* launch = join_.Find(work.correlation);
+    if (launch == nullptr) launch = join_.Find(work.driver_correlation);
     // It goes with its launch, which a flight recorder has deleted.
-    if (launch == nullptr && walk_.index().is_trimmed &&
-        unplaced.work.correlation < first_correlation_)
+    if (launch == nullptr && walk_.index().is_trimmed && work.correlation < first_correlation_)
       return;
-    if (IsSelected(unplaced, launch))
-      Tell(&Observer::OnWork, unplaced.work, *unplaced.shape, launch);
-    join_.AddWork(unplaced, unplaced.work.correlation, unplaced.work.driver_correlation);
+    const Unplaced unplaced{work, *shape, node, node_invoked.get(), walk_.in_context()};
+    if (IsSelected(unplaced, launch)) {
+      work_.Tell(unplaced.is_context,
+                 [&](Observer& o) { o.OnWork(process_, work, *shape, launch); });
+    }
+    if (launch == nullptr) {
+      return join_.Await({work, shape, node, node_invoked, unplaced.is_context}, work.correlation,
+                         work.driver_correlation);
+    }
+    join_.NoteMatch(*launch);
+    Place(unplaced, launch);
+  }
+
+  // These two are for the join.
+  void Place(const Waiting& waiting, const Launch* launch) {
+    Place(Unplaced{waiting.work, *waiting.shape, waiting.node, waiting.node_invoked.get(),
+                   waiting.is_context},
+          launch);
+  }
+  void NoteUnanswered(const Launch& launch) {
+    if (Overlaps(launch)) TellAll(&Observer::OnUnanswered, launch);
   }
 
   // Its time is within its call, so that has been seen.
@@ -165,8 +232,9 @@ class ProcessWalk {
     const auto holds = [&](const std::vector<Selection::Window>& windows, int64_t time_ns) {
       return windows[process_].start_ns <= time_ns && time_ns < windows[process_].end_ns;
     };
+    if (takes_all_) return unplaced.shape.is_selected;
     const Selection& selection = walk_.selection();
-    return unplaced.shape->is_selected &&
+    return unplaced.shape.is_selected &&
            (selection.starts.empty() || holds(selection.starts, unplaced.work.start_ns)) &&
            (selection.launches.empty() ||
             (launch != nullptr && holds(selection.launches, launch->start_ns)));
@@ -181,13 +249,12 @@ class ProcessWalk {
 
   // Negative, unlike a time.
   int64_t ReplayedOperatorCall(const Unplaced& unplaced) {
-    int64_t& call = replayed_operators_[unplaced.node_operands.id];
-    if (unplaced.work.node_opens > unplaced.node_operands.depth) --call;
+    int64_t& call = replayed_operators_[unplaced.node.operands.id];
+    if (unplaced.work.node_opens > unplaced.node.operands.depth) --call;
     return call;
   }
 
-  void FollowOuterCall(const Call& call, CallKind kind) {
-    outer_calls_[call.thread] = call.correlation;
+  void FollowCapture(const Call& call, CallKind kind) {
     if (kind == CallKind::kBeginCapture && call.result == 0) capturing_threads_.insert(call.thread);
     // If not, another thread began it.
     if (kind == CallKind::kEndCapture && capturing_threads_.erase(call.thread) == 0)
@@ -209,26 +276,26 @@ class ProcessWalk {
     const Work& work = unplaced.work;
     BrickTree& bricks = walk_.bricks();
     const uint32_t outer = launch != nullptr ? launch->brick : BrickTree::kRoot;
-    const Invoked* invoked = unplaced.node_invoked != nullptr ? unplaced.node_invoked.get()
+    const Invoked* invoked = unplaced.node_invoked != nullptr ? unplaced.node_invoked
                              : launch != nullptr              ? launch->invoked.get()
                                                               : nullptr;
-    const bool has_node_operands = unplaced.node_operands.id != OperandTable::kNone;
+    const bool has_node_operands = unplaced.node.operands.id != OperandTable::kNone;
     const PlacedWork placed{
         .work = work,
-        .shape = *unplaced.shape,
+        .shape = unplaced.shape,
         .launch = launch,
-        .kernel = KernelOf(*unplaced.shape, invoked),
-        .brick = IsTimed(work) ? bricks.FollowNodePath(outer, unplaced.node_path) : outer,
+        .kernel = KernelOf(unplaced.shape, invoked),
+        .brick = IsTimed(work) ? bricks.FollowNodePath(outer, unplaced.node.path) : outer,
         .stack = work.node_stack != 0 || launch == nullptr ? work.node_stack : launch->stack,
         .invoked = invoked,
         .operands =
-            has_node_operands || launch == nullptr ? unplaced.node_operands.id : launch->operands,
+            has_node_operands || launch == nullptr ? unplaced.node.operands.id : launch->operands,
         .operator_call = has_node_operands   ? ReplayedOperatorCall(unplaced)
                          : launch != nullptr ? launch->operator_ns
                                              : 0};
     int64_t opens = work.node_opens;
-    uint32_t level = unplaced.node_declarations.level;
-    const Declaration* declared = unplaced.node_declarations.innermost.get();
+    uint32_t level = unplaced.node.declarations.level;
+    const Declaration* declared = unplaced.node.declarations.innermost.get();
     for (uint32_t brick = placed.brick; opens > 0 && brick != outer && brick != BrickTree::kRoot;
          --opens, --level) {
       TellAll(&Observer::OnReplayed, brick, placed);
@@ -238,14 +305,20 @@ class ProcessWalk {
       }
       brick = bricks.parent(brick);
     }
-    TellAll(&Observer::OnPlaced, placed);
+    placed_.Tell(false, [&](Observer& o) { o.OnPlaced(process_, placed); });
   }
 
   Walk& walk_;
   size_t process_;
   const std::vector<Observer*>& observers_;
-  LaunchJoin<Unplaced> join_;
-  absl::flat_hash_map<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
+  Audience ranges_{observers_, &Observer::ignores_ranges};
+  Audience calls_{observers_, &Observer::ignores_calls};
+  Audience work_{observers_, &Observer::ignores_work};
+  Audience placed_{observers_, &Observer::ignores_placed};
+  const bool takes_all_;
+  const bool expects_work_;
+  LaunchJoin<Waiting, ProcessWalk> join_{*this};
+  StickyMap<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
   absl::flat_hash_set<int64_t> capturing_threads_;
   bool marks_captured_calls_ = false;
   int64_t first_correlation_ = INT64_MAX;
@@ -267,10 +340,10 @@ class Resolver final : public EventSink {
         place.id != OperandTable::kNone && place.depth == 0)
       process_.OpenOperator(place.id, range);
     if (!process_.Overlaps(range)) return;
-    process_.Tell(&Observer::OnRange, range,
-                  range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
+    process_.AddRange(range,
+                      range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
     if (range.in_graph != 0 || is_context) return;
-    if (const auto [level, declared] = DeclarationsOf(range.scope);
+    if (const auto& [level, declared] = DeclarationsOf(range.scope);
         declared != nullptr && declared->level == level)
       process_.TellAll(&Observer::OnDeclared, BrickOf(range.scope), declared->work,
                        DurationNs(range));
@@ -298,54 +371,82 @@ class Resolver final : public EventSink {
   void On(const Call& call) override {
     walk_.set_in_context(is_context);
     if (call.captured != 0) return process_.NoteCapturedCall();
-    const auto [entry, added] = calls_.try_emplace(call.name);
-    auto& [name, kind] = entry->second;
-    if (added) {
-      name = walk_.CallNameId(dictionary_.string(call.name));
-      kind = KindOfCall(walk_.call_name(name));
-    }
+    const auto [name, name_id, kind] = CallNameOf(call.name);
     const bool needs_brick =
         kind != CallKind::kGraphSetup && (StartsWork(kind) || !process_.IsCapturing(call.thread));
-    std::shared_ptr<const Invoked> invoked = InvokedOf(call.invocation);
+    const std::shared_ptr<const Invoked>& invoked = InvokedOf(call.invocation);
     const SeenCall seen{call,
-                        walk_.call_name(name),
                         name,
+                        name_id,
                         kind,
                         needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
                         invoked.get(),
                         dictionary_};
     process_.AddCall(
-        seen, std::move(invoked),
+        seen, invoked,
         kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone);
   }
 
   void On(const Work& work) override {
     walk_.set_in_context(is_context);
-    process_.AddWork({work, ShapeOf(work.shape), NodePathOf(work.node_scope),
-                      InvokedOf(work.node_invocation), OperandsOf(work.node_scope),
-                      DeclarationsOf(work.node_scope), is_context});
+    process_.AddWork(work, ShapeOf(work.shape), NodeScopeOf(work.node_scope),
+                     InvokedOf(work.node_invocation));
   }
 
  private:
+  struct CallName {
+    absl::string_view text;
+    uint32_t id;
+    CallKind kind;
+  };
+
+  template <typename Value>
+  using ById = IdMap<std::optional<Value>>;
+
+  template <typename Value, typename Make>
+  static const Value& Cached(ById<Value>& values, int64_t id, Make make) {
+    std::optional<Value>& value = values[id];
+    if (!value) [[unlikely]]
+      value = make();
+    return *value;
+  }
+
+  const CallName& CallNameOf(int64_t id) {
+    return Cached(calls_, id, [&] {
+      const uint32_t name = walk_.CallNameId(dictionary_.string(id));
+      return CallName{walk_.call_name(name), name, KindOfCall(walk_.call_name(name))};
+    });
+  }
+
+  const NodeScope& NodeScopeOf(int64_t scope) {
+    return Cached(node_scopes_, scope, [&] {
+      return NodeScope{Resolve(scope, node_paths_, walk_.bricks(), &BrickTree::ExtendNodePath),
+                       OperandsOf(scope), DeclarationsOf(scope)};
+    });
+  }
+
   absl::string_view NameOf(int64_t scope) const {
     return dictionary_.string(dictionary_.scope(scope).name);
   }
 
-  std::shared_ptr<const Invoked> InvokedOf(int64_t id) {
-    if (id == 0) return nullptr;
-    const auto [entry, added] = invoked_.try_emplace(id);
-    if (const v1::Invocation* content = added ? dictionary_.invocation(id) : nullptr) {
-      entry->second = std::make_shared<Invoked>(
-          Invoked{std::string(dictionary_.string(content->name())), *content, walk_.NewId()});
-    }
-    return entry->second;
+  const std::shared_ptr<const Invoked>& InvokedOf(int64_t id) {
+    return Cached(invoked_, id, [&] { return MakeInvoked(id); });
   }
 
-  std::shared_ptr<const WorkShape> ShapeOf(int64_t id) {
-    std::shared_ptr<WorkShape>& resolved = shapes_[id];
-    if (resolved != nullptr) return resolved;
+  [[gnu::noinline]] std::shared_ptr<const Invoked> MakeInvoked(int64_t id) {
+    const v1::Invocation* content = id != 0 ? dictionary_.invocation(id) : nullptr;
+    if (content == nullptr) return nullptr;
+    return std::make_shared<Invoked>(
+        Invoked{std::string(dictionary_.string(content->name())), *content, walk_.NewId()});
+  }
+
+  const std::shared_ptr<const WorkShape>& ShapeOf(int64_t id) {
+    return Cached(shapes_, id, [&] { return MakeShape(id); });
+  }
+
+  [[gnu::noinline]] std::shared_ptr<const WorkShape> MakeShape(int64_t id) {
     const v1::Shape* shape = dictionary_.shape(id);
-    resolved = std::make_shared<WorkShape>();
+    auto resolved = std::make_shared<WorkShape>();
     resolved->id = walk_.NewId();
     resolved->is_lost = shape == nullptr;
     if (shape != nullptr) resolved->shape = *shape;
@@ -368,51 +469,50 @@ class Resolver final : public EventSink {
     return resolved;
   }
 
-  template <typename Value>
-  using ByScope = absl::flat_hash_map<int64_t, Value>;
-
   uint32_t BrickOf(int64_t scope) {
     return Resolve(scope, bricks_, walk_.bricks(), &BrickTree::ChildOf);
-  }
-  uint32_t NodePathOf(int64_t scope) {
-    return Resolve(scope, node_paths_, walk_.bricks(), &BrickTree::ExtendNodePath);
   }
   OperandTable::Place OperandsOf(int64_t scope) {
     return Resolve(scope, operands_, walk_.operands(), &OperandTable::Enter);
   }
-
-  Declarations DeclarationsOf(int64_t scope) {
+  const Declarations& DeclarationsOf(int64_t scope) {
     DeclarationTable table;
     return Resolve(scope, declarations_, table, &DeclarationTable::Enter);
   }
 
+  // The root's value is the default one. The reference lasts until the next call.
   template <typename Value, typename Table>
-  Value Resolve(int64_t scope, ByScope<Value>& values, Table& table,
-                Value (Table::*extend)(Value, absl::string_view)) {
-    if (scope == 0) return {};
-    auto known = values.find(scope);
-    for (; known == values.end(); known = values.find(scope)) {
-      unresolved_.push_back(scope);
-      scope = dictionary_.scope(scope).parent;
-    }
-    Value value = known->second;
+  const Value& Resolve(int64_t scope, ById<Value>& values, Table& table,
+                       Value (Table::*extend)(Value, absl::string_view)) {
+    const std::optional<Value>& value = values[scope];
+    return value ? *value : ResolveNew(scope, values, table, extend);
+  }
+
+  template <typename Value, typename Table>
+  [[gnu::noinline]] const Value& ResolveNew(int64_t scope, ById<Value>& values, Table& table,
+                                            Value (Table::*extend)(Value, absl::string_view)) {
+    int64_t known = scope;
+    for (; known != 0 && !values[known]; known = dictionary_.scope(known).parent)
+      unresolved_.push_back(known);
+    Value value = values[known].value_or(Value{});
     for (; !unresolved_.empty(); unresolved_.pop_back()) {
       const int64_t name = dictionary_.scope(unresolved_.back()).name;
-      value = values[unresolved_.back()] = (table.*extend)(value, dictionary_.string(name));
+      values[unresolved_.back()] = value = (table.*extend)(value, dictionary_.string(name));
     }
-    return value;
+    return values[scope].emplace(std::move(value));
   }
 
   Walk& walk_;
   ProcessWalk& process_;
   const Dictionary& dictionary_;
-  absl::flat_hash_map<int64_t, std::pair<uint32_t, CallKind>> calls_;
-  absl::flat_hash_map<int64_t, std::shared_ptr<WorkShape>> shapes_;
-  absl::flat_hash_map<int64_t, std::shared_ptr<const Invoked>> invoked_;
-  ByScope<uint32_t> bricks_ = {{0, BrickTree::kRoot}};
-  ByScope<uint32_t> node_paths_ = bricks_;
-  ByScope<OperandTable::Place> operands_ = {{0, {}}};
-  ByScope<Declarations> declarations_ = {{0, {}}};
+  ById<CallName> calls_;
+  ById<std::shared_ptr<const WorkShape>> shapes_;
+  ById<std::shared_ptr<const Invoked>> invoked_;
+  ById<uint32_t> bricks_;
+  ById<uint32_t> node_paths_;
+  ById<NodeScope> node_scopes_;
+  ById<OperandTable::Place> operands_;
+  ById<Declarations> declarations_;
   std::vector<int64_t> unresolved_;
 };
 

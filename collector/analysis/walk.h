@@ -80,7 +80,9 @@ class Observer {
   virtual bool wants_context() const { return false; }
   // Every range. `brick` is absent if the range is inside a capture.
   virtual void OnRange(size_t /*process*/, const Range& /*range*/,
-                       std::optional<uint32_t> /*brick*/) {}
+                       std::optional<uint32_t> /*brick*/) {
+    ignores_ranges = true;
+  }
   // A graph's replay has entered a brick, with this work.
   virtual void OnReplayed(size_t /*process*/, uint32_t /*brick*/, const PlacedWork& /*work*/) {}
   virtual void OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_view /*name*/) {}
@@ -89,16 +91,24 @@ class Observer {
   virtual void OnDeclared(size_t /*process*/, uint32_t /*brick*/, const DeclaredWork& /*work*/,
                           int64_t /*host_ns*/) {}
   // Not for a call that was captured.
-  virtual void OnCall(size_t /*process*/, const SeenCall& /*call*/) {}
+  virtual void OnCall(size_t /*process*/, const SeenCall& /*call*/) { ignores_calls = true; }
   // Each piece of work comes twice: here in order of its start, with its launch if that has been
   // seen, and below once its launch has been seen or given up on.
   virtual void OnWork(size_t /*process*/, const Work& /*work*/, const WorkShape& /*shape*/,
-                      const Launch* /*launch*/) {}
-  virtual void OnPlaced(size_t /*process*/, const PlacedWork& /*work*/) {}
+                      const Launch* /*launch*/) {
+    ignores_work = true;
+  }
+  virtual void OnPlaced(size_t /*process*/, const PlacedWork& /*work*/) { ignores_placed = true; }
   // A kernel or graph launch that succeeded outside a capture, and has no work.
   virtual void OnUnanswered(size_t /*process*/, const Launch& /*launch*/) {}
   virtual void OnSync(size_t /*process*/, const Sync& /*sync*/) {}
   virtual void OnMemory(size_t /*process*/, const MemoryEvent& /*event*/, uint32_t /*brick*/) {}
+
+  // Set by the methods that it does not override, which the walk then stops calling.
+  bool ignores_ranges = false;
+  bool ignores_calls = false;
+  bool ignores_work = false;
+  bool ignores_placed = false;
 };
 
 // The part of a run that observers are told of. Memory events and syncs always come.

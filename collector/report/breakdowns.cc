@@ -120,7 +120,7 @@ void Breakdowns::OnPlaced(size_t process, const PlacedWork& placed) {
 }
 
 void Breakdowns::WriteStreams(Report& report) {
-  for (const auto& [key, kinds] : streams_) {
+  for (const auto& [key, kinds] : std::map(streams_.all().begin(), streams_.all().end())) {
     const auto& [process, device, id] = key;
     Report::Stream& row = *report.add_streams();
     row.set_device(devices_.Get(walk_.stream(process), device).id);

@@ -46,7 +46,7 @@ class Breakdowns final : public Observer {
   Walk& walk_;
   DeviceTable& devices_;
   std::vector<Calls> calls_;  // By the id of their name.
-  absl::btree_map<std::tuple<size_t, uint32_t, uint32_t>, CategoryTallies>
+  StickyMap<std::tuple<size_t, uint32_t, uint32_t>, CategoryTallies>
       streams_;                                                // By process, device and id.
   absl::btree_map<std::tuple<int, int, int>, Copies> copies_;  // By direction and kinds of memory.
   absl::btree_map<std::tuple<bool, uint32_t, uint32_t>, Tally>

@@ -37,14 +37,11 @@ std::string DeviceTable::KeyOf(const IndexedStream& stream, uint32_t device_id) 
       uuid.empty() ? absl::StrFormat("%05d.%03d", stream.input, device_id) : FormatUuid(uuid));
 }
 
-DeviceTable::Device& DeviceTable::Get(const IndexedStream& stream, uint32_t device_id) {
-  Device*& known = by_process_[{&stream, device_id}];
-  if (known != nullptr) return *known;
+DeviceTable::Device& DeviceTable::Add(const IndexedStream& stream, uint32_t device_id) {
   const Device added{.host = stream.process.host(),
                      .description = DescriptionOf(stream.process, device_id),
                      .id = device_id};
-  known = &devices_.try_emplace(KeyOf(stream, device_id), added).first->second;
-  return *known;
+  return devices_.try_emplace(KeyOf(stream, device_id), added).first->second;
 }
 
 std::vector<uint32_t> DeviceTable::Ids() const {

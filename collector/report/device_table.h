@@ -1,8 +1,6 @@
 // The devices that a run's work ran on.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <map>
 #include <string>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "collector/analysis/memory_table.h"
+#include "collector/analysis/sticky_map.h"
 #include "collector/report/budget.h"
 #include "collector/trace/run_index.h"
 #include "report.pb.h"
@@ -33,7 +32,11 @@ class DeviceTable {
   };
 
   // The reference stays valid. `stream` must outlive the table.
-  Device& Get(const IndexedStream& stream, uint32_t device_id);
+  Device& Get(const IndexedStream& stream, uint32_t device_id) {
+    Device*& known = by_process_[{&stream, device_id}];
+    if (known == nullptr) known = &Add(stream, device_id);
+    return *known;
+  }
   // Once all are known. They keep their processes' numbers, unless several have the same.
   void Number();
   std::vector<uint32_t> Ids() const;
@@ -43,8 +46,10 @@ class DeviceTable {
   void Write(v1::Report& report) const;
 
  private:
+  Device& Add(const IndexedStream& stream, uint32_t device_id);
+
   std::map<std::string, Device> devices_;
-  absl::flat_hash_map<std::pair<const IndexedStream*, uint32_t>, Device*> by_process_;
+  StickyMap<std::pair<const IndexedStream*, uint32_t>, Device*> by_process_;
 };
 
 }  // namespace brick

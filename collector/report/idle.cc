@@ -20,6 +20,8 @@ constexpr int64_t kStallNs = 1'000'000;
 constexpr int64_t kFirstUseNs = 5'000'000;
 // Work that has been launched starts well within this, unless it waits for something.
 constexpr int64_t kLatencyNs = 100'000;
+// Each piece of work looks at this many of its process's, which no real one has.
+constexpr size_t kMostDevices = 256;
 
 const char* CauseOf(CallKind kind) {
   switch (kind) {
@@ -76,6 +78,7 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   if (busy == nullptr) {
     const DeviceTable::Device& device = devices_.Get(walk_.stream(index), shape.shape.device());
     busy = &busy_.try_emplace(&device, Busy{work.start_ns}).first->second;
+    if (process.all_devices.size() < kMostDevices) process.all_devices.push_back(busy);
   }
   // In a part of a run, what is new to it may have run before.
   const Selection& selection = walk_.selection();
@@ -89,9 +92,9 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   busy->until_ns = std::max(busy->until_ns, walk_.stream(index).from_ns);
   if (busy->until_ns < work.start_ns && !walk_.in_context()) {
     const int64_t gap_ns = WrappingSub(work.start_ns, busy->until_ns);
-    const auto has_just_ended = [&](const auto& other) {
-      return other.second != busy && other.second->until_ns <= work.start_ns &&
-             WrappingSub(work.start_ns, other.second->until_ns) <= kLatencyNs;
+    const auto has_just_ended = [&](const Busy* other) {
+      return other != busy && other->until_ns <= work.start_ns &&
+             WrappingSub(work.start_ns, other->until_ns) <= kLatencyNs;
     };
     const Gap gap{.process = index,
                   .launch = launch,
@@ -99,7 +102,7 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
                   .is_warm_up = warm_up_.Holds(index, launch),
                   .is_first_use = is_new && gap_ns >= kFirstUseNs,
                   .follows_blocking_copy = busy->ends_in_blocking_copy,
-                  .follows_another_gpu = std::ranges::any_of(process.devices, has_just_ended)};
+                  .follows_another_gpu = std::ranges::any_of(process.all_devices, has_just_ended)};
     Explain(gap, busy->until_ns, work.start_ns);
     if (gap.is_first_use) {
       warm_up_end_ns_ = WrappingSub(
@@ -113,7 +116,7 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
 
   if (launch == nullptr) return;
   int64_t earliest_ns = INT64_MAX;
-  for (const auto& [id, device] : process.devices)
+  for (const Busy* device : process.all_devices)
     earliest_ns = std::min(earliest_ns, device->until_ns);
   process.threads[launch->thread].ForgetBefore(earliest_ns);
 }

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/analysis/sticky_map.h"
 #include "collector/analysis/walk.h"
 #include "collector/report/device_table.h"
 #include "collector/report/host_timeline.h"
@@ -71,8 +72,9 @@ class IdleObserver final : public Observer {
     int64_t warm_up_ns = 0;
   };
   struct Process {
-    absl::node_hash_map<int64_t, HostTimeline> threads;
-    absl::flat_hash_map<uint32_t, Busy*> devices;  // By its number for the device.
+    StickyMap<int64_t, HostTimeline> threads;
+    StickyMap<uint32_t, Busy*> devices;  // By its number for the device.
+    std::vector<const Busy*> all_devices;
     absl::flat_hash_set<uint32_t> seen_work;
     int64_t resumed_ns = INT64_MIN;
   };

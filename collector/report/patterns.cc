@@ -104,9 +104,8 @@ std::string Suspects::Longest(Walk& walk) const {
   return kernels.empty() ? "" : kernels.front().name;
 }
 
-const PatternObserver::Traits& PatternObserver::TraitsOf(uint32_t kernel) {
+const PatternObserver::Traits& PatternObserver::AddTraits(uint32_t kernel) {
   if (kernel >= traits_.size()) traits_.resize(kernel + 1);
-  if (traits_[kernel]) return *traits_[kernel];
   const KernelName parsed = KernelName::Parse(walk_.kernels().name(kernel));
   const std::string name = absl::AsciiStrToLower(parsed.function + "<" + parsed.template_arguments);
   const Category kind = walk_.kernels().kind(kernel);
@@ -141,7 +140,7 @@ void PatternObserver::OnWork(size_t process, const Work& work, const WorkShape& 
 }
 
 const Patterns& PatternObserver::Finish() {
-  for (const auto& [device, overlaps] : std::exchange(overlaps_, {})) {
+  for (const auto& [device, overlaps] : overlaps_.all()) {
     patterns_.host_copies_alone_ns =
         WrappingAdd(patterns_.host_copies_alone_ns, overlaps.host_copies.transfer_ns());
     patterns_.small_grids_alone_ns =

@@ -83,7 +83,7 @@ class PatternObserver final : public Observer {
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
-  const Patterns& Finish();
+  const Patterns& Finish();  // Only once.
 
  private:
   struct Traits {
@@ -111,7 +111,10 @@ class PatternObserver final : public Observer {
     Budget small_grids;
   };
 
-  const Traits& TraitsOf(uint32_t kernel);
+  const Traits& TraitsOf(uint32_t kernel) {
+    return kernel < traits_.size() && traits_[kernel] ? *traits_[kernel] : AddTraits(kernel);
+  }
+  const Traits& AddTraits(uint32_t kernel);
   void OnKernel(const PlacedWork& placed, const Seen& seen);
   void FollowChain(Stream& stream, const Traits& traits, const Seen& seen);
   void FollowAttention(Stream& stream, Category kind, const Traits& traits, const Seen& seen);
@@ -122,9 +125,9 @@ class PatternObserver final : public Observer {
   DeviceTable& devices_;
   const WarmUp warm_up_;
   Patterns patterns_;
-  absl::flat_hash_map<const DeviceTable::Device*, Overlaps> overlaps_;
+  StickyMap<const DeviceTable::Device*, Overlaps> overlaps_;
   std::vector<std::optional<Traits>> traits_;
-  absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
+  StickyMap<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
   std::vector<std::deque<int64_t>> downloads_;  // Each process's latest, in bytes.
 };
 

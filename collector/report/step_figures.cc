@@ -65,10 +65,13 @@ StepFigures::StepFigures(Walk& walk, const std::vector<Steps>& steps,
   warm_up_ = CountWarmUpSteps(own);
   std::vector<size_t> steady(own.Lengths().size() - warm_up_);
   std::iota(steady.begin(), steady.end(), warm_up_);
-  std::ranges::stable_sort(steady, {}, [&](size_t i) { return own.list[i].length_ns; });
-  median_ = steady[(steady.size() - 1) / 2];
+  const auto rank = [&](size_t i) { return std::pair(own.list[i].length_ns, i); };
+  const size_t longest = std::ranges::max(steady, {}, rank);
+  const auto middle = steady.begin() + (std::ssize(steady) - 1) / 2;
+  std::ranges::nth_element(steady, middle, {}, rank);
+  median_ = *middle;
   // That warm-up is slow is said apart, so it is explained only if no steady step stands out.
-  for (const size_t candidate : {size_t{0}, steady.back()}) {
+  for (const size_t candidate : {size_t{0}, longest}) {
     const int64_t median_ns = own.list[*median_].length_ns;
     const double least = candidate > 0 && warm_up_ > 0 ? kDifferencePercent : kSlowPercent;
     if (Percent(WrappingSub(own.list[candidate].length_ns, median_ns), median_ns) >= least)
@@ -128,9 +131,10 @@ void StepFigures::WriteLengths(v1::Report::Steps& row) const {
   if (steps.list.size() > 1)
     row.set_period_ns(WrappingSub(steps.list.back().start_ns, steps.list.front().start_ns) /
                       (std::ssize(steps.list) - 1));
-  std::ranges::sort(lengths);
-  const auto percentile = [&](size_t percent) {
-    return lengths[(percent * lengths.size() + 99) / 100 - 1];
+  const auto percentile = [&](ptrdiff_t percent) {
+    const auto place = lengths.begin() + (percent * std::ssize(lengths) + 99) / 100 - 1;
+    std::ranges::nth_element(lengths, place);
+    return *place;
   };
   row.set_p50_ns(percentile(50));
   row.set_p99_ns(percentile(99));

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -44,55 +43,56 @@ struct Launch {
 // calls sit in a table indexed by their ids' low bits. One that is pushed out while work may still
 // come for it moves to a larger, slower store. Both stores are capped, far above the depth of any
 // CUDA launch queue, so memory does not grow with the run.
-template <typename Work>
+//
+// The listener has Place(work, launch), where the launch is null if there is none, and
+// NoteUnanswered(launch), for one that expected work and got nothing.
+template <typename Work, typename Listener>
 class LaunchJoin {
  public:
-  // `launch` is null for work that has none.
-  using OnWork = std::function<void(const Work& work, const Launch* launch)>;
-  // For a launch that expected work and got nothing.
-  using OnUnanswered = std::function<void(const Launch& launch)>;
+  explicit LaunchJoin(Listener& listener) : listener_(listener) {}
 
-  LaunchJoin(OnWork on_work, OnUnanswered on_unanswered)
-      : on_work_(std::move(on_work)), on_unanswered_(std::move(on_unanswered)) {}
-
-  void AddLaunch(Launch launch) {
-    if (launch.correlation == 0) return;
-    if (!waiting_.empty()) {
-      MatchWaiting(launch.correlation, launch);
-      if (const auto alias = aliases_.extract(launch.correlation))
-        MatchWaiting(alias.mapped(), launch);
-    }
-    while (Slot(launch.correlation).correlation != 0 && recent_.size() < kMaxRecent) Grow();
-    Launch& slot = Slot(launch.correlation);
-    Retire(slot);
-    slot = std::move(launch);
+  // Returns where the caller is to put the call, before it calls Added.
+  Launch& MakeRoom(int64_t correlation) {
+    while (mask_ + 1 < kMaxRecent && Slot(correlation).correlation != 0) Grow();
+    Launch& slot = Slot(correlation);
+    if (slot.starts_work && (!slot.matched || slot.is_graph)) Retire(slot);
+    return slot;
   }
 
-  // `other_correlation` is a second id that the work's call may have, or 0.
-  void AddWork(const Work& work, int64_t correlation, int64_t other_correlation) {
-    Launch* launch = Find(correlation);
-    if (launch == nullptr) launch = Find(other_correlation);
-    if (launch != nullptr) return Match(work, *launch);
-    if (correlation == 0) return on_work_(work, nullptr);
-    waiting_.emplace(correlation, work);
+  void Added(Launch& launch) {
+    if (waiting_.empty()) return;
+    MatchWaiting(launch.correlation, launch);
+    if (const auto alias = aliases_.extract(launch.correlation))
+      MatchWaiting(alias.mapped(), launch);
+  }
+
+  // For a launch whose work has come.
+  void NoteMatch(Launch& launch) {
+    launch.matched = true;
+    if (Launch* outer = Find(launch.outer_correlation)) outer->matched = true;
+  }
+
+  // For work whose call was not found. `other_correlation` is a second id that it may have, or 0.
+  void Await(Work work, int64_t correlation, int64_t other_correlation) {
+    if (correlation == 0) return listener_.Place(work, nullptr);
+    waiting_.emplace(correlation, std::move(work));
     if (other_correlation != 0) aliases_[other_correlation] = correlation;
     if (aliases_.size() > waiting_.size()) aliases_.erase(aliases_.begin());
     if (waiting_.size() > kMaxStored) {
-      on_work_(waiting_.begin()->second, nullptr);
+      listener_.Place(waiting_.begin()->second, nullptr);
       waiting_.erase(waiting_.begin());
     }
   }
 
   Launch* Find(int64_t correlation) {
     if (correlation == 0) return nullptr;
-    if (Launch& slot = Slot(correlation); slot.correlation == correlation) return &slot;
-    const auto entry = older_.find(correlation);
-    return entry == older_.end() ? nullptr : &entry->second;
+    Launch& slot = Slot(correlation);
+    return slot.correlation == correlation ? &slot : FindOlder(correlation);
   }
 
   // Reports all that is still without its other half.
   void Finish() {
-    for (const auto& [correlation, work] : waiting_) on_work_(work, nullptr);
+    for (const auto& [correlation, work] : waiting_) listener_.Place(work, nullptr);
     for (const auto& [correlation, launch] : older_) Forget(launch);
     for (const Launch& launch : recent_) Forget(launch);
   }
@@ -101,30 +101,30 @@ class LaunchJoin {
   static constexpr size_t kMaxRecent = 1 << 16;
   static constexpr size_t kMaxStored = 1 << 20;
 
-  Launch& Slot(int64_t correlation) {
-    return recent_[static_cast<size_t>(correlation) & (recent_.size() - 1)];
-  }
+  Launch& Slot(int64_t correlation) { return recent_[static_cast<size_t>(correlation) & mask_]; }
 
-  void Match(const Work& work, Launch& launch) {
-    launch.matched = true;
-    if (Launch* outer = Find(launch.outer_correlation)) outer->matched = true;
-    on_work_(work, &launch);
+  [[gnu::noinline]] Launch* FindOlder(int64_t correlation) {
+    const auto entry = older_.find(correlation);
+    return entry == older_.end() ? nullptr : &entry->second;
   }
 
   void MatchWaiting(int64_t correlation, Launch& launch) {
     const auto [first, last] = waiting_.equal_range(correlation);
-    for (auto entry = first; entry != last; ++entry) Match(entry->second, launch);
+    for (auto entry = first; entry != last; ++entry) {
+      NoteMatch(launch);
+      listener_.Place(entry->second, &launch);
+    }
     waiting_.erase(first, last);
   }
 
   void Grow() {
-    for (const Launch& launch : std::exchange(recent_, std::vector<Launch>(2 * recent_.size()))) {
+    mask_ = 2 * mask_ + 1;
+    for (const Launch& launch : std::exchange(recent_, std::vector<Launch>(mask_ + 1))) {
       if (launch.correlation != 0) Slot(launch.correlation) = launch;
     }
   }
 
   void Retire(const Launch& launch) {
-    if (!launch.starts_work || (launch.matched && !launch.is_graph)) return;
     older_.insert_or_assign(launch.correlation, launch);
     if (older_.size() > kMaxStored) {
       Forget(older_.begin()->second);
@@ -133,12 +133,12 @@ class LaunchJoin {
   }
 
   void Forget(const Launch& launch) {
-    if (launch.expects_work && !launch.matched) on_unanswered_(launch);
+    if (launch.expects_work && !launch.matched) listener_.NoteUnanswered(launch);
   }
 
-  OnWork on_work_;
-  OnUnanswered on_unanswered_;
-  std::vector<Launch> recent_ = std::vector<Launch>(256);
+  Listener& listener_;
+  size_t mask_ = 255;
+  std::vector<Launch> recent_ = std::vector<Launch>(mask_ + 1);
   absl::btree_map<int64_t, Launch> older_;
   absl::btree_multimap<int64_t, Work> waiting_;
   absl::btree_map<int64_t, int64_t> aliases_;  // From waiting work's second id to its first.

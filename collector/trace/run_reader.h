@@ -53,7 +53,7 @@ class RunReader {
 
   // Batches are merged by their time ranges, so only those that overlap are in memory at once,
   // however late a record was written. An untimed event comes at the start of its batch. GPU work
-  // comes 2 ms late, so that it follows its launch even if the GPU's clock is a little off.
+  // comes 2 to 2.3 ms late, so that it follows its launch even if the GPU's clock is a little off.
   //
   // Returns the number of batches that passed their checksum and still could not be decoded.
   size_t ReadEvents(const SinkFactory& make_sink) const;

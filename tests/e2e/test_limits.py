@@ -51,6 +51,14 @@ def test_a_name_of_a_mebibyte_is_read_and_a_longer_one_costs_only_its_event(box)
     assert "1 of its events were skipped, as their names are over 1 MiB" in str(report["quality"]["warnings"])
 
 
+def test_ranges_nested_far_too_deep_share_a_row(box):
+    ranges = [b'{"ph": "X", "cat": "cpu_op", "name": "r%dx", "tid": 1, "ts": %d, "dur": %d}' % (i, i, 2 * (50000 - i))
+              for i in range(50000)]
+    (box.folder / "trace").write_bytes(START + b",".join([*ranges, KERNEL % b"k"]) + b"]}")
+    result = capped(box, "report", "trace", "--section", "bricks", "--top", 50000)
+    assert result.returncode == 0 and "(more bricks)" in result.stdout
+
+
 def test_what_came_before_a_limit_is_reported_with_a_warning(box):
     write_bomb(box.folder / "bomb.gz", START + KERNEL % b"first" + b', {"name": "', b"a")
     result = capped(box, "report", "bomb.gz")

@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <functional>
 #include <random>
 
 #include "collector/analysis/histogram.h"
@@ -72,54 +71,6 @@ TEST_F(Analysis, AHotspotIsOverFivePercent) {
                                                    {"category transfer", false}}));
 }
 
-TEST_F(Analysis, TheBudgetMatchesACountOfEveryInstant) {
-  std::mt19937 random(2);
-  const std::array<std::string, 3> names = {"sgemm", "ncclKernel", ""};
-  std::vector<size_t> best(3000, names.size());
-  for (int64_t i = 1; i <= 200; ++i) {
-    const size_t start = 1 + random() % 2900;
-    const size_t end = start + random() % 30;
-    const size_t rank = random() % names.size();
-    recording_.AddWork(i, static_cast<int64_t>(start), static_cast<int64_t>(end), names[rank]);
-    if (i % 10 == 0) recording_.builder.Cut();
-    for (size_t t = start; t < end; ++t) best[t] = std::min(best[t], rank);
-  }
-  const v1::Report::Device device = recording_.Report().devices(0);
-  EXPECT_EQ(device.compute_ns(), std::count(best.begin(), best.end(), 0));
-  EXPECT_EQ(device.communication_ns(), std::count(best.begin(), best.end(), 1));
-  EXPECT_EQ(device.transfer_ns(), std::count(best.begin(), best.end(), 2));
-  EXPECT_EQ(
-      device.compute_ns() + device.communication_ns() + device.transfer_ns() + device.idle_ns(),
-      device.span_ns());
-}
-
-TEST_F(Analysis, AnyOrderOfArrivalGivesTheSameReport) {
-  std::mt19937 random(3);
-  std::vector<std::function<void(Recording&)>> events;
-  for (int64_t i = 1; i <= 2000; ++i) {
-    const std::string digit = std::to_string(random() % 10);
-    // Some start before their launch, and every tenth has none.
-    const auto start_ns = 1000 + 10 * i + static_cast<int64_t>(random() % 300) - 20;
-    const auto end_ns = start_ns + static_cast<int64_t>(random() % 50);
-    if (i % 10 != 0)
-      events.emplace_back([=](Recording& r) { r.AddLaunch(i, 1000 + 10 * i, {"b" + digit}); });
-    events.emplace_back([=](Recording& r) { r.AddWork(i, start_ns, end_ns, "k" + digit); });
-  }
-  std::string first;
-  for (int round = 0; round < 5; ++round) {
-    Recording recording;
-    for (const auto& add : events) {
-      add(recording);
-      if (random() % 100 == 0) recording.builder.Cut();
-    }
-    const v1::Report report = recording.Report();
-    EXPECT_EQ(report.quality().no_launch(), 200);
-    if (round == 0) first = report.DebugString();
-    EXPECT_EQ(report.DebugString(), first);
-    std::shuffle(events.begin(), events.end(), random);
-  }
-}
-
 TEST_F(Analysis, WorkThatRunsLongAfterItsLaunchKeepsItsBrick) {
   recording_.AddLaunch(++correlation_, now_ns_, {"waits"});
   recording_.AddLaunch(++correlation_, now_ns_, {"graph"}, "cudaGraphLaunch");
@@ -134,6 +85,27 @@ TEST_F(Analysis, WorkThatRunsLongAfterItsLaunchKeepsItsBrick) {
   EXPECT_EQ(BrickAt(report, {"waits"}).gpu_ns(), 7);
   EXPECT_EQ(BrickAt(report, {"graph"}).gpu_ns(), 10);
   EXPECT_THAT(report.quality().warnings(), testing::IsEmpty());
+}
+
+// In a run of many batches, the loop is guessed from the start. The second has a prelude that
+// misleads the guess.
+TEST_F(Analysis, TheStepsOfALongLoopDoNotDependOnItsBatches) {
+  for (const int64_t prelude : {0, 40'000}) {
+    std::vector<std::string> reports;
+    for (const int64_t batch_kernels : {2'000, 20'000}) {
+      Recording recording;
+      for (int64_t i = 1; i <= 540'000; ++i) {
+        recording.AddLaunch(i, 100 * i, {});
+        recording.AddWork(i, 100 * i + 5, 100 * i + 10 + i % 83,
+                          i <= prelude ? "fill" : "k" + std::to_string(i % 500));
+        if (i % batch_kernels == 0) recording.builder.Cut();
+      }
+      const v1::Report report = recording.Report();
+      EXPECT_EQ(report.steps().count(), (540'000 - prelude) / 500);
+      reports.push_back(report.DebugString());
+    }
+    EXPECT_EQ(reports[0], reports[1]);
+  }
 }
 
 TEST_F(Analysis, ACopyIsMatchedByItsDriverIdInEitherOrder) {

@@ -1,0 +1,34 @@
+// A map from a dictionary's ids. They count from 1, but a file may hold any number.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace brick {
+
+template <typename Value>
+class IdMap {
+ public:
+  // A new one is value-initialised. The reference lasts until the next call.
+  Value& operator[](int64_t id) {
+    const auto index = static_cast<uint64_t>(id);
+    return index < low_.size() ? low_[index] : Add(id);
+  }
+
+ private:
+  static constexpr uint64_t kLowIds = 1 << 14;
+
+  [[gnu::noinline]] Value& Add(int64_t id) {
+    const auto index = static_cast<uint64_t>(id);
+    if (index >= kLowIds) return high_[id];
+    low_.resize(index + 1);
+    return low_.back();
+  }
+
+  std::vector<Value> low_;
+  absl::flat_hash_map<int64_t, Value> high_;
+};
+
+}  // namespace brick
