@@ -10,6 +10,7 @@
 
 #include "collector/trace/file.h"
 #include "collector/trace/progress.h"
+#include "collector/trace/read_ahead.h"
 
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
@@ -27,25 +28,34 @@ class Input {
     if (next_ == end_) Refill();
   }
 
-  bool is_compressed() const;
+  bool is_compressed() const { return is_compressed_; }
   // Why the content ended early. Empty if it did not.
-  std::string error() const;
+  std::string error() const { return block_.error; }
   // It was cut short, as it unpacks to far more than any trace does.
-  bool is_bomb() const { return is_bomb_; }
+  bool is_bomb() const { return block_.is_bomb; }
 
-  size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - buffer_.data()); }
+  size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - block_.bytes.data()); }
 
  private:
-  explicit Input(gzFile_s* stream);
+  struct Block {
+    std::vector<char> bytes;
+    uint64_t file_offset = 0;  // Of its end.
+    std::string error;
+    bool is_bomb = false;
+  };
+
+  Input(gzFile_s* stream, uint64_t file_bytes, OnProgress on_progress);
+  static Block Read(gzFile_s* stream, uint64_t file_bytes);
   void Refill();
 
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
-  std::vector<char> buffer_;
-  const char* next_;
-  const char* end_;
+  std::unique_ptr<ReadAhead<Block>> ahead_;
+  Block block_;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
   size_t passed_bytes_ = 0;
-  uint64_t file_bytes_ = 0;  // 0 for a pipe.
-  bool is_bomb_ = false;
+  uint64_t file_bytes_;  // 0 for a pipe.
+  bool is_compressed_;
   OnProgress on_progress_;
 };
 

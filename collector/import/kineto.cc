@@ -65,33 +65,33 @@ uint32_t Unsigned(const Event& event, int field, int64_t missing = 0) {
 // The name, with the operands in fields as PyTorch's emit_nvtx writes them.
 std::string NameWithFields(const Event& event) {
   constexpr size_t kLongestFields = 2048;
-  const std::string& name = event[Event::kName];
+  const absl::string_view name = event[Event::kName];
   if (!event[Event::kCollective].empty() && !event[Event::kElementsIn].empty()) {
     return absl::StrCat(
         name, ", collective = ", event[Event::kCollective], ", elements = ",
         std::max(Number(event, Event::kElementsIn), Number(event, Event::kElementsOut)),
         ", types = [", event[Event::kElementType], "], ranks = ", Number(event, Event::kGroupSize));
   }
-  const std::string& sizes = event[Event::kInputSizes];
-  if (sizes.find_first_of("0123456789") == std::string::npos) return name;
+  const absl::string_view sizes = event[Event::kInputSizes];
+  if (sizes.find_first_of("0123456789") == absl::string_view::npos) return std::string(name);
   std::string fields = absl::StrCat(", sizes = ", sizes);
   if (!event[Event::kInputTypes].empty())
     absl::StrAppend(&fields, ", types = ", event[Event::kInputTypes]);
   // Only a stride of 0 changes how much is read.
-  if (const std::string& strides = event[Event::kInputStrides];
+  if (const absl::string_view strides = event[Event::kInputStrides];
       absl::StrContains(strides, "[0") || absl::StrContains(strides, " 0"))
     absl::StrAppend(&fields, ", strides = ", strides);
   if (!event[Event::kInputValues].empty())
     absl::StrAppend(&fields, ", values = ", event[Event::kInputValues]);
-  return name + (fields.size() <= kLongestFields ? fields : ", sizes = []");
+  return absl::StrCat(name, fields.size() <= kLongestFields ? fields : ", sizes = []");
 }
 
 class Converter {
  public:
   void Add(const Event& event) {
     if (event[Event::kPhase] == "M") return AddMetadata(event);
-    const std::optional<Role> role = RoleOf(event);
-    if (event[Event::kPhase] != "X" || !role) return;
+    const std::optional<Role> role = event[Event::kPhase] == "X" ? RoleOf(event) : std::nullopt;
+    if (!role) return;
     recognised_ = true;
     const std::optional<int64_t> start_ns = ParseDecimal(event[Event::kTimestamp], 3);
     const std::optional<int64_t> duration_ns = ParseDecimal(event[Event::kDuration], 3);
@@ -123,7 +123,7 @@ class Converter {
 
  private:
   void Add(const Event& event, Role role, int64_t start_ns, int64_t end_ns) {
-    const std::string& name = event[Event::kName];
+    const absl::string_view name = event[Event::kName];
     const int64_t correlation = Number(event, Event::kCorrelation);
     switch (role) {
       case Role::kKernel:
@@ -149,7 +149,7 @@ class Converter {
         }
         [[fallthrough]];
       case Role::kRange:
-        if (const std::string& stack = event[Event::kCallStack]; !stack.empty()) {
+        if (const absl::string_view stack = event[Event::kCallStack]; !stack.empty()) {
           trace_.Add(PythonCall{start_ns, end_ns, HostThread(event), trace_.StringId(stack), true});
         }
         return trace_.Add(Range{.start_ns = start_ns,
@@ -204,7 +204,7 @@ class Converter {
     std::string direction;
     std::string source;
     std::string destination;
-    RE2::PartialMatch(event[Event::kName], pattern, &direction, &source, &destination);
+    RE2::PartialMatch(std::string(event[Event::kName]), pattern, &direction, &source, &destination);
     shape.set_type(role == Role::kCopy ? v1::Shape::TYPE_COPY : v1::Shape::TYPE_MEMSET);
     shape.set_direction(
         static_cast<v1::Shape::Direction>(PositionIn(kKinetoDirections, direction)));
@@ -215,7 +215,7 @@ class Converter {
 
   // A tid is a number, a number in a string, or a name. Names get ids above any real thread's.
   int64_t ThreadId(const Event& event) {
-    const std::string& tid = event[Event::kTid];
+    const absl::string_view tid = event[Event::kTid];
     if (const std::optional<int64_t> number = ParseDecimal(tid)) return *number;
     return (int64_t{1} << 32) + trace_.StringId(tid);
   }
@@ -227,9 +227,9 @@ class Converter {
 
   void AddMetadata(const Event& event) {
     if (event[Event::kName] == "thread_name") {
-      trace_.NameThread(ThreadId(event), event[Event::kArgumentName]);
+      trace_.NameThread(ThreadId(event), std::string(event[Event::kArgumentName]));
     } else if (event[Event::kName] == "process_name") {
-      process_names_[Number(event, Event::kPid)] = event[Event::kArgumentName];
+      process_names_[Number(event, Event::kPid)] = std::string(event[Event::kArgumentName]);
     }
   }
 
@@ -261,9 +261,9 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
   Converter converter;
   ExactReader exact(sink);
   KinetoDocument document = ReadKinetoJson(input, [&](const Event& event) {
-    const std::string& record = event[Event::kExactRecord];
+    const absl::string_view record = event[Event::kExactRecord];
     // Only brick's own export has records, and it opens with its processes.
-    if (record.empty() || (exact.empty() && !record.starts_with("process ")))
+    if (record.empty() || (exact.empty() && !absl::StartsWith(record, "process ")))
       return converter.Add(event);
     exact.Add(record, ParseDecimal(event[Event::kTimestamp], 3),
               ParseDecimal(event[Event::kDuration], 3));

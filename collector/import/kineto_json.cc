@@ -1,6 +1,5 @@
 #include "collector/import/kineto_json.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
@@ -11,11 +10,70 @@
 
 #include "collector/import/decimal.h"
 #include "collector/import/repaired_json.h"
+#include "collector/trace/read_ahead.h"
+
+namespace brick {
+
+// Bytes that are copied as they are, many at a time.
+struct PlainBytes : rapidjson::UTF8<> {};
+
+}  // namespace brick
+
+template <>
+struct rapidjson::Transcoder<brick::PlainBytes, rapidjson::UTF8<>> {
+  template <typename Output>
+  static bool Transcode(brick::RepairedJson& json, Output& output) {
+    const absl::string_view text = json.PlainText();
+    std::memcpy(output.Push(static_cast<SizeType>(text.size())), text.data(), text.size());
+    json.Skip(text.size());
+    return true;
+  }
+  template <typename Output>
+  static bool Validate(brick::RepairedJson& json, Output& output) {
+    return Transcode(json, output);
+  }
+};
+
+template <>
+inline void rapidjson::SkipWhitespace(brick::RepairedJson& is) {
+  is.SkipWhitespace();
+}
 
 namespace brick {
 namespace {
 
-using Fields = absl::flat_hash_map<absl::string_view, KinetoEvent::Field>;
+constexpr int kNoField = -1;
+
+// Every key is looked up, so it is by length first, which mostly settles it.
+class Fields {
+ public:
+  using Entry = std::pair<absl::string_view, KinetoEvent::Field>;
+
+  Fields(std::initializer_list<Entry> entries) {
+    for (const Entry& entry : entries) by_length_.at(entry.first.size()).push_back(entry);
+  }
+
+  int Find(absl::string_view key) const {
+    if (key.size() >= by_length_.size()) return kNoField;
+    for (const auto& [name, field] : by_length_[key.size()]) {
+      if (name.front() == key.front() && name == key) return field;
+    }
+    return kNoField;
+  }
+
+ private:
+  std::array<std::vector<Entry>, 40> by_length_;
+};
+
+// Events on their way from the parser's thread.
+struct Events {
+  std::string text;
+  std::vector<KinetoEvent::Spans> spans;
+};
+
+constexpr size_t kEventsAtOnce = 512;
+constexpr size_t kTextAtOnce = 256 << 10;
+constexpr size_t kBatchesAhead = 4;
 
 // RapidJSON recurses. Real traces nest less than ten deep.
 constexpr size_t kMaxDepth = 128;
@@ -66,9 +124,14 @@ const Fields& ArgumentFields() {
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON calls them statically.
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
-  Handler(RepairedJson& json, KinetoDocument& document,
-          const std::function<void(const KinetoEvent&)>& on_event)
-      : json_(json), document_(document), on_event_(on_event) {}
+  Handler(RepairedJson& json, KinetoDocument& document, const ReadAhead<Events>::Put& put)
+      : json_(json), document_(document), put_(put) {}
+
+  void Flush() {
+    put_(std::exchange(events_, {}));
+    events_.spans.reserve(kEventsAtOnce);
+    kept_bytes_ = 0;
+  }
 
   // After an error: the text that leads back into the array of events, if that is where it was.
   absl::string_view Restart() {
@@ -80,7 +143,15 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   }
 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    if (place() != Place::kIgnored) key_.assign(text, size);
+    const absl::string_view key(text, size);
+    if (place() == Place::kEvent) {
+      field_ = event_fields_.Find(key);
+      is_at_arguments_ = key == "args";
+    } else if (place() == Place::kArguments) {
+      field_ = argument_fields_.Find(key);
+    } else if (place() != Place::kIgnored) {
+      key_.assign(text, size);
+    }
     return true;
   }
   bool RawNumber(const char* text, rapidjson::SizeType size, bool copy) {
@@ -93,17 +164,20 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool StartObject() { return Enter(ObjectPlace()); }
   bool StartArray() { return Enter(ArrayPlace()); }
   bool EndObject(rapidjson::SizeType /*members*/) {
-    if (place() == Place::kEvent && event_[KinetoEvent::kName].size() > kMaxNameBytes) {
+    if (place() == Place::kEvent && event_[KinetoEvent::kName].size > kMaxNameBytes) {
       ++document_.long_names;
     } else if (place() == Place::kEvent) {
-      on_event_(event_);
+      events_.spans.push_back(event_);
+      kept_bytes_ = events_.text.size();
+      if (events_.spans.size() == kEventsAtOnce || kept_bytes_ > kTextAtOnce) Flush();
     }
-    if (std::ranges::count(places_, Place::kArguments) == 0) json_.NoteObject();
+    if (std::ranges::count(places_, Place::kEvent) == 0 || place() == Place::kEvent)
+      json_.NoteObject();
     return EndArray(0);
   }
   bool EndArray(rapidjson::SizeType /*elements*/) {
     if (place() == Place::kList) {
-      list_->push_back(']');
+      Extend(list_, "]");
       is_first_ = false;
     }
     places_.pop_back();
@@ -135,9 +209,10 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   Place ObjectPlace() {
     if (place() == Place::kOutside) return Place::kRoot;
     if (place() == Place::kRoot && key_ == "distributedInfo") return Place::kDistributed;
-    if (place() == Place::kEvent && key_ == "args") return Place::kArguments;
+    if (place() == Place::kEvent && is_at_arguments_) return Place::kArguments;
     if (place() == Place::kEvents) {
-      for (std::string& field : event_.fields) field.clear();
+      event_ = {};
+      events_.text.resize(kept_bytes_);
       return Place::kEvent;
     }
     if (const int count = document_.process.devices_size();
@@ -157,15 +232,13 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     if (place() == Place::kRoot && (key_ == "deviceProperties" || key_ == "computeProperties")) {
       return Place::kDevices;
     }
-    if (place() == Place::kArguments && (key_ == "grid" || key_ == "block")) {
-      dimension_ = ArgumentFields().at(key_);
+    if (place() == Place::kArguments && field_ >= KinetoEvent::kGridX) {
+      dimension_ = field_;
       dimensions_end_ = dimension_ + 3;
       return Place::kDimensions;
     }
-    const auto field =
-        place() == Place::kArguments ? ArgumentFields().find(key_) : ArgumentFields().end();
-    if (field != ArgumentFields().end() && field->second >= KinetoEvent::kInputSizes) {
-      list_ = &event_.fields[field->second];
+    if (place() == Place::kArguments && field_ >= KinetoEvent::kInputSizes) {
+      Set(list_ = field_, "");
       is_first_ = true;
     } else if (place() != Place::kList) {
       return Place::kIgnored;
@@ -176,17 +249,26 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   }
 
   void AddToList(absl::string_view item) {
-    absl::StrAppend(list_, std::exchange(is_first_, false) ? "" : ", ", item);
+    if (!std::exchange(is_first_, false)) Extend(list_, ", ");
+    Extend(list_, item);
+  }
+
+  void Set(int field, absl::string_view value) {
+    event_[static_cast<size_t>(field)] = {static_cast<uint32_t>(events_.text.size()), 0};
+    Extend(field, value);
+  }
+
+  // The field that was set last.
+  void Extend(int field, absl::string_view value) {
+    events_.text.append(value.data(), value.size());
+    event_[static_cast<size_t>(field)].size += static_cast<uint32_t>(value.size());
   }
 
   void OnValue(absl::string_view value) {
     if (place() == Place::kEvent || place() == Place::kArguments) {
-      const Fields& fields = place() == Place::kEvent ? EventFields() : ArgumentFields();
-      if (const auto field = fields.find(key_); field != fields.end()) {
-        event_.fields[field->second].assign(value.data(), value.size());
-      }
+      if (field_ != kNoField) Set(field_, value);
     } else if (place() == Place::kDimensions && dimension_ < dimensions_end_) {
-      event_.fields[dimension_++].assign(value.data(), value.size());
+      Set(dimension_++, value);
     } else if (place() == Place::kList) {
       AddToList(value);
     } else if (place() == Place::kRoot) {
@@ -221,30 +303,34 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   RepairedJson& json_;
   KinetoDocument& document_;
-  const std::function<void(const KinetoEvent&)>& on_event_;
+  const ReadAhead<Events>::Put& put_;
+  const Fields& event_fields_ = EventFields();
+  const Fields& argument_fields_ = ArgumentFields();
   std::vector<Place> places_ = {Place::kOutside};
-  std::string key_;
-  KinetoEvent event_;
-  std::string* list_ = nullptr;
+  std::string key_;  // Outside events.
+  int field_ = kNoField;
+  bool is_at_arguments_ = false;
+  Events events_;
+  size_t kept_bytes_ = 0;  // Of their text. The rest is of an event that has not ended.
+  KinetoEvent::Spans event_;
+  int list_ = kNoField;
   bool is_first_ = true;
-  size_t dimension_ = 0;
-  size_t dimensions_end_ = 0;
+  int dimension_ = 0;
+  int dimensions_end_ = 0;
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
-}  // namespace
-
-KinetoDocument ReadKinetoJson(Input& input,
-                              const std::function<void(const KinetoEvent&)>& on_event) {
+KinetoDocument Parse(Input& input, const ReadAhead<Events>::Put& put) {
   KinetoDocument document;
   RepairedJson json(input);
-  Handler handler(json, document, on_event);
+  Handler handler(json, document, put);
   // Encodings are not validated: names are kept as bytes.
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag;
+  using Reader = rapidjson::GenericReader<PlainBytes, rapidjson::UTF8<>>;
   rapidjson::ParseResult result;
   bool cut_off = false;
-  while ((result = rapidjson::Reader().Parse<kFlags>(json, handler)).IsError()) {
+  while ((result = Reader().Parse<kFlags>(json, handler)).IsError()) {
     cut_off = json.at_end();
     const absl::string_view opening = handler.Restart();
     if (opening.empty() || cut_off) break;
@@ -256,6 +342,7 @@ KinetoDocument ReadKinetoJson(Input& input,
     result.Clear();
     if (!has_more) break;
   }
+  handler.Flush();
   if (!input.error().empty()) {
     document.error = "it cannot be read to its end: " + input.error();
   } else if (json.is_too_large()) {
@@ -268,6 +355,18 @@ KinetoDocument ReadKinetoJson(Input& input,
                                   result.Code() == rapidjson::kParseErrorTermination
                                       ? "Nested too deeply."
                                       : rapidjson::GetParseError_En(result.Code()));
+  }
+  return document;
+}
+
+}  // namespace
+
+KinetoDocument ReadKinetoJson(Input& input,
+                              const std::function<void(const KinetoEvent&)>& on_event) {
+  KinetoDocument document;
+  ReadAhead<Events> parsed(kBatchesAhead, [&](const auto& put) { document = Parse(input, put); });
+  while (const std::optional<Events> events = parsed.Next()) {
+    for (const KinetoEvent::Spans& spans : events->spans) on_event({events->text.data(), spans});
   }
   return document;
 }

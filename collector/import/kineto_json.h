@@ -57,9 +57,19 @@ struct KinetoEvent {
     kFieldCount,
   };
 
-  const std::string& operator[](int field) const { return fields[static_cast<size_t>(field)]; }
+  struct Span {
+    uint32_t start = 0;
+    uint32_t size = 0;
+  };
+  using Spans = std::array<Span, kFieldCount>;
 
-  std::array<std::string, kFieldCount> fields;
+  absl::string_view operator[](int field) const {
+    const Span span = spans[static_cast<size_t>(field)];
+    return {text + span.start, span.size};
+  }
+
+  const char* text;
+  const Spans& spans;
 };
 
 struct KinetoDocument {
@@ -74,7 +84,7 @@ struct KinetoDocument {
   std::string error;
 };
 
-// Takes an object with `traceEvents`, or a bare array of events.
+// Takes an object with `traceEvents`, or a bare array of events. It parses on a second thread.
 KinetoDocument ReadKinetoJson(Input& input,
                               const std::function<void(const KinetoEvent&)>& on_event);
 

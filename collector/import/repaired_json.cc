@@ -12,6 +12,25 @@ namespace {
 
 bool IsLetter(char byte) { return absl::ascii_isalpha(static_cast<unsigned char>(byte)); }
 
+// The letters are i and n, in either case.
+const char* FindQuoteOrLetter(const char* at, const char* end) {
+  constexpr uint64_t kEach = 0x0101'0101'0101'0101;
+  // The lowest bit that this sets marks the first byte that is the same.
+  const auto same = [](uint64_t word, uint64_t byte) {
+    word ^= byte * kEach;
+    return (word - kEach) & ~word & 0x80 * kEach;
+  };
+  for (uint64_t word = 0; end - at >= 8; at += 8) {
+    std::memcpy(&word, at, sizeof(word));
+    const uint64_t lower = word | 0x20 * kEach;
+    if (const uint64_t found = same(word, '"') | same(lower, 'i') | same(lower, 'n'))
+      return at + std::countr_zero(found) / 8;
+  }
+  return std::find_if(at, end, [](char byte) {
+    return byte == '"' || (byte | 0x20) == 'i' || (byte | 0x20) == 'n';
+  });
+}
+
 // What is repaired depends on the bytes after these, so a block must not end with one.
 bool MayContinue(char byte) {
   return absl::ascii_isalnum(static_cast<unsigned char>(byte)) || absl::StrContains("-\\/\"", byte);
@@ -44,11 +63,14 @@ bool RepairedJson::SkipToNextEvent(absl::string_view opening) {
     matched = Peek() == kBetweenObjects[matched] ? matched + 1 : Peek() == '}' ? 1 : 0;
     if (matched < kBetweenObjects.size()) continue;
     matched = 0;
-    if (text_.size() - next_ < kLookAheadBytes) ReadBlock();
-    if (!MayStartEvent(absl::string_view(text_).substr(next_ + 1))) continue;
+    const size_t at = Position();
+    if (text_.size() - at < kLookAheadBytes) ReadBlock();
+    MoveTo(at);
+    if (!MayStartEvent(absl::string_view(text_).substr(at + 1))) continue;
     // What follows was repaired in the belief that strings were not, or the reverse.
-    passed_bytes_ += next_ - opening.size();
-    text_.replace(0, std::exchange(next_, 0), opening.data(), opening.size());
+    passed_bytes_ += at - opening.size();
+    text_.replace(0, at, opening.data(), opening.size());
+    MoveTo(0);
     in_string_ = false;
     Repair(0);
     return true;
@@ -58,11 +80,10 @@ bool RepairedJson::SkipToNextEvent(absl::string_view opening) {
 
 void RepairedJson::Refill() {
   passed_bytes_ += text_.size();
-  next_ = 0;
   text_.clear();
-  if (is_too_large()) return;
-  ReadBlock();
+  if (!is_too_large()) ReadBlock();
   Repair(0);
+  MoveTo(0);
 }
 
 void RepairedJson::ReadBlock() {
@@ -83,12 +104,7 @@ void RepairedJson::Repair(size_t at) {
       continue;
     }
     // Only a quote, and the first letters of inf, nan and null, matter outside strings.
-    const auto matters = [](char byte) {
-      return byte == '"' || (byte | 0x20) == 'i' || (byte | 0x20) == 'n';
-    };
-    at = static_cast<size_t>(
-        std::find_if(text_.begin() + static_cast<ptrdiff_t>(at), text_.end(), matters) -
-        text_.begin());
+    at = static_cast<size_t>(FindQuoteOrLetter(&text_[at], &text_[text_.size()]) - text_.data());
     if (at == text_.size()) break;
     in_string_ = text_[at] == '"';
     at = in_string_ ? at + 1 : RepairWord(at);
@@ -98,13 +114,15 @@ void RepairedJson::Repair(size_t at) {
 // Both return where they stopped.
 size_t RepairedJson::RepairString(size_t at) {
   for (; at < text_.size() && in_string_; ++at) {
+    at += PlainBytes(&text_[at], &text_[text_.size()]);
+    if (at == text_.size()) break;
     char& byte = text_[at];
     if (byte == '"') {
       // Kineto has not always escaped the quotes in Python's names.
       size_t after = at + 1;
       while (text_[after] == ' ') ++after;
       const char next = text_[after];
-      in_string_ = next > ' ' && !absl::StrContains(":,]}", next);
+      in_string_ = next > ' ' && next != ':' && next != ',' && next != ']' && next != '}';
       if (in_string_) byte = '\'';
     } else if (static_cast<unsigned char>(byte) < 0x20) {
       byte = ' ';
@@ -123,7 +141,8 @@ size_t RepairedJson::RepairWord(size_t at) {
   const std::string word = absl::AsciiStrToLower(text_.substr(at, end - at));
   if (word == "inf" || word == "infinity" || word == "nan" || word == "n/a") {
     if (at > 0 && text_[at - 1] == '-') --at;
-    text_.replace(at, end - at, std::string("\"\"").append(end - at - 2, ' '));
+    std::fill(&text_[at], &text_[end], ' ');
+    text_[at] = text_[at + 1] = '"';
   }
   return end;
 }

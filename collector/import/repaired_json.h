@@ -1,7 +1,10 @@
 // Makes valid JSON of what Kineto has been known to write.
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "collector/import/input.h"
@@ -31,19 +34,60 @@ class RepairedJson {
   // Whether the last that was skipped is a closing bracket, as a whole document's end is.
   bool skipped_a_closing() const { return last_skipped_ == '}' || last_skipped_ == ']'; }
 
-  char Peek() const { return text_[next_]; }
+  char Peek() const { return *next_; }
   char Take() {
-    const char taken = text_[next_];
-    if (++next_ >= text_.size()) Refill();
+    const char taken = *next_;
+    Skip(1);
     return taken;
   }
-  size_t Tell() const { return passed_bytes_ + next_; }
+  size_t Tell() const { return passed_bytes_ + Position(); }
+
+  // What comes next in a string and needs no thought, as far as it has been read.
+  absl::string_view PlainText() const { return {next_, PlainBytes(next_, end_)}; }
+  void Skip(size_t bytes) {
+    next_ += bytes;
+    if (next_ >= end_) [[unlikely]]
+      Refill();
+  }
+  void SkipWhitespace() {
+    const auto is_space = [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; };
+    while (static_cast<unsigned char>(*next_) <= ' ' && is_space(*next_)) {
+      const char* after = next_ + 1;
+      while (is_space(*after)) ++after;
+      Skip(static_cast<size_t>(after - next_));
+    }
+  }
+
   // Only in-place parsing would call these.
   static char* PutBegin() { return nullptr; }
   static void Put(char /*byte*/) {}
   static size_t PutEnd(char* /*begin*/) { return 0; }
 
  private:
+  // Before the first quote, backslash or control character. It looks at eight bytes at once.
+  static size_t PlainBytes(const char* start, const char* end) {
+    static_assert(std::endian::native == std::endian::little);
+    constexpr uint64_t kEach = 0x0101'0101'0101'0101;
+    // The lowest bit that this sets marks the first byte below the limit.
+    const auto below = [](uint64_t word, uint64_t limit) {
+      return (word - limit * kEach) & ~word & 0x80 * kEach;
+    };
+    const char* at = start;
+    for (uint64_t word = 0; end - at >= 8; at += 8) {
+      std::memcpy(&word, at, sizeof(word));
+      const uint64_t found =
+          below(word, ' ') | below(word ^ '"' * kEach, 1) | below(word ^ '\\' * kEach, 1);
+      if (found != 0) return static_cast<size_t>(at - start + std::countr_zero(found) / 8);
+    }
+    while (at < end && static_cast<unsigned char>(*at) >= ' ' && *at != '"' && *at != '\\') ++at;
+    return static_cast<size_t>(at - start);
+  }
+
+  size_t Position() const { return static_cast<size_t>(next_ - text_.data()); }
+  void MoveTo(size_t position) {
+    next_ = text_.data() + position;
+    end_ = text_.data() + text_.size();
+  }
   void Refill();
   void ReadBlock();
   void Repair(size_t at);
@@ -52,7 +96,8 @@ class RepairedJson {
 
   Input& input_;
   std::string text_;
-  size_t next_ = 0;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
   size_t passed_bytes_;
   size_t object_start_ = 0;
   bool in_string_ = false;
