@@ -22,7 +22,7 @@ def least(rounds: Iterable[Loop]) -> Loop:
 def added(count: int, mode: str, stacks: str = "first") -> list[float]:
     """CPU ns for each kernel on the launching threads and on all, and kernels a second."""
     rounds = [(loop(NULL_CLIENT, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)) for _ in range(ROUNDS)]
-    check_run(count)
+    check_run(0 if "calls" in mode else count)
     baseline, profiled = (least(side) for side in zip(*rounds))
     return [profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns, count / profiled.wall_s]
 
@@ -31,8 +31,8 @@ def measure_launches() -> None:
     thread_ns, process_ns, rate = added(3_072_000, "eager")
     show("Added per launch, on the launching thread", f"{thread_ns:.0f} ns")
     show("Added per launch, on all of the host's threads", f"{process_ns:.0f} ns", "at most 150")
-    thread_ns, process_ns, _ = added(1_024_000, "threads")
-    show("Both again, with 16 launching threads", f"{thread_ns:.0f} and {process_ns:.0f} ns", "at most 150")
+    one_ns, many_ns = (added(3_072_000, mode)[0] for mode in ("calls", "threaded_calls"))
+    show("Its callbacks alone, on one thread and on each of 16", f"{one_ns:.0f} and {many_ns:.0f} ns", "no worse")
     show("The same, with BRICK_STACKS=all and 30 frames", f"{added(512_000, 'deep', 'all')[1]:.0f} ns", "at most 1000")
     _, graph_ns, graph_rate = added(3_072_000, "graph")
     show("Added per replayed graph kernel", f"{graph_ns:.0f} ns", "at most 40")
@@ -98,11 +98,11 @@ def measure_bytes(traces: list[str]) -> None:
         check_run(count)
         size = Path("run.pb").stat().st_size / count
         show(f"run.pb per {what}, simulated jitter", f"{size:.1f} bytes", f"at most {target}")
-    for trace in traces:
-        kernels, total = map(int, subprocess.check_output([BUILD / "tests/launch_bytes", trace]).split())
-        # A short trace's first rows and frame headers would be most of its size.
-        if kernels >= 1000:
-            show(f"  with the jitter of {Path(trace).name}", f"{total / kernels:.1f} bytes")
+        for trace in traces:
+            kernels, total = map(int, subprocess.check_output([BUILD / "tests/launch_bytes", trace, mode]).split())
+            # A short trace's first rows and frame headers would be most of its size.
+            if kernels >= 1000:
+                show(f"  with the jitter of {Path(trace).name}", f"{total / kernels:.1f} bytes")
 
 
 def main() -> None:

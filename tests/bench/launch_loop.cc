@@ -4,6 +4,8 @@
 //   ranges   only pushes and pops        graph    replays a graph of 512 kernels
 //   deep     launches from 30 frames     threads  launches from 16 threads
 //   unique   puts each launch in a range with a new name
+//   calls    raises a launch's callbacks, and leaves out the simulated GPU and its locks
+//   threaded_calls  does that from 16 threads
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 #include <sys/resource.h>
@@ -32,10 +34,7 @@ double CpuNs(clockid_t clock) {
   return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
 }
 
-// A runtime launch with its driver launch inside: four callbacks and one record.
-void Launch(size_t number, CUstream stream = nullptr) {
-  const sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API,
-                          CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "");
+cuLaunchKernel_params ParametersOf(size_t number, CUstream stream) {
   static std::array<uint64_t, kParameters> values{};
   static std::array<void*, kParameters> arguments = [] {
     std::array<void*, kParameters> pointers{};
@@ -43,8 +42,36 @@ void Launch(size_t number, CUstream stream = nullptr) {
     return pointers;
   }();
   const size_t which = number % functions.size();
-  cuLaunchKernel(functions[which], static_cast<unsigned>(4 + 8 * which), 1, 1, 256, 1, 1, 0, stream,
-                 arguments.data(), nullptr);
+  return {functions[which],
+          static_cast<unsigned>(4 + 8 * which),
+          1,
+          1,
+          256,
+          1,
+          1,
+          0,
+          stream,
+          arguments.data(),
+          nullptr};
+}
+
+// A runtime launch with its driver launch inside: four callbacks and one record.
+void Launch(size_t number, CUstream stream = nullptr) {
+  const sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API,
+                          CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "");
+  const cuLaunchKernel_params launch = ParametersOf(number, stream);
+  cuLaunchKernel(launch.f, launch.gridDimX, 1, 1, launch.blockDimX, 1, 1, 0, stream,
+                 launch.kernelParams, nullptr);
+}
+
+void Calls(size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API,
+                            CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "");
+    const cuLaunchKernel_params launch = ParametersOf(i, nullptr);
+    const sim::ApiCall inner(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "",
+                             &launch);
+  }
 }
 
 void Eager(size_t count) {
@@ -85,12 +112,13 @@ void Graph(size_t count) {
   asm volatile("");  // No tail call.
 }
 
+template <void (*kLoop)(size_t)>
 void Threads(size_t count) {
   constexpr size_t kThreads = 16;
   std::vector<std::jthread> threads(kThreads);
   for (std::jthread& thread : threads) {
     thread = std::jthread([count] {
-      Eager(count / kThreads);
+      kLoop(count / kThreads);
       other_threads_ns += CpuNs(CLOCK_THREAD_CPUTIME_ID);
     });
   }
@@ -100,8 +128,14 @@ void Threads(size_t count) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(size_t)> modes = {
-      {"eager", Eager}, {"ranges", Ranges},   {"unique", Unique},
-      {"graph", Graph}, {"threads", Threads}, {"deep", [](size_t count) { Deep(count); }}};
+      {"eager", Eager},
+      {"ranges", Ranges},
+      {"unique", Unique},
+      {"graph", Graph},
+      {"threads", Threads<Eager>},
+      {"calls", Calls},
+      {"threaded_calls", Threads<Calls>},
+      {"deep", [](size_t count) { Deep(count); }}};
   const auto mode = modes.find(argc > 2 ? argv[2] : "eager");
   if (argc < 2 || mode == modes.end()) return 2;
   const size_t count = std::stoul(argv[1]);
