@@ -285,6 +285,17 @@ CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(uint8_t enable) {
   return CUPTI_SUCCESS;
 }
 
+// There is no pool of device buffers to limit. `bad_times_after` plays one that has run out.
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* size,
+                                      void* value) {
+  const Entry cupti(__func__, attribute);
+  if (size == nullptr || value == nullptr ||
+      attribute != CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT) {
+    return CUPTI_ERROR_INVALID_PARAMETER;
+  }
+  return *size >= sizeof(size_t) ? CUPTI_SUCCESS : CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (!Entry(__func__, flags)->buffers.registered()) return CUPTI_ERROR_INVALID_OPERATION;
   const bool forced = (flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0;

@@ -353,6 +353,16 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return Traced(ID(cudaStreamEndCapture_v10000), [&] { return cuStreamEndCapture(stream, graph); });
 }
 
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                       const cudaGraphNode_t* after, size_t count,
+                                       cudaGraph_t child) {
+  const cudaGraphAddChildGraphNode_v10000_params parameters{node, graph, after, count, child};
+  return Traced(
+      ID(cudaGraphAddChildGraphNode_v10000),
+      [&] { return cuGraphAddChildGraphNode(node, graph, after, count, child); }, nullptr,
+      &parameters);
+}
+
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
                                  unsigned long long flags) {
   const cudaGraphInstantiate_v12000_params parameters{executable, graph, flags};
