@@ -1,0 +1,24 @@
+// Can a linked library's constructor start CUDA before a preloaded library's has run? Built with
+// -DLIBRARY, it is such a library. libbrick.so's constructor sets the variable.
+//
+//   early_library MILLISECONDS_BEFORE_EXIT
+#include "probe.h"
+
+#ifdef LIBRARY
+
+__attribute__((constructor)) static void StartCuda() {
+  Fact("a linked library's constructor runs %s that of a preloaded libbrick.so",
+       std::getenv("CUDA_INJECTION64_PATH") == nullptr ? "before" : "after");
+  if (Driver<int(unsigned)>("cuInit")(0) != 0) std::exit(1);
+}
+
+#else
+
+int main(int argc, char** argv) {
+  Tick("work", 3);
+  Wait();
+  Launched("work", 3);
+  usleep(argc > 1 ? 1000 * std::atoi(argv[1]) : 0);
+}
+
+#endif
