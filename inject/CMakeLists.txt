@@ -3,7 +3,9 @@ set_target_properties(brick_ring PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VIS
 
 # The optional header, also at build/include/brick/brick.h.
 add_library(brick_header INTERFACE)
-target_include_directories(brick_header INTERFACE include)
+target_include_directories(brick_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:include>)
+target_link_libraries(brick_header INTERFACE $<INSTALL_INTERFACE:${CMAKE_DL_LIBS}>)
 configure_file(include/brick/brick.h ${PROJECT_BINARY_DIR}/include/brick/brick.h COPYONLY)
 
 brick_layer(brick_relay inject/relay brick_ring brick_trace brick_code)

@@ -6,6 +6,7 @@
 #include "inject/capture/cupti_client.h"
 #include "inject/capture/environment.h"
 #include "inject/capture/nvtx.h"
+#include "inject/capture/probe.h"
 #include "inject/capture/session.h"
 
 namespace brick::capture {
@@ -27,7 +28,7 @@ __attribute__((destructor)) void Unload() {
 // Called by the CUDA driver, through CUDA_INJECTION64_PATH.
 extern "C" int InitializeInjection() {
   static constinit std::atomic<bool> called = false;
-  if (!called.exchange(true)) Guarded(StartCuptiClient);
+  if (!called.exchange(true)) Guarded(IsProbing() ? ProbeCuptiForDriver : StartCuptiClient);
   return 1;
 }
 
@@ -44,6 +45,11 @@ extern "C" int InitializeInjectionNvtxExtension(void* module_info) {
 
 // Called by the Python module before os._exit, which runs no exit handler.
 extern "C" void brick_finish() { Unload(); }  // NOLINT(readability-identifier-naming): it is C.
+
+// Called by `brickctl doctor`, in a process of its own.
+extern "C" void brick_probe(int fd) {  // NOLINT(readability-identifier-naming): it is C.
+  Guarded([fd] { Probe(fd); });
+}
 
 #pragma GCC visibility pop
 

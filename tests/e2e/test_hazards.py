@@ -330,7 +330,8 @@ def test_the_library_needs_only_glibc_and_exports_only_its_entry_points(box):
     assert [name for name in needed if not re.match(r"linux-vdso|ld-linux|lib[cm]\.so", name)] == []
     symbols = box.run("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()
     assert {line.split()[-1] for line in symbols} == {
-        "InitializeInjection", "InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension", "brick_finish"}
+        "InitializeInjection", "InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension", "brick_finish",
+        "brick_probe"}
 
 
 def test_the_host_sees_no_child_signal_or_descriptor(box):
