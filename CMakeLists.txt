@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(brick LANGUAGES C CXX)
+project(brick VERSION 0.1.0 DESCRIPTION "Profiler that shows where a CUDA program's time goes" LANGUAGES C CXX)
 
 option(BRICK_WERROR "Treat warnings as errors" OFF)
 option(BRICK_TESTS "Define the tests and benchmarks (the `tests` target builds them)" OFF)
@@ -24,6 +24,9 @@ add_subdirectory(inject)
 add_subdirectory(collector)
 add_subdirectory(cli)
 add_subdirectory(examples)
+
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 # The simulated GPU stands in for CUDA 13's libraries, and needs their headers.
 if(BRICK_CUDA_MAJOR EQUAL 13)

@@ -2,7 +2,19 @@ brick_layer(brick_text cli/text brick_report brick_tree)
 brick_layer(brick_top cli/top brick_text brick_live brick_relay)
 brick_layer(brick_html cli/html brick_text brick_compare)
 brick_layer(brick_export cli/export brick_analysis brick_import)
-brick_layer(brick_commands cli/commands brick_export brick_html brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay)
+brick_layer(brick_install cli/install brick_third_party)
+brick_layer(brick_doctor cli/doctor brick_install brick_top brick_relay)
+brick_layer(brick_commands cli/commands brick_export brick_html brick_top brick_compare brick_diff brick_ptx brick_import brick_service brick_relay
+            brick_doctor)
+brick_layer(brick_usage cli/usage brick_commands)
+
+# It runs in every build, and touches the file only when the commit has changed.
+set(version_source ${PROJECT_BINARY_DIR}/generated/version.cc)
+add_custom_target(brick_version BYPRODUCTS ${version_source} VERBATIM
+                  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+                          -DOUTPUT=${version_source} -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake)
+target_sources(brick_install PRIVATE ${version_source})
+add_dependencies(brick_install brick_version)
 
 file(GLOB page CONFIGURE_DEPENDS html/page/*.html html/page/*.css html/page/*.js)
 list(JOIN page "," page_list)
@@ -24,6 +36,6 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${embed} ${python_paths} VERBATIM
 target_sources(brick_commands PRIVATE ${embedded})
 
 add_executable(brickctl main.cc glibc_compat.cc)
-target_link_libraries(brickctl PRIVATE brick_commands brick_warnings)
+target_link_libraries(brickctl PRIVATE brick_usage brick_warnings)
 target_link_options(brickctl PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 set_target_properties(brickctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

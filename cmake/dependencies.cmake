@@ -23,3 +23,17 @@ target_link_libraries(
   brick_third_party
   INTERFACE "-Wl,--start-group,${required},${BRICK_ARCHIVE_cares},${optional},--end-group"
             Threads::Threads ${CMAKE_DL_LIBS})
+
+# What brickctl and libbrick.so hold of others' code, for the notices that go with them.
+set(BRICK_INCORPORATED ${archives} ${BRICK_ARCHIVE_cares} ${parts})
+foreach(header CLI/CLI.hpp rapidjson/reader.h dtl/dtl.hpp)
+  unset(found)
+  find_file(found ${header} NO_CACHE REQUIRED)
+  list(APPEND BRICK_INCORPORATED ${found})
+endforeach()
+foreach(runtime libstdc++.a libgcc.a)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${runtime} OUTPUT_VARIABLE found
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(APPEND BRICK_INCORPORATED ${found})
+endforeach()
+unset(found)

@@ -2,7 +2,6 @@
 #include <absl/time/clock.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -13,6 +12,7 @@
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/python_path.h"
+#include "cli/install/library.h"
 #include "cli/text/roofline_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
@@ -36,22 +36,6 @@ namespace fs = std::filesystem;
 constexpr absl::Duration kGrace = absl::Milliseconds(100);
 // Before saying that nothing was captured.
 constexpr absl::Duration kGraceIfEmpty = absl::Milliseconds(400);
-
-absl::StatusOr<std::string> FindLibrary() {
-  std::error_code error;
-  const fs::path here = fs::read_symlink("/proc/self/exe", error).parent_path();
-  for (const char* folder : {".", "../lib", "../lib64"}) {
-    const fs::path library = fs::canonical(here / folder / "libbrick.so", error);
-    if (!error) return library.string();
-  }
-  link_map* object = nullptr;
-  void* handle = dlopen("libbrick.so", RTLD_LAZY);
-  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0) {
-    return fs::absolute(object->l_name, error).string();
-  }
-  return absl::NotFoundError(
-      "cannot find libbrick.so beside brickctl, in ../lib or on the library path");
-}
 
 struct Hold {
   std::unique_ptr<relay::HoldCall> call;
@@ -193,6 +177,11 @@ void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
     Warn(WhyNothingWasCaptured(options.command.front()));
     if (relay::Variable("BRICK_PYTHON").empty() && IsPython(options.command.front()))
       Warn("if it uses PyTorch, add --python to record its modules");
+    Warn("`brickctl doctor` checks the driver, CUPTI and the rest of the setup");
+  }
+  if (analysis.totals().kernel_count() > 0 && options.stacks != "off" && !options.json &&
+      dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    Warn("stacks came from a slower unwinder, as there is no libunwind.so.8: install libunwind8");
   }
 }
 

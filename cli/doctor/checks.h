@@ -1,0 +1,46 @@
+// The checks of `brickctl doctor`. They take brick's settings from the environment.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+
+#include "cli/doctor/isolated.h"
+
+namespace brick::cli::doctor {
+
+inline constexpr const char* kOk = "ok";
+inline constexpr const char* kWarning = "warning";
+inline constexpr const char* kFailed = "failed";
+inline constexpr const char* kUnknown = "unknown";
+
+// What is empty does not apply, or is not known.
+struct Check {
+  std::string status;
+  std::string text;
+  std::string advice{};
+  std::string path{};
+  std::string version{};
+};
+
+// Calls the library's brick_probe: in a copy of this process, or in `python` once it has imported
+// PyTorch, if it has that.
+Answers ProbeLibrary(const std::string& library, const std::string& python, absl::Duration timeout);
+
+Check CheckLibrary(const std::string& library, const Answers& probe);
+Check CheckName(const std::string& library, absl::Duration timeout);
+
+// These need a probe that the library has answered.
+Check CheckSettings(const Answers& probe);
+Check CheckUnwinder(const Answers& probe);
+Check CheckDriver(const Answers& probe);
+Check CheckCupti(const Answers& probe, bool in_python);
+
+Check CheckRivals();
+Check CheckCollector(const std::string& directory, absl::Duration timeout);
+Check CheckOutput(const std::string& directory);
+Check CheckTerminal();
+
+}  // namespace brick::cli::doctor

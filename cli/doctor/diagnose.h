@@ -1,0 +1,16 @@
+// Tries each part of a capture, as a program in this environment would meet it.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <string>
+
+#include "doctor.pb.h"
+
+namespace brick::cli::doctor {
+
+// With a `python`, the library is tried in that interpreter. `timeout` is for each part that may
+// hang. Call this before any thread starts.
+v1::Diagnosis Diagnose(const std::string& python, absl::Duration timeout);
+
+}  // namespace brick::cli::doctor
