@@ -17,6 +17,7 @@ constexpr int kNoDevice = 100;
 constexpr int kDriverMismatch = 803;
 constexpr int kCompatibilityUnsupported = 804;
 
+constexpr const char* kCheckAgain = "Check again once the driver works.";
 constexpr const char* kChooseAnother =
     "Set BRICK_CUPTI to a libcupti, 12.1 or newer, whose CUDA release is no newer than the "
     "driver's.";
@@ -120,14 +121,14 @@ Check CheckCupti(const Answers& probe, bool in_python) {
     const std::string text = cupti + " " + (probe.mishap.empty() ? "exited" : probe.mishap);
     if (injected || !probe.Has(key::kCupti))
       return check(kFailed, text + ", and a profiled program would too", kChooseAnother);
-    return check(kUnknown, text + ", as CUPTI 13.2 does without a working driver",
-                 "Check again once the driver works.");
+    return check(kUnknown, text + ", as CUPTI 13.2 does without a working driver", kCheckAgain);
   }
   if (const std::optional<std::string> error = probe.Get(key::kCuptiUnusable))
     return check(kFailed, *error, kChooseAnother);
-  if (!injected) {
+  // The driver may call the library, and only then find that it cannot start.
+  if (!injected || Number(probe, key::kInitResult) != 0) {
     return check(kUnknown, cupti + " would be used, and only a working driver can say if it fits",
-                 "Check again once the driver works.");
+                 kCheckAgain);
   }
   const std::optional<std::string> refusal = probe.Get(key::kCuptiRefusal);
   if (!refusal) return check(kOk, cupti + " agrees to trace kernels", "");

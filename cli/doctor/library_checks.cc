@@ -81,7 +81,8 @@ Check CheckLibrary(const std::string& library, const Answers& probe) {
             library};
   }
   if (const std::optional<std::string> error = probe.Get(kLibraryError))
-    return {kFailed, "It does not load: " + *error, kUseOneRelease, library};
+    return {kFailed, "It does not load, or is of another release: " + *error, kUseOneRelease,
+            library};
   const std::optional<std::string> brickctl = probe.Get(key::kBrickctl);
   if (!brickctl) {
     return {kFailed, library + " " + (probe.mishap.empty() ? "gave no answer" : probe.mishap),

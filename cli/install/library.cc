@@ -33,7 +33,7 @@ absl::StatusOr<std::string> ResolveLibrary(const std::string& name) {
   if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&object)) != 0)
     return absl::NotFoundError(dlerror());
   std::error_code error;
-  const std::string path = fs::canonical(object->l_name, error);
+  std::string path = fs::canonical(object->l_name, error);
   if (error) return absl::NotFoundError(object->l_name + (": " + error.message()));
   return path;
 }

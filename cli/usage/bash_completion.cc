@@ -43,7 +43,7 @@ complete -o default -F _brickctl brickctl
 std::string ValueCase(const std::string& value) {
   if (absl::ascii_islower(static_cast<unsigned char>(value.front())))
     return "value=text words='" + absl::StrReplaceAll(value, {{"|", " "}}) + "'";
-  if (value.find("FILE") != std::string::npos) return "value=file";
+  if (value.find("FILE") != std::string::npos) return "value=path";
   return value == "FOLDER" ? "value=folder" : "value=text";
 }
 

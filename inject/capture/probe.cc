@@ -44,8 +44,10 @@ Function* Find(void* library, const char* name) {
   return reinterpret_cast<Function*>(dlsym(library, name));
 }
 
+// The complaints go to stderr, in the form of answers.
 void ProbeSettings() {
   const int errors = dup(STDERR_FILENO);
+  if (errors < 0) return;
   dup2(answer_fd, STDERR_FILENO);
   ReadSettings();
   dup2(errors, STDERR_FILENO);

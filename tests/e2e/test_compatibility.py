@@ -14,6 +14,7 @@ import pytest
 from conftest import DATA, Sandbox
 
 FIXTURES = sorted(DATA.glob("format_*"))
+NAMES = [folder.name for folder in FIXTURES]
 # A better analysis may judge an old run otherwise, so these keep only their keys and types.
 JUDGEMENTS = {"verdict", "findings", "hotspots", "idle", "fusions", "intensity", "roofline", "warnings"}
 
@@ -37,15 +38,15 @@ def differences(old: Any, new: Any, path: str = "", judged: bool = False) -> Ite
 
 def test_each_format_has_a_fixture(box: Sandbox) -> None:
     newest = int(box.text("--version").split()[-1].rstrip(")"))
-    assert {folder.name for folder in FIXTURES} == {f"format_{version}" for version in range(1, newest + 1)}
+    assert set(NAMES) == {f"format_{version}" for version in range(1, newest + 1)}
 
 
-@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FIXTURES, ids=NAMES)
 def test_the_report_keeps_its_keys_and_figures(box: Sandbox, folder: Path) -> None:
     assert list(differences(json.loads((folder / "report.json").read_text()), box.report(folder / "run.pb"))) == []
 
 
-@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FIXTURES, ids=NAMES)
 def test_its_stacks_source_lines_and_code_are_read(box: Sandbox, folder: Path) -> None:
     text = box.text("source", "rmsnorm", folder / "run.pb", "--ptx")
     assert "rmsnorm<<<" in text and "decode.cu:" in text and "ld.global" in text
@@ -56,6 +57,7 @@ def test_its_stacks_source_lines_and_code_are_read(box: Sandbox, folder: Path) -
 def test_only_additions_and_new_judgements_are_allowed() -> None:
     old = {"totals": {"count": 2}, "kernels": [{"ns": 5}], "verdict": {"bound": "host"}}
     assert list(differences(old, {**old, "totals": {"count": 2, "more": 1}, "verdict": {"bound": "compute"}})) == []
-    for change in ({"totals": {"count": 3}}, {"totals": {}}, {"kernels": []}, {"verdict": {}},
-                   {"verdict": {"bound": 1}}, {"totals": None}):
+    changes: list[dict[str, Any]] = [{"totals": {"count": 3}}, {"totals": {}}, {"totals": None}, {"kernels": []},
+                                     {"verdict": {}}, {"verdict": {"bound": 1}}]
+    for change in changes:
         assert len(list(differences(old, {**old, **change}))) == 1

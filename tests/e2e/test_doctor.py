@@ -83,7 +83,7 @@ def test_the_text_has_each_check_and_its_advice(box: Sandbox) -> None:
 def test_it_names_the_cupti_that_a_capture_uses(box: Sandbox) -> None:
     (box.folder / "first").mkdir()
     chosen = shutil.copy(SIMULATED_CUPTI, box.folder / "first/libcupti.so.13")
-    variables = {"LD_LIBRARY_PATH": f"{box.folder / 'first'}:{BUILD / 'sim'}", "sim": "subscribe_error=15"}
+    variables: dict[str, Any] = {"LD_LIBRARY_PATH": f"{box.folder}/first:{BUILD}/sim", "sim": "subscribe_error=15"}
     assert doctor(box, **variables)["cupti"]["path"] == str(chosen)
     assert str(chosen) in box.host("launch:k", **variables).stderr
 
@@ -129,6 +129,12 @@ def test_a_broken_driver_fails_and_cupti_is_not_blamed(box: Sandbox, init: str, 
     checks = doctor(box, LD_LIBRARY_PATH=driver(box, init), BRICK_CUPTI=crashing)
     assert failed(checks) == ["driver"] and text in said(checks["driver"])
     assert checks["cupti"]["status"] == "unknown"
+
+
+def test_a_refusal_on_a_driver_that_then_fails_is_not_held_against_cupti(box: Sandbox) -> None:
+    checks = doctor(box, LD_LIBRARY_PATH=driver(box, INJECT + "return 100;"),
+                    BRICK_CUPTI=cupti(box.folder / "libcupti.so.13", subscribe="return 15;"))
+    assert failed(checks) == ["driver"] and checks["cupti"]["status"] == "unknown"
 
 
 @pytest.mark.parametrize("real", [None, *REAL_CUPTIS])
