@@ -182,7 +182,7 @@ class Differ {
     if (before_.is_whole)
       warn("whole runs are compared, as ",
            before_.report.steps().has_count() ? diff.after().file() : diff.before().file(),
-           " has no steps. Name their ranges with --step");
+           " has no steps. Name their ranges with --step-name");
     if (diff.before().step_source() != diff.after().step_source())
       warn("the steps come from ", diff.before().step_source(), " before and from ",
            diff.after().step_source(), " after, and may not be the same unit of work");

@@ -29,7 +29,7 @@ absl::Status Cannot(const Words&... words) {
   return absl::FailedPreconditionError(absl::StrCat(words...));
 }
 
-absl::Status NoSteps() { return Cannot("no steps were found: name their ranges with --step"); }
+absl::Status NoSteps() { return Cannot("no steps were found: name their ranges with --step-name"); }
 
 double Real(int64_t value) { return static_cast<double>(value); }
 

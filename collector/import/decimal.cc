@@ -7,8 +7,33 @@
 #include <algorithm>
 
 namespace brick {
+namespace {
+
+// What nearly all are: digits, too few to overflow, with no more decimals than are kept.
+std::optional<int64_t> ParsePlain(absl::string_view text, int scale) {
+  constexpr int kSafeDigits = 19;
+  if (text.empty() || text.size() > kSafeDigits) return std::nullopt;
+  uint64_t value = 0;
+  const char* at = text.begin();
+  const auto append_digits = [&] {
+    const char* first = at;
+    for (; at != text.end() && *at >= '0' && *at <= '9'; ++at)
+      value = 10 * value + static_cast<uint64_t>(*at - '0');
+    return static_cast<int>(at - first);
+  };
+  const int digits = append_digits();
+  if (digits == 0 || digits + scale > kSafeDigits) return std::nullopt;
+  if (at != text.end() && *at++ != '.') return std::nullopt;
+  scale -= append_digits();
+  if (at != text.end() || scale < 0) return std::nullopt;
+  for (; scale > 0; --scale) value *= 10;
+  return value <= INT64_MAX ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
+}
+
+}  // namespace
 
 std::optional<int64_t> ParseDecimal(absl::string_view text, int scale) {
+  if (const std::optional<int64_t> plain = ParsePlain(text, scale)) return plain;
   const bool negative = absl::ConsumePrefix(&text, "-");
   int exponent = 0;
   const auto is_exponent = [](char c) { return c == 'e' || c == 'E'; };

@@ -33,8 +33,11 @@ class HostTimeline {
     if (from_ns < std::min(to_ns, start_ns_))
       visit(Activity{}, from_ns, std::min(to_ns, start_ns_));
     from_ns = std::max(from_ns, start_ns_);
-    for (auto piece = std::ranges::upper_bound(past_, from_ns, {}, &Piece::end_ns); from_ns < to_ns;
-         ++piece) {
+    // With one device, all that ended before has been forgotten.
+    auto piece = past_.empty() || past_.front().end_ns > from_ns
+                     ? past_.begin()
+                     : std::ranges::upper_bound(past_, from_ns, {}, &Piece::end_ns);
+    for (; from_ns < to_ns; ++piece) {
       visit(piece->activity, from_ns, std::min(to_ns, piece->end_ns));
       from_ns = piece->end_ns;
     }

@@ -64,7 +64,7 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
                      : Selection::Window{list.front().start_ns, list.back().end_ns});
   }
   if (most == 0)
-    return absl::InvalidArgumentError("no steps were found: name their ranges with --step");
+    return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
   if (range.first < most) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("there is no step ", range.first, ": the run has steps 0 to ", most - 1));

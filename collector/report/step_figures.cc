@@ -1,6 +1,7 @@
 #include "collector/report/step_figures.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -88,16 +89,26 @@ StepFigures::Profile* StepFigures::ProfileOf(size_t process, const Launch& launc
 
 // Idle time is that of the step in whose time it falls, though the next may launch what ends it.
 IdleObserver::Listener StepFigures::Listener() {
-  return [this](size_t process, int64_t start_ns, int64_t end_ns,
-                absl::FunctionRef<std::string()> what) {
-    if (process != process_ || !slowest_ || !median_) return;
-    for (const auto& [index, profile] :
-         {std::pair{*slowest_, &slowest_profile_}, {*median_, &median_profile_}}) {
-      const Step& step = steps_[process].list[index];
-      const int64_t step_end_ns = std::max(step.end_ns, step.done_ns);
-      const int64_t from_ns = std::max(start_ns, WrappingSub(step_end_ns, step.length_ns));
-      const int64_t to_ns = std::min(end_ns, step_end_ns);
-      if (from_ns < to_ns) (*profile)["idle in " + what()] += {0, WrappingSub(to_ns, from_ns)};
+  struct Watched {
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    Profile* profile = nullptr;
+  };
+  const auto watch = [&](size_t index, Profile& profile) {
+    const Step& step = steps_[process_].list[index];
+    const int64_t end_ns = std::max(step.end_ns, step.done_ns);
+    return Watched{WrappingSub(end_ns, step.length_ns), end_ns, &profile};
+  };
+  std::array<Watched, 2> watched;
+  if (slowest_ && median_)
+    watched = {watch(*slowest_, slowest_profile_), watch(*median_, median_profile_)};
+  return [this, watched](size_t process, int64_t start_ns, int64_t end_ns,
+                         absl::FunctionRef<std::string()> what) {
+    for (const Watched& step : watched) {
+      const int64_t from_ns = std::max(start_ns, step.start_ns);
+      const int64_t to_ns = std::min(end_ns, step.end_ns);
+      if (from_ns < to_ns && process == process_)
+        (*step.profile)["idle in " + what()] += {0, WrappingSub(to_ns, from_ns)};
     }
   };
 }

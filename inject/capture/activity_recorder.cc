@@ -117,20 +117,21 @@ ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
 
 void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
   const auto& kernel = As<KernelActivity>(activity);
+  if (!IsChosen(kernel.deviceId)) return;
+  saw_work_.store(true, std::memory_order_relaxed);
   const uint32_t name = NameId(kernel.name != nullptr ? kernel.name : "");
-  if (name == kNoName) {
-    ++session_.losses().work;
-    return;
-  }
-  ring::Work work = WorkFrom(kernel);
-  work.shape.type = ring::Shape::kKernel;
-  work.shape.name = name;
-  work.shape.grid = {Unsigned(kernel.gridX), Unsigned(kernel.gridY), Unsigned(kernel.gridZ)};
-  work.shape.block = {Unsigned(kernel.blockX), Unsigned(kernel.blockY), Unsigned(kernel.blockZ)};
-  work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
-  work.shape.dynamic_shared_bytes = Unsigned(kernel.dynamicSharedMemory);
-  work.shape.registers = kernel.registersPerThread;
-  Write(work);
+  const auto make = [&] {
+    ring::Work work = WorkFrom(kernel);
+    work.shape.type = ring::Shape::kKernel;
+    work.shape.name = name;
+    work.shape.grid = {Unsigned(kernel.gridX), Unsigned(kernel.gridY), Unsigned(kernel.gridZ)};
+    work.shape.block = {Unsigned(kernel.blockX), Unsigned(kernel.blockY), Unsigned(kernel.blockZ)};
+    work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
+    work.shape.dynamic_shared_bytes = Unsigned(kernel.dynamicSharedMemory);
+    work.shape.registers = kernel.registersPerThread;
+    return work;
+  };
+  if (name == kNoName || !writer_.Emplace(make)) ++session_.losses().work;
 }
 
 void ActivityRecorder::RecordCopy(const CUpti_Activity& activity) {

@@ -1,7 +1,9 @@
 // Appends records to the ring. One thread at a time may use a Writer.
 #pragma once
 
+#include <concepts>
 #include <cstring>
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -34,6 +36,14 @@ class Writer {
     return Append(body, text, continues);
   }
 
+  // The same for what `make` returns, which is built in place: a large body that was just written
+  // field by field is slow to copy.
+  template <typename Make>
+  [[nodiscard]] bool Emplace(Make make) {
+    using Body = decltype(make());
+    return Append<Body>([&](std::byte* out) { new (out) Body(make()); }, {}, /*continues=*/false);
+  }
+
   // Returns what it did before.
   OnFull SetOnFull(OnFull on_full) { return std::exchange(on_full_, on_full); }
 
@@ -47,6 +57,12 @@ class Writer {
 
   template <typename Body>
   bool Append(const Body& body, std::string_view text, bool continues) {
+    return Append<Body>([&](std::byte* out) { std::memcpy(out, &body, sizeof(body)); }, text,
+                        continues);
+  }
+
+  template <typename Body>
+  bool Append(std::invocable<std::byte*> auto put_body, std::string_view text, bool continues) {
     const size_t size = RecordBytes(sizeof(Body), text.size());
     if ((block_ == nullptr || size > Block::kCapacity - fill_) && !NextBlock()) return false;
     const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), continues};
@@ -55,8 +71,8 @@ class Writer {
     __builtin_prefetch(out + kPrefetchBytes, /*rw=*/1);
     __builtin_prefetch(out + kPrefetchBytes + 64, /*rw=*/1);
     std::memcpy(out, &prefix, sizeof(prefix));
-    std::memcpy(out + sizeof(prefix), &body, sizeof(body));
-    if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(body), text.data(), text.size());
+    put_body(out + sizeof(prefix));
+    if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(Body), text.data(), text.size());
     fill_ += static_cast<uint32_t>(size);
     events_.Add(Body::kType);
     block_->fill.store(fill_, std::memory_order_release);

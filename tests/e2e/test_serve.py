@@ -79,7 +79,7 @@ def test_viewers_that_do_not_read_cost_the_run_nothing_and_are_limited(box):
 
 
 def test_the_systemd_unit_is_valid_and_its_command_serves(box):
-    text = UNIT.read_text().replace("/usr/local/bin/brickctl", str(BRICKCTL))
+    text = UNIT.read_text().replace("ExecStart=brickctl", f"ExecStart={BRICKCTL}")
     if shutil.which("systemd-analyze"):
         (box.folder / UNIT.name).write_text(text)
         result = subprocess.run(["systemd-analyze", "verify", box.folder / UNIT.name], capture_output=True, text=True)

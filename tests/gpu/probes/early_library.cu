@@ -1,7 +1,5 @@
 // Can a linked library's constructor start CUDA before a preloaded library's has run? Built with
 // -DLIBRARY, it is such a library. libbrick.so's constructor sets the variable.
-//
-//   early_library MILLISECONDS_BEFORE_EXIT
 #include "probe.h"
 
 #ifdef LIBRARY
@@ -14,11 +12,10 @@ __attribute__((constructor)) static void StartCuda() {
 
 #else
 
-int main(int argc, char** argv) {
+int main() {
   Tick("work", 3);
   Wait();
   Launched("work", 3);
-  usleep(argc > 1 ? 1000 * std::atoi(argv[1]) : 0);
 }
 
 #endif

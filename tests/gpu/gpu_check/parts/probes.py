@@ -100,13 +100,7 @@ def early_library(job: Job, probe: object) -> None:
     library = job.programs[EARLY_LIBRARY]
     note_facts(job, job.attempt("true", LD_PRELOAD=f"{job.machine.dist / 'lib/libbrick.so'} {library}"))
     job.note("a program with such a library needs `brickctl run`, which sets the variable first")
-    check_handled(profile(job, "run", "env", f"LD_PRELOAD={library}", probe, 1000))
-    # An exit handler that is registered before main runs only after libbrick.so has closed its run.
-    run = profile(job, "quick_exit", "env", f"LD_PRELOAD={library}", probe, 0)
-    if lost := run.report["quality"]["no_record"]:
-        job.note(f"brick does not handle such a program's exit: it loses the last {lost} kernels if that comes at once")
-    else:
-        check_handled(run)
+    check_handled(profile(job, "run", "env", f"LD_PRELOAD={library}", probe))
 
 
 def calls_in_callback(job: Job, probe: object) -> None:
