@@ -32,7 +32,6 @@ class Browser {
   const Row* selected() const;
   const Sheet& sheet() const { return sheet_; }
   const std::string& filter() const { return filter_; }
-  const char* sort_title() const { return sort_column_ ? sheet_.columns[*sort_column_].title : ""; }
   int size() const { return static_cast<int>(placed_.size()); }
   int position() const { return position_; }
   bool is_tree() const { return is_tree_; }

@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kMaxBricks = 100'000;
 // A report spells out each brick's path, which makes deep nesting cost its square.
 constexpr size_t kMaxPathBytes = 128 << 20;
+constexpr uint32_t kMaxDepth = 256;
 constexpr const char* kOverflowName = "(more bricks)";
 constexpr uint32_t kNoKernel = UINT32_MAX;
 
@@ -49,7 +50,11 @@ uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
     const size_t path_bytes =
         bricks_[parent].path_bytes + sizeof(std::string) + names_[name].text.size();
     path_bytes_ += path_bytes;
-    bricks_.push_back({.parent = parent, .name = name, .path_bytes = path_bytes, .part = part});
+    bricks_.push_back({.parent = parent,
+                       .name = name,
+                       .depth = bricks_[parent].depth + 1,
+                       .path_bytes = path_bytes,
+                       .part = part});
   }
   return entry->second;
 }
@@ -57,7 +62,8 @@ uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
 uint32_t BrickTree::ChildOf(uint32_t parent, absl::string_view range_name) {
   // Most names carry no counter, and need no rule applied after their first sight.
   auto name = name_ids_.find(range_name);
-  if (bricks_.size() < kMaxBricks && path_bytes_ < kMaxPathBytes) {
+  if (bricks_.size() < kMaxBricks && path_bytes_ < kMaxPathBytes &&
+      bricks_[parent].depth < kMaxDepth) {
     return Child(parent, name != name_ids_.end() ? name->second : NameId(BrickName(range_name)));
   }
   if (name == name_ids_.end()) name = name_ids_.find(BrickName(range_name));

@@ -60,6 +60,7 @@ class BrickTree {
   struct Brick {
     uint32_t parent = kRoot;
     uint32_t name = 0;
+    uint32_t depth = 0;
     size_t path_bytes = 0;
     std::optional<Category> part = {};  // Named by it, or else by its nearest ancestor that does.
     Tally ranges = {};                  // Host time.

@@ -18,7 +18,6 @@ class Budget {
   uint64_t spent() const { return spent_; }
   uint64_t limit() const { return limit_; }
   double left() const { return is_spent() ? 0 : static_cast<double>(limit_ - spent_); }
-  double share_spent() const { return static_cast<double>(spent_) / static_cast<double>(limit_); }
 
  private:
   uint64_t limit_;

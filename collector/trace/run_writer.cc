@@ -63,6 +63,15 @@ absl::StatusOr<File> OpenToLock(const std::string& path, uint32_t umask, bool wa
   return File::Open(LockedPath(path, is_folder), O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY, umask);
 }
 
+// Takes room for the bytes and a little more, so that a full disk can still be noted in the run.
+// Not every file system can.
+bool Reserve(const File& file, uint64_t offset, size_t bytes) {
+  constexpr size_t kSpareBytes = 4096;
+  return fallocate(file.fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                   static_cast<off_t>(bytes + kSpareBytes)) == 0 ||
+         (errno != ENOSPC && errno != EDQUOT);
+}
+
 std::string Frame(const v1::Batch& batch) {
   v1::Chunk chunk;
   *chunk.mutable_batch() = batch;
@@ -194,6 +203,8 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
       for (const v1::Batch& earlier : stream.restatement_.Batches()) restated += Frame(earlier);
     }
     const std::string frame = Frame(batch);
+    if (status.ok() && !Reserve(events_.file, events_.end, restated.size() + frame.size()))
+      status = SystemError("cannot write " + path_);
     if (status.ok()) status = Write(events_, restated + frame);
     if (!status.ok()) return status;
     stream.segment_ = segment_;

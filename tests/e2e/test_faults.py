@@ -106,7 +106,7 @@ def on_a_small_disk(box, steps, meanwhile="true"):
     (box.folder / "small").mkdir()
     result = in_namespaces(
         box, ["--mount"], "mount -t tmpfs -o size=4m none small && head -c 4032k /dev/zero > small/ballast && "
-        f"(until {BRICKCTL} report small/run.pb 2>&1 | grep -q 'No space'; do sleep 0.1; done; {meanwhile}; echo) | "
+        f"(until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q 'No space'; do sleep 0.1; done; {meanwhile}; echo) | "
         f"{HOST} {steps}; status=$?; cp small/run.pb . && exit $status", sim="launch_ns=2000",
         BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off", BRICK_ON_FULL="wait")
     assert (result.returncode, result.stdout) == (0, "waiting\ndone\n")
