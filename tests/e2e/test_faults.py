@@ -106,9 +106,9 @@ def on_a_small_disk(box, steps, meanwhile="true"):
     (box.folder / "small").mkdir()
     result = in_namespaces(
         box, ["--mount"], "mount -t tmpfs -o size=4m none small && head -c 4032k /dev/zero > small/ballast && "
-        f"(until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q 'No space'; do sleep 0.1; done; {meanwhile}; echo) | "
-        f"{HOST} {steps}; status=$?; cp small/run.pb . && exit $status", sim="launch_ns=2000",
-        BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off", BRICK_ON_FULL="wait")
+        f"(until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q 'No space'; do sleep 0.1; done; "
+        f"{meanwhile}; echo) | {HOST} {steps}; status=$?; cp small/run.pb . && exit $status",
+        sim="launch_ns=2000", BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off", BRICK_ON_FULL="wait")
     assert (result.returncode, result.stdout) == (0, "waiting\ndone\n")
     (line,) = result.stderr.splitlines()
     return line
@@ -126,8 +126,8 @@ def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
 
 
 def test_a_run_goes_on_once_its_disk_has_room_again(box):
-    on_a_small_disk(box, "flood:100000 push:named_while_full launch:late sync flush wait sleep:1000 launch:late pop sync",
-                    meanwhile="sleep 1; rm small/ballast")
+    steps = "flood:100000 push:named_while_full launch:late sync flush wait sleep:1000 launch:late pop sync"
+    on_a_small_disk(box, steps, meanwhile="sleep 1; rm small/ballast")
     report = box.report()
     assert "late" in kernels_by_brick(report)[("named_while_full",)]
     assert report["quality"]["dropped"] > 0 and not report["quality"]["complete"]
