@@ -8,7 +8,7 @@
 #include "cli/text/format.h"
 #include "cli/text/json.h"
 #include "inject/relay/collector_address.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/viewer_client.h"
 
 namespace brick::cli {

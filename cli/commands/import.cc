@@ -8,7 +8,7 @@
 #include "collector/analysis/utf8.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::cli {
 

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "inject/relay/collector_address.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::cli {
 namespace {

@@ -22,6 +22,7 @@
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
 #include "inject/relay/credentials.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/output_path.h"
 #include "inject/relay/run_choice.h"
 #include "inject/ring/cublas_ranges.h"

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "cli/doctor/checks.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::cli::doctor {
 namespace {

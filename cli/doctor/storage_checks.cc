@@ -12,7 +12,7 @@
 #include "collector/trace/recorder_folder.h"
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/run_choice.h"
 #include "proto/versions.h"
 

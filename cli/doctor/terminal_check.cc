@@ -1,7 +1,7 @@
 // Whether `brickctl top` can take over this type of terminal.
 #include "cli/doctor/checks.h"
 #include "cli/top/terminfo.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::cli::doctor {
 

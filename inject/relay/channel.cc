@@ -6,7 +6,7 @@
 #include <grpcpp/create_channel.h>
 
 #include "inject/relay/credentials.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 #include "proto/link.h"
 
 namespace brick::relay {

@@ -14,7 +14,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 #include "inject/ring/detach.h"
 #include "proto/versions.h"
 

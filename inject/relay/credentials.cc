@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::relay {
 namespace {

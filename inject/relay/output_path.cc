@@ -3,11 +3,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
 
-#include <cstdlib>
 #include <filesystem>
+
+#include "inject/relay/environment.h"
 
 namespace brick::relay {
 
@@ -54,23 +53,6 @@ absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::
 
 std::string QuoteOutput(const std::string& path) {
   return path.empty() ? "none" : absl::StrReplaceAll(path, {{"%", "%%"}});
-}
-
-std::string HostName() {
-  utsname system{};
-  uname(&system);
-  return system.nodename;
-}
-
-uint32_t CurrentUmask() {
-  const mode_t mask = umask(0);
-  umask(mask);
-  return mask;
-}
-
-std::string Variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
 }
 
 }  // namespace brick::relay

@@ -19,12 +19,4 @@ absl::StatusOr<std::string> ExpandOutput(const std::string& pattern, const std::
 // The pattern that expands to exactly `path`.
 std::string QuoteOutput(const std::string& path);
 
-std::string HostName();
-
-// It sets the mask for a moment, so call it before any thread starts.
-uint32_t CurrentUmask();
-
-// Empty if it is not set.
-std::string Variable(const std::string& name);
-
 }  // namespace brick::relay

@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "inject/relay/collector_address.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/output_path.h"
 
 namespace brick::relay {

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "collector/trace/run_writer.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::relay {
 namespace {

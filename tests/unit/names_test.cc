@@ -6,6 +6,7 @@
 #include "collector/analysis/figures.h"
 #include "collector/analysis/kind_rules.h"
 #include "collector/analysis/utf8.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/output_path.h"
 
 namespace brick {
