@@ -4,6 +4,7 @@
 
 #include "cli/doctor/checks.h"
 #include "collector/analysis/figures.h"
+#include "inject/relay/environment.h"
 #include "inject/ring/probe.h"
 
 namespace brick::cli::doctor {
@@ -59,7 +60,10 @@ bool StoppedInCupti(const Answers& probe) {
 }
 
 Check MissingCupti(const Answers& probe, bool in_python) {
-  return {kFailed, "The library would say: " + probe.Get(key::kCuptiUnusable).value_or(""),
+  const std::string text = "The library would say: " + probe.Get(key::kCuptiUnusable).value_or("");
+  if (!relay::Variable("BRICK_CUPTI").empty())
+    return {kFailed, text, "Correct BRICK_CUPTI or --cupti, or leave it out to let brick search."};
+  return {kFailed, text,
           absl::StrCat("CUPTI comes with the CUDA toolkit, and in NVIDIA's Python wheels.",
                        in_python ? "" : " For a Python program, run `brickctl doctor --python`.")};
 }

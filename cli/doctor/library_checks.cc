@@ -1,6 +1,5 @@
 // Whether libbrick.so loads, and what it finds when it does.
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -9,7 +8,7 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/install/library.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 #include "inject/ring/layout.h"
 #include "inject/ring/probe.h"
 
@@ -123,19 +122,6 @@ Check CheckName(const std::string& library, absl::Duration timeout) {
   if (std::error_code error; !fs::equivalent(*path, library, error))
     return {kWarning, setting + " loads another copy, " + *path, advice + ".", *path};
   return {kOk, setting + " loads it", "", *path};
-}
-
-Check CheckSettings(const Answers& probe) {
-  std::vector<std::string> remarks;
-  for (const auto& [name, value] : probe.lines) {
-    if (name == key::kComplaint) remarks.push_back(value);
-  }
-  if (relay::Variable("BRICK_GPU") == "off") remarks.emplace_back("BRICK_GPU=off hides GPU work");
-  if (relay::Variable("BRICK_START") == "paused")
-    remarks.emplace_back("BRICK_START=paused records nothing until capture is resumed");
-  if (remarks.empty()) return {kOk, "The library accepts its BRICK_* variables"};
-  return {kWarning, absl::StrJoin(remarks, ". "),
-          "Correct or unset what you did not mean. `brickctl run --help` lists the values."};
 }
 
 Check CheckUnwinder(const Answers& probe) {

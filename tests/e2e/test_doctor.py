@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -208,6 +209,17 @@ def test_rivals_are_named(box: Sandbox, name: str, value: str, status: str, text
 def test_a_preloaded_rival_is_named(box: Sandbox) -> None:
     checks = doctor(box, LD_PRELOAD=library(box.folder / "libToolsInjection64.so", ""))
     assert failed(checks) == ["rivals"] and "Nsight Systems" in checks["rivals"]["text"]
+
+
+def test_a_misspelt_variable_is_named_and_no_real_one(box: Sandbox) -> None:
+    names = re.findall(r"\[(BRICK_\w+)", box.text("run", "--help"))
+    text = doctor(box, BRICK_OUTPTU="a.pb", **dict.fromkeys(names, ""))["settings"]["text"]
+    assert len(names) > 20 and text == "BRICK_OUTPTU is no setting of brick's"
+
+
+def test_an_absent_device_and_an_unknown_python_mode_are_warned_of(box: Sandbox) -> None:
+    text = doctor(box, sim="devices=2", BRICK_DEVICES="1,2", BRICK_PYTHON="yes")["settings"]["text"]
+    assert "names GPU 2," in text and "GPU 1" not in text and "not 'yes'" in text
 
 
 def test_settings_that_are_wrong_or_record_nothing_are_warned_of(box: Sandbox) -> None:
