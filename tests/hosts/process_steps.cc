@@ -1,8 +1,11 @@
 // Steps that do what processes do to a profiler: fork, exec, die, close and wait.
+#include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
@@ -52,6 +55,52 @@ void ForkUnderLoad(const Arguments& arguments) {
   std::puts(std::to_string(launched).c_str());
 }
 
+// No CUDA call has been made, and another thread is busy with ranges. Each child launches 7
+// kernels.
+void ForkBeforeCuda(const Arguments& arguments) {
+  nvtxMarkA("forking");
+  const std::jthread load([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      nvtxRangePushA("load");
+      nvtxNameOsThreadA(1, "takes the control lock");
+      nvtxRangePop();
+    }
+  });
+  for (int64_t i = 0; i < arguments.Number(0); ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      Flood(7);
+      cudaDeviceSynchronize();
+      std::exit(0);
+    }
+    Reap(child);
+  }
+}
+
+// As a server does, it ends its work on Ctrl-C. Prints how many kernels it launched.
+void FloodUntilInterrupt(const Arguments& /*arguments*/) {
+  static std::atomic<bool> interrupted = false;
+  std::signal(SIGINT, [](int) { interrupted = true; });
+  int64_t launched = 0;
+  for (; !interrupted; launched += 70) Flood(70);
+  std::puts(std::to_string(launched).c_str());
+}
+
+// As a daemon does, it closes every descriptor and opens files. New threads then take stacks.
+void ReuseDescriptors(const Arguments& /*arguments*/) {
+  closefrom(STDERR_FILENO + 1);
+  std::array<int, 16> files{};
+  for (int& file : files) {
+    file = memfd_create("own", 0);
+    Expect(pwrite(file, "own", 3, 0) == 3, "a file");
+  }
+  std::array<std::jthread, 8> threads;
+  for (std::jthread& thread : threads) thread = std::jthread([] { Flood(7); });
+  threads = {};
+  for (const int file : files)
+    Expect(lseek(file, 0, SEEK_CUR) == 0 && lseek(file, 0, SEEK_END) == 3, "untouched files");
+}
+
 void WaitForTest(const Arguments& /*arguments*/) {
   std::puts("waiting");
   while (std::getchar() != '\n' && std::feof(stdin) == 0) {
@@ -93,6 +142,9 @@ Steps ProcessSteps() {
        }},
       {"fork", Fork},
       {"fork_under_load", ForkUnderLoad},
+      {"fork_before_cuda", ForkBeforeCuda},
+      {"flood_until_interrupt", FloodUntilInterrupt},
+      {"reuse_descriptors", ReuseDescriptors},
       {"wait", WaitForTest},
       {"no_children", ExpectNoChildren},
       {"print_own", PrintOwn},
