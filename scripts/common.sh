@@ -46,7 +46,7 @@ install_build_packages() {
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf \
     python3-zstandard python3-grpcio strace graphviz binutils tmux prometheus openssl \
-    sqlite3 golang-go time git groff-base
+    sqlite3 golang-go time git groff-base procps
 }
 
 # The tests compare with cuobjdump, which not every toolkit has. Without it they are skipped.

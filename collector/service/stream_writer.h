@@ -5,7 +5,7 @@
 #include <absl/status/status.h>
 
 #include <chrono>
-#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "collector/trace/run_writer.h"
@@ -16,18 +16,20 @@ class StreamWriter {
  public:
   // It does not fail for lack of room.
   absl::Status Append(const v1::Batch& batch, RunWriter& run);
+  // Notes in the run what has been lost since it last did, for whoever goes on with the stream.
+  void AppendCounts(RunWriter& run);
   // Empty if nothing was lost.
   std::string Warning() const;
 
  private:
-  absl::Status AppendAfterLoss(const v1::Batch& batch, RunWriter& run);
-  void AppendCounts(const v1::Batch& batch, RunWriter& run) const;
+  absl::Status Store(const v1::Batch& batch, RunWriter& run);
+  void Count(const v1::Batch& batch);
   void AddLosses(v1::Progress& progress) const;
 
   RunWriter::StreamState state_;
-  std::string cause_;  // Of the first loss.
-  uint64_t lost_work_ = 0;
-  uint64_t lost_host_ = 0;
+  v1::Unstored unstored_;
+  std::string no_room_;              // Why, until a batch fits again.
+  std::optional<v1::Batch> counts_;  // Not yet in the run.
   std::chrono::steady_clock::time_point next_try_;
 };
 

@@ -18,6 +18,7 @@ namespace brick {
 namespace {
 
 constexpr int kCreateAttempts = 8;
+constexpr size_t kMaxSkippedCodeBytes = 32 << 20;
 
 // run.pb and "7" give run.7.pb.
 std::string WithInfix(const std::string& path, const std::string& infix) {
@@ -70,6 +71,13 @@ bool Reserve(const File& file, uint64_t offset, size_t bytes) {
   return fallocate(file.fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
                    static_cast<off_t>(bytes + kSpareBytes)) == 0 ||
          (errno != ENOSPC && errno != EDQUOT);
+}
+
+// Cutting a file frees what was reserved past its end.
+bool CutAt(const File& file, uint64_t end) {
+  if (file.size() != end && ftruncate(file.fd(), static_cast<off_t>(end)) != 0) return false;
+  Reserve(file, end, 0);
+  return true;
 }
 
 std::string Frame(const v1::Batch& batch) {
@@ -174,8 +182,7 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
   if (!wanted(index)) return absl::FailedPreconditionError("it holds another run");
   // A chunk that a killed collector left half written was never acknowledged, and comes again.
   for (const Output* output : outputs) {
-    if (ftruncate(output->file.fd(), static_cast<off_t>(output->end)) != 0)
-      return SystemError(path);
+    if (!CutAt(output->file, output->end)) return SystemError(path);
   }
 
   writer.run_id_ = index.run_id;
@@ -184,8 +191,10 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
     writer.code_hashes_.insert(hash);
     writer.earlier_code_.push_back(place.offset);
   }
-  for (const IndexedStream& stream : index.streams)
+  for (const IndexedStream& stream : index.streams) {
     writer.last_sequences_[stream.id] = stream.last_sequence;
+    if (stream.progress.has_unstored()) writer.unstored_[stream.id] = stream.progress.unstored();
+  }
   if (absl::Status status = writer.StartSegment(); !status.ok()) return status;
   return writer;
 }
@@ -203,15 +212,16 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
       for (const v1::Batch& earlier : stream.restatement_.Batches()) restated += Frame(earlier);
     }
     const std::string frame = Frame(batch);
-    if (status.ok() && !Reserve(events_.file, events_.end, restated.size() + frame.size()))
-      status = SystemError("cannot write " + path_);
-    if (status.ok()) status = Write(events_, restated + frame);
+    if (status.ok()) status = WriteLeavingSpare(events_, restated + frame);
     if (!status.ok()) return status;
+    std::erase_if(stream.skipped_code_,
+                  [&](const v1::Code& code) { return AppendCode(code).ok(); });
+    if (stream.skipped_code_.empty()) stream.skipped_code_bytes_ = 0;
     stream.segment_ = segment_;
     if (batch.sequence() != 0) {
       segment_bytes_ += frame.size();
       file_bytes_ += frame.size();
-      last_sequences_[batch.stream()] = batch.sequence();
+      NoteAppended(batch);
       if (folder_) folder_->Trim(events_.end, code_.end);
     }
   }
@@ -222,18 +232,30 @@ absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
 void RunWriter::Skip(const v1::Batch& batch, StreamState& stream) {
   stream.restatement_.Observe(batch);
   stream.segment_ = 0;
+  for (const v1::Code& code : batch.code()) {
+    stream.skipped_code_bytes_ += code.content().size();
+    if (stream.skipped_code_bytes_ <= kMaxSkippedCodeBytes) stream.skipped_code_.push_back(code);
+  }
+  // A recorder's own old files may be what fills the disk.
+  if (folder_) folder_->Trim(events_.end, code_.end);
 }
 
 absl::Status RunWriter::AppendAlone(const v1::Batch& batch) {
   absl::Status status = Write(events_, Frame(batch));
-  if (status.ok()) last_sequences_[batch.stream()] = batch.sequence();
+  if (status.ok()) NoteAppended(batch);
   return status;
+}
+
+void RunWriter::NoteAppended(const v1::Batch& batch) {
+  last_sequences_[batch.stream()] = batch.sequence();
+  if (batch.progress().has_unstored()) unstored_[batch.stream()] = batch.progress().unstored();
 }
 
 // Only a write meets every kind of limit: the disk's, a quota and the size of a file.
 bool RunWriter::HasRoom(size_t bytes) {
-  const bool fits = events_.file.WriteAt(events_.end, std::string(bytes, '\0'));
-  return ftruncate(events_.file.fd(), static_cast<off_t>(events_.end)) == 0 && fits;
+  const bool fits = Reserve(events_.file, events_.end, bytes) &&
+                    events_.file.WriteAt(events_.end, std::string(bytes, '\0'));
+  return CutAt(events_.file, events_.end) && fits;
 }
 
 absl::Status RunWriter::AppendCode(const v1::Code& code) {
@@ -243,7 +265,7 @@ absl::Status RunWriter::AppendCode(const v1::Code& code) {
   }
   v1::Chunk chunk;
   *chunk.mutable_code() = code;
-  absl::Status status = Write(folder_ ? code_ : events_, FrameChunk(chunk));
+  absl::Status status = WriteLeavingSpare(folder_ ? code_ : events_, FrameChunk(chunk));
   if (status.ok()) code_hashes_.insert(code.hash());
   return status;
 }
@@ -251,6 +273,11 @@ absl::Status RunWriter::AppendCode(const v1::Code& code) {
 uint64_t RunWriter::LastSequence(uint64_t stream) const {
   const auto last = last_sequences_.find(stream);
   return last == last_sequences_.end() ? 0 : last->second;
+}
+
+v1::Unstored RunWriter::UnstoredOf(uint64_t stream) const {
+  const auto found = unstored_.find(stream);
+  return found == unstored_.end() ? v1::Unstored() : found->second;
 }
 
 std::vector<v1::Code> RunWriter::ReadEarlierCode() const {
@@ -299,6 +326,11 @@ absl::Status RunWriter::WriteSegment(Output& output) {
   return Write(output, FrameChunk(chunk));
 }
 
+absl::Status RunWriter::WriteLeavingSpare(Output& output, const std::string& bytes) const {
+  if (!Reserve(output.file, output.end, bytes.size())) return SystemError("cannot write " + path_);
+  return Write(output, bytes);
+}
+
 absl::Status RunWriter::Write(Output& output, const std::string& bytes) const {
   if (output.file.WriteAt(output.end, bytes)) {
     output.end += bytes.size();
@@ -306,7 +338,7 @@ absl::Status RunWriter::Write(Output& output, const std::string& bytes) const {
   }
   absl::Status status = SystemError("cannot write " + path_);
   // If this fails too, readers skip the part that was written.
-  [[maybe_unused]] const int cut = ftruncate(output.file.fd(), static_cast<off_t>(output.end));
+  CutAt(output.file, output.end);
   return status;
 }
 

@@ -25,6 +25,8 @@ class RunWriter {
     friend class RunWriter;
     Restatement restatement_;
     uint64_t segment_ = 0;  // The last that the stream was written to.
+    std::vector<v1::Code> skipped_code_;
+    size_t skipped_code_bytes_ = 0;
   };
 
   // Starts a run at `path`, which stays locked. An older file there is renamed to NAME.N.EXT. If
@@ -46,13 +48,15 @@ class RunWriter {
   // A batch or code that is already in the file is skipped. After a failure the file is whole.
   absl::Status Append(const v1::Batch& batch, StreamState& stream);
 
-  // For a batch that is not appended. What it defines is restated before the stream's next.
-  static void Skip(const v1::Batch& batch, StreamState& stream);
+  // For a batch that is not appended. What it defines is restated before the stream's next, and
+  // its code follows that.
+  void Skip(const v1::Batch& batch, StreamState& stream);
   // Appends a batch with no events, and restates nothing for it.
   absl::Status AppendAlone(const v1::Batch& batch);
   bool HasRoom(size_t bytes);
 
   uint64_t LastSequence(uint64_t stream) const;
+  v1::Unstored UnstoredOf(uint64_t stream) const;
   // What was in the run when it was reopened.
   std::vector<v1::Code> ReadEarlierCode() const;
   uint64_t run_id() const { return run_id_; }
@@ -80,6 +84,8 @@ class RunWriter {
   absl::Status StartSegment();
   absl::Status WriteSegment(Output& output);
   absl::Status AppendCode(const v1::Code& code);
+  void NoteAppended(const v1::Batch& batch);
+  absl::Status WriteLeavingSpare(Output& output, const std::string& bytes) const;
   absl::Status Write(Output& output, const std::string& bytes) const;
 
   std::optional<RecorderFolder> folder_;
@@ -93,6 +99,7 @@ class RunWriter {
   uint64_t file_bytes_ = 0;
   uint64_t segment_limit_bytes_ = 16 << 20;
   absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
+  absl::flat_hash_map<uint64_t, v1::Unstored> unstored_;
   absl::flat_hash_set<std::string> code_hashes_;
   std::vector<uint64_t> earlier_code_;  // Offsets.
 };

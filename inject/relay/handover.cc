@@ -7,7 +7,7 @@
 
 #include "inject/relay/collector_address.h"
 #include "inject/relay/collector_client.h"
-#include "inject/relay/output_path.h"
+#include "inject/relay/environment.h"
 
 namespace brick::relay {
 namespace {
@@ -71,7 +71,8 @@ absl::StatusOr<std::string> EndStream(const ring::Handover& handover, const std:
   call.Write(request);
   if (reply = call.Read(); !reply.ok()) return reply.status();
   return absl::StrCat("lacks ", progress.dropped_work(), " GPU operations and ",
-                      progress.dropped_host(), " host events");
+                      progress.dropped_host(), " host events",
+                      reply->warning().empty() ? "" : ". Besides: ", reply->warning());
 }
 
 }  // namespace brick::relay

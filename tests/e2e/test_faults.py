@@ -10,7 +10,7 @@ import time
 
 import pytest
 import run_format
-from conftest import BRICKCTL, HOST, LIBRARY, assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
+from conftest import BRICKCTL, DATA, HOST, LIBRARY, assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
 
 FAST = "kernel_ns=0"
 
@@ -78,6 +78,17 @@ def test_a_death_in_mid_flood_leaves_every_call_up_to_it(box, number, seed):
     assert kernels == [call.correlation for call in launches[:len(kernels)]]
 
 
+def test_a_host_that_exits_on_ctrl_c_leaves_a_whole_run(box):
+    host = box.start("setsid", HOST, "flood_until_interrupt", "sync",
+                     **box.injected({"sim": FAST + ",launch_ns=20000", "BRICK_ON_FULL": "wait"}))
+    box.report_when(lambda report: report["kernels"])
+    os.killpg(host.pid, signal.SIGINT)
+    output, errors = host.communicate()
+    report = box.report()
+    assert (host.returncode, output, errors) == (0, b"%d\ndone\n" % report["totals"]["kernel_count"], b"")
+    assert_clean(report)
+
+
 def test_a_host_that_is_pid_1_leaves_a_whole_run(box):
     result = in_namespaces(box, ["--pid", "--fork", "--mount-proc"], f"exec {HOST} flood:5000 sync exit:3", sim=FAST)
     assert (result.returncode, result.stdout, result.stderr) == (3, "", "")
@@ -114,6 +125,12 @@ def on_a_small_disk(box, steps, meanwhile="true"):
     return line
 
 
+def kill_helper(box, subcommand, name):
+    """A shell command."""
+    return (f"for pid in $(pgrep -f '^{BRICKCTL} {subcommand}'); do "
+            f"grep -qz '={box.runtime}$' /proc/$pid/environ && kill -{name} $pid; done")
+
+
 def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
     line = on_a_small_disk(box, "flood:700 sync flush sleep:1000 flood:200000 sync wait")
     report = box.report()
@@ -132,6 +149,21 @@ def test_a_run_goes_on_once_its_disk_has_room_again(box):
     assert "late" in kernels_by_brick(report)[("named_while_full",)]
     assert report["quality"]["dropped"] > 0 and not report["quality"]["complete"]
     assert_accounted(box, 100002)
+
+
+@pytest.mark.parametrize("helper, name", [("serve", "TERM"), ("relay", "KILL")])
+def test_what_a_full_disk_cost_is_still_counted_after_a_helper_has_gone(box, helper, name):
+    line = on_a_small_disk(box, "flood:200000 sync flush wait sleep:1000 flood:700 sync",
+                           meanwhile=f"sleep 3; {kill_helper(box, helper, name)}; sleep 1; rm small/ballast")
+    assert "No space left" in line and ("died" in line) == (helper == "relay")
+    assert "No space left" in warnings(box.report())
+    assert_accounted(box, 200700)
+
+
+def test_code_that_found_the_disk_full_is_stored_later(box):
+    steps = f"flood:100000 load:{DATA}/triton_scale_128.cubin run:scale:1 sync flush wait sleep:1000 run:scale:1 sync"
+    on_a_small_disk(box, steps, meanwhile="sleep 2; rm small/ballast")
+    assert len(run_format.read_ptx(box.folder / "run.pb")) == 1
 
 
 @pytest.mark.parametrize("buffer_mb, delay", [(1, None), (64, None), (32, 0.02), (32, 0.1)])
@@ -180,6 +212,12 @@ def test_a_host_may_close_every_descriptor_and_leave_its_folder(box):
     report = box.profile("flood:700 close_all chdir:/ push:after launch:later pop sync close_all flood:700 sync")
     assert_clean(report)
     assert report["totals"]["kernel_count"] == 1401
+
+
+def test_files_that_take_the_numbers_of_closed_descriptors_are_left_alone(box):
+    report = box.profile("flood:7 reuse_descriptors sync")
+    assert_clean(report)
+    assert report["totals"]["kernel_count"] == 63
 
 
 def test_threads_that_come_and_go_give_their_share_of_the_buffer_back(box):
