@@ -44,6 +44,15 @@ foreach(sanitizer address thread)
   list(APPEND sanitized ${gpu}_brick ${gpu}_host)
 endforeach()
 
+# A relay is another process, so only here does ThreadSanitizer see both ends of the ring.
+file(GLOB ring_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/inject/ring/*.cc)
+add_executable(ring_races unit/ring_test.cc ${ring_sources})
+brick_expose_headers(ring_races inject/ring)
+target_link_libraries(ring_races PRIVATE GTest::gtest_main)
+target_compile_options(ring_races PRIVATE -fsanitize=thread -O1 -g1)
+target_link_options(ring_races PRIVATE -fsanitize=thread)
+set_target_properties(ring_races PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(suite ${suites})
   get_filename_component(name ${suite} NAME_WE)
@@ -69,4 +78,4 @@ add_executable(annotate bench/annotate.cc)
 target_link_libraries(annotate PRIVATE brick_header brick_warnings)
 
 add_custom_target(benchmarks DEPENDS annotate launch_loop load_time null_client launch_bytes)
-add_custom_target(tests DEPENDS unit_tests sim_host ${sanitized} benchmarks)
+add_custom_target(tests DEPENDS unit_tests ring_races sim_host ${sanitized} benchmarks)

@@ -13,9 +13,9 @@
 
 #include "inject/relay/clock_steps.h"
 #include "inject/relay/credentials.h"
+#include "inject/relay/environment.h"
 #include "inject/relay/handover.h"
 #include "inject/relay/host_watch.h"
-#include "inject/relay/output_path.h"
 #include "inject/relay/run_choice.h"
 #include "inject/relay/translator.h"
 #include "inject/relay/unsent_run.h"
@@ -95,6 +95,7 @@ void TellHost(ring::Header& header, ring::RelayState state, absl::string_view me
   if (header.relay_state != ring::RelayState::kRunning) return;
   message.copy(header.relay_error.data(), header.relay_error.size() - 1);
   ring::StoreAndWake(header.relay_state, state);
+  ring::StoreAndWake(header.is_stored, 1U);
 }
 
 [[noreturn]] void Leave(ring::Header& header, const absl::Status& status) {

@@ -31,7 +31,7 @@
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x05'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x06'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 
@@ -111,6 +111,8 @@ struct alignas(4096) Header {
   alignas(64) PauseState pause;
   alignas(64) std::atomic<uint64_t> last_ticket;
   std::array<std::atomic<uint64_t>, kMaxBlocks / 64> taken;
+  // A writer has waited for a block in vain. No other waits until one has been taken.
+  std::atomic<bool> is_stuck;
   alignas(64) Losses losses;
   std::atomic<uint64_t> last_serial;
   // The events in the blocks that have been sealed.
@@ -130,7 +132,7 @@ struct alignas(4096) Header {
   std::atomic<uint64_t> relay_progress;
   // Why the relay failed, or where unconfirmed events are. Valid once `relay_state` says so.
   std::array<char, 1024> relay_error;
-  // A futex. 1 once the process is in the run's file.
+  // A futex. 1 once the process is in the run's file, or never will be.
   std::atomic<uint32_t> is_stored;
   Handover handover;
 };

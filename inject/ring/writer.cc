@@ -24,13 +24,13 @@ void Writer::Seal() {
 bool Writer::NextBlock() {
   Seal();
   if (TakeBlock()) return true;
-  if (on_full_ == OnFull::kDrop || gave_up_waiting_) return false;
+  if (on_full_ == OnFull::kDrop || header_->is_stuck) return false;
   const int64_t deadline_ns = MonotonicNs() + kLongestWaitNs;
   while (header_->relay_state.load() == RelayState::kRunning && MonotonicNs() < deadline_ns) {
     FutexWait(header_->relay_state, RelayState::kRunning, kMillisecondNs / 2);
     if (TakeBlock()) return true;
   }
-  gave_up_waiting_ = true;
+  header_->is_stuck = true;
   return false;
 }
 
@@ -53,7 +53,7 @@ bool Writer::TakeBlock() {
       block_->thread = thread_;
       block_->ticket.store(header_->last_ticket.fetch_add(1) + 1, std::memory_order_release);
       fill_ = 0;
-      gave_up_waiting_ = false;
+      if (lane_ != Lane::kControl && header_->is_stuck) header_->is_stuck = false;
       return true;
     }
   }

@@ -90,7 +90,6 @@ class Writer {
   uint32_t id_;
   uint32_t thread_;
   OnFull on_full_;
-  bool gave_up_waiting_ = false;
 };
 
 }  // namespace brick::ring

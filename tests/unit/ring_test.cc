@@ -1,36 +1,15 @@
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
 #include <atomic>
 #include <map>
 #include <thread>
 
-#include "inject/relay/translator.h"
 #include "inject/ring/event_clock.h"
-#include "inject/ring/writer.h"
+#include "inject/ring/system.h"
+#include "ring_fixture.h"
 
 namespace brick::ring {
 namespace {
-
-class Ring : public testing::Test {
- protected:
-  static constexpr size_t kBlocks = 64;
-
-  Ring() { header_.block_count = kBlocks; }
-  ~Ring() override { munmap(&header_, RingBytes(kBlocks)); }
-
-  // The `keep` of every Unwind record, by writer.
-  void DrainInto(std::map<uint32_t, std::vector<uint64_t>>& values) {
-    reader_.Drain([&](const Piece& piece) {
-      EXPECT_TRUE(piece.ForEachRecord(
-          [&](const Record& record) { values[piece.writer].push_back(record.As<Unwind>().keep); }));
-    });
-  }
-
-  Header& header_ = *static_cast<Header*>(mmap(nullptr, RingBytes(kBlocks), PROT_READ | PROT_WRITE,
-                                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  Reader reader_{header_, kBlocks};
-};
 
 TEST_F(Ring, ManyWritersLoseAndReorderNothing) {
   constexpr uint32_t kWriters = 8;
@@ -71,17 +50,36 @@ TEST_F(Ring, AFullRingStillTakesControlRecordsAndGivesThemFirst) {
   EXPECT_TRUE(thread.Write(Unwind{0}));
 }
 
-TEST_F(Ring, ScribblingIsReportedAndReadsNothingOutsideTheBlock) {
+TEST_F(Ring, AWriterThatStopsInMidRecordLeavesOnlyWholeOnes) {
+  struct Killed {};
   Writer writer(header_, Lane::kThread, 1, 1, OnFull::kDrop);
-  ASSERT_TRUE(writer.Write(Unwind{0}));
-  Block& block = BlockAt(header_, kReservedBlocks);
-  block.data.fill(std::byte{0xff});
-  block.fill = 0x7fffffff;
-  BatchBuilder builder([](const v1::Batch&) {});
-  static auto& worker = *new relay::DetailWorker(header_, {});
-  relay::Translator translator(builder, worker, /*all_arguments=*/false);
-  EXPECT_EQ(reader_.Drain([&](const Piece& piece) { translator.Read(piece); }), Block::kCapacity);
-  EXPECT_EQ(builder.process().problems_size(), 1);
+  ASSERT_TRUE(writer.Write(Unwind{7}));
+  EXPECT_THROW(std::ignore = writer.Emplace([]() -> Unwind { throw Killed(); }), Killed);
+  std::map<uint32_t, std::vector<uint64_t>> values;
+  DrainInto(values);
+  EXPECT_EQ(values[1], std::vector<uint64_t>{7});
+}
+
+TEST_F(Ring, OnceAWriterHasWaitedInVainOthersDropUntilThereIsRoom) {
+  Writer first(header_, Lane::kThread, 1, 1, OnFull::kDrop);
+  while (first.Write(Unwind{0})) {
+  }
+  header_.is_stuck = true;
+  Writer second(header_, Lane::kThread, 2, 2, OnFull::kWait);
+  std::map<uint32_t, std::vector<uint64_t>> values;
+  {
+    // A writer that waited would get this room.
+    std::atomic<bool> has_returned = false;
+    const std::jthread relay([&] {
+      const int64_t end_ns = MonotonicNs() + 5 * kSecondNs;
+      while (!has_returned && MonotonicNs() < end_ns) std::this_thread::yield();
+      DrainInto(values);
+    });
+    EXPECT_FALSE(second.Write(Unwind{0}));
+    has_returned = true;
+  }
+  EXPECT_TRUE(second.Write(Unwind{0}));
+  EXPECT_FALSE(header_.is_stuck);
 }
 
 TEST(EventClock, FollowsTheRealtimeClockAndNeverGoesBack) {
@@ -95,32 +93,6 @@ TEST(EventClock, FollowsTheRealtimeClockAndNeverGoesBack) {
     ASSERT_LE(now_ns, RealtimeNs() + 2000);
     previous_ns = now_ns;
   }
-}
-
-TEST(Pauses, HoldTheWorkThatIsLaunchedBeforeTheCallbacksAreBack) {
-  relay::Pauses pauses;
-  pauses.NoteCall({.start_ns = 10, .end_ns = 11, .correlation = 1}, /*is_pausable=*/true);
-  pauses.Set(true, 100);
-  pauses.Set(false, 200);
-  EventTables events;
-  events.works = {{.start_ns = 20, .end_ns = 21, .correlation = 1},
-                  {.start_ns = 300, .end_ns = 301, .correlation = 7}};
-  pauses.Filter(events);
-  ASSERT_EQ(events.works.size(), 1);
-
-  pauses.NoteCall({.start_ns = 400, .end_ns = 401, .correlation = 8}, /*is_pausable=*/true);
-  events.works.push_back({.start_ns = 410, .end_ns = 411, .correlation = 8});
-  pauses.Filter(events);
-  EXPECT_EQ(events.works.size(), 2);
-}
-
-TEST(CorrelationUnwrapper, FollowsAWrapInEitherOrder) {
-  relay::CorrelationUnwrapper ids;
-  EXPECT_EQ(ids.Unwrap(0xfffffffe), 0xfffffffe);
-  EXPECT_EQ(ids.Unwrap(2), 0x100000002);
-  EXPECT_EQ(ids.Unwrap(0), 0);
-  EXPECT_EQ(ids.Unwrap(0xfffffffe), 0xfffffffe);
-  EXPECT_EQ(ids.Unwrap(3), 0x100000003);
 }
 
 }  // namespace
