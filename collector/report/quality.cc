@@ -50,6 +50,30 @@ void AddProcess(const IndexedStream& stream, const ProcessFacts& facts, v1::Repo
                                                         : "running");
 }
 
+// Empty if none is, or if another warning explains it.
+std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& facts) {
+  // A graph may be empty, so a few launches without work prove nothing.
+  constexpr int64_t kManyLaunches = 8;
+  // CUPTI is flushed ten times a second.
+  constexpr int64_t kLongSilenceNs = 2'000'000'000;
+  constexpr absl::string_view kTakeover =
+      "another CUPTI client, such as torch.profiler, took over its buffers or finalized it: run "
+      "without that profiler";
+  if (!stream.process.problems().empty() || stream.missing_batches > 0) return "";
+  const int64_t silent = facts.silence.launches() >= kManyLaunches ? facts.silence.launches() : 0;
+  // Drops explain as many launches without work as there were drops, and no more.
+  if (std::cmp_less_equal(std::max(facts.no_record, silent),
+                          stream.progress.dropped_work() + stream.progress.dropped_by_cupti())) {
+    return "";
+  }
+  if (stream.progress.state() == v1::Progress::STATE_EXITED)
+    return absl::StrCat("CUPTI stopped delivering kernel records. Most likely ", kTakeover);
+  if (facts.silence.duration_ns() < kLongSilenceNs) return "";
+  return absl::StrCat("CUPTI delivered no kernel records for its last ",
+                      FormatDuration(facts.silence.duration_ns()),
+                      " of launches. Either a kernel did not finish, or ", kTakeover);
+}
+
 std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts,
                                        bool is_live) {
   const v1::Process& process = stream.process;
@@ -78,14 +102,8 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
                      FormatDuration(step_ns > 0 ? step_ns : WrappingSub(0, step_ns)),
                      ", so times across that moment are wrong. The counts are right"));
   }
-  // Drops explain as many missing kernels as there were drops, and no more.
-  if (progress.state() == v1::Progress::STATE_EXITED && process.problems().empty() &&
-      stream.missing_batches == 0 &&
-      std::cmp_greater(facts.no_record, progress.dropped_work() + progress.dropped_by_cupti())) {
-    warnings.emplace_back(
-        "CUPTI stopped delivering kernel records. Most likely another CUPTI client, such as "
-        "torch.profiler, took over its buffers or finalized it: run without that profiler");
-  }
+  if (std::string warning = WhyWorkIsMissing(stream, facts); !warning.empty())
+    warnings.push_back(std::move(warning));
   if (process.always_paused())
     warnings.emplace_back(
         "nothing was recorded: BRICK_START is paused, and neither cudaProfilerStart nor `brickctl "

@@ -73,7 +73,8 @@ void Sums::OnWork(size_t process, const Work& work, const WorkShape& shape,
   facts_[process].kinds[shape.kind] += {1, DurationNs(work)};
 }
 
-void Sums::OnPlaced(size_t /*process*/, const PlacedWork& placed) {
+void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
+  if (placed.launch != nullptr) facts_[process].silence.NoteAnswered(placed.launch->start_ns);
   if (!IsTimed(placed.work)) return;
   if (placed.launch == nullptr) {
     quality_.set_no_launch(quality_.no_launch() + 1);
@@ -99,6 +100,7 @@ void Sums::OnPlaced(size_t /*process*/, const PlacedWork& placed) {
 // A graph may be empty.
 void Sums::OnUnanswered(size_t process, const Launch& launch) {
   if (!launch.is_graph) ++facts_[process].no_record;
+  facts_[process].silence.NoteUnanswered(launch.start_ns);
 }
 
 void Sums::Write(v1::Report& report) {

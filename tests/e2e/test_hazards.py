@@ -25,13 +25,15 @@ def cupti_calls(box):
     return [(int(time), call, int(argument)) for time, call, argument in map(str.split, lines)]
 
 
+def unrandomised(box):
+    """The sanitizers' fixed mappings can collide with a randomised address space."""
+    command = ["setarch", platform.machine(), "-R"]
+    return command if box.run(*command, "true").returncode == 0 else []
+
+
 def sanitized(box, sanitizer, steps, meanwhile=lambda host: None, **variables):
     folder = BUILD / f"sim_{sanitizer}"
-    # The sanitizers' fixed mappings can collide with a randomised address space.
-    command = ["setarch", platform.machine(), "-R"]
-    if box.run(*command, "true").returncode != 0:
-        command = []
-    host = box.start(*command, folder / "host", *steps.split(), LD_LIBRARY_PATH=folder,
+    host = box.start(*unrandomised(box), folder / "host", *steps.split(), LD_LIBRARY_PATH=folder,
                      PATH=f"{BRICKCTL.parent}:/usr/bin:/bin", ASAN_OPTIONS="detect_leaks=0",
                      CUDA_INJECTION64_PATH=folder / "libbrick.so",
                      NVTX_INJECTION64_PATH=folder / "libbrick.so", **variables)
@@ -126,6 +128,11 @@ def test_5_orders_race_with_nothing_while_the_program_pauses_too(box):
     assert_flood_is_nested(report)
 
 
+def test_5_the_rings_reader_races_with_no_writer(box):
+    result = box.run(*unrandomised(box), BUILD / "tests/ring_races", "--gtest_filter=Ring.*")
+    assert (result.returncode, result.stderr) == (0, "") and "OK ] Ring.ManyWriters" in result.stdout
+
+
 def test_6_a_kernel_that_spans_flushes_keeps_its_time(box):
     report = box.profile("init timed:slow:1200 sync", sim="log=cupti.log")
     assert_clean(report)
@@ -168,6 +175,20 @@ def test_8_a_client_that_takes_the_buffers_is_reported(box, sim):
     report = sanitized(box, "address", "flood:70 sync flush flood:7 take_buffers flood:2000 sync", sim=sim)
     assert 70 <= report["totals"]["kernel_count"] == 2077 - report["quality"]["no_record"] < 2077
     assert "torch.profiler" in warnings(report)
+
+
+def test_8_a_takeover_is_noticed_when_only_graphs_are_launched(box):
+    graph = "begin_capture flood_stream:7 end_capture instantiate"
+    report = box.profile(f"{graph} replay:5 sync flush take_buffers replay:50 sync")
+    assert report["totals"]["kernel_count"] == 35 and "torch.profiler" in warnings(report)
+
+
+def test_8_a_takeover_is_noticed_in_a_host_that_is_killed(box):
+    for steps, is_said in (("take_buffers trickle:3000:10", True), ("flood:70", False)):
+        assert box.host(f"flood:70 sync flush {steps} raise:9").returncode == -signal.SIGKILL
+        report = box.report_when(lambda report: report["processes"][0]["state"] == "vanished")
+        assert ("torch.profiler" in warnings(report)) == is_said
+        (box.folder / "run.pb").unlink()
 
 
 def test_8_a_client_that_took_the_buffers_is_not_flushed_for_ever(box):
@@ -257,6 +278,13 @@ def test_15_a_child_forked_before_cuda_starts_is_traced(box):
     assert_clean(report)
     assert len({process["pid"] for process in report["processes"]}) == 2
     assert kernels_by_brick(report) == {("inherited",): {"k": 2}}
+
+
+def test_15_a_child_forked_before_cuda_starts_is_traced_under_load(box):
+    report = box.profile("fork_before_cuda:20", BRICK_ON_FULL="wait")
+    assert_clean(report)
+    assert (len(report["processes"]), report["totals"]["kernel_count"]) == (21, 140)
+    assert_flood_is_nested(report)
 
 
 def test_15_a_child_forked_after_is_inert_under_load(box):
