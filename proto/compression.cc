@@ -27,20 +27,25 @@ std::string Compress(const google::protobuf::MessageLite& message) {
   return frame.substr(0, size);
 }
 
-absl::Status Decompress(const std::string& frame, google::protobuf::MessageLite& message) {
+absl::StatusOr<std::string> Decompress(const std::string& frame) {
   thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                                   ZSTD_freeDCtx);
-  message.Clear();
-  if (frame.empty()) return absl::OkStatus();
+  if (frame.empty()) return "";
   // zstd's values for an error and for an unknown size are both above the limit.
   const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   if (size > kMaxMessageBytes) return absl::DataLossError("a zstd frame has no valid size");
   std::string plain(size, '\0');
-  if (ZSTD_decompressDCtx(context.get(), plain.data(), size, frame.data(), frame.size()) != size ||
-      !message.ParseFromString(plain)) {
+  if (ZSTD_decompressDCtx(context.get(), plain.data(), size, frame.data(), frame.size()) != size)
     return absl::DataLossError("a zstd frame is corrupt");
-  }
-  return absl::OkStatus();
+  return plain;
+}
+
+absl::Status Decompress(const std::string& frame, google::protobuf::MessageLite& message) {
+  message.Clear();
+  const absl::StatusOr<std::string> plain = Decompress(frame);
+  if (!plain.ok()) return plain.status();
+  return message.ParseFromString(*plain) ? absl::OkStatus()
+                                         : absl::DataLossError("a zstd frame is corrupt");
 }
 
 }  // namespace brick

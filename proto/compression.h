@@ -1,7 +1,7 @@
 // A protobuf message inside a zstd frame.
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <google/protobuf/message_lite.h>
 
 #include <string>
@@ -12,5 +12,8 @@ std::string Compress(const google::protobuf::MessageLite& message);
 
 // An empty frame gives an empty message.
 absl::Status Decompress(const std::string& frame, google::protobuf::MessageLite& message);
+
+// The same, before it is parsed.
+absl::StatusOr<std::string> Decompress(const std::string& frame);
 
 }  // namespace brick

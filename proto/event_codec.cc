@@ -1,5 +1,8 @@
 #include "proto/event_codec.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
 #include <type_traits>
 #include <utility>
 
@@ -10,6 +13,38 @@
 
 namespace brick {
 namespace {
+
+// A byte of a column may take a hundred in memory. BatchBuilder stays far below both limits.
+constexpr size_t kMaxColumnBytes = 16 << 20;
+constexpr int kMaxTableRows = 1 << 19;
+
+// Calls `visit` with each field of this number that holds bytes or a message, up to any damage.
+template <typename Visitor>
+void ForEachField(std::string_view message, int number, Visitor visit) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(message.data()),
+                                               static_cast<int>(message.size()));
+  while (const uint32_t tag = input.ReadTag()) {
+    if (tag != Wire::MakeTag(number, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+      if (!Wire::SkipField(&input, tag)) return;
+      continue;
+    }
+    int size = 0;
+    if (!input.ReadVarintSizeAsInt(&size) || !input.Skip(size)) return;
+    visit(message.substr(static_cast<size_t>(input.CurrentPosition() - size),
+                         static_cast<size_t>(size)));
+  }
+}
+
+// All of a serialized Events message but the notes' contents.
+size_t ColumnBytes(std::string_view events) {
+  size_t bytes = events.size();
+  ForEachField(events, v1::Events::kNotesFieldNumber, [&](std::string_view notes) {
+    ForEachField(notes, v1::Notes::kContentFieldNumber,
+                 [&](std::string_view content) { bytes -= content.size(); });
+  });
+  return bytes;
+}
 
 // Each table's columns are listed once, for both directions.
 template <typename Visitor>
@@ -109,6 +144,7 @@ void EncodeTable(const std::vector<Row>& rows, Table& table) {
 
 template <typename Row, typename Table>
 bool DecodeTable(Table& table, std::vector<Row>& rows) {
+  if (table.times().gap_ns_size() > kMaxTableRows) return false;
   rows.resize(static_cast<size_t>(table.times().gap_ns_size()));
   // Until the loop below, a row holds its gap in `start_ns` and its coded duration in `end_ns`.
   bool whole = DecodeColumn(table.times().gap_ns(), &Row::start_ns, Coding::kPlain, rows) &&
@@ -161,8 +197,11 @@ std::string EncodeEvents(const EventTables& tables) {
 }
 
 absl::StatusOr<EventTables> DecodeEvents(const std::string& frame) {
+  const absl::StatusOr<std::string> plain = Decompress(frame);
+  if (!plain.ok()) return plain.status();
   v1::Events events;
-  if (absl::Status status = Decompress(frame, events); !status.ok()) return status;
+  if (ColumnBytes(*plain) > kMaxColumnBytes || !events.ParseFromString(*plain))
+    return absl::DataLossError("a batch's events are corrupt, or too many");
   EventTables tables;
   if (DecodeTable(*events.mutable_ranges(), tables.ranges) &&
       DecodeTable(*events.mutable_marks(), tables.marks) &&
@@ -173,7 +212,7 @@ absl::StatusOr<EventTables> DecodeEvents(const std::string& frame) {
       DecodeNotes(*events.mutable_notes(), tables.notes)) {
     return tables;
   }
-  return absl::DataLossError("a table's columns differ in length");
+  return absl::DataLossError("a table's columns are too long, or differ in length");
 }
 
 }  // namespace brick

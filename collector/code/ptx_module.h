@@ -13,6 +13,9 @@
 
 namespace brick::code {
 
+// The most that is stored or analysed of one kernel, with all that it refers to.
+inline constexpr size_t kMaxKernelPtxBytes = 24 << 20;
+
 struct KernelPtx {
   // A module of its own, with the functions and variables that the kernel refers to.
   std::string text;

@@ -5,6 +5,7 @@
 #include <rapidjson/reader.h>
 
 #include <algorithm>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -320,6 +321,16 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
+// RapidJSON would write through a null pointer.
+struct CheckedAllocator : rapidjson::CrtAllocator {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
+  void* Realloc(void* old, size_t old_bytes, size_t bytes) {
+    void* grown = CrtAllocator::Realloc(old, old_bytes, bytes);
+    if (grown == nullptr && bytes != 0) throw std::bad_alloc();
+    return grown;
+  }
+};
+
 KinetoDocument Parse(Input& input, const ReadAhead<Events>::Put& put) {
   KinetoDocument document;
   RepairedJson json(input);
@@ -327,7 +338,7 @@ KinetoDocument Parse(Input& input, const ReadAhead<Events>::Put& put) {
   // Encodings are not validated: names are kept as bytes.
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag;
-  using Reader = rapidjson::GenericReader<PlainBytes, rapidjson::UTF8<>>;
+  using Reader = rapidjson::GenericReader<PlainBytes, rapidjson::UTF8<>, CheckedAllocator>;
   rapidjson::ParseResult result;
   bool cut_off = false;
   while ((result = Reader().Parse<kFlags>(json, handler)).IsError()) {

@@ -48,6 +48,10 @@ absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string
                ? absl::NotFoundError("the PTX has no such kernel")
                : absl::InvalidArgumentError("malformed PTX: the module is damaged or cut short");
   }
+  if (ptx->text.size() > code::kMaxKernelPtxBytes) {
+    return absl::InvalidArgumentError("its PTX is over " +
+                                      std::to_string(code::kMaxKernelPtxBytes >> 20) + " MiB");
+  }
   const absl::StatusOr<ModuleSyntax> syntax = ParseSyntax(ptx->text);
   if (!syntax.ok()) return syntax.status();
   absl::StatusOr<Program> program = Lower(*syntax, name);

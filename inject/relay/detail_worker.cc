@@ -29,7 +29,6 @@ constexpr int kNiceness = 10;
 constexpr uint32_t kContextLines = 3;
 constexpr size_t kMaxFoundByName = 1024;
 constexpr size_t kMaxModules = 1 << 14;
-constexpr size_t kMaxPtxBytes = 24 << 20;
 
 }  // namespace
 
@@ -184,7 +183,7 @@ void DetailWorker::FindKernelsAgain() {
 
 void DetailWorker::Describe(const std::string& name, uint32_t module) {
   code::FoundCode found = Catalog().Find(name, module);
-  if (found.ptx && found.ptx->text.size() > kMaxPtxBytes) {
+  if (found.ptx && found.ptx->text.size() > code::kMaxKernelPtxBytes) {
     found.ptx.reset();
     found.no_ptx = "its PTX is too large to keep";
   }

@@ -1,9 +1,12 @@
 """An input past a stated limit is refused, in little memory."""
 
 import gzip
+import json
 import struct
+import zlib
 
 import pytest
+import run_format
 import zstandard
 from conftest import BRICKCTL
 
@@ -13,7 +16,7 @@ KERNEL = b'{"ph": "X", "cat": "kernel", "name": "%s", "pid": 0, "tid": 7, "ts": 
 
 
 def capped(box, *arguments):
-    return box.run("prlimit", f"--data={512 * MIB}", BRICKCTL, *arguments)
+    return box.run("prlimit", f"--data={512 * MIB}", "--cpu=60", BRICKCTL, *arguments)
 
 
 def write_bomb(path, start, filler, gib=4):
@@ -55,14 +58,38 @@ def test_ranges_nested_far_too_deep_share_a_row(box):
     ranges = [b'{"ph": "X", "cat": "cpu_op", "name": "r%dx", "tid": 1, "ts": %d, "dur": %d}' % (i, i, 2 * (50000 - i))
               for i in range(50000)]
     (box.folder / "trace").write_bytes(START + b",".join([*ranges, KERNEL % b"k"]) + b"]}")
-    result = capped(box, "report", "trace", "--section", "bricks", "--top", 50000)
-    assert result.returncode == 0 and "(more bricks)" in result.stdout
+    result = capped(box, "report", "trace", "--json")
+    paths = [brick["path"] for brick in json.loads(result.stdout)["bricks"]]
+    assert [path[256:] for path in paths if len(path) > 256] == [["(more bricks)"]]
 
 
 def test_what_came_before_a_limit_is_reported_with_a_warning(box):
     write_bomb(box.folder / "bomb.gz", START + KERNEL % b"first" + b', {"name": "', b"a")
     result = capped(box, "report", "bomb.gz")
     assert result.returncode == 0 and "first" in result.stdout and "64 MiB" in result.stdout
+
+
+@pytest.mark.parametrize("mib", [1, 60])
+def test_a_batch_of_too_many_rows_counts_as_missing(box, mib):
+    box.profile("flood:7 sync")
+    run_pb2, events_pb2, _ = run_format.schemas()
+    events = events_pb2.Events()
+    events.calls.times.gap_ns.extend([0] * MIB)
+    # Messages that follow each other are merged.
+    chunk = run_pb2.Chunk(batch={"stream": 1, "sequence": 1,
+                                 "events": zstandard.compress(events.SerializeToString() * mib)})
+    chunk.checksum = zlib.crc32(chunk.SerializeToString())
+    chunk.marker = int.from_bytes(b"BRICKRUN", "little")
+    with (box.folder / "run.pb").open("ab") as run:
+        run.write(run_pb2.Run(chunks=[chunk]).SerializeToString())
+    result = capped(box, "report")
+    assert result.returncode == 0 and "1 batch of events is missing" in result.stdout and "k6" in result.stdout
+
+
+@pytest.mark.parametrize("mib", [40, 70, 100])
+def test_a_lack_of_memory_is_named(box, mib):
+    (box.folder / "trace").write_bytes(START + b",".join(KERNEL % (b"%d" % i + b"a" * 999000) for i in range(200)))
+    assert_refused(box.run("prlimit", f"--data={mib * MIB}", BRICKCTL, "report", "trace"), "out of memory")
 
 
 def test_a_fatbin_entry_of_over_a_gibibyte_is_not_unpacked(box):
@@ -81,3 +108,5 @@ def test_a_kernel_with_too_much_ptx_is_recorded_without_it(box, mib, is_kept):
         b".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry big()\n{\n" + line * (1024 * mib) + b"}\n")
     (kernel,) = box.profile("load:long.ptx run:big sync")["kernels"]
     assert (kernel["count"], kernel["no_ptx"]) == (1, None if is_kept else "its PTX is too large to keep")
+    if not is_kept:
+        assert "over 24 MiB" in capped(box, "ptx", "long.ptx", "--kernel", "big", "--grid", 1, "--block", 1).stdout
