@@ -230,7 +230,7 @@ def test_it_says_what_is_missing(check, home, tmp_path):
 
 def test_it_runs_from_the_checkout_too(check):
     check.command[0] = ROOT / "scripts/gpu-check"
-    assert check("framework/cupy", "--dist", DIST, "--simulated", "--python", sys.executable) == 0
+    assert check("framework/cupy", "--dist", DIST, "--simulated", "--python", sys.executable) == 1
     assert check.lines("framework/cupy", "skipped") == "cupy is not installed"
     assert "NOTHING WAS CHECKED" in check.stdout
 

@@ -1,7 +1,7 @@
 """Checks brick on this machine's GPU, in under eight minutes.
 
 It writes summary.txt, results.json, logs.tar.gz and runs.tar.gz into RESULTS. The exit status is 0
-if nothing failed, 1 if something did, and 2 if the check could not start.
+if nothing failed, 1 if something did or all was skipped, and 2 if the check could not start.
 
     gpu-check results
     gpu-check results --only 'probe/graph*' --only example/eager

@@ -77,7 +77,10 @@ class Results:
                     self._unpacked.append(str(file.relative_to(root)))
 
     def _passed(self) -> bool:
-        return all(outcome.status not in ("failed", "unfinished") for outcome in self._outcomes.values())
+        return not self._failed() and any(outcome.status != "skipped" for outcome in self._outcomes.values())
+
+    def _failed(self) -> bool:
+        return any(outcome.status in ("failed", "unfinished") for outcome in self._outcomes.values())
 
     def _heading(self) -> str:
         facts = "".join(f"{key:8}{value or 'unknown'}\n" for key, value in describe(self._machine).items())
@@ -91,7 +94,7 @@ class Results:
         tally = [f"{counts[status]} {status}" for status in WORDS if counts[status]]
         tally += [f"{self._left_out} left out by --only"] if self._left_out else []
         where = "the simulated GPU, and not on hardware" if self._machine.simulated else self._machine.device["name"]
-        word = "FAILED" if not self._passed() else "PASSED" if counts["passed"] else "NOTHING WAS CHECKED"
+        word = "FAILED" if self._failed() else "PASSED" if counts["passed"] else "NOTHING WAS CHECKED"
         text = f"{word} on {where}. Parts: {', '.join(tally)}, in {time.monotonic() - self._start:.0f} s.\n"
         if failed := [name for name, outcome in self._outcomes.items() if outcome.status == "failed"]:
             text += f"Failed: {' '.join(failed)}\n"
