@@ -63,9 +63,11 @@ absl::StatusOr<std::unique_ptr<top::Source>> OpenSource(const top::Model& model)
 // What was picked and is not there would otherwise look like a process that does nothing.
 absl::Status CheckPicks(const top::Model& model) {
   if (model.chosen.pid() != 0 && model.ChosenProcesses().empty())
-    return absl::NotFoundError(absl::StrCat("no process has pid ", model.chosen.pid()));
+    return absl::NotFoundError(absl::StrCat("no process has pid ", model.chosen.pid(),
+                                            ": leave out --pid to see them all"));
   if (!model.chosen.device().empty() && model.ChosenDevice() == nullptr)
-    return absl::NotFoundError("there is no GPU " + model.chosen.device());
+    return absl::NotFoundError("there is no GPU " + model.chosen.device() +
+                               ": name one of those that top shows without --device");
   return absl::OkStatus();
 }
 

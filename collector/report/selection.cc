@@ -81,7 +81,8 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
   devices.Number();
   if (!request.step_name.empty() &&
       std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); })) {
-    return absl::InvalidArgumentError("no range is named '" + request.step_name + "'");
+    return absl::InvalidArgumentError("no range is named '" + request.step_name +
+                                      "': `brickctl tree` shows the names");
   }
   if (absl::Status status = request.steps ? ChooseSteps(*request.steps, chosen) : absl::OkStatus();
       !status.ok())

@@ -61,6 +61,14 @@ def test_every_command_works(box, installed, page):
             assert result.stdout or result.stderr or line.split()[-1] in box.files(), line
 
 
+def test_getting_started_sets_up_its_own_commands(box):
+    page = ROOT / "docs/getting-started.md"
+    (setup,) = re.findall(r"^```\n(.*?)^```", page.read_text(), re.M | re.S)
+    (box.folder / "build").symlink_to(BUILD)
+    result = box.run("sh", "-ec", "\n".join([setup, *commands(page)[:2]]), LD_LIBRARY_PATH=None, TMPDIR=box.folder)
+    assert result.returncode == 0 and "VERDICT" in result.stderr, result.stdout + result.stderr
+
+
 def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
             for title in re.findall(r"^#+ (.*)", prose(page), re.M)}
