@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, ROUNDS, Loop, check_run, environment, loop, show
+from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, ROUNDS, Loop, check_run, environment, is_whole, loop, show
 
 CALLS = Path(__file__).resolve().with_name("torch_calls.py")
 
@@ -19,11 +19,25 @@ def least(rounds: Iterable[Loop]) -> Loop:
     return Loop(*(min(column) for column in zip(*rounds)))
 
 
+def whole_rounds(baseline: Path | None, count: int, mode: str, stacks: str = "first") -> tuple[Loop, Loop]:
+    """Without brick and with it. A round that dropped events is repeated with a buffer that waits."""
+    kernels = 0 if "calls" in mode or mode == "ranges" else count
+    rounds, repeated = [], 0
+    for _ in range(ROUNDS):
+        plain, profiled = loop(baseline, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)
+        if not is_whole(kernels):
+            repeated += 1
+            profiled = loop(BRICK, count, mode, BRICK_STACKS=stacks, BRICK_ON_FULL="wait")
+            check_run(kernels)
+        rounds.append((plain, profiled))
+    if repeated:
+        show(f"  ({mode}: rounds that needed BRICK_ON_FULL=wait)", f"{repeated} of {ROUNDS}")
+    return least(one[0] for one in rounds), least(one[1] for one in rounds)
+
+
 def added(count: int, mode: str, stacks: str = "first") -> list[float]:
     """CPU ns for each kernel on the launching threads and on all, and kernels a second."""
-    rounds = [(loop(NULL_CLIENT, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)) for _ in range(ROUNDS)]
-    check_run(0 if "calls" in mode else count)
-    baseline, profiled = (least(side) for side in zip(*rounds))
+    baseline, profiled = whole_rounds(NULL_CLIENT, count, mode, stacks)
     return [profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns, count / profiled.wall_s]
 
 
@@ -33,7 +47,7 @@ def measure_launches() -> None:
     show("Added per launch, on all of the host's threads", f"{process_ns:.0f} ns", "at most 150")
     one_ns, many_ns = (added(3_072_000, mode)[0] for mode in ("calls", "threaded_calls"))
     show("Its callbacks alone, on one thread and on each of 16", f"{one_ns:.0f} and {many_ns:.0f} ns", "no worse")
-    show("The same, with BRICK_STACKS=all and 30 frames", f"{added(512_000, 'deep', 'all')[1]:.0f} ns", "at most 1000")
+    show("A launch with BRICK_STACKS=all and 30 frames", f"{added(512_000, 'deep', 'all')[1]:.0f} ns", "at most 1000")
     _, graph_ns, graph_rate = added(3_072_000, "graph")
     show("Added per replayed graph kernel", f"{graph_ns:.0f} ns", "at most 40")
     show("Launched kernels a second, from start to a closed file", f"{rate / 1e6:.2f} million", "at least 2")
@@ -41,13 +55,17 @@ def measure_launches() -> None:
 
 
 def measure_ranges() -> None:
-    plain, profiled = (least(loop(client, 2_000_000, "ranges") for _ in range(ROUNDS)) for client in (None, BRICK))
+    plain, profiled = whole_rounds(None, 2_000_000, "ranges")
     show("An NVTX push and pop", f"{profiled.thread_ns - plain.thread_ns:.0f} ns", "at most 100")
 
 
 def measure_start_and_exit() -> None:
-    rounds = [loop(BRICK, 1).wall_s - loop(NULL_CLIENT, 1).wall_s for _ in range(ROUNDS)]
-    show("Added start-up and exit together", f"{statistics.median(rounds) * 1000:.0f} ms", "at most 100 each")
+    def cold_s() -> float:
+        with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+            return loop(BRICK, 1, XDG_RUNTIME_DIR=sockets).wall_s
+
+    added_ms = statistics.median(cold_s() - loop(NULL_CLIENT, 1).wall_s for _ in range(ROUNDS)) * 1000
+    show("Added start-up and exit together, with no collector running", f"{added_ms:.0f} ms", "at most 100 each")
 
 
 def measure_loads() -> None:

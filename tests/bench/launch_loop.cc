@@ -8,12 +8,12 @@
 //   threaded_calls  does that from 16 threads
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
-#include <sys/resource.h>
 
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <ctime>
+#include <fstream>
 #include <map>
 #include <string>
 #include <thread>
@@ -32,6 +32,16 @@ double CpuNs(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
+}
+
+// getrusage's peak starts at the parent's.
+int64_t PeakKilobytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  int64_t kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes;
 }
 
 cuLaunchKernel_params ParametersOf(size_t number, CUstream stream) {
@@ -151,10 +161,8 @@ int main(int argc, char** argv) {
   mode->second(count);
   cudaDeviceSynchronize();
   const auto each = static_cast<double>(count);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
   std::printf("%.1f %.1f %ld\n",
               (CpuNs(CLOCK_THREAD_CPUTIME_ID) - thread_ns + other_threads_ns) / each,
-              (CpuNs(CLOCK_PROCESS_CPUTIME_ID) - process_ns) / each, usage.ru_maxrss);
+              (CpuNs(CLOCK_PROCESS_CPUTIME_ID) - process_ns) / each, PeakKilobytes());
   return 0;
 }

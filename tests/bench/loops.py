@@ -23,7 +23,7 @@ class Loop(NamedTuple):
 
 
 def environment(client: Path | None, sim: str, **variables: str) -> dict[str, str]:
-    return dict(os.environ, LD_LIBRARY_PATH=str(BUILD / "sim"), SIM_GPU=sim, BRICK_ON_FULL="wait",
+    return dict(os.environ, LD_LIBRARY_PATH=str(BUILD / "sim"), SIM_GPU=sim,
                 CUDA_INJECTION64_PATH=str(client or ""), **variables)
 
 
@@ -36,11 +36,15 @@ def loop(client: Path | None, count: int, mode: str = "eager", sim: str = "kerne
     return Loop(thread_ns, process_ns, peak_kb, time.perf_counter() - start)
 
 
-def check_run(count: int) -> None:
-    """A figure from a run that lost events would mean nothing."""
+def is_whole(kernels: int) -> bool:
     report = json.loads(subprocess.check_output([BRICKCTL, "report", "--json"]))
-    if report["totals"]["kernel_count"] != count or report["quality"]["dropped"] != 0:
-        sys.exit(f"the run is not whole: {report['totals']} {report['quality']}")
+    return bool(report["totals"]["kernel_count"] == kernels and report["quality"]["dropped"] == 0)
+
+
+def check_run(kernels: int) -> None:
+    """A figure from a run that lost events would mean nothing."""
+    if not is_whole(kernels):
+        sys.exit("the run is not whole")
 
 
 def show(what: str, figure: str, target: str = "") -> None:

@@ -24,7 +24,7 @@ def cost(*command: str | Path) -> tuple[float, float]:
 
 def measure_run(millions: int, mode: str, what: str) -> None:
     baseline = loop(NULL_CLIENT, 1_000_000, mode)
-    profiled = loop(BRICK, millions * 1_000_000, mode)
+    profiled = loop(BRICK, millions * 1_000_000, mode, BRICK_ON_FULL="wait")
     show(f"Added memory after {millions} million {what}", f"{(profiled.peak_kb - baseline.peak_kb) / 1000:.0f} MB",
          "at most 64")
 
@@ -59,6 +59,7 @@ def main() -> None:
         os.chdir(folder)
         if traces:
             measure_long_trace(max(traces, key=os.path.getsize))
+        measure_run(10, "unique", "launches in ranges with new names")
         measure_run(100, "unique", "launches in ranges with new names")
         measure_run(10, "threads", "launches on 16 threads")
         measure_run(10, "eager", "launches")
