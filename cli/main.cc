@@ -2,13 +2,11 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <exception>
-#include <new>
 #include <string>
-#include <system_error>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/last_resort.h"
 #include "cli/install/version.h"
 #include "cli/usage/command.h"
 #include "cli/usage/describe.h"
@@ -50,14 +48,6 @@ std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
   return "'" + word + "' is not a command: " + advice;
 }
 
-// Abseil's tables cannot be destroyed after a failed insertion, so nothing is unwound.
-[[noreturn]] void LeaveForLackOfMemory() {
-  std::fputs(
-      "brickctl: out of memory: raise the limit (ulimit -v or -d), or use a larger machine\n",
-      stderr);
-  _exit(kBadInput);
-}
-
 int Main(int argc, char** argv) {
   CLI::App app("brick shows where a CUDA program's time goes", "brickctl");
   app.formatter_fn([](const CLI::App* about, const std::string& /*name*/, CLI::AppFormatMode) {
@@ -81,8 +71,7 @@ int Main(int argc, char** argv) {
     return Fail(absl::InvalidArgumentError(Explain(error, app)));
   }
   // A relay goes on without what does not fit, and top must first restore the terminal.
-  if (!app.got_subcommand("relay") && !app.got_subcommand("top"))
-    std::set_new_handler(LeaveForLackOfMemory);
+  if (!app.got_subcommand("relay") && !app.got_subcommand("top")) LeaveWhenOutOfMemory();
   return action();
 }
 
@@ -92,14 +81,7 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return brick::cli::Main(argc, argv);
-  } catch (const std::bad_alloc&) {
-    brick::cli::LeaveForLackOfMemory();
   } catch (const std::exception& error) {
-    const auto* system = dynamic_cast<const std::system_error*>(&error);
-    if (system != nullptr && system->code() == std::errc::resource_unavailable_try_again) {
-      return brick::cli::Fail(absl::ResourceExhaustedError(
-          "cannot start a thread: raise the limit on processes or memory (ulimit -u, -v or -d)"));
-    }
-    return brick::cli::Fail(absl::InternalError(error.what()));
+    brick::cli::LeaveAfter(error);
   }
 }

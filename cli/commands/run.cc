@@ -11,6 +11,7 @@
 
 #include "cli/commands/child_process.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/last_resort.h"
 #include "cli/commands/python_path.h"
 #include "cli/install/library.h"
 #include "cli/text/roofline_text.h"
@@ -215,6 +216,7 @@ int Run(const RunOptions& options) {
   // A closed stderr must not replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   if (outcome.start_error != 0) return CannotRun(options, outcome.start_error);
+  SetLastResortStatus(outcome.exit_status);
   ShowRun(options, hold->run);
   return outcome.exit_status;
 }

@@ -52,26 +52,30 @@ void AddProcess(const IndexedStream& stream, const ProcessFacts& facts, v1::Repo
 
 // Empty if none is, or if another warning explains it.
 std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& facts) {
-  // A graph may be empty, so a few launches without work prove nothing.
-  constexpr int64_t kManyLaunches = 8;
+  // A graph may be empty, so a few launches without work are not worth a warning.
+  constexpr int64_t kManyGraphs = 8;
   // CUPTI is flushed ten times a second.
   constexpr int64_t kLongSilenceNs = 2'000'000'000;
   constexpr absl::string_view kTakeover =
       "another CUPTI client, such as torch.profiler, took over its buffers or finalized it: run "
       "without that profiler";
   if (!stream.process.problems().empty() || stream.missing_batches > 0) return "";
-  const int64_t silent = facts.silence.launches() >= kManyLaunches ? facts.silence.launches() : 0;
-  // Drops explain as many launches without work as there were drops, and no more.
-  if (std::cmp_less_equal(std::max(facts.no_record, silent),
-                          stream.progress.dropped_work() + stream.progress.dropped_by_cupti())) {
-    return "";
+  const bool has_exited = stream.progress.state() == v1::Progress::STATE_EXITED;
+  if (!has_exited && facts.silence.duration_ns() < kLongSilenceNs) return "";
+  const uint64_t drops = stream.progress.dropped_work() + stream.progress.dropped_by_cupti();
+  // Drops explain as many missing kernels as there were drops, and no more.
+  if (std::cmp_greater(facts.no_record, drops)) {
+    if (has_exited)
+      return absl::StrCat("CUPTI stopped delivering kernel records. Most likely ", kTakeover);
+    return absl::StrCat("CUPTI delivered no kernel records for its last ",
+                        FormatDuration(facts.silence.duration_ns()),
+                        " of launches. Either a kernel did not finish, or ", kTakeover);
   }
-  if (stream.progress.state() == v1::Progress::STATE_EXITED)
-    return absl::StrCat("CUPTI stopped delivering kernel records. Most likely ", kTakeover);
-  if (facts.silence.duration_ns() < kLongSilenceNs) return "";
-  return absl::StrCat("CUPTI delivered no kernel records for its last ",
-                      FormatDuration(facts.silence.duration_ns()),
-                      " of launches. Either a kernel did not finish, or ", kTakeover);
+  if (facts.silence.graphs() < kManyGraphs) return "";
+  return absl::StrCat(facts.silence.graphs(),
+                      " graph launches have no work on record. Unless the graphs are empty",
+                      drops > 0 ? ", or their work was dropped" : "",
+                      has_exited ? "" : ", or a kernel did not finish", ", ", kTakeover);
 }
 
 std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts,

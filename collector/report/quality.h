@@ -18,21 +18,23 @@ class Silence {
  public:
   void NoteAnswered(int64_t launch_ns) {
     answered_ns_ = std::max(answered_ns_, launch_ns);
-    if (answered_ns_ > first_ns_) launches_ = 0;
+    if (answered_ns_ > first_ns_) launches_ = graphs_ = 0;
   }
-  void NoteUnanswered(int64_t launch_ns) {
+  void NoteUnanswered(int64_t launch_ns, bool is_graph) {
     if (launch_ns <= answered_ns_) return;
+    if (is_graph) ++graphs_;
     if (launches_++ == 0) first_ns_ = last_ns_ = launch_ns;
     first_ns_ = std::min(first_ns_, launch_ns);
     last_ns_ = std::max(last_ns_, launch_ns);
   }
 
-  int64_t launches() const { return launches_; }
+  int64_t graphs() const { return graphs_; }
   int64_t duration_ns() const { return launches_ > 0 ? WrappingSub(last_ns_, first_ns_) : 0; }
 
  private:
   int64_t answered_ns_ = INT64_MIN;
   int64_t launches_ = 0;
+  int64_t graphs_ = 0;
   int64_t first_ns_ = 0;
   int64_t last_ns_ = 0;
 };

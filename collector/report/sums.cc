@@ -100,7 +100,7 @@ void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
 // A graph may be empty.
 void Sums::OnUnanswered(size_t process, const Launch& launch) {
   if (!launch.is_graph) ++facts_[process].no_record;
-  facts_[process].silence.NoteUnanswered(launch.start_ns);
+  facts_[process].silence.NoteUnanswered(launch.start_ns, launch.is_graph);
 }
 
 void Sums::Write(v1::Report& report) {

@@ -51,13 +51,7 @@ struct RunRegistry::Run {
 RunRegistry::Member::Member(RunRegistry& registry, std::shared_ptr<Run> run, Request request)
     : registry_(registry), run_(std::move(run)), request_(std::move(request)) {}
 
-RunRegistry::Member::~Member() {
-  if (run_ != nullptr) {
-    const std::lock_guard lock(run_->mutex);
-    stream_.AppendCounts(*run_->writer);
-  }
-  registry_.Leave(run_, request_);
-}
+RunRegistry::Member::~Member() { registry_.Leave(run_, request_); }
 
 v1::RunLocation RunRegistry::Member::location() const {
   return run_ != nullptr ? run_->location : v1::RunLocation();
@@ -79,6 +73,12 @@ absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   if (run_ == nullptr) return absl::OkStatus();
   const std::lock_guard lock(run_->mutex);
   return stream_.Append(batch, *run_->writer);
+}
+
+void RunRegistry::Member::AppendCounts() {
+  if (run_ == nullptr) return;
+  const std::lock_guard lock(run_->mutex);
+  stream_.AppendCounts(*run_->writer);
 }
 
 bool RunRegistry::Member::IsDeleted() const {

@@ -58,6 +58,7 @@ class RunRegistry {
     std::vector<v1::Code> ReadEarlierCode() const;
     bool IsDeleted() const;
     absl::Status Append(const v1::Batch& batch);
+    void AppendCounts();
     std::string Warning() const { return stream_.Warning(); }
     void WaitForProcesses(Clock::duration timeout) const;
 

@@ -190,7 +190,8 @@ void AddPtx(const RunReader& run, const ProcessDetails& details, const v1::Kerne
   if (code.ptx_hash().empty()) return;
   const std::optional<std::string> ptx = run.ReadPtx(code.ptx_hash());
   if (!ptx)
-    return kernel.mutable_summary()->set_no_ptx("it is missing from the file, which is damaged");
+    return kernel.mutable_summary()->set_no_ptx(
+        "it is missing from the file, through damage or a full disk");
   const code::PtxListing listing = code::PtxListing::Parse(*ptx, code.name());
   if (!listing.target.empty()) kernel.set_target(ValidUtf8(listing.target));
   if (const code::SourcePlace& place = listing.definition; place.line != 0) {

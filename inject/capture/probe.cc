@@ -127,8 +127,8 @@ void Probe(int fd) {
   Tell(key::kMagic, std::to_string(ring::kMagic));
   Tell(key::kBrickctl, FindBrickctl());
   ProbeSettings();
-  LoadUnwinder();
-  Tell(key::kUnwinder, PathOf(dlopen("libunwind.so.8", RTLD_LAZY | RTLD_NOLOAD)));
+  Tell(key::kUnwinder,
+       LoadUnwinder() ? PathOf(dlopen("libunwind.so.8", RTLD_LAZY | RTLD_NOLOAD)) : "");
   ProbeDriver();
   if (!injected) ProbeCupti();
 }

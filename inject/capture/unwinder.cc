@@ -77,13 +77,14 @@ _Unwind_Reason_Code AddFrame(_Unwind_Context* frame, void* room) {
 
 }  // namespace
 
-void LoadUnwinder() {
+bool LoadUnwinder() {
   // libunwind takes a lock as a thread ends, later than ThreadSanitizer allows.
   const bool is_safe = dlsym(RTLD_DEFAULT, "__tsan_init") == nullptr;
   void* library = is_safe ? dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) : nullptr;
   if (library != nullptr && KeepOffItsPipe(library))
     libunwind_backtrace = reinterpret_cast<Backtrace>(dlsym(library, "unw_backtrace"));
   dlerror();  // The host must not find our error there.
+  return libunwind_backtrace != nullptr;
 }
 
 size_t Unwind(std::span<void*> addresses) {

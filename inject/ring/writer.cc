@@ -24,9 +24,10 @@ void Writer::Seal() {
 bool Writer::NextBlock() {
   Seal();
   if (TakeBlock()) return true;
-  if (on_full_ == OnFull::kDrop || header_->is_stuck) return false;
+  if (on_full_ == OnFull::kDrop) return false;
   const int64_t deadline_ns = MonotonicNs() + kLongestWaitNs;
   while (header_->relay_state.load() == RelayState::kRunning && MonotonicNs() < deadline_ns) {
+    if (header_->is_stuck) return false;
     FutexWait(header_->relay_state, RelayState::kRunning, kMillisecondNs / 2);
     if (TakeBlock()) return true;
   }

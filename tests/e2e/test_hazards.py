@@ -177,10 +177,16 @@ def test_8_a_client_that_takes_the_buffers_is_reported(box, sim):
     assert "torch.profiler" in warnings(report)
 
 
-def test_8_a_takeover_is_noticed_when_only_graphs_are_launched(box):
-    graph = "begin_capture flood_stream:7 end_capture instantiate"
-    report = box.profile(f"{graph} replay:5 sync flush take_buffers replay:50 sync")
-    assert report["totals"]["kernel_count"] == 35 and "torch.profiler" in warnings(report)
+@pytest.mark.parametrize("sim, kernels", [("", 350), ("drop_every=5", 280)])
+def test_8_a_takeover_is_noticed_when_only_graphs_are_launched(box, sim, kernels):
+    graph = "begin_capture flood_stream:70 end_capture instantiate"
+    report = box.profile(f"{graph} replay:5 sync flush take_buffers replay:50 sync", sim=sim)
+    assert report["totals"]["kernel_count"] == kernels
+    assert re.search("50 graph launches have no work on record. Unless the graphs are empty.*torch", warnings(report))
+
+
+def test_8_empty_graphs_before_other_work_are_no_takeover(box):
+    assert_clean(box.profile("init new_graph instantiate replay:50 flood:7 sync replay:7 sync"))
 
 
 def test_8_a_takeover_is_noticed_in_a_host_that_is_killed(box):

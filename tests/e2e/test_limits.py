@@ -8,7 +8,7 @@ import zlib
 import pytest
 import run_format
 import zstandard
-from conftest import BRICKCTL
+from conftest import BRICKCTL, HOST
 
 MIB = 1 << 20
 START = b'{"schemaVersion": 1, "traceEvents": ['
@@ -90,6 +90,12 @@ def test_a_batch_of_too_many_rows_counts_as_missing(box, mib):
 def test_a_lack_of_memory_is_named(box, mib):
     (box.folder / "trace").write_bytes(START + b",".join(KERNEL % (b"%d" % i + b"a" * 999000) for i in range(200)))
     assert_refused(box.run("prlimit", f"--data={mib * MIB}", BRICKCTL, "report", "trace"), "out of memory")
+
+
+def test_a_report_that_lacks_memory_leaves_the_programs_exit_status(box):
+    result = box.run(BRICKCTL, "run", "--", "sh", "-c",
+                     f"{HOST} flood:70000 sync; prlimit --pid $PPID --data=4096; exit 7", sim="kernel_ns=0")
+    assert result.returncode == 7 and "raise the limit" in result.stderr
 
 
 def test_a_fatbin_entry_of_over_a_gibibyte_is_not_unpacked(box):
