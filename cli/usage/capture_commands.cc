@@ -140,7 +140,7 @@ void AddTop(const Command::Group& group) {
   AddCredentials(command);
   command.Option("--window", "TIME", options->window, "How far back to look: up to 60s, or all");
   command.Pid(options->pid)->check(Command::AtLeast(1));
-  command.Option("--device,--devices", "N", options->device, "Only this GPU");
+  command.Option("--device", "N", options->device, "Only this GPU");
   command.Option("--tab", "NAME", options->tab, "The tab to start with, or the only one to print");
   command.Flag("--once", options->once, "Print one snapshot, as it does into a pipe");
   command.Flag("--json", options->json, "Print one snapshot as the report's JSON");
