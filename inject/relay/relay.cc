@@ -33,7 +33,9 @@ using ring::kSecondNs;
 // A launch never wakes the relay, which would cost it a system call. The relay polls instead, the
 // more often the more it finds.
 constexpr int64_t kBusyPollNs = 1 * kMillisecondNs;
-constexpr int64_t kIdlePollNs = 16 * kMillisecondNs;
+constexpr int64_t kQuietPollNs = 16 * kMillisecondNs;
+// For an empty ring. Waking up is most of an idle relay's cost, but a burst must fit in the ring.
+constexpr int64_t kIdlePollNs = 32 * kMillisecondNs;
 constexpr size_t kBusyBytes = 4 * ring::kBlockBytes;
 constexpr int64_t kBatchPeriodNs = 200 * kMillisecondNs;
 // An idle process still sends its clocks this often.
@@ -203,18 +205,21 @@ class Relay {
   v1::Progress::State FollowHost() {
     const int64_t start_ns = ring::MonotonicNs();
     int64_t last_cut_ns = start_ns;
+    const int64_t longest_poll_ns = header_.host.may_end_container ? kQuietPollNs : kIdlePollNs;
     for (int64_t poll_ns = kBusyPollNs;; ring::FutexWait(header_.host_exiting, 0U, poll_ns)) {
       const int64_t now_ns = ring::RealtimeNs();
       vanished_ = host_.IsGone();
       if (!vanished_) alive_ns_ = now_ns;
       if (header_.host_exiting != 0) return v1::Progress::STATE_EXITED;
       if (vanished_) return v1::Progress::STATE_VANISHED;
-      poll_ns = std::min(2 * poll_ns, kIdlePollNs);
+      poll_ns = std::min(2 * poll_ns, kQuietPollNs);
       const uint64_t obeyed = Obey();
       // Leaving events in the ring makes the host count what it then has no room for.
       if (!uploader_.IsFull()) {
         const bool was_paused = builder_.progress().paused();
-        if (Drain() > kBusyBytes) poll_ns = kBusyPollNs;
+        const size_t bytes = Drain();
+        if (bytes > kBusyBytes) poll_ns = kBusyPollNs;
+        if (bytes == 0 && poll_ns == kQuietPollNs) poll_ns = longest_poll_ns;
         const int64_t age_ns = ring::MonotonicNs() - last_cut_ns;
         if (uploader_.TakeReconnected() || obeyed != 0 ||
             builder_.progress().paused() != was_paused ||
