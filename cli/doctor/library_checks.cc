@@ -131,7 +131,7 @@ Check CheckUnwinder(const Answers& probe) {
             "Install it again, or set BRICK_STACKS=off."};
   }
   if (!path->empty()) return {kOk, "Stacks come from " + *path, "", *path};
-  return {kWarning, "There is no libunwind.so.8, so stacks come from a slower unwinder",
+  return {kWarning, "There is no usable libunwind.so.8, so stacks come from a slower unwinder",
           "Install libunwind8, above all for BRICK_STACKS=all."};
 }
 

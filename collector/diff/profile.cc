@@ -99,8 +99,9 @@ class Profiler final : public Onlooker {
     }
   }
 
-  void End(const std::vector<Steps>& /*steps*/, const std::vector<ProcessFacts>& /*facts*/,
+  void End(const std::vector<Steps>& /*steps*/, const std::vector<ProcessFacts>& facts,
            int64_t /*unexplained_ns*/) override {
+    profile_.lost_graph_launches = LostGraphLaunches(walk_->index(), facts);
     for (size_t process = 0; process < sweeps_.size(); ++process) {
       Advance(process, INT64_MAX);
       if (walk_->stream(process).process.has_paused())
@@ -348,6 +349,8 @@ std::string Profile::Losses() const {
   if (quality.dropped() > 0)
     return Counted(quality.dropped(), "event was", "events were") + " dropped";
   if (!quality.complete()) return "the run is incomplete";
+  if (lost_graph_launches > 0)
+    return absl::StrCat(lost_graph_launches, " graph launches have no work on record");
   // A profiler's window cuts off the kernels of its last launches. As in the report, those that are
   // missing matter from a tenth of the work on: of the steps', or of a run that it does not trust.
   const auto is_much = [](int64_t missing, int64_t present) {

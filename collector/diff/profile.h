@@ -67,6 +67,7 @@ struct Profile {
   // Of all steady steps of all ranks: their GPU operations, and their launches that have none.
   int64_t operations = 0;
   int64_t unanswered = 0;
+  int64_t lost_graph_launches = 0;  // Of the whole run.
   std::array<Samples, kBudgets> budget;
   std::map<Category, Samples> categories;
   std::vector<Cell> cells;

@@ -102,8 +102,9 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   for (const ProcessFacts& process : facts) operations += process.work;
   if (operations == 0 && !is_subset && (request.from_ns || request.to_ns))
     return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
-  const Trust trust =
-      AddVerdict(operations, idle.unexplained_ns(), IsDamaged(run.index(), undecodable), report);
+  const bool is_damaged =
+      IsDamaged(run.index(), undecodable) || LostGraphLaunches(run.index(), facts) > 0;
+  const Trust trust = AddVerdict(operations, idle.unexplained_ns(), is_damaged, report);
   if (!is_subset)
     AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust,
                  CanFollowData(request) ? &counted : nullptr},

@@ -50,18 +50,28 @@ void AddProcess(const IndexedStream& stream, const ProcessFacts& facts, v1::Repo
                                                         : "running");
 }
 
-// Empty if none is, or if another warning explains it.
-std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& facts) {
-  // A graph may be empty, so a few launches without work are not worth a warning.
-  constexpr int64_t kManyGraphs = 8;
+// Whether records for its last launches should have come by now.
+bool IsOverdue(const IndexedStream& stream, const ProcessFacts& facts) {
   // CUPTI is flushed ten times a second.
   constexpr int64_t kLongSilenceNs = 2'000'000'000;
+  return stream.progress.state() == v1::Progress::STATE_EXITED ||
+         facts.silence.duration_ns() >= kLongSilenceNs;
+}
+
+// Its last graph launches that have no work. A graph may be empty, so a few count as none.
+int64_t SilentGraphs(const ProcessFacts& facts) {
+  constexpr int64_t kManyGraphs = 8;
+  return facts.silence.graphs() >= kManyGraphs ? facts.silence.graphs() : 0;
+}
+
+// Empty if none is, or if another warning explains it.
+std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& facts) {
   constexpr absl::string_view kTakeover =
       "another CUPTI client, such as torch.profiler, took over its buffers or finalized it: run "
       "without that profiler";
   if (!stream.process.problems().empty() || stream.missing_batches > 0) return "";
+  if (!IsOverdue(stream, facts)) return "";
   const bool has_exited = stream.progress.state() == v1::Progress::STATE_EXITED;
-  if (!has_exited && facts.silence.duration_ns() < kLongSilenceNs) return "";
   const uint64_t drops = stream.progress.dropped_work() + stream.progress.dropped_by_cupti();
   // Drops explain as many missing kernels as there were drops, and no more.
   if (std::cmp_greater(facts.no_record, drops)) {
@@ -71,9 +81,11 @@ std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& fa
                         FormatDuration(facts.silence.duration_ns()),
                         " of launches. Either a kernel did not finish, or ", kTakeover);
   }
-  if (facts.silence.graphs() < kManyGraphs) return "";
-  return absl::StrCat(facts.silence.graphs(),
-                      " graph launches have no work on record. Unless the graphs are empty",
+  const int64_t graphs = SilentGraphs(facts);
+  const int64_t mean_work = facts.graph_work / std::max<int64_t>(facts.graph_launches - graphs, 1);
+  if (graphs == 0 || std::cmp_greater_equal(drops / graphs, std::max<int64_t>(mean_work, 1)))
+    return "";
+  return absl::StrCat(graphs, " graph launches have no work on record. Unless the graphs are empty",
                       drops > 0 ? ", or their work was dropped" : "",
                       has_exited ? "" : ", or a kernel did not finish", ", ", kTakeover);
 }
@@ -246,6 +258,19 @@ void WarnAboutEvents(v1::Report::Quality& quality) {
 bool IsPython(absl::string_view command) {
   const absl::string_view name = command.substr(command.rfind('/') + 1);
   return absl::StartsWith(name, "python") || absl::EndsWith(name, ".py") || name == "torchrun";
+}
+
+int64_t LostGraphLaunches(const RunIndex& index, const std::vector<ProcessFacts>& facts) {
+  int64_t lost = 0;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    const IndexedStream& stream = index.streams[i];
+    const int64_t graphs = SilentGraphs(facts[i]);
+    // As for kernels, what is missing matters from a tenth on.
+    if (IsCaptured(stream.process) && IsOverdue(stream, facts[i]) &&
+        10 * graphs >= facts[i].graph_launches)
+      lost += graphs;
+  }
+  return lost;
 }
 
 void AddQuality(const RunReader& run, const std::vector<ProcessFacts>& facts,

@@ -54,8 +54,14 @@ struct ProcessFacts {
   int64_t work = 0;
   bool allocates = false;
   int64_t no_record = 0;  // Kernel launches that succeeded, and have no kernel.
+  int64_t graph_launches = 0;
+  int64_t graph_work = 0;
   Silence silence;
 };
+
+// The graph launches at the end of a capture whose work is missing, unless they are too few to
+// matter. Otherwise 0.
+int64_t LostGraphLaunches(const RunIndex& index, const std::vector<ProcessFacts>& facts);
 
 // By the name or the path of its program.
 bool IsPython(absl::string_view command);

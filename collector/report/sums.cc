@@ -44,11 +44,12 @@ void Sums::OnMark(size_t /*process*/, const Mark& /*mark*/, absl::string_view /*
   totals_.set_mark_count(totals_.mark_count() + 1);
 }
 
-void Sums::OnCall(size_t /*process*/, const SeenCall& seen) {
+void Sums::OnCall(size_t process, const SeenCall& seen) {
   if (seen.call.nested != 0 || seen.call.added != 0) return;
   if (seen.kind == CallKind::kKernelLaunch || seen.kind == CallKind::kGraphLaunch) {
     totals_.set_launch_count(totals_.launch_count() + 1);
   }
+  if (seen.kind == CallKind::kGraphLaunch) ++facts_[process].graph_launches;
   if (seen.kind == CallKind::kSynchronize) totals_.set_sync_count(totals_.sync_count() + 1);
 }
 
@@ -74,7 +75,10 @@ void Sums::OnWork(size_t process, const Work& work, const WorkShape& shape,
 }
 
 void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
-  if (placed.launch != nullptr) facts_[process].silence.NoteAnswered(placed.launch->start_ns);
+  if (placed.launch != nullptr) {
+    facts_[process].silence.NoteAnswered(placed.launch->start_ns);
+    if (placed.launch->is_graph) ++facts_[process].graph_work;
+  }
   if (!IsTimed(placed.work)) return;
   if (placed.launch == nullptr) {
     quality_.set_no_launch(quality_.no_launch() + 1);
