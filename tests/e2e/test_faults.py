@@ -126,9 +126,9 @@ def on_a_small_disk(box, steps, meanwhile="true"):
 
 
 def kill_helper(box, subcommand, name):
-    """A shell command."""
+    """A shell command. The helpers of other tests are not its to read."""
     return (f"for pid in $(pgrep -f '^{BRICKCTL} {subcommand}'); do "
-            f"grep -qz '={box.runtime}$' /proc/$pid/environ && kill -{name} $pid; done")
+            f"grep -qsz '={box.runtime}$' /proc/$pid/environ && kill -{name} $pid; done")
 
 
 def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
