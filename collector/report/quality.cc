@@ -83,7 +83,7 @@ std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& fa
   }
   const int64_t graphs = SilentGraphs(facts);
   const int64_t mean_work = facts.graph_work / std::max<int64_t>(facts.graph_launches - graphs, 1);
-  if (graphs == 0 || std::cmp_greater_equal(drops / graphs, std::max<int64_t>(mean_work, 1)))
+  if (graphs == 0 || std::cmp_greater_equal(drops, graphs * std::max<int64_t>(mean_work, 1)))
     return "";
   return absl::StrCat(graphs, " graph launches have no work on record. Unless the graphs are empty",
                       drops > 0 ? ", or their work was dropped" : "",
