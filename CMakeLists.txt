@@ -14,6 +14,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(cmake/build_speed.cmake)
 include(cmake/sanitize.cmake)
 include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)

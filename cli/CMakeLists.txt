@@ -1,5 +1,7 @@
 brick_layer(brick_text cli/text brick_report brick_tree)
 brick_layer(brick_top cli/top brick_text brick_live brick_relay)
+# These include headers of ncurses, whose macros take names such as `lines` and `columns`.
+set_source_files_properties(top/terminal.cc top/terminfo.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 brick_layer(brick_html cli/html brick_text brick_compare)
 brick_layer(brick_export cli/export brick_analysis brick_import)
 brick_layer(brick_install cli/install brick_third_party)

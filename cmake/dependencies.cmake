@@ -23,6 +23,7 @@ target_link_libraries(
   brick_third_party
   INTERFACE "-Wl,--start-group,${required},${BRICK_ARCHIVE_cares},${optional},--end-group"
             Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(brick_third_party INTERFACE ${BRICK_FAST_LINKER})
 
 # What brickctl and libbrick.so hold of others' code, for the notices that go with them.
 set(BRICK_INCORPORATED ${archives} ${BRICK_ARCHIVE_cares} ${parts})

@@ -18,7 +18,7 @@ target_link_libraries(brick PRIVATE brick_ring brick_cuda_headers brick_warnings
                                     ${CMAKE_DL_LIBS})
 target_compile_options(brick PRIVATE -ffunction-sections -fdata-sections)
 # A launch passes through a dozen small functions in several files.
-set_target_properties(brick PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+set_target_properties(brick PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON UNITY_BUILD ${BRICK_UNITY})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/capture/exports.map)
 target_link_options(brick PRIVATE -static-libstdc++ -static-libgcc -Wl,-soname,libbrick.so
                     -Wl,--version-script=${exports},--gc-sections,--as-needed,-z,nodelete,-z,now,-z,defs)

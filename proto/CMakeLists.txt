@@ -18,5 +18,8 @@ endforeach()
 add_library(brick_schemas STATIC ${outputs})
 target_include_directories(brick_schemas SYSTEM PUBLIC ${generated})
 target_link_libraries(brick_schemas PUBLIC brick_third_party)
+# Only the messages of a run are coded once for each event. The others gain nothing from -O2.
+list(FILTER outputs EXCLUDE REGEX "/(events|code|run)\\.pb")
+set_source_files_properties(${outputs} PROPERTIES COMPILE_OPTIONS -O1)
 
 brick_layer(brick_proto proto brick_schemas)

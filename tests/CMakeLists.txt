@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE brick_text brick_live brick_diff brick_import brick_relay brick_warnings
                                          GTest::gmock GTest::gtest_main)
-brick_share_headers(unit_tests)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${BRICK_UNITY} UNITY_BUILD_BATCH_SIZE 7)
 target_compile_definitions(unit_tests PRIVATE BRICK_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit_tests)
 
@@ -18,7 +18,7 @@ function(brick_test_host gpu)
   add_executable(${gpu}_host ${host_sources})
   target_link_libraries(${gpu}_host PRIVATE ${gpu}_cudart brick_ring brick_warnings)
   add_dependencies(${gpu}_host ${gpu}_cupti)
-  set_target_properties(${gpu}_host PROPERTIES OUTPUT_NAME host
+  set_target_properties(${gpu}_host PROPERTIES OUTPUT_NAME host UNITY_BUILD ${BRICK_UNITY}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
 endfunction()
 brick_test_host(sim)
@@ -36,7 +36,7 @@ foreach(sanitizer address thread)
   target_link_libraries(${gpu}_brick PRIVATE brick_cuda_headers)
   target_compile_options(${gpu}_brick PRIVATE ${flags})
   target_link_options(${gpu}_brick PRIVATE ${flags} -Wl,-z,nodelete,-z,now)
-  set_target_properties(${gpu}_brick PROPERTIES OUTPUT_NAME brick
+  set_target_properties(${gpu}_brick PROPERTIES OUTPUT_NAME brick UNITY_BUILD ${BRICK_UNITY}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
   # The linter needs each source only once.
   set_target_properties(${gpu}_brick ${gpu}_host ${gpu}_cuda ${gpu}_cudart ${gpu}_cupti

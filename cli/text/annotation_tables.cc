@@ -7,7 +7,7 @@
 namespace brick::cli {
 namespace {
 
-std::string AndMore(int rows, size_t shown, const Style& style) {
+std::string MoreRows(int rows, size_t shown, const Style& style) {
   const auto more = static_cast<int64_t>(rows) - static_cast<int64_t>(shown);
   return more == 0 ? "" : style.Aside("  ", Counted(more, "more", "more") + "; see --top");
 }
@@ -23,7 +23,7 @@ std::string CountersText(const v1::Report& report, const Style& style) {
     table.AddRow({row.name(), FormatCount(row.count()), FormatCount(row.total()),
                   row.has_per_s() ? FormatFigure(row.per_s()) : "-"});
   }
-  return table.Render(style) + AndMore(report.counters_size(), shown, style);
+  return table.Render(style) + MoreRows(report.counters_size(), shown, style);
 }
 
 std::string MarkersText(const v1::Report& report, const Style& style) {
@@ -38,7 +38,7 @@ std::string MarkersText(const v1::Report& report, const Style& style) {
                     row.has_last_position() ? absl::StrCat(row.last_position()) : "",
                     TruncateEnd(Printable(row.last_text()), style.width * 2 / 5)});
     }
-    text = table.Render(style) + AndMore(report.markers_size(), shown, style);
+    text = table.Render(style) + MoreRows(report.markers_size(), shown, style);
   }
   if (const int64_t tensors = report.totals().tensor_count(); tensors > 0)
     text += style.Paragraph("TENSORS  ",

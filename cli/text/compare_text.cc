@@ -50,7 +50,7 @@ std::string Path(const google::protobuf::RepeatedPtrField<std::string>& path) {
   return absl::StrJoin(path, " > ");
 }
 
-std::string Place(const Tensor& tensor) {
+std::string BrickAndMarker(const Tensor& tensor) {
   return absl::StrCat(tensor.path().empty() ? "outside every brick" : Path(tensor.path()),
                       tensor.has_marker() ? ", attached to " + tensor.marker() : "");
 }
@@ -122,7 +122,7 @@ std::string Head(const char* label, const Tensor& tensor, const Style& style) {
 std::string FirstDivergence(const v1::Comparison& comparison, const Style& style) {
   const Pair& pair = comparison.first_divergence();
   std::string text = style.Paragraph("FIRST DIVERGENCE  ", Title(pair.b()));
-  text += style.Paragraph("  brick     ", Place(pair.b()));
+  text += style.Paragraph("  brick     ", BrickAndMarker(pair.b()));
   text += KernelsBefore(pair.b().kernels_before().empty() ? pair.a() : pair.b(), style);
   if (const std::string why = Why(pair); !why.empty()) text += style.Paragraph("  why       ", why);
   const bool is_proven = pair.at_least() > comparison.tolerance();
@@ -270,10 +270,10 @@ std::string TensorListText(const v1::TensorList& list, const std::string& file,
                                          Number(summary.largest_norm().l2())));
   if (summary.has_first_inf())
     text += style.Paragraph(
-        "  first Inf ", absl::StrCat(Title(summary.first_inf()), ", ", Place(summary.first_inf())));
+        "  first Inf ", absl::StrCat(Title(summary.first_inf()), ", ", BrickAndMarker(summary.first_inf())));
   text += style.Paragraph("  first NaN ", summary.has_first_nan()
                                               ? absl::StrCat(Title(summary.first_nan()), ", ",
-                                                             Place(summary.first_nan()))
+                                                             BrickAndMarker(summary.first_nan()))
                                               : "none");
   text += KernelsBefore(summary.first_nan(), style);
 

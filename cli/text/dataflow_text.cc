@@ -17,10 +17,10 @@
 namespace brick::cli {
 namespace {
 
-using Node = v1::Dataflow::Node;
+using FlowNode = v1::Dataflow::Node;
 using Edge = v1::Dataflow::Edge;
 
-constexpr size_t kDotNameColumns = 48;
+constexpr size_t kFlowLabelColumns = 48;
 constexpr size_t kTensorColumns = 32;
 constexpr size_t kBrickColumns = 32;
 
@@ -30,9 +30,9 @@ constexpr std::array<std::pair<const char*, const char*>, 3> kLegend = {{
     {"uncertain", "a kernel has no PTX that shows which of these bytes it reads or writes."},
 }};
 
-bool IsEnd(const Node& node) { return node.type() == "input" || node.type() == "output"; }
+bool IsEnd(const FlowNode& node) { return node.type() == "input" || node.type() == "output"; }
 
-const Node& NodeOf(const v1::Dataflow& graph, uint32_t id) {
+const FlowNode& NodeOf(const v1::Dataflow& graph, uint32_t id) {
   return graph.nodes(static_cast<int>(id));
 }
 
@@ -49,7 +49,7 @@ std::string BytesOf(const Edge& edge) {
 }
 
 // The last two names of its path.
-std::string BrickOf(const Node& node) {
+std::string BrickOf(const FlowNode& node) {
   const auto& path = node.path();
   return Printable(absl::StrJoin(path.end() - std::min(path.size(), 2), path.end(), " > "));
 }
@@ -60,8 +60,8 @@ std::string TitleOf(const v1::Dataflow& graph) {
 }
 
 std::vector<std::string> RowOf(const v1::Dataflow& graph, const Edge& edge) {
-  const Node& from = NodeOf(graph, edge.from());
-  const Node& to = NodeOf(graph, edge.to());
+  const FlowNode& from = NodeOf(graph, edge.from());
+  const FlowNode& to = NodeOf(graph, edge.to());
   const std::string other = IsEnd(to) ? "-> output"
                             : IsEnd(from)
                                 ? "<- input"
@@ -77,7 +77,7 @@ std::string Notes(const v1::Dataflow& graph, const Style& style) {
       text += style.Aside("  ", absl::StrCat(basis, ": ", meaning));
   }
   std::map<std::string, std::set<std::string>> names;
-  for (const Node& node : graph.nodes()) {
+  for (const FlowNode& node : graph.nodes()) {
     if (node.has_reason()) names[node.reason()].insert(node.name());
   }
   for (const auto& [reason, kernels] : names)
@@ -85,10 +85,10 @@ std::string Notes(const v1::Dataflow& graph, const Style& style) {
   return text;
 }
 
-std::string DotLabel(const Node& node) {
-  std::string label = Truncate(Printable(node.name()), kDotNameColumns);
+std::string DotLabel(const FlowNode& node) {
+  std::string label = Truncate(Printable(node.name()), kFlowLabelColumns);
   if (!IsEnd(node) && node.path_size() > 0)
-    absl::StrAppend(&label, "\n", Truncate(BrickOf(node), kDotNameColumns));
+    absl::StrAppend(&label, "\n", Truncate(BrickOf(node), kFlowLabelColumns));
   if (node.has_gpu_ns()) absl::StrAppend(&label, "\n", FormatDuration(node.gpu_ns()));
   return label;
 }
@@ -101,7 +101,7 @@ std::string DataflowText(const v1::Dataflow& graph, const Style& style) {
     edges[IsEnd(NodeOf(graph, edge.to())) ? edge.from() : edge.to()].push_back(&edge);
   Table table(TitleOf(graph),
               {{"brick, or buffer", Table::kLeft}, {"time, or bytes"}, {"", Table::kLeft}});
-  for (const Node& node : graph.nodes()) {
+  for (const FlowNode& node : graph.nodes()) {
     if (IsEnd(node)) continue;
     table.AddRow({absl::StrCat(node.id(), " ", Printable(node.name())),
                   Truncate(BrickOf(node), kBrickColumns),
@@ -135,7 +135,7 @@ std::string DataflowDot(const v1::Dataflow& graph) {
   std::string text =
       absl::StrCat("digraph dataflow {\n  label=", DotQuoted(TitleOf(graph)),
                    ";\n  labelloc=t;\n  node [fillcolor=white];\n  edge [fontsize=10];\n");
-  for (const Node& node : graph.nodes()) {
+  for (const FlowNode& node : graph.nodes()) {
     absl::StrAppend(&text, "  n", node.id(), " [type=", node.type(),
                     ", label=", DotQuoted(DotLabel(node)), ", ", styles.at(node.type()),
                     fusible.contains(node.id()) ? ", fillcolor=lightyellow" : "", "];\n");

@@ -15,7 +15,7 @@ namespace brick::cli {
 namespace {
 
 using Change = v1::Diff::Change;
-using Kernel = v1::Diff::Kernel;
+using KernelChange = v1::Diff::Kernel;
 using Launches = v1::Diff::Launches;
 
 std::string Duration(double ns) { return FormatDuration(std::llround(ns)); }
@@ -101,7 +101,7 @@ std::string Shown(const std::string& what, const Launches& side) {
   return FormatFigure(side.intensity()) + " FLOP/B";
 }
 
-std::string Story(const Kernel& row) {
+std::string Story(const KernelChange& row) {
   const Launches& a = row.before();
   const Launches& b = row.after();
   std::vector<std::string> facts;
@@ -125,7 +125,7 @@ template <typename Filter>
 std::string Stories(const char* title, const v1::Diff& diff, const Style& style, Filter is_wanted) {
   std::string text;
   size_t count = 0;
-  for (const Kernel& row : diff.kernels()) {
+  for (const KernelChange& row : diff.kernels()) {
     if (is_wanted(row) && count++ < style.top)
       text += style.markdown ? "- " + Style::Escaped(Story(row)) + "\n"
                              : Wrap("  - ", Printable(Story(row)), style.width);
@@ -172,17 +172,17 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
                     diff, style),
          Parts("CATEGORIES", diff.categories(), diff, style),
          Parts("BRICKS", diff.bricks(), diff, style),
-         Parts("KERNELS", diff.kernels(), diff, style, std::mem_fn(&Kernel::time)),
+         Parts("KERNELS", diff.kernels(), diff, style, std::mem_fn(&KernelChange::time)),
          Stories("WHAT CHANGED IN THEM", diff, style,
-                 [](const Kernel& row) {
+                 [](const KernelChange& row) {
                    return row.status() == "renamed" || !row.changed().empty() ||
                           (row.status() == "same" &&
                            (row.time().significant() || row.time().holds_cause()) &&
                            Duration(row.before().mean_ns()) != Duration(row.after().mean_ns()));
                  }),
-         Stories("NEW", diff, style, [](const Kernel& row) { return row.status() == "new"; }),
+         Stories("NEW", diff, style, [](const KernelChange& row) { return row.status() == "new"; }),
          Stories("VANISHED", diff, style,
-                 [](const Kernel& row) { return row.status() == "vanished"; })});
+                 [](const KernelChange& row) { return row.status() == "vanished"; })});
   }
   for (const v1::Diff::Code& code : diff.ptx()) parts.push_back(CodeText(code, style));
   std::erase(parts, "");

@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kLabelWidth = 11;
 constexpr int kWidestList = 100;
-constexpr size_t kParts = 12;
+constexpr size_t kMostParts = 12;
 constexpr size_t kFrames = 32;
 
 }  // namespace
@@ -56,11 +56,11 @@ void Pane::Parts(const char* title, const std::vector<Part>& parts, int64_t whol
   for (const Part& part : parts) by_name[part.name] += {part.count, part.ns};
   std::vector<std::pair<std::string, Tally>> rows(by_name.begin(), by_name.end());
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.gpu_ns; });
-  if (rows.size() > kParts + 1) {
+  if (rows.size() > kMostParts + 1) {
     Tally rest;
-    for (size_t i = kParts; i < rows.size(); ++i) rest += rows[i].second;
-    rows[kParts] = {absl::StrCat(rows.size() - kParts, " others"), rest};
-    rows.resize(kParts + 1);
+    for (size_t i = kMostParts; i < rows.size(); ++i) rest += rows[i].second;
+    rows[kMostParts] = {absl::StrCat(rows.size() - kMostParts, " others"), rest};
+    rows.resize(kMostParts + 1);
   }
   Heading(title);
   for (const auto& [name, tally] : rows) {

@@ -17,7 +17,7 @@ constexpr int kGap = 1;
 constexpr int kNarrowestName = 16;
 constexpr int kWidestText = 32;
 constexpr int kNarrowestBar = 6;
-constexpr int kWidestBar = 50;
+constexpr int kWidestCellBar = 50;
 constexpr int kBarAsWideAsAName = 12;
 constexpr double kLargestWholeCount = 9'999'999;
 constexpr double kLargestInteger = 9e18;
@@ -108,7 +108,7 @@ Layout::Layout(const Sheet& sheet, const std::vector<PlacedRow>& rows,
   }
   if (sheet.bar_column && widths_[*sheet.bar_column] > 0) {
     const int spare = std::max(room - name_width, room > width / 2 ? kBarAsWideAsAName : 0);
-    if (spare > kNarrowestBar) bar_width_ = std::min(spare, kWidestBar);
+    if (spare > kNarrowestBar) bar_width_ = std::min(spare, kWidestCellBar);
   }
   widths_[0] = std::min(room - bar_width_, name_width + kNarrowestName);
 }

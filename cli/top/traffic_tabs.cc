@@ -16,7 +16,7 @@ namespace {
 
 using Report = v1::Report;
 
-constexpr size_t kPathColumns = 48;
+constexpr size_t kTrafficPathColumns = 48;
 
 // A mean for one call, which may be a bound.
 std::string Figure(const Report::Intensity& row, const char* key, const std::string& text) {
@@ -130,7 +130,7 @@ void AddAllocations(const Report& report, Sheet& sheet) {
   if (report.has_pinned_memory()) add("pinned host memory", "pinned", report.pinned_memory());
   for (const Report::Brick& brick : report.bricks()) {
     if (brick.has_memory())
-      add("in " + WholePath(brick.path()), "in " + PathText(brick.path(), kPathColumns),
+      add("in " + WholePath(brick.path()), "in " + PathText(brick.path(), kTrafficPathColumns),
           brick.memory());
   }
 }

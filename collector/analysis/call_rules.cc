@@ -9,7 +9,7 @@ namespace brick {
 namespace {
 
 // The first whose text is in the name.
-constexpr auto kRules = std::to_array<std::pair<absl::string_view, CallKind>>({
+constexpr auto kCallRules = std::to_array<std::pair<absl::string_view, CallKind>>({
     {"GraphLaunch", CallKind::kGraphLaunch},
     {"ScheduleLaunch", CallKind::kGraphLaunch},
     {"BeginCapture", CallKind::kBeginCapture},
@@ -44,7 +44,7 @@ constexpr auto kRules = std::to_array<std::pair<absl::string_view, CallKind>>({
 }  // namespace
 
 CallKind KindOfCall(absl::string_view name) {
-  for (const auto& [text, kind] : kRules) {
+  for (const auto& [text, kind] : kCallRules) {
     if (absl::StrContains(name, text)) return kind;
   }
   return CallKind::kOther;

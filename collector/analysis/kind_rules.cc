@@ -15,7 +15,7 @@ using enum Category;
 // helpers of every kind. A generic launcher is known only by the functor among its arguments.
 enum Subject { kFunction, kWithArguments };
 
-struct Rule {
+struct KindRule {
   Category kind;
   Subject subject;
   const char* pattern;  // Searched for in lower case. `~` is an end, or anything but a letter.
@@ -23,7 +23,7 @@ struct Rule {
 
 // The first match wins, so the specific comes before the general: an all-reduce is no reduction,
 // and an implicit GEMM is a convolution. Rules name families of kernels.
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kKindRules = std::to_array<KindRule>({
     // Inductor also names a kernel after the GEMM or the collective whose result it goes on from.
     {kNorm, kFunction, "triton_(poi|red|per)_.*(layer|rms|batch|group)_norm"},
     {kReduction, kFunction, "triton_(red|per|spl)_"},
@@ -106,7 +106,7 @@ std::string SnakeCase(const std::string& name) {
 const std::deque<RE2>& Patterns() {
   static const auto& patterns = *[] {
     auto* compiled = new std::deque<RE2>;
-    for (const Rule& rule : kRules) {
+    for (const KindRule& rule : kKindRules) {
       std::string pattern = rule.pattern;
       RE2::GlobalReplace(&pattern, "~", "(?:^|$|[^a-z])");
       compiled->emplace_back(pattern);
@@ -123,10 +123,10 @@ Category KindOf(const KernelName& name) {
   const std::string with_arguments =
       absl::StrCat(function, "<", absl::AsciiStrToLower(name.template_arguments), ">");
   const std::string both_forms = absl::StrCat(function, " ", SnakeCase(name.function));
-  for (size_t i = 0; i < kRules.size(); ++i) {
-    if (RE2::PartialMatch(kRules[i].subject == kFunction ? both_forms : with_arguments,
+  for (size_t i = 0; i < kKindRules.size(); ++i) {
+    if (RE2::PartialMatch(kKindRules[i].subject == kFunction ? both_forms : with_arguments,
                           Patterns()[i])) {
-      return kRules[i].kind;
+      return kKindRules[i].kind;
     }
   }
   return kOther;

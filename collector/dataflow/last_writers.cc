@@ -9,8 +9,8 @@ namespace {
 
 // In the evaluator's steps, for one union and for all. Past that, only simple ones are measured.
 constexpr uint64_t kUnionBudget = 2'000'000;
-constexpr uint64_t kWholeBudget = 200'000'000;
-constexpr uint64_t kLeastBudget = 200;
+constexpr uint64_t kAllUnionsBudget = 200'000'000;
+constexpr uint64_t kLeastUnionBudget = 200;
 
 // Of the writes that may not happen and lie within a later one, the latest are kept.
 constexpr size_t kMaxInexactWrites = 16;
@@ -27,7 +27,7 @@ std::optional<double> LastWriters::Measure(std::initializer_list<const ByteSet*>
   std::vector<ptx::Box> boxes;
   for (const ByteSet* set : sets)
     boxes.insert(boxes.end(), set->boxes().begin(), set->boxes().end());
-  ptx::Budget budget(spent_ < kWholeBudget ? kUnionBudget : kLeastBudget);
+  ptx::Budget budget(spent_ < kAllUnionsBudget ? kUnionBudget : kLeastUnionBudget);
   const std::optional<double> bytes = ptx::UnionBytes(std::move(boxes), budget);
   spent_ += budget.spent();
   return bytes;

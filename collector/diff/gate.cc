@@ -31,8 +31,6 @@ absl::Status Cannot(const Words&... words) {
 
 absl::Status NoSteps() { return Cannot("no steps were found: name their ranges with --step-name"); }
 
-double Real(int64_t value) { return static_cast<double>(value); }
-
 // Fails if nothing in the run can be measured.
 absl::Status Usable(const Profile& profile, const std::string& step_name) {
   if (profile.is_whole && !step_name.empty()) return Cannot("no range is named '", step_name, "'");

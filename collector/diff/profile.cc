@@ -18,8 +18,6 @@ namespace {
 
 using Window = SteadySteps::Window;
 
-double Real(int64_t value) { return static_cast<double>(value); }
-
 // The innermost brick of the program's own, and PyTorch's outermost operator inside that.
 std::string LabelOf(const BrickTree& bricks, uint32_t brick, const std::string& step_name) {
   std::string outermost_operator;

@@ -74,4 +74,6 @@ struct Profile {
   std::map<std::string, double> counter_rates;  // A second, over all processes.
 };
 
+inline double Real(int64_t value) { return static_cast<double>(value); }
+
 }  // namespace brick

@@ -77,7 +77,7 @@ constexpr size_t kTextAtOnce = 256 << 10;
 constexpr size_t kBatchesAhead = 4;
 
 // RapidJSON recurses. Real traces nest less than ten deep.
-constexpr size_t kMaxDepth = 128;
+constexpr size_t kMaxJsonDepth = 128;
 constexpr size_t kMaxNameBytes = 1 << 20;
 constexpr int kMaxDevices = 4096;
 
@@ -137,7 +137,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   // After an error: the text that leads back into the array of events, if that is where it was.
   absl::string_view Restart() {
     const auto events = std::find(places_.begin(), places_.end(), Place::kEvents);
-    const bool recoverable = events != places_.end() && places_.size() <= kMaxDepth;
+    const bool recoverable = events != places_.end() && places_.size() <= kMaxJsonDepth;
     const bool in_bare_array = events == places_.begin() + 1;
     places_.resize(1);
     return !recoverable ? "" : in_bare_array ? "[" : R"({"traceEvents":[)";
@@ -204,7 +204,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   bool Enter(Place entered) {
     places_.push_back(entered);
-    return places_.size() <= kMaxDepth;
+    return places_.size() <= kMaxJsonDepth;
   }
 
   Place ObjectPlace() {

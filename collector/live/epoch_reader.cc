@@ -11,7 +11,7 @@ namespace brick {
 namespace {
 
 // Enough to find the step and the idle gap that an epoch begins in.
-constexpr int64_t kContextNs = 2 * kSecondNs;
+constexpr int64_t kEpochContextNs = 2 * kSecondNs;
 constexpr size_t kContextBytes = 64 << 10;
 
 void Widen(LiveBatch::Ids& ids, int64_t id) {
@@ -52,8 +52,8 @@ std::vector<Epoch::Piece> WithContext(std::vector<Epoch::Piece> pieces, int64_t 
       continue;
     }
     const auto& [calls, work] = ContentsOf(*batch);
-    const bool is_near =
-        bytes < kContextBytes && (!has_earlier_work || begin_ns - batch->arrived_ns < kContextNs);
+    const bool is_near = bytes < kContextBytes &&
+                         (!has_earlier_work || begin_ns - batch->arrived_ns < kEpochContextNs);
     if (is_near || (calls.low <= launches.high && calls.high >= launches.low)) {
       chosen.push_back({batch, 0, 0});
     } else if (calls.low <= calls.high && calls.high < launches.low) {

@@ -15,10 +15,10 @@
 
 #include "collector/ptx/opcode.h"
 
+#include "collector/ptx/arguments.h"
+
 namespace brick::ptx {
 namespace {
-
-constexpr int kBufferBits = 44;
 
 std::string BytesOf(uint64_t value, size_t size) {
   std::string bytes(size, '\0');
@@ -53,7 +53,7 @@ std::optional<uint64_t> IntegerBits(absl::string_view text, Type type) {
   return is_negative ? 0 - size : size;
 }
 
-class Reader {
+class ArgumentReader {
  public:
   absl::StatusOr<std::string> Read(absl::string_view text, const Parameter& parameter) {
     text = absl::StripAsciiWhitespace(text);
@@ -125,7 +125,7 @@ absl::StatusOr<std::vector<Argument>> ParseArguments(const std::vector<std::stri
     return absl::InvalidArgumentError(
         absl::StrCat("the kernel takes ", parameters.size(), " arguments, not ", texts.size()));
   }
-  Reader reader;
+  ArgumentReader reader;
   std::vector<Argument> arguments;
   for (size_t i = 0; i < texts.size(); ++i) {
     absl::StatusOr<std::string> bytes = reader.Read(texts[i], parameters[i]);

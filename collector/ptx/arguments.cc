@@ -12,7 +12,6 @@
 namespace brick::ptx {
 namespace {
 
-constexpr int kBufferBits = 44;
 constexpr uint64_t kAlignmentBits = 255;
 
 }  // namespace

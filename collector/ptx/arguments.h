@@ -11,6 +11,9 @@
 
 namespace brick::ptx {
 
+// A made-up pointer has its buffer's number above this many bits of offset.
+inline constexpr int kBufferBits = 44;
+
 // The packed parameters. Where it is safe, each distinct pointer is moved to a buffer of its own.
 struct BoundArguments {
   std::optional<uint64_t> Read(uint64_t offset, uint32_t size) const;

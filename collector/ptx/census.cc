@@ -11,18 +11,18 @@ namespace brick::ptx {
 namespace {
 
 // Shares of what is left of the budget.
-constexpr double kRowsShare = 0.5;
+constexpr double kCensusRowsShare = 0.5;
 constexpr double kCoveringShare = 0.75;
 constexpr double kSamplingShare = 0.5;
 constexpr double kSortingShare = 0.15;  // For each of those two, if the tally is known already.
 
-constexpr size_t kEnoughBlocks = 1 << 16;
+constexpr size_t kEnoughForCensus = 1 << 16;
 
 absl::Status Poll(Machine& control, double steps, Budget& budget, Census& census) {
   const Triple& grid = control.launch().grid;
   const double reserve = budget.left() - steps;
   Tally sum;
-  for (uint64_t n = 0; census.regions.size() < kEnoughBlocks && budget.left() > reserve; ++n) {
+  for (uint64_t n = 0; census.regions.size() < kEnoughForCensus && budget.left() > reserve; ++n) {
     for (const Triple& at : EvenPair(n, grid)) {
       const absl::StatusOr<Pass> pass = control.Run({.first = at});
       if (!pass.ok()) return pass.status();
@@ -38,7 +38,8 @@ absl::Status Poll(Machine& control, double steps, Budget& budget, Census& census
 
 absl::StatusOr<Census> Take(Machine& control, Tally counted, bool is_whole, Budget& budget) {
   if (!is_whole && HasFlatIndex(control, budget)) {
-    const std::optional<Coverage> rows = CoverRows(control, kRowsShare * budget.left(), budget);
+    const std::optional<Coverage> rows =
+        CoverRows(control, kCensusRowsShare * budget.left(), budget);
     is_whole = rows.has_value();
     if (rows) counted = rows->tally;
   }

@@ -10,34 +10,34 @@
 namespace brick::ptx {
 namespace {
 
-using Kind = Type::Kind;
+using TypeKind = Type::Kind;
 using Types = absl::flat_hash_map<absl::string_view, Type>;
 
 constexpr Type Float(uint8_t bits, Precision precision, uint8_t packed = 1) {
-  return {Kind::kFloat, bits, packed, precision};
+  return {TypeKind::kFloat, bits, packed, precision};
 }
 
 const Types& AllTypes() {
   static const auto& types = *new Types{
       {"pred", kPredicate},
-      {"b1", {Kind::kUnsigned, 1}},
-      {"u4", {Kind::kUnsigned, 4}},
-      {"s4", {Kind::kSigned, 4}},
-      {"b8", {Kind::kUnsigned, 8}},
-      {"u8", {Kind::kUnsigned, 8, 1, Precision::kInt8}},
-      {"s8", {Kind::kSigned, 8, 1, Precision::kInt8}},
-      {"b16", {Kind::kUnsigned, 16}},
-      {"u16", {Kind::kUnsigned, 16}},
-      {"s16", {Kind::kSigned, 16}},
+      {"b1", {TypeKind::kUnsigned, 1}},
+      {"u4", {TypeKind::kUnsigned, 4}},
+      {"s4", {TypeKind::kSigned, 4}},
+      {"b8", {TypeKind::kUnsigned, 8}},
+      {"u8", {TypeKind::kUnsigned, 8, 1, Precision::kInt8}},
+      {"s8", {TypeKind::kSigned, 8, 1, Precision::kInt8}},
+      {"b16", {TypeKind::kUnsigned, 16}},
+      {"u16", {TypeKind::kUnsigned, 16}},
+      {"s16", {TypeKind::kSigned, 16}},
       {"b32", kU32},
       {"u32", kU32},
-      {"s32", {Kind::kSigned, 32}},
+      {"s32", {TypeKind::kSigned, 32}},
       {"b64", kU64},
       {"u64", kU64},
-      {"s64", {Kind::kSigned, 64}},
-      {"b128", {Kind::kUnsigned, 128}},
-      {"u16x2", {Kind::kUnsigned, 32, 2}},
-      {"s16x2", {Kind::kSigned, 32, 2}},
+      {"s64", {TypeKind::kSigned, 64}},
+      {"b128", {TypeKind::kUnsigned, 128}},
+      {"u16x2", {TypeKind::kUnsigned, 32, 2}},
+      {"s16x2", {TypeKind::kSigned, 32, 2}},
       {"f64", Float(64, Precision::kF64)},
       {"f32", Float(32, Precision::kF32)},
       {"f32x2", Float(64, Precision::kF32, 2)},

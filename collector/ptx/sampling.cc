@@ -13,7 +13,7 @@ namespace {
 
 // Shares of the steps that are left for sampling.
 constexpr double kOverlapShare = 0.4;
-constexpr double kLastShare = 0.9;
+constexpr double kLastSampleShare = 0.9;
 
 constexpr uint64_t kEnoughBlocks = 2048;
 constexpr size_t kEnoughOverlaps = 1024;
@@ -135,7 +135,7 @@ class Sampler {
     if (picker.is_empty()) return census.likely.meters[kRequestedBytes];
     Range shares;
     uint64_t count = 0;
-    for (; count < kEnoughBlocks && HasRoomFor(1, kLastShare); ++count) {
+    for (; count < kEnoughBlocks && HasRoomFor(1, kLastSampleShare); ++count) {
       const std::optional<Work> work = Sample(picker.Pick(count));
       if (!work) break;
       shares.Add(work->midi, 1 / work->tally.meters[kRequestedBytes].top());

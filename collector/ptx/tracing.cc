@@ -15,8 +15,8 @@ namespace brick::ptx {
 namespace {
 
 // Shares of what is left of the budget.
-constexpr double kBlocksShare = 0.3;
-constexpr double kRowsShare = 0.7;
+constexpr double kTracedBlocksShare = 0.3;
+constexpr double kTracedRowsShare = 0.7;
 
 // With more, all that lies between them is taken as doubtful.
 constexpr size_t kMaxBoxes = 1024;
@@ -24,13 +24,13 @@ constexpr size_t kMaxBoxes = 1024;
 std::optional<Footprint> FootprintOf(Machine& machine, Budget& budget) {
   const bool is_flat = HasFlatIndex(machine, budget);
   absl::StatusOr<Coverage> blocks =
-      CoverGrid(machine, budget.left(), budget, is_flat ? kBlocksShare : 1);
+      CoverGrid(machine, budget.left(), budget, is_flat ? kTracedBlocksShare : 1);
   if (!blocks.ok()) return std::nullopt;
   std::optional<Coverage> whole;
   if (blocks->is_whole) {
     whole = *std::move(blocks);
   } else if (is_flat) {
-    whole = CoverRows(machine, kRowsShare * budget.left(), budget);
+    whole = CoverRows(machine, kTracedRowsShare * budget.left(), budget);
   }
   if (!whole || whole->touched.is_incomplete()) return std::nullopt;
   whole->touched.Coalesce(0, budget);

@@ -6,9 +6,8 @@
 namespace brick {
 namespace {
 
-using enum Category;
-
 bool CanDo(const Operation& operation, const KernelTraits& kernel) {
+  using enum Category;
   if (operation.kind == kElementwise) return true;
   if (kernel.gemm.is_helper) return false;
   return kernel.kind == operation.kind ||
@@ -21,7 +20,7 @@ ptx::Counts::Part UnitOf(const Operation& operation, const KernelTraits& kernel,
                          std::optional<ElementType> type) {
   using enum ptx::Precision;
   const ptx::Precision precision = type ? type->precision : kOther;
-  if (operation.kind == kElementwise) return {precision == kF64 ? kF64 : kF32, false};
+  if (operation.kind == Category::kElementwise) return {precision == kF64 ? kF64 : kF32, false};
   const bool is_wide = precision == kF32 || precision == kF64;
   const bool tensor_cores = kernel.gemm.uses_tensor_cores.value_or(!is_wide);
   return {tensor_cores && precision == kF32 ? kTf32 : precision, tensor_cores};
@@ -124,10 +123,12 @@ std::vector<Launches> ShareWork(const DeclaredWork& work, std::span<const Operat
     if (work.flops > 0.0) {
       // A kernel whose name tells nothing is taken to use the fastest unit for its precision.
       const Category kind = kernel.traits->kind;
-      const bool may_multiply = kind == kMatmul || kind == kConvolution || kind == kAttention ||
-                                kind == kMoe || kind == kOther;
+      const bool may_multiply = kind == Category::kMatmul || kind == Category::kConvolution ||
+                                kind == Category::kAttention || kind == Category::kMoe ||
+                                kind == Category::kOther;
       counts.flops_by_unit = {
-          UnitOf({.kind = may_multiply ? kMatmul : kElementwise}, *kernel.traits, type)};
+          UnitOf({.kind = may_multiply ? Category::kMatmul : Category::kElementwise},
+                 *kernel.traits, type)};
       counts.flops_by_unit.front().flops = *work.flops * share;
     }
     if (kernels.size() > 1)

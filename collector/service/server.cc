@@ -20,7 +20,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
 
-constexpr std::chrono::seconds kCloseWait{3};
+constexpr std::chrono::seconds kShutdownWait{3};
 constexpr int kHandshakeMs = 10'000;
 // A connection with no call gives up its place after this.
 constexpr int kIdleConnectionMs = 30'000;
@@ -135,7 +135,7 @@ class Server final : public CollectorServer {
 
   void HangUp() override {
     listener_->Stop();
-    state_.registry.WaitUntilEmpty(kCloseWait);
+    state_.registry.WaitUntilEmpty(kShutdownWait);
   }
 
  private:

@@ -21,7 +21,7 @@ constexpr size_t kLargeFileBytes = 16 << 20;
 // So that one always fits in an empty spool, wherever its last copy ended.
 constexpr size_t kMaxCopyBytes = ring::kSpoolBytes / 2;
 
-constexpr int64_t kLongestWaitNs = 10 * ring::kSecondNs;
+constexpr int64_t kLongestSpoolWaitNs = 10 * ring::kSecondNs;
 
 std::string ReadFile(const std::string& path, size_t size) {
   std::string bytes(size, '\0');
@@ -62,7 +62,7 @@ bool ImageRecorder::HasRoomUpTo(uint64_t position) {
   const ring::Header& header = session_.header();
   const bool waits = session_.settings().on_full == ring::OnFull::kWait && !has_lost_one_ &&
                      header.spool_bytes > 0;
-  const int64_t deadline_ns = waits ? ring::MonotonicNs() + kLongestWaitNs : 0;
+  const int64_t deadline_ns = waits ? ring::MonotonicNs() + kLongestSpoolWaitNs : 0;
   while (position > header.spool_released + header.spool_bytes) {
     if (ring::MonotonicNs() > deadline_ns || header.relay_state != ring::RelayState::kRunning)
       return false;

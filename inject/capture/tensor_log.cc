@@ -15,7 +15,7 @@
 namespace brick::capture {
 namespace {
 
-constexpr size_t kMaxNameBytes = 1024;
+constexpr size_t kMaxTensorNameBytes = 1024;
 // Any more values go in records of their own.
 constexpr size_t kHeadValues = 64;
 constexpr uint64_t kMaxCount = uint64_t{1} << 48;
@@ -99,7 +99,7 @@ std::string Read(const Directive& directive, const ring::Tensor& tensor, Reading
 
 void LogTensor(const Session& session, const Directive& directive, ring::Note note) {
   const Undisturbed undisturbed;
-  std::string text(directive.rest().substr(0, kMaxNameBytes));
+  std::string text(directive.rest().substr(0, kMaxTensorNameBytes));
   ring::Tensor tensor{.note = note, .name_bytes = static_cast<uint16_t>(text.size())};
   std::string problem = Describe(directive, tensor);
   if (problem.empty() && session.paused()) problem = "capture was paused";

@@ -21,7 +21,7 @@ constexpr absl::Duration kSlowestRetry = absl::Milliseconds(500);
 // Orders come with any answer, so only an idle process has to ask for them.
 constexpr std::chrono::milliseconds kIdlePoll{200};
 // A busy one still asks for the clock.
-constexpr int64_t kBusyPollNs = 2 * ring::kSecondNs;
+constexpr int64_t kClockPollNs = 2 * ring::kSecondNs;
 constexpr int kFirstClockSamples = 3;
 
 }  // namespace
@@ -105,7 +105,7 @@ absl::Status Uploader::Converse() {
     if (!status.ok() || ended_) break;
     const uint64_t obeyed = TakeObeyed();
     if (takes_polls &&
-        (window.empty() || obeyed != 0 || ring::MonotonicNs() - poll_ns > kBusyPollNs)) {
+        (window.empty() || obeyed != 0 || ring::MonotonicNs() - poll_ns > kClockPollNs)) {
       status = Poll(call, obeyed);
       poll_ns = ring::MonotonicNs();
     }

@@ -14,14 +14,14 @@ CUgraph graph = nullptr;
 CUgraphExec executable = nullptr;
 CUgraphNode last_node = nullptr;
 
-void Check(int result) { Expect(result == 0, "a graph call to succeed"); }
+void CheckGraph(int result) { Expect(result == 0, "a graph call to succeed"); }
 
-void Begin() { Check(cudaStreamBeginCapture(Stream(), cudaStreamCaptureModeGlobal)); }
-void End() { Check(cudaStreamEndCapture(Stream(), &graph)); }
-void Instantiate() { Check(cudaGraphInstantiate(&executable, graph, 0)); }
+void Begin() { CheckGraph(cudaStreamBeginCapture(Stream(), cudaStreamCaptureModeGlobal)); }
+void End() { CheckGraph(cudaStreamEndCapture(Stream(), &graph)); }
+void Instantiate() { CheckGraph(cudaGraphInstantiate(&executable, graph, 0)); }
 
 void Replay(int64_t times) {
-  for (int64_t i = 0; i < times; ++i) Check(cudaGraphLaunch(executable, Stream()));
+  for (int64_t i = 0; i < times; ++i) CheckGraph(cudaGraphLaunch(executable, Stream()));
 }
 
 // NAME[:VALUE]. Both of the kernel's arguments have that value.
@@ -37,17 +37,17 @@ const CUDA_KERNEL_NODE_PARAMS* NodeParameters(const Arguments& arguments) {
 
 void Clone(const Arguments& /*arguments*/) {
   CUgraph original = graph;
-  Check(cuGraphClone(&graph, original));
-  Check(cuGraphDestroy(original));
+  CheckGraph(cuGraphClone(&graph, original));
+  CheckGraph(cuGraphDestroy(original));
 }
 
 // The current graph becomes the child of a new one.
 void Wrap(const Arguments& /*arguments*/) {
   CUgraph child = graph;
   CUgraphNode node = nullptr;
-  Check(cuGraphCreate(&graph, 0));
-  Check(cuGraphAddChildGraphNode(&node, graph, nullptr, 0, child));
-  Check(cuGraphDestroy(child));
+  CheckGraph(cuGraphCreate(&graph, 0));
+  CheckGraph(cuGraphAddChildGraphNode(&node, graph, nullptr, 0, child));
+  CheckGraph(cuGraphDestroy(child));
 }
 
 // recapture:ROUNDS:NODES makes, runs and destroys a graph again and again.
@@ -57,9 +57,9 @@ void Recapture(const Arguments& arguments) {
     Flood(arguments.Number(1), Stream());
     End();
     Instantiate();
-    Check(cudaGraphDestroy(graph));
+    CheckGraph(cudaGraphDestroy(graph));
     Replay(1);
-    Check(cudaGraphExecDestroy(executable));
+    CheckGraph(cudaGraphExecDestroy(executable));
   }
 }
 
@@ -76,7 +76,7 @@ void LaunchFromOtherThread(const Arguments& arguments) {
 
 CUstream Stream() {
   static CUstream stream = nullptr;
-  if (stream == nullptr) Check(cuStreamCreate(&stream, 0));
+  if (stream == nullptr) CheckGraph(cuStreamCreate(&stream, 0));
   return stream;
 }
 
@@ -86,25 +86,28 @@ Steps GraphSteps() {
       {"end_capture", [](const Arguments&) { End(); }},
       {"on_stream", [](const Arguments& a) { Launch(a[0], Stream()); }},
       {"flood_stream", [](const Arguments& a) { Flood(a.Number(0), Stream()); }},
-      {"new_graph", [](const Arguments&) { Check(cuGraphCreate(&graph, 0)); }},
+      {"new_graph", [](const Arguments&) { CheckGraph(cuGraphCreate(&graph, 0)); }},
       {"instantiate", [](const Arguments&) { Instantiate(); }},
       {"instantiate_elsewhere", [](const Arguments&) { std::jthread{Instantiate}; }},
       {"instantiate_by_driver",
-       [](const Arguments&) { Check(cuGraphInstantiate(&executable, graph, 0)); }},
+       [](const Arguments&) { CheckGraph(cuGraphInstantiate(&executable, graph, 0)); }},
       {"update", [](const Arguments&) { cudaGraphExecUpdate(executable, graph, nullptr); }},
       {"replay", [](const Arguments& a) { Replay(a.Number(0)); }},
-      {"destroy_graph", [](const Arguments&) { Check(cudaGraphDestroy(graph)); }},
-      {"destroy_executable", [](const Arguments&) { Check(cudaGraphExecDestroy(executable)); }},
+      {"destroy_graph", [](const Arguments&) { CheckGraph(cudaGraphDestroy(graph)); }},
+      {"destroy_executable",
+       [](const Arguments&) { CheckGraph(cudaGraphExecDestroy(executable)); }},
       {"on_stream_elsewhere", LaunchFromOtherThread},
       {"add_node",
        [](const Arguments& a) {
-         Check(cuGraphAddKernelNode(&last_node, graph, nullptr, 0, NodeParameters(a)));
+         CheckGraph(cuGraphAddKernelNode(&last_node, graph, nullptr, 0, NodeParameters(a)));
        }},
       {"set_node",
-       [](const Arguments& a) { Check(cuGraphKernelNodeSetParams(last_node, NodeParameters(a))); }},
+       [](const Arguments& a) {
+         CheckGraph(cuGraphKernelNodeSetParams(last_node, NodeParameters(a)));
+       }},
       {"set_executable_node",
        [](const Arguments& a) {
-         Check(cuGraphExecKernelNodeSetParams(executable, last_node, NodeParameters(a)));
+         CheckGraph(cuGraphExecKernelNodeSetParams(executable, last_node, NodeParameters(a)));
        }},
       {"clone", Clone},
       {"wrap", Wrap},
