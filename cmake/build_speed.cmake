@@ -2,7 +2,7 @@
 
 # Most of a file's time goes to templates of Abseil, protobuf and the standard library that its
 # neighbours instantiate too, so a folder's files are compiled in groups. As a result, names in
-# anonymous namespaces must be unique within a folder. The linter turns this off.
+# anonymous namespaces must be unique within a folder.
 option(BRICK_UNITY "Compile each folder's files in groups" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 
