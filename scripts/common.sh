@@ -49,36 +49,60 @@ install_test_packages() {
     sqlite3 golang-go time git groff-base procps
 }
 
-# The tests compare with cuobjdump, which not every toolkit has. Without it they are skipped.
+# fetch NAME SPEC...: makes .toolkit/NAME from conda-forge's packages, unless that has been done.
+# Fails if it cannot.
+fetch() {
+  local conda prefix=$root/.toolkit/$1
+  [[ ! -e $prefix/.complete ]] || return 0
+  conda=$(command -v micromamba || command -v conda) || return 1
+  say "Fetching ${*:2} into $prefix"
+  rm -rf "$prefix"
+  # Without this, no CUDA build is chosen on a machine with no driver.
+  CONDA_OVERRIDE_CUDA=13.0 "$conda" create --quiet --yes --prefix "$prefix" --override-channels \
+    --channel conda-forge "${@:2}" >&2 && touch "$prefix/.complete"
+}
+
+# The same for what tests are skipped without. CI skips nothing.
+fetch_for_tests() {
+  fetch "$@" && return
+  [[ ${CI:-} != true ]] || die "CI needs ${*:2}"
+  say "Could not fetch ${*:2}, so its tests are skipped."
+  return 1
+}
+
+# The tests compare with cuobjdump, which not every toolkit has.
 find_cuobjdump() {
-  local conda own=$root/.toolkit/cuobjdump
-  if [[ ! -x $toolkit/bin/cuobjdump && ! -x $own/bin/cuobjdump ]] &&
-    conda=$(command -v micromamba || command -v conda); then
-    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
-      'cuda-version=13' cuda-cuobjdump >&2 || say "Could not fetch cuobjdump."
-  fi
-  export PATH=$PATH:$toolkit/bin:$own/bin
+  [[ -x $toolkit/bin/cuobjdump ]] || fetch_for_tests cuobjdump 'cuda-version=13' cuda-cuobjdump || true
+  export PATH=$PATH:$toolkit/bin:$root/.toolkit/cuobjdump/bin
 }
 
-# One test has NVIDIA's Python package for a client. Without it, that is skipped.
+# One test has NVIDIA's Python package for a client.
 find_python_nvtx() {
-  local conda own=$root/.toolkit/nvtx
-  if [[ ! -x $own/bin/python ]] && conda=$(command -v micromamba || command -v conda); then
-    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
-      'nvtx>=0.2.11' >&2 || say "Could not fetch Python's nvtx."
-  fi
-  if [[ -x $own/bin/python ]]; then export BRICK_NVTX_PYTHON=$own/bin/python; fi
+  if fetch_for_tests nvtx 'nvtx>=0.2.11'; then export BRICK_NVTX_PYTHON=$root/.toolkit/nvtx/bin/python; fi
 }
 
-# The tests and the benchmark of --python need PyTorch: 1.5 GB. Without it, they are skipped.
+# The tests and the benchmark of --python need PyTorch for the CPU: 800 MB.
 find_torch() {
-  local conda own=$root/.toolkit/torch
-  if [[ ! -x $own/bin/python ]] && conda=$(command -v micromamba || command -v conda); then
-    "$conda" create --quiet --yes --prefix "$own" --override-channels --channel conda-forge \
-      'pytorch-cpu=2.10' numpy >&2 || say "Could not fetch PyTorch."
-    [[ -x $own/bin/python || ${CI:-} != true ]] || die "CI needs PyTorch"
+  if fetch_for_tests torch 'pytorch-cpu=2.10' numpy; then
+    export BRICK_TORCH_PYTHON=$root/.toolkit/torch/bin/python
   fi
-  if [[ -x $own/bin/python ]]; then export BRICK_TORCH_PYTHON=$own/bin/python; fi
+}
+
+# NVIDIA's user-mode driver, which the tests run with no kernel module.
+find_real_driver() {
+  if fetch_for_tests real-driver cuda-compat-impl; then
+    export BRICK_REAL_DRIVER=$root/.toolkit/real-driver/cuda-compat
+  fi
+}
+
+llama_packages=('llama.cpp=7700=cuda13*')
+
+# llama.cpp's CUDA build: 1.3 GB. It needs the simulated GPU to be built.
+find_llama() {
+  if fetch_for_tests real-llama "${llama_packages[@]}"; then
+    "$root/scripts/with-real" llama true
+    export BRICK_HAS_LLAMA=1
+  fi
 }
 
 # The packages that check and test the explorer's page. Building needs neither them nor Node.

@@ -20,8 +20,19 @@ function(brick_test_host gpu)
   add_dependencies(${gpu}_host ${gpu}_cupti)
   set_target_properties(${gpu}_host PROPERTIES OUTPUT_NAME host UNITY_BUILD ${BRICK_UNITY}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
+  add_library(${gpu}_own_profiler MODULE hosts/libraries/own_profiler.cc)
+  target_link_libraries(${gpu}_own_profiler PRIVATE ${gpu}_cupti brick_warnings)
+  target_link_options(${gpu}_own_profiler PRIVATE -Wl,-z,now,-z,relro)
+  set_target_properties(${gpu}_own_profiler PROPERTIES OUTPUT_NAME own_profiler
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
+  add_dependencies(${gpu}_host ${gpu}_own_profiler)
 endfunction()
 brick_test_host(sim)
+
+add_library(early_library SHARED hosts/libraries/early_library.cc)
+target_link_libraries(early_library PRIVATE sim_cuda brick_warnings)
+set_target_properties(early_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+add_dependencies(sim_host early_library)
 
 # The library, the simulated GPU and the host again under each sanitizer, in build/sim_NAME.
 file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/inject/capture/*.cc
@@ -39,7 +50,7 @@ foreach(sanitizer address thread)
   set_target_properties(${gpu}_brick PROPERTIES OUTPUT_NAME brick UNITY_BUILD ${BRICK_UNITY}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${gpu})
   # The linter needs each source only once.
-  set_target_properties(${gpu}_brick ${gpu}_host ${gpu}_cuda ${gpu}_cudart ${gpu}_cupti
+  set_target_properties(${gpu}_brick ${gpu}_host ${gpu}_cuda ${gpu}_cudart ${gpu}_cupti ${gpu}_own_profiler
                         PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   list(APPEND sanitized ${gpu}_brick ${gpu}_host)
 endforeach()

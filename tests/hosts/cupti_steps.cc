@@ -34,13 +34,30 @@ void Subscribe(const Arguments& /*arguments*/) {
   Expect(CUPTI(cuptiSubscribe)(&handle, ignore, nullptr) == CUPTI_SUCCESS, "to subscribe first");
 }
 
+// Addresses that are looked up before CUDA starts lead past brick.
+decltype(&cuptiActivityRegisterCallbacks) register_callbacks = nullptr;
+decltype(&cuptiActivityEnable) enable_activity = nullptr;
+
+void FindCupti(const Arguments& /*arguments*/) {
+  if (register_callbacks != nullptr) return;
+  register_callbacks = CUPTI(cuptiActivityRegisterCallbacks);
+  enable_activity = CUPTI(cuptiActivityEnable);
+}
+
+void ActAsProfiler(const Arguments& arguments) {
+  void* library = dlopen("libown_profiler.so", RTLD_NOW | RTLD_LOCAL);
+  Expect(library != nullptr, "libown_profiler.so on the library path");
+  reinterpret_cast<void (*)(const char*)>(dlsym(library, "ActAsProfiler"))(arguments[0].c_str());
+}
+
 // It frees whatever it is handed, its own or not.
-void TakeBuffers(const Arguments& /*arguments*/) {
+void TakeBuffers(const Arguments& arguments) {
+  FindCupti(arguments);
   const auto complete = [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t) {
     std::free(buffer);
   };
-  CUPTI(cuptiActivityRegisterCallbacks)(Lend, complete);
-  CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  register_callbacks(Lend, complete);
+  enable_activity(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }
 
 // Writes the next buffer to buffer.bin, and prints each record's offset and kind.
@@ -99,6 +116,8 @@ Steps CuptiSteps() {
        }},
       {"fatal_error", [](const Arguments&) { sim::AttachedTool()->OnFatalError(); }},
       {"subscribe", Subscribe},
+      {"find_cupti", FindCupti},
+      {"profiler", ActAsProfiler},
       {"take_buffers", TakeBuffers},
       {"dump_buffers", DumpBuffers},
       {"callback_names", PrintCallbackNames},

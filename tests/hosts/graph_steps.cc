@@ -63,6 +63,27 @@ void Recapture(const Arguments& arguments) {
   }
 }
 
+// loop:RANGE:KERNEL adds a WHILE node to the open capture, and captures its body on another stream.
+void CaptureLoop(const Arguments& arguments) {
+  cudaStreamCaptureStatus status{};
+  CUgraph outer = nullptr;
+  CheckGraph(cudaStreamGetCaptureInfo(Stream(), &status, nullptr, &outer));
+  CUgraphNodeParams loop{};
+  loop.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  loop.conditional.type = CU_GRAPH_COND_TYPE_WHILE;
+  CheckGraph(cuGraphConditionalHandleCreate(&loop.conditional.handle, outer, nullptr, 1, 0));
+  CheckGraph(cuGraphAddNode(&last_node, outer, nullptr, nullptr, 0, &loop));
+  CUstream stream = nullptr;
+  CUgraph body = loop.conditional.phGraph_out[0];
+  CheckGraph(cuStreamCreate(&stream, 0));
+  CheckGraph(cudaStreamBeginCaptureToGraph(stream, body, nullptr, nullptr, 0,
+                                           cudaStreamCaptureModeRelaxed));
+  nvtxRangePushA(arguments[0].c_str());
+  Launch(arguments[1], stream);
+  nvtxRangePop();
+  CheckGraph(cudaStreamEndCapture(stream, &body));
+}
+
 // As PyTorch's backward pass does.
 void LaunchFromOtherThread(const Arguments& arguments) {
   std::jthread([&] {
@@ -109,6 +130,7 @@ Steps GraphSteps() {
        [](const Arguments& a) {
          CheckGraph(cuGraphExecKernelNodeSetParams(executable, last_node, NodeParameters(a)));
        }},
+      {"loop", CaptureLoop},
       {"clone", Clone},
       {"wrap", Wrap},
       {"recapture", Recapture},

@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
   steps.merge(host::CodeSteps());
   steps.merge(host::CuptiSteps());
   steps.merge(host::StreamSteps());
+  steps.merge(host::FeatureSteps());
   steps.merge(host::GraphSteps());
   steps.merge(host::MemorySteps());
   steps.merge(host::NvtxSteps());

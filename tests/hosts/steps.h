@@ -23,6 +23,7 @@ using Steps = std::map<std::string, void (*)(const Arguments&)>;
 Steps CodeSteps();
 Steps CudaSteps();
 Steps CuptiSteps();
+Steps FeatureSteps();
 Steps GraphSteps();
 Steps MemorySteps();
 Steps NvtxSteps();

@@ -37,6 +37,29 @@ endfunction()
 
 brick_simulated_gpu(sim)
 
+# The parts that scripts/with-real links into the libraries of a real program's environment.
+set(cubin ${CMAKE_CURRENT_BINARY_DIR}/blas_cubin)
+get_filename_component(tools ${BRICK_NVCC} DIRECTORY)
+add_custom_command(OUTPUT ${cubin}.c DEPENDS blas/kernels.cu
+                   COMMAND ${BRICK_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -cubin -arch=sm_90
+                           ${CMAKE_CURRENT_SOURCE_DIR}/blas/kernels.cu -o ${cubin}
+                   COMMAND ${tools}/bin2c --const --name blas_cubin ${cubin} > ${cubin}.c)
+add_library(sim_part_cublasLt STATIC blas/lt_api.cc ${cubin}.c)
+add_library(sim_part_cublas STATIC blas/api.cc)
+foreach(library cublas cublasLt)
+  brick_expose_headers(sim_part_${library} tests/sim/blas)
+  target_link_libraries(sim_part_${library} PRIVATE sim_cuda brick_warnings)
+endforeach()
+add_library(sim_part_cuda STATIC $<TARGET_OBJECTS:sim_cuda>)
+add_library(sim_part_cupti STATIC $<TARGET_OBJECTS:sim_cupti>)
+add_library(sim_part_cudart STATIC $<FILTER:$<TARGET_OBJECTS:sim_cudart>,EXCLUDE,versioned_api>)
+foreach(library cuda cudart cupti cublas cublasLt)
+  set_target_properties(sim_part_${library} PROPERTIES OUTPUT_NAME ${library} LINKER_LANGUAGE CXX
+                        POSITION_INDEPENDENT_CODE ON ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim/parts)
+endforeach()
+list(JOIN BRICK_CUDA_INCLUDES "\n" includes)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/sim/parts/includes CONTENT "${includes}\n")
+
 add_executable(replay replay.cc)
 target_link_libraries(replay PRIVATE sim_cuda brick_import brick_analysis brick_warnings)
 set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)

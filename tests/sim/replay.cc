@@ -3,16 +3,20 @@
 //
 //   replay [--fast] TRACE
 //
-// Calls are made at their recorded times. With --fast they are made at once, and only the GPU's
-// times are kept.
+// Calls are made at their recorded times. With --fast they are only made in their recorded order,
+// and only the GPU's times are kept.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_set.h>
 #include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdio>
 #include <map>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <tuple>
@@ -20,6 +24,7 @@
 
 #include "callback_names.h"
 #include "collector/analysis/call_rules.h"
+#include "collector/analysis/handoffs.h"
 #include "collector/import/open_trace.h"
 #include "tests/sim/driver/device.h"
 
@@ -43,6 +48,7 @@ struct Recording {
   absl::node_hash_set<std::string> strings;
   std::map<int64_t, std::vector<Step>> threads;
   std::map<int64_t, std::vector<Operation>> work;  // By correlation.
+  std::set<int64_t> autograd_threads;
   int64_t first_ns = INT64_MAX;
   int64_t last_ns = 0;
 };
@@ -52,7 +58,13 @@ class Loader final : public brick::EventSink {
   Loader(Recording& recording, const brick::Dictionary& dictionary)
       : recording_(recording), dictionary_(dictionary) {}
 
-  void On(const brick::Range& range) override { AddStep(range); }
+  void On(const brick::Range& range) override {
+    const Step& step = AddStep(range);
+    if (step.path.size() == 1 && brick::Handoffs::ShowsAHelper(*step.path[0], range.sequence) &&
+        !launchers_.contains(range.thread)) {
+      recording_.autograd_threads.insert(range.thread);
+    }
+  }
 
   void On(const brick::Call& call) override {
     // A nested call's work is played under the call around it.
@@ -64,6 +76,8 @@ class Loader final : public brick::EventSink {
     Step& step = AddStep(call);
     step.call = recording_.Intern(dictionary_.string(call.name));
     step.correlation = call.correlation;
+    if (brick::KindOfCall(*step.call) == brick::CallKind::kKernelLaunch)
+      launchers_.insert(call.thread);
   }
 
   void On(const brick::Work& work) override {
@@ -110,7 +124,37 @@ class Loader final : public brick::EventSink {
 
   Recording& recording_;
   const brick::Dictionary& dictionary_;
+  std::set<int64_t> launchers_;
 };
+
+// Lets one thread run at a time: the one whose next event is the earliest.
+class Turns {
+ public:
+  void Add(int64_t thread) { next_ns_[thread] = INT64_MIN; }
+  void Await(int64_t thread, int64_t time_ns) {
+    std::unique_lock lock(mutex_);
+    next_ns_[thread] = time_ns;
+    if (Earliest() != thread) changed_.notify_all();
+    changed_.wait(lock, [&] { return Earliest() == thread; });
+  }
+  void Remove(int64_t thread) {
+    const std::lock_guard lock(mutex_);
+    next_ns_.erase(thread);
+    changed_.notify_all();
+  }
+
+ private:
+  int64_t Earliest() const {
+    return std::ranges::min_element(next_ns_, {}, [](const auto& one) { return one.second; })
+        ->first;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<int64_t, int64_t> next_ns_;
+};
+
+thread_local int64_t played_thread = 0;
 
 class Player {
  public:
@@ -127,6 +171,7 @@ class Player {
   void Play() {
     std::vector<std::jthread> threads;
     for (auto& [id, steps] : recording_.threads) {
+      turns_.Add(id);
       for (Step& step : steps) {
         for (const int64_t correlation : {step.correlation, step.nested_correlation}) {
           if (correlation == 0 || !recording_.work.contains(correlation)) continue;
@@ -137,17 +182,27 @@ class Player {
       }
     }
     for (auto& [id, steps] : recording_.threads) {
-      threads.emplace_back([this, &list = steps] { PlayThread(list); });
+      threads.emplace_back([this, thread = id, &list = steps] {
+        played_thread = thread;
+        if (recording_.autograd_threads.contains(thread))
+          pthread_setname_np(pthread_self(), "pt_autograd_0");
+        PlayThread(list);
+        turns_.Remove(thread);
+      });
     }
     // What is left was launched before the recording began.
     for (const auto& [correlation, operations] : recording_.work) Run(operations);
     threads.clear();
-    WaitFor(recording_.last_ns);
+    if (!fast_) WaitFor(recording_.last_ns);
   }
 
  private:
-  void WaitFor(int64_t recorded_ns) const {
-    if (!fast_) WaitUntil(recorded_ns + offset_ns_);
+  void WaitFor(int64_t recorded_ns) {
+    if (fast_) {
+      turns_.Await(played_thread, recorded_ns);
+    } else {
+      WaitUntil(recorded_ns + offset_ns_);
+    }
   }
 
   void Run(const std::vector<Operation>& operations) const {
@@ -161,7 +216,7 @@ class Player {
     }
   }
 
-  void PlayCall(const Step& step) const {
+  void PlayCall(const Step& step) {
     std::optional<ApiCall> outer;
     std::optional<ApiCall> nested;
     if (const auto callback = callbacks_.find(*step.call); callback != callbacks_.end()) {
@@ -176,7 +231,7 @@ class Player {
     WaitFor(step.end_ns);
   }
 
-  void PlayThread(std::vector<Step>& steps) const {
+  void PlayThread(std::vector<Step>& steps) {
     // Of those that start together, outer ranges come first, and calls last.
     std::stable_sort(steps.begin(), steps.end(), [](const Step& a, const Step& b) {
       return std::tuple(a.start_ns, a.call != nullptr, a.path.size()) <
@@ -208,6 +263,7 @@ class Player {
 
   Recording& recording_;
   bool fast_;
+  Turns turns_;
   int64_t offset_ns_;
   absl::flat_hash_map<std::string, CallbackName> callbacks_;
 };

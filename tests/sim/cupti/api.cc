@@ -2,147 +2,19 @@
 #include <cupti.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <bitset>
 #include <fstream>
 #include <map>
+#include <span>
 #include <string>
 #include <utility>
 
-#include "callback_names.h"
-#include "tests/sim/cupti/buffers.h"
+#include "tests/sim/cupti/tool.h"
 #include "tests/sim/driver/device.h"
 #include "tests/sim/driver/graphs.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
 namespace {
-
-constexpr size_t kIdLimit = 1024;
-
-// One past the last callback id of the simulated version. Those of 12.8 stand for every 12.x.
-uint32_t IdCount(CUpti_CallbackDomain domain) {
-  const int64_t version = GetOptions().version;
-  switch (domain) {
-    case CUPTI_CB_DOMAIN_DRIVER_API:
-      return version >= 130100 ? 846 : version >= 130000 ? 807 : 782;
-    case CUPTI_CB_DOMAIN_RUNTIME_API:
-      return version >= 130200 ? 559 : version >= 130100 ? 550 : version >= 130000 ? 523 : 487;
-    case CUPTI_CB_DOMAIN_RESOURCE:
-      return version >= 130000 ? CUPTI_CBID_RESOURCE_SIZE : CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED;
-    case CUPTI_CB_DOMAIN_STATE:
-      return version > 18 ? CUPTI_CBID_STATE_SIZE : 0;
-    default:
-      return 0;
-  }
-}
-
-const char* NameOf(CUpti_CallbackDomain domain, uint32_t id) {
-  static const auto& names = *[] {
-    auto* table = new std::array<std::array<const char*, kIdLimit>, CUPTI_CB_DOMAIN_SIZE>{};
-    for (const auto& entry : kCallbackNames) table->at(entry.domain).at(entry.id) = entry.name;
-    return table;
-  }();
-  return id < IdCount(domain) ? names[domain][id] : nullptr;
-}
-
-class Cupti final : public Tool {
- public:
-  static Cupti& Get() {
-    static auto& instance = *[] {
-      auto* cupti = new Cupti;
-      AttachTool(cupti);
-      return cupti;
-    }();
-    return instance;
-  }
-
-  void OnDriverReady() override {
-    if (GetOptions().devices_only_on_dump == 0) DumpDevices();
-  }
-
-  // Only what was enabled is dispatched.
-  void OnApi(CUpti_CallbackDomain domain, uint32_t id, CUpti_CallbackData& data) override {
-    if (!enabled_callbacks[domain][id].load(std::memory_order_acquire)) return;
-    data.functionName = NameOf(domain, id);
-    callback(user_data, domain, id, &data);
-  }
-
-  void OnOperation(const Operation& operation, Correlation correlation) override {
-    const Options& options = GetOptions();
-    const std::lock_guard lock(CuptiLock());
-    if (!kinds[operation.kind] || (operation.is_unready_query && !all_sync_records)) return;
-    if (options.version == 130000 &&
-        operation.sync_type == CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE) {
-      return;
-    }
-    if (operation.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-      ++kernels_;
-      if (options.drop_every > 0 && kernels_ % options.drop_every == 0) {
-        ++buffers.dropped();
-        return;
-      }
-      if (options.bad_times_after >= 0 && kernels_ > options.bad_times_after) {
-        Operation broken = operation;
-        std::swap(broken.start_ns, broken.end_ns);
-        if (kernels_ % 2 == 0) broken.start_ns = broken.end_ns = 0;
-        return buffers.Append(MakeRecord(broken, correlation));
-      }
-    }
-    buffers.Append(MakeRecord(operation, correlation));
-  }
-
-  void OnResource(CUpti_CallbackIdResource id, void* descriptor) override {
-    if (!enabled_callbacks[CUPTI_CB_DOMAIN_RESOURCE][id]) return;
-    CUpti_ResourceData data{};
-    data.resourceDescriptor = descriptor;
-    callback(user_data, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
-  }
-
-  void OnFatalError() override {
-    CUpti_StateData state{};
-    state.notification.result = CUPTI_ERROR_OUT_OF_MEMORY;
-    state.notification.message = "simulated fatal error";
-    if (enabled_callbacks[CUPTI_CB_DOMAIN_STATE][CUPTI_CBID_STATE_FATAL_ERROR]) {
-      callback(user_data, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
-    }
-    Finalize();
-  }
-
-  void DumpDevices() {
-    const std::lock_guard lock(CuptiLock());
-    for (uint32_t id = 0; kinds[CUPTI_ACTIVITY_KIND_DEVICE] && id < GetOptions().devices; ++id) {
-      buffers.Append(MakeDeviceRecord(id));
-    }
-  }
-
-  void Unsubscribe() {
-    for (auto& domain : enabled_callbacks) {
-      for (std::atomic<bool>& enabled : domain) enabled = false;
-    }
-    subscribed = false;
-  }
-
-  void Finalize() {
-    buffers.Deliver(Buffers::Which::kAll);
-    const std::lock_guard lock(CuptiLock());
-    Unsubscribe();
-    kinds.reset();
-    buffers.Register(nullptr, nullptr);
-  }
-
-  bool subscribed = false;
-  CUpti_CallbackFunc callback = nullptr;
-  void* user_data = nullptr;
-  std::array<std::array<std::atomic<bool>, kIdLimit>, CUPTI_CB_DOMAIN_SIZE> enabled_callbacks{};
-  std::bitset<CUPTI_ACTIVITY_KIND_COUNT> kinds;
-  bool all_sync_records = true;
-  bool has_timestamp_callback = false;
-  Buffers buffers;
-
- private:
-  int64_t kernels_ = 0;
-};
 
 // Every call that changes state starts with one of these.
 class Entry {
@@ -236,6 +108,15 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*handle
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle /*handle*/,
+                              CUpti_CallbackDomain domain) {
+  const Entry cupti(__func__, domain);
+  if (!cupti->subscribed) return CUPTI_ERROR_INVALID_PARAMETER;
+  for (uint32_t id = 1; id < sim::IdCount(domain); ++id)
+    cupti->enabled_callbacks[domain][id] = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
   if (request == nullptr || complete == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
@@ -243,11 +124,10 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc /*clock*/) {
-  const Entry cupti(__func__);
-  if (std::exchange(cupti->has_timestamp_callback, true) || cupti->kinds.any()) {
-    sim::Violation("a timestamp callback was registered again, or after a kind was enabled");
-  }
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  const Entry cupti(__func__, sim::Cupti::Get().TracesKernels() ? 1 : 0);
+  if (clock == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  sim::ReplaceClock(clock);
   return CUPTI_SUCCESS;
 }
 
@@ -257,7 +137,9 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
     sim::Violation("GRAPH_TRACE hides a graph's kernels");
   if (sim::RecordBytes(kind) == 0) return CUPTI_ERROR_INVALID_KIND;
-  cupti->kinds.set(kind);
+  if (kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && GetOptions().version == 26)
+    sim::Violation("on CUPTI 12.8, SYNCHRONIZATION records make streams wait for each other");
+  cupti->SetKind(kind, true);
   return CUPTI_SUCCESS;
 }
 
@@ -269,7 +151,49 @@ CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   if (sim::RecordBytes(kind) == 0) return CUPTI_ERROR_INVALID_KIND;
-  Entry(__func__, kind)->kinds.reset(kind);
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && GetOptions().version == 130000)
+    sim::Violation("CUPTI 13.0.48 can deadlock when CONCURRENT_KERNEL is disabled");
+  Entry(__func__, kind)->SetKind(kind, false);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable) {
+  Entry(__func__, id)->unrecorded_calls[CUPTI_CB_DOMAIN_RUNTIME_API][id] = enable == 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
+  Entry(__func__, id)->unrecorded_calls[CUPTI_CB_DOMAIN_DRIVER_API][id] = enable == 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind kind,
+                                                   uint64_t id) {
+  sim::OwnExternalIds()[kind].push_back(id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind kind,
+                                                  uint64_t* id) {
+  std::vector<uint64_t>& stack = sim::OwnExternalIds()[kind];
+  if (stack.empty()) return CUPTI_ERROR_QUEUE_EMPTY;
+  if (id != nullptr) *id = stack.back();
+  stack.pop_back();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(
+    CUpti_ActivityUnifiedMemoryCounterConfig* counters, uint32_t count) {
+  const Entry cupti(__func__, count);
+  if (GetOptions().no_migration_tracing != 0) return CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED;
+  for (const auto& counter : std::span(counters, count))
+    cupti->counters[counter.kind] = counter.enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+// The worker delivers full buffers every millisecond anyway.
+CUptiResult cuptiActivityFlushPeriod(uint32_t milliseconds) {
+  const Entry cupti(__func__, milliseconds);
   return CUPTI_SUCCESS;
 }
 
@@ -289,10 +213,10 @@ CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(uint8_t enable) {
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* size,
                                       void* value) {
   const Entry cupti(__func__, attribute);
-  if (size == nullptr || value == nullptr ||
-      attribute != CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT) {
+  if (size == nullptr || value == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER) return CUPTI_SUCCESS;
+  if (attribute != CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT)
     return CUPTI_ERROR_INVALID_PARAMETER;
-  }
   return *size >= sizeof(size_t) ? CUPTI_SUCCESS : CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT;
 }
 
@@ -300,8 +224,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (!Entry(__func__, flags)->buffers.registered()) return CUPTI_ERROR_INVALID_OPERATION;
   const bool forced = (flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0;
   while (forced && GetOptions().hang_forced_flush != 0) pause();
-  sim::Cupti::Get().buffers.Deliver(forced ? sim::Buffers::Which::kAll
-                                           : sim::Buffers::Which::kComplete);
+  sim::Cupti::Get().Flush(forced);
   return CUPTI_SUCCESS;
 }
 

@@ -1,7 +1,13 @@
 #include "tests/sim/cupti/records.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
 #include <cstring>
 
+#include "tests/sim/driver/device.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
@@ -21,9 +27,39 @@ Record Pack(const Activity& activity) {
   return record;
 }
 
-uint64_t CuptiTime(int64_t time_ns, int64_t skew_ns) {
-  return time_ns == 0 ? 0 : static_cast<uint64_t>(time_ns + GetOptions().clock_offset_ns + skew_ns);
+struct ClockReading {
+  uint64_t ticks = 0;
+  int64_t ns = 0;
+};
+
+CUpti_TimestampCallbackFunc client_clock = nullptr;
+ClockReading clock_origin;
+double ticks_per_ns = 1;
+
+// A reading that the thread was interrupted in would skew every later time.
+ClockReading ReadClientClock() {
+  for (int64_t allowed_ns = 200;; allowed_ns += 10) {
+    const int64_t before_ns = NowNs();
+    const uint64_t ticks = client_clock();
+    if (NowNs() - before_ns < allowed_ns) return {ticks, before_ns};
+  }
 }
+
+uint64_t CuptiTime(int64_t time_ns, int64_t skew_ns) {
+  if (time_ns == 0) return 0;
+  if (client_clock == nullptr)
+    return static_cast<uint64_t>(time_ns + GetOptions().clock_offset_ns + skew_ns);
+  const ClockReading now = ReadClientClock();
+  if (now.ns > clock_origin.ns) {
+    ticks_per_ns = static_cast<double>(now.ticks - clock_origin.ticks) /
+                   static_cast<double>(now.ns - clock_origin.ns);
+  }
+  return now.ticks + static_cast<uint64_t>(std::lround(
+                         static_cast<double>(time_ns + skew_ns - now.ns) * ticks_per_ns));
+}
+
+// CUPTI's default.
+uint32_t ThreadId() { return static_cast<uint32_t>(pthread_self()); }
 
 template <typename Activity>
 Record PackTimed(Activity activity, const Operation& operation, Correlation correlation) {
@@ -58,6 +94,10 @@ CUpti_ActivityKernel10 Kernel(const Operation& operation) {
   kernel.staticSharedMemory = static_cast<int32_t>(operation.static_shared_bytes);
   kernel.dynamicSharedMemory = static_cast<int32_t>(operation.dynamic_shared_bytes);
   kernel.registersPerThread = operation.registers;
+  kernel.localMemoryPerThread = operation.local_bytes;
+  kernel.clusterX = operation.cluster[0];
+  kernel.clusterY = operation.cluster[1];
+  kernel.clusterZ = operation.cluster[2];
   return kernel;
 }
 
@@ -106,7 +146,80 @@ CUpti_ActivityMemoryPool3 NewPool(const Operation& operation) {
   return pool;
 }
 
+template <typename Activity>
+Record PackSpan(Activity activity, const Operation& operation) {
+  activity.kind = operation.kind;
+  activity.start = CuptiTime(operation.start_ns, 0);
+  activity.end = CuptiTime(operation.end_ns, 0);
+  Record record = Pack(activity);
+  record.end_offset = offsetof(Activity, end);
+  record.done_ns = operation.done_ns;
+  return record;
+}
+
+CUpti_ActivityOverhead3 Overhead(const Operation& operation, Correlation correlation) {
+  CUpti_ActivityOverhead3 overhead{};
+  overhead.overheadKind = static_cast<CUpti_ActivityOverheadKind>(operation.detail);
+  overhead.objectKind = CUPTI_ACTIVITY_OBJECT_THREAD;
+  overhead.objectId.pt = {static_cast<uint32_t>(getpid()), ThreadId()};
+  overhead.correlationId = correlation.innermost;
+  // The client frees it.
+  if (operation.detail == CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL)
+    overhead.overheadData = std::calloc(1, sizeof(CUpti_ActivityOverheadCommandBufferFullData));
+  return overhead;
+}
+
+CUpti_ActivityUnifiedMemoryCounter3 Counter(const Operation& operation) {
+  CUpti_ActivityUnifiedMemoryCounter3 counter{};
+  counter.counterKind = static_cast<CUpti_ActivityUnifiedMemoryCounterKind>(operation.detail);
+  counter.value = operation.bytes;
+  counter.address = operation.address;
+  counter.flags = operation.cause;
+  counter.streamId = UINT32_MAX;
+  const bool is_upload =
+      operation.detail == CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD;
+  (is_upload ? counter.dstId : counter.srcId) = operation.device;
+  return counter;
+}
+
+// CUpti_ActivityHostLaunch, from the headers of 13.2.
+struct HostLaunch {
+  CUpti_ActivityKind kind = kHostLaunch;
+  uint32_t stream = 0;
+  uint32_t context = 0;
+  uint32_t device = 0;
+  uint32_t correlation = 0;
+  uint32_t process = 0;
+  uint32_t thread = 0;
+  uint32_t padding = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
 }  // namespace
+
+void ReplaceClock(CUpti_TimestampCallbackFunc clock) {
+  client_clock = clock;
+  clock_origin = ReadClientClock();
+  // Long enough to tell its rate.
+  WaitUntil(clock_origin.ns + 2'000'000);
+}
+
+Record MakeApiRecord(CUpti_ActivityKind kind, uint32_t id, int64_t start_ns,
+                     const CUpti_CallbackData& call) {
+  CUpti_ActivityAPI api{};
+  api.cbid = id;
+  api.processId = static_cast<uint32_t>(getpid());
+  api.threadId = ThreadId();
+  api.correlationId = call.correlationId;
+  api.returnValue = *static_cast<const uint32_t*>(call.functionReturnValue);
+  return PackSpan(api, {.kind = kind, .start_ns = start_ns, .end_ns = NowNs()});
+}
+
+Record MakeExternalRecord(CUpti_ExternalCorrelationKind kind, uint64_t id, uint32_t correlation) {
+  return Pack(CUpti_ActivityExternalCorrelation{CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, kind, id,
+                                                correlation, 0});
+}
 
 size_t RecordBytes(CUpti_ActivityKind kind) {
   const int64_t version = GetOptions().version;
@@ -129,8 +242,17 @@ size_t RecordBytes(CUpti_ActivityKind kind) {
       return version >= 130000 ? 80 : 72;
     case CUPTI_ACTIVITY_KIND_DEVICE:
       return version >= 130200 ? 192 : version >= 22 ? 184 : 176;
+    case CUPTI_ACTIVITY_KIND_RUNTIME:
+    case CUPTI_ACTIVITY_KIND_DRIVER:
+      return 40;
+    case CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION:
+      return 24;
+    case CUPTI_ACTIVITY_KIND_OVERHEAD:
+      return version >= 22 ? 56 : 40;
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
+      return version >= 26 ? 104 : 64;
     default:
-      return 0;
+      return kind == kHostLaunch && version >= 130100 ? sizeof(HostLaunch) : 0;
   }
 }
 
@@ -164,6 +286,17 @@ Record MakeRecord(const Operation& operation, Correlation correlation) {
     event.streamId = operation.stream;
     event.eventId = operation.event;
     return Pack(event);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_OVERHEAD)
+    return PackSpan(Overhead(operation, correlation), operation);
+  if (operation.kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER)
+    return PackSpan(Counter(operation), operation);
+  if (operation.kind == kHostLaunch) {
+    return PackSpan(HostLaunch{.stream = operation.stream,
+                               .device = operation.device,
+                               .correlation = correlation.innermost,
+                               .thread = 1},
+                    operation);
   }
   if (operation.kind == CUPTI_ACTIVITY_KIND_MEMORY2)
     return PackMemory(Memory(operation), operation, correlation);

@@ -22,5 +22,11 @@ struct Record {
 
 Record MakeRecord(const Operation& operation, Correlation correlation);
 Record MakeDeviceRecord(uint32_t device);
+Record MakeApiRecord(CUpti_ActivityKind kind, uint32_t id, int64_t start_ns,
+                     const CUpti_CallbackData& call);
+Record MakeExternalRecord(CUpti_ExternalCorrelationKind kind, uint64_t id, uint32_t correlation);
+
+// Later records have their times on this clock. It needs CuptiLock.
+void ReplaceClock(CUpti_TimestampCallbackFunc clock);
 
 }  // namespace sim

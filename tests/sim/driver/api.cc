@@ -5,18 +5,16 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "tests/sim/driver/driver_call.h"
+#include "tests/sim/driver/managed_memory.h"
 #include "tests/sim/driver/memory.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
 namespace {
-
-void* Pointer(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
 
 int64_t Product(const std::array<uint32_t, 3>& size) {
   return int64_t{size[0]} * size[1] * size[2];
@@ -100,7 +98,7 @@ CUresult AwaitEvent(CUevent event, bool query) {
 CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
   if (sticky_error != CUDA_SUCCESS) return sticky_error;
   if (function->name.starts_with("fault")) has_faulted = true;
-  Announce(function->module);
+  LoadLazily(function->module);
   const Options& options = GetOptions();
   if (options.launch_ns > 0) {
     // Half of it is fixed, and the rest has a long tail.
@@ -115,6 +113,14 @@ CUresult Launch(CUfunction function, const CUlaunchConfig& config) {
     if (options.record_failed_launch != 0) Trace(work.operation);
     return CUDA_ERROR_INVALID_VALUE;
   }
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    const auto& cluster = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      work.operation.cluster = {cluster.x, cluster.y, cluster.z};
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      work.operation.is_dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
+  }
+  if (Resolve(config.hStream).capture == nullptr) MigrateOnDemand(config.hStream);
   RunOrCapture(std::move(work), config.hStream);
   return CUDA_SUCCESS;
 }
@@ -259,6 +265,14 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
   const cuMemsetD8Async_params parameters{to, value, bytes, stream};
   return Traced(
       ID(cuMemsetD8Async), [&] { sim::Fill(to, value, bytes, stream); }, nullptr, &parameters);
+}
+
+// The function runs at once, and its stream is held for it afterwards.
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return Traced(ID(cuLaunchHostFunc), [&] {
+    function(data);
+    sim::Submit({.kind = sim::kHostLaunch}, stream, sim::GetOptions().host_function_ns);
+  });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {

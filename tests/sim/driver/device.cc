@@ -7,13 +7,14 @@
 #include <atomic>
 #include <cstdlib>
 #include <deque>
-
+#include <numeric>
 #include <random>
 #include <set>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "tests/sim/driver/counts.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
@@ -120,15 +121,26 @@ void Submit(Operation operation, CUstream stream, int64_t duration_ns) {
     const int64_t gap_ns = duration_ns == 0 ? 0 : 600 + static_cast<int64_t>(400 * Jitter());
     const int64_t start_ns =
         std::max(now_ns + (duration_ns == 0 ? 0 : kLaunchLatencyNs), queue.free_ns) + gap_ns;
-    operation.start_ns = start_ns;
     operation.end_ns = start_ns + duration_ns / kClockTickNs * kClockTickNs;
+    // A dependent kernel starts halfway through the one before it, and waits inside.
+    operation.start_ns =
+        operation.is_dependent
+            ? std::max(now_ns + kLaunchLatencyNs, std::midpoint(queue.started_ns, queue.free_ns))
+            : start_ns;
+    queue.started_ns = start_ns;
     operation.done_ns = queue.free_ns = operation.end_ns;
     oldest_ns = std::exchange(queue.queue[queue.launched++ % queue.queue.size()], queue.free_ns);
   }
   operation.device = queue.device;
   operation.stream = queue.id;
   Trace(operation);
-  if (oldest_ns > now_ns) WaitUntil(oldest_ns);
+  Count(operation);
+  if (oldest_ns <= now_ns) return;
+  WaitUntil(oldest_ns);
+  Trace({.kind = CUPTI_ACTIVITY_KIND_OVERHEAD,
+         .start_ns = now_ns,
+         .end_ns = NowNs(),
+         .detail = CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL});
 }
 
 void WaitUntil(int64_t time_ns) {

@@ -17,6 +17,7 @@ struct CUstream_st {
   uint32_t device = 0;
   uint32_t id = 0;
   std::mutex mutex;
+  int64_t started_ns = 0;  // Of its latest work.
   int64_t free_ns = 0;
   // The ends of its latest work. A launch blocks while the queue is full, as a real one does.
   std::array<int64_t, 1024> queue{};

@@ -8,6 +8,7 @@
 
 #include "tests/sim/driver/device.h"
 #include "tests/sim/driver/graphs.h"
+#include "tests/sim/driver/options.h"
 
 // cuda.h renames most calls to their latest version, and the ids have the same suffixes.
 #define PASTE(prefix, call) prefix##call
@@ -19,6 +20,9 @@ template <typename Body>
 CUresult Traced(uint32_t id, Body body, const char* symbol = nullptr,
                 const void* parameters = nullptr) {
   if (const CUresult result = Initialize(); result != CUDA_SUCCESS) return result;
+  if (InCallback::OnThisThread() && id != ID(cuCtxSynchronize) && id != ID(cuStreamSynchronize) &&
+      id != ID(cuEventSynchronize) && GetOptions().calls_in_callbacks == 0)
+    Violation("a CUDA call inside a callback may hang");
   ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, id, symbol, parameters);
   if constexpr (std::is_void_v<decltype(body())>) {
     body();
@@ -26,6 +30,10 @@ CUresult Traced(uint32_t id, Body body, const char* symbol = nullptr,
   } else {
     return call.Return(body());
   }
+}
+
+inline void* Pointer(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Raises no callback.

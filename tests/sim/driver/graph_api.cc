@@ -15,6 +15,11 @@ CUgraphNode_st WorkOf(const CUDA_KERNEL_NODE_PARAMS& kernel) {
                          kernel.sharedMemBytes);
 }
 
+bool TracesKernels() {
+  sim::Tool* tool = sim::AttachedTool();
+  return tool != nullptr && tool->TracesKernels();
+}
+
 }  // namespace
 
 using sim::Traced;
@@ -27,6 +32,42 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
     stream->capture = sim::NewGraph();
     return CUDA_SUCCESS;
   });
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode* /*after*/,
+                                     const CUgraphEdgeData* /*edges*/, size_t /*count*/,
+                                     CUstreamCaptureMode /*mode*/) {
+  return Traced(ID(cuStreamBeginCaptureToGraph), [&] {
+    if (stream == nullptr || stream->capture != nullptr)
+      return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    stream->capture = graph;
+    return CUDA_SUCCESS;
+  });
+}
+
+// The handle is its default value.
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph /*graph*/,
+                                        CUcontext /*context*/, unsigned value, unsigned /*flags*/) {
+  return Traced(ID(cuGraphConditionalHandleCreate), [&] { *handle = value; });
+}
+
+CUresult cuGraphAddNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
+                        const CUgraphEdgeData* edges, size_t count, CUgraphNodeParams* wanted) {
+  const cuGraphAddNode_v2_params parameters{node, graph, after, edges, count, wanted};
+  const auto add = [&] {
+    if (wanted->type != CU_GRAPH_NODE_TYPE_CONDITIONAL)
+      sim::Violation("cuGraphAddNode is simulated only for conditional nodes");
+    CUDA_CONDITIONAL_NODE_PARAMS& condition = wanted->conditional;
+    CUgraphNode_st conditional;
+    conditional.type = wanted->type;
+    conditional.child = sim::NewGraph();
+    if (condition.type == CU_GRAPH_COND_TYPE_WHILE)
+      conditional.iterations = sim::GetOptions().loop_iterations;
+    if (condition.handle == 0) conditional.iterations = 0;
+    *node = sim::AddNode(graph, conditional);
+    condition.phGraph_out = &(*node)->child;
+  };
+  return Traced(ID(cuGraphAddNode), add, nullptr, &parameters);
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
@@ -90,7 +131,10 @@ CUresult cuGraphDestroy(CUgraph graph) {
 CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
   const cuGraphInstantiateWithFlags_params parameters{executable, graph, flags};
   return Traced(
-      ID(cuGraphInstantiate), [&] { *executable = new CUgraphExec_st{sim::CloneGraph(graph)}; },
+      ID(cuGraphInstantiate),
+      [&] {
+        *executable = new CUgraphExec_st{sim::CloneGraph(graph), TracesKernels()};
+      },
       nullptr, &parameters);
 }
 
@@ -105,7 +149,7 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return Traced(ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable->graph, stream); });
+  return Traced(ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable, stream); });
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {

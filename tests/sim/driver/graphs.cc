@@ -24,12 +24,16 @@ CUgraphNode Append(CUgraph graph, CUgraphNode_st node) {
   return graph->nodes.emplace_back(std::make_unique<CUgraphNode_st>(std::move(node))).get();
 }
 
-void Run(const CUgraphNode_st& node, CUstream stream) {
-  if (node.child != nullptr) LaunchGraph(node.child, stream);
-  if (node.type == CU_GRAPH_NODE_TYPE_GRAPH || node.type == CU_GRAPH_NODE_TYPE_EMPTY) return;
+void Run(const CUgraphNode_st& node, CUstream stream, bool was_traced = true,
+         bool is_repeat = false) {
+  for (int64_t i = 0; node.child != nullptr && i < node.iterations; ++i) {
+    for (const auto& inner : node.child->nodes) Run(*inner, stream, was_traced, is_repeat || i > 0);
+  }
+  if (node.child != nullptr || node.type == CU_GRAPH_NODE_TYPE_EMPTY) return;
   if (node.effect) node.effect();
   Operation operation = node.operation;
   operation.graph_node = node.id;
+  operation.repeats_untraced_loop = is_repeat && !was_traced;
   Submit(operation, stream, node.duration_ns);
 }
 
@@ -88,8 +92,8 @@ bool UpdateGraph(CUgraph executable, CUgraph source) {
   return true;
 }
 
-void LaunchGraph(CUgraph executable, CUstream stream) {
-  for (const auto& node : executable->nodes) Run(*node, stream);
+void LaunchGraph(CUgraphExec executable, CUstream stream) {
+  for (const auto& node : executable->graph->nodes) Run(*node, stream, executable->was_traced);
 }
 
 void RunOrCapture(CUgraphNode_st work, CUstream stream) {

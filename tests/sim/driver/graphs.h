@@ -16,7 +16,8 @@ struct CUgraphNode_st {
   sim::Operation operation;
   int64_t duration_ns = 0;
   std::function<void()> effect = {};  // On memory.
-  CUgraph child = nullptr;
+  CUgraph child = nullptr;            // Or the body of a conditional node.
+  int64_t iterations = 1;             // Of `child`.
 };
 
 struct CUgraph_st {
@@ -26,6 +27,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   CUgraph graph = nullptr;
+  bool was_traced = false;  // Kernels were being traced when it was instantiated.
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -38,7 +40,7 @@ void DestroyGraph(CUgraph graph, bool announce = true);
 
 // Returns false if their nodes differ in number.
 bool UpdateGraph(CUgraph executable, CUgraph source);
-void LaunchGraph(CUgraph executable, CUstream stream);
+void LaunchGraph(CUgraphExec executable, CUstream stream);
 
 // Does the work now or, if the stream is being captured, adds it to that graph.
 void RunOrCapture(CUgraphNode_st work, CUstream stream);

@@ -6,18 +6,21 @@
 #include <mutex>
 
 #include "tests/sim/driver/device.h"
+#include "tests/sim/driver/managed_memory.h"
 
 namespace sim {
 namespace {
 
 // A pool reserves this much at a time, and gives nothing back.
 constexpr uint64_t kPoolStepBytes = 32 << 20;
+constexpr size_t kAlignment = 512;
 
 struct Allocation {
   size_t bytes;
   CUpti_ActivityMemoryKind kind;
   uint32_t device;
   bool from_pool;
+  void* block;  // From calloc. Null for memory that the program has mapped.
 };
 
 struct Pool {
@@ -62,14 +65,24 @@ void Account(const void* pointer, const Allocation& allocation, bool is_release)
 }  // namespace
 
 void* Allocate(size_t bytes, CUpti_ActivityMemoryKind kind, bool from_pool) {
-  void* pointer = std::calloc(std::max<size_t>(bytes, 1), 1);
-  if (pointer == nullptr) return nullptr;
+  void* block = bytes <= kMemoryBytes ? std::calloc(bytes + kAlignment, 1) : nullptr;
+  if (block == nullptr) return nullptr;
+  char* pointer = static_cast<char*>(block) + -reinterpret_cast<uintptr_t>(block) % kAlignment;
   const std::lock_guard lock(GetState().mutex);
   Account(pointer,
-          GetState().allocations[static_cast<char*>(pointer)] = {bytes, kind, CurrentDevice(),
-                                                                 from_pool},
+          GetState().allocations[pointer] = {bytes, kind, CurrentDevice(), from_pool, block},
           false);
   return pointer;
+}
+
+void NoteMapping(void* pointer, size_t bytes, bool is_mapped) {
+  const std::lock_guard lock(GetState().mutex);
+  auto& allocations = GetState().allocations;
+  const char* start = static_cast<char*>(pointer);
+  allocations.erase(allocations.lower_bound(start), allocations.lower_bound(start + bytes));
+  if (is_mapped)
+    allocations[start] = {bytes, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, CurrentDevice(), false,
+                          nullptr};
 }
 
 bool Free(void* pointer) {
@@ -77,7 +90,8 @@ bool Free(void* pointer) {
   const auto allocation = GetState().allocations.extract(static_cast<char*>(pointer));
   if (!allocation) return pointer == nullptr;
   Account(pointer, allocation.mapped(), true);
-  std::free(pointer);
+  ForgetManaged(pointer);
+  std::free(allocation.mapped().block);
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "tests/sim/driver/driver_call.h"
 #include "tests/sim/driver/options.h"
@@ -18,12 +19,21 @@ CUresult LoadFile(CUmodule* module, const char* path, bool is_lazy) {
 
 CUresult DescribeParameter(CUfunction function, bool as_kernel, size_t index, size_t* offset,
                            size_t* size) {
+  while (!InCallback::OnThisThread() && InCallback::OnAnyThread()) std::this_thread::yield();
   if (GetOptions().no_parameter_info != 0) return CUDA_ERROR_NOT_SUPPORTED;
   if (function->is_kernel != as_kernel) return CUDA_ERROR_INVALID_HANDLE;
   if (index >= function->parameters.size()) return CUDA_ERROR_INVALID_VALUE;
   *offset = function->parameters[index].offset;
   *size = function->parameters[index].size;
   return CUDA_SUCCESS;
+}
+
+void AnnounceModule(CUmodule module) {
+  if (GetOptions().silent_modules != 0) return;
+  // It is valid only during the callback.
+  const std::string cubin = module->code.cubin;
+  CUpti_ModuleResourceData data{1, cubin.size(), cubin.empty() ? nullptr : cubin.data()};
+  if (Tool* tool = AttachedTool()) tool->OnResource(CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
 }
 
 CUmodule AsModule(CUlibrary library) { return reinterpret_cast<CUmodule>(library); }
@@ -34,19 +44,22 @@ CUfunction AsFunction(CUkernel kernel) { return reinterpret_cast<CUfunction>(ker
 CUmodule LoadModule(const void* image, bool is_lazy) {
   auto* module = new CUmod_st;
   if (GetOptions().unread_images == 0) module->code = ReadImage(image);
-  if (!is_lazy) Announce(module);
+  module->is_announced = !is_lazy;
+  if (!is_lazy) AnnounceModule(module);
   return module;
 }
 
-void Announce(CUmodule module) {
+void LoadLazily(CUmodule module) {
   if (module == nullptr || module->is_announced.load(std::memory_order_relaxed) ||
-      module->is_announced.exchange(true) || GetOptions().silent_modules != 0) {
+      module->is_announced.exchange(true))
     return;
-  }
-  // It is valid only during the callback.
-  const std::string cubin = module->code.cubin;
-  CUpti_ModuleResourceData data{1, cubin.size(), cubin.empty() ? nullptr : cubin.data()};
-  if (Tool* tool = AttachedTool()) tool->OnResource(CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
+  const int64_t start_ns = NowNs();
+  WaitUntil(start_ns + GetOptions().lazy_loading_ns);
+  Trace({.kind = CUPTI_ACTIVITY_KIND_OVERHEAD,
+         .start_ns = start_ns,
+         .end_ns = NowNs(),
+         .detail = CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING});
+  AnnounceModule(module);
 }
 
 // With no module, any name is a kernel without parameters.

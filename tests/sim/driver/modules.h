@@ -32,6 +32,6 @@ namespace sim {
 // These raise no API callback. A lazy module is announced at the first launch from it.
 CUmodule LoadModule(const void* image, bool is_lazy);
 CUresult GetFunction(CUfunction* function, CUmodule module, const char* name, bool is_kernel);
-void Announce(CUmodule module);
+void LoadLazily(CUmodule module);
 
 }  // namespace sim

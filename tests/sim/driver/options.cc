@@ -38,6 +38,15 @@ Options Parse(const char* text) {
       {"unread_images", &Options::unread_images},
       {"keep_buffer", &Options::keep_buffer},
       {"hang_forced_flush", &Options::hang_forced_flush},
+      {"lazy_loading_ns", &Options::lazy_loading_ns},
+      {"host_function_ns", &Options::host_function_ns},
+      {"loop_iterations", &Options::loop_iterations},
+      {"growing_cost_ns", &Options::growing_cost_ns},
+      {"calls_in_callbacks", &Options::calls_in_callbacks},
+      {"lock_in_callbacks", &Options::lock_in_callbacks},
+      {"mapped_memory_records", &Options::mapped_memory_records},
+      {"no_migration_tracing", &Options::no_migration_tracing},
+      {"gemm_without_module", &Options::gemm_without_module},
       {"no_worker", &Options::no_worker},
       {"allow_finalize", &Options::allow_finalize},
   };
@@ -49,6 +58,8 @@ Options Parse(const char* text) {
     const std::string value = equals == std::string::npos ? "1" : item.substr(equals + 1);
     if (name == "log") {
       options.log = value;
+    } else if (name == "counts") {
+      options.counts = value;
     } else if (numbers.contains(name)) {
       options.*numbers.at(name) = std::stoll(value);
     } else if (!name.empty()) {

@@ -18,7 +18,12 @@ struct Options {
   int64_t gpu_skew_ns = 0;      // Added to GPU times only.
   int64_t subscribe_error = 0;
   int64_t bad_times_after = -1;  // From this kernel on, times are zero or reversed.
-  int64_t drop_every = 0;        // CUPTI drops every nth kernel record, and counts it.
+  int64_t lazy_loading_ns = 0;   // How long a lazy module takes to load, inside its first launch.
+  int64_t host_function_ns = 0;  // How long a host function holds its stream.
+  int64_t loop_iterations = 3;   // Of a WHILE node, whose condition no kernel here can change.
+  // Before CUPTI 13.4 Update 1, a record costs this much more for each thousand before it.
+  int64_t growing_cost_ns = 0;
+  int64_t drop_every = 0;  // CUPTI drops every nth kernel record, and counts it.
 
   int64_t launch_as_211 = 0;          // <<<>>> reports cudaLaunchKernel, not __cudaLaunchKernel.
   int64_t nested_own_id = 0;          // A driver call inside a runtime call has its own id.
@@ -29,19 +34,26 @@ struct Options {
   int64_t cloned_before_created = 0;  // The order of a cloned graph node's two callbacks.
   int64_t update_clones = 0;     // An update of an executable graph announces its nodes as cloned.
   int64_t update_takes_ids = 0;  // After an update, its nodes have the source graph's ids.
-  int64_t silent_exec_destroy = 0;   // Its nodes are destroyed with no callback.
-  int64_t silent_runtime_loads = 0;  // The runtime loads its fatbins with no API callback.
-  int64_t silent_modules = 0;        // The driver does not announce a loaded module.
-  int64_t silent_nested_launch = 0;  // A runtime launch raises no driver callback.
-  int64_t no_parameter_info = 0;     // As a driver before CUDA 12.4.
-  int64_t unread_images = 0;         // Any image loads, and has a kernel of any name.
-  int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
+  int64_t silent_exec_destroy = 0;    // Its nodes are destroyed with no callback.
+  int64_t silent_runtime_loads = 0;   // The runtime loads its fatbins with no API callback.
+  int64_t silent_modules = 0;         // The driver does not announce a loaded module.
+  int64_t silent_nested_launch = 0;   // A runtime launch raises no driver callback.
+  int64_t no_parameter_info = 0;      // As a driver before CUDA 12.4.
+  int64_t unread_images = 0;          // Any image loads, and has a kernel of any name.
+  int64_t keep_buffer = 0;            // One buffer is never returned, and is written during exit.
+  int64_t calls_in_callbacks = 0;     // They work. Else all but a synchronization abort.
+  int64_t lock_in_callbacks = 0;      // Another thread's question waits for a callback to end.
+  int64_t mapped_memory_records = 0;  // cuMemCreate and cuMemRelease give MEMORY2 records.
+  int64_t no_migration_tracing = 0;   // CUPTI refuses the unified memory counters.
+  int64_t gemm_without_module = 0;    // cuBLAS's kernels come from no module that was seen to load.
   int64_t hang_forced_flush = 0;
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.
 
-  std::string
-      log;  // A file that gets a line for each CUPTI call that sets something up or flushes.
+  // A file that gets a line for each CUPTI call that sets something up or flushes.
+  std::string log;
+  // A file that gets a line of JSON at exit, with all the work that the driver ran.
+  std::string counts;
 };
 
 const Options& GetOptions();

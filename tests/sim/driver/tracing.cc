@@ -10,6 +10,8 @@ namespace {
 
 std::atomic<Tool*> attached = nullptr;
 thread_local Correlation current;
+thread_local int own_callbacks = 0;
+std::atomic<int> all_callbacks = 0;
 
 uint32_t NextCorrelation() {
   static std::atomic<uint32_t> next = static_cast<uint32_t>(GetOptions().first_correlation);
@@ -27,6 +29,27 @@ void AttachTool(Tool* tool) { attached = tool; }
 
 Tool* AttachedTool() { return attached; }
 
+Correlation CurrentCorrelation() { return current; }
+
+CUcontext TheContext() {
+  static char context = 0;
+  return reinterpret_cast<CUcontext>(&context);
+}
+
+InCallback::InCallback() {
+  ++own_callbacks;
+  if (GetOptions().lock_in_callbacks != 0) ++all_callbacks;
+}
+
+InCallback::~InCallback() {
+  --own_callbacks;
+  if (GetOptions().lock_in_callbacks != 0) --all_callbacks;
+}
+
+bool InCallback::OnThisThread() { return own_callbacks > 0; }
+
+bool InCallback::OnAnyThread() { return all_callbacks > 0; }
+
 ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol,
                  const void* parameters)
     : domain_(domain), id_(id), outer_(current) {
@@ -36,6 +59,7 @@ ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol,
   data_.callbackSite = CUPTI_API_ENTER;
   data_.correlationId = current.innermost;
   data_.correlationData = &tool_data_;
+  data_.context = TheContext();
   data_.contextUid = 1;
   data_.functionParams = parameters;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -14,6 +14,9 @@ inline constexpr uint32_t kSmCount = 132;
 inline constexpr uint64_t kMemoryBytes = uint64_t{80} << 30;
 inline constexpr uint32_t kDefaultStream = 7;
 
+// The kind of CUpti_ActivityHostLaunch, which is newer than the headers.
+inline constexpr auto kHostLaunch = static_cast<CUpti_ActivityKind>(58);
+
 int64_t NowNs();
 
 struct Operation {
@@ -31,6 +34,14 @@ struct Operation {
   uint32_t static_shared_bytes = 0;
   uint32_t dynamic_shared_bytes = 0;
   uint16_t registers = 32;
+  uint32_t local_bytes = 0;
+  std::array<uint32_t, 3> cluster = {};
+  bool is_dependent = false;  // It may start while the kernel before it runs.
+  // It repeats the body of a loop whose graph was instantiated while kernels were not traced.
+  bool repeats_untraced_loop = false;
+
+  uint32_t detail = 0;  // The kind of overhead, or of unified memory counter.
+  uint32_t cause = 0;   // Of a migration.
 
   uint64_t bytes = 0;
   uint64_t copies = 1;
@@ -61,10 +72,27 @@ class Tool {
   virtual void OnOperation(const Operation& operation, Correlation correlation) = 0;
   virtual void OnResource(CUpti_CallbackIdResource id, void* descriptor) = 0;
   virtual void OnFatalError() = 0;
+  virtual bool TracesKernels() = 0;
 };
 
 void AttachTool(Tool* tool);
 Tool* AttachedTool();
+
+// That of the call that this thread is in.
+Correlation CurrentCorrelation();
+CUcontext TheContext();
+
+// Exists while the thread is inside a client's callback.
+class InCallback {
+ public:
+  InCallback();
+  ~InCallback();
+  InCallback(const InCallback&) = delete;
+  InCallback& operator=(const InCallback&) = delete;
+
+  static bool OnThisThread();
+  static bool OnAnyThread();  // Only with the option lock_in_callbacks.
+};
 
 // Raises a call's ENTER callback now, and its EXIT callback when destroyed.
 class ApiCall {

@@ -3,34 +3,17 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
-#include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include "tests/sim/driver/device.h"
-#include "tests/sim/driver/driver_call.h"
-#include "tests/sim/driver/options.h"
+#include "tests/sim/runtime/runtime_call.h"
 
 namespace {
 
-thread_local cudaError_t last_error = cudaSuccess;
-
-// The driver's errors that the simulation has share their numbers with the runtime's.
-template <typename Body>
-cudaError_t Traced(uint32_t id, Body body, const char* symbol = nullptr,
-                   const void* parameters = nullptr) {
-  CUresult result = sim::Initialize();
-  if (result == CUDA_SUCCESS) {
-    sim::ApiCall call(CUPTI_CB_DOMAIN_RUNTIME_API, id, symbol, parameters);
-    result = call.Return(body());
-  }
-  const auto error = static_cast<cudaError_t>(result);
-  if (error != cudaSuccess && error != cudaErrorNotReady) last_error = error;
-  return error;
-}
-
-CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+using sim::runtime::Address;
+using sim::runtime::last_error;
+using sim::runtime::Traced;
 
 struct Fatbin {
   const void* wrapper;
@@ -63,6 +46,7 @@ CUfunction Load(Kernel& kernel) {
   const std::lock_guard lock(RegistryMutex());
   if (kernel.handle != nullptr) return kernel.handle;
   Fatbin& fatbin = *kernel.fatbin;
+  const int64_t start_ns = fatbin.library == nullptr ? sim::NowNs() : 0;
   if (sim::GetOptions().silent_runtime_loads != 0) {
     if (fatbin.library == nullptr)
       fatbin.library = sim::LoadModule(fatbin.wrapper, /*is_lazy=*/true);
@@ -72,6 +56,12 @@ CUfunction Load(Kernel& kernel) {
     if (fatbin.library == nullptr)
       cuLibraryLoadData(library, fatbin.wrapper, nullptr, nullptr, 0, nullptr, nullptr, 0);
     cuLibraryGetKernel(reinterpret_cast<CUkernel*>(&kernel.handle), *library, kernel.name.c_str());
+  }
+  if (start_ns != 0) {
+    sim::Trace({.kind = CUPTI_ACTIVITY_KIND_OVERHEAD,
+                .start_ns = start_ns,
+                .end_ns = sim::NowNs(),
+                .detail = CUPTI_ACTIVITY_OVERHEAD_RUNTIME_TRIGGERED_MODULE_LOADING});
   }
   return kernel.handle;
 }
@@ -104,9 +94,6 @@ thread_local constinit std::array<Configuration, 8> configurations = {};
 thread_local size_t configuration_count = 0;
 
 }  // namespace
-
-#undef ID
-#define ID(call) CUPTI_RUNTIME_TRACE_CBID_##call
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 extern "C" {
@@ -178,13 +165,18 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
                               block.z,
                               static_cast<unsigned>(config->dynamicSmemBytes),
                               config->stream,
-                              nullptr,
-                              0};
+                              reinterpret_cast<CUlaunchAttribute*>(config->attrs),
+                              config->numAttrs};
   Kernel& kernel = KernelAt(stub);
   return Traced(
       ID(cudaLaunchKernelExC_v11060),
       [&] { return cuLaunchKernelEx(&launch, Load(kernel), arguments, nullptr); },
       kernel.name.c_str());
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return Traced(ID(cudaLaunchHostFunc_v10000),
+                [&] { return cuLaunchHostFunc(stream, function, data); });
 }
 
 cudaError_t cudaGetLastError() {
@@ -210,19 +202,6 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  return Traced(ID(cudaGetDeviceProperties_v3020), [&] {
-    *properties = {};
-    std::strncpy(properties->name, sim::kDeviceName, sizeof(properties->name) - 1);
-    properties->totalGlobalMem = sim::kMemoryBytes;
-    properties->multiProcessorCount = sim::kSmCount;
-    properties->major = 9;
-    properties->warpSize = 32;
-    properties->maxThreadsPerBlock = 1024;
-    return CUDA_SUCCESS;
-  });
-}
-
 cudaError_t cudaProfilerStart() {
   return Traced(ID(cudaProfilerStart_v4000), [] { return CUDA_SUCCESS; });
 }
@@ -242,6 +221,19 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   return Traced(ID(cudaMalloc_v3020),
                 [&] { return cuMemAlloc(reinterpret_cast<CUdeviceptr*>(pointer), bytes); });
+}
+
+cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags) {
+  return Traced(ID(cudaMallocManaged_v6000), [&] {
+    return cuMemAllocManaged(reinterpret_cast<CUdeviceptr*>(pointer), bytes, flags);
+  });
+}
+
+cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, cudaMemLocation to,
+                                 unsigned flags, cudaStream_t stream) {
+  const CUmemLocation place{static_cast<CUmemLocationType>(to.type), to.id};
+  return Traced(ID(cudaMemPrefetchAsync_v12020),
+                [&] { return cuMemPrefetchAsync(Address(pointer), bytes, place, flags, stream); });
 }
 
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
@@ -299,6 +291,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return Traced(ID(cudaStreamCreateWithFlags_v5000), [&] { return cuStreamCreate(stream, flags); });
 }
 
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return Traced(ID(cudaStreamCreateWithPriority_v5050),
+                [&] { return cuStreamCreate(stream, flags); });
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Traced(ID(cudaStreamDestroy_v5050), [&] { return cuStreamDestroy(stream); });
 }
@@ -318,6 +315,14 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
   return Traced(ID(cudaEventCreate_v3020), [&] { return cuEventCreate(event, 0); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return Traced(ID(cudaEventCreateWithFlags_v3020), [&] { return cuEventCreate(event, flags); });
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned /*flags*/) {
+  return Traced(ID(cudaEventRecordWithFlags_v11010), [&] { return cuEventRecord(event, stream); });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -341,57 +346,6 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     *milliseconds = static_cast<float>(end->done_ns - start->done_ns) / 1e6F;
     return CUDA_SUCCESS;
   });
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  return Traced(ID(cudaStreamBeginCapture_v10000), [&] {
-    return cuStreamBeginCapture(stream, static_cast<CUstreamCaptureMode>(mode));
-  });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return Traced(ID(cudaStreamEndCapture_v10000), [&] { return cuStreamEndCapture(stream, graph); });
-}
-
-cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph,
-                                       const cudaGraphNode_t* after, size_t count,
-                                       cudaGraph_t child) {
-  const cudaGraphAddChildGraphNode_v10000_params parameters{node, graph, after, count, child};
-  return Traced(
-      ID(cudaGraphAddChildGraphNode_v10000),
-      [&] { return cuGraphAddChildGraphNode(node, graph, after, count, child); }, nullptr,
-      &parameters);
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                 unsigned long long flags) {
-  const cudaGraphInstantiate_v12000_params parameters{executable, graph, flags};
-  return Traced(
-      ID(cudaGraphInstantiate_v12000), [&] { return cuGraphInstantiate(executable, graph, flags); },
-      nullptr, &parameters);
-}
-
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
-                                cudaGraphExecUpdateResultInfo* result) {
-  const cudaGraphExecUpdate_v10020_params parameters{executable, graph, result};
-  return Traced(
-      ID(cudaGraphExecUpdate_v10020), [&] { return cuGraphExecUpdate(executable, graph, nullptr); },
-      nullptr, &parameters);
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return Traced(ID(cudaGraphLaunch_v10000), [&] { return cuGraphLaunch(executable, stream); });
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return Traced(ID(cudaGraphDestroy_v10000), [&] { return cuGraphDestroy(graph); });
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  const cudaGraphExecDestroy_v10000_params parameters{executable};
-  return Traced(
-      ID(cudaGraphExecDestroy_v10000), [&] { return cuGraphExecDestroy(executable); }, nullptr,
-      &parameters);
 }
 
 }  // extern "C"
