@@ -7,7 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
@@ -31,17 +31,18 @@ def _trace_torch(mode: str) -> None:
         say(f"PyTorch is not traced: {error!r}")
 
 
-class _TorchFinder:
-    """Lets the other finders find torch, and adds to what their loader does."""
+class _Watcher:
+    """Lets the other finders find a module, and adds to what their loader does."""
 
-    def __init__(self, mode: str) -> None:
-        self._mode = mode
+    def __init__(self, name: str, then: Callable[[], None]) -> None:
+        self._name = name
+        self._then = then
         self._is_searching = False
         self._is_done = False
 
     def find_spec(self, name: str, path: Sequence[str] | None = None,
                   target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "torch" or self._is_searching or self._is_done:
+        if name != self._name or self._is_searching or self._is_done:
             return None
         import importlib.util
         self._is_searching = True
@@ -58,11 +59,18 @@ class _TorchFinder:
 
         def exec_module(module: ModuleType) -> None:
             load(module)
-            if module.__name__ == "torch" and not self._is_done:
+            if module.__name__ == self._name and not self._is_done:
                 self._is_done = True
-                _trace_torch(self._mode)
+                self._then()
 
         setattr(loader, "exec_module", exec_module)
+
+
+def once_imported(name: str, then: Callable[[], None]) -> None:
+    if name in sys.modules:
+        then()
+    else:
+        sys.meta_path.insert(0, _Watcher(name, then))
 
 
 def start() -> None:
@@ -72,7 +80,4 @@ def start() -> None:
     if mode not in _MODES:
         say(f"BRICK_PYTHON must be off, on, ops or tensors, not '{mode}'; using on")
         mode = "on"
-    if "torch" in sys.modules:
-        _trace_torch(mode)
-    else:
-        sys.meta_path.insert(0, _TorchFinder(mode))
+    once_imported("torch", lambda: _trace_torch(mode))

@@ -1,7 +1,8 @@
 """Makes a backward pass a range, and puts the work of each autograd node under the modules that made the node.
 
 The nodes run on autograd's threads, and one that fails has no hook after it. So their ranges are start/end ranges,
-which a hook moves before each change of module, and which the calling thread ends.
+which a hook moves before each change of module, and which the calling thread ends. The analysis puts them under the
+calling thread's ranges.
 """
 
 from __future__ import annotations
@@ -25,17 +26,13 @@ _ACCUMULATES = (1 << 64) - 1
 
 class _Pass:
     def __init__(self) -> None:
-        self._caller = threading.get_ident()
         self._open: dict[int, list[tuple[bytes, int]]] = {}  # Labels and spans, by thread.
         self.hooks: list[Any] = []
 
     @hidden
     def enter(self, call: Call, gradients: Any) -> None:
-        thread = threading.get_ident()
         labels = call.labels[-_MAX_DEPTH:]
-        if thread != self._caller:
-            labels = (_BACKWARD, *labels)
-        spans = self._open.setdefault(thread, [])
+        spans = self._open.setdefault(threading.get_ident(), [])
         kept = 0
         for (label, _), wanted in zip(spans, labels):
             if label is not wanted:

@@ -37,6 +37,17 @@ def transparent(function: Function) -> Function:
     return _skip(function, _frames._FrameAction.DEFAULT)
 
 
+def stands_for(original: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Marks a wrapper. torch.compile traces the original in its place, so nothing that it saves refers to brick."""
+
+    def mark(wrapper: Function) -> Function:
+        functools.update_wrapper(transparent(wrapper), original)
+        setattr(wrapper, "_torchdynamo_inline", getattr(original, "_torchdynamo_inline", original))
+        return wrapper
+
+    return mark
+
+
 @hidden
 def complain(error: Exception) -> None:
     global _has_complained
@@ -62,8 +73,7 @@ def around(original: Callable[..., Any], begin: Callable[..., Undo | None]) -> C
         except Exception as error:
             return complain(error)
 
-    @functools.wraps(original)
-    @transparent
+    @stands_for(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
             return original(*args, **kwargs)

@@ -5,12 +5,11 @@ It wraps Module.__call__. PyTorch's own hooks would turn off its fast paths, and
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Callable
 
 from . import loop
 from .calls import OUTSIDE, Call, Thread, local, this_thread
-from .guest import Undo, complain, hidden, is_aside, is_dynamo_compiling, nvtx, torch, transparent
+from .guest import Undo, complain, hidden, is_aside, is_dynamo_compiling, nvtx, stands_for, torch
 
 
 def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Thread, Any], None] | None) -> None:
@@ -64,8 +63,7 @@ def install(trace_operators: Callable[[], None] | None, log_output: Callable[[Th
                 undo()
 
     # torch.profiler reads `self` from this frame.
-    @functools.wraps(original)
-    @transparent
+    @stands_for(original)
     def call_module(self: Any, *args: Any, **kwargs: Any) -> Any:
         begun = None if is_dynamo_compiling() else begin(self, args, kwargs)
         if begun is None:

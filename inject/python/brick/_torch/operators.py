@@ -10,8 +10,9 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
+from .._startup import once_imported
 from .guest import Undo, around, hidden, nvtx, torch, transparent
 from .operands import Signature
 
@@ -24,6 +25,8 @@ _LATER_KEYS = _C._dispatch_keyset_full_after(_KEY)
 _RECALLING_KEYS = (_C.DispatchKey.Python, _C.DispatchKey.AutocastCUDA, _C.DispatchKey.AutocastCPU)
 _NO_WORK = ("profiler::", "prim::", "prims::", "aten::empty", "aten::new_empty", "aten::_unsafe_view", "aten::lift",
             "aten::set_", "aten::resize_", "aten::record_stream", "aten::sym_", "aten::is_")
+_AHEAD_OF_TIME = "torch._dynamo.aot_compile"
+# TorchScript's tracer names its values, and gives them source lines, from the innermost Python frame.
 _JIT_TRACERS = ((_C, "_create_graph_by_tracing"), (_C, "_create_function_from_trace"),
                 (_C, "_create_function_from_trace_with_dict"), (_C.ScriptModule, "_create_method_from_trace"),
                 (_C.ScriptModule, "_create_method_from_trace_with_dict"))
@@ -108,11 +111,23 @@ class _Kernels:
             self._libraries[namespace].impl(name, _kernel(name), _KEY_NAME, with_keyset=True)
 
 
-def _begin_jit_trace(*args: Any) -> Undo:
-    """TorchScript's tracer names its values, and gives them source lines, from the innermost Python frame."""
+def _stop_tracing(*args: Any) -> Undo:
     was_excluded = _C._dispatch_tls_is_dispatch_key_excluded(_KEY)
     _C._dispatch_tls_set_dispatch_key_excluded(_KEY, True)
     return functools.partial(_C._dispatch_tls_set_dispatch_key_excluded, _KEY, was_excluded)
+
+
+def _stay_out_of(functions: Iterable[tuple[object, str]]) -> None:
+    for owner, name in functions:
+        if hasattr(owner, name):
+            setattr(owner, name, around(getattr(owner, name), _stop_tracing))
+
+
+def _stay_out_of_saved_guards() -> None:
+    """A function compiled ahead of time is guarded on the dispatch keys, which must be those of a run without brick."""
+    module = sys.modules[_AHEAD_OF_TIME]
+    compiled = getattr(module, "AOTCompiledFunction", None)
+    _stay_out_of(((module, "aot_compile_fullgraph"), (compiled, "__post_init__"), (compiled, "guard_check")))
 
 
 def install() -> Callable[[], None]:
@@ -131,9 +146,8 @@ def install() -> Callable[[], None]:
         kernels.add_new()
         _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
-    for owner, name in _JIT_TRACERS:
-        if hasattr(owner, name):
-            setattr(owner, name, around(getattr(owner, name), _begin_jit_trace))
+    _stay_out_of(_JIT_TRACERS)
+    once_imported(_AHEAD_OF_TIME, _stay_out_of_saved_guards)
     setattr(threading.Thread, "_bootstrap_inner", run_traced_thread)
     trace_this_thread()
     return trace_this_thread
