@@ -40,6 +40,7 @@ class DictionaryWriter {
   int64_t ShapeId(const v1::Shape& shape);
   int64_t InvocationId(const v1::Invocation& invocation);
   void NameThread(int64_t thread, absl::string_view name);
+  bool HasThreadName(int64_t thread) const { return thread_names_.contains(thread); }
 
   // What was defined since the last call. Empty if nothing was.
   std::string TakeDefinitions();

@@ -42,6 +42,8 @@ struct Call {
   int64_t stack = 0;
   int64_t added = 0;
   bool operator==(const Call&) const = default;
+  // It is no call, but time that CUPTI accounts for, such as the loading inside a launch.
+  bool is_overhead() const { return nested != 0 && correlation == 0; }
 };
 
 struct Work {
@@ -72,7 +74,9 @@ struct Sync {
 };
 
 struct MemoryEvent {
-  enum : int64_t { kAllocation = 1, kRelease, kPoolChange };
+  enum : int64_t { kAllocation = 1, kRelease, kPoolChange, kGpuPageFaults, kCpuPageFaults };
+  bool allocates_or_releases() const { return operation == kAllocation || operation == kRelease; }
+
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t operation = 0;

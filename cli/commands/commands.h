@@ -133,6 +133,7 @@ struct RunOptions {
   std::string arguments;
   std::string source;
   std::string shapes;
+  std::string page_faults;
   std::string tensor_values;
   std::string python;
   std::string tensors;

@@ -1,3 +1,4 @@
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <dlfcn.h>
@@ -79,6 +80,7 @@ void ExportSettings(const RunOptions& options, const std::string& directory) {
   Set("BRICK_SOURCE", options.source);
   Set("BRICK_TENSOR_VALUES", options.tensor_values);
   if (options.dataflow) Set("BRICK_DATAFLOW", "on");
+  Set("BRICK_PAGE_FAULTS", options.page_faults);
   Set("BRICK_SHAPES", options.roofline ? "on" : options.shapes);
   for (const auto& [name, level] : ring::kCublasRangeLevels) {
     if (relay::Variable("BRICK_SHAPES") == "on") setenv(name, level, /*replace=*/0);
@@ -95,6 +97,20 @@ absl::Status ExportPython(const RunOptions& options) {
   return mode.empty() || mode == "off" ? absl::OkStatus() : ExportPythonPath();
 }
 
+// Preloading lets the library see a CUPTI client that the program starts before CUDA.
+void Preload(const std::string& library) {
+  // LD_PRELOAD has no way to quote these.
+  if (library.find_first_of(": ") != std::string::npos) return;
+  const auto add = [](const char* name, const std::string& value) {
+    const std::string old = relay::Variable(name);
+    if (!absl::StrContains(old, value)) Set(name, old.empty() ? value : old + ":" + value);
+  };
+  add("LD_PRELOAD", library);
+  // AddressSanitizer would refuse to start behind a preloaded library, though this one replaces
+  // none of its functions.
+  add("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
 void ExportRun(const std::string& library, const relay::RunChoice& choice, const Hold& hold) {
   for (const char* name : {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"}) {
     const fs::path other = relay::Variable(name);
@@ -104,6 +120,7 @@ void ExportRun(const std::string& library, const relay::RunChoice& choice, const
     }
     Set(name, library);
   }
+  Preload(library);
   Set("BRICK_OUTPUT", relay::QuoteOutput(hold.run.path()));
   if (!choice.name.empty()) Set("BRICK_RUN", relay::QuoteOutput(choice.name));
   Set(relay::kHeldRunVariable, absl::StrCat(hold.run.run_id(), ":", hold.run.path()));

@@ -23,9 +23,6 @@ constexpr auto kVariables = std::to_array<Rival>({
     {"NSYS_PROFILING_SESSION_ID", "Nsight Systems", true},
     {"NV_COMPUTE_PROFILER_PERFWORKS_DIR", "Nsight Compute", true},
     {"NV_SANITIZER_INJECTION_PORT_BASE", "Compute Sanitizer", true},
-    {"KINETO_USE_DAEMON", "PyTorch's on-demand profiler", false},
-    {"VLLM_TORCH_PROFILER_DIR", "vLLM's torch.profiler", false},
-    {"SGLANG_TORCH_PROFILER_DIR", "SGLang's torch.profiler", false},
 });
 
 // The starts of libraries' names.
@@ -62,11 +59,12 @@ Check CheckRivals() {
     }
   }
   if (found.empty()) return {kOk, "The environment shows no other profiler"};
-  return {is_active ? kFailed : kWarning, absl::StrJoin(found, ". "),
-          is_active
-              ? "CUPTI serves one tool at a time. Leave the other tool's session, or unset "
-                "its variables."
-              : "CUPTI serves one tool at a time. Do not start the other while brick records."};
+  return {
+      is_active ? kFailed : kWarning, absl::StrJoin(found, ". "),
+      is_active
+          ? "CUPTI serves one tool at a time. Leave the other tool's session, or unset "
+            "its variables."
+          : "CUPTI serves one tool at a time, so brick records nothing while the other traces."};
 }
 
 }  // namespace brick::cli::doctor

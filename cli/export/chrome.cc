@@ -212,7 +212,7 @@ class ChromeSink final : public EventSink {
   void On(const MemoryEvent& event) override {
     Hide(event);
     const bool is_allocation = event.operation == MemoryEvent::kAllocation;
-    if (!IsTimed(event) || (!is_allocation && event.operation != MemoryEvent::kRelease) ||
+    if (!IsTimed(event) || !event.allocates_or_releases() ||
         event.kind == v1::Shape::MEMORY_PAGEABLE)
       return;
     const bool is_pinned = event.kind == v1::Shape::MEMORY_PINNED;

@@ -141,8 +141,7 @@ class Tables final : public Observer {
   }
 
   void OnMemory(size_t process, const MemoryEvent& event, uint32_t brick) override {
-    if (event.operation != MemoryEvent::kAllocation && event.operation != MemoryEvent::kRelease)
-      return;
+    if (!event.allocates_or_releases()) return;
     database_.Insert("memory", process, event.device,
                      If(IsTimed(event), Time(process, event.start_ns)),
                      event.operation == MemoryEvent::kAllocation ? "allocation" : "release",

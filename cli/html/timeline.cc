@@ -204,7 +204,7 @@ void Timeline::EndGap() {
 }
 
 void Timeline::OnMemory(size_t process, const MemoryEvent& event, uint32_t /*brick*/) {
-  if (IsOnHost(event) || event.operation == MemoryEvent::kPoolChange) return;
+  if (IsOnHost(event) || !event.allocates_or_releases()) return;
   const auto device = static_cast<uint32_t>(event.device);
   const auto& has_device = walk_.selection().has_device;
   if (has_device && !has_device(process, device)) return;

@@ -3,12 +3,12 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cli/text/format.h"
 #include "cli/text/stack_text.h"
 #include "cli/text/table.h"
 #include "collector/analysis/kernel_names.h"
+#include "collector/report/failure_harm.h"
 
 namespace brick::cli {
 namespace {
@@ -40,12 +40,6 @@ std::string Headline(const Report::Failure& failure, bool names_process) {
   return names_process ? absl::StrCat(text, ", in pid ", failure.pid()) : text;
 }
 
-// The codes of a kernel that faulted. Every later call returns them.
-bool IsDeferredFault(const Report::Failure& failure) {
-  constexpr std::array kFaults = {700, 702, 710, 714, 715, 716, 717, 718, 719};
-  return !failure.found_by_added_sync() && std::ranges::count(kFaults, failure.code()) > 0;
-}
-
 std::string LaunchSite(const Report::Unfinished& launch) {
   const auto own = std::ranges::find_if(launch.stack(), &v1::Location::has_line);
   if (launch.stack().empty()) return "";
@@ -57,25 +51,26 @@ std::string LaunchSite(const Report::Unfinished& launch) {
 }  // namespace
 
 std::string FailureText(const Report& report, const Style& style) {
-  if (report.failures().empty()) return "";
+  int64_t unshown = report.totals().failed_call_count() - report.totals().expected_failure_count();
+  if (unshown == 0 || report.failures().empty()) return "";
   const size_t width = style.width;
   std::string text;
-  int64_t unshown = report.totals().failed_call_count();
   for (int i = 0; i < std::min(kTracebacks, report.failures_size()); ++i) {
     const Report::Failure& failure = report.failures(i);
+    if (HarmOf(failure) == Harm::kExpected) break;
     text += (i > 0 ? "\n" : "") + Wrap("  ", Headline(failure, report.processes_size() > 1), width);
     if (!failure.path().empty()) text += "  in " + PathText(failure.path(), width - 5) + "\n";
     text += StackText(failure.stack(), kFrames, width);
     unshown -= failure.count();
   }
   if (unshown > 0) text += "\n  and " + Counted(unshown, "more", "more") + ": see --json\n";
-  if (IsDeferredFault(report.failures(0))) {
+  if (HarmOf(report.failures(0)) == Harm::kFatal && !report.failures(0).found_by_added_sync()) {
     text += Wrap(
         "  ",
         "This error comes from an earlier kernel. Run with BRICK_SYNC=immediate to find which.",
         width);
   }
-  return style.Heading("FAILED CALLS (earliest first)") + style.Verbatim(text);
+  return style.Heading("FAILED CALLS (most harmful first)") + style.Verbatim(text);
 }
 
 std::string UnfinishedText(const Report& report, const Style& style) {

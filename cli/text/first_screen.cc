@@ -163,6 +163,9 @@ std::string IdleText(const Report& report, const Style& style) {
       {"copy", "copy calls"},
       {"allocation", "allocating and freeing"},
       {"jit", "JIT compilation and module loading"},
+      {"queue_full", "waiting for room in the launch queue"},
+      {"profiler", "the profiler's own overhead"},
+      {"host_function", "host functions on a stream"},
       {"call", "other CUDA calls"},
       {"queued", "work already queued, no fault of the host"},
       {"unknown", "work with no launch on record"}};

@@ -50,6 +50,12 @@ std::string MemoryText(const Report& report, const Style& style) {
   if (report.has_pinned_memory()) AddRow("pinned host memory", report.pinned_memory(), table);
   AddBricks(report, table);
   std::string text = table.Render(style);
+  if (const Report::Totals& totals = report.totals(); totals.has_gpu_page_fault_count()) {
+    text += style.Paragraph(
+        "  ",
+        absl::StrCat("page faults in managed memory: ", FormatCount(totals.gpu_page_fault_count()),
+                     " on the GPU, ", FormatCount(totals.cpu_page_fault_count()), " on the CPU"));
+  }
   for (const Report::Pool& pool : report.pools()) {
     text += style.Paragraph(
         "  ", absl::StrCat("pool on device ", pool.device(), " of pid ", pool.pid(), ": at most ",

@@ -54,7 +54,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"copies", CopiesText, "copies"},
     {"collectives", CollectivesText, "collectives"},
     {"syncs", SyncsText, "syncs"},
-    {"calls", CallsText, "calls"},
+    {"calls", CallsText, "calls overheads"},
     {"memory", MemoryText, "devices pinned_memory pools"},
     {"markers", MarkersText, "markers"},
 });

@@ -119,8 +119,8 @@ std::string Notes(const Report& report, const Rows& rows, size_t top, const Styl
     text += style.Aside("  ", "*: the data decides its work.");
   if (std::ranges::any_of(report.intensity(), &Row::sampled))
     text += style.Aside("  ",
-                        "~: from a sample of its launches or blocks. BRICK_ARGS=all records every "
-                        "launch's arguments.");
+                        "~: an estimate, from PTX for another GPU or from a sample of its launches "
+                        "or blocks. BRICK_ARGS=all records every launch's arguments.");
   return text;
 }
 
@@ -197,8 +197,9 @@ std::string RooflineText(const Report& report, const Style& style) {
       CollectivesText(report, style),
       Hints(report, style),
       TilesText(report, style) +
-          style.Paragraph("KNOWN    ", FormatPercent(report.roofline().known_percent()) +
-                                           " of GPU time has a basis. These are counts of logical "
+          style.Paragraph("KNOWN    ", "FLOPs or bytes are known for " +
+                                           FormatPercent(report.roofline().known_percent()) +
+                                           " of GPU time. These are counts of logical "
                                            "work, not hardware counters.")};
   std::erase(parts, "");
   return absl::StrJoin(parts, style.markdown ? "" : "\n");
@@ -213,8 +214,9 @@ std::string IntensityText(const Report& report, const Style& style) {
   known.resize(
       std::min(known.size(), style.top_is_exact || style.in_full ? style.top : kRowsInTheReport));
   return RatesTable("INTENSITY (logical work)", known, known.size(), false, style) +
-         style.Aside("  ", FormatPercent(report.roofline().known_percent()) +
-                               " of GPU time has a basis. `brickctl roofline` has the rest.") +
+         style.Aside("  ", "FLOPs or bytes are known for " +
+                               FormatPercent(report.roofline().known_percent()) +
+                               " of GPU time. `brickctl roofline` has the rest.") +
          Hints(report, style);
 }
 

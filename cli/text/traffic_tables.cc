@@ -79,11 +79,13 @@ std::string CopiesText(const Report& report, const Style& style) {
       [](const Report::Copy& row) -> Cells {
         const bool says_nothing = row.source() == row.destination() &&
                                   (row.source() == "device" || row.source() == "unknown");
-        return {row.direction() + (says_nothing ? ""
-                                                : absl::StrCat(" (", row.source(), " > ",
-                                                               row.destination(), ")")),
-                FormatBytes(row.bytes()),
-                row.has_gb_per_s() ? absl::StrFormat("%.1f", row.gb_per_s()) : ""};
+        const std::string memories = row.has_migration()
+                                         ? "managed, " + row.migration()
+                                         : absl::StrCat(row.source(), " > ", row.destination());
+        return {
+            row.direction() + (says_nothing && !row.has_migration() ? "" : " (" + memories + ")"),
+            FormatBytes(row.bytes()),
+            row.has_gb_per_s() ? absl::StrFormat("%.1f", row.gb_per_s()) : ""};
       },
       style);
 }
@@ -101,12 +103,16 @@ std::string SyncsText(const Report& report, const Style& style) {
 }
 
 std::string CallsText(const Report& report, const Style& style) {
-  return TimeTable<Report::Call>(
-      "CUDA CALLS", {{"longest"}}, "host time", report.calls(), &Report::Call::host_ns,
-      [](const Report::Call& row) -> Cells {
-        return {row.name(), FormatDuration(row.max_ns())};
-      },
-      style);
+  const auto cells = [](const Report::Call& row) -> Cells {
+    return {row.name(), FormatDuration(row.max_ns())};
+  };
+  std::string calls =
+      TimeTable<Report::Call>("CUDA CALLS", {{"longest"}}, "host time", report.calls(),
+                              &Report::Call::host_ns, cells, style);
+  if (report.overheads().empty()) return calls;
+  return calls + "\n" +
+         TimeTable<Report::Call>("OVERHEADS AND HOST FUNCTIONS", {{"longest"}}, "host time",
+                                 report.overheads(), &Report::Call::host_ns, cells, style);
 }
 
 }  // namespace brick::cli

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <array>
@@ -61,6 +62,9 @@ std::string Detail(const Node& node, const Glyphs& glyphs) {
   }
   std::string text = FormatLaunch(node.grid(), node.block());
   if (node.shared_bytes() > 0) absl::StrAppend(&text, " smem=", node.shared_bytes(), "B");
+  if (!node.cluster().empty())
+    absl::StrAppend(&text, " cluster=", absl::StrJoin(node.cluster(), "x"));
+  if (node.has_local_bytes()) absl::StrAppend(&text, " local=", node.local_bytes(), "B");
   if (node.shape_varies()) text += " and others";
   if (!text.empty()) text.insert(0, "  ");
   if (node.has_ptx_hash()) return text + "  ptx " + ShortHash(node.ptx_hash());

@@ -12,6 +12,7 @@
 #include "cli/top/tabs.h"
 #include "collector/analysis/category.h"
 #include "collector/analysis/kernel_names.h"
+#include "collector/report/failure_harm.h"
 #include "collector/report/verdict.h"
 
 namespace brick::cli::top {
@@ -37,6 +38,11 @@ constexpr auto kCauses = std::to_array<Cause>({
     {"allocation", "allocating and freeing",
      "The launching thread was allocating or freeing memory."},
     {"jit", "JIT and module loading", "The launching thread was compiling or loading a module."},
+    {"queue_full", "a full launch queue",
+     "The launching thread was waiting for room in the driver's command buffer."},
+    {"profiler", "profiler overhead", "The launching thread was doing CUPTI's own work."},
+    {"host_function", "host functions",
+     "The next work had been launched, and waited for a host function on its stream."},
     {"call", "other CUDA calls", "The launching thread was inside another CUDA call."},
     {"queued", "work already queued",
      "The next work had been launched, so this is no fault of the host."},
@@ -176,6 +182,7 @@ Sheet FindingsSheet(const v1::View& view) {
                }});
   }
   for (const Report::Failure& failure : report.failures()) {
+    if (HarmOf(failure) == Harm::kExpected) break;
     sheet.Add(
         {absl::StrCat(failure.call(), failure.code(), " ", failure.pid(), failure.kernel(),
                       WholePath(failure.path())),

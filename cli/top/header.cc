@@ -123,10 +123,12 @@ Line Losses(const Model& model, int width) {
   for (const v1::View::Process* process : model.ChosenProcesses()) dropped += process->dropped();
   dropped = std::max(dropped, report.quality().dropped());
   Line line = Labelled("dropped", FormatCount(dropped), dropped > 0 ? Tone::kError : Tone::kStrong);
-  for (const auto& [label, count] : {std::pair{"failed calls", report.totals().failed_call_count()},
-                                     {"untimed", report.quality().untimed()},
-                                     {"no record", report.quality().no_record()},
-                                     {"no launch", report.quality().no_launch()}}) {
+  for (const auto& [label, count] :
+       {std::pair{"failed calls",
+                  report.totals().failed_call_count() - report.totals().expected_failure_count()},
+        {"untimed", report.quality().untimed()},
+        {"no record", report.quality().no_record()},
+        {"no launch", report.quality().no_launch()}}) {
     if (count > 0) line.AddIfRoom(Labelled(label, FormatCount(count), Tone::kWarning), width);
   }
   return line;

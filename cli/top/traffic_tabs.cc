@@ -37,7 +37,7 @@ void Describe(const Report::Intensity& row, Pane& pane) {
                        If(has_intensity, FormatFigure(intensity) + " FLOP/B"), meaning});
   };
   pane.Field("Basis", {row.basis(), If(row.data_dependent(), "the data decides its work"),
-                       If(row.sampled(), "from a sample of its launches or blocks")});
+                       If(row.sampled(), "an estimate")});
   pane.Field("Note", row.reason());
   pane.Field("Work",
              {If(row.has_flops(), Figure(row, "flops", FormatScaled(row.flops()) + "FLOP a call")),
@@ -211,13 +211,12 @@ Sheet IntensitySheet(const v1::View& view) {
                .kernel = row.name()});
   }
   if (sheet.rows.empty()) return sheet;
-  sheet.note =
-      absl::StrCat("Logical work, not hardware counters. ",
-                   FormatPercent(report.roofline().known_percent()), " of GPU time has a basis.",
-                   If(std::ranges::any_of(report.intensity(), &Report::Intensity::data_dependent),
-                      " *: the data decides its work."),
-                   If(std::ranges::any_of(report.intensity(), &Report::Intensity::sampled),
-                      " ~: from a sample."));
+  sheet.note = absl::StrCat(
+      "Logical work, not hardware counters. ", FormatPercent(report.roofline().known_percent()),
+      " of GPU time has a basis.",
+      If(std::ranges::any_of(report.intensity(), &Report::Intensity::data_dependent),
+         " *: the data decides its work."),
+      If(std::ranges::any_of(report.intensity(), &Report::Intensity::sampled), " ~: an estimate."));
   return sheet;
 }
 

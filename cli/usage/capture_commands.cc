@@ -111,6 +111,8 @@ void AddRun(const Command::Group& group) {
          "With off, keep no source lines");
   choice("--shapes", "BRICK_SHAPES", {"on", "off"}, options->shapes,
          "With on, record the shapes of cuBLAS's GEMMs");
+  choice("--page-faults", "BRICK_PAGE_FAULTS", {"on", "off"}, options->page_faults,
+         "With on, count the page faults of managed memory");
   add({"--tensor-values", "BRICK_TENSOR_VALUES", "N",
        "How many values of each logged tensor to keep (64), or all"},
       options->tensor_values)

@@ -199,6 +199,11 @@ bool NamesAPass(absl::string_view brick_name) {
   return pattern.Matches(brick_name);
 }
 
+bool NamesABackwardPass(absl::string_view brick_name) {
+  thread_local WordPattern pattern(" (backward|bwd|backprop) ");
+  return pattern.Matches(brick_name);
+}
+
 std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name) {
   static const auto& pattern =
       *new RE2(R"((?is)^(.*?(?:(?:layer|block)s?[ _.\[-]*|(?:^|\.)h\.))(\d+)(?:$|[^[:alnum:]]))");

@@ -36,6 +36,7 @@ std::optional<Category> PartNamedBy(absl::string_view brick_name);
 
 // A forward or a backward pass, which an optimizer may run as its closure.
 bool NamesAPass(absl::string_view brick_name);
+bool NamesABackwardPass(absl::string_view brick_name);
 
 // "model.layers.3.mlp" gives "model.layers." and "3".
 std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name);

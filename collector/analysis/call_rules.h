@@ -20,6 +20,11 @@ enum class CallKind : uint8_t {
   kReset,
   kBeginCapture,
   kEndCapture,
+  kHostFunction,  // It queues one.
+  // The rest are no calls, but what CUPTI reports of a thread's time.
+  kHostFunctionRun,
+  kQueueFull,
+  kProfilerOverhead,
 };
 
 CallKind KindOfCall(absl::string_view name);

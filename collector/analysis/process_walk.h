@@ -3,7 +3,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <functional>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "collector/analysis/declared_work.h"
+#include "collector/analysis/handoffs.h"
 #include "collector/analysis/sticky_map.h"
 #include "collector/analysis/walk.h"
 
@@ -133,6 +133,7 @@ class ProcessWalk {
     const Call& call = seen.call;
     if (Overlaps(call))
       calls_.Tell(walk_.in_context(), [&](Observer& o) { o.OnCall(process_, seen); });
+    if (call.is_overhead()) return;
     int64_t& outer_correlation = outer_calls_[call.thread];
     if (call.nested == 0) {
       outer_correlation = call.correlation;
@@ -202,6 +203,7 @@ class ProcessWalk {
     TellAll(&Observer::OnMemory, event, call != nullptr ? call->brick : BrickTree::kRoot);
   }
 
+  Handoffs& handoffs() { return handoffs_; }
   void NoteCapturedCall() { marks_captured_calls_ = true; }
   void Finish() { join_.Finish(); }
   const ProcessDetails& details() const { return walk_.details(process_); }
@@ -234,10 +236,14 @@ class ProcessWalk {
   }
 
   void FollowCapture(const Call& call, CallKind kind) {
-    if (kind == CallKind::kBeginCapture && call.result == 0) capturing_threads_.insert(call.thread);
-    // If not, another thread began it.
-    if (kind == CallKind::kEndCapture && capturing_threads_.erase(call.thread) == 0)
-      capturing_threads_.clear();
+    if (kind == CallKind::kBeginCapture && call.result == 0) ++capturing_threads_[call.thread];
+    if (kind != CallKind::kEndCapture) return;
+    const auto open = capturing_threads_.find(call.thread);
+    if (open == capturing_threads_.end()) {
+      capturing_threads_.clear();  // Another thread began it.
+    } else if (--open->second == 0) {
+      capturing_threads_.erase(open);
+    }
   }
 
   std::optional<uint32_t> KernelOf(const WorkShape& shape, const Invoked* invoked) {
@@ -298,7 +304,8 @@ class ProcessWalk {
   const bool expects_work_;
   LaunchJoin<Waiting, ProcessWalk> join_{*this};
   StickyMap<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
-  absl::flat_hash_set<int64_t> capturing_threads_;
+  Handoffs handoffs_{walk_.bricks()};
+  absl::flat_hash_map<int64_t, int> capturing_threads_;  // How many captures each has open.
   bool marks_captured_calls_ = false;
   int64_t first_correlation_ = INT64_MAX;
   // The latest range with each of the operands, by thread.

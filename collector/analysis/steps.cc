@@ -269,6 +269,18 @@ void KeepTrainingSteps(Survey::Process& process) {
                 [](const auto& entry) { return entry.first.starts_with(kRootModuleSteps); });
 }
 
+// A program runs a few eager steps and captures one, and then replays the graph in a loop that
+// calls no module. The replays are its steps.
+bool OnlyPrepareReplays(const Steps& ranges, const std::vector<Replays::Replay>& starts) {
+  if (ranges.name == kPyTorchsSteps) return false;
+  const auto is_outside = [&](const Replays::Replay& replay) {
+    return !ranges.At(replay.start_ns);
+  };
+  const auto has_work = [](const Step& step) { return step.work_count > 0; };
+  return !starts.empty() && std::ranges::all_of(starts, is_outside) &&
+         std::ssize(starts) >= std::ranges::count_if(ranges.list, has_work);
+}
+
 // Fills `loop` if the steps are still to be marked.
 Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::Loop>& loop) {
   Survey::EndMarkedStep(process);
@@ -278,8 +290,8 @@ Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::L
   });
   KeepTrainingSteps(process);
   auto [ranges, are_whole] = ChooseRanges(process.series);
-  if (are_whole || is_named) return std::move(ranges);
   const std::vector<Replays::Replay> starts = process.replays.StepStarts();
+  if (is_named || (are_whole && !OnlyPrepareReplays(ranges, starts))) return std::move(ranges);
   loop = process.sequences.FindLoop();
   // With a graph for each layer, a step is a loop of several, and the host waits for few of them.
   const bool is_piecewise = loop && 2 * loop->count <= starts.size() &&

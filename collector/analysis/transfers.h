@@ -28,6 +28,9 @@ inline std::string TransferName(const v1::Shape& shape) {
   if (shape.type() == v1::Shape::TYPE_MEMSET) return "memset";
   if (shape.type() == v1::Shape::TYPE_GRAPH) return "(a whole graph)";
   const std::string direction = InWords(v1::Shape::Direction_Name(shape.direction()));
+  if (shape.migration() != v1::Shape::MIGRATION_NONE)
+    return (shape.migration() == v1::Shape::MIGRATION_PREFETCH ? "prefetch " : "migration ") +
+           direction;
   return (direction == "unknown" ? "copy" : "copy " + direction) +
          (IsPageable(shape) ? ", pageable" : "");
 }

@@ -52,14 +52,23 @@ class Resolver final : public EventSink {
     if (const OperandTable::Place place = OperandsOf(range.scope);
         place.id != OperandTable::kNone && place.depth == 0)
       process_.OpenOperator(place.id, range);
-    if (!process_.Overlaps(range)) return;
-    process_.AddRange(range,
-                      range.in_graph == 0 ? std::optional(BrickOf(range.scope)) : std::nullopt);
-    if (range.in_graph != 0 || is_context) return;
+    Handoffs::Thread& thread = process_.handoffs().Get(range.thread, dictionary_);
+    if (thread.last_launch_ns == INT64_MIN && !thread.is_helper &&
+        dictionary_.scope(range.scope).parent == 0)
+      thread.is_helper = Handoffs::ShowsAHelper(NameOf(range.scope), range.sequence);
+    if (!process_.Overlaps(range)) {
+      // No brick is made for a range outside the selection, unless a helper's work needs one.
+      if (!thread.is_helper) Handoffs::AddRange(thread, range, {PathOf(range.scope), true});
+      return;
+    }
+    if (range.in_graph != 0) return process_.AddRange(range, std::nullopt);
+    const uint32_t brick = BrickOf(range, thread, range.sequence);
+    if (!thread.is_helper) Handoffs::AddRange(thread, range, {brick});
+    process_.AddRange(range, brick);
+    if (is_context) return;
     if (const auto& [level, declared] = DeclarationsOf(range.scope);
         declared != nullptr && declared->level == level)
-      process_.TellAll(&Observer::OnDeclared, BrickOf(range.scope), declared->work,
-                       DurationNs(range));
+      process_.TellAll(&Observer::OnDeclared, brick, declared->work, DurationNs(range));
   }
 
   void On(const Mark& mark) override {
@@ -85,14 +94,19 @@ class Resolver final : public EventSink {
     walk_.set_in_context(is_context);
     if (call.captured != 0) return process_.NoteCapturedCall();
     const auto [name, name_id, kind] = CallNameOf(call.name);
-    const bool needs_brick =
-        kind != CallKind::kGraphSetup && (StartsWork(kind) || !process_.IsCapturing(call.thread));
+    Handoffs::Thread& thread = process_.handoffs().Get(call.thread, dictionary_);
+    if (!thread.is_helper && call.nested == 0) {
+      process_.handoffs().AddCall(
+          thread, call, kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch);
+    }
+    const bool needs_brick = !call.is_overhead() && kind != CallKind::kGraphSetup &&
+                             (StartsWork(kind) || !process_.IsCapturing(call.thread));
     const std::shared_ptr<const Invoked>& invoked = InvokedOf(call.invocation);
     const SeenCall seen{call,
                         name,
                         name_id,
                         kind,
-                        needs_brick ? BrickOf(call.scope) : BrickTree::kRoot,
+                        needs_brick ? BrickOf(call, thread, 0) : BrickTree::kRoot,
                         invoked.get(),
                         dictionary_};
     process_.AddCall(
@@ -133,8 +147,7 @@ class Resolver final : public EventSink {
 
   const NodeScope& NodeScopeOf(int64_t scope) {
     return Cached(node_scopes_, scope, [&] {
-      return NodeScope{Resolve(scope, node_paths_, walk_.bricks(), &BrickTree::ExtendNodePath),
-                       OperandsOf(scope), DeclarationsOf(scope)};
+      return NodeScope{PathOf(scope), OperandsOf(scope), DeclarationsOf(scope)};
     });
   }
 
@@ -184,6 +197,17 @@ class Resolver final : public EventSink {
 
   uint32_t BrickOf(int64_t scope) {
     return Resolve(scope, bricks_, walk_.bricks(), &BrickTree::ChildOf);
+  }
+  uint32_t PathOf(int64_t scope) {
+    return Resolve(scope, node_paths_, walk_.bricks(), &BrickTree::ExtendNodePath);
+  }
+  // A helper's ranges go on from those of the thread that it works for.
+  template <typename Row>
+  uint32_t BrickOf(const Row& row, const Handoffs::Thread& thread, int64_t sequence) {
+    if (!thread.is_helper) [[likely]]
+      return BrickOf(row.scope);
+    const uint32_t outer = process_.handoffs().BrickAround(row.thread, row.start_ns, sequence);
+    return walk_.bricks().FollowNodePath(outer, PathOf(row.scope));
   }
   OperandTable::Place OperandsOf(int64_t scope) {
     return Resolve(scope, operands_, walk_.operands(), &OperandTable::Enter);

@@ -52,7 +52,8 @@ CodeCatalog::Object& CodeCatalog::Opened(Object& object) const {
        {std::pair{".nv_fatbin", &object.modules}, {"__nv_relfatbin", &object.relocatable}}) {
     const ElfFile::Section* section = elf.Find(name);
     if (section == nullptr || !elf.HasBuildId(object.build_id)) continue;
-    for (const absl::string_view fatbin : SplitFatbins(section->bytes)) {
+    for (const absl::string_view fatbin :
+         SplitFatbins(section->bytes, [&] { file->DropPages(); })) {
       modules->push_back(
           {std::make_shared<Image>(file, fatbin, arch_), object.path, file->modified_s()});
     }
@@ -60,11 +61,27 @@ CodeCatalog::Object& CodeCatalog::Opened(Object& object) const {
   return object;
 }
 
+CodeCatalog::Object* CodeCatalog::ObjectAt(const std::string& path) {
+  const auto object = std::find_if(objects_.rbegin(), objects_.rend(),
+                                   [&](const Object& other) { return other.path == path; });
+  return object != objects_.rend() ? &*object : nullptr;
+}
+
+bool CodeCatalog::MayHold(Object& object, const std::string& kernel) {
+  if (!std::exchange(object.is_indexed, true)) {
+    const std::shared_ptr<const MappedFile> file = MappedFile::Open(object.path);
+    if (file == nullptr) return true;
+    const ElfFile elf(file->bytes());
+    const ElfFile::Section* code = elf.Find(".nv_fatbin");
+    if (code != nullptr && code->bytes.size() >= kSmallBytes) object.names.emplace(*file);
+  }
+  return !object.names || object.names->Has(kernel);
+}
+
 std::optional<KernelPtx> CodeCatalog::RelocatablePtx(const std::string& file,
                                                      const std::string& kernel) {
-  const auto object = std::find_if(objects_.rbegin(), objects_.rend(),
-                                   [&](const Object& other) { return other.path == file; });
-  if (object == objects_.rend()) return std::nullopt;
+  Object* object = ObjectAt(file);
+  if (object == nullptr) return std::nullopt;
   for (const Module& module : Opened(*object).relocatable) {
     if (!gives_up_() && module.image->HasPtxFor(kernel)) return module.image->Ptx(kernel);
   }
@@ -73,18 +90,24 @@ std::optional<KernelPtx> CodeCatalog::RelocatablePtx(const std::string& file,
 
 // The matches of the first group that has any: the loaded modules, the unloaded, then the files.
 // After a match only small files are searched for another, as a large one takes seconds.
-std::vector<const CodeCatalog::Module*> CodeCatalog::Search(const Test& test) {
+std::vector<const CodeCatalog::Module*> CodeCatalog::Search(const std::string& kernel,
+                                                            const Test& test) {
   std::vector<const Module*> found;
   const auto consider = [&](const Module& module) {
     if (module.image == nullptr || found.size() == kMaxCompared || gives_up_()) return;
     if (test(*module.image)) found.push_back(&module);
     has_met_damage_ = has_met_damage_ || module.image->is_damaged();
   };
-  for (const auto& [number, module] : loaded_) consider(module);
-  if (found.empty()) std::ranges::for_each(unloaded_, consider);
+  const auto consider_loaded = [&](const Module& module) {
+    Object* object = ObjectAt(module.file);
+    if (object == nullptr || MayHold(*object, kernel)) consider(module);
+  };
+  for (const auto& [number, module] : loaded_) consider_loaded(module);
+  if (found.empty()) std::ranges::for_each(unloaded_, consider_loaded);
   if (!found.empty()) return found;
   for (Object& object : objects_) {
     if (gives_up_()) break;
+    if (!MayHold(object, kernel)) continue;
     size_t bytes = 0;
     for (const Module& module : Opened(object).modules) bytes += module.image->size();
     if (found.empty() || bytes < kSmallBytes) std::ranges::for_each(object.modules, consider);
@@ -138,12 +161,12 @@ FoundCode CodeCatalog::FindByName(const std::string& kernel) {
         return cubin != nullptr && image.HasCubinOfSize(cubin->size()) &&
                image.HasCubinFor(kernel, true);
       },
+      [&](Image& image) { return cubin == nullptr && image.CanRun(kernel); },
       [&](Image& image) { return image.HasPtxFor(kernel); },
-      [&](Image& image) { return cubin == nullptr && image.HasCubinFor(kernel, false); },
       [&](Image& image) { return cubin == nullptr && image.HasCubinFor(kernel, true); },
   };
   for (const Test& test : tests) {
-    const std::vector<const Module*> modules = Search(test);
+    const std::vector<const Module*> modules = Search(kernel, test);
     if (!modules.empty()) return FindAmong(modules, kernel);
   }
   const bool gave_up = gives_up_();

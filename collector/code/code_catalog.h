@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "collector/code/image.h"
+#include "collector/code/name_index.h"
 
 namespace brick::code {
 
@@ -56,6 +57,8 @@ class CodeCatalog {
     std::string path;
     std::string build_id;
     bool is_open = false;
+    bool is_indexed = false;
+    std::optional<NameIndex> names = {};  // Only if it has much GPU code.
     std::vector<Module> modules = {};
     // With separate compilation, the linked module has only a cubin, and these have the PTX.
     std::vector<Module> relocatable = {};
@@ -65,7 +68,9 @@ class CodeCatalog {
   FoundCode FindIn(const Module& module, const std::string& kernel);
   FoundCode FindAmong(const std::vector<const Module*>& modules, const std::string& kernel);
   FoundCode FindByName(const std::string& kernel);
-  std::vector<const Module*> Search(const Test& test);
+  std::vector<const Module*> Search(const std::string& kernel, const Test& test);
+  static bool MayHold(Object& object, const std::string& kernel);
+  Object* ObjectAt(const std::string& path);
   Object& Opened(Object& object) const;
   std::optional<KernelPtx> RelocatablePtx(const std::string& file, const std::string& kernel);
 

@@ -97,7 +97,8 @@ Fatbin Fatbin::Parse(absl::string_view bytes) {
   return fatbin;
 }
 
-std::vector<absl::string_view> SplitFatbins(absl::string_view section) {
+std::vector<absl::string_view> SplitFatbins(absl::string_view section,
+                                            absl::FunctionRef<void()> after_each) {
   std::vector<absl::string_view> fatbins;
   for (size_t at = section.find(kStart); at != absl::string_view::npos;) {
     const absl::string_view rest = section.substr(at);
@@ -106,6 +107,7 @@ std::vector<absl::string_view> SplitFatbins(absl::string_view section) {
                               : kStart.size();
     const size_t next = section.find(kStart, at + size);
     fatbins.push_back(rest.substr(0, next - at));
+    after_each();
     at = next;
   }
   return fatbins;

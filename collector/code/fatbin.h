@@ -1,6 +1,7 @@
 // nvcc's container of PTX and cubins for several GPUs. Its layout is not documented.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
@@ -34,6 +35,8 @@ struct Fatbin {
 bool IsFatbin(absl::string_view bytes);
 
 // Those of a `.nv_fatbin` section. A damaged one does not hide the ones after it.
-std::vector<absl::string_view> SplitFatbins(absl::string_view section);
+// `after_each` lets the caller give back the pages that have been read.
+std::vector<absl::string_view> SplitFatbins(
+    absl::string_view section, absl::FunctionRef<void()> after_each = [] {});
 
 }  // namespace brick::code

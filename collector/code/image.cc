@@ -37,6 +37,7 @@ std::string Compressed(absl::string_view bytes) {
 Image::Image(std::shared_ptr<const MappedFile> file, absl::string_view bytes, uint32_t arch)
     : file_(std::move(file)), size_(bytes.size()) {
   ListEntries(bytes, arch);
+  file_->DropPages();
 }
 
 Image::Image(absl::string_view bytes, uint32_t arch) : size_(bytes.size()) {
@@ -77,6 +78,7 @@ void Image::ListEntries(absl::string_view bytes, uint32_t arch) {
 std::string Image::Unpack(const Entry& entry) {
   absl::StatusOr<std::string> bytes = entry.stored.Unpack();
   if (file_ != nullptr && file_->WasOverwritten()) bytes = absl::DataLossError("it has changed");
+  if (file_ != nullptr) file_->DropPages();
   if (!bytes.ok()) is_damaged_ = true;
   return std::move(bytes).value_or("");
 }
@@ -103,6 +105,12 @@ Image::Entry* Image::Find(Kind kind, absl::string_view kernel, bool any_arch) {
     if (entry.names.contains(NameKey(kernel))) return &entry;
   }
   return nullptr;
+}
+
+bool Image::CanRun(absl::string_view kernel) {
+  const bool has_cubin = std::ranges::any_of(
+      entries_, [](const Entry& entry) { return entry.stored.kind == Kind::kCubin && entry.fits; });
+  return Find(has_cubin ? Kind::kCubin : Kind::kPtx, kernel, false) != nullptr;
 }
 
 bool Image::HasPtxFor(absl::string_view kernel) {

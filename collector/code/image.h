@@ -28,6 +28,9 @@ class Image {
   Image(const Image&) = delete;
   Image& operator=(const Image&) = delete;
 
+  // In the code that the driver would take: a cubin that fits, or failing any, the PTX. Names are
+  // far cheaper to read from a cubin.
+  bool CanRun(absl::string_view kernel);
   bool HasPtxFor(absl::string_view kernel);
   // With `any_arch`, also in cubins that this GPU cannot run.
   bool HasCubinFor(absl::string_view kernel, bool any_arch);

@@ -36,6 +36,10 @@ MappedFile::MappedFile(std::string path, const struct stat& state, const void* m
       state_(state),
       bytes_(static_cast<const char*>(memory), static_cast<size_t>(state.st_size)) {}
 
+void MappedFile::DropPages() const {
+  madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+}
+
 bool MappedFile::IsCurrent() const {
   struct stat now {};
   return stat(path_.c_str(), &now) == 0 && now.st_ino == state_.st_ino && !Differ(now, state_);

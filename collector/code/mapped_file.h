@@ -26,6 +26,8 @@ class MappedFile {
 
   absl::string_view bytes() const { return bytes_; }
   int64_t modified_s() const { return state_.st_mtime; }
+  // Pages that have been read count as this process's memory. They are read again when needed.
+  void DropPages() const;
   // Its path still leads to it, and it has not changed.
   bool IsCurrent() const;
   // It has changed in place, so its bytes are no longer those that were loaded.

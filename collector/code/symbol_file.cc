@@ -2,6 +2,8 @@
 
 #include <absl/strings/match.h>
 #include <elfutils/libdwfl.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -19,6 +21,25 @@ constexpr Dwfl_Callbacks kCallbacks = {.find_elf = dwfl_build_id_find_elf,
                                        .section_address = dwfl_offline_section_address,
                                        .debuginfo_path = nullptr};
 
+// libtorch's symbols and their names are 25 MB of libdw's mapping, and few are looked at again.
+void DropSymbolPages(Dwfl_Module* module) {
+  GElf_Addr bias = 0;
+  size_t size = 0;
+  char* start = elf_rawfile(dwfl_module_getelf(module, &bias), &size);
+  if (start == nullptr) return;
+  const auto page_bytes = static_cast<size_t>(getpagesize());
+  const ElfFile elf({start, size});
+  for (const char* name : {".symtab", ".strtab", ".dynsym", ".dynstr"}) {
+    const ElfFile::Section* section = elf.Find(name);
+    if (section == nullptr || section->bytes.size() < 2 * page_bytes) continue;
+    // Only whole pages: libdw may have changed its copy of a neighbouring section.
+    const size_t first = (section->header.sh_offset / page_bytes + 1) * page_bytes;
+    const size_t end =
+        (section->header.sh_offset + section->bytes.size()) / page_bytes * page_bytes;
+    madvise(start + first, end - first, MADV_DONTNEED);
+  }
+}
+
 }  // namespace
 
 SymbolFile::SymbolFile(std::string path, const std::string& build_id)
@@ -31,6 +52,7 @@ SymbolFile::SymbolFile(std::string path, const std::string& build_id)
   dwfl_report_end(session_.get(), nullptr, nullptr);
   if (module_ == nullptr) return;
   ReadSymbols();
+  DropSymbolPages(module_);
   if (Dwarf* dwarf = dwfl_module_getdwarf(module_, &debug_bias_)) {
     debug_info_ = std::make_unique<DebugInfo>(dwarf);
   }

@@ -20,7 +20,18 @@ namespace {
 
 using Event = KinetoEvent;
 
-enum class Role { kKernel, kCopy, kMemset, kRuntime, kDriver, kRange, kPython, kSync, kCounters };
+enum class Role {
+  kKernel,
+  kCopy,
+  kMemset,
+  kRuntime,
+  kDriver,
+  kRange,
+  kPython,
+  kSync,
+  kOverhead,
+  kCounters
+};
 
 // Work is chosen by category alone: annotations and syncs also sit on GPU streams. The capitalised
 // names are those of 2021. Other categories are skipped.
@@ -34,6 +45,7 @@ constexpr auto kRoles = std::to_array<std::pair<absl::string_view, Role>>({
     {"gpu_memset", Role::kMemset},
     {"user_annotation", Role::kRange},
     {"cuda_sync", Role::kSync},
+    {"overhead", Role::kOverhead},
     {"cuda_profiler_range", Role::kCounters},
     {"Operator", Role::kRange},
     {"Runtime", Role::kRuntime},
@@ -159,6 +171,12 @@ class Converter {
                                 .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
       case Role::kSync:
         return AddSync(event, start_ns, end_ns);
+      case Role::kOverhead:
+        return trace_.Add(Call{.start_ns = start_ns,
+                               .end_ns = std::max(start_ns, end_ns),
+                               .thread = UnorderedTrace::kThreadOfEnclosingCall,
+                               .name = trace_.StringId(name),
+                               .nested = 1});
       case Role::kCounters:
         ++counter_ranges_;
     }

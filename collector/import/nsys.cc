@@ -183,6 +183,9 @@ class Importer {
                   {"copyKind", "srcKind", "dstKind"},
                   [](const Row& row, UnorderedTrace& /*trace*/, v1::Shape& shape) {
                     shape.set_direction(DirectionOf(row.Number(kOwn)));
+                    if (row.Number(kOwn) > v1::Shape::Direction_MAX &&
+                        shape.direction() != v1::Shape::DIRECTION_UNKNOWN)
+                      shape.set_migration(v1::Shape::MIGRATION_ON_DEMAND);
                     shape.set_source(MemoryOf(row, kOwn + 1));
                     shape.set_destination(MemoryOf(row, kOwn + 2));
                     if (row.Number(kOwn) > v1::Shape::Direction_MAX) {
@@ -232,13 +235,9 @@ class Importer {
                     absl::StrContains(name->second, "Get") ? 0 : row.Number(5));
           });
     }
-    // The time that a call spent compiling or loading code.
+    // The time that a call spent compiling, loading code or waiting for room in its queue.
     database_.ForEachRow("CUPTI_ACTIVITY_KIND_OVERHEAD", {"start", "end", "globalTid", "nameId"},
-                         [&](const Row& row) {
-                           const absl::string_view name = String(row.Number(3));
-                           if (absl::StrContains(name, "Loading") || absl::StrContains(name, "JIT"))
-                             AddCall(row, name, 0, 0);
-                         });
+                         [&](const Row& row) { AddCall(row, String(row.Number(3)), 0, 0); });
   }
 
   void ReadSyncs() {

@@ -84,6 +84,13 @@ class UnorderedTrace::Writer {
   }
 
   void Write(Call call) {
+    if (call.thread == kThreadOfEnclosingCall) {
+      const auto enclosing = std::ranges::find_if(threads_, [&](const auto& entry) {
+        return call.end_ns <= entry.second.outer_call.end_ns;
+      });
+      if (enclosing == threads_.end()) return;
+      call.thread = enclosing->first;
+    }
     Thread& thread = ThreadAt(call);
     const Call& outer = thread.outer_call;
     const bool inside = outer.name != 0 && call.start_ns < outer.end_ns &&

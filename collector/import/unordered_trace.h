@@ -19,6 +19,9 @@ namespace brick {
 // `Call.nested` says that it is a driver call, which may turn out to be nested.
 class UnorderedTrace {
  public:
+  // For overhead whose thread the trace does not name. It is left out if it lies in no call.
+  static constexpr int64_t kThreadOfEnclosingCall = INT64_MIN;
+
   int64_t StringId(absl::string_view text);
   int64_t ShapeId(const v1::Shape& shape);
 

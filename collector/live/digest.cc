@@ -202,13 +202,15 @@ void FillTables(const Report& report, Gatherer& gatherer, Digest& digest) {
   Fill(report.idle(), digest.idle,
        [](const auto& row) { return Key(row.cause(), row.name(), PathOf(row)); });
   Fill(report.calls(), digest.calls, by_name);
+  Fill(report.overheads(), digest.overheads, by_name);
   Fill(report.counters(), digest.counters, by_name);
   Fill(report.markers(), digest.markers,
        [](const auto& row) { return Key(row.name(), row.is_span() ? 1 : 0); });
   Fill(report.syncs(), digest.syncs,
        [](const auto& row) { return Key(row.kind(), row.name(), PathOf(row)); });
-  Fill(report.copies(), digest.copies,
-       [](const auto& row) { return Key(row.direction(), row.source(), row.destination()); });
+  Fill(report.copies(), digest.copies, [](const auto& row) {
+    return Key(row.direction(), row.source(), row.destination(), row.migration());
+  });
   Fill(report.pools(), digest.pools, [](const auto& row) { return Key(row.pid(), row.device()); });
   Fill(report.failures(), digest.failures, [](const auto& row) {
     return Key(row.call(), row.code(), row.pid(), row.kernel(), PathOf(row));

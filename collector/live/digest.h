@@ -96,6 +96,7 @@ struct Digest {
   Rows<v1::Report::Share> kinds;
   Rows<v1::Report::Idle> idle;
   Rows<v1::Report::Call> calls;
+  Rows<v1::Report::Call> overheads;
   Rows<v1::Report::Sync> syncs;
   Rows<v1::Report::Copy> copies;
   Rows<v1::Report::Pool> pools;

@@ -5,8 +5,10 @@
 #include <set>
 
 #include "collector/report/breakdowns.h"
+#include "collector/report/failure_harm.h"
 #include "collector/report/hotspots.h"
 #include "collector/report/verdict.h"
+#include "collector/roofline/roofline_rows.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -137,6 +139,7 @@ void WriteTables(const Digest& digest, Report& report) {
       share.set_percent(Percent(share.gpu_ns(), SummedGpuNs(report)));
   }
   Write(digest.calls, *report.mutable_calls(), &Report::Call::host_ns);
+  Write(digest.overheads, *report.mutable_overheads(), &Report::Call::host_ns);
   Write(digest.syncs, *report.mutable_syncs(), &Report::Sync::host_ns);
   Write(digest.copies, *report.mutable_copies(), &Report::Copy::gpu_ns);
   for (Report::Copy& row : *report.mutable_copies()) {
@@ -147,6 +150,7 @@ void WriteTables(const Digest& digest, Report& report) {
   Write(digest.counters, *report.mutable_counters(), &Report::Counter::count);
   Write(digest.pools, *report.mutable_pools());
   Write(digest.failures, *report.mutable_failures());
+  SortByHarm(report);
   Write(digest.collectives, *report.mutable_collectives(), &Report::Collective::gpu_ns);
   Write(digest.intensity, *report.mutable_intensity(), &Report::Intensity::gpu_ns);
   Report::Roofline& roofline = *report.mutable_roofline();
@@ -156,11 +160,7 @@ void WriteTables(const Digest& digest, Report& report) {
       if (tile.level() == level) *roofline.add_tiles() = tile;
     }
   }
-  Tally known;
-  for (const Report::Intensity& row : report.intensity()) {
-    if (row.basis() != "unknown") known += {1, row.gpu_ns()};
-  }
-  roofline.set_known_percent(Percent(known.gpu_ns, SummedGpuNs(report)));
+  roofline.set_known_percent(Percent(TimeWithFiguresNs(report), SummedGpuNs(report)));
 }
 
 void WriteSteps(const Digest::Steps& steps, Report::Steps& row) {

@@ -101,6 +101,7 @@ void Digest::Add(const Digest& more) {
   AddRows(more.kinds, kinds);
   AddRows(more.idle, idle);
   AddRows(more.calls, calls);
+  AddRows(more.overheads, overheads);
   AddRows(more.syncs, syncs);
   AddRows(more.copies, copies);
   AddRows(more.pools, pools);

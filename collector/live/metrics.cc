@@ -26,8 +26,9 @@ constexpr size_t kMaxDevices = 1024;
 constexpr size_t kMaxLabelBytes = 120;
 constexpr const char* kOthers = "(other)";
 constexpr const char* kOutside = "(no brick)";
-constexpr std::array kIdleCauses = {"queued", "launch", "sync",  "copy",     "allocation",
-                                    "jit",    "call",   "range", "untraced", "unknown"};
+constexpr std::array kIdleCauses = {
+    "queued", "launch",   "sync",    "copy",       "allocation", "jit",          "call",
+    "range",  "untraced", "unknown", "queue_full", "profiler",   "host_function"};
 
 double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 

@@ -1,5 +1,7 @@
 #include "collector/ptx/evaluate.h"
 
+#include <re2/re2.h>
+
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -35,6 +37,7 @@ struct Kernel::Code {
   Program program;
   ArgumentUse arguments;
   Flow flow;
+  uint32_t target_arch;
 };
 
 absl::StatusOr<Kernel> Kernel::Parse(absl::string_view module_text, absl::string_view name) {
@@ -61,9 +64,14 @@ absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string
   ArgumentUse arguments(*program);
   absl::StatusOr<Flow> flow = BuildFlow(*program);
   if (!flow.ok()) return flow.status();
-  return Kernel(
-      std::make_shared<Code>(Code{*std::move(program), std::move(arguments), *std::move(flow)}));
+  static const auto& target = *new RE2(R"(\.target\s[^\n]*?sm_(\d+))");
+  uint32_t arch = 0;
+  RE2::PartialMatch(ptx->text, target, &arch);
+  return Kernel(std::make_shared<Code>(
+      Code{*std::move(program), std::move(arguments), *std::move(flow), arch}));
 }
+
+uint32_t Kernel::target_arch() const { return code_->target_arch; }
 
 std::vector<Parameter> Kernel::parameters() const { return code_->program.parameters; }
 

@@ -34,6 +34,7 @@ class Kernel {
   static absl::StatusOr<Kernel> Parse(absl::string_view module_text, absl::string_view name);
   static absl::StatusOr<Kernel> Parse(const code::PtxModule& module, absl::string_view name);
 
+  uint32_t target_arch() const;  // 90 for sm_90 and sm_90a. 0 if it names none.
   std::vector<Parameter> parameters() const;
   // What in its code cannot be counted. It matters only to a launch that gets there.
   std::vector<std::string> obstacles() const;

@@ -13,7 +13,7 @@ namespace {
 struct Rule {
   std::optional<Op> op;  // Empty if LowerComposite has it.
   size_t operands;
-  uint32_t flops;  // For each lane and packed element, if its type is a float.
+  uint32_t flops;  // For each lane and packed element, of a float or of a dot product.
 };
 
 const Rule* RuleFor(absl::string_view name) {
@@ -45,8 +45,8 @@ const Rule* RuleFor(absl::string_view name) {
       {"subc", {{}, 2, 0}},
       {"madc", {{}, 3, 0}},
       {"sad", {{}, 3, 0}},
-      {"dp4a", {{}, 3, 0}},
-      {"dp2a", {{}, 3, 0}},
+      {"dp4a", {{}, 3, 8}},
+      {"dp2a", {{}, 3, 4}},
   };
   const auto found = rules.find(name);
   return found == rules.end() ? nullptr : &found->second;
@@ -90,7 +90,13 @@ void LowerComposite(const Opcode& opcode, Builder& out) {
 void LowerByRule(const Opcode& opcode, const Rule& rule, Builder& out) {
   const Type type = opcode.type();
   if (opcode.type_count() == 0) return out.Fail("no type for", opcode.text());
-  if (type.is_float()) out.Count(FlopMeter(type.precision, false), 32U * rule.flops * type.packed);
+  // Quantized matrix products are built on these: four and two multiplications with their
+  // additions.
+  if (opcode.Is({"dp4a", "dp2a"})) {
+    out.Count(FlopMeter(Precision::kInt8, false), 32U * rule.flops);
+  } else if (type.is_float()) {
+    out.Count(FlopMeter(type.precision, false), 32U * rule.flops * type.packed);
+  }
   Instruction instruction{.type = type, .result = type, .out = out.Target(0)};
   for (size_t i = 0; i < rule.operands; ++i) instruction.in[i] = out.Read(i + 1, type);
   const bool is_high = opcode.Has("hi");

@@ -96,9 +96,10 @@ bool IsBlockingCopy(const Walk& walk, const PlacedWork& placed) {
 }
 
 void Breakdowns::OnCall(size_t /*process*/, const SeenCall& seen) {
-  if (seen.call.nested != 0 || seen.call.added != 0) return;
+  if ((seen.call.nested != 0 && !seen.call.is_overhead()) || seen.call.added != 0) return;
   const int64_t host_ns = DurationNs(seen.call);
   if (seen.name_id >= calls_.size()) calls_.resize(seen.name_id + 1);
+  calls_[seen.name_id].is_overhead = seen.call.is_overhead();
   calls_[seen.name_id].tally += {1, host_ns};
   calls_[seen.name_id].max_ns = std::max(calls_[seen.name_id].max_ns, host_ns);
   if (seen.kind == CallKind::kSynchronize || seen.kind == CallKind::kRelease) {
@@ -112,7 +113,8 @@ void Breakdowns::OnPlaced(size_t process, const PlacedWork& placed) {
   const int64_t gpu_ns = DurationNs(placed.work);
   streams_[{process, shape.device(), shape.stream()}][placed.shape.kind] += {1, gpu_ns};
   if (shape.type() != v1::Shape::TYPE_COPY) return;
-  Copies& copies = copies_[{shape.direction(), shape.source(), shape.destination()}];
+  Copies& copies =
+      copies_[{shape.direction(), shape.source(), shape.destination(), shape.migration()}];
   copies.tally += {std::max(1U, shape.copies()), gpu_ns};
   copies.bytes = WrappingAdd(copies.bytes, placed.work.bytes);
   if (IsBlockingCopy(walk_, placed))
@@ -143,7 +145,7 @@ void Breakdowns::Write(Report& report) {
   WriteStreams(report);
   for (uint32_t name = 0; name < calls_.size(); ++name) {
     if (calls_[name].tally.count == 0) continue;
-    Report::Call& row = *report.add_calls();
+    Report::Call& row = calls_[name].is_overhead ? *report.add_overheads() : *report.add_calls();
     row.set_name(ValidUtf8(walk_.call_name(name)));
     row.set_count(calls_[name].tally.count);
     row.set_host_ns(calls_[name].tally.gpu_ns);
@@ -154,6 +156,8 @@ void Breakdowns::Write(Report& report) {
     row.set_direction(InWords(v1::Shape::Direction_Name(std::get<0>(key))));
     row.set_source(InWords(v1::Shape::Memory_Name(std::get<1>(key))));
     row.set_destination(InWords(v1::Shape::Memory_Name(std::get<2>(key))));
+    if (std::get<3>(key) != v1::Shape::MIGRATION_NONE)
+      row.set_migration(InWords(v1::Shape::Migration_Name(std::get<3>(key))));
     row.set_count(copies.tally.count);
     row.set_bytes(copies.bytes);
     row.set_gpu_ns(copies.tally.gpu_ns);
@@ -173,6 +177,7 @@ void Breakdowns::Write(Report& report) {
                                                        tally.count);
   }
   SortLongestFirst(*report.mutable_calls(), &Report::Call::host_ns);
+  SortLongestFirst(*report.mutable_overheads(), &Report::Call::host_ns);
   SortLongestFirst(*report.mutable_copies(), &Report::Copy::gpu_ns);
   SortLongestFirst(*report.mutable_syncs(), &Report::Sync::host_ns);
   AddLayersAndFusions(report);

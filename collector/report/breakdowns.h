@@ -35,6 +35,7 @@ class Breakdowns final : public Observer {
   struct Calls {
     Tally tally;  // Host time.
     int64_t max_ns = 0;
+    bool is_overhead = false;
   };
   struct Copies {
     Tally tally;
@@ -47,8 +48,9 @@ class Breakdowns final : public Observer {
   DeviceTable& devices_;
   std::vector<Calls> calls_;  // By the id of their name.
   StickyMap<std::tuple<size_t, uint32_t, uint32_t>, CategoryTallies>
-      streams_;                                                // By process, device and id.
-  absl::btree_map<std::tuple<int, int, int>, Copies> copies_;  // By direction and kinds of memory.
+      streams_;  // By process, device and id.
+  // By direction, kinds of memory and kind of migration.
+  absl::btree_map<std::tuple<int, int, int, int>, Copies> copies_;
   absl::btree_map<std::tuple<bool, uint32_t, uint32_t>, Tally>
       syncs_;  // By explicitness, call and brick.
 };

@@ -9,6 +9,7 @@
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/locations.h"
 #include "collector/analysis/utf8.h"
+#include "collector/report/failure_harm.h"
 #include "error_names.h"
 
 namespace brick {
@@ -48,6 +49,8 @@ void Failures::OnCall(size_t process, const SeenCall& seen) {
 
 void Failures::AddFailure(size_t process, const SeenCall& seen) {
   ++failed_calls_;
+  const Harm harm = HarmOf(seen.name, seen.call.result);
+  if (harm == Harm::kExpected) ++expected_failures_;
   v1::Report::Failure row;
   row.set_call(ValidUtf8(seen.name));
   row.set_code(seen.call.result);
@@ -64,6 +67,7 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
     if (!errors_.emplace(seen.name_id, seen.call.result).second && failures_.size() >= kMaxRows)
       return;
     failure_places_[key] = failures_.size();
+    row.set_harm(std::string(NameOf(harm)));
     row.set_error(NameOfError(seen.name, seen.call.result));
     *row.mutable_stack() = StackOf(walk_.details(process), seen.call.stack);
     failures_.push_back(std::move(row));
@@ -97,7 +101,9 @@ void Failures::AddUnfinished(int64_t launch_ns, Unfinished launch) {
 
 void Failures::Write(v1::Report& report) {
   report.mutable_totals()->set_failed_call_count(failed_calls_);
+  report.mutable_totals()->set_expected_failure_count(expected_failures_);
   report.mutable_failures()->Add(failures_.begin(), failures_.end());
+  SortByHarm(report);
   report.set_unfinished_count(unfinished_count_);
   for (const auto& [launch_ns, launch] : unfinished_) {
     const IndexedStream& stream = walk_.stream(launch.process);

@@ -38,6 +38,7 @@ class Failures final : public Observer {
 
   Walk& walk_;
   int64_t failed_calls_ = 0;
+  int64_t expected_failures_ = 0;
   std::vector<v1::Report::Failure> failures_;  // In the order of their first times.
   absl::flat_hash_map<std::pair<std::string, int64_t>, size_t>
       failure_places_;                                        // By row and stack.

@@ -43,6 +43,11 @@ class HostTimeline {
     }
   }
 
+  // That of the latest range or call, which for an overhead record is the call that it lies in.
+  uint32_t latest_brick() const {
+    return open_.empty() ? BrickTree::kRoot : open_.back().activity.brick;
+  }
+
   void ForgetBefore(int64_t time_ns);
 
  private:

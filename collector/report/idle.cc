@@ -13,6 +13,7 @@ namespace {
 // In the place of a call's id.
 constexpr uint32_t kQueued = HostTimeline::Activity::kNoCall - 1;
 constexpr uint32_t kNoLaunch = HostTimeline::Activity::kNoCall - 2;
+constexpr uint32_t kBehindHostFunction = HostTimeline::Activity::kNoCall - 3;
 
 // Launching work takes microseconds. A gap of this length is the host doing something else.
 constexpr int64_t kStallNs = 1'000'000;
@@ -22,6 +23,7 @@ constexpr int64_t kFirstUseNs = 5'000'000;
 constexpr int64_t kLatencyNs = 100'000;
 // Each piece of work looks at this many of its process's, which no real one has.
 constexpr size_t kMostDevices = 256;
+constexpr size_t kMostHostFunctions = 1 << 16;
 
 const char* CauseOf(CallKind kind) {
   switch (kind) {
@@ -37,6 +39,10 @@ const char* CauseOf(CallKind kind) {
       return "allocation";
     case CallKind::kLoad:
       return "jit";
+    case CallKind::kQueueFull:
+      return "queue_full";
+    case CallKind::kProfilerOverhead:
+      return "profiler";
     default:
       return "call";
   }
@@ -65,9 +71,20 @@ void IdleObserver::OnMark(size_t process, const Mark& mark, absl::string_view na
 
 void IdleObserver::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
-  if (!IsTimed(call) || (call.nested != 0 && seen.kind != CallKind::kLoad)) return;
-  processes_[process].threads[call.thread].Enter(call.start_ns, call.end_ns,
-                                                 {seen.brick, seen.name_id, seen.kind});
+  if (!IsTimed(call)) return;
+  Process& own = processes_[process];
+  if (seen.kind == CallKind::kHostFunction || seen.kind == CallKind::kHostFunctionRun) {
+    std::deque<int64_t>& times =
+        call.is_overhead() ? own.host_function_ends_ns : own.host_function_launches_ns;
+    if (times.size() < kMostHostFunctions) times.push_back(call.end_ns);
+    if (call.is_overhead()) return;
+  }
+  if (call.nested != 0 && seen.kind != CallKind::kLoad && seen.kind != CallKind::kQueueFull &&
+      seen.kind != CallKind::kProfilerOverhead)
+    return;
+  HostTimeline& thread = own.threads[call.thread];
+  thread.Enter(call.start_ns, call.end_ns,
+               {call.is_overhead() ? thread.latest_brick() : seen.brick, seen.name_id, seen.kind});
 }
 
 void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape,
@@ -90,6 +107,7 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   if (busy->until_ns <= process.resumed_ns && process.resumed_ns <= work.start_ns)
     busy->until_ns = work.start_ns;
   busy->until_ns = std::max(busy->until_ns, walk_.stream(index).from_ns);
+  const bool follows_host_function = TakeHostFunctions(process, work, launch, busy->until_ns);
   if (busy->until_ns < work.start_ns && !walk_.in_context()) {
     const int64_t gap_ns = WrappingSub(work.start_ns, busy->until_ns);
     const auto has_just_ended = [&](const Busy* other) {
@@ -102,7 +120,8 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
                   .is_warm_up = warm_up_.Holds(index, launch),
                   .is_first_use = is_new && gap_ns >= kFirstUseNs,
                   .follows_blocking_copy = busy->ends_in_blocking_copy,
-                  .follows_another_gpu = std::ranges::any_of(process.all_devices, has_just_ended)};
+                  .follows_another_gpu = std::ranges::any_of(process.all_devices, has_just_ended),
+                  .follows_host_function = follows_host_function};
     Explain(gap, busy->until_ns, work.start_ns);
     if (gap.is_first_use) {
       warm_up_end_ns_ = WrappingSub(
@@ -121,6 +140,20 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   process.threads[launch->thread].ForgetBefore(earliest_ns);
 }
 
+// Whether the work had to wait for a host function: one was queued since the last work's launch, or
+// is known to have run since `idle_from_ns`. Only CUPTI 13.1 and later tell the second.
+bool IdleObserver::TakeHostFunctions(Process& process, const Work& work, const Launch* launch,
+                                     int64_t idle_from_ns) {
+  bool has_waited = false;
+  for (auto& times = process.host_function_launches_ns;
+       !times.empty() && launch != nullptr && times.front() <= launch->start_ns; times.pop_front())
+    has_waited = true;
+  for (auto& times = process.host_function_ends_ns;
+       !times.empty() && times.front() <= work.start_ns; times.pop_front())
+    has_waited = has_waited || times.front() > idle_from_ns;
+  return has_waited;
+}
+
 void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   if (gap.launch == nullptr) return Add(gap, {.call = kNoLaunch}, from_ns, to_ns);
   const Launch& launch = *gap.launch;
@@ -133,9 +166,11 @@ void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   early.is_warm_up = true;
   if (from_ns < steady_ns) ExplainOnHost(early, from_ns, steady_ns);
   if (steady_ns < launched_ns) ExplainOnHost(gap, steady_ns, launched_ns);
-  if (launched_ns < to_ns) Add(gap, {.call = kQueued}, launched_ns, to_ns);
+  if (launched_ns < to_ns)
+    Add(gap, {.call = gap.follows_host_function ? kBehindHostFunction : kQueued}, launched_ns,
+        to_ns);
   if (const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
-      queued_ns > kLatencyNs && !gap.follows_another_gpu)
+      queued_ns > kLatencyNs && !gap.follows_another_gpu && !gap.follows_host_function)
     unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);
 }
 
@@ -189,6 +224,7 @@ void IdleObserver::Add(const Gap& gap, const Activity& activity, int64_t start_n
 
 std::pair<std::string, std::string> IdleObserver::CauseAndName(const Activity& activity) {
   if (activity.call == kQueued) return {"queued", "queued work"};
+  if (activity.call == kBehindHostFunction) return {"host_function", "a stream's host function"};
   if (activity.call == kNoLaunch) return {"unknown", "work with no launch on record"};
   if (activity.call != Activity::kNoCall) {
     const std::string& name = walk_.call_name(activity.call);

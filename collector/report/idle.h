@@ -8,6 +8,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -61,6 +62,7 @@ class IdleObserver final : public Observer {
     bool is_first_use;  // Of the work that ends it, in a run with no steady state to go by.
     bool follows_blocking_copy;
     bool follows_another_gpu;
+    bool follows_host_function;
   };
   struct Busy {
     int64_t until_ns;
@@ -77,8 +79,13 @@ class IdleObserver final : public Observer {
     std::vector<const Busy*> all_devices;
     absl::flat_hash_set<uint32_t> seen_work;
     int64_t resumed_ns = INT64_MIN;
+    // Of the host functions that no work has followed yet.
+    std::deque<int64_t> host_function_launches_ns;
+    std::deque<int64_t> host_function_ends_ns;
   };
 
+  static bool TakeHostFunctions(Process& process, const Work& work, const Launch* launch,
+                                int64_t idle_from_ns);
   void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void Add(const Gap& gap, const Activity& activity, int64_t start_ns, int64_t end_ns);

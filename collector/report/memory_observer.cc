@@ -20,6 +20,10 @@ void MemoryObserver::OnMemory(size_t process, const MemoryEvent& event, uint32_t
        by_exit_.erase(by_exit_.begin())) {
     by_exit_.begin()->second->Exit();
   }
+  if (event.operation == MemoryEvent::kGpuPageFaults)
+    gpu_faults_ = WrappingAdd(gpu_faults_, event.bytes);
+  if (event.operation == MemoryEvent::kCpuPageFaults)
+    cpu_faults_ = WrappingAdd(cpu_faults_, event.bytes);
   facts_[process].allocates = true;
   ProcessMemory& memory = processes_[process];
   if (event.pool != 0) memory.NotePool(event);
@@ -38,6 +42,11 @@ void MemoryObserver::Write(v1::Report& report) {
   for (size_t i = 0; i < processes_.size(); ++i) {
     processes_[i].Exit();
     processes_[i].WritePools(walk_.stream(i).process.pid(), report);
+  }
+  // With none, they may not have been traced.
+  if (gpu_faults_ != 0 || cpu_faults_ != 0) {
+    report.mutable_totals()->set_gpu_page_fault_count(gpu_faults_);
+    report.mutable_totals()->set_cpu_page_fault_count(cpu_faults_);
   }
   if (!pinned_.empty()) pinned_.Write(*report.mutable_pinned_memory());
 }

@@ -34,6 +34,8 @@ class MemoryObserver final : public Observer {
   // The processes whose memory is still counted as live, by the time of their last batch.
   std::multimap<int64_t, ProcessMemory*> by_exit_;
   MemoryUse pinned_;
+  int64_t gpu_faults_ = 0;
+  int64_t cpu_faults_ = 0;
 };
 
 }  // namespace brick

@@ -227,6 +227,8 @@ void PatternObserver::CheckGrid(const PlacedWork& placed, const Seen& seen,
 
 void PatternObserver::OnCopy(const PlacedWork& placed, const Seen& seen) {
   const v1::Shape& shape = placed.shape.shape;
+  // The advice on copies is about the program's own calls.
+  if (shape.migration() != v1::Shape::MIGRATION_NONE) return;
   const bool is_upload = shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE;
   if (!IsWithTheHost(shape)) return patterns_.device_copies.Add(seen.origin, seen.ns);
   const int64_t bytes = placed.work.bytes;

@@ -67,9 +67,11 @@ int64_t SilentGraphs(const ProcessFacts& facts) {
 // Empty if none is, or if another warning explains it.
 std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& facts) {
   constexpr absl::string_view kTakeover =
-      "another CUPTI client, such as torch.profiler, took over its buffers or finalized it: run "
-      "without that profiler";
-  if (!stream.process.problems().empty() || stream.missing_batches > 0) return "";
+      "a profiler inside the program took CUPTI's buffers through calls that brick cannot see: "
+      "start that profiler after CUDA, or run without it";
+  if (!stream.process.problems().empty() || stream.missing_batches > 0 ||
+      (stream.process.graph_launches_are_suspect() && facts.no_record == 0))
+    return "";
   if (!IsOverdue(stream, facts)) return "";
   const bool has_exited = stream.progress.state() == v1::Progress::STATE_EXITED;
   const uint64_t drops = stream.progress.dropped_work() + stream.progress.dropped_by_cupti();
@@ -88,6 +90,43 @@ std::string WhyWorkIsMissing(const IndexedStream& stream, const ProcessFacts& fa
   return absl::StrCat(graphs, " graph launches have no work on record. Unless the graphs are empty",
                       drops > 0 ? ", or their work was dropped" : "",
                       has_exited ? "" : ", or a kernel did not finish", ", ", kTakeover);
+}
+
+void WarnAboutHandovers(const v1::Progress& progress, std::vector<std::string>& warnings) {
+  if (progress.handovers() == 0) return;
+  const int64_t since_ns = progress.handed_over_since_ns();
+  const int64_t open_ns = since_ns != 0 ? WrappingSub(progress.realtime_ns(), since_ns) : 0;
+  warnings.push_back(absl::StrCat(
+      "capture paused for the program's own profiler, such as torch.profiler, so the run has ",
+      Counted(progress.handovers(), "gap", "gaps"), " of ",
+      FormatDuration(WrappingAdd(progress.handed_over_ns(), open_ns)), " in all",
+      since_ns != 0 ? ", and that profiler still had CUPTI at its end" : ""));
+}
+
+// From NVIDIA's release notes. inject/capture/cupti_defects.h has those that capture avoids.
+void WarnAboutCuptiDefects(const IndexedStream& stream, std::vector<std::string>& warnings) {
+  constexpr uint32_t kFirstWithSteadyCost = 130401;
+  // NVIDIA does not say how fast the cost grows. A run of this length is no longer a short test.
+  constexpr int64_t kLongTracingNs = 3'600'000'000'000;
+  const v1::Process& process = stream.process;
+  if (process.graph_launches_are_suspect()) {
+    warnings.emplace_back(
+        "it launched graphs after a pause, which CUPTI before 13.1 Update 1 may join to the wrong "
+        "calls. The totals are right, but the bricks, steps and idle causes of that work may not "
+        "be");
+  }
+  if (process.graph_loops_are_suspect()) {
+    warnings.emplace_back(
+        "tracing restarted after it built a graph with conditional nodes. CUPTI 13.0 then records "
+        "a loop's body once for each launch, so those kernels' counts and times may be too low");
+  }
+  if (process.cupti_version() != 0 && process.cupti_version() < kFirstWithSteadyCost &&
+      process.start_ns() != 0 &&
+      WrappingSub(stream.progress.alive_ns(), process.start_ns()) >= kLongTracingNs) {
+    warnings.emplace_back(
+        "it ran for over an hour with a CUPTI before 13.4 Update 1, whose CPU use keeps growing. "
+        "Late host times and idle time may be too high");
+  }
 }
 
 std::vector<std::string> WarningsAbout(const IndexedStream& stream, const ProcessFacts& facts,
@@ -120,6 +159,8 @@ std::vector<std::string> WarningsAbout(const IndexedStream& stream, const Proces
   }
   if (std::string warning = WhyWorkIsMissing(stream, facts); !warning.empty())
     warnings.push_back(std::move(warning));
+  WarnAboutHandovers(progress, warnings);
+  WarnAboutCuptiDefects(stream, warnings);
   if (process.always_paused())
     warnings.emplace_back(
         "nothing was recorded: BRICK_START is paused, and neither cudaProfilerStart nor `brickctl "

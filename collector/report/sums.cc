@@ -81,7 +81,8 @@ void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
   }
   if (!IsTimed(placed.work)) return;
   if (placed.launch == nullptr) {
-    quality_.set_no_launch(quality_.no_launch() + 1);
+    if (placed.shape.shape.migration() == v1::Shape::MIGRATION_NONE)
+      quality_.set_no_launch(quality_.no_launch() + 1);
   } else if (placed.work.start_ns < placed.launch->start_ns) {
     quality_.set_before_launch(quality_.before_launch() + 1);
   }

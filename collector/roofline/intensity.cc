@@ -33,7 +33,7 @@ uint32_t IntensityObserver::SetupOf(size_t process, const PlacedWork& placed, ui
   double blocks = 1;
   for (const uint32_t size : shape.grid()) blocks *= size;
   const uint32_t sm_count = device.description.sm_count();
-  const Setup setup{kernel, ptx_.CaseOf(kernel, shape, placed.invoked), &device,
+  const Setup setup{kernel, ptx_.CaseOf(kernel, shape, placed.invoked, device.description), &device,
                     shape.grid().empty() || sm_count == 0 ? 1 : std::min(1.0, blocks / sm_count),
                     TheoreticalOccupancy(device.description, shape)};
   const auto [entry, added] = setup_ids_.try_emplace(

@@ -64,19 +64,30 @@ absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
   return cache != nullptr ? cache->Code(code->ptx_hash() + name, parse) : parse();
 }
 
+// Code under `#if __CUDA_ARCH__` differs between generations, so PTX that was built for another may
+// do other work than what ran, or none.
+std::string Mismatch(uint32_t ptx_arch, const v1::KernelCode& code, const v1::Device& device) {
+  const uint32_t arch = 10 * device.compute_major() + device.compute_minor();
+  // With no cubin that fits, the driver has compiled this very PTX.
+  const bool ran_other_code = ptx_arch / 10 != arch / 10 && !code.cubin_hash().empty();
+  if (arch == 0 || ptx_arch == 0 || (ptx_arch <= arch && !ran_other_code)) return "";
+  return absl::StrCat("its PTX is for sm_", ptx_arch, ", and the GPU ran code for sm_", arch);
+}
+
 }  // namespace
 
-size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool has_shape) {
+size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool has_shape,
+                         const v1::Device& device) {
   auto code = code_.find(kernel);
   if (code == code_.end())
     code = code_
                .emplace(kernel, Load(walk_.run(), walk_.kernels().name(kernel),
                                      walk_.kernels().code(kernel), cache_))
                .first;
-  std::tuple key(kernel, launch.grid, launch.block);
+  std::tuple key(kernel, launch.grid, launch.block, launch.cluster, device.compute_major());
   const bool is_countable = code->second.ok() && has_shape &&
                             (families_.size() < kMaxFamilies || family_ids_.contains(key));
-  if (!is_countable) key = {kernel, {}, {}};
+  if (!is_countable) key = {kernel, {}, {}, {}, 0};
   const auto [entry, added] = family_ids_.try_emplace(key, families_.size());
   if (!added) return entry->second;
   Family& family = families_.emplace_back();
@@ -84,23 +95,27 @@ size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool 
   family.reason = !code->second.ok() ? std::string(code->second.status().message())
                   : !has_shape       ? "its grid is not on record"
                                : "the run's budget for evaluating PTX was spent on longer kernels";
+  if (is_countable)
+    family.mismatch = Mismatch(family.code->target_arch(), *walk_.kernels().code(kernel), device);
   if (cache_ != nullptr && is_countable) {
     family.reason = "its PTX has not been evaluated yet";
-    family.key =
-        absl::StrCat(walk_.kernels().code(kernel)->ptx_hash(), " ", absl::StrJoin(launch.grid, ","),
-                     " ", absl::StrJoin(launch.block, ","), " ");
+    family.key = absl::StrCat(
+        walk_.kernels().code(kernel)->ptx_hash(), " ", absl::StrJoin(launch.grid, ","), " ",
+        absl::StrJoin(launch.block, ","), " ", absl::StrJoin(launch.cluster, ","), " ");
   }
   return entry->second;
 }
 
-uint32_t PtxWork::CaseOf(uint32_t kernel, const v1::Shape& shape, const Invoked* invoked) {
+uint32_t PtxWork::CaseOf(uint32_t kernel, const v1::Shape& shape, const Invoked* invoked,
+                         const v1::Device& device) {
   ptx::KernelLaunch launch;
   const bool has_shape = shape.grid_size() == 3 && shape.block_size() == 3;
   if (has_shape) {
     std::ranges::copy(shape.grid(), launch.grid.begin());
     std::ranges::copy(shape.block(), launch.block.begin());
   }
-  const size_t family_id = FamilyOf(kernel, launch, has_shape);
+  if (shape.cluster_size() == 3) std::ranges::copy(shape.cluster(), launch.cluster.begin());
+  const size_t family_id = FamilyOf(kernel, launch, has_shape, device);
   Family& family = families_[family_id];
   const auto next_id = static_cast<uint32_t>(cases_.size());
   if (family.code != nullptr && (invoked == nullptr || !invoked->content.over_limit())) {
@@ -193,12 +208,33 @@ void PtxWork::Summarise() {
 
 // A launch that was not evaluated is taken to do what its family does: the same work if that never
 // varies, and else work at the same rate.
-std::optional<ptx::Counts> PtxWork::CountsOf(uint32_t id, double mean_ns) const {
+std::optional<ptx::Counts> PtxWork::CountsOfPtx(uint32_t id, double mean_ns) const {
   if (cases_[id].counts) return cases_[id].counts;
   const std::optional<PtxCache::Usual>& usual = families_[cases_[id].family].usual;
   if (!usual) return std::nullopt;
   ptx::Counts counts = usual->mean;
   if (usual->varies && usual->mean_ns > 0) Scale(counts, mean_ns / usual->mean_ns);
+  return counts;
+}
+
+std::optional<ptx::Counts> PtxWork::CountsOf(uint32_t id, double mean_ns) const {
+  std::optional<ptx::Counts> counts = CountsOfPtx(id, mean_ns);
+  if (!counts) return counts;
+  const std::string& mismatch = families_[cases_[id].family].mismatch;
+  if (counts->flops.value == 0 && counts->micro_bytes.value == 0) {
+    return ptx::Counts{.reason = mismatch.empty() ? "its PTX does no work"
+                                                  : absl::StrCat(mismatch, ", and does no work")};
+  }
+  if (mismatch.empty()) return counts;
+  // A bound on other code's work bounds nothing.
+  for (const auto member : kFigures) {
+    ptx::Figure& figure = *counts.*member;
+    figure = figure.is_exact_or_estimate() ? ptx::Figure{figure.value, ptx::Figure::kEstimate}
+                                           : ptx::Figure{};
+  }
+  if (!counts->flops.value) counts->flops_by_unit.clear();
+  counts->sampled = true;
+  counts->reason = absl::StrCat(mismatch, counts->reason.empty() ? "" : "; ", counts->reason);
   return counts;
 }
 

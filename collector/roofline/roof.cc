@@ -60,6 +60,9 @@ std::optional<Roof> Roof::Of(const v1::Device& device, const StatedPeaks& stated
   if (device.memory_bandwidth_kb_per_s() != 0)
     roof.gb_per_s_ = static_cast<double>(device.memory_bandwidth_kb_per_s()) / 1e6;
   roof.gb_per_s_ = stated.gb_per_s.value_or(roof.gb_per_s_);
+  // An SM runs dp4a, which is four multiply-adds, in 64 lanes. After sm_80 it has twice as many
+  // lanes for floats.
+  if (10 * device.compute_major() + device.compute_minor() > 80) roof.dot_products_per_float_ = 2;
   roof.stated_tflops_ = stated.tflops;
   return roof.gb_per_s_ > 0 && (roof.model_ != nullptr || stated.tflops) ? std::optional(roof)
                                                                          : std::nullopt;
@@ -69,9 +72,9 @@ std::optional<double> Roof::Flops(ptx::Precision precision, bool tensor_cores) c
   using enum ptx::Precision;
   if (stated_tflops_) return *stated_tflops_ * kFlopsPerNs;
   const bool is_half = precision == kF16 || precision == kBf16;
-  const double tflops = !tensor_cores
-                            ? (precision == kF64 ? model_->f64 : model_->f32 * (is_half ? 2 : 1))
-                        : is_half            ? model_->f16
+  const double per_float = is_half ? 2 : precision == kInt8 ? dot_products_per_float_ : 1;
+  const double tflops = !tensor_cores ? (precision == kF64 ? model_->f64 : model_->f32 * per_float)
+                        : is_half     ? model_->f16
                         : precision == kF64  ? model_->tensor_f64
                         : precision == kTf32 ? model_->tf32
                         : precision == kF8   ? model_->f8

@@ -32,6 +32,7 @@ class Roof {
  private:
   const Model* model_ = nullptr;
   double scale_ = 1;
+  double dot_products_per_float_ = 4;  // The rate of dp4a's operations, against f32's.
   std::optional<double> stated_tflops_;
   double gb_per_s_ = 0;
 };

@@ -164,9 +164,15 @@ void RooflineRows::WriteHints(Walk& walk, Report& report) const {
   }
 }
 
+int64_t TimeWithFiguresNs(const v1::Report& report) {
+  Tally known;
+  for (const Report::Intensity& row : report.intensity())
+    known += {1, row.has_flops() || row.has_macro_bytes() ? row.gpu_ns() : row.known_ns()};
+  return known.gpu_ns;
+}
+
 void RooflineRows::Write(Walk& walk, Report& report) const {
   std::array<WorkSums, 3> by_basis;
-  Tally known;
   for (const auto& [key, sums] : kernels_) {
     Report::Intensity& row = *report.add_intensity();
     row.set_name(ValidUtf8(walk.kernels().name(key.first)));
@@ -176,13 +182,12 @@ void RooflineRows::Write(Walk& walk, Report& report) const {
     if (row.has_reason()) row.set_reason(ValidUtf8(row.reason()));
     if (key.second == Basis::kUnknown) continue;
     by_basis[static_cast<size_t>(key.second)] += sums;
-    known += sums.tally();
   }
   SortLongestFirst(*report.mutable_intensity());
   const Report::Totals& totals = report.totals();
   const int64_t gpu_ns = WrappingAdd(WrappingAdd(totals.kernel_ns(), totals.graph_ns()),
                                      WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
-  report.mutable_roofline()->set_known_percent(Percent(known.gpu_ns, gpu_ns));
+  report.mutable_roofline()->set_known_percent(Percent(TimeWithFiguresNs(report), gpu_ns));
   WriteBricks(walk, report);
   WriteTiles(by_basis, *report.mutable_roofline());
   WriteRoofs(report);

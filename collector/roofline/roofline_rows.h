@@ -45,4 +45,7 @@ class RooflineRows {
   std::map<std::tuple<std::string, std::optional<double>, bool>, Traffic> collectives_;
 };
 
+// The GPU time of the kernels that have a figure for their FLOPs or their bytes.
+int64_t TimeWithFiguresNs(const v1::Report& report);
+
 }  // namespace brick

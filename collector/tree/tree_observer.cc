@@ -28,8 +28,11 @@ void NoteShape(const v1::Shape& shape, v1::Tree::Node& node) {
     *node.mutable_grid() = shape.grid();
     *node.mutable_block() = shape.block();
     node.set_shared_bytes(shape.shared_bytes());
+    *node.mutable_cluster() = shape.cluster();
+    if (shape.local_bytes() != 0) node.set_local_bytes(shape.local_bytes());
   } else if (!std::ranges::equal(node.grid(), shape.grid()) ||
              !std::ranges::equal(node.block(), shape.block()) ||
+             !std::ranges::equal(node.cluster(), shape.cluster()) ||
              node.shared_bytes() != shape.shared_bytes()) {
     node.set_shape_varies(true);
   }

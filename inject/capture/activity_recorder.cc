@@ -1,10 +1,13 @@
 #include "inject/capture/activity_recorder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "inject/capture/cupti_library.h"
+#include "inject/capture/newer_records.h"
 #include "inject/capture/own_calls.h"
+#include "inject/capture/thread_ids.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -21,6 +24,10 @@ using EventActivity = CUpti_ActivityCudaEvent;
 using MemoryActivity = CUpti_ActivityMemory3;
 using PoolActivity = CUpti_ActivityMemoryPool2;
 using DeviceActivity = CUpti_ActivityDevice4;
+using OverheadActivity = CUpti_ActivityOverhead;
+using UnifiedMemoryActivity = CUpti_ActivityUnifiedMemoryCounter2;
+// CUpti_ActivityOverhead3::overheadData, from CUPTI 12.4.
+constexpr size_t kOverheadDataOffset = 48;
 // CUpti_ActivityMemcpy6::copyCount, from CUPTI 12.8.
 constexpr size_t kCopyCountOffset = 88;
 
@@ -36,18 +43,42 @@ const Activity& As(const CUpti_Activity& activity) {
 
 uint32_t Unsigned(int32_t value) { return static_cast<uint32_t>(value); }
 
+// The names are those that Nsight Systems and torch.profiler use. Empty for overhead that lies
+// inside no call of the program's, such as a flush.
+std::string_view OverheadName(uint32_t kind) {
+  switch (kind) {
+    case 1:
+      return "JIT Compilation";
+    case 2 << 16:
+      return "CUPTI Instrumentation";
+    case 3 << 16:
+      return "CUPTI Resource Management";
+    case 4 << 16:
+      return "Runtime Triggered Module Loading";
+    case 5 << 16:
+      return "Lazy Function Loading";
+    case 6 << 16:
+      return "Command Buffer Full";
+    case 7 << 16:
+      return "Activity Buffer Request";
+    default:
+      return {};
+  }
+}
+
 }  // namespace
 
 ActivityRecorder::ActivityRecorder(Session& session, uint32_t cupti_version,
                                    int64_t clock_offset_ns)
     : session_(session),
       cupti_version_(cupti_version),
-      clock_offset_ns_(clock_offset_ns),
+      clock_(clock_offset_ns),
       writer_(session.NewWriter(ring::Lane::kActivity)) {}
 
 void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
   const std::lock_guard lock(mutex_);
   ++buffer_;
+  clock_.Calibrate();
   for (const CUpti_Activity* activity : records) {
     switch (activity->kind) {
       case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
@@ -78,17 +109,25 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
       case CUPTI_ACTIVITY_KIND_DEVICE:
         RecordDevice(*activity);
         break;
-      default:  // Another client has enabled it.
+      case CUPTI_ACTIVITY_KIND_OVERHEAD:
+        RecordOverhead(*activity);
         break;
+      case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
+        RecordUnifiedMemory(*activity);
+        break;
+      default:
+        if (activity->kind == HostLaunchActivity::kKind)
+          RecordHostFunction(As<HostLaunchActivity>(*activity));
+        if (activity->kind == GraphHostNodeActivity::kKind)
+          RecordHostFunction(As<GraphHostNodeActivity>(*activity));
     }
   }
   if (session_.header().host.may_end_container) ring::Wake(session_.header().host_exiting);
 }
 
-// Zero means that CUPTI has no time, and stays zero.
-int64_t ActivityRecorder::TimeNs(uint64_t cupti_ns) const {
-  return cupti_ns == 0 ? 0
-                       : static_cast<int64_t>(cupti_ns + static_cast<uint64_t>(clock_offset_ns_));
+void ActivityRecorder::UseClock(CUpti_TimestampCallbackFunc clock) {
+  const std::lock_guard lock(mutex_);
+  clock_.Replace(clock);
 }
 
 template <typename Activity>
@@ -117,7 +156,7 @@ ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
 
 void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
   const auto& kernel = As<KernelActivity>(activity);
-  if (!IsChosen(kernel.deviceId)) return;
+  if (!session_.settings().HasDevice(kernel.deviceId)) return;
   saw_work_.store(true, std::memory_order_relaxed);
   const uint32_t name = NameId(kernel.name != nullptr ? kernel.name : "");
   const auto make = [&] {
@@ -129,6 +168,10 @@ void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
     work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
     work.shape.dynamic_shared_bytes = Unsigned(kernel.dynamicSharedMemory);
     work.shape.registers = kernel.registersPerThread;
+    work.shape.local_bytes = kernel.localMemoryPerThread;
+    work.shape.cluster = {static_cast<uint16_t>(kernel.clusterX),
+                          static_cast<uint16_t>(kernel.clusterY),
+                          static_cast<uint16_t>(kernel.clusterZ)};
     return work;
   };
   if (name == kNoName || !writer_.Emplace(make)) ++session_.losses().work;
@@ -186,6 +229,9 @@ void ActivityRecorder::RecordEvent(const CUpti_Activity& activity) {
 
 void ActivityRecorder::RecordMemory(const CUpti_Activity& activity) {
   const auto& memory = As<MemoryActivity>(activity);
+  if (OwnCalls::Contains(memory.correlationId)) return;
+  // A `__managed__` variable is allocated by no call.
+  if (memory.memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC) saw_managed_memory_ = true;
   ring::Memory record{.time_ns = TimeNs(memory.timestamp),
                       .address = memory.address,
                       .bytes = memory.bytes,
@@ -231,18 +277,78 @@ void ActivityRecorder::RecordDevice(const CUpti_Activity& activity) {
   saw_device_ = true;
 }
 
-bool ActivityRecorder::IsChosen(uint32_t device) const {
-  const std::vector<uint32_t>& chosen = session_.settings().devices;
-  return chosen.empty() || std::find(chosen.begin(), chosen.end(), device) != chosen.end();
+void ActivityRecorder::RecordOverhead(const CUpti_Activity& activity) {
+  const auto& overhead = As<OverheadActivity>(activity);
+  if (cupti_version_ >= kCupti12Point4) {
+    void* details = nullptr;
+    std::memcpy(static_cast<void*>(&details),
+                reinterpret_cast<const char*>(&overhead) + kOverheadDataOffset, sizeof(details));
+    std::free(details);
+  }
+  const std::string_view name = OverheadName(overhead.overheadKind);
+  if (name.empty() || overhead.objectKind != CUPTI_ACTIVITY_OBJECT_THREAD) return;
+  const ring::Overhead record{TimeNs(overhead.start), TimeNs(overhead.end),
+                              ThreadIds::KernelId(overhead.objectId.pt.threadId)};
+  if (!writer_.Write(record, name)) ++session_.losses().host;
+}
+
+template <typename Activity>
+void ActivityRecorder::RecordHostFunction(const Activity& activity) {
+  const ring::Overhead record{TimeNs(activity.start), TimeNs(activity.end),
+                              ThreadIds::KernelId(activity.thread)};
+  if (!writer_.Write(record, "Host Function")) ++session_.losses().host;
+}
+
+void ActivityRecorder::RecordUnifiedMemory(const CUpti_Activity& activity) {
+  const auto& counter = As<UnifiedMemoryActivity>(activity);
+  const auto faults = [&](uint8_t operation, uint64_t count, uint32_t device) {
+    const ring::Memory record{.time_ns = TimeNs(counter.start),
+                              .address = counter.address,
+                              .bytes = count,
+                              .device = device,
+                              .operation = operation,
+                              .kind = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED};
+    if (!writer_.Write(record)) ++session_.losses().host;
+  };
+  const auto migration = [&](CUpti_ActivityMemcpyKind direction, uint32_t device) {
+    ring::Work work{};
+    work.start_ns = TimeNs(counter.start);
+    work.end_ns = TimeNs(counter.end);
+    work.bytes = counter.value;
+    work.shape.type = ring::Shape::kCopy;
+    work.shape.device = device;
+    work.shape.direction = static_cast<uint8_t>(direction);
+    work.shape.source = work.shape.destination = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED;
+    work.shape.migration = counter.flags == CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER
+                               ? ring::Shape::kPrefetch
+                               : ring::Shape::kOnDemand;
+    Write(work);
+  };
+  switch (counter.counterKind) {
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD:
+      return migration(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, counter.dstId);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH:
+      return migration(CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, counter.srcId);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD:
+      return migration(CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, counter.dstId);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT:
+      return faults(ring::Memory::kGpuPageFaults, counter.value, counter.srcId);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_CPU_PAGE_FAULT_COUNT:
+      return faults(ring::Memory::kCpuPageFault, 1, 0);
+    default:
+      return;
+  }
 }
 
 void ActivityRecorder::Write(const ring::Memory& memory) {
-  if (memory.kind != CUPTI_ACTIVITY_MEMORY_KIND_PINNED && !IsChosen(memory.device)) return;
+  if (memory.kind != CUPTI_ACTIVITY_MEMORY_KIND_PINNED &&
+      !session_.settings().HasDevice(memory.device))
+    return;
   if (!writer_.Write(memory)) ++session_.losses().host;
 }
 
 void ActivityRecorder::Write(const ring::Work& work) {
-  if (!IsChosen(work.shape.device)) return;
+  if (!session_.settings().HasDevice(work.shape.device)) return;
   saw_work_.store(true, std::memory_order_relaxed);
   if (!writer_.Write(work)) ++session_.losses().work;
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "inject/capture/record_clock.h"
 #include "inject/capture/session.h"
 
 namespace brick::capture {
@@ -23,6 +24,9 @@ class ActivityRecorder {
   // Takes the records of one buffer. It makes no CUPTI call, since it holds a lock.
   void Record(std::span<const CUpti_Activity* const> records);
 
+  void UseClock(CUpti_TimestampCallbackFunc clock);
+
+  bool saw_managed_memory() const { return saw_managed_memory_; }
   bool lacks_devices() const { return saw_work_ && !saw_device_; }
 
  private:
@@ -48,19 +52,23 @@ class ActivityRecorder {
   void RecordMemory(const CUpti_Activity& activity);
   void RecordPool(const CUpti_Activity& activity);
   void RecordDevice(const CUpti_Activity& activity);
+  void RecordOverhead(const CUpti_Activity& activity);
+  template <typename Activity>
+  void RecordHostFunction(const Activity& activity);
+  void RecordUnifiedMemory(const CUpti_Activity& activity);
   void Write(const ring::Work& work);
   void Write(const ring::Memory& memory);
-  bool IsChosen(uint32_t device) const;
-  int64_t TimeNs(uint64_t cupti_ns) const;
+  int64_t TimeNs(uint64_t time) const { return clock_.RealtimeNs(time); }
   uint32_t NameId(const char* name);
 
   Session& session_;
   const uint32_t cupti_version_;
-  const int64_t clock_offset_ns_;
+  std::atomic<bool> saw_managed_memory_ = false;
   std::atomic<bool> saw_work_ = false;
   std::atomic<bool> saw_device_ = false;
 
   std::mutex mutex_;
+  RecordClock clock_;
   ring::Writer writer_;
   uint64_t buffer_ = 0;
   std::array<RecentName, 1021> recent_names_;

@@ -23,6 +23,8 @@ const void* HandleAt(const void* address) { return *static_cast<const void* cons
 
 void CodeCallbacks::OnEnter(CUpti_CallbackId id) {
   if (IsLoad(id)) in_load = true;
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuModuleUnload || id == CUPTI_DRIVER_TRACE_CBID_cuLibraryUnload)
+    functions_.BeforeUnload();
 }
 
 ring::Image CodeCallbacks::NewModule(const void* handle_address) {
@@ -70,14 +72,13 @@ void CodeCallbacks::OnModuleLoaded(const CUpti_ResourceData& resource) {
   images_.RecordCopy({.role = Role::kAnnounced}, {module->pCubin, module->cubinSize});
 }
 
-void CodeCallbacks::OnLaunch(const Launch& launch, bool succeeded) {
+void CodeCallbacks::OnLaunch(const Launch& launch, bool succeeded, CUcontext context) {
   bool is_new = false;
   ThreadRecorder::With([&](ThreadRecorder& r) { is_new = !OnKnownLaunch(r, launch, succeeded); });
   if (!is_new) return;
-  // Outside the recorder, since a question to the driver may raise callbacks.
   Guarded([&] {
-    const std::shared_ptr<const Function> function =
-        functions_.Describe(launch.handle, launch.symbol, succeeded && !launch.is_name_only);
+    const std::shared_ptr<const Function> function = functions_.Describe(
+        launch.handle, launch.symbol, succeeded && !launch.is_name_only, context);
     if (function == nullptr) return;
     ThreadRecorder::With([&](ThreadRecorder& r) {
       if (succeeded) r.origins().Cache(launch.handle, function);

@@ -16,11 +16,12 @@ class CodeCallbacks {
       : session_(session), functions_(session), images_(session) {}
 
   // For the driver calls that load, unload or look up code.
-  static void OnEnter(CUpti_CallbackId id);
+  void OnEnter(CUpti_CallbackId id);
   void OnLeave(CUpti_CallbackId id, const CUpti_CallbackData& call, bool succeeded);
 
   void OnModuleLoaded(const CUpti_ResourceData& resource);
   void OnModuleUnloading() { functions_.ForgetUnplaced(); }
+  void OnContextEnding() const { functions_.BeforeUnload(); }
   void OnContextEnded() { functions_.ForgetFunctions(); }
 
   // Both are for the exit of the call, before that is recorded. The first returns false, and does
@@ -33,7 +34,7 @@ class CodeCallbacks {
     recorder.RecordOrigin(function, succeeded ? &launch : nullptr);
     return true;
   }
-  void OnLaunch(const Launch& launch, bool succeeded);
+  void OnLaunch(const Launch& launch, bool succeeded, CUcontext context);
 
  private:
   ring::Image NewModule(const void* handle_address);

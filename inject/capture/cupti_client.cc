@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -12,15 +14,20 @@
 #include "inject/capture/api_index.h"
 #include "inject/capture/buffer_pool.h"
 #include "inject/capture/code_callbacks.h"
+#include "inject/capture/cupti_hooks.h"
 #include "inject/capture/cupti_library.h"
+#include "inject/capture/cupti_search.h"
+#include "inject/capture/environment.h"
 #include "inject/capture/flush_pacer.h"
 #include "inject/capture/flush_timer.h"
 #include "inject/capture/gemm_log.h"
 #include "inject/capture/graph_callbacks.h"
 #include "inject/capture/guest.h"
+#include "inject/capture/mapped_memory.h"
 #include "inject/capture/objects.h"
 #include "inject/capture/own_calls.h"
 #include "inject/capture/pause_follower.h"
+#include "inject/capture/program_client.h"
 #include "inject/capture/thread_recorder.h"
 #include "inject/capture/tracing_switch.h"
 #include "inject/capture/transfer_parameters.h"
@@ -49,8 +56,7 @@ void OnWatchedCall(bool is_runtime, const CUpti_CallbackData& call) {
   });
 }
 
-// CUPTI's clock is the realtime clock, except under WSL. No timestamp callback is registered to
-// change that, since a later client's registration would then corrupt the times of both.
+// Zero except under WSL.
 int64_t ClockOffsetNs(const CuptiLibrary& cupti) {
   uint64_t cupti_ns = 0;
   // The first call may be slow, so the second is the one compared.
@@ -63,14 +69,26 @@ int64_t ClockOffsetNs(const CuptiLibrary& cupti) {
 
 std::string Advice(CUptiResult result) {
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-    return "another tool (Nsight, cuda-gdb or a framework's profiler) already uses CUPTI";
+    return "another tool (Nsight, cuda-gdb or the program's own profiler) already uses CUPTI: run "
+           "without it. The program's own can share it under `brickctl run`";
+  }
+  if (LacksKernelModule()) {
+    return "NVIDIA's kernel module is not loaded, or this container has no GPU (there is no "
+           "/dev/nvidiactl)";
   }
   return "it may not fit this driver; set BRICK_CUPTI to one that does";
 }
 
+// NVTX ranges are still recorded.
+void GoOnWithoutGpu(Session& session, const std::string& reason) {
+  const std::string message = reason + "; GPU work is not recorded";
+  session.WriteControl(ring::Problem{}, message);
+  Say(message);
+}
+
 // There is one, and it is never destroyed. cuptiFinalize is never called: it races the host's
 // other threads.
-class CuptiClient {
+class CuptiClient final : public OwnClient {
  public:
   CuptiClient(Session& session, CuptiLibrary cupti)
       : session_(session),
@@ -86,16 +104,21 @@ class CuptiClient {
     if (started_ != nullptr) OnExit();
   }
 
+  Subscription& subscription() override { return subscription_; }
+  void LendBuffer(uint8_t** buffer, size_t* size) override;
+  bool TakeBuffer(uint8_t* buffer, size_t valid_size) override;
+  void StepAside() override;
+  void StepBackIn() override;
+  void UseClock(CUpti_TimestampCallbackFunc clock) override { recorder_->UseClock(clock); }
+  void Retire(const char* reason) override;
+
  private:
   static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void* data);
-  static void OnBufferRequested(uint8_t** buffer, size_t* size, size_t* max_records);
-  static void OnBufferCompleted(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size,
-                                size_t valid_size);
   static void OnExit();
 
   bool Check(const char* call, CUptiResult result);
-  void OnRefusal(CUpti_ActivityKind kind, CUptiResult result);
+  void OnGraph(CUpti_CallbackId id, const CUpti_ResourceData& resource);
   void OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   bool RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call);
@@ -105,57 +128,79 @@ class CuptiClient {
   void OnFatalError(const StateData& state);
   void ReadBuffer(uint8_t* buffer, size_t valid_size);
   void OnTick(bool last);
+  void SayTakenOver();
+  void FlushRoutinely();
   void Flush(uint32_t flags);
   void Detach();
 
-  static inline constinit std::atomic<CuptiClient*> instance_ = nullptr;
   static inline constinit std::atomic<CuptiClient*> started_ = nullptr;
 
   Session& session_;
   const CuptiLibrary cupti_;
   const pid_t pid_ = getpid();
+  const CuptiDefects defects_{cupti_.version};
+  Subscription subscription_{cupti_};
   std::optional<TracingSwitch> tracing_;
   BufferPool buffers_;
   std::optional<ActivityRecorder> recorder_;
   CodeCallbacks code_;
+  MappedMemory mapped_memory_{session_};
   FlushTimer timer_;
   FlushPacer pacer_;
   PauseFollower follower_;
   std::atomic<bool> detached_ = false;  // No more CUPTI calls.
   std::atomic<bool> exiting_ = false;
   std::atomic<bool> has_finished_ = false;
+  std::atomic<bool> has_handed_over_ = false;  // CUPTI holds none of our buffers, and gets none.
   bool asked_for_devices_ = false;
+  bool has_said_taken_over_ = false;
 };
 
 bool CuptiClient::Check(const char* call, CUptiResult result) {
   if (result == CUPTI_SUCCESS) return true;
-  Session::Stop(std::string(call) + " failed with " + cupti_.Describe(result) + " in " +
-                cupti_.path + ": " + Advice(result));
+  GoOnWithoutGpu(session_, std::string(call) + " failed with " + cupti_.Describe(result) + " in " +
+                               cupti_.path + ": " + Advice(result));
   return false;
 }
 
 void CuptiClient::Start() {
-  instance_ = this;
   const Settings& settings = session_.settings();
   session_.WriteControl(ring::Cupti{cupti_.version, !settings.devices.empty()}, cupti_.path);
+  if (!ChooseCuptiCopy(reinterpret_cast<const void*>(cupti_.subscribe))) {
+    return GoOnWithoutGpu(session_, "the program's own profiler uses another copy of CUPTI than " +
+                                        cupti_.path + ": unset BRICK_CUPTI");
+  }
   // Subscribing comes first: if another tool has CUPTI, nothing else of it may be touched.
-  CUpti_SubscriberHandle subscriber = nullptr;
-  if (!Check("cuptiSubscribe", cupti_.subscribe(&subscriber, OnCallback, this))) return;
-  recorder_.emplace(session_, cupti_.version, ClockOffsetNs(cupti_));
-  tracing_.emplace(cupti_, subscriber, [this](CUpti_ActivityKind kind, CUptiResult result) {
-    OnRefusal(kind, result);
+  if (!Check("cuptiSubscribe", subscription_.Open(OnCallback, this))) return;
+  const CUpti_TimestampCallbackFunc program_clock = program_client::Clock();
+  recorder_.emplace(session_, cupti_.version, program_clock == nullptr ? ClockOffsetNs(cupti_) : 0);
+  if (program_clock != nullptr) UseClock(program_clock);
+  tracing_.emplace(session_, cupti_, subscription_, [this](CUptiResult result) {
+    Check("cuptiActivityEnable", result);
+    Detach();
   });
+  const bool program_is_tracing = program_client::Attach(*this);
   if (!Check("cuptiActivityRegisterCallbacks",
-             cupti_.register_buffers(OnBufferRequested, OnBufferCompleted))) {
+             program_client::RegisterRouter(cupti_.register_buffers))) {
     return Detach();
+  }
+  if (!HookCupti(cupti_.handle) && !IsPreloaded()) {
+    Say("this system does not let brick watch the program's calls to CUPTI, so a profiler that the "
+        "program starts itself may get no GPU work. Use `brickctl run` or LD_PRELOAD to avoid "
+        "that");
   }
   if (settings.stacks != Sampling::kOff) LoadUnwinder();
   if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
+  if (defects_.flushing_crashes && cupti_.flush_period != nullptr) cupti_.flush_period(100);
   ListenToCublasLt();
   session_.header().pause.TakeOver();
+  if (program_is_tracing) {
+    has_handed_over_ = true;
+    session_.SetAside(true);
+  }
   tracing_->EnableConstant();
   started_ = this;
-  if (!session_.paused()) FollowPause();
+  FollowPause();
 
   if (const int error = timer_.Start(); error != 0) {
     Session::Stop(std::string("cannot start a thread: ") + std::strerror(error));
@@ -163,17 +208,6 @@ void CuptiClient::Start() {
   }
   // Registered after CUPTI's own exit handlers, so it runs before them.
   std::atexit(OnExit);
-}
-
-void CuptiClient::OnRefusal(CUpti_ActivityKind kind, CUptiResult result) {
-  // Without kernels there is nothing worth recording.
-  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-    Check("cuptiActivityEnable", result);
-  } else {
-    session_.WriteControl(
-        ring::Problem{},
-        "copies or memsets are missing, as CUPTI refused them with " + cupti_.Describe(result));
-  }
 }
 
 void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -200,20 +234,37 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
              id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     Guarded([&] { client.code_.OnModuleUnloading(); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-    OnGraphResource(client.cupti_, id, *static_cast<const CUpti_ResourceData*>(data));
+    client.OnGraph(id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
     Guarded([&] { client.OnFatalError(*static_cast<const StateData*>(data)); });
   }
 }
 
+void CuptiClient::OnGraph(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
+  // CU_GRAPH_NODE_TYPE_CONDITIONAL, which the 12.1 headers lack.
+  constexpr int kConditionalNode = 13;
+  const auto* data = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED && data != nullptr &&
+      data->nodeType == kConditionalNode)
+    tracing_->NoteConditionalNode();
+  OnGraphResource(cupti_, id, resource);
+}
+
 void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const ring::Effect effect = ring::kApis[api].effect;
   if (effect == ring::Effect::kEndsContext) {
+    code_.OnContextEnding();
     Flush(0);
   } else if (effect == ring::Effect::kHandlesCode) {
-    CodeCallbacks::OnEnter(id);
+    code_.OnEnter(id);
   } else {
     pacer_.NoteCall();
+  }
+  if (effect == ring::Effect::kMapsMemory) {
+    Guarded([&] { OwnCalls::Remember(call.correlationId); });
+  } else if (effect == ring::Effect::kInstantiates) {
+    tracing_->NoteGraph();
+    if (tracing_->MustTraceInAPause() && session_.paused()) Guarded([&] { FollowPause(); });
   }
   bool outermost = false;
   ThreadRecorder::With(
@@ -240,16 +291,18 @@ bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_Ca
       if (!is_new) outermost = r.ExitCall(index, call.correlationId, result);
     });
     if (!is_new) return outermost;
-    code_.OnLaunch(*launch, succeeded);
+    code_.OnLaunch(*launch, succeeded, call.context);
   } else if (api.effect == ring::Effect::kSetsNode && succeeded) {
     if (const std::optional<Launch> launch = KernelNodeOf(id, call)) {
-      code_.OnLaunch(*launch, succeeded);
+      code_.OnLaunch(*launch, succeeded, call.context);
       OnNodeParameters(cupti_, launch->node, launch->executable);
     }
   } else if (api.effect == ring::Effect::kHandlesCode) {
     Guarded([&] { code_.OnLeave(id, call, succeeded); });
   } else if (api.effect == ring::Effect::kEndsContext) {
     Guarded([&] { code_.OnContextEnded(); });
+  } else if (api.effect == ring::Effect::kMapsMemory && succeeded) {
+    Guarded([&] { mapped_memory_.OnLeave(id, call.functionParams, call.correlationId); });
   }
   if (session_.settings().dataflow && succeeded && api.domain == ring::kDriver) {
     if (const std::optional<Transfer> transfer = TransferOf(id, call)) {
@@ -269,6 +322,8 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   const bool outermost = RecordExit(api, id, call);
   // The first CUDA call may be this one, and have loaded us too late for its entry.
   if (effect == kPauses || effect == kResumes) Guarded([&] { SetPaused(effect == kPauses); });
+  if (effect == kAllocatesManaged && result == 0 && tracing_->NoteManagedMemory())
+    Guarded([&] { FollowPause(); });
   if (!outermost) return;
 
   // These two errors end the capture all the same.
@@ -311,9 +366,36 @@ void CuptiClient::SetPaused(bool paused) {
 void CuptiClient::FollowPause() {
   follower_.Run([&] {
     if (detached_) return;
-    session_.paused() ? tracing_->Pause(pacer_.capturing()) : tracing_->Resume();
+    tracing_->Follow(pacer_.capturing());
     session_.NoteSwitch();
   });
+}
+
+void CuptiClient::StepAside() {
+  // Running kernels withhold their buffers. Those that outlast this lose their end times.
+  constexpr int64_t kLongestDrainNs = ring::kSecondNs;
+  if (detached_) return;
+  session_.SetAside(true);
+  FollowPause();
+  const int64_t deadline_ns = ring::MonotonicNs() + kLongestDrainNs;
+  for (Flush(0); buffers_.LentCount() > 0 && ring::MonotonicNs() < deadline_ns; Flush(0))
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  if (buffers_.LentCount() > 0) Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  has_handed_over_ = true;
+}
+
+void CuptiClient::StepBackIn() {
+  if (detached_) return;
+  has_handed_over_ = false;
+  session_.SetAside(false);
+  FollowPause();
+}
+
+void CuptiClient::Retire(const char* reason) {
+  if (detached_) return;
+  Detach();
+  Session::Stop(std::string("the program's own profiler has ") + reason +
+                ", so later GPU work is missing");
 }
 
 void CuptiClient::OnFatalError(const StateData& state) {
@@ -322,30 +404,32 @@ void CuptiClient::OnFatalError(const StateData& state) {
                 (state.message != nullptr ? state.message : "no reason given"));
 }
 
-void CuptiClient::OnBufferRequested(uint8_t** buffer, size_t* size, size_t* max_records) {
+void CuptiClient::LendBuffer(uint8_t** buffer, size_t* size) {
+  // With no timed flush, only a full buffer is delivered, so buffers are small.
+  const size_t bytes = BufferPool::kBufferBytes / (defects_.flushing_crashes ? 8 : 1);
   *buffer = nullptr;
-  *max_records = 0;
   Guarded([&] {
-    CuptiClient& client = *instance_;
-    client.pacer_.NoteBuffer();
+    pacer_.NoteBuffer();
     // In a forked child, the pool's lock may belong to a thread that is gone.
-    *buffer = Session::ForkedAfterCuda()
-                  ? static_cast<uint8_t*>(std::malloc(BufferPool::kBufferBytes))
-                  : client.buffers_.Lend();
+    *buffer =
+        Session::ForkedAfterCuda() ? static_cast<uint8_t*>(std::malloc(bytes)) : buffers_.Lend();
   });
-  *size = *buffer != nullptr ? BufferPool::kBufferBytes : 0;
+  *size = *buffer != nullptr ? bytes : 0;
+  // The program's client may have promised CUPTI that buffers come zeroed.
+  if (*buffer != nullptr && program_client::Exists()) std::memset(*buffer, 0, bytes);
 }
 
-void CuptiClient::OnBufferCompleted(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer,
-                                    size_t size, size_t valid_size) {
-  if (Session::ForkedAfterCuda()) return;
+bool CuptiClient::TakeBuffer(uint8_t* buffer, size_t valid_size) {
+  bool is_ours = true;
+  if (Session::ForkedAfterCuda()) return is_ours;
   Guarded([&] {
-    CuptiClient& client = *instance_;
-    if (!client.buffers_.BeginEmptying(buffer)) return;
-    client.pacer_.NoteBuffer();
-    if (Session::Running() != nullptr) client.ReadBuffer(buffer, std::min(valid_size, size));
-    client.buffers_.TakeBack(buffer);
+    is_ours = buffers_.BeginEmptying(buffer);
+    if (!is_ours) return;
+    pacer_.NoteBuffer();
+    if (Session::Running() != nullptr) ReadBuffer(buffer, valid_size);
+    buffers_.TakeBack(buffer);
   });
+  return is_ours;
 }
 
 // CUPTI walks the buffer, because only it knows its version's record sizes.
@@ -375,26 +459,48 @@ void CuptiClient::OnTick(bool last) {
       if (last) return;
       SetPaused(paused);
       // When `brickctl stop` returns, the work that has ended is in the run.
-      if (paused) Flush(0);
+      if (paused) FlushRoutinely();
     });
     // For kernels whose launches named no function.
     if (pacer_.used()) RecordObjects(session_);
-    if (!last) ListenToCublasLt();
-    if (!last && !pacer_.ShouldFlush(buffers_.LentCount())) return;
+    if (!last) {
+      ListenToCublasLt();
+      program_client::ResumeIfFinished();
+      if (recorder_->saw_managed_memory() && tracing_->NoteManagedMemory()) FollowPause();
+    }
+    if (has_handed_over_) return;
+    pacer_.Tick();
+    if (pacer_.IsTakenOver(buffers_.LentCount())) {
+      SayTakenOver();
+      if (!last && !pacer_.ShouldProbe()) return;
+    }
     // A forced flush gives up on the times of running kernels, so it is for the end only.
-    const uint32_t flags = last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : CUPTI_ACTIVITY_FLAG_NONE;
-    Flush(flags);
+    const auto flush = [&] { last ? Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) : FlushRoutinely(); };
+    flush();
     // The driver may have announced its devices before it loaded us.
     if (recorder_->lacks_devices() && cupti_.enable_and_dump != nullptr && !detached_ &&
         !std::exchange(asked_for_devices_, true)) {
       cupti_.enable_and_dump(CUPTI_ACTIVITY_KIND_DEVICE);
-      Flush(flags);
+      flush();
     }
   });
 }
 
+void CuptiClient::SayTakenOver() {
+  if (std::exchange(has_said_taken_over_, true)) return;
+  Say("CUPTI has stopped delivering records. Most likely a profiler inside the program has taken "
+      "them, through calls that brick cannot see. Start it after CUDA, and link CUPTI as a shared "
+      "library");
+}
+
+// A flush that the run can do without.
+void CuptiClient::FlushRoutinely() {
+  if (!defects_.flushing_crashes) Flush(0);
+}
+
+// The buffers of the program's own client are its own to flush.
 void CuptiClient::Flush(uint32_t flags) {
-  if (!pacer_.used() || detached_) return;
+  if (!pacer_.used() || detached_ || has_handed_over_) return;
   // This result means that CUPTI has no buffer callbacks, and ours were accepted.
   if (cupti_.flush_all(flags) == CUPTI_ERROR_INVALID_OPERATION && !exiting_) {
     detached_ = true;
@@ -411,11 +517,16 @@ void CuptiClient::Flush(uint32_t flags) {
 
 // Once nothing is recorded, the host should not pay for tracing either.
 void CuptiClient::Detach() {
-  if (!detached_.exchange(true)) tracing_->Unsubscribe();
+  if (detached_.exchange(true)) return;
+  tracing_->DisableKinds();
+  // A client that the program starts later would otherwise lose its first records to our buffers.
+  if (buffers_.LentCount() > 0 && !has_handed_over_ && !defects_.flushing_crashes)
+    cupti_.flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  subscription_.Close();
 }
 
 void CuptiClient::OnExit() {
-  CuptiClient& client = *instance_;
+  CuptiClient& client = *started_;
   if (client.pid_ != getpid() || client.has_finished_.exchange(true)) return;
   if (client.timer_.Stop()) {
     client.exiting_ = true;
@@ -433,12 +544,18 @@ void FinishCuptiClient() { CuptiClient::FinishIfStarted(); }
 
 void StartCuptiClient() {
   const Undisturbed undisturbed;
+  static constinit std::atomic<bool> was_called = false;
+  if (was_called.exchange(true)) {
+    // The driver has started after the client, and the last flush must precede its exit handlers.
+    std::atexit(FinishCuptiClient);
+    return;
+  }
   Session* session = Session::Get();
   Session::NoteCudaStarted();
   if (session == nullptr || !session->settings().gpu) return;
   std::string error;
   std::optional<CuptiLibrary> cupti = CuptiLibrary::Load(error);
-  if (!cupti) return Session::Stop(error);
+  if (!cupti) return GoOnWithoutGpu(*session, error);
   (new CuptiClient(*session, std::move(*cupti)))->Start();
 }
 

@@ -3,7 +3,9 @@
 
 namespace brick::capture {
 
-// Called while the driver initialises, so it makes no CUDA call. On failure it stops the session.
+// Called while the driver initialises, so it makes no CUDA call. On failure it says why, and
+// only NVTX is recorded.
+// It also runs earlier, if the program subscribes to CUPTI before it starts CUDA.
 void StartCuptiClient();
 
 // After the session was paused or resumed. It does nothing before CUDA starts.

@@ -29,6 +29,7 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   if (handle == nullptr) return std::nullopt;
 
   CuptiLibrary cupti;
+  cupti.handle = handle;
   const char* missing = nullptr;
   const auto optional = [&]<typename Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(dlsym(handle, name));
@@ -54,6 +55,8 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   optional(cupti.result_string, "cuptiGetResultString");
   optional(cupti.enable_all_sync_records, "cuptiActivityEnableAllSyncRecords");
   optional(cupti.enable_event_timestamps, "cuptiActivityEnableCudaEventDeviceTimestamps");
+  optional(cupti.flush_period, "cuptiActivityFlushPeriod");
+  optional(cupti.configure_migrations, "cuptiActivityConfigureUnifiedMemoryCounter");
   optional(cupti.callback_name, "cuptiGetCallbackName");
   dlerror();  // The host must not find our error there.
 

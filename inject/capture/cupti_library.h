@@ -10,7 +10,9 @@ namespace brick::capture {
 
 // Values of cuptiGetVersion.
 inline constexpr uint32_t kCupti12Point1 = 18;
+inline constexpr uint32_t kCupti12Point4 = 22;
 inline constexpr uint32_t kCupti12Point8 = 26;
+inline constexpr uint32_t kCupti13Point1 = 130100;
 
 struct CuptiLibrary {
   // Returns nothing and sets `error` on failure. CUPTI 13.2 crashes on any call in a process with
@@ -20,6 +22,7 @@ struct CuptiLibrary {
   // "CUPTI_ERROR_NOT_INITIALIZED (15)".
   std::string Describe(CUptiResult result) const;
 
+  void* handle = nullptr;
   std::string path;
   uint32_t version = 0;
 
@@ -39,6 +42,8 @@ struct CuptiLibrary {
   decltype(&cuptiGetTimestamp) timestamp = nullptr;
   decltype(&cuptiGetResultString) result_string = nullptr;
   decltype(&cuptiGetCallbackName) callback_name = nullptr;
+  decltype(&cuptiActivityFlushPeriod) flush_period = nullptr;
+  decltype(&cuptiActivityConfigureUnifiedMemoryCounter) configure_migrations = nullptr;
   CUptiResult (*enable_event_timestamps)(uint8_t) = nullptr;
   CUptiResult (*enable_all_sync_records)(uint8_t) = nullptr;
 };

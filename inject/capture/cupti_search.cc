@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -43,17 +44,22 @@ std::string FirstNamed(const Strings& paths, std::string_view prefix) {
   return path == paths.end() ? "" : *path;
 }
 
-// An older CUPTI works on a newer driver, but CUPTI 13 needs driver 580. Asking the driver for its
-// version could deadlock here, so it is read from the file's name: libcuda.so.570.86.15.
-Strings Sonames(const Strings& mapped) {
+// 570 for libcuda.so.570.86.15, or 0 if the file is not named so. Asking the driver for its version
+// could deadlock here.
+int64_t DriverRelease(const Strings& mapped) {
   constexpr std::string_view kDriver = "libcuda.so.";
   std::array<char, PATH_MAX> driver{};
-  if (realpath(FirstNamed(mapped, kDriver).c_str(), driver.data()) != nullptr) {
-    const std::string_view name = BaseName(driver.data());
-    const auto release =
-        name.starts_with(kDriver) ? std::strtol(&name[kDriver.size()], nullptr, 10) : 0;
-    if (release >= 400 && release < 580) return {"libcupti.so.12"};
-  }
+  if (realpath(FirstNamed(mapped, kDriver).c_str(), driver.data()) == nullptr) return 0;
+  const std::string_view name = BaseName(driver.data());
+  const int64_t release =
+      name.starts_with(kDriver) ? std::strtol(&name[kDriver.size()], nullptr, 10) : 0;
+  return release >= 400 ? release : 0;
+}
+
+// An older CUPTI works on a newer driver, but CUPTI 13 needs driver 580.
+Strings Sonames(const Strings& mapped) {
+  if (const int64_t release = DriverRelease(mapped); release != 0 && release < 580)
+    return {"libcupti.so.12"};
   if (!FirstNamed(mapped, "libcudart.so.12").empty()) return {"libcupti.so.12", "libcupti.so.13"};
   return {"libcupti.so.13", "libcupti.so.12"};
 }
@@ -81,6 +87,11 @@ Strings SitePackages(const Strings& mapped) {
 }
 
 }  // namespace
+
+// WSL's and Tegra's drivers use other devices, and are not named by their release.
+bool LacksKernelModule() {
+  return DriverRelease(MappedLibraries()) != 0 && access("/dev/nvidiactl", F_OK) != 0;
+}
 
 std::vector<std::string> CuptiCandidates() {
   if (const std::string_view chosen = Variable("BRICK_CUPTI"); !chosen.empty()) {

@@ -11,4 +11,7 @@ namespace brick::capture {
 // for its soname, so one older than PyTorch's own would break `import torch`.
 std::vector<std::string> CuptiCandidates();
 
+// NVIDIA's libcuda is loaded, and has no device to talk to.
+bool LacksKernelModule();
+
 }  // namespace brick::capture

@@ -1,5 +1,7 @@
 // Every way into libbrick.so. Each reports success whatever happened, because failure has no
 // defined effect on the driver and makes NVTX unload the library.
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdint>
 
@@ -24,6 +26,15 @@ __attribute__((destructor)) void Unload() {
 }  // namespace
 
 #pragma GCC visibility push(default)
+
+// Each library's start-up code calls this name if it is defined, which is meant for gprof. The
+// program's own libraries are initialised before a preloaded one, and may start CUDA or NVTX, so
+// the constructor above would set the variables too late.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void __gmon_start__() {
+  // It is null until libc has been initialised.
+  if (environ != nullptr) Load();
+}
 
 // Called by the CUDA driver, through CUDA_INJECTION64_PATH.
 extern "C" int InitializeInjection() {

@@ -25,6 +25,7 @@ constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
 // Plain data: it must be usable before any constructor and after every destructor.
 constinit ring::HostInfo host_info{};
 constinit std::array<char, PATH_MAX> library_path{};
+constinit bool is_preloaded = false;
 
 std::string Absolute(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
@@ -104,7 +105,8 @@ void OnLoad() {
     library_path[0] = '\0';
     return;
   }
-  if (Variable("LD_PRELOAD").find(BaseName(library.dli_fname)) == std::string_view::npos) {
+  is_preloaded = Variable("LD_PRELOAD").find(BaseName(library.dli_fname)) != std::string_view::npos;
+  if (!is_preloaded) {
     host_info.nvtx_attached_late = Variable(kNvtxVariable).empty();
     host_info.cuda_attached_late = Variable(kCudaVariable).empty() && DriverIsLoaded();
   }
@@ -114,6 +116,8 @@ void OnLoad() {
     if (Variable("BRICK_SHAPES") == "on" && Variable(name).empty()) SetVariable(name, level);
   }
 }
+
+bool IsPreloaded() { return is_preloaded; }
 
 void NoteProcessStart() { host_info.start_ns = ring::RealtimeNs(); }
 

@@ -13,6 +13,9 @@ namespace brick::capture {
 // It starts no thread or process and opens no file. Calls after the first do nothing.
 void OnLoad();
 
+// Through LD_PRELOAD. Valid after OnLoad.
+bool IsPreloaded();
+
 // For a forked child.
 void NoteProcessStart();
 

@@ -6,7 +6,8 @@
 
 namespace brick::capture {
 
-// Every tick flushes, unless another client has replaced our buffer callbacks. Then each flush
+// Every tick flushes, unless a client whose calls brick does not see has replaced our buffer
+// callbacks. Then each flush
 // would only make that client set aside one of its own large buffers. CUPTI does not report a
 // takeover. The proof of one is more launches than our buffers can hold, with no buffer asked for
 // or returned. Silence alone proves nothing: a running kernel withholds its buffer.
@@ -29,15 +30,17 @@ class FlushPacer {
   // A flush before any work has deadlocked other tools.
   bool used() const { return used_; }
 
-  // For the timer's thread only.
-  bool ShouldFlush(size_t lent_buffers) {
+  // These three are for the timer's thread only.
+  void Tick() {
     const bool silent = !heard_.exchange(false);
     counting_ = silent;
     if (!silent) unanswered_launches_ = 0;
-    if (unanswered_launches_ <= kLaunchesPerBuffer * (lent_buffers + kSpareBuffers)) return true;
-    // A rare flush finds out if the proof was false, as with launches of an empty graph.
-    return ++skipped_ticks_ % kProbeTicks == 0;
   }
+  bool IsTakenOver(size_t lent_buffers) const {
+    return unanswered_launches_ > kLaunchesPerBuffer * (lent_buffers + kSpareBuffers);
+  }
+  // A rare flush finds out if the proof was false, as with launches of an empty graph.
+  bool ShouldProbe() { return ++skipped_ticks_ % kProbeTicks == 0; }
 
  private:
   static constexpr size_t kLaunchesPerBuffer = 1024;  // In fact about 600.

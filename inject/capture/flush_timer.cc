@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include <csignal>
 #include <utility>
 
+#include "inject/capture/guest.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -29,21 +29,12 @@ bool IsLastThread() {
 FlushTimer::FlushTimer(std::function<void(bool)> flush) : flush_(std::move(flush)) {}
 
 int FlushTimer::Start() {
-  // The thread inherits a full mask, so that none of the host's signals is ever handled on it.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
   const auto run = [](void* timer) -> void* {
     pthread_setname_np(pthread_self(), "brick-flush");
     static_cast<FlushTimer*>(timer)->Run();
     return nullptr;
   };
-  pthread_t thread{};
-  const int error = pthread_create(&thread, nullptr, run, this);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error == 0) pthread_detach(thread);
-  return error;
+  return StartThread(run, this);
 }
 
 void FlushTimer::Run() {

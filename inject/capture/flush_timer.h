@@ -1,5 +1,5 @@
-// The library's only thread. It flushes CUPTI, whose own period delivers only full buffers, and
-// serves `brickctl start` and `stop`.
+// The library's only lasting thread. It flushes CUPTI, whose own period delivers only full buffers,
+// and serves `brickctl start` and `stop`.
 #pragma once
 
 #include <atomic>

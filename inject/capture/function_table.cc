@@ -1,8 +1,5 @@
 #include "inject/capture/function_table.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -11,22 +8,6 @@
 #include "inject/capture/objects.h"
 
 namespace brick::capture {
-namespace {
-
-// CUDA allows 32,764.
-constexpr size_t kMaxArgumentBytes = 32 << 10;
-
-}  // namespace
-
-FunctionTable::FunctionTable(Session& session) : session_(session) {
-  if (session.settings().arguments == Sampling::kOff) return;
-  // Drivers before CUDA 12.4 lack both.
-  if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
-    function_query_ = reinterpret_cast<Query>(dlsym(driver, "cuFuncGetParamInfo"));
-    kernel_query_ = reinterpret_cast<Query>(dlsym(driver, "cuKernelGetParamInfo"));
-  }
-  dlerror();
-}
 
 uint32_t FunctionTable::AddModule(const void* handle) {
   const std::lock_guard lock(mutex_);
@@ -78,32 +59,8 @@ void FunctionTable::ForgetFunctions() {
   ++generation_;
 }
 
-// The handle may be a CUfunction or a CUkernel, and each query refuses the other kind, perhaps with
-// the same error that ends the list.
-std::optional<std::vector<ring::Parameter>> FunctionTable::QueryParameters(
-    const void* handle) const {
-  std::optional<std::vector<ring::Parameter>> none;
-  for (const Query query : {function_query_, kernel_query_}) {
-    if (query == nullptr) continue;
-    std::vector<ring::Parameter> parameters;
-    size_t offset = 0;
-    size_t size = 0;
-    int result = CUDA_SUCCESS;
-    while ((result = query(handle, parameters.size(), &offset, &size)) == CUDA_SUCCESS) {
-      if (std::max({offset, size, offset + size, parameters.size()}) > kMaxArgumentBytes) {
-        return std::nullopt;
-      }
-      parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
-    }
-    if (result != CUDA_ERROR_INVALID_VALUE) continue;
-    if (!parameters.empty()) return parameters;
-    none = parameters;
-  }
-  return none;
-}
-
 std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, const char* symbol,
-                                                        bool is_valid) {
+                                                        bool is_valid, CUcontext context) {
   const Undisturbed undisturbed;
   std::shared_ptr<const Function> known;
   Source source;
@@ -126,8 +83,8 @@ std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, cons
   if (symbol != nullptr) function->symbol = symbol;
   if (known != nullptr) {
     function->parameters = known->parameters;
-  } else if (is_valid) {
-    function->parameters = QueryParameters(handle);
+  } else if (is_valid && session_.settings().arguments != Sampling::kOff) {
+    function->parameters = parameters_.Ask(handle, context);
   }
   std::string text;
   for (const ring::Parameter& parameter :

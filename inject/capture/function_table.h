@@ -11,6 +11,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "inject/capture/parameter_query.h"
 #include "inject/capture/session.h"
 
 namespace brick::capture {
@@ -30,7 +31,7 @@ struct Function {
 
 class FunctionTable {
  public:
-  explicit FunctionTable(Session& session);
+  explicit FunctionTable(Session& session) : session_(session) {}
 
   // Returns the module's number.
   uint32_t AddModule(const void* handle);
@@ -47,21 +48,20 @@ class FunctionTable {
 
   // `symbol` may be null. With `is_valid`, the handle is one that the driver has just accepted, and
   // it is asked for the parameters.
-  std::shared_ptr<const Function> Describe(const void* handle, const char* symbol, bool is_valid);
+  std::shared_ptr<const Function> Describe(const void* handle, const char* symbol, bool is_valid,
+                                           CUcontext context);
+  void BeforeUnload() const { parameters_.AwaitLateAnswers(); }
 
  private:
   struct Source {
     uint32_t module = 0;
     std::string name;
   };
-  using Query = int (*)(const void* handle, size_t index, size_t* offset, size_t* size);
 
-  std::optional<std::vector<ring::Parameter>> QueryParameters(const void* handle) const;
   void Forget(uint32_t module);  // Under the lock.
 
   Session& session_;
-  Query function_query_ = nullptr;
-  Query kernel_query_ = nullptr;
+  ParameterQuery parameters_;
   std::atomic<uint32_t> generation_ = 0;
 
   std::mutex mutex_;  // Never held across a driver call.

@@ -39,4 +39,21 @@ void SayStopped(std::string_view reason) noexcept {
   if (!said.exchange(true)) WriteLine(reason, "; profiling is off");
 }
 
+int StartThread(void* (*run)(void*), void* argument, pthread_t* joinable) {
+  // The thread inherits the mask.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, nullptr, run, argument);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (joinable != nullptr) {
+    *joinable = thread;
+  } else if (error == 0) {
+    pthread_detach(thread);
+  }
+  return error;
+}
+
 }  // namespace brick::capture

@@ -14,6 +14,10 @@ void Say(std::string_view message) noexcept;
 // Says why nothing more will be recorded, the first time only.
 void SayStopped(std::string_view reason) noexcept;
 
+// Starts a thread on which none of the host's signals is ever handled. It is detached, unless it is
+// stored in `joinable`. Returns 0 or an errno value.
+int StartThread(void* (*run)(void*), void* argument, pthread_t* joinable = nullptr);
+
 // For slow paths: keeps the host's errno, and keeps its pthread_cancel from unwinding through us.
 class Undisturbed {
  public:

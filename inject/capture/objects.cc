@@ -21,18 +21,6 @@ using Segment = ElfW(Phdr);
 
 constinit std::atomic<uint64_t> closed_objects = 0;
 
-// Until `visit` returns true. It runs under the loader's lock.
-template <typename Visitor>
-void ForEachObject(Visitor visit) {
-  dl_iterate_phdr([](dl_phdr_info* object, size_t /*size*/,
-                     void* visitor) { return (*static_cast<Visitor*>(visitor))(*object) ? 1 : 0; },
-                  &visit);
-}
-
-std::span<const Segment> Segments(const dl_phdr_info& object) {
-  return {object.dlpi_phdr, object.dlpi_phnum};
-}
-
 const char* NameOf(const dl_phdr_info& object) {
   const bool is_program = object.dlpi_name == nullptr || *object.dlpi_name == '\0';
   return is_program ? "/proc/self/exe" : object.dlpi_name;
@@ -80,6 +68,23 @@ ring::Object Describe(const dl_phdr_info& object) {
 std::string RealPath(const char* path) {
   std::string real(PATH_MAX, '\0');
   return realpath(path, real.data()) != nullptr ? real.c_str() : "";
+}
+
+bool Holds(const dl_phdr_info& object, const void* address) {
+  return std::ranges::any_of(Segments(object), [&](const Segment& segment) {
+    return segment.p_type == PT_LOAD &&
+           reinterpret_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr <
+               segment.p_memsz;
+  });
+}
+
+const void* ObjectOf(const void* address) {
+  const void* found = nullptr;
+  ForEachObject([&](const dl_phdr_info& object) {
+    if (Holds(object, address)) found = object.dlpi_phdr;
+    return found != nullptr;
+  });
+  return found;
 }
 
 uint64_t ClosedObjects() { return closed_objects.load(std::memory_order_relaxed); }

@@ -1,4 +1,5 @@
-// The CUDA calls that brick makes to read a tensor. They and their work stay out of the run.
+// The CUDA calls that brick makes itself, as to read a tensor. They and their work stay out of the
+// run.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,7 @@ class OwnCalls {
   OwnCalls& operator=(const OwnCalls&) = delete;
 
   static bool active() { return active_; }
+  // CUPTI's records of this call are ignored.
   static void Remember(uint32_t correlation);
   // Only the latest are remembered: more than CUPTI holds back.
   static bool Contains(uint32_t correlation);

@@ -28,9 +28,18 @@ Session::Session(ring::Header& header, Settings settings)
 
 bool Session::SetPaused(bool paused) {
   if (!header_.pause.Set(paused)) return false;
-  NoteSwitch();
-  WriteControl(ring::Pause{ring::RealtimeNs(), paused});
+  RecordPause();
   return true;
+}
+
+void Session::SetAside(bool aside) {
+  header_.pause.SetAside(aside);
+  RecordPause();
+}
+
+void Session::RecordPause() {
+  NoteSwitch();
+  WriteControl(ring::Pause{ring::RealtimeNs(), paused(), is_aside()});
 }
 
 Session* Session::Start() {

@@ -38,6 +38,9 @@ class Session {
 
   // Returns whether that is a change.
   bool SetPaused(bool paused);
+  // A pause while the program's own profiler has CUPTI.
+  void SetAside(bool aside);
+  bool is_aside() const { return header_.pause.is_aside(); }
   bool paused() const { return header_.pause.paused(); }
   // Callbacks have been or will be switched. A call that was entered under another count may never
   // report its exit.
@@ -65,6 +68,7 @@ class Session {
   Session(ring::Header& header, Settings settings);
   static Session* Start();
   static void InForkedChild();
+  void RecordPause();
 
   static inline constinit std::atomic<Session*> recording_ = nullptr;
   static inline constinit std::atomic<bool> stopped_ = false;

@@ -78,6 +78,7 @@ Settings ReadSettings() {
   settings.arguments = static_cast<Sampling>(Choice("BRICK_ARGS", {"first", "all", "off"}));
   settings.source = Choice("BRICK_SOURCE", {"on", "off"}) == 0;
   settings.shapes = Choice("BRICK_SHAPES", {"off", "on"}) == 1;
+  settings.page_faults = Choice("BRICK_PAGE_FAULTS", {"off", "on"}) == 1;
   settings.dataflow = Choice("BRICK_DATAFLOW", {"off", "on"}) == 1;
   if (settings.dataflow) settings.arguments = Sampling::kAll;
   settings.gpu = Choice("BRICK_GPU", {"on", "off"}) == 0;

@@ -1,6 +1,7 @@
 // The BRICK_* variables that the library itself reads.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -14,6 +15,10 @@ enum class SyncMode { kDeferred, kLayer, kImmediate };
 enum class Sampling { kSome, kAll, kOff };
 
 struct Settings {
+  bool HasDevice(uint32_t device) const {
+    return devices.empty() || std::ranges::count(devices, device) > 0;
+  }
+
   ring::OnFull on_full = ring::OnFull::kDrop;
   size_t ring_megabytes = 32;
   SyncMode sync = SyncMode::kDeferred;
@@ -22,6 +27,7 @@ struct Settings {
   uint64_t tensor_values = 64;
   bool source = true;
   bool shapes = false;
+  bool page_faults = false;
   bool dataflow = false;
   bool gpu = true;
   bool start_paused = false;

@@ -1,11 +1,14 @@
 #include "inject/capture/thread_recorder.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "inject/capture/added_sync.h"
 #include "inject/capture/guest.h"
+#include "inject/capture/thread_ids.h"
 #include "inject/ring/apis.h"
 
 namespace brick::capture {
@@ -53,7 +56,19 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
     delete parents;
   }
   if (have_key) pthread_setspecific(key, recorder);
+  ThreadIds::AddThisThread();
+  recorder->RecordSystemName();
   return this_thread_ = recorder;
+}
+
+// Analysis knows autograd's threads by their names. A thread that was never named has the
+// program's name, which says nothing.
+void ThreadRecorder::RecordSystemName() {
+  std::array<char, 16> name{};
+  if (prctl(PR_GET_NAME, name.data()) != 0 ||
+      std::string_view(program_invocation_short_name).starts_with(name.data()))
+    return;
+  if (!writer_.Write(ring::ThreadName{gettid(), /*is_from_system=*/true}, name.data())) CountLoss();
 }
 
 void ThreadRecorder::OnThreadExit(void* recorder) {
@@ -135,10 +150,15 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
       .nested = index > 0 || (result != 0 && in_watched_runtime_call_) ? uint16_t{1} : uint16_t{0}};
   if (!Record(record)) CountLoss();
   const ring::Effect effect = ring::kApis[api].effect;
-  if (effect == ring::Effect::kBeginsCapture && result == 0) {
-    latest_capture_start_ns = capture_start_ns_ = record.start_ns;
-  } else if (effect == ring::Effect::kEndsCapture) {
-    capture_start_ns_ = 0;
+  if (index == 0 && effect == ring::Effect::kBeginsCapture && result == 0) {
+    // A capture into a graph during another is the body of a conditional node, and so a part of it.
+    const bool is_body = !captures_.empty() && ring::kApis[api].name.ends_with("ToGraph");
+    if (captures_.size() == kMaxDepth) captures_.erase(captures_.begin());
+    captures_.push_back(is_body ? captures_.back() : record.start_ns);
+    latest_capture_start_ns = captures_.back();
+  } else if (index == 0 && effect == ring::Effect::kEndsCapture && !captures_.empty()) {
+    captures_.pop_back();
+    if (!captures_.empty()) latest_capture_start_ns = captures_.back();
   }
   return index == 0;
 }
@@ -216,12 +236,13 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
     if (event.kind == ring::GraphEvent::Kind::kNodeCreated && ring::IsOffInAPause(effect)) {
       call_.captured_node = event.node;
       event.capture_start_ns =
-          capture_start_ns_ != 0 ? capture_start_ns_ : latest_capture_start_ns.load();
+          !captures_.empty() ? captures_.back() : latest_capture_start_ns.load();
     }
   }
   if (event.is_work && !is_copy_of_a_node) event.stack = origins_.TakeStack();
   // In a pause a copy itself is not seen.
-  if (event.capture_start_ns == 0 && session_->paused()) event.capture_start_ns = capture_start_ns_;
+  if (event.capture_start_ns == 0 && session_->paused() && !captures_.empty())
+    event.capture_start_ns = captures_.back();
   event.time_ns = clock_.NowNs();
   event.serial = session_->NextSerial();
   if (!Record(event)) CountLoss();

@@ -119,6 +119,7 @@ class ThreadRecorder {
   }
   static ThreadRecorder* Attach(Session& session);
   static void OnThreadExit(void* recorder);
+  void RecordSystemName();
 
   template <typename Body>
   bool Record(const Body& body, std::string_view text = {});
@@ -145,7 +146,7 @@ class ThreadRecorder {
   std::array<OpenCall, 4> calls_;
   size_t call_depth_ = 0;
   CallState call_;
-  int64_t capture_start_ns_ = 0;  // Zero unless this thread has begun a capture.
+  std::vector<int64_t> captures_;  // The starts of those that this thread has begun and not ended.
 
   // The first `depth_` are open. The others keep their strings' memory for the next push.
   std::vector<Pushed> stack_;

@@ -4,10 +4,14 @@
 
 #include <cupti.h>
 
-#include <array>
+#include <atomic>
 #include <functional>
+#include <vector>
 
+#include "inject/capture/cupti_defects.h"
 #include "inject/capture/cupti_library.h"
+#include "inject/capture/session.h"
+#include "inject/capture/subscription.h"
 
 namespace brick::capture {
 
@@ -15,29 +19,54 @@ namespace brick::capture {
 inline constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
 inline constexpr CUpti_CallbackId kFatalError = 1;
 
+// Follow and DisableKinds are for one thread at a time.
 class TracingSwitch {
  public:
-  // Told of a kind of GPU work that CUPTI will not record.
-  using OnRefusal = std::function<void(CUpti_ActivityKind kind, CUptiResult result)>;
+  // Told that CUPTI will not record kernels.
+  using OnRefusal = std::function<void(CUptiResult result)>;
 
-  TracingSwitch(const CuptiLibrary& cupti, CUpti_SubscriberHandle subscriber, OnRefusal on_refusal);
+  TracingSwitch(Session& session, const CuptiLibrary& cupti, Subscription& subscription,
+                OnRefusal on_refusal);
 
-  // What stays on in a pause.
-  void EnableConstant() const;
-  void Resume() const;
-  // Launches are followed all the same while a graph is being captured, for their arguments.
-  void Pause(bool capturing) const;
-  void Unsubscribe() const;
+  // The callbacks that stay on in a pause.
+  void EnableConstant();
+  // Switches to what the session's state and the notes below call for. While a graph is being
+  // captured, launches are followed in a pause too, for their arguments.
+  void Follow(bool capturing);
+  // Leaves the kinds that the program's own client has enabled.
+  void DisableKinds();
+
+  void NoteGraph() { has_graphs_ = true; }
+  void NoteConditionalNode() { has_conditional_nodes_ = true; }
+  bool MustTraceInAPause() const {
+    return defects_.late_tracing_misses_loops && has_conditional_nodes_;
+  }
+  // Returns true the first time.
+  bool NoteManagedMemory() { return !has_managed_memory_.exchange(true); }
 
  private:
-  void SetCalls(bool pausable, bool on, bool but_launches = false) const;
-  void SetWatchedCalls(bool on) const;
-  void DisableKinds() const;
-  bool RecordsEvents() const;
+  void SetCalls(bool pausable, bool on, bool but_launches = false);
+  void SetWatchedCalls(bool on);
+  void EnableWork();
+  void DisableWork();
+  void EnableOthers();
+  void Disable(CUpti_ActivityKind kind) const;
+  std::vector<CUpti_ActivityKind> OtherKinds() const;
+  void TraceMigrations();
 
+  Session& session_;
   const CuptiLibrary& cupti_;
-  CUpti_SubscriberHandle subscriber_;
+  const CuptiDefects defects_;
+  Subscription& subscription_;
   OnRefusal on_refusal_;
+  std::atomic<bool> has_graphs_ = false;
+  std::atomic<bool> has_conditional_nodes_ = false;
+  std::atomic<bool> has_managed_memory_ = false;
+  bool has_records_ = false;  // The program's own client does not have them.
+  bool traces_work_ = false;
+  bool traces_migrations_ = false;
+  bool was_interrupted_ = false;  // Work has been traced, and then was not.
+  bool was_handed_over_ = false;
 };
 
 }  // namespace brick::capture

@@ -14,6 +14,7 @@ constexpr size_t kMaxRetired = 1 << 17;
 constexpr size_t kMaxNodes = 1 << 20;
 // How many changes of origins, over all nodes, may be ahead of their records.
 constexpr size_t kMaxEarlierOrigins = 1 << 16;
+constexpr size_t kMaxRangesWithWork = 1 << 18;
 
 bool Same(const NodeOrigin& a, const NodeOrigin& b) {
   return a.opens == b.opens && a.stack == b.stack && a.invocation == b.invocation &&
@@ -108,12 +109,17 @@ void GraphTracker::CreateNode(const Pending& pending) {
   const int64_t since_ns = event.capture_start_ns != 0 ? event.capture_start_ns : graph.created_ns;
   auto origin = std::make_shared<NodeOrigin>();
   origin->stack = pending.stack;
-  for (const OpenRanges::Entry& range : pending.ranges) {
+  std::vector<OpenRanges::Entry> ranges =
+      captures_.RangesAround(event.capture_start_ns, pending.thread, event.time_ns);
+  ranges.insert(ranges.end(), pending.ranges.begin(), pending.ranges.end());
+  for (const OpenRanges::Entry& range : ranges) {
     if (range.start_ns < since_ns) continue;
     origin->names_and_domains.emplace_back(range.name, range.domain);
-    if (event.is_work && graph.ranges_with_work.emplace(pending.thread, range.start_ns).second)
+    if (event.is_work && ranges_with_work_.emplace(since_ns, range.start_ns).second)
       ++origin->opens;
   }
+  while (ranges_with_work_.size() > kMaxRangesWithWork)
+    ranges_with_work_.erase(ranges_with_work_.begin());
   SetOrigin(event.node, std::move(origin), /*correlation=*/0);
 }
 

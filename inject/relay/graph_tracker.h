@@ -5,7 +5,6 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <deque>
@@ -14,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "inject/relay/capture_log.h"
 #include "inject/relay/origin_tracker.h"
 #include "inject/ring/records.h"
 #include "proto/open_ranges.h"
@@ -52,6 +52,7 @@ class GraphTracker {
   // For the waiting events inside a range whose name has changed.
   void Rename(int64_t thread, const OpenRanges::Entry& range);
   void ApplyUpTo(uint64_t serial);
+  CaptureLog& captures() { return captures_; }
 
   // As it was for the launch with this id. Null for an unknown node.
   NodeOrigin* Find(uint64_t node, int64_t launch_correlation);
@@ -76,7 +77,6 @@ class GraphTracker {
     int64_t created_ns = 0;
     absl::btree_set<uint64_t> nodes;
     absl::btree_set<uint64_t> nested_nodes;  // Those of its child graphs, at any depth.
-    absl::flat_hash_set<std::pair<int64_t, int64_t>> ranges_with_work;  // Thread and start.
   };
   using Clone = std::pair<uint64_t, uint64_t>;  // The original node, and the new one.
   struct Executable {
@@ -106,6 +106,10 @@ class GraphTracker {
   void ForgetRetired();
 
   std::vector<Pending> pending_;
+  CaptureLog captures_;
+  // The latest ranges that hold a node with work, by the start of their capture and their own. The
+  // body of a conditional node is another graph, but of the same capture.
+  absl::btree_set<std::pair<int64_t, int64_t>> ranges_with_work_;
   absl::btree_map<uint64_t, Node> nodes_;
   // Both by handle. Handles recur, so an entry starts afresh with each creation.
   absl::flat_hash_map<uint64_t, Graph> graphs_;

@@ -35,6 +35,13 @@ std::string Fields(const LibraryShapes::Collective& call) {
                       call.ranks != 0 ? absl::StrCat(", ranks = ", call.ranks) : "");
 }
 
+// The payload of such a call has the new communicator's id, but the size of the one it comes from.
+bool DerivesACommunicator(const OpenRanges& ranges) {
+  if (ranges.size() == 0) return false;
+  const std::string& call = ranges[ranges.size() - 1].name;
+  return call == "ncclCommSplit" || call == "ncclCommShrink";
+}
+
 }  // namespace
 
 std::string GemmFields(std::string_view log_line) {
@@ -75,8 +82,9 @@ void LibraryShapes::AddPayload(const ring::NcclPayload& payload, Thread& thread,
                                OpenRanges& ranges) {
   if (payload.ranks != 0 && ranks_.size() < kMaxCommunicators) {
     // Before NCCL 2.25 no call names its communicator, so the size is known only while all agree.
-    uint32_t& known = ranks_.try_emplace(payload.communicator, payload.ranks).first->second;
-    if (known != payload.ranks) known = 0;
+    const uint32_t ranks = DerivesACommunicator(ranges) ? 0 : payload.ranks;
+    uint32_t& known = ranks_.try_emplace(payload.communicator, ranks).first->second;
+    if (known != ranks) known = 0;
   }
   if (!payload.has_bytes || ranges.size() == 0 || ranges[ranges.size() - 1].domain != "NCCL")
     return;

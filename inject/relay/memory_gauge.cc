@@ -28,7 +28,7 @@ void MemoryGauge::NoteReset(int64_t time_ns) {
 void MemoryGauge::Update(const std::vector<MemoryEvent>& events, v1::Progress& progress) {
   std::vector<MemoryEvent> in_order = std::exchange(resets_, {});
   std::ranges::copy_if(events, std::back_inserter(in_order), [](const MemoryEvent& event) {
-    return event.operation != MemoryEvent::kPoolChange && event.kind != v1::Shape::MEMORY_PINNED &&
+    return event.allocates_or_releases() && event.kind != v1::Shape::MEMORY_PINNED &&
            event.kind != v1::Shape::MEMORY_PAGEABLE;
   });
   std::ranges::stable_sort(in_order, {}, &MemoryEvent::start_ns);

@@ -15,7 +15,7 @@ constexpr int64_t kLongestSwitchNs = 500'000'000;
 }  // namespace
 
 void Pauses::Set(bool paused, int64_t time_ns) {
-  const bool was_paused = !spans_.empty() && spans_.back().end_ns == kOpen;
+  const bool was_paused = is_paused();
   if (paused && !was_paused)
     spans_.push_back({.start_ns = time_ns, .last_before = last_correlation_});
   if (!paused && was_paused) spans_.back().end_ns = time_ns;

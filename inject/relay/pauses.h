@@ -15,6 +15,7 @@ namespace brick::relay {
 class Pauses {
  public:
   void Set(bool paused, int64_t time_ns);
+  bool is_paused() const { return !spans_.empty() && spans_.back().end_ns == kOpen; }
   // For each recorded call, with whether it is of a kind that a pause turns off.
   void NoteCall(const Call& call, bool is_pausable);
 

@@ -69,6 +69,19 @@ void Translator::SetPaused(bool paused, int64_t time_ns) {
   pauses_.Set(paused, time_ns);
 }
 
+void Translator::AddPause(const ring::Pause& pause) {
+  v1::Progress& progress = builder_.progress();
+  if (const int64_t since_ns = progress.handed_over_since_ns(); pause.is_aside && since_ns == 0) {
+    progress.set_handovers(progress.handovers() + 1);
+    progress.set_handed_over_since_ns(pause.time_ns);
+  } else if (!pause.is_aside && since_ns != 0) {
+    progress.set_handed_over_ns(
+        WrappingAdd(progress.handed_over_ns(), WrappingSub(pause.time_ns, since_ns)));
+    progress.clear_handed_over_since_ns();
+  }
+  if (pause.paused != pauses_.is_paused()) SetPaused(pause.paused, pause.time_ns);
+}
+
 void Translator::BeforeCut(EventTables& events) {
   pauses_.Filter(events);
   memory_.Update(events.memory, builder_.progress());
@@ -104,10 +117,12 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       OpenRanges::Entry entry = ToEntry(record.text, record.As<ring::Push>().time_ns);
       if (!library.is_idle()) LibraryShapes::BeforePush(entry, library, thread.ranges());
       worker_.AddRange(entry.name);
+      graphs_.captures().NotePush(thread.id(), entry);
       return thread.Push(std::move(entry));
     }
     case Type::kPop:
       LibraryShapes::CloseOwnRange(record.As<ring::Pop>().time_ns, library, thread.ranges());
+      graphs_.captures().NotePop(thread.id(), record.As<ring::Pop>().time_ns);
       return thread.Pop(record.As<ring::Pop>().index, record.As<ring::Pop>().time_ns);
     case Type::kUnwind:
       return thread.Unwind(record.As<ring::Unwind>().keep);
@@ -149,14 +164,20 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
     case Type::kMemory:
       return AddMemory(record.As<ring::Memory>());
     case Type::kPause:
-      return SetPaused(record.As<ring::Pause>().paused, record.As<ring::Pause>().time_ns);
+      return AddPause(record.As<ring::Pause>());
+    case Type::kDefects:
+      return AddDefects(record.As<ring::Defects>());
+    case Type::kOverhead:
+      return AddOverhead(record.As<ring::Overhead>(), record.text);
     case Type::kKernelName:
       return AddKernelName(record.As<ring::KernelName>(), record.text);
     case Type::kEnd:
       return ranges_.End(record.As<ring::End>().id, record.As<ring::End>().time_ns);
-    case Type::kThreadName:
-      return builder_.dictionary().NameThread(record.As<ring::ThreadName>().thread,
-                                              ToAbsl(record.text));
+    case Type::kThreadName: {
+      const auto name = record.As<ring::ThreadName>();
+      if (name.is_from_system && builder_.dictionary().HasThreadName(name.thread)) return;
+      return builder_.dictionary().NameThread(name.thread, ToAbsl(record.text));
+    }
     case Type::kDevice:
       return AddDevice(record.As<ring::Device>(), record.text);
     case Type::kCupti:
@@ -238,6 +259,35 @@ void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
   if (api.effect == ring::Effect::kEndsContext && api.name.ends_with("Reset") && call.result == 0) {
     memory_.NoteReset(call.start_ns);
   }
+  if (api.effect == ring::Effect::kBeginsCapture && call.result == 0 && call.nested == 0)
+    graphs_.captures().Begin(thread.id(), call.start_ns);
+  if (api.effect == ring::Effect::kEndsCapture && call.nested == 0)
+    graphs_.captures().End(thread.id());
+  if (api.effect == ring::Effect::kLaunches && api.name.ends_with("GraphLaunch")) {
+    last_graph_launch_ns_ = call.start_ns;
+    JudgeGraphLaunches();
+  }
+}
+
+void Translator::AddDefects(const ring::Defects& defects) {
+  if (defects.graph_loops) builder_.mutable_process().set_graph_loops_are_suspect(true);
+  if (defects.graph_launches) graphs_spoilt_ns_ = std::min(graphs_spoilt_ns_, defects.time_ns);
+  JudgeGraphLaunches();
+}
+
+// The two times come in different lanes, and so in either order.
+void Translator::JudgeGraphLaunches() {
+  if (last_graph_launch_ns_ >= graphs_spoilt_ns_ &&
+      !builder_.process().graph_launches_are_suspect())
+    builder_.mutable_process().set_graph_launches_are_suspect(true);
+}
+
+void Translator::AddOverhead(const ring::Overhead& overhead, std::string_view name) {
+  builder_.events().calls.push_back({.start_ns = overhead.start_ns,
+                                     .end_ns = overhead.end_ns,
+                                     .thread = overhead.thread,
+                                     .name = builder_.dictionary().StringId(ToAbsl(name)),
+                                     .nested = 1});
 }
 
 void Translator::AddWork(const ring::Work& work) {
@@ -272,11 +322,15 @@ v1::Shape Translator::ToShape(const ring::Shape& shape) {
     out.set_shared_bytes(shape.static_shared_bytes + shape.dynamic_shared_bytes);
     out.set_dynamic_shared_bytes(shape.dynamic_shared_bytes);
     out.set_registers(shape.registers);
+    out.set_local_bytes(shape.local_bytes);
+    if (shape.cluster[0] != 0)
+      out.mutable_cluster()->Add(shape.cluster.begin(), shape.cluster.end());
   }
   out.set_direction(static_cast<v1::Shape::Direction>(shape.direction));
   out.set_source(static_cast<v1::Shape::Memory>(shape.source));
   out.set_destination(static_cast<v1::Shape::Memory>(shape.destination));
   out.set_copies(shape.copies);
+  out.set_migration(static_cast<v1::Shape::Migration>(shape.migration));
   return out;
 }
 

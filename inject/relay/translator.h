@@ -80,6 +80,10 @@ class Translator {
   int64_t IdOf(const std::shared_ptr<Invocation>& invocation) {
     return invocation != nullptr ? invocation->IdIn(builder_.dictionary()) : 0;
   }
+  void AddPause(const ring::Pause& pause);
+  void AddDefects(const ring::Defects& defects);
+  void JudgeGraphLaunches();
+  void AddOverhead(const ring::Overhead& overhead, std::string_view name);
   void AddWork(const ring::Work& work);
   void AddSync(const ring::Sync& sync);
   void AddMemory(const ring::Memory& memory);
@@ -99,6 +103,8 @@ class Translator {
   Pauses pauses_;
   MemoryGauge memory_;
   CorrelationUnwrapper correlations_;
+  int64_t last_graph_launch_ns_ = 0;
+  int64_t graphs_spoilt_ns_ = INT64_MAX;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;
 
   // Ids in the dictionary with this number.

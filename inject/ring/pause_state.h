@@ -12,11 +12,14 @@ namespace brick::ring {
 
 class PauseState {
  public:
-  bool paused() const { return IsPaused(word_.load(std::memory_order_relaxed)); }
+  // By an order, or because the program's own profiler has CUPTI.
+  bool paused() const { return (word_.load(std::memory_order_relaxed) & (kPaused | kAside)) != 0; }
+  bool is_aside() const { return (word_ & kAside) != 0; }
 
   // For the host. Set returns whether it made a change.
   void TakeOver() { word_ |= kHostsTurn; }
   bool Set(bool paused) { return Change(paused, 0); }
+  void SetAside(bool aside) { aside ? word_ |= kAside : word_ &= ~kAside; }
   template <typename Obey>
   void Serve(Obey obey) {
     const uint32_t request = request_;
@@ -36,6 +39,7 @@ class PauseState {
  private:
   static constexpr uint32_t kHostsTurn = 1;
   static constexpr uint32_t kPaused = 2;
+  static constexpr uint32_t kAside = 4;
 
   static bool IsPaused(uint32_t word) { return (word & kPaused) != 0; }
 

@@ -41,6 +41,8 @@ enum class Type : uint16_t {
   kNote,
   kTensor,
   kTensorPart,
+  kOverhead,
+  kDefects,
 };
 
 // Counts the records that become events of a run. A range is counted at its end.
@@ -52,7 +54,7 @@ struct EventCounts {
     using enum Type;
     if (type == kWork) ++work;
     if (type == kCall || type == kFailure || type == kPop || type == kEnd || type == kMark ||
-        type == kSync || type == kMemory || type == kNote || type == kTensor)
+        type == kSync || type == kMemory || type == kNote || type == kTensor || type == kOverhead)
       ++host;
   }
 };
@@ -227,6 +229,7 @@ struct KernelName {
 // The enumerations are those of brick.v1.Shape. It has no padding, so it can be hashed as bytes.
 struct Shape {
   enum : uint8_t { kKernel, kCopy, kMemset };
+  enum : uint16_t { kOnDemand = 1, kPrefetch };
   uint8_t type;
   uint8_t direction;
   uint8_t source;
@@ -241,7 +244,9 @@ struct Shape {
   uint32_t dynamic_shared_bytes;
   uint32_t registers;
   uint32_t copies;
-  uint32_t unused;
+  uint32_t local_bytes;  // For each thread.
+  std::array<uint16_t, 3> cluster;
+  uint16_t migration;
 };
 
 struct Work {
@@ -267,10 +272,19 @@ struct Sync {
   int32_t event;
 };
 
+// Time that a host thread spent inside CUDA or CUPTI, on something other than its call. The text
+// is what that was.
+struct Overhead {
+  static constexpr Type kType = Type::kOverhead;
+  int64_t start_ns;
+  int64_t end_ns;
+  int64_t thread;
+};
+
 // The enumerations are those of brick.v1.MemoryEvents.
 struct Memory {
   static constexpr Type kType = Type::kMemory;
-  enum : uint8_t { kAllocation = 1, kRelease, kPoolChange };
+  enum : uint8_t { kAllocation = 1, kRelease, kPoolChange, kGpuPageFaults, kCpuPageFault };
   int64_t time_ns = 0;
   uint64_t address = 0;
   uint64_t bytes = 0;
@@ -288,6 +302,7 @@ struct Memory {
 struct ThreadName {
   static constexpr Type kType = Type::kThreadName;
   int64_t thread;
+  Flag is_from_system = false;  // A name that NVTX has given wins over it.
 };
 
 struct Device {
@@ -306,6 +321,15 @@ struct Pause {
   static constexpr Type kType = Type::kPause;
   int64_t time_ns;
   Flag paused;
+  Flag is_aside;  // The program's own profiler has CUPTI.
+};
+
+// What a defect of this version of CUPTI spoils from now on.
+struct Defects {
+  static constexpr Type kType = Type::kDefects;
+  int64_t time_ns;
+  Flag graph_launches;
+  Flag graph_loops;
 };
 
 struct Cupti {
@@ -367,7 +391,7 @@ struct Unload {
 
 static_assert(RecordBytes(sizeof(Origin), 0) == 32);
 static_assert(RecordBytes(sizeof(Call), 0) == 32);
-static_assert(RecordBytes(sizeof(Work), 0) == 112);
-static_assert(sizeof(Shape) == 64);
+static_assert(RecordBytes(sizeof(Work), 0) == 120);
+static_assert(sizeof(Shape) == 72);
 
 }  // namespace brick::ring

@@ -120,7 +120,7 @@ TEST(CallRules, OnlyBlockingCallsAreSyncs) {
   EXPECT_EQ(KindOfCall("cuCtxSynchronize_v2"), CallKind::kSynchronize);
   EXPECT_EQ(KindOfCall("cudaEventQuery"), CallKind::kOther);
   EXPECT_EQ(KindOfCall("cudaStreamWaitEvent"), CallKind::kOther);
-  EXPECT_EQ(KindOfCall("cudaLaunchHostFunc"), CallKind::kOther);
+  EXPECT_EQ(KindOfCall("cudaLaunchHostFunc"), CallKind::kHostFunction);
   EXPECT_EQ(KindOfCall("cudaGraphAddMemcpyNode"), CallKind::kGraphSetup);
 }
 
