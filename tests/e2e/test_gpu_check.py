@@ -23,7 +23,7 @@ TORCH = os.environ.get("BRICK_TORCH_PYTHON")
 HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
 NEED_HARDWARE = {"example/shared_runtime", "probe/gemm_log", "counters/ncu", "slowdown/torch",
                  *(f"framework/{name}" for name in ("torch_eager", "torch_compiled", "torch_graph", "torch_loader",
-                                                    "torch_profiler", "triton", "jax", "cupy"))}
+                                                    "torch_profiler", "torch_segments", "triton", "jax", "cupy"))}
 
 
 def script(path, text):
@@ -152,11 +152,10 @@ OTHER_OUTCOMES = {
         ("graph_instantiate", "the end of 2 of 2", "the end of 0 of 2"),
         ("graph_update", "and 0 as cloned", "and 2 as cloned"),
         ("module_loads", "announces 1 loaded", "announces 0 loaded")],
-    "update_takes_ids,silent_runtime_loads,no_parameter_info,bad_times_after=15000,first_correlation=4294967000": [
+    "update_takes_ids,silent_runtime_loads,no_parameter_info,first_correlation=4294967000": [
         ("graph_update", "2 have the executable graph's ids and 0", "0 have the executable graph's ids and 2"),
         ("module_loads", "1 cuLibraryLoad", "0 cuLibraryLoad"),
         ("calls_in_callback", "cuKernelGetParamInfo finds 2 of 2", "cuKernelGetParamInfo finds 0 of 2"),
-        ("graph_soak", "and 0 of those have no time", "and 5000 of those have no time"),
         ("correlation_wrap", "would wrap in", "id 4294967295 is followed by 1,")],
     "silent_nested_launch": [
         ("launch_callbacks", "raises driver callback 307", "raises no driver callback"),
@@ -185,6 +184,18 @@ def test_lost_kernels_fail_their_parts_and_no_others(check):
                               "counters/formulas": "passed", "times/eager": "failed"}
     assert "kernels: 726, and not 740" in check.lines("example/graph", "failed")
     assert "Failed: example/graph times/eager\n" in check.stdout
+
+
+def test_the_soak_fails_if_times_are_lost(check):
+    assert check("probe/graph_soak", sim="bad_times_after=15000") == 1
+    assert "and 5000 of those have no time" in check.lines("probe/graph_soak", "noted")
+    assert "untimed is 5000" in check.lines("probe/graph_soak", "failed")
+
+
+def test_each_feature_fails_when_its_records_are_lost(check):
+    assert check("feature/*", sim="drop_every=1") == 1
+    features = {f"feature/{path.stem}" for path in (ROOT / "tests/gpu/features").glob("*.cu")}
+    assert check.statuses == dict.fromkeys(features, "failed")
 
 
 def test_a_cupti_that_refuses_brick_fails_with_bricks_reason(check):
@@ -296,7 +307,8 @@ def test_a_clock_that_is_off_fails_the_times(scale, holds):
 def pretend_cuda(tmp_path):
     if not TORCH:
         pytest.skip("BRICK_TORCH_PYTHON names no Python with PyTorch")
-    return script(tmp_path / "python", f'OMP_NUM_THREADS=1 exec {TORCH} {DATA}/torch/pretend_cuda.py "$@"')
+    return script(tmp_path / "python", f"export OMP_NUM_THREADS=1 OWN_PROFILER={BUILD}/sim/libown_profiler.so\n"
+                  f'exec {TORCH} {DATA}/torch/pretend_cuda.py "$@"')
 
 
 def test_pytorchs_kernels_are_compared_with_a_stand_in_for_its_profiler(check, pretend_cuda):

@@ -48,13 +48,15 @@ class Profile:
     def __enter__(self):
         launches.clear()
         # As Kineto does, it takes CUPTI's buffers from a client that is there already.
-        if os.environ.get("CUDA_INJECTION64_PATH"):
-            observer = os.path.dirname(os.environ["CUDA_INJECTION64_PATH"]) + "/libobserver.so"
-            assert getattr(ctypes.CDLL(observer), "_ZN5probe20RegisterSecondClientEv")() == 0
+        self.act(b"start")
         return self
 
     def __exit__(self, *_):
-        pass
+        self.act(b"stop")
+
+    @staticmethod
+    def act(action):
+        ctypes.CDLL(os.environ["OWN_PROFILER"]).ActAsProfiler(action)
 
     def export_chrome_trace(self, path):
         events = [{"ph": "X", "cat": "kernel", "name": name, "ts": index, "dur": 0.5,

@@ -57,10 +57,16 @@ def run(parts: list[Part], machine: Machine, processes: Processes, results: Resu
         results.add(part.name, job, time.monotonic() - began)
 
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_WORKERS)) as pool:
-        # These are first in the queue, so no part waits for one that has no worker.
-        for program in dict.fromkeys(program for part in filter(can_run, parts) for program in part.programs):
-            builds[program] = pool.submit(build, program)
-        list(pool.map(run_part, [part for part in parts if not part.alone]))
+        # A part's programs are before it in the queue, so it never waits for one that has no worker.
+        shared = []
+        for part in parts:
+            for program in part.programs if can_run(part) else ():
+                if program not in builds:
+                    builds[program] = pool.submit(build, program)
+            if not part.alone:
+                shared.append(pool.submit(run_part, part))
+        for future in shared:
+            future.result()
     for part in parts:
         if part.alone:
             run_part(part)

@@ -122,16 +122,27 @@ def check_jax(run: Run, work: list[Work]) -> None:
     check_fusions(run, work)
 
 
-def check_both_profilers(job: Job) -> None:
-    """CUPTI serves one of them. The program must run on, and brick must say what it lacks."""
-    skip_if_unavailable(job.run("without brick, the script", *command(job, "torch_eager"), **variables(job)))
-    run = profile(job, "run", *command(job, "torch_eager"), TRACE, variables=variables(job))
-    theirs, ours = len(kernels(take_trace(job))), len(kernels(measured_work(run)))
-    job.note(f"of the steps under both, torch.profiler has {theirs} kernels and brick {ours}")
-    quality = run.report["quality"]
-    is_whole = ours > 0 and ours >= theirs and not quality["no_record"] and not quality["untimed"]
-    job.check(is_whole or "torch.profiler" in run.warnings(),
-              "the program ran on, and brick " + ("lost nothing" if is_whole else f"warns: {run.warnings() or 'no'}"))
+def check_handover(job: Job) -> None:
+    """torch.profiler must get the trace that it gets alone. brick must show the gap, and record what follows."""
+    skip_if_unavailable(job.run("without brick, the script", *command(job, "torch_handover"), TRACE, **variables(job)))
+    alone = len(kernels(take_trace(job)))
+    job.check(alone > 0, f"without brick, torch.profiler has {alone} kernels")
+    for loaded_by in (None, "LD_PRELOAD"):
+        name = "preloaded" if loaded_by else "run"
+        run = profile(job, name, *command(job, "torch_handover"), TRACE, loaded_by=loaded_by, variables=variables(job))
+        job.equal(f"{name}: torch.profiler's kernels", len(kernels(take_trace(job))), alone)
+        job.check("paused for the program's own profiler" in run.warnings(),
+                  f"{name}: brick warns: {run.warnings() or 'no'}")
+        begin_ns, end_ns = map(int, run.output.values("window")[1].split())
+        job.equal(f"{name}: brick's kernels in as many later steps",
+                  sum(begin_ns <= item.start_ns <= end_ns for item in kernels(run.work())), alone)
+
+
+def check_segments(run: Run, _: list[Work]) -> None:
+    reserved = int(run.output.values("reserved")[0])
+    peak = max((device["memory"] or {}).get("peak_bytes", 0) for device in run.report["devices"])
+    # cuBLAS allocates a little beside PyTorch's allocator.
+    run.job.check(reserved <= peak <= 1.25 * reserved, f"brick's peak is {peak} bytes, and PyTorch's {reserved}")
 
 
 def part(name: str, script: str, check_more: Callable[[Run, list[Work]], None] | None = None) -> Part:
@@ -139,7 +150,8 @@ def part(name: str, script: str, check_more: Callable[[Run, list[Work]], None] |
     return Part(f"framework/{name}", functools.partial(check_script, script, flags, check_more), limit_s=220)
 
 
-PARTS = [part("torch_compiled", "torch_compiled", check_fusions), part("torch_eager", "torch_eager", check_training),
-         part("torch_graph", "torch_graph", check_graph), part("torch_loader", "torch_loader"),
-         Part("framework/torch_profiler", check_both_profilers, limit_s=220),
+FIRST_PARTS = [part("torch_eager", "torch_eager", check_training),
+               Part("framework/torch_profiler", check_handover, limit_s=220),
+               part("torch_compiled", "torch_compiled", check_fusions), part("torch_graph", "torch_graph", check_graph)]
+PARTS = [part("torch_segments", "torch_segments", check_segments), part("torch_loader", "torch_loader"),
          part("triton", "triton_add", check_triton), part("jax", "jax_mlp", check_jax), part("cupy", "cupy_scale")]

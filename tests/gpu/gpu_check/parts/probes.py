@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Callable
 
 from ..job import Job, Part, Program, Skip
@@ -27,8 +28,8 @@ def note_facts(job: Job, output: Output) -> None:
         job.check(False, f"the probe gave no full answer: {output.complaint()}")
 
 
-def observe(job: Job, *command: object) -> Output:
-    output = job.attempt(*command, **client(job, "libobserver.so"))
+def observe(job: Job, *command: object, **variables: object) -> Output:
+    output = job.attempt(*command, **client(job, "libobserver.so"), **variables)
     note_facts(job, output)
     return output
 
@@ -69,12 +70,10 @@ def check_failure(run: Run) -> None:
     run.job.equal("brick's failed calls", run.report["totals"]["failed_call_count"], 1)
 
 
-def check_loss_is_told(key: str, warning: str, run: Run) -> None:
-    recorded, lost = run.report["totals"]["kernel_count"], run.report["quality"][key]
-    run.job.equal(f"brick's {recorded} kernels and {lost} `{key}` together", recorded + lost,
-                  sum(launched(run).values()))
-    if lost:
-        run.job.check(warning in run.warnings(), f"brick's warnings: {run.warnings() or 'none'}")
+def check_handover(run: Run) -> None:
+    """The second client never stops, so brick has only what came before it."""
+    run.job.equal("brick's kernels", run.kernels_by_brick(), {"before": {"tick": launched(run)["before"]}})
+    run.job.check("the program's own profiler" in run.warnings(), f"brick's warnings: {run.warnings() or 'none'}")
 
 
 def observe_and_profile(check: Callable[[Run], None], job: Job, probe: object) -> None:
@@ -98,13 +97,16 @@ def preload(job: Job, probe: object) -> None:
 def early_library(job: Job, probe: object) -> None:
     # The loader starts libraries in the reverse of their order, so this one stands for any that is linked.
     library = job.programs[EARLY_LIBRARY]
-    note_facts(job, job.attempt("true", LD_PRELOAD=f"{job.machine.dist / 'lib/libbrick.so'} {library}"))
-    job.note("a program with such a library needs `brickctl run`, which sets the variable first")
+    preloaded = f"{job.machine.dist / 'lib/libbrick.so'} {library}"
+    note_facts(job, job.attempt("true", LD_PRELOAD=preloaded))
+    check_handled(profile(job, "preloaded", "env", f"LD_PRELOAD={preloaded}", probe, loaded_by="LD_PRELOAD"))
     check_handled(profile(job, "run", "env", f"LD_PRELOAD={library}", probe))
 
 
 def calls_in_callback(job: Job, probe: object) -> None:
-    answer = observe(job, probe, "ask").stdout
+    # Unless it is told otherwise, the simulated GPU takes such a call for a client's fault.
+    allowed = {"SIM_GPU": f"{os.environ.get('SIM_GPU', '')},calls_in_callbacks"} if job.machine.simulated else {}
+    answer = observe(job, probe, "ask", **allowed).stdout
     run = profile(job, "run", probe, flags=["--sync", "immediate"])
     check_handled(run)
     if "finds 2 of 2" in answer:
@@ -124,7 +126,7 @@ def graph_soak(job: Job, probe: object) -> None:
     replays = 40 if job.machine.simulated else 2400
     observe(job, probe, replays, "kernels-only")
     observe(job, probe, replays)
-    check_loss_is_told("untimed", "no valid time", profile(job, "run", probe, replays, flags=["--on-full", "wait"]))
+    check_handled(profile(job, "run", probe, replays, flags=["--on-full", "wait"]))
 
 
 def gemm_log(job: Job, probe: object) -> None:
@@ -179,7 +181,7 @@ PARTS = [
     plain("graph_child"),
     part("graph_soak", graph_soak, alone=True),
     part("correlation_wrap", correlation_wrap),
-    plain("second_client", functools.partial(check_loss_is_told, "no_record", "another CUPTI client")),
+    plain("second_client", check_handover),
     part("gemm_log", gemm_log, program("gemm_log", "-lcublas", "-lcublasLt", needs=("libcublas.so", "libcublasLt.so")),
          needs_hardware=True),
     Part("probe/cupti_wheel", cupti_wheel),

@@ -1,0 +1,75 @@
+"""The programs in features/: what frameworks use beside plain launches, each with a known right answer."""
+
+from __future__ import annotations
+
+import functools
+from typing import Callable
+
+from ..job import Job, Part, Program
+from ..machine import SOURCES
+from ..runs import Run, profile
+from .frameworks import skip_if_unavailable
+from .probes import check_bricks, check_handled, launched
+
+
+def check_pause(run: Run) -> None:
+    check_bricks(run)
+    quality = run.report["quality"]
+    run.job.equal("kernels with no time, and with no launch", (quality["untimed"], quality["no_launch"]), (0, 0))
+    run.job.check("paused" in run.warnings(), f"brick's warnings: {run.warnings() or 'none'}")
+
+
+def check_exit(run: Run) -> None:
+    quality, expected = run.report["quality"], launched(run)
+    run.job.check(quality["complete"], "the run is " + ("complete" if quality["complete"] else "not complete"))
+    run.job.equal("finished kernels", run.kernels_by_brick().get("finished"), {"tick": expected["finished"]})
+    run.job.equal("kernels that are recorded or counted as lost",
+                  run.report["totals"]["kernel_count"] + quality["untimed"] + quality["no_record"],
+                  sum(expected.values()))
+
+
+def check_memory(run: Run) -> None:
+    check_handled(run)
+    memory = run.report["devices"][0]["memory"] or {}
+    run.job.equal("allocations, their peak and what is live at exit",
+                  [memory.get(key) for key in ("count", "peak_bytes", "live_at_exit_bytes")],
+                  [int(figure) for figure in run.output.values("memory")[0].split()])
+
+
+def check_migrations(run: Run) -> None:
+    check_handled(run)
+    if "migrations of managed memory are missing" in run.warnings():
+        run.job.skip(run.warnings())
+        return
+    for direction in ("host to device", "device to host"):
+        moved = sum(row["bytes"] for row in run.report["copies"] if row["migration"] and row["direction"] == direction)
+        run.job.equal(f"bytes that migrated {direction}", moved, int(run.output.values("migrated")[0]))
+
+
+def check_overlap(run: Run) -> None:
+    check_handled(run)
+    work, (device,) = run.work(), run.report["devices"]
+    early = sum(after.start_ns < before.start_ns + before.duration_ns for before, after in zip(work, work[1:]))
+    text = f"{early} of {len(work)} kernels start before the one before them ends"
+    if int(run.job.machine.device["arch"]) >= 90:
+        run.job.check(early > 0, text)
+    else:
+        run.job.note(text)
+    run.job.check(device["busy_ns"] <= device["span_ns"],
+                  f"the GPU is busy for {device['busy_ns']} ns of {device['span_ns']}")
+
+
+def check_feature(program: Program, check: Callable[[Run], None], job: Job) -> None:
+    skip_if_unavailable(job.run("with no profiler, the program", job.programs[program]))
+    check(profile(job, "run", job.programs[program]))
+
+
+def part(name: str, check: Callable[[Run], None]) -> Part:
+    program = Program(name, SOURCES / f"features/{name}.cu", ("-lobserver",))
+    return Part(f"feature/{name}", functools.partial(check_feature, program, check), (program,))
+
+
+PARTS = [part("exit_in_flight", check_exit), part("pause_with_graphs", check_pause),
+         part("dependent_launch", check_overlap), part("malloc_async", check_memory),
+         part("mapped_memory", check_memory), part("conditional_nodes", check_handled),
+         part("unified_memory", check_migrations)]
