@@ -114,8 +114,9 @@ static void AllReduceOnNothing(const std::string&) {
   EndGroup();
 }
 
-// Four ranks: a gather of 1000 bytes each on its own, and two reductions in a group.
-static void Collectives(const std::string&) {
+// Four ranks: a gather of 1000 bytes each on its own, and two reductions in a group. A split
+// communicator's payload has its parent's ranks.
+static void Collectives(const std::string& what) {
   struct Payload {
     uint64_t communicator;
     int ranks;
@@ -140,7 +141,8 @@ static void Collectives(const std::string&) {
   const nvtxPayloadData_t sent{
       schema("Message size [bytes]", NVTX_PAYLOAD_ENTRY_TYPE_SIZE, offsetof(Payload, bytes)),
       sizeof(payload), &payload};
-  nvtxRangePopPayload(Push("NCCL", "ncclCommInitRank"), &made, 1);
+  nvtxRangePopPayload(Push("NCCL", what == "split" ? "ncclCommSplit" : "ncclCommInitRank"), &made,
+                      1);
   nvtxDomainHandle_t domain = Push("NCCL", "ncclAllGather", &sent);
   ncclDevKernel_Generic<<<1, 1, 0, stream>>>();
   nvtxDomainRangePop(domain);
@@ -151,10 +153,10 @@ static void Collectives(const std::string&) {
 // library_calls LIBRARY WHAT eager|graph: it does that three times.
 int main(int, char** argv) {
   const std::string what = argv[2];
-  const auto step = what == "heuristic"     ? AskForHeuristic
-                    : what == "nothing"     ? AllReduceOnNothing
-                    : what == "collectives" ? Collectives
-                                            : Matmul;
+  const auto step = what == "heuristic"                        ? AskForHeuristic
+                    : what == "nothing"                        ? AllReduceOnNothing
+                    : what == "collectives" || what == "split" ? Collectives
+                                                               : Matmul;
   if ((library = dlopen(argv[1], RTLD_NOW)) == nullptr) return 1;
   cudaStreamCreate(&stream);
   cudaGraph_t graph = nullptr;

@@ -121,7 +121,8 @@ def features():
     rows = threads // 32
     yield feature("shuffled_rows", (grid,), (128,), (*P2, 1000), 1000 * rows, *[4004 * rows] * 3)
     yield feature("by_mode", (grid, 9), (128,), P1, 6 * threads, 8 * threads, 32 * threads, 32 * threads)
-    yield feature("integer_dot", (grid,), (128,), P3, 0, 8 * threads + 8, 8 * threads + 8 * grid, 16 * threads)
+    yield feature("integer_dot", (grid,), (128,), P3, 8 * threads, 8 * threads + 8, 8 * threads + 8 * grid,
+                  16 * threads)
     yield feature("module_variables", (grid,), (128,), P1, threads, 4 * threads + 512, 8 * threads, 8 * threads)
     yield feature("equal_sides", (grid,), (128,), P2, threads, *[8 * threads] * 3)
     yield feature("checked", (grid,), (128,), P2, threads, *[8 * threads] * 3)

@@ -126,3 +126,18 @@ def read_ptx(path):
     run_pb2, _, code_pb2 = schemas()
     return [(chunk.code.hash, unpack(chunk.code.content, code_pb2.Ptx).text.decode())
             for chunk in run_pb2.Run.FromString(Path(path).read_bytes()).chunks if chunk.HasField("code")]
+
+
+def rewrite(path, change):
+    """Calls `change` on each batch. A file's index has the offsets of its chunks, so their sizes must stay."""
+    run = schemas()[0].Run.FromString(Path(path).read_bytes())
+    data = Path(path).read_bytes()
+    for chunk in run.chunks:
+        if chunk.HasField("batch"):
+            before, marker = chunk.SerializeToString(), chunk.marker
+            change(chunk.batch)
+            chunk.marker = chunk.checksum = 0
+            chunk.checksum, chunk.marker = zlib.crc32(chunk.SerializeToString()), marker
+            assert len(before) == chunk.ByteSize() and before in data
+            data = data.replace(before, chunk.SerializeToString())
+    Path(path).write_bytes(data)

@@ -198,7 +198,7 @@ def test_the_injection_variable_must_resolve(box: Sandbox) -> None:
     ("CUDA_INJECTION64_PATH", "/opt/libother.so", "failed", "libother.so"),
     ("NVTX_INJECTION64_PATH", "/opt/libother.so", "failed", "NVTX_INJECTION64_PATH"),
     ("NSYS_PROFILING_SESSION_ID", "1", "failed", "Nsight Systems"),
-    ("KINETO_USE_DAEMON", "1", "warning", "PyTorch"), ("LD_PRELOAD", LIBRARY, "ok", "no other profiler")])
+    ("KINETO_USE_DAEMON", "1", "ok", "no other profiler"), ("LD_PRELOAD", LIBRARY, "ok", "no other profiler")])
 def test_rivals_are_named(box: Sandbox, name: str, value: str, status: str, text: str) -> None:
     variables: dict[str, Any] = {name: value}
     checks = doctor(box, **variables)

@@ -18,6 +18,8 @@ RUNTIME_LAUNCHES = {211: 307, 214: 442, 505: 307, 506: 442, 430: 652, 431: 653, 
 HOST_FUNCTIONS = ["driver:527", "driver:528", "driver:831", "driver:832", "runtime:284:527",
                   "runtime:285:528"]
 
+TAKEN = "brick: CUPTI has stopped delivering records"
+
 
 def cupti_calls(box):
     """What the simulated CUPTI logged: (time in ns, call, argument)."""
@@ -31,14 +33,22 @@ def unrandomised(box):
     return command if box.run(*command, "true").returncode == 0 else []
 
 
-def sanitized(box, sanitizer, steps, meanwhile=lambda host: None, **variables):
+def sanitized(box, sanitizer, steps, meanwhile=lambda host: None, may_say=None, **variables):
     folder = BUILD / f"sim_{sanitizer}"
     host = box.start(*unrandomised(box), folder / "host", *steps.split(), LD_LIBRARY_PATH=folder,
                      PATH=f"{BRICKCTL.parent}:/usr/bin:/bin", ASAN_OPTIONS="detect_leaks=0",
                      CUDA_INJECTION64_PATH=folder / "libbrick.so",
                      NVTX_INJECTION64_PATH=folder / "libbrick.so", **variables)
     meanwhile(host)
-    assert box.finish(host) == ""
+    assert [line for line in box.finish(host).splitlines() if not (may_say and line.startswith(may_say))] == []
+    return box.report()
+
+
+def taken_over(box, steps, **variables):
+    """The report on a host whose own client has CUPTI's addresses from before brick was loaded."""
+    result = box.host(f"find_cupti {steps}", **variables)
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert all(line.startswith(TAKEN) for line in result.stderr.splitlines())
     return box.report()
 
 
@@ -108,7 +118,7 @@ def test_5_no_lock_is_held_across_a_cupti_call(box):
     report = sanitized(box, "thread", "every_nvtx_call threads:8:10000 every_nvtx_call_from:8 sync",
                        sim="drop_every=100", BRICK_ON_FULL="wait")
     assert (report["totals"]["kernel_count"], report["quality"]["dropped"]) == (79200, 800)
-    assert "CUPTI dropped 800 records" in warnings(report) and "torch" not in warnings(report)
+    assert "CUPTI dropped 800 records" in warnings(report) and "profiler" not in warnings(report)
 
 
 def test_5_orders_race_with_nothing_while_the_program_pauses_too(box):
@@ -161,35 +171,38 @@ def test_7_the_clock_is_left_alone_and_early_kernels_are_kept_and_flagged(box):
     assert_flood_is_nested(report)
 
 
-def test_8_an_earlier_subscriber_leaves_us_inert(box):
+def test_8_an_earlier_subscriber_leaves_us_only_the_ranges(box):
     result = box.host("subscribe flood:10 sync", sim="log=cupti.log")
     assert_unharmed_with_one_line(result, "(39)", "another tool")
     calls = [call for _, call, _ in cupti_calls(box)]
     assert calls == ["cuptiSubscribe", "cuptiGetVersion", "cuptiSubscribe"]
     report = box.report()
-    assert report["totals"]["range_count"] == 0 and "another tool" in warnings(report)
+    assert (report["totals"]["range_count"], report["totals"]["kernel_count"]) == (11, 0)
+    assert "another tool" in warnings(report)
 
 
 @pytest.mark.parametrize("sim", ["", "return_to_lender"])
-def test_8_a_client_that_takes_the_buffers_is_reported(box, sim):
-    report = sanitized(box, "address", "flood:70 sync flush flood:7 take_buffers flood:2000 sync", sim=sim)
+def test_8_a_client_that_takes_the_buffers_unseen_is_reported(box, sim):
+    report = sanitized(box, "address", "find_cupti flood:70 sync flush flood:7 take_buffers flood:2000 sync", sim=sim,
+                       may_say=TAKEN)
     assert 70 <= report["totals"]["kernel_count"] == 2077 - report["quality"]["no_record"] < 2077
-    assert "torch.profiler" in warnings(report)
+    assert "a profiler inside the program" in warnings(report)
 
 
 @pytest.mark.parametrize("sim, kernels", [("", 350), ("drop_every=5", 280)])
 def test_8_a_takeover_is_noticed_when_only_graphs_are_launched(box, sim, kernels):
     graph = "begin_capture flood_stream:70 end_capture instantiate"
-    report = box.profile(f"{graph} replay:5 sync flush take_buffers replay:50 sync", sim=sim)
+    report = taken_over(box, f"{graph} replay:5 sync flush take_buffers replay:50 sync", sim=sim)
     assert report["totals"]["kernel_count"] == kernels
-    assert re.search("50 graph launches have no work on record. Unless the graphs are empty.*torch", warnings(report))
+    assert re.search("50 graph launches have no work on record. Unless the graphs are empty.*profiler",
+                     warnings(report))
 
 
 @pytest.mark.parametrize("before, after, is_trusted", [(10, 90, False), (95, 9, True), (100, 0, True)])
 def test_8_a_run_whose_graphs_were_taken_over_passes_no_gate(box, before, after, is_trusted):
     step = "push:step replay:1 sync pop "
-    report = box.profile("begin_capture flood_stream:70 end_capture instantiate "
-                         f"{step * before} flush take_buffers {step * after}", sim="kernel_ns=20000")
+    report = taken_over(box, "begin_capture flood_stream:70 end_capture instantiate "
+                        f"{step * before} flush take_buffers {step * after}", sim="kernel_ns=20000")
     assert report["verdict"]["trusted"] == is_trusted
     result = box.run(BRICKCTL, "check", "--step-name", "step", "--max-syncs", "5")
     assert result.returncode == (0 if is_trusted else 1)
@@ -199,7 +212,7 @@ def test_8_a_run_whose_graphs_were_taken_over_passes_no_gate(box, before, after,
 def test_8_graphs_whose_work_was_dropped_are_no_takeover(box):
     report = box.profile("begin_capture flood_stream:70 end_capture instantiate replay:50 sync", sim="drop_every=1")
     assert report["quality"]["dropped"] == 3500
-    assert "torch.profiler" not in warnings(report)
+    assert "a profiler inside" not in warnings(report)
 
 
 def test_8_empty_graphs_before_other_work_are_no_takeover(box):
@@ -208,14 +221,14 @@ def test_8_empty_graphs_before_other_work_are_no_takeover(box):
 
 def test_8_a_takeover_is_noticed_in_a_host_that_is_killed(box):
     for steps, is_said in (("take_buffers trickle:3000:10", True), ("flood:70", False)):
-        assert box.host(f"flood:70 sync flush {steps} raise:9").returncode == -signal.SIGKILL
+        assert box.host(f"find_cupti flood:70 sync flush {steps} raise:9").returncode == -signal.SIGKILL
         report = box.report_when(lambda report: report["processes"][0]["state"] == "vanished")
-        assert ("torch.profiler" in warnings(report)) == is_said
+        assert ("a profiler inside the program" in warnings(report)) == is_said
         (box.folder / "run.pb").unlink()
 
 
 def test_8_a_client_that_took_the_buffers_is_not_flushed_for_ever(box):
-    box.profile("launch:k sync flush take_buffers trickle:1000:200 sync sleep:2000", sim="log=cupti.log")
+    taken_over(box, "launch:k sync flush take_buffers trickle:1000:200 sync sleep:2000", sim="log=cupti.log")
     *_, last_tick, at_exit = [time for time, call, _ in cupti_calls(box) if call == "cuptiActivityFlushAll"]
     assert at_exit - last_tick > 2e9
 
@@ -380,9 +393,11 @@ def test_the_library_needs_only_glibc_and_exports_only_its_entry_points(box):
     assert "libc.so.6" in needed
     assert [name for name in needed if not re.match(r"linux-vdso|ld-linux|lib[cm]\.so", name)] == []
     symbols = box.run("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()
-    assert {line.split()[-1] for line in symbols} == {
-        "InitializeInjection", "InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension", "brick_finish",
-        "brick_probe"}
+    names = {line.split()[-1] for line in symbols}
+    hooks = {name for name in names if name.startswith("cupti")}
+    assert {"cuptiSubscribe", "cuptiActivityRegisterCallbacks"} <= hooks
+    assert names - hooks == {"InitializeInjection", "InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension",
+                             "brick_finish", "brick_probe", "__gmon_start__"}
 
 
 def test_the_host_sees_no_child_signal_or_descriptor(box):

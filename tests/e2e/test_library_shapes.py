@@ -80,6 +80,12 @@ def test_collectives_get_their_sizes_and_bandwidths(box, built, mode):
         assert row["bus_gb_per_s"] == pytest.approx(factor * row["algorithm_gb_per_s"])
 
 
+def test_a_split_communicator_does_not_get_its_parents_size(box, built):
+    rows = {row["name"]: row for row in profile(box, built, "split", flags=())["collectives"]}
+    assert {name: (row["ranks"], row["bytes"], row["bus_gb_per_s"]) for name, row in rows.items()} == {
+        "allgather": (None, None, None), "allreduce": (None, 3 * 2000, None)}
+
+
 def test_the_real_nccls_payload_is_read(box, built):
     (row,) = profile(box, built, "nothing", library=real("libnccl.so.2"), flags=(),
                      NCCL_CONF_FILE=box.folder / "absent")["collectives"]

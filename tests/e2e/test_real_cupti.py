@@ -54,7 +54,7 @@ def test_it_walks_the_simulated_buffer_record_for_record(box, cupti):
     result = box.run(HOST, *STEPS.split(),
                      sim=f"version={cupti.version}")
     simulated = [tuple(map(int, line.split())) for line in result.stdout.splitlines()[:-1]]
-    assert len({kind for _, kind in simulated}) == 9
+    assert len({kind for _, kind in simulated}) == 11
     data = (box.folder / "buffer.bin").read_bytes()
     buffer, record, walked = ctypes.create_string_buffer(data, len(data)), ctypes.c_void_p(), []
     while (status := cupti.cuptiActivityGetNextRecord(

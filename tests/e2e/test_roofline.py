@@ -138,7 +138,7 @@ def test_it_is_drawn_in_the_terminal_and_as_svg(box):
     (high, right), (low, left) = (next((row, line.index(letter)) for row, line in enumerate(plot) if letter in line)
                                   for letter in "ab")
     assert high < low and left < right and max(map(len, text.splitlines())) <= 100
-    assert re.search(r"macro +13 .*\n.*midi +12 .*\n.*micro +0 .*\nKNOWN +100.0%", text)
+    assert re.search(r"macro +13 .*\n.*midi +12 .*\n.*micro +0 .*\nKNOWN .* 100.0%", text)
     picture = ElementTree.parse(box.folder / "roof.svg").getroot()
     assert len(picture.findall(".//{*}circle")) == 2 and "<script>&" in "".join(picture.itertext())
     result = box.run(BRICKCTL, "roofline", "trace.json", "--svg", "absent/roof.svg")

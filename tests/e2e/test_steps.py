@@ -194,3 +194,9 @@ def test_steps_that_overlap_by_rounding_all_count(box):
         if event["name"].startswith("ProfilerStep"):
             event["dur"] += 0.001
     assert report_on(box, trace)["steps"]["count"] == 8
+
+
+def test_the_replays_are_the_steps_when_ranges_only_mark_the_warm_up_and_the_capture(box):
+    step = "push:step on_stream:a on_stream:b pop"
+    report = box.profile(f"{step} sync begin_capture {step} end_capture instantiate " + "replay:1 sync " * 20)
+    assert (report["steps"]["count"], report["steps"]["source"]) == (20, "graphs")
