@@ -17,7 +17,8 @@ TOKENS = 32
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     box = Sandbox(tmp_path_factory.mktemp("models"))
-    real.run(box, "llama", "alone", "llama-quantize", gguf.write_model(box.folder / "F16.gguf"), "Q4_K_M.gguf", "Q4_K_M")
+    full = gguf.write_model(box.folder / "F16.gguf")
+    real.run(box, "llama", "alone", "llama-quantize", full, "Q4_K_M.gguf", "Q4_K_M")
     yield box.folder
     box.close()
 

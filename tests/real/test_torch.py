@@ -45,7 +45,8 @@ def torch_profilers_kernels(run, tmp_path_factory):
             run(box, "alone", program)  # The first compilation launches kernels to tune them.
         run(box, "alone", program, "trace.json")
         box.close()
-        return {name: count for (kind, name), count in traced_work(box.folder / "trace.json").items() if kind == "kernel"}
+        work = traced_work(box.folder / "trace.json")
+        return {name: count for (kind, name), count in work.items() if kind == "kernel"}
     return kernels
 
 
@@ -74,7 +75,8 @@ def test_counts_are_exact(box, run, torch_profilers_kernels, program, loader):
 @pytest.mark.parametrize("loader", ["run", "python"])
 def test_the_backward_pass_is_under_the_range_that_waits_for_it(box, run, loader):
     run(box, loader, "ranged")
-    paths = [path for path, kernels in kernels_by_brick(box.report()).items() if any("grad" in name for name in kernels)]
+    paths = [path for path, kernels in kernels_by_brick(box.report()).items()
+             if any("grad" in name for name in kernels)]
     assert paths and all(path[:2] == ("step", "back") for path in paths)
 
 

@@ -3,13 +3,13 @@
 #include "probe.h"
 
 int main() {
-  Tick("before", 10);
+  Tick("work", 10);
   Wait();
   const int refusal = probe::RegisterSecondClient();
-  Tick("after", 2000);
+  Tick("work", 2000);
   Wait();
   probe::Flush();
-  Launched("before", 10);
+  Launched("work", 2010);
   if (!probe::WasInjected()) return 0;
   const probe::Counts counts = probe::GetCounts();
   if (refusal != 0) Fact("CUPTI refuses the second client, with error %d", refusal);

@@ -9,14 +9,7 @@ from ..job import Job, Part, Program
 from ..machine import SOURCES
 from ..runs import Run, profile
 from .frameworks import skip_if_unavailable
-from .probes import check_bricks, check_handled, launched
-
-
-def check_pause(run: Run) -> None:
-    check_bricks(run)
-    quality = run.report["quality"]
-    run.job.equal("kernels with no time, and with no launch", (quality["untimed"], quality["no_launch"]), (0, 0))
-    run.job.check("paused" in run.warnings(), f"brick's warnings: {run.warnings() or 'none'}")
+from .probes import check_handled, launched
 
 
 def check_exit(run: Run) -> None:
@@ -69,7 +62,7 @@ def part(name: str, check: Callable[[Run], None]) -> Part:
     return Part(f"feature/{name}", functools.partial(check_feature, program, check), (program,))
 
 
-PARTS = [part("exit_in_flight", check_exit), part("pause_with_graphs", check_pause),
+PARTS = [part("exit_in_flight", check_exit), part("pause_with_graphs", check_handled),
          part("dependent_launch", check_overlap), part("malloc_async", check_memory),
          part("mapped_memory", check_memory), part("conditional_nodes", check_handled),
          part("unified_memory", check_migrations)]

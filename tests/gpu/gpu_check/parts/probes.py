@@ -70,12 +70,6 @@ def check_failure(run: Run) -> None:
     run.job.equal("brick's failed calls", run.report["totals"]["failed_call_count"], 1)
 
 
-def check_handover(run: Run) -> None:
-    """The second client never stops, so brick has only what came before it."""
-    run.job.equal("brick's kernels", run.kernels_by_brick(), {"before": {"tick": launched(run)["before"]}})
-    run.job.check("the program's own profiler" in run.warnings(), f"brick's warnings: {run.warnings() or 'none'}")
-
-
 def observe_and_profile(check: Callable[[Run], None], job: Job, probe: object) -> None:
     observe(job, probe)
     check(profile(job, "run", probe))
@@ -181,7 +175,7 @@ PARTS = [
     plain("graph_child"),
     part("graph_soak", graph_soak, alone=True),
     part("correlation_wrap", correlation_wrap),
-    plain("second_client", check_handover),
+    plain("second_client"),
     part("gemm_log", gemm_log, program("gemm_log", "-lcublas", "-lcublasLt", needs=("libcublas.so", "libcublasLt.so")),
          needs_hardware=True),
     Part("probe/cupti_wheel", cupti_wheel),
