@@ -51,14 +51,19 @@ std::string LaunchSite(const Report::Unfinished& launch) {
 }  // namespace
 
 std::string FailureText(const Report& report, const Style& style) {
-  int64_t unshown = report.totals().failed_call_count() - report.totals().expected_failure_count();
+  int64_t unshown = report.totals().failed_call_count() -
+                    (style.in_full ? 0 : report.totals().expected_failure_count());
   if (unshown == 0 || report.failures().empty()) return "";
   const size_t width = style.width;
   std::string text;
   for (int i = 0; i < std::min(kTracebacks, report.failures_size()); ++i) {
     const Report::Failure& failure = report.failures(i);
-    if (HarmOf(failure) == Harm::kExpected) break;
-    text += (i > 0 ? "\n" : "") + Wrap("  ", Headline(failure, report.processes_size() > 1), width);
+    const bool is_expected = HarmOf(failure) == Harm::kExpected;
+    if (is_expected && !style.in_full) break;
+    text += (i > 0 ? "\n" : "") +
+            Wrap("  ",
+                 (is_expected ? "Expected: " : "") + Headline(failure, report.processes_size() > 1),
+                 width);
     if (!failure.path().empty()) text += "  in " + PathText(failure.path(), width - 5) + "\n";
     text += StackText(failure.stack(), kFrames, width);
     unshown -= failure.count();

@@ -58,12 +58,13 @@ uint32_t Handoffs::BrickOf(int64_t thread, int64_t time_ns) {
   return place;
 }
 
-std::optional<int64_t> Handoffs::FindOwner(int64_t time_ns, int64_t sequence) {
+std::vector<int64_t> Handoffs::LikelyOwners(int64_t time_ns, int64_t sequence,
+                                            std::optional<int64_t> last_owner) {
   std::vector<int64_t> candidates;
   for (const int64_t id : launchers_) {
     const Thread& thread = threads_[id];
-    if (WrappingSub(time_ns, thread.last_launch_ns) < kRecentLaunchNs &&
-        thread.in_call_until_ns <= time_ns)
+    const bool is_recent = WrappingSub(time_ns, thread.last_launch_ns) < kRecentLaunchNs;
+    if ((is_recent || id == last_owner) && thread.in_call_until_ns <= time_ns)
       candidates.push_back(id);
   }
   const auto prefer = [&](auto is_likely) {
@@ -80,14 +81,26 @@ std::optional<int64_t> Handoffs::FindOwner(int64_t time_ns, int64_t sequence) {
     }
     return false;
   });
-  return candidates.size() == 1 ? std::optional(candidates.front()) : std::nullopt;
+  // The last to launch, if no other is in a brick. A thread that prepares batches seldom is.
+  const auto is_in_a_brick = [&](int64_t id) { return BrickOf(id, time_ns) != BrickTree::kRoot; };
+  const auto in_bricks = std::ranges::count_if(candidates, is_in_a_brick);
+  if (in_bricks == 0 && candidates.size() > 1) return {};
+  prefer([&](int64_t id) {
+    return !last_owner && in_bricks == 1 && threads_[id].last_launch_ns == last_launch_ns_ &&
+           is_in_a_brick(id);
+  });
+  return candidates;
 }
 
 uint32_t Handoffs::BrickAround(int64_t helper, int64_t time_ns, int64_t sequence) {
   std::optional<int64_t> owner = threads_[helper].owner;
   const int64_t since_ns = threads_[helper].owned_since_ns;
-  if (!owner || threads_[*owner].last_event_ns > since_ns) {
-    owner = FindOwner(time_ns, sequence);
+  if (owner && threads_[*owner].last_event_ns > since_ns) owner.reset();
+  // A thread that has launched since may have begun a pass of its own.
+  if (!owner || last_launch_ns_ > since_ns) {
+    const std::vector<int64_t> likely = LikelyOwners(time_ns, sequence, owner);
+    if (likely.size() == 1) owner = likely.front();
+    if (likely.size() > 1 && !owner) ++unplaced_;
     threads_[helper].owner = owner;
     threads_[helper].owned_since_ns = time_ns;
   }

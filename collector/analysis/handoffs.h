@@ -49,7 +49,8 @@ class Handoffs {
     int64_t owned_since_ns = 0;
   };
 
-  explicit Handoffs(BrickTree& bricks) : bricks_(bricks) {}
+  // `unplaced` counts the times that a helper worked for one of several threads in bricks.
+  Handoffs(BrickTree& bricks, int64_t& unplaced) : bricks_(bricks), unplaced_(unplaced) {}
 
   Thread& Get(int64_t thread, const Dictionary& dictionary) {
     Thread& state = threads_[thread];
@@ -76,7 +77,7 @@ class Handoffs {
     if (!is_launch) return;
     if (thread.last_launch_ns == INT64_MIN) [[unlikely]]
       AddLauncher(call.thread);
-    thread.last_launch_ns = call.start_ns;
+    thread.last_launch_ns = last_launch_ns_ = call.start_ns;
   }
 
   // The brick that a helper's event at this time goes under. `sequence` is the event's, or 0.
@@ -87,10 +88,13 @@ class Handoffs {
 
   static void Introduce(int64_t thread, const Dictionary& dictionary, Thread& state);
   void AddLauncher(int64_t thread);
-  std::optional<int64_t> FindOwner(int64_t time_ns, int64_t sequence);
+  std::vector<int64_t> LikelyOwners(int64_t time_ns, int64_t sequence,
+                                    std::optional<int64_t> last_owner);
   uint32_t BrickOf(int64_t thread, int64_t time_ns);
 
   BrickTree& bricks_;
+  int64_t& unplaced_;
+  int64_t last_launch_ns_ = INT64_MIN;
   StickyMap<int64_t, Thread> threads_;
   std::vector<int64_t> launchers_;  // The latest threads to have started launching.
 };

@@ -304,7 +304,7 @@ class ProcessWalk {
   const bool expects_work_;
   LaunchJoin<Waiting, ProcessWalk> join_{*this};
   StickyMap<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
-  Handoffs handoffs_{walk_.bricks()};
+  Handoffs handoffs_{walk_.bricks(), walk_.unplaced_handoffs()};
   absl::flat_hash_map<int64_t, int> capturing_threads_;  // How many captures each has open.
   bool marks_captured_calls_ = false;
   int64_t first_correlation_ = INT64_MAX;

@@ -144,6 +144,7 @@ class Walk {
   OperandTable& operands() { return operands_; }
   uint64_t NewId() { return ++last_id_; }
   // Whether the event at hand is only context for a part of a run, and must not be counted.
+  int64_t& unplaced_handoffs() { return unplaced_handoffs_; }
   bool in_context() const { return in_context_; }
   void set_in_context(bool in_context) { in_context_ = in_context; }
 
@@ -158,6 +159,7 @@ class Walk {
   OperandTable operands_;
   uint64_t last_id_ = 0;
   bool in_context_ = false;
+  int64_t unplaced_handoffs_ = 0;
 };
 
 }  // namespace brick

@@ -91,6 +91,11 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   annotations.Write(report);
   failures.Write(report);
   AddQuality(run, facts, undecodable, report);
+  if (walk.unplaced_handoffs() > 0) {
+    report.mutable_quality()->add_warnings(
+        "Some backward work is outside the ranges around it, as several threads may have been "
+        "waiting for it. Put the call in a range named `backward`.");
+  }
   steps.Write(report);
   // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
   if (is_subset) AddHotspots(report);

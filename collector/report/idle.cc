@@ -82,6 +82,7 @@ void IdleObserver::OnCall(size_t process, const SeenCall& seen) {
   if (call.nested != 0 && seen.kind != CallKind::kLoad && seen.kind != CallKind::kQueueFull &&
       seen.kind != CallKind::kProfilerOverhead)
     return;
+  own.last_thread = call.thread;
   HostTimeline& thread = own.threads[call.thread];
   thread.Enter(call.start_ns, call.end_ns,
                {call.is_overhead() ? thread.latest_brick() : seen.brick, seen.name_id, seen.kind});
@@ -114,10 +115,16 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
       return other != busy && other->until_ns <= work.start_ns &&
              WrappingSub(work.start_ns, other->until_ns) <= kLatencyNs;
     };
+    // CUPTI joins a migration to no call. The wait for it is put down to the latest caller.
+    std::optional<Launch> stand_in;
+    if (shape.shape.migration() != v1::Shape::MIGRATION_NONE && process.last_thread) {
+      stand_in.emplace().thread = *process.last_thread;
+      stand_in->start_ns = stand_in->end_ns = work.start_ns;
+    }
     const Gap gap{.process = index,
-                  .launch = launch,
+                  .launch = stand_in ? &*stand_in : launch,
                   .is_stall = gap_ns >= kStallNs,
-                  .is_warm_up = warm_up_.Holds(index, launch),
+                  .is_warm_up = warm_up_.Holds(index, stand_in ? &*stand_in : launch),
                   .is_first_use = is_new && gap_ns >= kFirstUseNs,
                   .follows_blocking_copy = busy->ends_in_blocking_copy,
                   .follows_another_gpu = std::ranges::any_of(process.all_devices, has_just_ended),
@@ -181,6 +188,8 @@ void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns)
       steps.source == Steps::Source::kRanges ? steps.At(gap.launch->start_ns) : std::nullopt;
   const int64_t main_thread = step ? steps.list[*step].thread : gap.launch->thread;
   const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
+    if (gap.follows_host_function && activity.kind == CallKind::kSynchronize)
+      return Add(gap, {.call = kBehindHostFunction}, start_ns, end_ns);
     Add(gap, activity, start_ns, end_ns);
     const bool has_waited = activity.kind == CallKind::kSynchronize ||
                             (activity.kind == CallKind::kTransfer && gap.follows_blocking_copy);

@@ -79,6 +79,7 @@ class IdleObserver final : public Observer {
     std::vector<const Busy*> all_devices;
     absl::flat_hash_set<uint32_t> seen_work;
     int64_t resumed_ns = INT64_MIN;
+    std::optional<int64_t> last_thread;  // To have made a call.
     // Of the host functions that no work has followed yet.
     std::deque<int64_t> host_function_launches_ns;
     std::deque<int64_t> host_function_ends_ns;

@@ -378,8 +378,12 @@ void CuptiClient::StepAside() {
   session_.SetAside(true);
   FollowPause();
   const int64_t deadline_ns = ring::MonotonicNs() + kLongestDrainNs;
-  for (Flush(0); buffers_.LentCount() > 0 && ring::MonotonicNs() < deadline_ns; Flush(0))
+  Flush(0);
+  while (!defects_.flushing_crashes && buffers_.LentCount() > 0 &&
+         ring::MonotonicNs() < deadline_ns) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    Flush(0);
+  }
   if (buffers_.LentCount() > 0) Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   has_handed_over_ = true;
 }

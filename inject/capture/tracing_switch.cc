@@ -6,6 +6,7 @@
 
 #include "inject/capture/api_index.h"
 #include "inject/capture/graph_callbacks.h"
+#include "inject/capture/guest.h"
 #include "inject/capture/newer_records.h"
 #include "inject/capture/program_client.h"
 #include "inject/ring/apis.h"
@@ -77,7 +78,9 @@ void TracingSwitch::Follow(bool capturing) {
   SetWatchedCalls(is_on);
   if (is_on) return;
   if (is_aside) {
+    if (!was_handed_over_ && (traces_work_ || was_interrupted_)) has_ended_first_session_ = true;
     was_interrupted_ = was_handed_over_ = true;
+    WarnIfTheirGraphsAreSpoilt();
     return DisableKinds();
   }
   for (const CUpti_ActivityKind kind : OtherKinds()) Disable(kind);
@@ -87,6 +90,23 @@ void TracingSwitch::Follow(bool capturing) {
   } else if (!defects_.disabling_kernels_deadlocks &&
              !(defects_.later_sessions_mislabel_graphs && has_graphs_)) {
     DisableWork();
+  }
+}
+
+void TracingSwitch::NoteGraph() {
+  has_graphs_ = true;
+  Guarded([&] { WarnIfTheirGraphsAreSpoilt(); });
+}
+
+// Kernels cannot stay traced across a handover: the program's client may set CUPTI's clock, which
+// must be done with no kind enabled.
+void TracingSwitch::WarnIfTheirGraphsAreSpoilt() {
+  if (defects_.later_sessions_mislabel_graphs && has_graphs_ && has_ended_first_session_ &&
+      session_.is_aside() && !has_warned_of_graphs_.exchange(true)) {
+    Say("the program's own profiler traces after brick, so this CUPTI may join graph kernels to "
+        "the "
+        "wrong launches in its trace. To avoid that, use CUPTI 13.1 Update 1 or "
+        "BRICK_START=paused");
   }
 }
 

@@ -36,7 +36,7 @@ class TracingSwitch {
   // Leaves the kinds that the program's own client has enabled.
   void DisableKinds();
 
-  void NoteGraph() { has_graphs_ = true; }
+  void NoteGraph();
   void NoteConditionalNode() { has_conditional_nodes_ = true; }
   bool MustTraceInAPause() const {
     return defects_.late_tracing_misses_loops && has_conditional_nodes_;
@@ -53,6 +53,7 @@ class TracingSwitch {
   void Disable(CUpti_ActivityKind kind) const;
   std::vector<CUpti_ActivityKind> OtherKinds() const;
   void TraceMigrations();
+  void WarnIfTheirGraphsAreSpoilt();
 
   Session& session_;
   const CuptiLibrary& cupti_;
@@ -62,6 +63,8 @@ class TracingSwitch {
   std::atomic<bool> has_graphs_ = false;
   std::atomic<bool> has_conditional_nodes_ = false;
   std::atomic<bool> has_managed_memory_ = false;
+  std::atomic<bool> has_ended_first_session_ = false;  // For the program's own client.
+  std::atomic<bool> has_warned_of_graphs_ = false;
   bool has_records_ = false;  // The program's own client does not have them.
   bool traces_work_ = false;
   bool traces_migrations_ = false;

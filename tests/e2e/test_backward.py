@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import BRICKCTL, kernels_by_brick
+from conftest import BRICKCTL, kernels_by_brick, warnings
 from made_up import GEMM, NORM, Trace, report_on
 
 NODE = "autograd::engine::evaluate_function: MmBackward0"
@@ -72,7 +72,36 @@ def test_of_two_threads_that_might_be_waiting_neither_gets_the_work(box):
             on_thread(trace, 2, NODE, GEMM)
             trace.host(5)
         trace.thread = 1
-    assert [path for path, kernels in kernels_by_brick(report_on(box, trace)).items() if GEMM in kernels] == [(NODE,)]
+    report = report_on(box, trace)
+    assert [path for path, kernels in kernels_by_brick(report).items() if GEMM in kernels] == [(NODE,)]
+    assert "several threads may have been waiting" in warnings(report)
+
+
+def test_a_thread_that_prepares_batches_on_the_gpu_takes_nothing_from_the_step(box):
+    trace = Trace()
+    for _ in trace.steps(5):
+        trace.thread = 3
+        trace.kernel("augment", 10)
+        trace.thread = 1
+        trace.kernel("fill", 10)
+        on_thread(trace, 2, NODE, GEMM)
+        trace.sync()
+    assert gpu_ns(report_on(box, trace), "ProfilerStep") == 5 * 2_010_000
+
+
+def test_a_second_threads_pass_does_not_go_to_the_first(box):
+    trace = Trace()
+    with trace.range("first"):
+        trace.kernel("fill", 10)
+        on_thread(trace, 2, NODE, NORM)
+        trace.thread = 3
+        with trace.range("backward"):
+            trace.kernel("fill", 10)
+            on_thread(trace, 2, NODE, GEMM)
+            trace.host(5)
+        trace.thread = 1
+    bricks = kernels_by_brick(report_on(box, trace))
+    assert (bricks["first", NODE], bricks["backward", NODE]) == ({NORM: 1}, {GEMM: 1})
 
 
 def test_live_it_needs_no_python(box):

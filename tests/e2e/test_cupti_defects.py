@@ -14,7 +14,9 @@ SYNCHRONIZATION = 38
 
 def profile(box, steps, version):
     result = box.host(steps, sim=f"version={version},log=cupti.log")
-    assert (result.returncode, result.stderr) == (0, "")
+    is_warned = "profiler:start" in steps and version < 130101
+    assert (result.returncode, len(result.stderr.splitlines())) == (0, int(is_warned))
+    assert ("may join graph kernels to the wrong launches" in result.stderr) == is_warned
     return box.report()
 
 
@@ -69,3 +71,11 @@ def test_a_long_run_is_marked_where_cuptis_cost_grows(box, version, hours, is_ma
 
     run_format.rewrite(box.folder / "run.pb", age)
     assert ("CPU use keeps growing" in warnings(box.report())) == is_marked
+
+
+def test_the_simulated_cost_grows_only_before_13_4_update_1(box):
+    def launch_ns(version):
+        report = box.profile("flood:2000 sync", sim=f"version={version},growing_cost_ns=1000000")
+        return sum(row["host_ns"] for row in report["calls"])
+
+    assert launch_ns(130001) > 1e9 > launch_ns(130401)

@@ -35,9 +35,11 @@ def test_a_full_command_buffer_is_told_from_the_cost_of_launching(box):
     assert report["verdict"]["bound"] == "compute" and "Command Buffer Full" in box.text("report", "--section", "calls")
 
 
+@pytest.mark.parametrize("wait", ["", "sync"])
 @pytest.mark.parametrize("version", [130001, 130100])
-def test_the_gpu_waiting_for_a_host_function_is_blamed_on_it(box, version):
-    report = box.profile("launch:k host_function launch:k sync", sim=f"version={version},host_function_ns=300000000")
+def test_the_gpu_waiting_for_a_host_function_is_blamed_on_it(box, version, wait):
+    report = box.profile(f"launch:k host_function {wait} launch:k sync",
+                         sim=f"version={version},host_function_ns=300000000")
     assert named(report["calls"])["cudaLaunchHostFunc"]["count"] == 1
     assert idle_ns(report, "host_function") == pytest.approx(300e6, rel=0.2)
 
@@ -71,6 +73,11 @@ def test_migrations_and_prefetches_are_recorded_and_page_faults_on_request(box, 
     assert (report["totals"]["gpu_page_fault_count"] is None) != has_faults
 
 
+def test_the_wait_before_a_migration_is_put_down_to_the_host(box):
+    report = box.profile(f"malloc_managed:a:{MB} launch:k sync push:think sleep:200 pop prefetch_to_host:a sync")
+    assert idle_ns(report, "range") >= 200e6 and idle_ns(report, "unknown") == 0
+
+
 def test_a_cupti_that_refuses_migrations_is_named(box):
     report = box.profile(f"malloc_managed:a:{MB} launch:k sync", sim="no_migration_tracing")
     assert report["totals"]["kernel_count"] == 1 and "migrations of managed memory are missing" in warnings(report)
@@ -93,11 +100,12 @@ def test_expected_errors_stay_out_of_the_headline(box):
     assert [row["harm"] for row in report["failures"]] == ["expected"] * 2
     assert report["totals"]["expected_failure_count"] == 2
     text = box.text("report")
-    assert "AlreadyEnabled" not in text and "NOT_FOUND" not in text
+    for row in report["failures"]:
+        assert row["error"] not in text and row["error"] in box.text("report", "--section", "failures")
 
 
 def test_a_real_failure_comes_before_the_expected_ones(box):
     report = box.profile("launch:k " + "enable_peer probe_global " * 20 + "bad_launch sync", sim="devices=2")
     assert [row["harm"] for row in report["failures"]] == ["lost_work", "expected", "expected"]
     text = box.run(BRICKCTL, "report").stdout
-    assert report["failures"][0]["error"] in text and "AlreadyEnabled" not in text.partition("\n\n")[0]
+    assert report["failures"][0]["error"] in text and report["failures"][1]["error"] not in text

@@ -57,8 +57,8 @@ function troubles({ failures, unfinished, quality }) {
   /** @param {string[]} names */
   const inside = (names) => names.length > 0 ? ` in ${path(names)}` : "";
   return [
-    ...failures.map((row) => `${row.call} failed ${counted(row.count, "time")} with ${row.error}${
-      inside(row.path)}${row.kernel ? ` (${row.kernel})` : ""}`),
+    ...failures.filter((row) => row.harm !== "expected").map((row) => `${row.call} failed ${
+      counted(row.count, "time")} with ${row.error}${inside(row.path)}${row.kernel ? ` (${row.kernel})` : ""}`),
     ...unfinished.map((row) => `${row.kernel ?? "Work"} was launched${inside(row.path)}, and has no recorded end`),
     ...quality.warnings,
   ].map((text) => html("p", { class: "warning" }, html("b", {}, "Warning: "), ...prose(text)));

@@ -97,7 +97,7 @@ interface RunReport {
     sync_count: number;
   };
   quality: { warnings: string[] };
-  failures: { call: string; error: string; count: number; path: string[]; kernel: string | null }[];
+  failures: { call: string; error: string; harm: string; count: number; path: string[]; kernel: string | null }[];
   unfinished: { kernel: string | null; path: string[] }[];
   devices: Device[];
   kernels: KernelRow[];
