@@ -14,6 +14,7 @@ constexpr size_t kMaxRetired = 1 << 17;
 constexpr size_t kMaxNodes = 1 << 20;
 // How many changes of origins, over all nodes, may be ahead of their records.
 constexpr size_t kMaxEarlierOrigins = 1 << 16;
+constexpr size_t kMaxNodesOfACall = 64;
 constexpr size_t kMaxRangesWithWork = 1 << 18;
 
 bool Same(const NodeOrigin& a, const NodeOrigin& b) {
@@ -46,6 +47,14 @@ void GraphTracker::Add(Event added, int64_t latest_correlation, OpenRanges& rang
 }
 
 void GraphTracker::Rename(int64_t thread, const OpenRanges::Entry& range) {
+  if (const NodesInRange& made = nodes_in_library_call_[thread]; made.start_ns == range.start_ns) {
+    for (const uint64_t id : made.nodes) {
+      const auto node = nodes_.find(id);
+      if (node == nodes_.end() || node->second.origin->names_and_domains.empty()) continue;
+      node->second.origin->names_and_domains.back().first = range.name;
+      node->second.origin->dictionary_number = 0;
+    }
+  }
   for (auto pending = pending_.rbegin(); pending != pending_.rend(); ++pending) {
     if (pending->thread != thread) continue;
     if (pending->record.time_ns < range.start_ns) return;
@@ -120,6 +129,11 @@ void GraphTracker::CreateNode(const Pending& pending) {
   }
   while (ranges_with_work_.size() > kMaxRangesWithWork)
     ranges_with_work_.erase(ranges_with_work_.begin());
+  if (!ranges.empty() && ranges.back().start_ns >= since_ns && !ranges.back().domain.empty()) {
+    NodesInRange& made = nodes_in_library_call_[pending.thread];
+    if (made.start_ns != ranges.back().start_ns) made = {ranges.back().start_ns};
+    if (made.nodes.size() < kMaxNodesOfACall) made.nodes.push_back(event.node);
+  }
   SetOrigin(event.node, std::move(origin), /*correlation=*/0);
 }
 

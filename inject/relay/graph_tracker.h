@@ -49,7 +49,7 @@ class GraphTracker {
   // thread's.
   // `latest_correlation` is the newest id seen so far in the process.
   void Add(Event added, int64_t latest_correlation, OpenRanges& ranges);
-  // For the waiting events inside a range whose name has changed.
+  // For the nodes inside a library's range whose name has changed.
   void Rename(int64_t thread, const OpenRanges::Entry& range);
   void ApplyUpTo(uint64_t serial);
   CaptureLog& captures() { return captures_; }
@@ -85,6 +85,10 @@ class GraphTracker {
     std::vector<Clone> nested_nodes;
     std::vector<uint64_t> pinned;
   };
+  struct NodesInRange {
+    int64_t start_ns = 0;
+    std::vector<uint64_t> nodes = {};
+  };
   struct ClonesOfCall {
     int64_t correlation = 0;
     std::vector<Clone> clones;
@@ -107,6 +111,7 @@ class GraphTracker {
 
   std::vector<Pending> pending_;
   CaptureLog captures_;
+  absl::flat_hash_map<int64_t, NodesInRange> nodes_in_library_call_;  // The latest, by thread.
   // The latest ranges that hold a node with work, by the start of their capture and their own. The
   // body of a conditional node is another graph, but of the same capture.
   absl::btree_set<std::pair<int64_t, int64_t>> ranges_with_work_;

@@ -23,6 +23,7 @@ extern "C" void Log(const char* line) {
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtPayload.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <cstdlib>
@@ -72,7 +73,8 @@ static void Matmul(const std::string& order) {
   if (order != "after") log();
   nvjet_tst_128x64_64x4_1x1_v_bz_TNN<<<80, 128, 0, stream>>>();
   splitKreduce_kernel<<<8, 128, 0, stream>>>();
-  if (order == "after") log();
+  // The pause lets the relay read the launches before the line.
+  if (order == "after") usleep(50'000), log();
   if (has_range) nvtxDomainRangePop(domain);
 }
 

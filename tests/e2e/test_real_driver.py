@@ -34,10 +34,12 @@ def folder():
     with tempfile.TemporaryDirectory(prefix="brick-", dir="/tmp") as name:
         folder = Path(name)
         folder.chmod(0o777)
+        driver = Path(DRIVER, "libcuda.so.1").resolve()
         for source, copy in ((BRICKCTL, "bin/brickctl"), (LIBRARY, "lib/libbrick.so"), (CUPTI, "lib/libcupti.so.13"),
-                             (f"{DRIVER}/libcuda.so.1", "lib/libcuda.so.1")):
+                             (driver, f"lib/{driver.name}")):
             (folder / copy).parent.mkdir(exist_ok=True)
             shutil.copy(source, folder / copy)
+        (folder / "lib/libcuda.so.1").symlink_to(driver.name)
         (folder / "program.cc").write_text(SOURCE)
         nvcc(folder / "program.cc", folder / "program", "-cudart=none", "-ldl")
         yield folder
