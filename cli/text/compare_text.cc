@@ -269,8 +269,8 @@ std::string TensorListText(const v1::TensorList& list, const std::string& file,
                             absl::StrCat(Title(summary.largest_norm()), ", with a norm of ",
                                          Number(summary.largest_norm().l2())));
   if (summary.has_first_inf())
-    text += style.Paragraph(
-        "  first Inf ", absl::StrCat(Title(summary.first_inf()), ", ", BrickAndMarker(summary.first_inf())));
+    text += style.Paragraph("  first Inf ", absl::StrCat(Title(summary.first_inf()), ", ",
+                                                         BrickAndMarker(summary.first_inf())));
   text += style.Paragraph("  first NaN ", summary.has_first_nan()
                                               ? absl::StrCat(Title(summary.first_nan()), ", ",
                                                              BrickAndMarker(summary.first_nan()))

@@ -106,9 +106,8 @@ std::string CallsText(const Report& report, const Style& style) {
   const auto cells = [](const Report::Call& row) -> Cells {
     return {row.name(), FormatDuration(row.max_ns())};
   };
-  std::string calls =
-      TimeTable<Report::Call>("CUDA CALLS", {{"longest"}}, "host time", report.calls(),
-                              &Report::Call::host_ns, cells, style);
+  std::string calls = TimeTable<Report::Call>("CUDA CALLS", {{"longest"}}, "host time",
+                                              report.calls(), &Report::Call::host_ns, cells, style);
   if (report.overheads().empty()) return calls;
   return calls + "\n" +
          TimeTable<Report::Call>("OVERHEADS AND HOST FUNCTIONS", {{"longest"}}, "host time",
