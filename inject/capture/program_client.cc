@@ -16,6 +16,9 @@ namespace {
 
 // Longer than stepping aside takes.
 constexpr int64_t kLongestTurnWaitNs = 3 * ring::kSecondNs;
+// A profiler sets CUPTI's clock just before it enables its kinds. One that takes longer than this
+// is taken to have stopped there.
+constexpr int64_t kLongestStartNs = ring::kSecondNs;
 
 constinit std::atomic<OwnClient*> own_client = nullptr;
 constinit std::atomic<bool> has_records = false;  // CUPTI's records are the program's.
@@ -24,6 +27,7 @@ constinit std::atomic<CUpti_BuffersCallbackRequestFunc> request_buffer = nullptr
 constinit std::atomic<CUpti_BuffersCallbackCompleteFunc> complete_buffer = nullptr;
 constinit std::atomic<int64_t> lent_buffers = 0;
 constinit std::atomic<CUpti_TimestampCallbackFunc> program_clock = nullptr;
+constinit std::atomic<int64_t> starting_until_ns = 0;
 
 // Keeps two threads from handing CUPTI over at once. It is no lock: CUPTI may call a client under
 // a lock of its own, so a thread waits only so long, and then goes on without it.
@@ -93,7 +97,7 @@ void HandOver() {
 
 // While CUPTI holds one of the program's buffers, brick's records would be written to it.
 void TakeBackIfFinished() {
-  if (!has_records || lent_buffers > 0 ||
+  if (!has_records || lent_buffers > 0 || ring::MonotonicNs() < starting_until_ns ||
       std::ranges::any_of(enabled_kinds, [](const std::atomic<bool>& on) { return on.load(); }))
     return;
   has_records = false;
@@ -104,6 +108,7 @@ template <typename Call>
 CUptiResult StartKind(Kind kind, Call call) {
   const Turn turn(kLongestTurnWaitNs);
   HandOver();
+  starting_until_ns = 0;
   // Set first: the call may start the driver, and with it brick's client.
   const bool was_enabled = EnabledFlag(kind).exchange(true);
   const CUptiResult result = call();
@@ -221,6 +226,7 @@ CUptiResult RegisterClock(decltype(&cuptiActivityRegisterTimestampCallback) real
   const CUptiResult result = real(clock);
   if (result != CUPTI_SUCCESS) return result;
   program_clock = clock;
+  starting_until_ns = ring::MonotonicNs() + kLongestStartNs;
   WithOwnClient([&](OwnClient& own) { own.UseClock(clock); });
   return result;
 }

@@ -58,6 +58,11 @@ def test_times_after_a_handover_are_on_bricks_clock_again(box):
     assert report["devices"][0]["span_ns"] < 60e9
 
 
+def test_a_pause_between_setting_the_clock_and_tracing_is_one_gap(box):
+    start(box, "run", f"launch:before sync profiler:set_clock sleep:400 {SESSION} launch:after sync")
+    assert "so the run has 1 gap" in warnings(box.report())
+
+
 def test_a_client_that_only_subscribes_costs_no_gap(box):
     steps = "launch:k profiler:subscribe launch:k profiler:disable_domain launch:k profiler:unsubscribe launch:k sync"
     assert_clean(report := box.profile(steps))

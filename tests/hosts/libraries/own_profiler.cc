@@ -101,6 +101,7 @@ extern "C" void ActAsProfiler(const char* action) {
       {"unsubscribe", [] { Check(cuptiUnsubscribe(subscriber)); }},
       {"disable_domain",
        [] { Check(cuptiEnableDomain(0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API)); }},
+      {"set_clock", [] { Check(cuptiActivityRegisterTimestampCallback(Ticks)); }},
       {"start", Start},
       {"stop", Stop},
       {"finalize", [] { Check(cuptiFinalize()); }}};
