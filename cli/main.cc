@@ -2,8 +2,13 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <exception>
+#include <iterator>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/last_resort.h"
@@ -48,7 +53,22 @@ std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
   return "'" + word + "' is not a command: " + advice;
 }
 
+// Other users can read a command line for as long as the process lives.
+void HideToken(std::span<char*> words) {
+  constexpr std::string_view kJoined = "--token=";
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string_view word = words[i];
+    if (word.starts_with(kJoined))
+      std::fill(words[i] + kJoined.size(), words[i] + word.size(), 'x');
+    if (std::string_view(words[i - 1]) == "--token") std::fill_n(words[i], word.size(), 'x');
+  }
+}
+
 int Main(int argc, char** argv) {
+  // CLI11 takes the words last first.
+  std::vector<std::string> words(std::make_reverse_iterator(argv + argc),
+                                 std::make_reverse_iterator(argv + 1));
+  HideToken({argv, static_cast<size_t>(argc)});
   CLI::App app("brick shows where a CUDA program's time goes", "brickctl");
   app.formatter_fn([](const CLI::App* about, const std::string& /*name*/, CLI::AppFormatMode) {
     return HelpText(Describe(*about));
@@ -65,7 +85,7 @@ int Main(int argc, char** argv) {
   AddHiddenCommands(app, action);
   app.require_subcommand(0, 1);
   try {
-    app.parse(argc, argv);
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     return Fail(absl::InvalidArgumentError(Explain(error, app)));

@@ -6,7 +6,7 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(archives)
 foreach(name grpc++_reflection grpc++ grpc gpr protobuf re2 ssl crypto z zstd lz4 dw elf lzma bz2
-             sqlite3 ncursesw tinfo event_extra event_openssl event_core)
+             archive nettle sqlite3 ncursesw tinfo event_extra event_openssl event_core)
   find_library(BRICK_ARCHIVE_${name} lib${name}.a REQUIRED)
   list(APPEND archives ${BRICK_ARCHIVE_${name}})
 endforeach()

@@ -7,8 +7,9 @@ brick is licensed under the Apache License, Version 2.0, whose text is in LICENS
 
 brickctl and libbrick.so hold code from the packages below, whose notices follow. A notice covers its
 whole source package, of which brick holds only the library. `apt-get source NAME=VERSION` fetches the
-sources. elfutils' libdw and libelf are used under the LGPL, version 3 or later. To use other versions
-of them, build brick from its source with -DBRICK_ARCHIVE_dw=FILE and -DBRICK_ARCHIVE_elf=FILE.
+sources. Nettle, and elfutils' libdw and libelf, are used under the LGPL, version 3 or later. To use
+other versions of them, build brick from its source with -DBRICK_ARCHIVE_nettle=FILE,
+-DBRICK_ARCHIVE_dw=FILE and -DBRICK_ARCHIVE_elf=FILE.
 ]])
 function(add_notice title text)
   string(REPEAT = 100 rule)

@@ -2,7 +2,6 @@
 
 #include <absl/random/random.h>
 
-#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -30,17 +29,9 @@ void BatchBuilder::Cut() {
   if (std::exchange(process_changed_, false)) *batch.mutable_process() = process_;
   *batch.mutable_progress() = progress_;
 
-  int64_t first_ns = std::numeric_limits<int64_t>::max();
-  int64_t last_ns = std::numeric_limits<int64_t>::min();
-  events_.ForEachTable([&](auto& rows) {
-    for (const auto& row : rows) {
-      if (!IsTimed(row)) continue;
-      first_ns = std::min(first_ns, row.start_ns);
-      last_ns = std::max(last_ns, row.end_ns);
-    }
-    rows.clear();
-  });
-  if (first_ns > last_ns) first_ns = last_ns = progress_.realtime_ns();
+  batch.set_has_memory_events(!events_.memory.empty());
+  const auto [first_ns, last_ns] = TimeSpanOf(events_, progress_.realtime_ns());
+  events_.ForEachTable([](auto& rows) { rows.clear(); });
   batch.set_first_ns(first_ns);
   batch.set_last_ns(last_ns);
 

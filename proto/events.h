@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace brick {
@@ -151,6 +152,18 @@ bool IsTimed(const Row& row) {
 template <typename Row>
 int64_t DurationNs(const Row& row) {
   return IsTimed(row) ? std::max<int64_t>(0, WrappingSub(row.end_ns, row.start_ns)) : 0;
+}
+
+// The earliest start and the latest end among the timed events. With none, both are `otherwise_ns`.
+inline std::pair<int64_t, int64_t> TimeSpanOf(EventTables& events, int64_t otherwise_ns) {
+  std::pair span(INT64_MAX, INT64_MIN);
+  events.ForEachTable([&](const auto& rows) {
+    for (const auto& row : rows) {
+      if (IsTimed(row))
+        span = {std::min(span.first, row.start_ns), std::max(span.second, row.end_ns)};
+    }
+  });
+  return span.first <= span.second ? span : std::pair(otherwise_ns, otherwise_ns);
 }
 
 }  // namespace brick

@@ -8,6 +8,7 @@
 #include "cli/text/json.h"
 #include "collector/analysis/utf8.h"
 #include "collector/diff/gate.h"
+#include "collector/import/open_trace.h"
 
 namespace brick::cli {
 namespace {
@@ -38,7 +39,7 @@ absl::StatusOr<Gate> GateOf(const CheckOptions& options) {
 }
 
 absl::StatusOr<Profile> ReadBaseline(const std::string& path, ReportRequest request) {
-  const absl::StatusOr<RunReader> run = OpenInput(path);
+  const absl::StatusOr<RunReader> run = OpenJob({path});
   if (!run.ok()) return run.status();
   const SteadySteps steps = SteadySteps::Of(*run, request.step_name);
   if (steps.is_whole) request.step_name.clear();
@@ -50,7 +51,7 @@ absl::StatusOr<v1::Check> CheckOf(const CheckOptions& options) {
   if (!gate.ok()) return gate.status();
   const absl::StatusOr<ReportRequest> request = RequestOf(options.report);
   if (!request.ok()) return request.status();
-  const absl::StatusOr<RunReader> run = OpenInput(options.file);
+  const absl::StatusOr<RunReader> run = OpenJob({options.file});
   if (!run.ok()) return run.status();
   std::vector<std::optional<Profile>> baselines(gate->baselines.size());
   for (size_t i = 0; i < baselines.size(); ++i) {

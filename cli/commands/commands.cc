@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 
 #include "cli/text/format.h"
+#include "collector/report/trust.h"
 #include "collector/trace/file.h"
 
 namespace brick::cli {
@@ -15,14 +15,15 @@ void Warn(const std::string& message) {
 }
 
 void WarnOfLosses(const RunReader& run) {
-  const RunIndex& index = run.index();
-  const bool has_losses = std::ranges::any_of(index.streams, [](const IndexedStream& stream) {
-    const v1::Progress& progress = stream.progress;
-    return progress.state() != v1::Progress::STATE_EXITED || stream.missing_batches > 0 ||
-           (progress.dropped_work() | progress.dropped_host() | progress.dropped_by_cupti() |
-            progress.unknown_graph_work()) != 0;
-  });
-  if (has_losses || index.damaged_bytes > 0 || index.cut_off_bytes > 0) {
+  // These are the issues that show without reading the events.
+  v1::Report report;
+  *report.mutable_quality() =
+      JudgeQuality(run, {std::vector<ProcessFacts>(run.index().streams.size())}, report);
+  for (const v1::Report::Issue& issue : report.quality().issues()) {
+    if (issue.code() == Issue::kCodeNames[Issue::kLeftOut]) Warn(issue.text());
+  }
+  if (!run.index().streams.empty() &&
+      Invalidating(report, figure::kCompleteness | figure::kTotals | figure::kBricks) != nullptr) {
     Warn("this run is not whole, and `brickctl report` says what is missing");
   }
 }

@@ -8,6 +8,7 @@
 #include "collector/analysis/utf8.h"
 #include "collector/diff/code_diff.h"
 #include "collector/diff/gate_rules.h"
+#include "collector/import/open_trace.h"
 
 namespace brick::cli {
 namespace {
@@ -26,9 +27,9 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
     return absl::InvalidArgumentError("--min-change needs a share such as 1% or 0.01");
   const absl::StatusOr<ReportRequest> request = RequestOf(options.report);
   if (!request.ok()) return request.status();
-  const absl::StatusOr<RunReader> before = OpenInput(options.before);
+  const absl::StatusOr<RunReader> before = OpenJob({options.before});
   if (!before.ok()) return before.status();
-  const absl::StatusOr<RunReader> after = OpenInput(options.after);
+  const absl::StatusOr<RunReader> after = OpenJob({options.after});
   if (!after.ok()) return after.status();
 
   SteadySteps old_steps = SteadySteps::Of(*before, request->step_name);

@@ -8,8 +8,6 @@
 #include <cmath>
 #include <fstream>
 
-#include "collector/import/open_trace.h"
-
 namespace brick::cli {
 namespace {
 
@@ -89,12 +87,6 @@ absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
   request.kernel = options.kernel;
   request.min_ns = std::llround(options.min_us * 1000);
   return request;
-}
-
-absl::StatusOr<RunReader> OpenInput(const std::string& path) {
-  return OpenJob({path}, {}, [](const absl::Status& status) {
-    Warn(absl::StrCat(status.message(), " (left out)"));
-  });
 }
 
 }  // namespace brick::cli

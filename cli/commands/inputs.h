@@ -12,7 +12,5 @@ namespace brick::cli {
 
 absl::StatusOr<std::string> ReadRuleFile(const std::string& path);
 absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options);
-// A trace, or a folder of them.
-absl::StatusOr<RunReader> OpenInput(const std::string& path);
 
 }  // namespace brick::cli

@@ -37,11 +37,7 @@ std::string TitleOf(const ReportOptions& options) {
 }
 
 absl::StatusOr<RunReader> OpenInputs(const ReportOptions& options, ProgressLine& progress) {
-  absl::StatusOr<RunReader> run =
-      OpenJob(options.files, progress.For("Reading"), [&](const absl::Status& status) {
-        progress.Erase();
-        Warn(absl::StrCat(status.message(), " (left out)"));
-      });
+  absl::StatusOr<RunReader> run = OpenJob(options.files, progress.For("Reading"));
   if (run.ok()) run->set_on_progress(progress.For("Analysing"));
   return run;
 }

@@ -18,7 +18,7 @@
 #include "cli/text/roofline_text.h"
 #include "collector/import/open_trace.h"
 #include "collector/report/analyze.h"
-#include "collector/report/quality.h"
+#include "collector/report/process_rows.h"
 #include "collector/trace/chunks.h"
 #include "collector/trace/recorder_folder.h"
 #include "inject/relay/collector_address.h"
@@ -192,7 +192,7 @@ void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
   PrintReport(analysis, report, STDERR_FILENO);
   if (options.roofline && !options.json)
     Print("\n" + RooflineText(analysis, Style::For(STDERR_FILENO)), STDERR_FILENO);
-  if (run->index().streams.empty() && !options.json) {
+  if (run->index().streams.empty() && run->index().IsWhole() && !options.json) {
     Warn(WhyNothingWasCaptured(options.command.front()));
     if (relay::Variable("BRICK_PYTHON").empty() && IsPython(options.command.front()))
       Warn("if it uses PyTorch, add --python to record its modules");

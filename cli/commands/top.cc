@@ -51,11 +51,7 @@ absl::StatusOr<std::optional<size_t>> ParseTab(const std::string& text) {
 absl::StatusOr<std::unique_ptr<top::Source>> OpenSource(const top::Model& model) {
   if (!model.IsRecording()) return top::Source::OfCollector(model.collector);
   ProgressLine progress;
-  absl::StatusOr<RunReader> run =
-      OpenJob({model.file}, progress.For("Reading"), [&](const absl::Status& status) {
-        progress.Erase();
-        Warn(absl::StrCat(status.message(), " (left out)"));
-      });
+  absl::StatusOr<RunReader> run = OpenJob({model.file}, progress.For("Reading"));
   if (!run.ok()) return run.status();
   return top::Source::OfRecording(*std::move(run));
 }

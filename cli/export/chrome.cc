@@ -344,12 +344,18 @@ void WriteChrome(const RunReader& run, Output& output) {
         file.AddProcess(pid >= 64 && pid <= INT32_MAX ? pid : file.SpareId(), process.name, "CPU");
     process.shift_ns = WrappingSub(stream.process.time_base_ns(), file.base_ns());
     process.is_trimmed = index.is_trimmed;
-    if (index.damaged_bytes > 0 || index.cut_off_bytes > 0) {
-      stream.process.add_problems("it was exported from a file that was damaged or cut off");
+    if (index.damaged_bytes > 0 || index.cut_off_bytes > 0 || index.lacks_end ||
+        std::ranges::any_of(index.left_out, &LeftOutInput::is_unreadable)) {
+      AddProblem(
+          {v1::Process::LOSS_EVENTS, "it was exported from a file that was damaged or cut off"},
+          stream.process);
       stream.progress.set_state(v1::Progress::STATE_RUNNING);
     }
-    if (index.is_trimmed)
-      stream.process.add_problems("the flight recorder had deleted its start before the export");
+    if (index.is_trimmed) {
+      AddProblem({v1::Process::LOSS_ALLOCATIONS,
+                  "the flight recorder had deleted its start before the export"},
+                 stream.process);
+    }
     file.AddMetadata("brick", {process.pid},
                      RecordArgument(ProcessRecord(process.number, process.shift_ns, stream)));
   }

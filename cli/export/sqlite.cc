@@ -151,13 +151,11 @@ class Tables final : public Observer {
 
   void Finish(size_t undecodable) {
     const RunIndex& index = walk_.index();
-    bool complete = undecodable == 0 && index.damaged_bytes == 0 && index.cut_off_bytes == 0;
+    const bool complete = undecodable == 0 && index.IsWhole();
     uint64_t dropped = 0;
     for (size_t process = 0; process < walk_.process_count(); ++process) {
       const IndexedStream& stream = walk_.stream(process);
       const v1::Progress& progress = stream.progress;
-      complete =
-          complete && stream.missing_batches == 0 && progress.state() == v1::Progress::STATE_EXITED;
       dropped += progress.dropped_work() + progress.dropped_host() + progress.dropped_by_cupti();
       AddProcess(process, stream.process);
     }

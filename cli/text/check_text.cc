@@ -85,7 +85,12 @@ std::string CheckText(const v1::Check& check, const Style& style) {
                     absl::StrFormat("  %10s  %s", measured, limit),
                     rule.has_reason() ? "  (" + Printable(rule.reason()) + ")" : "", "\n");
   }
-  for (const std::string& warning : check.warnings()) text += style.Warning(warning);
+  for (const std::string& warning : check.warnings()) {
+    const auto has_said_it = [&](const Rule& rule) {
+      return rule.has_reason() && warning.ends_with(rule.reason() + ".");
+    };
+    if (std::ranges::none_of(check.rules(), has_said_it)) text += style.Warning(warning);
+  }
   const int64_t failed = CountOf(check, "fail");
   const int64_t rules = failed + CountOf(check, "pass");
   return absl::StrCat(

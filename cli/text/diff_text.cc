@@ -162,7 +162,9 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
                                      diff.text());
   head +=
       RunLine("BEFORE     ", diff.before(), style) + RunLine("AFTER      ", diff.after(), style);
-  for (const std::string& warning : diff.warnings()) head += style.Warning(warning);
+  for (const std::string& warning : diff.warnings()) {
+    if (diff.text().find(warning) == std::string::npos) head += style.Warning(warning);
+  }
   const bool has_work = diff.kernels_size() > 1;
   std::vector<std::string> parts = {head};
   if (has_work) {

@@ -106,7 +106,6 @@ std::string Bar(double percent) {
 std::string VerdictText(const Report& report, const Style& style) {
   std::string text;
   for (const std::string& warning : report.quality().warnings()) text += style.Warning(warning);
-  if (!report.verdict().has_bound() && text.empty()) return "";
   return text + style.Paragraph("VERDICT  ", report.verdict().text());
 }
 

@@ -87,7 +87,8 @@ void AddRun(const Command::Group& group) {
   add({"--keep-size", "BRICK_KEEP_SIZE", "SIZE", "Be a flight recorder that keeps at most 1G, say"},
       options->keep_size);
   add(kTokenFile, options->token_file);
-  add({"--token", "BRICK_TOKEN", "TEXT", "The same as text, which other users can see in ps"},
+  add({"--token", "BRICK_TOKEN", "TEXT",
+       "The same as text. ps shows it only while brickctl starts"},
       options->token);
   add(kAuthorities, options->authorities);
   add(kCupti, options->cupti);
@@ -181,7 +182,8 @@ void AddServe(const Command::Group& group) {
                                             "Use TLS, with this PEM chain");
   certificate->needs(
       command.Option("--tls-key", "FILE", options->key_file, "Its key")->needs(certificate));
-  command.Flag("--insecure", options->insecure, "Let other machines in without TLS or a token");
+  command.Flag("--insecure", options->insecure,
+               "Let other users and machines in without TLS or a token");
   command
       .Option("--max-connections", "N", options->max_connections, "Of processes and viewers (4096)")
       ->check(Command::Explained(CLI::Range(1, 1 << 20), "a whole number from 1 to 1048576"));

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "collector/analysis/name_ids.h"
+
 namespace brick {
 namespace {
 
@@ -164,7 +166,7 @@ std::string BrickName(absl::string_view range_name) {
   WithoutBatch(name);
   RE2::Replace(&name, numbered, R"(\1)");
   if (name.empty()) return range_name.empty() ? "(unnamed)" : std::string(range_name);
-  return name;
+  return WithoutIds(name);
 }
 
 absl::string_view WithoutClass(absl::string_view brick_name) {

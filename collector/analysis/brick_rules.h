@@ -11,7 +11,7 @@
 
 namespace brick {
 
-// The name without what changes from call to call. A layer's index stays.
+// The name without what changes from call to call: fields, counters and ids. A layer's index stays.
 std::string BrickName(absl::string_view range_name);
 
 // "layers.3.mlp (Mlp)" gives "layers.3.mlp".

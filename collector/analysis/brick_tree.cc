@@ -1,6 +1,7 @@
 #include "collector/analysis/brick_tree.h"
 
 #include <absl/container/btree_map.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -13,10 +14,12 @@
 namespace brick {
 namespace {
 
-constexpr size_t kMaxBricks = 100'000;
+// A tree of half of these two limits is large.
+constexpr size_t kMaxBricks = 200'000;
 // A report spells out each brick's path, which makes deep nesting cost its square.
 constexpr size_t kMaxPathBytes = 128 << 20;
 constexpr uint32_t kMaxDepth = 256;
+constexpr uint32_t kManyChildren = 32;
 constexpr const char* kOverflowName = "(more bricks)";
 constexpr uint32_t kNoKernel = UINT32_MAX;
 
@@ -29,13 +32,28 @@ bool IsTorchsFeedForward(const std::string& parent_name, const std::string& name
 
 }  // namespace
 
+std::optional<Category> BrickTree::PartOf(const std::string& name) const {
+  const std::optional<Category> by_user = rules_.PartNamedBy(name);
+  return by_user ? by_user : PartNamedBy(name);
+}
+
 uint32_t BrickTree::NameId(const std::string& name) {
   const auto [entry, added] = name_ids_.try_emplace(name, names_.size());
-  if (added) {
-    const std::optional<Category> by_user = rules_.PartNamedBy(name);
-    names_.push_back({ValidUtf8(name), by_user ? by_user : PartNamedBy(name)});
-  }
+  if (added) names_.push_back({ValidUtf8(name), PartOf(name)});
   return entry->second;
+}
+
+// There is one for each part of the model, so that work keeps its category.
+uint32_t BrickTree::OverflowUnder(uint32_t parent, std::optional<Category> part) {
+  if (names_[bricks_[parent].name].is_overflow) {
+    if (!part) return parent;
+    parent = bricks_[parent].parent;
+  }
+  const uint32_t name =
+      NameId(part ? absl::StrCat("(more ", NameOf(*part), " bricks)") : kOverflowName);
+  names_[name].part = part;
+  names_[name].is_overflow = true;
+  return Child(parent, name);
 }
 
 uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
@@ -50,6 +68,7 @@ uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
     const size_t path_bytes =
         bricks_[parent].path_bytes + sizeof(std::string) + names_[name].text.size();
     path_bytes_ += path_bytes;
+    ++bricks_[parent].children;
     bricks_.push_back({.parent = parent,
                        .name = name,
                        .depth = bricks_[parent].depth + 1,
@@ -61,26 +80,33 @@ uint32_t BrickTree::Child(uint32_t parent, uint32_t name) {
 
 uint32_t BrickTree::ChildOf(uint32_t parent, absl::string_view range_name) {
   // Most names carry no counter, and need no rule applied after their first sight.
-  auto name = name_ids_.find(range_name);
-  if (bricks_.size() < kMaxBricks && path_bytes_ < kMaxPathBytes &&
-      bricks_[parent].depth < kMaxDepth) {
-    return Child(parent, name != name_ids_.end() ? name->second : NameId(BrickName(range_name)));
+  auto known = name_ids_.find(range_name);
+  const std::string name = known == name_ids_.end() ? BrickName(range_name) : "";
+  if (known == name_ids_.end()) known = name_ids_.find(name);
+  const bool is_new = known == name_ids_.end();
+  if (!is_new) {
+    if (const auto child = children_.find({parent, known->second}); child != children_.end())
+      return child->second;
   }
-  if (name == name_ids_.end()) name = name_ids_.find(BrickName(range_name));
-  if (name != name_ids_.end()) {
-    const auto known = children_.find({parent, name->second});
-    if (known != children_.end()) return known->second;
-  }
-  const uint32_t overflow = NameId(kOverflowName);
-  return parent != kRoot && bricks_[parent].name == overflow ? parent : Child(parent, overflow);
+  const auto has_reached = [&](size_t share) {
+    return share * bricks_.size() >= kMaxBricks || share * path_bytes_ >= kMaxPathBytes;
+  };
+  const bool is_full = has_reached(1) || bricks_[parent].depth >= kMaxDepth;
+  const bool is_id = is_new && has_reached(2) && bricks_[parent].children >= kManyChildren;
+  if (!is_full && !is_id) return Child(parent, is_new ? NameId(name) : known->second);
+  ++(is_id ? folded_names_ : lost_names_);
+  return OverflowUnder(parent, is_new ? PartOf(name) : names_[known->second].part);
 }
 
 uint32_t BrickTree::ExtendNodePath(uint32_t path, absl::string_view range_name) {
   PathStep step{path, BrickName(range_name)};
-  if (node_paths_.size() >= kMaxBricks && !node_path_ids_.contains(step)) {
+  const bool is_full = node_paths_.size() >= kMaxBricks && !node_path_ids_.contains(step);
+  if (is_full || (2 * node_paths_.size() >= kMaxBricks && !node_names_.contains(step.second))) {
+    ++(is_full ? lost_names_ : folded_names_);
     if (node_paths_[path].second == kOverflowName) return path;
     step.second = kOverflowName;
   }
+  node_names_.insert(step.second);
   const auto [entry, added] = node_path_ids_.try_emplace(step, node_paths_.size());
   if (added) node_paths_.push_back(std::move(step));
   return entry->second;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <map>
@@ -24,7 +25,8 @@ class BrickTree {
 
   explicit BrickTree(UserRules rules) : rules_(std::move(rules)) {}
 
-  // Past a cap, new paths share one brick under their nearest known parent.
+  // In a large tree, the new names under a parent of many are taken for ids, and share one brick.
+  // The bricks beneath that one keep their names. Only in a full tree do all new paths share one.
   uint32_t ChildOf(uint32_t parent, absl::string_view range_name);
 
   // A graph node's path is relative: it goes on from whichever brick launches the graph. kRoot is
@@ -33,6 +35,10 @@ class BrickTree {
   uint32_t FollowNodePath(uint32_t brick, uint32_t path) {
     return path == kRoot ? brick : Follow(brick, path);
   }
+
+  // How often a name was taken for an id, and how often a full tree had no room for one.
+  int64_t folded_names() const { return folded_names_; }
+  int64_t lost_names() const { return lost_names_; }
 
   size_t size() const { return bricks_.size(); }
   uint32_t parent(uint32_t brick) const { return bricks_[brick].parent; }
@@ -56,11 +62,13 @@ class BrickTree {
   struct Name {
     std::string text;
     std::optional<Category> part;
+    bool is_overflow = false;
   };
   struct Brick {
     uint32_t parent = kRoot;
     uint32_t name = 0;
     uint32_t depth = 0;
+    uint32_t children = 0;
     size_t path_bytes = 0;
     std::optional<Category> part = {};  // Named by it, or else by its nearest ancestor that does.
     Tally ranges = {};                  // Host time.
@@ -70,6 +78,8 @@ class BrickTree {
 
   uint32_t Follow(uint32_t brick, uint32_t path);
   uint32_t NameId(const std::string& name);
+  std::optional<Category> PartOf(const std::string& name) const;
+  uint32_t OverflowUnder(uint32_t parent, std::optional<Category> part);
   uint32_t Child(uint32_t parent, uint32_t name);
   void WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_places,
                   v1::Report& report) const;
@@ -80,12 +90,15 @@ class BrickTree {
   std::vector<Brick> bricks_{Brick{}};  // A parent comes before its children.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
   size_t path_bytes_ = 0;  // Of all bricks.
+  int64_t folded_names_ = 0;
+  int64_t lost_names_ = 0;
 
   std::map<uint32_t, MemoryUse> memory_;
 
   using PathStep = std::pair<uint32_t, std::string>;  // A shorter path, and one more name.
   std::vector<PathStep> node_paths_{PathStep{}};
   absl::flat_hash_map<PathStep, uint32_t> node_path_ids_;
+  absl::flat_hash_set<std::string> node_names_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> followed_;  // By brick and path.
 };
 

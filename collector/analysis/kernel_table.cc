@@ -30,6 +30,7 @@ uint32_t KernelTable::IdOf(absl::string_view name, const v1::KernelCode* code) {
     key = kernel.name = kernel.short_name =
         absl::StrCat("(more ", NameOf(kernel.kind), " kernels)");
     kernel.code = nullptr;
+    ++lost_names_;
   }
   const auto [entry, added] = ids_.try_emplace(key, kernels_.size());
   if (added) kernels_.push_back(std::move(kernel));

@@ -35,6 +35,8 @@ class KernelTable {
 
   // Adds the kernels that ran, longest first. Returns each id's place among them.
   std::vector<uint32_t> Write(v1::Report& report) const;
+  // How often a full table had no room for a name.
+  int64_t lost_names() const { return lost_names_; }
 
  private:
   struct Kernel {
@@ -50,6 +52,7 @@ class KernelTable {
   UserRules rules_;
   absl::flat_hash_map<std::string, uint32_t> ids_;
   std::vector<Kernel> kernels_;
+  int64_t lost_names_ = 0;
 };
 
 }  // namespace brick

@@ -3,7 +3,7 @@
 namespace brick {
 
 void ProcessMemory::Allocate(const MemoryEvent& event, MemoryOwners owners) {
-  // If the address is taken, its release was dropped or fell in a pause.
+  // If the address is taken, its release was not recorded.
   Release(event);
   live_[event.address] = {event.device, event.bytes, owners};
   owners.place->Add(event.bytes);

@@ -28,7 +28,10 @@ class MemoryUse {
     leaked_bytes_ = WrappingAdd(leaked_bytes_, bytes);
   }
 
-  bool empty() const { return count_ == 0; }
+  // For a peak whose allocations are no longer on record.
+  void RaisePeak(int64_t bytes) { peak_bytes_ = std::max(peak_bytes_, bytes); }
+
+  bool empty() const { return count_ == 0 && peak_bytes_ == 0; }
   void Write(v1::Report::MemoryUse& row) const {
     row.set_count(count_);
     row.set_allocated_bytes(allocated_bytes_);

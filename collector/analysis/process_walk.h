@@ -109,7 +109,8 @@ class ProcessWalk {
                                   row.start_ns == windows[process_].start_ns));
     };
     return takes_all_ ||
-           (overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches));
+           (overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches) &&
+            !IsInAHole(row.start_ns, row.end_ns));
   }
 
   bool HasDevice(uint32_t device) const {
@@ -174,6 +175,8 @@ class ProcessWalk {
     // It goes with its launch, which a flight recorder has deleted.
     if (launch == nullptr && walk_.index().is_trimmed && work.correlation < first_correlation_)
       return;
+    if (!takes_all_ && launch != nullptr && IsInAHole(launch->start_ns, launch->start_ns))
+      walk_.set_in_context(true);
     const Unplaced unplaced{work, *shape, node, node_invoked.get(), walk_.in_context()};
     if (IsSelected(unplaced, launch)) {
       work_.Tell(unplaced.is_context,
@@ -209,6 +212,13 @@ class ProcessWalk {
   const ProcessDetails& details() const { return walk_.details(process_); }
 
  private:
+  bool IsInAHole(int64_t start_ns, int64_t end_ns) const {
+    if (walk_.selection().holes.empty()) return false;
+    const std::vector<Selection::Window>& holes = walk_.selection().holes[process_];
+    const auto hole = std::ranges::upper_bound(holes, start_ns, {}, &Selection::Window::end_ns);
+    return hole != holes.end() && hole->start_ns <= start_ns && end_ns <= hole->end_ns;
+  }
+
   bool IsSelected(const Unplaced& unplaced, const Launch* launch) const {
     const auto holds = [&](const std::vector<Selection::Window>& windows, int64_t time_ns) {
       return windows[process_].start_ns <= time_ns && time_ns < windows[process_].end_ns;

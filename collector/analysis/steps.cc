@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -63,6 +64,17 @@ void Measure(Steps& steps, int64_t backlog_end_ns) {
     list.back().is_cut_short = list.back().length_ns < list[list.size() - 2].length_ns;
 }
 
+// The others were needed only to measure these.
+void KeepBestFits(Steps& steps) {
+  if (steps.list.empty()) return;
+  const Step::Fit best =
+      std::max(Step::Fit::kWithoutDetails, std::ranges::max(steps.list, {}, &Step::fit).fit);
+  for (size_t i = 1; i < steps.list.size(); ++i) {
+    if (steps.list[i].fit != best) steps.list[i - 1].until_ns = steps.list[i].start_ns;
+  }
+  std::erase_if(steps.list, [&](const Step& step) { return step.fit != best; });
+}
+
 // Each step lasts until the next one's launch.
 void AddLaunchedStep(Steps& steps, const Step& launch) {
   if (!steps.list.empty() && launch.start_ns <= steps.list.back().start_ns) return;
@@ -113,7 +125,7 @@ class Survey final : public Observer {
   };
 
   Survey(Walk& walk, const std::string& name)
-      : processes(walk.process_count()), walk_(walk), name_(name) {}
+      : processes(walk.process_count()), walk_(walk), name_(name), named_brick_(BrickName(name)) {}
 
   bool wants_context() const override { return true; }
 
@@ -128,9 +140,14 @@ class Survey final : public Observer {
     if (entry->second == nullptr) return;
     std::vector<Step>& list = entry->second->steps.list;
     if (!list.empty()) EndBeforeNeighbour(list.back(), range);
-    if (!list.empty() && range.start_ns < list.back().end_ns) return;
+    const Step::Fit fit = FitOf(range, *brick);
+    if (!list.empty() && range.start_ns < list.back().end_ns) {
+      if (fit <= list.back().fit) return;
+      list.pop_back();
+    }
     entry->second->has_ranges = true;
-    list.push_back({range.start_ns, range.end_ns, range.thread});
+    list.push_back(
+        {.start_ns = range.start_ns, .end_ns = range.end_ns, .thread = range.thread, .fit = fit});
     list.back().is_context = walk_.in_context();
   }
 
@@ -139,7 +156,7 @@ class Survey final : public Observer {
     if (!absl::StartsWith(name, kRootModuleSteps)) return;
     Process& process = processes[index];
     Series* series = SeriesFor(process, BrickName(name));
-    if (series == nullptr) return;
+    if (series == nullptr || (!name_.empty() && BrickName(name) != name_)) return;
     std::vector<Step>& list = series->steps.list;
     if (!list.empty() && mark.start_ns <= list.back().start_ns) return;
     if (process.marked == &series->steps) {
@@ -209,10 +226,22 @@ class Survey final : public Observer {
     }
   }
 
+  Step::Fit FitOf(const Range& range, uint32_t brick) const {
+    using enum Step::Fit;
+    if (name_.empty()) return kExact;
+    const std::string& brick_name = walk_.bricks().name(brick);
+    if (brick_name == name_) return kExact;
+    if (brick_name != named_brick_)
+      return SeriesOf(brick_name) == name_ ? kWithoutDetails : kSibling;
+    absl::string_view fields = walk_.RecordedName(range);
+    return absl::ConsumePrefix(&fields, name_) && (fields.empty() || absl::StartsWith(fields, ", "))
+               ? kExact
+               : kSibling;
+  }
+
   Series* SeriesFor(Process& process, const std::string& brick_name) const {
-    const bool is_wanted = name_.empty()
-                               ? NamesAStep(brick_name)
-                               : brick_name == BrickName(name_) || SeriesOf(brick_name) == name_;
+    const bool is_wanted =
+        name_.empty() ? NamesAStep(brick_name) : SeriesOf(brick_name) == SeriesOf(named_brick_);
     const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
     if (!is_wanted || (process.series.size() == kMaxSeries && !process.series.contains(key)))
       return nullptr;
@@ -223,6 +252,7 @@ class Survey final : public Observer {
 
   Walk& walk_;
   const std::string& name_;
+  const std::string named_brick_;
   absl::flat_hash_map<std::pair<size_t, uint32_t>, Series*> series_;  // By process and brick.
 };
 
@@ -415,6 +445,7 @@ std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
   }
   for (size_t i = 0; i < found.size(); ++i) {
     Measure(found[i], survey.processes[i].backlog_end_ns);
+    KeepBestFits(found[i]);
     int64_t inside = 0;
     for (const Step& step : found[i].list) inside += step.work_count;
     found[i].hold_most_work = 2 * inside >= survey.processes[i].work_count;

@@ -1,6 +1,7 @@
 // Finds the iterations of a run's main loop.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,7 +13,12 @@ namespace brick {
 
 // Work belongs to the step that is open at its launch, on any thread.
 struct Step {
+  // How well its range fits the name that was asked for. The best that occurs makes the steps.
+  enum class Fit : uint8_t { kSibling, kWithoutDetails, kExact };
+
   bool Holds(int64_t time_ns) const { return start_ns <= time_ns && time_ns < end_ns; }
+  // The end of its range and its work.
+  int64_t finish_ns() const { return std::max(end_ns, done_ns); }
 
   int64_t start_ns = 0;
   int64_t end_ns = 0;
@@ -23,6 +29,10 @@ struct Step {
   // that runs ahead of the GPU then gets the GPU's pace.
   int64_t length_ns = 0;
   int64_t work_count = 0;
+  // When a step of another name followed it, as `step[EXTEND]` may follow `step[DECODE]`. The time
+  // from there to the next step is not between steps.
+  int64_t until_ns = INT64_MAX;
+  Fit fit = Fit::kExact;
   // No next step shows where an inferred step ends, and it is shorter than the one before.
   bool is_cut_short = false;
   // In a part of a run: its range, or else its first work, is only context.
@@ -44,7 +54,8 @@ struct Steps {
   bool hold_most_work = true;
 };
 
-// Steps are the ranges called `name`. With no name they are the recognised ranges that cover the
+// Steps are the ranges called `name`, or if there are none, those that add details to it: `step`
+// stands for `step[DECODE]`. With no name they are the recognised ranges that cover the
 // most time, else the rounds of graph launches, else the repeats of the kernel sequence. `others`
 // see the same pass over the run.
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "",

@@ -1,26 +1,21 @@
 #include "collector/analysis/user_rules.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 
 namespace brick {
 
-absl::Status UserRules::AddLine(absl::string_view line) {
-  static const auto& form = *new RE2(R"((kernel|brick)\s+(\S+)\s+(.+))");
-  std::string subject;
-  std::string name;
-  std::string text;
-  if (!RE2::FullMatch(std::string(line), form, &subject, &name, &text)) {
+absl::Status UserRules::AddLine(const RuleLine& line) {
+  const std::string& subject = line.words[0];
+  const std::string text = line.From(2);
+  if ((subject != "kernel" && subject != "brick") || text.empty()) {
     return absl::InvalidArgumentError(
         "a rule is `kernel KIND PATTERN` or `brick CATEGORY PATTERN`");
   }
+  const std::string& name = line.words[1];
   const bool is_kernel = subject == "kernel";
   const auto* last =
       is_kernel ? &kCategoryNames[static_cast<size_t>(Category::kTransfer)] : kCategoryNames.end();
@@ -41,17 +36,9 @@ absl::Status UserRules::AddLine(absl::string_view line) {
 
 absl::StatusOr<UserRules> UserRules::Parse(absl::string_view text) {
   UserRules rules;
-  int number = 0;
-  absl::ConsumePrefix(&text, "\xef\xbb\xbf");
-  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
-  for (absl::string_view line : absl::StrSplit(lines, '\n')) {
-    ++number;
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.front() == '#') continue;
-    if (const absl::Status status = rules.AddLine(line); !status.ok()) {
-      return absl::InvalidArgumentError(absl::StrCat(number, ": ", status.message()));
-    }
-  }
+  const absl::Status status =
+      ForEachRuleLine(text, [&](const RuleLine& line) { return rules.AddLine(line); });
+  if (!status.ok()) return status;
   return rules;
 }
 

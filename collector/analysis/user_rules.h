@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "collector/analysis/category.h"
+#include "collector/analysis/rule_lines.h"
 
 namespace re2 {
 class RE2;
@@ -19,8 +20,7 @@ namespace brick {
 
 class UserRules {
  public:
-  // Each line is `kernel KIND PATTERN`, `brick CATEGORY PATTERN`, a comment after `#`, or empty. An
-  // error starts with its line's number.
+  // Each RuleLine is `kernel KIND PATTERN` or `brick CATEGORY PATTERN`.
   static absl::StatusOr<UserRules> Parse(absl::string_view text);
 
   // The first rule whose pattern is found in the name, in any case.
@@ -37,7 +37,7 @@ class UserRules {
     std::shared_ptr<const re2::RE2> pattern;
   };
 
-  absl::Status AddLine(absl::string_view line);
+  absl::Status AddLine(const RuleLine& line);
   static std::optional<Category> Match(const std::vector<Rule>& rules, const std::string& name);
 
   std::vector<Rule> kernels_;

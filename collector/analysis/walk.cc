@@ -48,6 +48,7 @@ class Resolver final : public EventSink {
       : walk_(walk), process_(process), dictionary_(dictionary) {}
 
   void On(const Range& range) override {
+    walk_.set_range_dictionary(dictionary_);
     walk_.set_in_context(is_context);
     if (const OperandTable::Place place = OperandsOf(range.scope);
         place.id != OperandTable::kNone && place.depth == 0)

@@ -118,9 +118,11 @@ struct Selection {
     int64_t end_ns = INT64_MAX;
   };
 
-  // Both are by process, or empty. Host events must overlap both.
+  // All three are by process, or empty. Host events must overlap the first two.
   std::vector<Window> starts;    // Of GPU work.
   std::vector<Window> launches;  // Work with no launch is in none.
+  // Parts of `launches` that are left out, in order. The work launched in them is only context.
+  std::vector<std::vector<Window>> holes;
   std::function<bool(size_t process, uint32_t device)> has_device;  // May be empty.
 };
 
@@ -143,8 +145,13 @@ class Walk {
   BrickTree& bricks() { return bricks_; }
   OperandTable& operands() { return operands_; }
   uint64_t NewId() { return ++last_id_; }
-  // Whether the event at hand is only context for a part of a run, and must not be counted.
   int64_t& unplaced_handoffs() { return unplaced_handoffs_; }
+  // The name of the range at hand, before BrickName.
+  absl::string_view RecordedName(const Range& range) const {
+    return range_dictionary_->string(range_dictionary_->scope(range.scope).name);
+  }
+  void set_range_dictionary(const Dictionary& dictionary) { range_dictionary_ = &dictionary; }
+  // Whether the event at hand is only context for a part of a run, and must not be counted.
   bool in_context() const { return in_context_; }
   void set_in_context(bool in_context) { in_context_ = in_context; }
 
@@ -158,6 +165,7 @@ class Walk {
   BrickTree bricks_;
   OperandTable operands_;
   uint64_t last_id_ = 0;
+  const Dictionary* range_dictionary_ = nullptr;
   bool in_context_ = false;
   int64_t unplaced_handoffs_ = 0;
 };

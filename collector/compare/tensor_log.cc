@@ -141,7 +141,7 @@ absl::StatusOr<TensorLog> TensorLog::Read(const RunReader& run) {
   log.has_ranks_ = gatherer.ranks.size() > 1;
 
   bool is_damaged = undecodable > 0 || gatherer.unreadable > 0 || run.index().damaged_bytes > 0 ||
-                    run.index().cut_off_bytes > 0;
+                    run.index().cut_off_bytes > 0 || run.index().lacks_end;
   bool is_unfinished = false;
   uint64_t dropped = 0;
   for (const IndexedStream& stream : run.index().streams) {

@@ -11,6 +11,7 @@
 
 #include "collector/analysis/figures.h"
 #include "collector/diff/matching.h"
+#include "collector/report/issue.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -41,6 +42,7 @@ void Describe(const Profile& profile, const std::string& name, v1::Diff::Run& ru
   run.set_file(name);
   for (const std::string& device : profile.DeviceNames()) run.add_devices(device);
   run.set_ranks(static_cast<int64_t>(profile.ranks));
+  *run.mutable_issues() = profile.report.quality().issues();
   if (profile.is_whole) return;
   run.set_steps(static_cast<int64_t>(profile.steps));
   run.set_warm_up_steps(static_cast<int64_t>(profile.warm_up));
@@ -166,11 +168,15 @@ class Differ {
     };
     if (gpus(before_) != gpus(after_))
       warn("the GPUs differ: ", gpus(before_), " before, and ", gpus(after_), " after");
+    const std::vector<std::string> of_before = before_.Warnings();
+    const std::vector<std::string> of_after = after_.Warnings();
+    for (const std::string& text : of_before)
+      warn(std::ranges::count(of_after, text) > 0 ? "both runs" : diff.before().file(), ": ", text);
+    for (const std::string& text : of_after) {
+      if (std::ranges::count(of_before, text) == 0) warn(diff.after().file(), ": ", text);
+    }
     for (const auto& [profile, run] :
          {std::pair{&before_, &diff.before()}, {&after_, &diff.after()}}) {
-      if (const std::string lost = profile->Losses(); !lost.empty())
-        warn(run->file(), " has lost data: ", lost);
-      for (const std::string& caution : profile->Cautions()) warn(run->file(), ": ", caution);
       if (profile->is_whole) continue;
       if (profile->steps < kFewSteps)
         warn(run->file(), " has ", Counted(run->steps(), "steady step", "steady steps"),
@@ -272,7 +278,34 @@ std::optional<int64_t> StepsNeeded(const Profile& before, const Profile& after, 
   return std::llround(std::ceil(steps / unit) * unit);
 }
 
+// Says instead of a verdict why the steps of one of the runs cannot be trusted. Returns whether so.
+bool RefuseToJudge(const Profile& before, const Profile& after, v1::Diff& diff) {
+  const v1::Report::Issue* of_before = Invalidating(before.report, figure::kSteps);
+  const v1::Report::Issue* of_after = Invalidating(after.report, figure::kSteps);
+  std::string reasons;
+  if (of_before != nullptr && of_after != nullptr && of_before->text() == of_after->text()) {
+    reasons = "Both runs: " + of_after->text() + " ";
+  } else {
+    for (const auto& [issue, run] :
+         {std::pair{of_after, &diff.after()}, {of_before, &diff.before()}}) {
+      if (issue != nullptr) absl::StrAppend(&reasons, run->file(), ": ", issue->text(), " ");
+    }
+  }
+  if (reasons.empty()) return false;
+  diff.set_verdict("unknown");
+  diff.set_text(reasons + "So the times cannot be compared. The tables show them as recorded.");
+  diff.mutable_time()->clear_significant();
+  return true;
+}
+
 void Judge(const Profile& before, const Profile& after, double min_change, v1::Diff& diff) {
+  const auto blame = [&] {
+    constexpr Figures kParts = figure::kTotals | figure::kIdle;
+    return Invalidating(before.report, kParts) == nullptr &&
+                   Invalidating(after.report, kParts) == nullptr
+               ? Blame(diff)
+               : " The parts cannot be trusted: see the warnings.";
+  };
   if (const std::optional<int64_t> steps = StepsNeeded(before, after, diff.time(), min_change)) {
     diff.set_steps_needed(*steps);
     diff.mutable_time()->clear_significant();
@@ -298,11 +331,11 @@ void Judge(const Profile& before, const Profile& after, double min_change, v1::D
                                            : "faster");
   if (diff.has_steps_needed()) {
     absl::StrAppend(&text, " That is too noisy: record about ", diff.steps_needed(), " steps.",
-                    Blame(diff));
+                    blame());
   } else if (diff.verdict() == "unknown") {
-    text += " One measurement cannot tell a change from noise." + Blame(diff);
+    text += " One measurement cannot tell a change from noise." + blame();
   } else if (diff.verdict() != "unchanged") {
-    text += Blame(diff);
+    text += blame();
   } else if (std::abs(time.change_ns()) > time.margin_ns()) {
     absl::StrAppendFormat(&text, " That is under %g%%, which is noise from one run to the next.",
                           100 * min_change);
@@ -332,7 +365,7 @@ v1::Diff DiffProfiles(const Profile& before, const std::string& before_name, con
                                   min_change * before.length.Mean());
   differ.AddParts(diff);
   differ.AddWarnings(diff);
-  Judge(before, after, min_change, diff);
+  if (!RefuseToJudge(before, after, diff)) Judge(before, after, min_change, diff);
   return diff;
 }
 

@@ -5,11 +5,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/utf8.h"
+#include "collector/report/issue.h"
 #include "proto/versions.h"
 
 namespace brick {
@@ -31,16 +33,37 @@ absl::Status Cannot(const Words&... words) {
 
 absl::Status NoSteps() { return Cannot("no steps were found: name their ranges with --step-name"); }
 
-// Fails if nothing in the run can be measured.
-absl::Status Usable(const Profile& profile, const std::string& step_name) {
+// The figures that a rule rests on.
+Figures FiguresOf(GateRule::Type type) {
+  switch (type) {
+    case kMaxBrickTime:
+      return figure::kTotals | figure::kBricks;
+    case kMaxKernelTime:
+    case kMaxSyncs:
+    case kMaxCopies:
+      return figure::kTotals;
+    case kMaxCategoryShare:
+    case kNoUnexpectedHotspots:
+      return figure::kTotals | figure::kShares | figure::kBricks;
+    case kMaxIdleShare:
+      return figure::kIdle | figure::kSteps;
+    case kMaxMemory:
+      return figure::kMemory;
+    default:
+      return figure::kSteps;
+  }
+}
+
+// No rule holds for a job of which a part is missing or failed.
+absl::Status Usable(const Profile& profile, const std::string& step_name, GateRule::Type type) {
   if (profile.is_whole && !step_name.empty()) return Cannot("no range is named '", step_name, "'");
-  const std::string lost = profile.Losses();
-  return lost.empty() ? absl::OkStatus() : Cannot("data was lost: ", lost);
+  const Report::Issue* issue =
+      Invalidating(profile.report, figure::kCompleteness | FiguresOf(type));
+  return issue == nullptr ? absl::OkStatus() : Cannot(absl::StripSuffix(issue->text(), "."));
 }
 
 Measured RateOf(const Profile& profile, const std::string& step_name, const std::string& counter) {
-  if (absl::Status status = Usable(profile, step_name); !status.ok()) return status;
-  if (profile.paused_ns > 0) return Cannot(profile.Pause());
+  if (absl::Status status = Usable(profile, step_name, kMinRate); !status.ok()) return status;
   const bool is_declared =
       std::ranges::count(profile.report.counters(), counter, &Report::Counter::name) > 0;
   if (counter.empty() || (counter == kSteps && !is_declared)) {
@@ -174,7 +197,6 @@ class Measurer {
   }
 
   Measured IdleShare() const {
-    if (profile_.paused_ns > 0) return Cannot(profile_.Pause());
     if (!profile_.is_whole && profile_.length.Mean() > 0)
       return std::max(0.0, profile_.Idle().Mean() / profile_.length.Mean());
     double idle_ns = 0;
@@ -217,13 +239,13 @@ void AddWarnings(const Profile& profile, const Gate& gate,
   const auto warn = [&](const auto&... words) {
     check.add_warnings(ValidUtf8(absl::StrCat(words...)));
   };
-  for (const std::string& caution : profile.Cautions()) warn("the run: ", caution);
+  for (const std::string& warning : profile.Warnings()) warn("the run: ", warning);
   for (size_t i = 0; i < baselines.size(); ++i) {
     const std::optional<Profile>& baseline = baselines[i];
     if (!baseline) continue;
     const std::string name = "the baseline " + gate.baselines[i].name;
     if (baseline->DeviceNames() != profile.DeviceNames()) warn(name, " ran on other GPUs");
-    for (const std::string& caution : baseline->Cautions()) warn(name, ": ", caution);
+    for (const std::string& warning : baseline->Warnings()) warn(name, ": ", warning);
   }
   constexpr size_t kFewSteps = 5;
   if (!profile.is_whole && profile.steps < kFewSteps)
@@ -252,15 +274,16 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
     check.set_steps(static_cast<int64_t>(steps.count));
     check.set_warm_up_steps(static_cast<int64_t>(steps.warm_up));
   }
-  const absl::Status usable = Usable(*profile, request.step_name);
+  *check.mutable_issues() = profile->report.quality().issues();
   const bool has_lost_its_gpu =
       !profile->HasGpuWork() &&
       std::ranges::any_of(baselines, [](const std::optional<Profile>& baseline) {
         return baseline && baseline->HasGpuWork();
       });
   const auto own_rate = [&](const std::string& counter) {
-    return usable.ok() && has_lost_its_gpu ? Cannot("the run has no GPU work, and a baseline has")
-                                           : RateOf(*profile, request.step_name, counter);
+    const Measured rate = RateOf(*profile, request.step_name, counter);
+    return rate.ok() && has_lost_its_gpu ? Cannot("the run has no GPU work, and a baseline has")
+                                         : rate;
   };
   for (const GateRule& rule : gate.rules) {
     if (rule.type == kMinRate) {
@@ -279,6 +302,7 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
               *check.add_rules());
       }
     } else {
+      const absl::Status usable = Usable(*profile, request.step_name, rule.type);
       std::string note;
       v1::Check::Rule& row = *check.add_rules();
       Judge(rule, rule.subject,

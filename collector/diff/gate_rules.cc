@@ -4,7 +4,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <absl/time/time.h>
 
@@ -13,6 +12,7 @@
 #include <filesystem>
 
 #include "collector/analysis/category.h"
+#include "collector/analysis/rule_lines.h"
 
 namespace brick {
 namespace {
@@ -63,13 +63,6 @@ std::optional<double> ParseLimit(GateRule::Type type, absl::string_view text) {
     default:
       return ParseNumber(text);
   }
-}
-
-// As a shell would pass it on.
-absl::string_view Unquoted(absl::string_view text) {
-  const bool is_quoted = text.size() > 1 && text.front() == text.back() &&
-                         (text.front() == '\'' || text.front() == '"');
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
 bool UsesBaselines(const GateRule& rule) {
@@ -137,20 +130,13 @@ absl::Status Gate::Add(absl::string_view rule, absl::string_view value, const st
 }
 
 absl::Status Gate::AddLines(absl::string_view text, const std::string& folder) {
-  int number = 0;
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    line = absl::StripAsciiWhitespace(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
-    if (line.empty() || line.front() == '#') continue;
-    absl::ConsumePrefix(&line, "--");
-    const absl::string_view rule = line.substr(0, line.find_first_of(" \t="));
-    absl::string_view value = absl::StripAsciiWhitespace(line.substr(rule.size()));
-    absl::ConsumePrefix(&value, "=");
-    if (const absl::Status status = Add(rule, Unquoted(absl::StripAsciiWhitespace(value)), folder);
-        !status.ok())
-      return absl::InvalidArgumentError(absl::StrCat(number, ": ", status.message()));
-  }
-  return absl::OkStatus();
+  return ForEachRuleLine(text, [&](const RuleLine& line) {
+    const std::string whole = line.From(0);
+    const absl::string_view words = absl::StripPrefix(whole, "--");
+    const absl::string_view rule = words.substr(0, words.find_first_of(" \t="));
+    const absl::string_view value = absl::StripAsciiWhitespace(words.substr(rule.size()));
+    return Add(rule, absl::StripAsciiWhitespace(absl::StripPrefix(value, "=")), folder);
+  });
 }
 
 absl::Status Gate::Validate() const {

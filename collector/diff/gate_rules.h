@@ -68,7 +68,7 @@ struct Gate {
 
   // A relative file is taken to be in `folder`.
   absl::Status Add(absl::string_view rule, absl::string_view value, const std::string& folder = "");
-  // A rule on each line, as its flag without the dashes. An error starts with the line's number.
+  // Each RuleLine is a rule, as its flag without the dashes.
   absl::Status AddLines(absl::string_view text, const std::string& folder);
   // Refuses a gate that checks nothing, or that has a baseline for no rule.
   absl::Status Validate() const;

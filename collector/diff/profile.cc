@@ -1,14 +1,12 @@
 #include "collector/diff/profile.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "collector/analysis/brick_rules.h"
-#include "collector/analysis/figures.h"
 #include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
 #include "collector/report/onlooker.h"
@@ -32,26 +30,9 @@ std::string LabelOf(const BrickTree& bricks, uint32_t brick, const std::string& 
   return outermost_operator.empty() ? "(no brick)" : outermost_operator;
 }
 
-int64_t Median(std::vector<int64_t> values) {
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
-// The longest time between two steps, if it is far above the usual and could hide half a step.
-int64_t UnusualGap(const std::vector<Window>& windows) {
-  constexpr double kTimesUsual = 3;
-  std::vector<int64_t> gaps;
-  std::vector<int64_t> lengths;
-  for (size_t i = 1; i < windows.size(); ++i) {
-    gaps.push_back(WrappingSub(windows[i].start_ns, windows[i - 1].end_ns));
-    lengths.push_back(WrappingSub(windows[i].end_ns, windows[i].start_ns));
-  }
-  if (gaps.empty()) return 0;
-  const int64_t longest_ns = std::ranges::max(gaps);
-  return Real(longest_ns) > kTimesUsual * Real(Median(gaps)) + Real(Median(lengths)) / 2
-             ? longest_ns
-             : 0;
+// Where the time between a step and the next ends.
+int64_t EndOfGap(const Window& step, const Window& next) {
+  return std::min(next.start_ns, std::max(step.end_ns, step.until_ns));
 }
 
 class Profiler final : public Onlooker {
@@ -76,11 +57,6 @@ class Profiler final : public Onlooker {
     if (std::exchange(awaits_placing_, false)) Add(process, placed);
   }
 
-  void OnUnanswered(size_t process, const Launch& launch) override {
-    if (!launch.is_graph && ShareOfAStep(process, launch.start_ns, /*is_launch=*/true) > 0)
-      ++profile_.unanswered;
-  }
-
   void OnNote(size_t process, const SeenNote& seen) override {
     constexpr size_t kMaxCounters = 1 << 16;
     const std::vector<Window>& windows = steps_.windows[process];
@@ -97,14 +73,8 @@ class Profiler final : public Onlooker {
     }
   }
 
-  void End(const std::vector<Steps>& /*steps*/, const std::vector<ProcessFacts>& facts,
-           int64_t /*unexplained_ns*/) override {
-    profile_.lost_graph_launches = LostGraphLaunches(walk_->index(), facts);
-    for (size_t process = 0; process < sweeps_.size(); ++process) {
-      Advance(process, INT64_MAX);
-      if (walk_->stream(process).process.has_paused())
-        profile_.paused_ns = std::max(profile_.paused_ns, UnusualGap(steps_.windows[process]));
-    }
+  void End(const std::vector<Steps>& /*steps*/, const Facts& /*facts*/) override {
+    for (size_t process = 0; process < sweeps_.size(); ++process) Advance(process, INT64_MAX);
     for (const auto& [key, counter] : counters_) {
       if (counter.last_ns > counter.first_ns)
         profile_.counter_rates[key.first] += RateOf(counter, steps_.windows[key.second]);
@@ -175,13 +145,16 @@ class Profiler final : public Onlooker {
     if (window == windows.end()) return 0;
     if (time_ns >= (is_launch ? window->first_launch_ns : window->start_ns))
       return weight_ / static_cast<double>(steps_.count);
-    return window == windows.begin() ? 0 : weight_ / static_cast<double>(steps_.count - 1);
+    if (window == windows.begin()) return 0;
+    const Window& last = *std::prev(window);
+    return time_ns < (is_launch ? last.until_ns : EndOfGap(last, *window))
+               ? weight_ / static_cast<double>(steps_.count - 1)
+               : 0;
   }
 
   void Count(const PlacedWork& placed, size_t index, double share) {
     constexpr size_t kMaxShapes = 1 << 20;
     Profile::Cell& cell = profile_.cells[index];
-    ++profile_.operations;
     const double ns = Real(DurationNs(placed.work));
     cell.calls += share * std::max(1U, placed.shape.shape.copies());
     cell.gpu_ns += share * ns;
@@ -239,11 +212,17 @@ class Profiler final : public Onlooker {
       if (sweep.running.empty()) break;
       const Window& window = windows[sweep.window];
       const bool is_before = sweep.now_ns < window.start_ns;
+      const int64_t gap_end_ns =
+          sweep.window > 0 ? EndOfGap(windows[sweep.window - 1], window) : INT64_MIN;
+      const bool is_between = sweep.now_ns < gap_end_ns;
       const int64_t next_ns =
-          std::min({to_ns, is_before ? window.start_ns : window.end_ns,
+          std::min({to_ns,
+                    is_between  ? gap_end_ns
+                    : is_before ? window.start_ns
+                                : window.end_ns,
                     std::ranges::min(sweep.running, {}, &Running::end_ns).end_ns});
-      if (!is_before || sweep.window > 0)
-        Share(sweep, Real(WrappingSub(next_ns, sweep.now_ns)), is_before);
+      if (!is_before || is_between)
+        Share(sweep, Real(WrappingSub(next_ns, sweep.now_ns)), is_between);
       sweep.now_ns = next_ns;
     }
     sweep.now_ns = std::max(sweep.now_ns, to_ns);
@@ -291,7 +270,8 @@ void MeasureLengths(const SteadySteps& steps, Profile& profile) {
       lengths[i] += Real(WrappingSub(windows[i].end_ns, windows[i].start_ns)) / ranks;
       if (i > 0)
         profile.between.AddAfter(
-            i - 1, Real(WrappingSub(windows[i].start_ns, windows[i - 1].end_ns)) / ranks);
+            i - 1,
+            Real(WrappingSub(EndOfGap(windows[i - 1], windows[i]), windows[i - 1].end_ns)) / ranks);
     }
   }
   for (size_t i = 0; i < lengths.size(); ++i) profile.length.Add(i, lengths[i]);
@@ -301,10 +281,6 @@ void MeasureLengths(const SteadySteps& steps, Profile& profile) {
   if (steps.count > 1 && mean > 0)
     profile.cv = std::sqrt(squares / static_cast<double>(steps.count)) / mean;
   profile.length.Add(profile.between);
-}
-
-std::string Unanswered(int64_t launches) {
-  return Counted(launches, "kernel launch has", "kernel launches have") + " no kernel on record";
 }
 
 }  // namespace
@@ -342,46 +318,12 @@ std::optional<double> Profile::StepsPerSecond() const {
   return is_whole || period_ns <= 0 ? std::nullopt : std::optional(1e9 / period_ns);
 }
 
-std::string Profile::Losses() const {
-  const v1::Report::Quality& quality = report.quality();
-  if (quality.dropped() > 0)
-    return Counted(quality.dropped(), "event was", "events were") + " dropped";
-  if (!quality.complete()) return "the run is incomplete";
-  if (lost_graph_launches > 0)
-    return absl::StrCat(lost_graph_launches, " graph launches have no work on record");
-  // A profiler's window cuts off the kernels of its last launches. As in the report, those that are
-  // missing matter from a tenth of the work on: of the steps', or of a run that it does not trust.
-  const auto is_much = [](int64_t missing, int64_t present) {
-    return missing > 0 && 10 * missing >= present;
-  };
-  const v1::Report::Totals& totals = report.totals();
-  if ((!is_whole && is_much(unanswered, operations)) ||
-      (!report.verdict().trusted() &&
-       is_much(quality.no_record(),
-               totals.kernel_count() + totals.memcpy_count() + totals.memset_count())))
-    return Unanswered(quality.no_record());
-  return quality.untimed() > 0
-             ? Counted(quality.untimed(), "GPU operation has", "GPU operations have") +
-                   " no valid time"
-             : "";
-}
-
-std::vector<std::string> Profile::Cautions() const {
-  std::vector<std::string> cautions;
+std::vector<std::string> Profile::Warnings() const {
+  std::vector<std::string> warnings(report.quality().warnings().begin(),
+                                    report.quality().warnings().end());
   if (!HasGpuWork())
-    cautions.emplace_back(is_whole ? "it has no GPU work" : "its steady steps have no GPU work");
-  if (unanswered > 0 && Losses().empty()) cautions.push_back(Unanswered(unanswered));
-  if (paused_ns > 0) cautions.push_back(Pause());
-  for (const std::string& warning : report.quality().warnings()) {
-    if (absl::StrContains(warning, "logged tensor")) cautions.push_back(warning);
-  }
-  return cautions;
-}
-
-std::string Profile::Pause() const {
-  return paused_ns > 0 ? absl::StrCat("capture was paused, and ", FormatDuration(paused_ns),
-                                      " between two steps may hide others")
-                       : "";
+    warnings.emplace_back(is_whole ? "It has no GPU work." : "Its steady steps have no GPU work.");
+  return warnings;
 }
 
 Samples Profile::Idle() const {

@@ -44,12 +44,8 @@ struct Profile {
                                     ReportRequest request);
 
   std::optional<double> StepsPerSecond() const;
-  // What is missing from the run, or nothing.
-  std::string Losses() const;
-  // What else makes its figures doubtful, each to follow the run's name and a colon.
-  std::vector<std::string> Cautions() const;
-  // Why its length is not all running time, or nothing.
-  std::string Pause() const;
+  // The run's issues, and its lack of GPU work. Each is a sentence.
+  std::vector<std::string> Warnings() const;
   bool HasGpuWork() const { return !cells.empty(); }
   Samples Idle() const;
   std::vector<std::string> DeviceNames() const;
@@ -63,11 +59,6 @@ struct Profile {
   Samples length;
   Samples between;           // A part of the length.
   std::optional<double> cv;  // Of the steps alone, as in the report.
-  int64_t paused_ns = 0;     // The longest time between steps that looks like a pause.
-  // Of all steady steps of all ranks: their GPU operations, and their launches that have none.
-  int64_t operations = 0;
-  int64_t unanswered = 0;
-  int64_t lost_graph_launches = 0;  // Of the whole run.
   std::array<Samples, kBudgets> budget;
   std::map<Category, Samples> categories;
   std::vector<Cell> cells;

@@ -20,6 +20,7 @@ struct SteadySteps {
     int64_t end_ns = 0;
     int64_t first_launch_ns = INT64_MIN;
     int64_t last_launch_ns = INT64_MAX;
+    int64_t until_ns = INT64_MAX;  // As in Step.
   };
 
   std::vector<std::vector<Window>> windows;  // By process: `count` of them, or none.

@@ -181,28 +181,22 @@ void ExactReader::Send(Process& process, v1::Batch batch) {
   batch.set_stream(process.stream);
   batch.set_sequence(++process.sequence);
   *batch.mutable_progress() = process.header.progress();
-  int64_t first_ns = INT64_MAX;
-  int64_t last_ns = INT64_MIN;
+  EventTables events;
   if (auto pending = process.pending.extract(batch.dictionary())) {
-    batch.set_events(EncodeEvents(pending.mapped()));
-    pending.mapped().ForEachTable([&](const auto& rows) {
-      for (const auto& row : rows) {
-        if (!IsTimed(row)) continue;
-        first_ns = std::min(first_ns, row.start_ns);
-        last_ns = std::max(last_ns, row.end_ns);
-      }
-    });
+    events = std::move(pending.mapped());
+    batch.set_events(EncodeEvents(events));
   }
-  if (first_ns > last_ns) first_ns = last_ns = batch.progress().realtime_ns();
+  const auto [first_ns, last_ns] = TimeSpanOf(events, batch.progress().realtime_ns());
   batch.set_first_ns(first_ns);
   batch.set_last_ns(last_ns);
   sink_(std::move(batch));
 }
 
-void ExactReader::Finish(std::vector<std::string> problems) {
+void ExactReader::Finish(std::vector<Problem> problems) {
   if (invalid_ > 0) {
     problems.push_back(
-        absl::StrCat(invalid_, " of its events were skipped, as their `brick` value is invalid"));
+        {v1::Process::LOSS_EVENTS,
+         absl::StrCat(invalid_, " of its events were skipped, as their `brick` value is invalid")});
   }
   for (auto& [number, process] : processes_) {
     while (!process.pending.empty()) {
@@ -210,8 +204,9 @@ void ExactReader::Finish(std::vector<std::string> problems) {
       batch.set_dictionary(process.pending.begin()->first);
       Send(process, std::move(batch));
     }
-    for (const std::string& problem : problems) {
-      process.header.mutable_process()->add_problems(problem);
+    // Any of the skipped events may have held a record.
+    for (const Problem& problem : problems) {
+      AddProblem({v1::Process::LOSS_EVENTS, problem.text}, *process.header.mutable_process());
       process.header.mutable_progress()->set_state(v1::Progress::STATE_RUNNING);
     }
     // A gap in the numbers is how a run says that batches are missing.

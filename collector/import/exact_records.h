@@ -20,6 +20,7 @@
 
 #include "collector/trace/run_index.h"
 #include "proto/batch_builder.h"
+#include "proto/problems.h"
 
 namespace brick {
 
@@ -38,7 +39,7 @@ class ExactReader {
            std::optional<int64_t> duration_ns);
   bool empty() const { return processes_.empty(); }
   // `problems` says what of the file could not be read.
-  void Finish(std::vector<std::string> problems);
+  void Finish(std::vector<Problem> problems);
 
  private:
   struct Process {

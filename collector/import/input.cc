@@ -17,6 +17,15 @@ constexpr uint64_t kAlwaysUnpackedBytes = 256 << 20;
 
 }  // namespace
 
+bool IsBomb(uint64_t packed_bytes, uint64_t unpacked_bytes) {
+  return unpacked_bytes > kAlwaysUnpackedBytes && unpacked_bytes / kMaxRatio > packed_bytes;
+}
+
+std::string BombError() {
+  return "it unpacks to over " + std::to_string(kMaxRatio) +
+         " times its size. If that is right, unpack it first";
+}
+
 absl::StatusOr<Input> Input::Open(const File& file, OnProgress on_progress) {
   gzFile stream = gzdopen(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0), "rb");
   if (stream == nullptr) return SystemError("cannot read it");
@@ -34,12 +43,10 @@ Input::Input(gzFile_s* stream, uint64_t file_bytes, OnProgress on_progress)
 
 Input::Block Input::Read(gzFile_s* stream, uint64_t file_bytes) {
   Block block;
-  const auto passed_bytes = static_cast<uint64_t>(gztell(stream));
-  if (file_bytes > 0 && passed_bytes > kAlwaysUnpackedBytes &&
-      passed_bytes / kMaxRatio > static_cast<uint64_t>(gzoffset(stream))) {
+  if (file_bytes > 0 &&
+      IsBomb(static_cast<uint64_t>(gzoffset(stream)), static_cast<uint64_t>(gztell(stream)))) {
     block.is_bomb = true;
-    block.error = "it unpacks to over " + std::to_string(kMaxRatio) +
-                  " times its size. If that is right, unpack it first";
+    block.error = BombError();
   } else {
     block.bytes.resize(kBufferBytes);
     block.bytes.resize(

@@ -16,6 +16,10 @@ struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace brick {
 
+// Whether a packed file has given far more than any trace does, and what to say of that.
+bool IsBomb(uint64_t packed_bytes, uint64_t unpacked_bytes);
+std::string BombError();
+
 class Input {
  public:
   // Reads through a copy of the file's descriptor.

@@ -6,10 +6,13 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "collector/import/decimal.h"
+#include "collector/import/event_pairs.h"
 #include "collector/import/exact_records.h"
 #include "collector/import/kineto_json.h"
 #include "collector/import/kineto_words.h"
@@ -59,11 +62,20 @@ int PositionIn(const std::array<absl::string_view, kSize>& names, absl::string_v
   return found == names.end() ? 0 : static_cast<int>(found - names.begin());
 }
 
-std::optional<Role> RoleOf(const Event& event) {
-  for (const auto& [category, role] : kRoles) {
-    if (absl::EqualsIgnoreCase(category, event[Event::kCategory])) return role;
+std::optional<Role> RoleOf(absl::string_view category) {
+  for (const auto& [name, role] : kRoles) {
+    if (absl::EqualsIgnoreCase(name, category)) return role;
   }
   return std::nullopt;
+}
+
+// What it costs to skip an event.
+v1::Process::Loss LossOf(absl::string_view category) {
+  const std::optional<Role> role = RoleOf(category);
+  if (role == Role::kRange) return v1::Process::LOSS_RANGES;
+  const bool is_detail =
+      role ? role == Role::kPython || role == Role::kOverhead : !category.empty();
+  return is_detail ? v1::Process::LOSS_DETAILS : v1::Process::LOSS_EVENTS;
 }
 
 int64_t Number(const Event& event, int field, int64_t missing = 0) {
@@ -101,17 +113,29 @@ std::string NameWithFields(const Event& event) {
 class Converter {
  public:
   void Add(const Event& event) {
-    if (event[Event::kPhase] == "M") return AddMetadata(event);
-    const std::optional<Role> role = event[Event::kPhase] == "X" ? RoleOf(event) : std::nullopt;
-    if (!role) return;
-    recognised_ = true;
-    const std::optional<int64_t> start_ns = ParseDecimal(event[Event::kTimestamp], 3);
-    const std::optional<int64_t> duration_ns = ParseDecimal(event[Event::kDuration], 3);
-    // Without both it is untimed, and still counted as such.
-    const bool timed = start_ns && duration_ns;
-    if (!timed && (role == Role::kRange || role == Role::kRuntime || role == Role::kDriver))
-      ++untimed_host_events_;
-    Add(event, *role, timed ? *start_ns : 0, timed ? WrappingAdd(*start_ns, *duration_ns) : 0);
+    const absl::string_view phase = event[Event::kPhase];
+    const auto time_of = [](const Event& of) { return ParseDecimal(of[Event::kTimestamp], 3); };
+    if (phase == "X") {
+      AddInterval(event, time_of(event), ParseDecimal(event[Event::kDuration], 3));
+    } else if (phase == "M") {
+      AddMetadata(event);
+    } else if (phase == "B") {
+      pairs_.Begin(event);
+    } else if (phase == "E") {
+      const std::optional<EventPairs::Begun> begun = pairs_.End(event);
+      const std::optional<int64_t> start_ns = begun ? time_of(begun->event()) : std::nullopt;
+      const std::optional<int64_t> end_ns = time_of(event);
+      AddInterval(
+          begun ? begun->event() : event, start_ns,
+          start_ns && end_ns ? std::optional(WrappingSub(*end_ns, *start_ns)) : std::nullopt);
+    }
+  }
+
+  void EndOpenPairs() {
+    for (const auto& [row, open] : pairs_.open()) {
+      for (const EventPairs::Begun& begun : open)
+        AddInterval(begun.event(), std::nullopt, std::nullopt);
+    }
   }
 
   bool recognised() const { return recognised_; }
@@ -121,19 +145,35 @@ class Converter {
     process.set_pid(pid_);
     process.set_command(process_names_[pid_]);
     if (counter_ranges_ > 0) {
-      process.add_problems(absl::StrCat(
-          "it holds ", counter_ranges_, " counter ranges of CUPTI's range profiler, which have no ",
-          "real times: record again without it for a kernel timeline"));
+      AddProblem({v1::Process::LOSS_EVENTS,
+                  absl::StrCat("it holds ", counter_ranges_,
+                               " counter ranges of CUPTI's range profiler, which have no ",
+                               "real times: record again without it for a kernel timeline")},
+                 process);
     }
     if (untimed_host_events_ > 0) {
-      process.add_problems(absl::StrCat(
-          untimed_host_events_,
-          " of its host events have no valid time, so some work may be under the wrong brick"));
+      AddProblem(
+          {v1::Process::LOSS_RANGES, absl::StrCat(untimed_host_events_,
+                                                  " of its host events have no valid time, so some "
+                                                  "work may be under the wrong brick")},
+          process);
     }
     trace_.WriteTo(builder);
   }
 
  private:
+  void AddInterval(const Event& event, std::optional<int64_t> start_ns,
+                   std::optional<int64_t> duration_ns) {
+    const std::optional<Role> role = RoleOf(event[Event::kCategory]);
+    if (!role) return;
+    recognised_ = true;
+    // Without both it is untimed, and still counted as such.
+    const bool timed = start_ns && duration_ns;
+    if (!timed && (role == Role::kRange || role == Role::kRuntime || role == Role::kDriver))
+      ++untimed_host_events_;
+    Add(event, *role, timed ? *start_ns : 0, timed ? WrappingAdd(*start_ns, *duration_ns) : 0);
+  }
+
   void Add(const Event& event, Role role, int64_t start_ns, int64_t end_ns) {
     const absl::string_view name = event[Event::kName];
     const int64_t correlation = Number(event, Event::kCorrelation);
@@ -252,6 +292,7 @@ class Converter {
   }
 
   UnorderedTrace trace_;
+  EventPairs pairs_;
   absl::flat_hash_map<int64_t, std::string> process_names_;
   int64_t pid_ = 0;
   int64_t counter_ranges_ = 0;
@@ -259,16 +300,22 @@ class Converter {
   bool recognised_ = false;
 };
 
-std::vector<std::string> ProblemsOf(const KinetoDocument& document) {
-  std::vector<std::string> problems;
-  if (!document.error.empty()) problems.push_back("only its start was read: " + document.error);
-  if (document.invalid_events > 0) {
-    problems.push_back(absl::StrCat(document.invalid_events,
-                                    " of its events were skipped, as their JSON is invalid"));
-  }
-  if (document.long_names > 0) {
-    problems.push_back(absl::StrCat(document.long_names,
-                                    " of its events were skipped, as their names are over 1 MiB"));
+std::vector<Problem> ProblemsOf(const KinetoDocument& document) {
+  std::vector<Problem> problems;
+  if (!document.error.empty())
+    problems.push_back({v1::Process::LOSS_EVENTS, "only its start was read: " + document.error});
+  for (const auto& [skipped, reason] :
+       {std::pair{&document.invalid_events, "their JSON is invalid"},
+        {&document.long_names, "their names are over 1 MiB"}}) {
+    std::map<v1::Process::Loss, int64_t> counts;
+    for (const auto& [category, count] : *skipped) counts[LossOf(category)] += count;
+    for (const auto& [loss, count] : counts) {
+      problems.push_back(
+          {loss, absl::StrCat(count, " of its events were skipped, as ", reason,
+                              loss == v1::Process::LOSS_DETAILS  ? ". No figure depends on them"
+                              : loss == v1::Process::LOSS_RANGES ? ". They were ranges"
+                                                                 : "")});
+    }
   }
   return problems;
 }
@@ -286,21 +333,22 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
     exact.Add(record, ParseDecimal(event[Event::kTimestamp], 3),
               ParseDecimal(event[Event::kDuration], 3));
   });
-  exact.Finish(ProblemsOf(document));
+  converter.EndOpenPairs();
+  const std::vector<Problem> problems = ProblemsOf(document);
+  exact.Finish(problems);
   if (!converter.recognised()) {
     if (!exact.empty()) return absl::OkStatus();
     if (!document.error.empty()) return absl::InvalidArgumentError(document.error);
-    if (document.invalid_events > 0) return absl::InvalidArgumentError("its JSON is invalid");
+    if (!document.invalid_events.empty()) return absl::InvalidArgumentError("its JSON is invalid");
     if (!document.has_schema_version || !document.has_trace_events) {
-      return absl::InvalidArgumentError("it is JSON, but not a PyTorch profiler trace");
+      return absl::NotFoundError("it is JSON, but not a PyTorch profiler trace");
     }
   }
   BatchBuilder builder(sink);
   builder.mutable_process() = std::move(document.process);
   builder.mutable_process().set_source(v1::Process::SOURCE_KINETO);
-  for (const std::string& problem : ProblemsOf(document))
-    builder.mutable_process().add_problems(problem);
-  const bool whole = builder.process().problems().empty();
+  for (const Problem& problem : problems) AddProblem(problem, builder.mutable_process());
+  const bool whole = std::ranges::count(problems, v1::Process::LOSS_EVENTS, &Problem::loss) == 0;
   converter.WriteTo(builder);
   builder.progress().set_state(whole ? v1::Progress::STATE_EXITED : v1::Progress::STATE_VANISHED);
   builder.Cut();

@@ -134,6 +134,14 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     kept_bytes_ = 0;
   }
 
+  // Of the event that is being read. Empty if there is none, or if that has not been read yet.
+  std::string Category() const {
+    constexpr uint32_t kLongestCategory = 32;
+    const KinetoEvent::Span span = event_[KinetoEvent::kCategory];
+    if (std::ranges::count(places_, Place::kEvent) == 0 || span.size > kLongestCategory) return "";
+    return events_.text.substr(span.start, span.size);
+  }
+
   // After an error: the text that leads back into the array of events, if that is where it was.
   absl::string_view Restart() {
     const auto events = std::find(places_.begin(), places_.end(), Place::kEvents);
@@ -166,7 +174,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool StartArray() { return Enter(ArrayPlace()); }
   bool EndObject(rapidjson::SizeType /*members*/) {
     if (place() == Place::kEvent && event_[KinetoEvent::kName].size > kMaxNameBytes) {
-      ++document_.long_names;
+      ++document_.long_names[Category()];
     } else if (place() == Place::kEvent) {
       events_.spans.push_back(event_);
       kept_bytes_ = events_.text.size();
@@ -280,6 +288,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       if (const auto rank = ParseDecimal(value)) {
         document_.process.set_rank(static_cast<int32_t>(*rank));
       }
+    } else if (place() == Place::kDistributed && key_ == "world_size") {
+      document_.process.set_world_size(static_cast<uint32_t>(ParseDecimal(value).value_or(0)));
     }
   }
 
@@ -343,13 +353,14 @@ KinetoDocument Parse(Input& input, const ReadAhead<Events>::Put& put) {
   bool cut_off = false;
   while ((result = Reader().Parse<kFlags>(json, handler)).IsError()) {
     cut_off = json.at_end();
+    const std::string category = handler.Category();
     const absl::string_view opening = handler.Restart();
     if (opening.empty() || cut_off) break;
     const bool has_more = json.SkipToNextEvent(opening);
     // A crash may leave zeros in place of a file's end.
     cut_off = !has_more && !json.skipped_a_closing();
     if (cut_off) break;
-    ++document.invalid_events;
+    ++document.invalid_events[category];
     result.Clear();
     if (!has_more) break;
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -73,13 +74,13 @@ struct KinetoEvent {
 };
 
 struct KinetoDocument {
-  // The devices, rank, host, CUPTI version and time base.
+  // The devices, rank, world size, host, CUPTI version and time base.
   v1::Process process;
   bool has_schema_version = false;
   bool has_trace_events = false;
-  // Events that were skipped.
-  int64_t invalid_events = 0;
-  int64_t long_names = 0;
+  // Events that were skipped, by their category. It is empty where it could not be read.
+  std::map<std::string, int64_t> invalid_events;
+  std::map<std::string, int64_t> long_names;
   // Why the JSON could not be read to its end. Empty if it was.
   std::string error;
 };

@@ -13,6 +13,7 @@
 
 #include "collector/import/sqlite.h"
 #include "collector/import/unordered_trace.h"
+#include "proto/problems.h"
 
 namespace brick {
 namespace {
@@ -75,8 +76,10 @@ class Importer {
       BatchBuilder builder(sink);
       builder.mutable_process() = *description++;
       const bool is_whole = database_.error().empty();
-      if (!is_whole)
-        builder.mutable_process().add_problems("only part of it was read: " + database_.error());
+      if (!is_whole) {
+        AddProblem({v1::Process::LOSS_EVENTS, "only part of it was read: " + database_.error()},
+                   builder.mutable_process());
+      }
       process.trace.WriteTo(builder);
       builder.progress().set_state(is_whole ? v1::Progress::STATE_EXITED
                                             : v1::Progress::STATE_VANISHED);
@@ -90,6 +93,7 @@ class Importer {
     std::set<uint32_t> devices;
     absl::flat_hash_set<int64_t> correlations;  // Of its calls.
     int64_t last_ns = 0;
+    std::map<std::string, v1::Process::Loss> losses;
   };
 
   Process& ProcessOf(int64_t global_id) { return processes_[global_id >> kIdBits]; }
@@ -130,12 +134,30 @@ class Importer {
                 .first;
   }
 
+  // nsys also reports on what brick does not read, such as CPU samples, and on helper processes.
   void ReadLosses() {
-    static const auto& loss = *new RE2(R"((?i)\b(dropped|lost|overflow))");
-    database_.ForEachRow("DIAGNOSTIC_EVENT", {"text"}, [&](const Row& row) {
+    static const auto& loss = *new RE2(R"((?i)\b(dropped|lost|overflow|not all .* collected))");
+    static const auto& other = *new RE2(
+        R"((?i)sampl|backtrace|perf\b|OS runtime|OSRT|context.switch|schedul|ftrace|metrics|MPI|ETW|NIC\b)");
+    static const auto& cuda = *new RE2("CUDA|CUPTI");
+    database_.ForEachRow("DIAGNOSTIC_EVENT", {"text", "globalPid"}, [&](const Row& row) {
       const std::string text(row.Text(0));
-      if (losses_.size() < kMaxLosses && RE2::PartialMatch(text, loss))
-        losses_.insert("nsys says: " + text.substr(0, text.find_last_not_of(". ") + 1));
+      if (!RE2::PartialMatch(text, loss) || RE2::PartialMatch(text, other)) return;
+      const bool is_cuda = RE2::PartialMatch(text, cuda);
+      if (!is_cuda && !absl::StrContains(text, "NVTX") && absl::StrContains(text, "Not all"))
+        return;
+      const auto kind = is_cuda || !absl::StrContains(text, "NVTX")
+                            ? (absl::StrContains(text, "might") ? v1::Process::LOSS_PERHAPS_EVENTS
+                                                                : v1::Process::LOSS_EVENTS)
+                            : v1::Process::LOSS_RANGES;
+      const int64_t about = row.Number(1) >> kIdBits;
+      for (auto& [id, process] : processes_) {
+        const bool is_about_it = (about & kIdMask) == 0 || (about & kIdMask) == (id & kIdMask);
+        if (is_about_it && process.losses.size() < kMaxLosses &&
+            (!is_cuda || !process.devices.empty() || !process.correlations.empty()))
+          process.losses.emplace("nsys says: " + text.substr(0, text.find_last_not_of(". ") + 1),
+                                 kind);
+      }
     });
   }
 
@@ -247,10 +269,17 @@ class Importer {
           {"start", "end", "globalPid", "syncType", "correlationId", "contextId", "streamId",
            "eventId"},
           [&](const Row& row) {
-            ProcessOf(row.Number(2))
-                .trace.Add(Sync{row.Number(0), row.Number(1), row.Number(3, type), row.Number(4),
-                                row.Number(5), static_cast<int32_t>(row.Number(6, -1)),
-                                static_cast<int32_t>(row.Number(7, -1))});
+            Sync sync{row.Number(0),
+                      row.Number(1),
+                      row.Number(3, type),
+                      row.Number(4),
+                      row.Number(5),
+                      static_cast<int32_t>(row.Number(6, -1)),
+                      static_cast<int32_t>(row.Number(7, -1))};
+            // Versions 2025.1 to 2025.5 write cudaStreamSynchronize as a wait for no event.
+            if (sync.type == Sync::kStreamWaitsForEvent && row.Has(7) && sync.event == -1)
+              sync.type = Sync::kStream;
+            ProcessOf(row.Number(2)).trace.Add(sync);
           });
     };
     read("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", 0);
@@ -310,7 +339,7 @@ class Importer {
     database_.ForEachRow("PROCESSES", {"pid", "name"}, [&](const Row& row) {
       if (row.Number(0) == process.pid()) process.set_command(std::string(row.Text(1)));
     });
-    for (const std::string& loss : losses_) process.add_problems(loss);
+    for (const auto& [text, loss] : content.losses) AddProblem({loss, text}, process);
     database_.ForEachRow(
         "TARGET_INFO_GPU",
         {"id", "name", "smCount", "totalMemory", "memoryBandwidth", "computeMajor", "computeMinor"},
@@ -335,7 +364,6 @@ class Importer {
   std::map<int64_t, Process> processes_;
   std::map<std::pair<int64_t, uint32_t>, uint32_t> gpu_ids_;  // By pid and its own number.
   bool ids_clash_ = false;
-  std::set<std::string> losses_;
 };
 
 }  // namespace
@@ -344,12 +372,20 @@ absl::Status ImportNsys(const std::string& path, const BatchBuilder::Sink& sink,
                         const OnProgress& on_progress) {
   absl::StatusOr<Sqlite> database = Sqlite::Open(path);
   if (!database.ok()) return database.status();
+  if (!database->HasTable("StringIds") &&
+      (database->HasTable("StringTable") ||
+       database->HasTable("CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL"))) {
+    return absl::InvalidArgumentError(
+        "it is an nvprof file, which brick does not read. Record the program with `brickctl run`, "
+        "or "
+        "with Nsight Systems");
+  }
   Importer importer(*database);
   importer.Read(on_progress);
   if (importer.empty() && !database->error().empty())
     return absl::InvalidArgumentError(database->error());
   if (importer.empty() && !database->HasTable("StringIds")) {
-    return absl::InvalidArgumentError("it is an SQLite file, but not an export of Nsight Systems");
+    return absl::NotFoundError("it is an SQLite file, but not an export of Nsight Systems");
   }
   importer.Write(sink);
   return absl::OkStatus();

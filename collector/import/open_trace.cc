@@ -1,226 +1,287 @@
 #include "collector/import/open_trace.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <fcntl.h>
-#include <unistd.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
-#include <map>
 #include <set>
 
-#include "collector/import/input.h"
-#include "collector/import/kineto.h"
-#include "collector/import/nsys.h"
-#include "collector/trace/chunks.h"
-#include "collector/trace/run_writer.h"
+#include "collector/import/archive.h"
+#include "collector/import/job_choice.h"
+#include "collector/import/trace_file.h"
+#include "collector/trace/run_files.h"
 
 namespace brick {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
-constexpr auto kTraceExtensions = std::to_array<absl::string_view>(
-    {".pb", ".json", ".gz", ".sqlite", ".sqlite3", ".db", ".nsys-rep", ".qdrep"});
-
-enum class Format { kRun, kKineto, kNsys };
-
-struct Recognised {
-  File file;
-  Input input;
-  Format format;
-  bool IsSeekable() const { return file.IsRegular() && !input.is_compressed(); }
-};
+constexpr int kDeepestPacking = 3;
 
 absl::Status Unreadable(const std::string& path, absl::string_view reason) {
   return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", reason));
 }
 
-std::string ForShell(const std::string& word) {
-  const bool is_plain = std::ranges::all_of(word, [](char c) {
-    return absl::ascii_isalnum(static_cast<unsigned char>(c)) || absl::StrContains("./_-", c);
-  });
-  return is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
+// Not a hidden file, such as macOS adds to archives, nor a packed log, nor TensorFlow's protobufs.
+bool IsNamedLikeATrace(const std::string& path) {
+  static const auto& trace = *new RE2(
+      R"((?i)\.(pb|json|sqlite3?|db|nsys-rep|qdrep|nvvp|nvprof|zip|tar|tgz|gz|zstd?|xz|bz2)$)");
+  static const auto& other = *new RE2(
+      R"((?i)^\.|\.(txt|log|out|err|csv|jsonl|ya?ml|html|pt|pth|pkl|pickle)\.(gz|zstd?|xz|bz2|tar)$|)"
+      R"((\.xplane|^saved_model)\.pb$)");
+  const std::string name = fs::path(path).filename();
+  return RE2::PartialMatch(name, trace) && !RE2::PartialMatch(name, other);
 }
 
-absl::StatusOr<Recognised> Recognise(const std::string& path, const OnProgress& on_progress) {
-  if (std::error_code ignored; fs::is_directory(path, ignored))
-    return Unreadable(path, "it is a folder");
-  absl::StatusOr<File> file = File::Open(path, O_RDONLY);
-  if (!file.ok()) return file.status();
-  absl::StatusOr<Input> input = Input::Open(*file, on_progress);
-  if (!input.ok()) return Unreadable(path, input.status().message());
-  if (absl::StartsWith(input->buffered(), kByteOrderMark)) input->Skip(kByteOrderMark.size());
-
-  const absl::string_view head = absl::StripLeadingAsciiWhitespace(input->buffered());
-  const auto is = [&](Format format) {
-    return Recognised{*std::move(file), *std::move(input), format};
-  };
-  if (absl::StartsWith(head, "SQLite format 3")) return is(Format::kNsys);
-  if (absl::StartsWith(head, "NVIDIA Tegra Profiler Report") || path.ends_with(".nsys-rep") ||
-      path.ends_with(".qdrep")) {
-    return Unreadable(
-        path, absl::StrCat(
-                  "only Nsight Systems reads its reports. Export it, and give brick the result: ",
-                  "nsys export --type sqlite --output ",
-                  ForShell(fs::path(path).replace_extension(".sqlite")), " ", ForShell(path)));
-  }
-  if (head.empty())
-    return Unreadable(path, input->error().empty() ? "it is empty" : input->error());
-  // The marker is looked for past the first chunk too, which may be damaged. JSON never has it
-  // between the tags of its fields, which are control characters.
-  const bool starts_as_json = head.front() == '{' || head.front() == '[';
-  if (starts_as_json && !absl::StrContains(head, kMarkerField)) return is(Format::kKineto);
-  if (absl::StrContains(head, kChunkMarker)) return is(Format::kRun);
-  return Unreadable(
-      path,
-      "it is neither a brick run, nor a PyTorch profiler trace, nor an Nsight Systems export");
-}
-
-absl::Status Copy(Input& input, const File& copy) {
-  for (; !input.buffered().empty(); input.Skip(input.buffered().size())) {
-    if (!copy.WriteAt(input.Tell(), input.buffered())) return SystemError("cannot make a copy");
-  }
-  return input.is_bomb() ? absl::InvalidArgumentError(input.error()) : absl::OkStatus();
-}
-
-// A run is read more than once, so one from a pipe or a gzip file is copied first.
-absl::StatusOr<File> Seekable(Recognised run) {
-  if (run.IsSeekable()) return std::move(run.file);
-  absl::StatusOr<File> copy = File::Temporary();
-  if (!copy.ok()) return copy;
-  if (absl::Status status = Copy(run.input, *copy); !status.ok()) return status;
-  return copy;
-}
-
-// SQLite needs a file with a name.
-absl::Status ImportDatabase(const std::string& path, Recognised& trace,
-                            const BatchBuilder::Sink& sink, const OnProgress& on_progress) {
-  if (trace.IsSeekable()) return ImportNsys(path, sink, on_progress);
+bool IsPlainFolder(const std::string& path) {
   std::error_code ignored;
-  std::string name = fs::temp_directory_path(ignored) / "brick-XXXXXX";
-  const File copy(mkostemp(name.data(), O_CLOEXEC));
-  if (copy.fd() < 0) return SystemError("cannot make a copy");
-  const absl::Cleanup remove = [&] { unlink(name.c_str()); };
-  const absl::Status copied = Copy(trace.input, copy);
-  return copied.ok() ? ImportNsys(name, sink, on_progress) : copied;
+  return fs::is_directory(path, ignored) && !RecorderFolder::IsOne(path);
 }
 
-absl::StatusOr<RunWriter> Convert(const std::string& path, Recognised& trace,
-                                  const OnProgress& on_progress,
-                                  const std::function<absl::StatusOr<RunWriter>()>& create) {
-  absl::StatusOr<RunWriter> writer;
-  std::map<uint64_t, RunWriter::StreamState> streams;
-  const auto sink = [&](const v1::Batch& batch) {
-    if (streams.empty()) writer = create();
-    RunWriter::StreamState& stream = streams[batch.stream()];
-    if (!writer.ok()) return;
-    if (absl::Status status = writer->Append(batch, stream); !status.ok()) writer = status;
-  };
-  const absl::Status imported = trace.format == Format::kNsys
-                                    ? ImportDatabase(path, trace, sink, on_progress)
-                                    : ImportKineto(trace.input, sink);
-  if (!imported.ok()) return Unreadable(path, imported.message());
-  return writer;
-}
-
-// A report is left out if its export is beside it.
-std::vector<std::string> TracesIn(const fs::path& folder) {
-  std::vector<std::string> paths;
+// An Nsight Systems report is left out if its export is beside it. A folder that cannot be listed
+// is added itself, and then fails as a file would.
+void ListTraces(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& paths) {
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string extension = entry.path().extension();
-    const bool is_exported = extension.ends_with("rep") &&
-                             fs::exists(fs::path(entry).replace_extension(".sqlite"), error);
-    if ((entry.is_regular_file(error) && std::ranges::count(kTraceExtensions, extension) > 0 &&
-         !is_exported) ||
-        RecorderFolder::IsOne(entry.path())) {
-      paths.push_back(entry.path());
+  std::set<fs::path> entries;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
+    entries.insert(entry->path());
+  if (error) paths.push_back(folder);
+  for (const fs::path& path : entries) {
+    const bool is_exported = path.extension().string().ends_with("rep") &&
+                             entries.contains(fs::path(path).replace_extension(".sqlite"));
+    if (path.filename().string().starts_with('.') || is_exported || fs::is_other(path, error))
+      continue;
+    const bool is_folder = IsPlainFolder(path);
+    if (!is_folder && !IsNamedLikeATrace(path) && !RecorderFolder::IsOne(path)) continue;
+    if (const fs::path real = fs::canonical(path, error); !error && !seen.insert(real).second)
+      continue;
+    is_folder ? ListTraces(path, seen, paths) : paths.push_back(path);
+  }
+}
+
+absl::StatusOr<File> OpenInputFile(const std::string& path) {
+  absl::StatusOr<File> file = File::Open(path, O_RDONLY);
+  if (file.ok()) return file;
+  return absl::InvalidArgumentError(
+      absl::StripPrefix(file.status().message(), "cannot read " + path + ": "));
+}
+
+// Reads each trace into run files, and then joins those of one job.
+class JobReader {
+ public:
+  // Fails only for an input that the user named.
+  absl::Status Add(const std::string& path, bool was_named, const OnProgress& on_progress) {
+    const size_t inputs = inputs_.size();
+    const size_t failures = failures_.size();
+    struct stat file {};
+    written_ns_ = stat(path.c_str(), &file) == 0 ? file.st_mtim.tv_sec * 1'000'000'000 : INT64_MAX;
+    NoteFailure(path, AddPath({.name = path, .was_named = was_named}, on_progress));
+    if (!was_named || inputs_.size() > inputs) return absl::OkStatus();
+    return failures_.size() > failures ? failures_.back().Error()
+                                       : Unreadable(path, "it holds no trace");
+  }
+
+  absl::StatusOr<RunReader> Finish(const std::string& first_path, bool is_folder) && {
+    int64_t start_ns = INT64_MIN;
+    if (inputs_.size() + failures_.size() > 1) {
+      if (absl::Status status = DescribeInputs(); !status.ok()) return status;
+      start_ns = ChooseJob(inputs_);
     }
+    if (inputs_.empty()) {
+      return failures_.size() == 1
+                 ? failures_[0].Error()
+                 : Unreadable(first_path, "the folder holds no trace that can be read");
+    }
+    RunFiles job;
+    std::vector<LeftOutInput> left_out;
+    for (const Failure& failure : failures_) {
+      // A file that was written long before the job started is of an earlier one.
+      const bool is_of_the_job =
+          start_ns < kLargestSkewNs || failure.written_ns >= start_ns - kLargestSkewNs;
+      left_out.push_back({failure.name, std::string(failure.status.message()),
+                          is_of_the_job && !absl::IsNotFound(failure.status)});
+    }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const JobInput& input = inputs_[i];
+      if (!input.why_left_out.empty()) {
+        left_out.push_back({input.name, input.why_left_out});
+        continue;
+      }
+      for (const JobInput::Process& process : input.processes) {
+        if (process.is_repeated) job.LeaveOut(process.stream);
+      }
+      if (const absl::Status status = job.Add(parts_[i], input.name); !status.ok())
+        return Unreadable(input.name, status.message());
+    }
+    return std::move(job).Finish(std::move(left_out), is_folder || inputs_.size() > 1);
   }
-  std::ranges::sort(paths);
-  return paths;
-}
 
-absl::StatusOr<std::vector<File>> FilesOf(const std::string& path, const OnProgress& on_progress) {
-  if (RecorderFolder::IsOne(path)) return RecorderFolder::OpenFiles(path);
-  absl::StatusOr<Recognised> trace = Recognise(path, on_progress);
-  if (!trace.ok()) return trace.status();
-  std::vector<File> files;
-  if (trace->format == Format::kRun) {
-    absl::StatusOr<File> run = Seekable(*std::move(trace));
-    if (!run.ok()) return Unreadable(path, run.status().message());
-    files.push_back(*std::move(run));
-    return files;
+ private:
+  struct Failure {
+    absl::Status Error() const { return Unreadable(name, status.message()); }
+
+    std::string name;
+    absl::Status status;
+    int64_t written_ns = INT64_MAX;
+  };
+
+  void NoteFailure(const std::string& name, const absl::Status& status) {
+    if (!status.ok()) failures_.push_back({name, status, written_ns_});
   }
-  absl::StatusOr<RunWriter> writer = Convert(path, *trace, on_progress, [] {
-    absl::StatusOr<File> file = File::Temporary();
-    return file.ok() ? RunWriter::Start(*std::move(file), "a temporary file") : file.status();
-  });
-  if (!writer.ok()) return writer.status();
-  files.push_back(std::move(*writer).TakeFile());
-  return files;
-}
 
-absl::Status AddInput(const std::string& path, const OnProgress& on_progress, RunFiles& job) {
-  absl::StatusOr<std::vector<File>> files = FilesOf(path, on_progress);
-  if (!files.ok()) return files.status();
-  const absl::Status status = job.Add(*std::move(files), path);
-  return status.ok() ? status : Unreadable(path, status.message());
+  absl::Status AddPath(JobInput input, const OnProgress& on_progress) {
+    if (IsPlainFolder(input.name)) return absl::InvalidArgumentError("it cannot be listed");
+    if (RecorderFolder::IsOne(input.name)) {
+      absl::StatusOr<std::vector<File>> files = RecorderFolder::OpenFiles(input.name);
+      return files.ok() ? Keep(std::move(input), *std::move(files)) : files.status();
+    }
+    absl::StatusOr<File> file = OpenInputFile(input.name);
+    return file.ok() ? AddFile(std::move(input), *std::move(file), 0, on_progress) : file.status();
+  }
+
+  absl::Status AddFile(JobInput input, File file, int depth, const OnProgress& on_progress) {
+    absl::StatusOr<TraceFile> trace =
+        TraceFile::Recognise(std::move(file), input.name, on_progress);
+    if (!trace.ok()) return trace.status();
+    const TraceFile::Format format = trace->format();
+    std::vector<File> run;
+    if (format == TraceFile::Format::kRun || format == TraceFile::Format::kArchive) {
+      absl::StatusOr<File> content = std::move(*trace).Seekable();
+      if (!content.ok()) return content.status();
+      if (format == TraceFile::Format::kArchive)
+        return AddArchive(input, *content, depth, on_progress);
+      run.push_back(*std::move(content));
+    } else {
+      absl::StatusOr<RunWriter> writer = trace->Convert(on_progress, [] {
+        absl::StatusOr<File> copy = File::Temporary();
+        return copy.ok() ? RunWriter::Start(*std::move(copy), "a temporary file") : copy.status();
+      });
+      if (!writer.ok()) return writer.status();
+      input.is_converted = true;
+      run.push_back(std::move(*writer).TakeFile());
+    }
+    return Keep(std::move(input), std::move(run));
+  }
+
+  absl::Status AddArchive(const JobInput& input, const File& archive, int depth,
+                          const OnProgress& on_progress) {
+    if (depth == kDeepestPacking)
+      return absl::InvalidArgumentError("it is packed too many times over");
+    return Unpack(archive, IsNamedLikeATrace, [&](const std::string& member, File file) {
+      const JobInput inner = member.empty() ? input : JobInput{.name = input.name + "/" + member};
+      NoteFailure(inner.name, AddFile(inner, std::move(file), depth + 1, on_progress));
+    });
+  }
+
+  absl::Status Keep(JobInput input, std::vector<File> files) {
+    std::vector<RunPart> parts;
+    for (File& file : files) {
+      absl::StatusOr<RunPart> part = pool_.Keep(std::move(file));
+      if (!part.ok()) return part.status();
+      parts.push_back(*std::move(part));
+    }
+    inputs_.push_back(std::move(input));
+    parts_.push_back(std::move(parts));
+    return absl::OkStatus();
+  }
+
+  // Removes those that are no intact run.
+  absl::Status DescribeInputs() {
+    for (size_t i = inputs_.size(); i-- > 0;) {
+      RunFiles alone;
+      const absl::Status status = alone.Add(parts_[i], inputs_[i].name);
+      if (status.ok()) {
+        inputs_[i].Describe(std::move(alone).Finish().index());
+        continue;
+      }
+      failures_.push_back({inputs_[i].name, status});
+      if (inputs_[i].was_named) return failures_.back().Error();
+      inputs_.erase(inputs_.begin() + static_cast<ptrdiff_t>(i));
+      parts_.erase(parts_.begin() + static_cast<ptrdiff_t>(i));
+    }
+    return absl::OkStatus();
+  }
+
+  FilePool pool_;
+  std::vector<JobInput> inputs_;
+  std::vector<std::vector<RunPart>> parts_;  // By input.
+  std::vector<Failure> failures_;
+  int64_t written_ns_ = 0;  // Of the file that is being added.
+};
+
+// Unpacks an archive that holds one trace.
+absl::StatusOr<TraceFile> RecogniseOne(absl::StatusOr<File> file, const std::string& path,
+                                       const OnProgress& on_progress) {
+  for (int depth = 0; file.ok(); ++depth) {
+    absl::StatusOr<TraceFile> trace = TraceFile::Recognise(*std::move(file), path, on_progress);
+    if (!trace.ok() || trace->format() != TraceFile::Format::kArchive) return trace;
+    if (depth == kDeepestPacking)
+      return absl::InvalidArgumentError("it is packed too many times over");
+    const absl::StatusOr<File> archive = std::move(*trace).Seekable();
+    if (!archive.ok()) return archive.status();
+    int members = 0;
+    const absl::Status status =
+        Unpack(*archive, IsNamedLikeATrace, [&](const std::string& /*name*/, File member) {
+          ++members;
+          file = std::move(member);
+        });
+    if (!status.ok()) return status;
+    if (members != 1)
+      return absl::InvalidArgumentError(
+          absl::StrCat("it holds ", members, " traces, and import takes one"));
+  }
+  return file.status();
 }
 
 }  // namespace
 
 absl::StatusOr<RunReader> OpenTrace(const std::string& path, const OnProgress& on_progress) {
-  RunFiles job;
-  if (absl::Status status = AddInput(path, on_progress, job); !status.ok()) return status;
-  return std::move(job).Finish();
+  if (IsPlainFolder(path)) return Unreadable(path, "it is a folder");
+  return OpenJob({path}, on_progress);
 }
 
 absl::StatusOr<RunReader> OpenJob(const std::vector<std::string>& paths,
-                                  const OnProgress& on_progress,
-                                  const std::function<void(const absl::Status&)>& on_skipped) {
-  std::vector<std::pair<std::string, bool>> files;  // Each with whether it must be readable.
+                                  const OnProgress& on_progress) {
+  std::vector<std::string> files;
   std::set<fs::path> seen;
-  std::error_code error;
   for (const std::string& path : paths) {
-    const bool is_folder = fs::is_directory(path, error) && !RecorderFolder::IsOne(path);
-    for (const std::string& file : is_folder ? TracesIn(path) : std::vector{path}) {
-      const fs::path real = fs::canonical(file, error);
-      if (error || seen.insert(real).second) files.emplace_back(file, !is_folder);
-    }
+    std::error_code error;
+    if (const fs::path real = fs::canonical(path, error); !error && !seen.insert(real).second)
+      continue;
+    IsPlainFolder(path) ? ListTraces(path, seen, files) : files.push_back(path);
   }
-  RunFiles job;
+  const std::set<std::string> named(paths.begin(), paths.end());
+  JobReader job;
   for (size_t i = 0; i < files.size(); ++i) {
     const auto tell = [&](double share) {
       if (on_progress)
         on_progress((static_cast<double>(i) + share) / static_cast<double>(files.size()));
     };
-    absl::Status status = AddInput(files[i].first, tell, job);
-    if (!status.ok() && (files[i].second || files.size() == 1)) return status;
-    if (!status.ok()) on_skipped(status);
+    if (absl::Status status = job.Add(files[i], named.contains(files[i]), tell); !status.ok())
+      return status;
   }
-  if (job.empty()) return Unreadable(paths.front(), "the folder holds no trace that can be read");
-  return std::move(job).Finish();
+  return std::move(job).Finish(paths.front(), std::ranges::any_of(paths, IsPlainFolder));
 }
 
 absl::StatusOr<std::string> ImportTrace(const std::string& path, const std::string& output,
                                         const std::string& writer_name,
                                         const OnProgress& on_progress) {
-  absl::StatusOr<Recognised> trace = Recognise(path, on_progress);
-  if (!trace.ok()) return trace.status();
-  if (trace->format == Format::kRun)
+  if (std::error_code ignored; fs::is_directory(path, ignored))
+    return Unreadable(path, "it is a folder");
+  absl::StatusOr<TraceFile> trace = RecogniseOne(OpenInputFile(path), path, on_progress);
+  if (!trace.ok()) return Unreadable(path, trace.status().message());
+  if (trace->format() == TraceFile::Format::kRun)
     return absl::InvalidArgumentError(path + " is already a brick run");
-  const absl::StatusOr<RunWriter> writer = Convert(path, *trace, on_progress, [&] {
+  bool was_read = false;
+  const absl::StatusOr<RunWriter> writer = trace->Convert(on_progress, [&] {
+    was_read = true;
     return RunWriter::Create(output, writer_name, /*umask=*/0077);
   });
-  if (!writer.ok()) return writer.status();
+  if (!writer.ok()) return was_read ? writer.status() : Unreadable(path, writer.status().message());
   return writer->path();
 }
 

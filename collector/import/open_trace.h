@@ -1,9 +1,8 @@
-// Recognises a trace by its content, and makes a run of it.
+// Makes a run of traces: files, folders and archives.
 #pragma once
 
 #include <absl/status/statusor.h>
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -11,15 +10,14 @@
 
 namespace brick {
 
-// A run.pb, a PyTorch trace or an Nsight Systems export, plain or gzipped. An error is one line
-// that names the file.
+// A run.pb, a PyTorch trace or an Nsight Systems export, plain or packed. An error is one line that
+// names the file.
 absl::StatusOr<RunReader> OpenTrace(const std::string& path, const OnProgress& on_progress = {});
 
-// Several of them as one job. A folder stands for the traces in it, and `on_skipped` is told of a
-// file there that is named like one and cannot be read.
+// The newest job among several of them. A folder or an archive stands for the traces in it, at any
+// depth. RunIndex::left_out has those that were not read.
 absl::StatusOr<RunReader> OpenJob(const std::vector<std::string>& paths,
-                                  const OnProgress& on_progress,
-                                  const std::function<void(const absl::Status&)>& on_skipped);
+                                  const OnProgress& on_progress = {});
 
 // Converts another profiler's trace, and returns the path that the run was written to. `output` is
 // not touched unless the trace can be read.

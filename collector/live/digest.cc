@@ -106,14 +106,13 @@ class Gatherer final : public Onlooker {
     if (placed.stack != 0) stacks_[*placed.kernel] = {walk_->stream(process).id, placed.stack};
   }
 
-  void End(const std::vector<Steps>& steps, const std::vector<ProcessFacts>& facts,
-           int64_t unexplained_ns) override {
-    digest_.unexplained_ns = unexplained_ns;
-    for (size_t i = 0; i < facts.size(); ++i) {
+  void End(const std::vector<Steps>& steps, const Facts& facts) override {
+    digest_.facts = facts.run;
+    for (size_t i = 0; i < facts.processes.size(); ++i) {
       const IndexedStream& stream = walk_->stream(i);
-      digest_.processes[stream.id] = {facts[i], Summarise(steps[i], stream.process.time_base_ns()),
-                                      backlogs_[i]};
-      operations += facts[i].work;
+      digest_.processes[stream.id] = {
+          facts.processes[i], Summarise(steps[i], stream.process.time_base_ns()), backlogs_[i]};
+      operations += facts.processes[i].work;
     }
     for (const auto& [key, device] : devices_->all()) {
       device_keys[device.id] = key;
@@ -252,7 +251,6 @@ Digest Digest::Of(const RunReader& run, const Options& options) {
 
   const Report& report = lead->report;
   digest.totals = report.totals();
-  digest.quality = report.quality();
   for (const Report::Device& row : report.devices()) {
     const std::string& key = gatherer.device_keys[row.id()];
     Device& device = digest.devices[key];

@@ -12,7 +12,7 @@
 #include "collector/live/backlog.h"
 #include "collector/live/epoch_reader.h"
 #include "collector/live/rows.h"
-#include "collector/report/quality.h"
+#include "collector/report/facts.h"
 #include "collector/roofline/ptx_cache.h"
 #include "live.pb.h"
 
@@ -73,6 +73,8 @@ struct Digest {
 
   static Digest Of(const RunReader& run, const Options& options);
   void Add(const Digest& more);
+  // Only what JudgeQuality reads.
+  void AddEvidence(const Digest& more);
   // A kernel whose key starts so, and whose stack is known. Else null.
   const Kernel* WithStack(const std::string& key_prefix) const;
 
@@ -81,8 +83,7 @@ struct Digest {
   // The latest part, unless that is much smaller than an earlier one.
   std::shared_ptr<const Lead> lead;
   v1::Report::Totals totals;
-  v1::Report::Quality quality;
-  int64_t unexplained_ns = 0;
+  RunFacts facts;
   std::map<std::string, Device> devices;  // By key.
   std::map<uint64_t, Process> processes;  // By stream.
 

@@ -7,6 +7,8 @@
 #include "collector/report/breakdowns.h"
 #include "collector/report/failure_harm.h"
 #include "collector/report/hotspots.h"
+#include "collector/report/process_rows.h"
+#include "collector/report/trust.h"
 #include "collector/report/verdict.h"
 #include "collector/roofline/roofline_rows.h"
 #include "proto/versions.h"
@@ -192,6 +194,16 @@ void WriteFromLead(const Digest& digest, Report& report) {
   if (const Digest::Steps* steps = MainSteps(digest)) WriteSteps(*steps, row);
 }
 
+Facts FactsOf(const Digest& digest, const RunIndex& index) {
+  Facts facts{.processes = {}, .run = digest.facts};
+  for (const IndexedStream& stream : index.streams) {
+    const auto found = digest.processes.find(stream.id);
+    facts.processes.push_back(found != digest.processes.end() ? found->second.facts
+                                                              : ProcessFacts{});
+  }
+  return facts;
+}
+
 }  // namespace
 
 DeviceIds NumberDevices(const std::map<std::string, Digest::Device>& devices) {
@@ -215,9 +227,6 @@ Report ReportOf(const Digest& digest, const RunReader& processes, const DeviceId
   Report report;
   report.set_schema_version(kSchemaVersion);
   *report.mutable_totals() = digest.totals;
-  *report.mutable_quality() = digest.quality;
-  report.mutable_quality()->clear_warnings();
-  report.mutable_quality()->clear_no_record();
   WriteBricks(digest, WriteKernels(digest, report), report);
   WriteDevices(digest, processes.index(), ids, has_holes, report);
   WriteTables(digest, report);
@@ -225,24 +234,30 @@ Report ReportOf(const Digest& digest, const RunReader& processes, const DeviceId
   AddHotspots(report);
   if (digest.lead != nullptr) WriteFromLead(digest, report);
 
-  std::vector<ProcessFacts> facts;
-  std::vector<const Digest::Steps*> steps;
-  for (const IndexedStream& stream : processes.index().streams) {
-    const auto found = digest.processes.find(stream.id);
-    facts.push_back(found != digest.processes.end() ? found->second.facts : ProcessFacts{});
-    steps.push_back(found != digest.processes.end() ? &found->second.steps : nullptr);
+  AddProcessRows(processes, FactsOf(digest, processes.index()), report);
+  for (int i = 0; i < report.processes_size(); ++i) {
+    const auto found = digest.processes.find(processes.index().streams[static_cast<size_t>(i)].id);
+    if (found == digest.processes.end() || found->second.steps.whole == 0) continue;
+    const Digest::Steps& steps = found->second.steps;
+    v1::Report::Process& row = *report.mutable_processes(i);
+    row.set_step_count(steps.count);
+    row.set_step_mean_ns(std::llround(steps.sum_ns / static_cast<double>(steps.whole)));
   }
-  AddQuality(processes, facts, 0, report);
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i] == nullptr || steps[i]->whole == 0) continue;
-    Report::Process& row = *report.mutable_processes(static_cast<int>(i));
-    row.set_step_count(steps[i]->count);
-    row.set_step_mean_ns(std::llround(steps[i]->sum_ns / static_cast<double>(steps[i]->whole)));
-  }
-  int64_t operations = 0;
-  for (const auto& [stream, process] : digest.processes) operations += process.facts.work;
-  AddVerdict(operations, digest.unexplained_ns, /*is_damaged=*/false, report);
+  Rejudge(digest, processes, has_holes, report);
   return report;
+}
+
+void Rejudge(const Digest& digest, const RunReader& processes, bool has_holes, Report& report) {
+  Facts facts = FactsOf(digest, processes.index());
+  facts.run.is_partial_view = has_holes;
+  *report.mutable_quality() = JudgeQuality(processes, facts, report);
+  AddVerdict(report);
+  // The findings are those of one part, which was judged alone.
+  for (const Figures basis : {figure::kShares, figure::kIdle}) {
+    if (digest.lead != nullptr && Invalidating(report, basis) != nullptr &&
+        Invalidating(digest.lead->report, basis) == nullptr)
+      report.clear_findings();
+  }
 }
 
 }  // namespace brick

@@ -17,6 +17,9 @@ DeviceIds NumberDevices(const std::map<std::string, Digest::Device>& devices);
 v1::Report ReportOf(const Digest& digest, const RunReader& processes, const DeviceIds& ids,
                     bool has_holes);
 
+// Judges a report on the digest afresh, by what its processes have said since.
+void Rejudge(const Digest& digest, const RunReader& processes, bool has_holes, v1::Report& report);
+
 // The steps of the process that has the most. Null if there are none.
 const Digest::Steps* MainSteps(const Digest& digest);
 

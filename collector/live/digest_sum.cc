@@ -10,14 +10,6 @@ constexpr size_t kMaxHistory = 256;
 // A later part leads unless it has less than this share of the other's work.
 constexpr int64_t kSmallShare = 4;
 
-void AddFacts(const ProcessFacts& more, ProcessFacts& sum) {
-  more.kinds.ForEach([&](Category kind, const Tally& tally) { sum.kinds[kind] += tally; });
-  sum.ranges += more.ranges;
-  sum.work += more.work;
-  sum.allocates = sum.allocates || more.allocates;
-  sum.no_record += more.no_record;
-}
-
 void AddKernel(const Digest::Kernel& more, Digest::Kernel& sum) {
   sum.durations.Add(more.durations);
   for (const auto& [key, shape] : more.shapes) {
@@ -61,6 +53,22 @@ const Digest::Kernel* Digest::WithStack(const std::string& key_prefix) const {
   return nullptr;
 }
 
+void Digest::AddEvidence(const Digest& more) {
+  AddRow(more.totals, totals);
+  facts.Add(more.facts);
+  for (const auto& [key, device] : more.devices) devices[key].Add(device);
+  for (const auto& [stream, process] : more.processes) {
+    if (processes.size() >= kMaxProcesses && !processes.contains(stream)) {
+      processes.erase(std::ranges::min_element(
+          processes, {}, [](const auto& entry) { return entry.second.steps.last_start_ns; }));
+    }
+    processes[stream].facts.Add(process.facts);
+    processes[stream].steps.Add(process.steps);
+    processes[stream].backlog.Add(process.backlog);
+  }
+  AddRows(more.failures, failures);
+}
+
 void Digest::Add(const Digest& more) {
   if (more.parts == 0) return;
   parts += more.parts;
@@ -71,20 +79,7 @@ void Digest::Add(const Digest& more) {
   const auto earlier = is_later ? lead : more.lead;
   lead = later->operations * kSmallShare >= earlier->operations ? later : earlier;
 
-  AddRow(more.totals, totals);
-  AddRow(more.quality, quality);
-  unexplained_ns = WrappingAdd(unexplained_ns, more.unexplained_ns);
-  for (const auto& [key, device] : more.devices) devices[key].Add(device);
-  for (const auto& [stream, process] : more.processes) {
-    if (processes.size() >= kMaxProcesses && !processes.contains(stream)) {
-      processes.erase(std::ranges::min_element(
-          processes, {}, [](const auto& entry) { return entry.second.steps.last_start_ns; }));
-    }
-    AddFacts(process.facts, processes[stream].facts);
-    processes[stream].steps.Add(process.steps);
-    processes[stream].backlog.Add(process.backlog);
-  }
-
+  AddEvidence(more);
   AddRows(more.kernels, kernels);
   AddRows(more.bricks, bricks);
   const auto kept = [](const auto& rows, const std::string& key) {
@@ -105,7 +100,6 @@ void Digest::Add(const Digest& more) {
   AddRows(more.syncs, syncs);
   AddRows(more.copies, copies);
   AddRows(more.pools, pools);
-  AddRows(more.failures, failures);
   AddRows(more.intensity, intensity);
   AddRows(more.brick_intensity, brick_intensity);
   AddRows(more.tiles, tiles);

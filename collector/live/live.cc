@@ -70,7 +70,8 @@ std::optional<int64_t> EndOfNewsNs(const LiveStore::Snapshot& snapshot, int64_t 
 
 struct Live::State {
   explicit State(Tuning tuning)
-      : now_ns(tuning.now_ns ? std::move(tuning.now_ns) : absl::GetCurrentTimeNanos),
+      : has_real_clock(!tuning.now_ns),
+        now_ns(has_real_clock ? SteadyNs : std::move(tuning.now_ns)),
         store({tuning.kept_bytes, tuning.epoch_bytes}) {}
 
   // The latest used is first.
@@ -88,6 +89,7 @@ struct Live::State {
   absl::StatusOr<v1::View> View(const v1::ViewRequest& request, bool& is_final);
   LiveStore::Snapshot Count(Clock::time_point deadline);
 
+  const bool has_real_clock;
   const std::function<int64_t()> now_ns;
   LiveStore store;
   PtxCache ptx_cache;
@@ -146,7 +148,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
        .backlogs = backlogs,
        .history_begin_ns = all.whole_from_ns,
        .history_end_ns = present_ns,
-       .has_holes = all.truncated || all.catching_up || chosen.truncated,
+       .has_holes = all.truncated || all.catching_up || chosen.truncated || chosen.catching_up,
        .details_of = [&](uint64_t id) { return DetailsOf(snapshot, id); },
        .with_stack = [&](const std::string& key) { return whole.WithStack(key); }});
   for (size_t i = 0; i < snapshot.streams.size(); ++i) {
@@ -156,10 +158,6 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
   }
   view.set_catching_up(chosen.catching_up);
   view.set_truncated(chosen.truncated);
-  if (chosen.truncated || chosen.catching_up) {
-    view.mutable_report()->mutable_quality()->add_warnings(
-        "The live view lacks some earlier work. `brickctl report` on the run has it all.");
-  }
   std::optional<int64_t> news_ns = EndOfNewsNs(snapshot, begun_ns);
   for (const LiveStream& stream : snapshot.streams) {
     const auto backlog = backlogs.find(stream.indexed.id);
@@ -172,6 +170,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
 
 LiveStore::Snapshot Live::State::Count(Clock::time_point deadline) {
   LiveStore::Snapshot snapshot = store.Take(now_ns(), /*for_counters=*/true);
+  counters.FollowResets(snapshot.resets);
   if (next_counted < snapshot.first_epoch())
     counters.AddMissed(snapshot.first_epoch() - next_counted);
   next_counted = std::max(next_counted, snapshot.first_epoch());
@@ -207,7 +206,10 @@ void Live::Connect(uint64_t stream, const v1::Process& process, const std::strin
   state_->store.Connect(stream, process, run, run_id, state_->now_ns());
 }
 
-void Live::Add(const v1::Batch& batch) { state_->store.Add(batch, state_->now_ns()); }
+void Live::Add(const v1::Batch& batch) {
+  const int64_t now_ns = state_->now_ns();
+  state_->store.Add(batch, now_ns, state_->has_real_clock ? absl::GetCurrentTimeNanos() : now_ns);
+}
 
 void Live::Disconnect(uint64_t stream) { state_->store.Disconnect(stream); }
 
@@ -228,7 +230,8 @@ absl::StatusOr<v1::View> Live::View(const v1::ViewRequest& request,
 std::string Live::Metrics() {
   const std::lock_guard lock(state_->metrics_mutex);
   state_->store.Cut(state_->now_ns());
-  return state_->counters.Text(state_->Count(Clock::now() + kScrapeBudget));
+  const LiveStore::Snapshot counted = state_->Count(Clock::now() + kScrapeBudget);
+  return state_->counters.Text(counted, ReadEpoch(state_->store.Take(state_->now_ns()), {}, {}));
 }
 
 }  // namespace brick

@@ -23,14 +23,42 @@ constexpr size_t kMaxLogBytes = 16 << 20;
 constexpr size_t kMaxCodeBytes = 32 << 20;
 constexpr size_t kBatchOverheadBytes = 512;
 
+uint64_t Beyond(uint64_t count, uint64_t part) { return count - std::min(count, part); }
+
 LiveStore::Losses LossesOf(const v1::Progress& progress) {
-  return {progress.dropped_work(), progress.dropped_host(), progress.dropped_by_cupti()};
+  return {progress.dropped_work(), progress.dropped_host(), progress.dropped_by_cupti(),
+          progress.unanswered_launches(), progress.unanswered_graph_launches()};
 }
 
-LiveStore::Losses Since(const LiveStore::Losses& earlier, const v1::Progress& progress) {
-  const LiveStore::Losses all = LossesOf(progress);
-  return {all.work - std::min(all.work, earlier.work), all.host - std::min(all.host, earlier.host),
-          all.by_cupti - std::min(all.by_cupti, earlier.by_cupti)};
+void Subtract(const LiveStore::Losses& earlier, v1::Progress& progress) {
+  progress.set_dropped_work(Beyond(progress.dropped_work(), earlier.work));
+  progress.set_dropped_host(Beyond(progress.dropped_host(), earlier.host));
+  progress.set_dropped_by_cupti(Beyond(progress.dropped_by_cupti(), earlier.by_cupti));
+  progress.set_unanswered_launches(Beyond(progress.unanswered_launches(), earlier.launches));
+  progress.set_unanswered_graph_launches(
+      Beyond(progress.unanswered_graph_launches(), earlier.graph_launches));
+}
+
+// A launch whose kernel was dropped is one loss, and not two.
+std::map<std::string, uint64_t> LostEventsOf(const v1::Progress& progress) {
+  const v1::Unstored& unstored = progress.unstored();
+  const uint64_t dropped_work = Beyond(progress.dropped_work(), unstored.work());
+  return {
+      {"buffer_full", dropped_work + Beyond(progress.dropped_host(), unstored.host())},
+      {"cupti", progress.dropped_by_cupti()},
+      {"disk_full", unstored.work() + unstored.host()},
+      {"no_record", Beyond(progress.unanswered_launches() + progress.unanswered_graph_launches(),
+                           dropped_work + progress.dropped_by_cupti())}};
+}
+
+// A process's steady clock and the collector's each began as the wall clock, which may have been
+// set between their starts.
+int64_t LocalClockOffsetNs(const v1::Progress& progress, int64_t now_ns, int64_t wall_ns) {
+  int64_t offset_ns = WrappingSub(now_ns, wall_ns);
+  for (const v1::ClockStep& step : progress.clock_steps())
+    offset_ns = WrappingAdd(offset_ns, step.step_ns());
+  constexpr int64_t kNegligibleNs = 10 * kSmallestClockStepNs;
+  return offset_ns > kNegligibleNs || offset_ns < -kNegligibleNs ? offset_ns : 0;
 }
 
 int64_t OnItsClock(const LiveStream& stream, int64_t time_ns) {
@@ -89,7 +117,7 @@ void LiveStore::Disconnect(uint64_t id) {
     --found->second.shown.connections;
 }
 
-void LiveStore::Add(const v1::Batch& batch, int64_t now_ns) {
+void LiveStore::Add(const v1::Batch& batch, int64_t now_ns, int64_t wall_ns) {
   const std::lock_guard lock(mutex_);
   const auto found = streams_.find(batch.stream());
   if (found == streams_.end() || found->second.shown.connections <= 0) return;
@@ -121,11 +149,17 @@ void LiveStore::Add(const v1::Batch& batch, int64_t now_ns) {
   if (batch.sequence() == 0) return;
 
   if (indexed.last_sequence == 0 && batch.sequence() > 1) stream.shown.first_epoch = -1;
-  const Losses added = Since(LossesOf(indexed.progress), batch.progress());
-  state_.losses = {state_.losses.work + added.work, state_.losses.host + added.host,
-                   state_.losses.by_cupti + added.by_cupti};
+  for (const auto& [reason, count] : LostEventsOf(batch.progress())) {
+    uint64_t& counted = stream.lost_events[reason];
+    state_.lost_events[reason] += Beyond(count, counted);
+    counted = std::max(counted, count);
+  }
+  if (indexed.last_sequence == 0)
+    stream.clock_offset_ns = LocalClockOffsetNs(batch.progress(), now_ns, wall_ns);
   indexed.last_sequence = batch.sequence();
   indexed.progress = batch.progress();
+  if (stream.clock_offset_ns != 0 && !indexed.progress.has_clock_offset_ns())
+    indexed.progress.set_clock_offset_ns(stream.clock_offset_ns);
   if (!batch.events().empty()) AddEvents(stream, batch, now_ns);
   CutIfDue(now_ns);
 }
@@ -246,14 +280,12 @@ LiveStore::Snapshot LiveStore::Take(int64_t now_ns, bool for_counters) {
     if (for_counters || !stream.is_hidden) by_arrival[stream.serial] = &stream;
   }
   Snapshot snapshot = state_;
+  snapshot.lost_events.merge(LostEventsOf({}));
   for (const auto& [serial, stream] : by_arrival) {
     IndexedStream& indexed = snapshot.streams.emplace_back(stream->shown).indexed;
     indexed.process.set_time_base_ns(indexed.progress.clock_offset_ns());
     if (for_counters) indexed.from_ns = INT64_MIN;
-    const Losses losses = Since(stream->at_reset, indexed.progress);
-    indexed.progress.set_dropped_work(losses.work);
-    indexed.progress.set_dropped_host(losses.host);
-    indexed.progress.set_dropped_by_cupti(losses.by_cupti);
+    Subtract(stream->at_reset, indexed.progress);
   }
   return snapshot;
 }

@@ -103,6 +103,8 @@ class LiveStore {
     uint64_t work = 0;
     uint64_t host = 0;
     uint64_t by_cupti = 0;
+    uint64_t launches = 0;  // With no work on record.
+    uint64_t graph_launches = 0;
   };
   struct Snapshot {
     int64_t first_epoch() const { return epochs.empty() ? tail.number : epochs.front()->number; }
@@ -114,7 +116,7 @@ class LiveStore {
     int64_t evicted_until_ns = INT64_MIN;
     uint64_t resets = 0;
     uint64_t changes = 0;
-    Losses losses;  // Of all processes, ever.
+    std::map<std::string, uint64_t> lost_events;  // By reason, of all processes, ever.
   };
 
   explicit LiveStore(Limits limits) : limits_(limits) {}
@@ -122,7 +124,8 @@ class LiveStore {
   // A process that starts alone resets those of other runs.
   void Connect(uint64_t id, const v1::Process& process, const std::string& run, uint64_t run_id,
                int64_t now_ns);
-  void Add(const v1::Batch& batch, int64_t now_ns);
+  // `wall_ns` is the wall clock, which `now_ns` is without its steps.
+  void Add(const v1::Batch& batch, int64_t now_ns, int64_t wall_ns);
   void Disconnect(uint64_t id);
   size_t Reset(int64_t pid, int64_t now_ns);
 
@@ -137,6 +140,8 @@ class LiveStore {
     uint64_t serial = 0;
     bool is_hidden = false;
     Losses at_reset;
+    std::map<std::string, uint64_t> lost_events;  // As far as they have been counted.
+    int64_t clock_offset_ns = 0;                  // For a process on this machine.
     uint32_t dictionary = 0;
     std::shared_ptr<ChunkLog> definitions;
     std::weak_ptr<const LiveBatch> latest;

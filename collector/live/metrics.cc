@@ -7,12 +7,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/category.h"
 #include "collector/analysis/utf8.h"
+#include "collector/live/digest_report.h"
 #include "collector/report/hotspots.h"
+#include "collector/report/issue.h"
 
 namespace brick {
 namespace {
@@ -68,6 +71,18 @@ void WriteSteps(const Digest::Steps& steps, Exposition& out) {
   out.Add("", steps.whole, "_count");
 }
 
+void WriteTrust(const v1::Report& report, Exposition& out) {
+  std::map<std::string, int64_t> counts;
+  for (const v1::Report::Issue& issue : report.quality().issues())
+    counts[issue.code()] += issue.count();
+  out.Begin("issues", "gauge",
+            "The reasons to doubt the current job's figures, with their counts.");
+  for (const auto& [code, count] : counts) out.Add(Label("code", code), count);
+  out.Begin("figure_valid", "gauge", "0 if an issue of the current job invalidates the figure.");
+  for (size_t i = 0; i < figure::kNames.size(); ++i)
+    out.Add(Label("figure", figure::kNames[i]), Invalidating(report, 1U << i) == nullptr ? 1 : 0);
+}
+
 }  // namespace
 
 void TopSeries::Add(const std::map<std::string, Counts>& added, double elapsed_seconds) {
@@ -121,8 +136,11 @@ void MetricCounters::Add(const Digest& digest, const Epoch& epoch) {
   AddDevices(digest);
   for (const auto& [key, row] : digest.categories) category_ns_[row.name()] += row.gpu_ns();
   for (const auto& [key, row] : digest.idle) idle_ns_[row.cause()] += row.ns();
-  for (const auto& [stream, process] : digest.processes) steps_.Add(process.steps);
-  untimed_ += digest.quality.untimed();
+  for (const auto& [stream, process] : digest.processes) {
+    steps_.Add(process.steps);
+    untimed_ += process.facts.untimed;
+  }
+  evidence_.AddEvidence(digest);
 
   std::map<std::string, TopSeries::Counts> kernels;
   for (const auto& [key, row] : digest.kernels) {
@@ -146,7 +164,12 @@ void MetricCounters::AddMissed(int64_t epochs) {
   for (auto& [key, device] : devices_) device.last_ns = INT64_MIN;
 }
 
-std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot) const {
+void MetricCounters::FollowResets(uint64_t resets) {
+  if (std::exchange(resets_, resets) != resets) evidence_ = {};
+}
+
+std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
+                                 const RunReader& processes) const {
   Exposition out;
   out.Begin("gpu_seconds_total", "counter",
             "GPU time by category. Work that overlaps counts in full.");
@@ -176,12 +199,14 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot) const {
   out.Begin("idle_seconds_total", "counter", "Idle GPU time by cause.");
   for (const auto& [cause, ns] : idle_ns_) out.Add(Label("cause", cause), Seconds(ns));
   WriteSteps(steps_, out);
-  out.Begin("lost_events_total", "counter", "Events that are in no figure.");
-  out.Add(Label("reason", "buffer_full"), snapshot.losses.work + snapshot.losses.host);
-  out.Add(Label("reason", "cupti"), snapshot.losses.by_cupti);
+  out.Begin("lost_events_total", "counter", "Events that are missing from the runs' figures.");
+  for (const auto& [reason, count] : snapshot.lost_events) out.Add(Label("reason", reason), count);
   out.Add(Label("reason", "untimed"), untimed_);
+  WriteTrust(ReportOf(evidence_, processes, NumberDevices(evidence_.devices), /*has_holes=*/false),
+             out);
   out.Begin("skipped_epochs_total", "counter",
-            "Stretches that are in the run, and came too fast to be counted here.");
+            "Intervals that were recorded but left out of these metrics, because the collector "
+            "fell behind.");
   out.Add("", missed_epochs_);
   out.Begin("backlog_seconds", "gauge", "How far these counters are behind the run.");
   out.Add("", snapshot.epochs.empty() || !counted_until_ns_

@@ -34,7 +34,10 @@ class MetricCounters {
 
   void Add(const Digest& digest, const Epoch& epoch);
   void AddMissed(int64_t epochs);
-  std::string Text(const LiveStore::Snapshot& snapshot) const;
+  // Trust is judged on what the live view shows, which a reset or a new job clears.
+  void FollowResets(uint64_t resets);
+  // `processes` are those of the live view, and need no events.
+  std::string Text(const LiveStore::Snapshot& snapshot, const RunReader& processes) const;
 
  private:
   struct Device {
@@ -53,6 +56,8 @@ class MetricCounters {
   std::optional<int64_t> counted_until_ns_;
   int64_t missed_epochs_ = 0;
   int64_t untimed_ = 0;
+  Digest evidence_;
+  uint64_t resets_ = 0;
 };
 
 }  // namespace brick

@@ -4,11 +4,13 @@
 
 #include "collector/report/annotations.h"
 #include "collector/report/breakdowns.h"
+#include "collector/report/fact_finder.h"
 #include "collector/report/failures.h"
 #include "collector/report/findings.h"
 #include "collector/report/hotspots.h"
 #include "collector/report/memory_observer.h"
 #include "collector/report/onlooker.h"
+#include "collector/report/process_rows.h"
 #include "collector/report/selection.h"
 #include "collector/report/step_figures.h"
 #include "collector/report/sums.h"
@@ -18,16 +20,7 @@
 namespace brick {
 namespace {
 
-bool IsDamaged(const RunIndex& index, size_t undecodable) {
-  return undecodable > 0 || std::ranges::any_of(index.streams, [](const IndexedStream& stream) {
-           // An import that broke off lacks its later events, which for PyTorch are the kernels.
-           return stream.missing_batches > 0 || stream.progress.clock_step_ns() != 0 ||
-                  (stream.process.source() != v1::Process::SOURCE_CAPTURE &&
-                   stream.progress.state() != v1::Progress::STATE_EXITED);
-         });
-}
-
-// That takes too long for a live view, and needs all the work of a step.
+// Dataflow analysis is too slow for the live view, and needs all the work of a step.
 bool CanFollowData(const ReportRequest& request) {
   return request.ptx_cache == nullptr && request.onlooker == nullptr && request.devices.empty() &&
          !request.has_device && !request.from_ns && !request.to_ns;
@@ -52,11 +45,12 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   v1::Report report;
   report.set_schema_version(kSchemaVersion);
   Walk walk(run, request.rules, chosen->selection);
-  std::vector<ProcessFacts> facts(walk.process_count());
-  Sums sums(walk, devices, facts, report);
+  Facts facts{std::vector<ProcessFacts>(walk.process_count())};
+  Sums sums(walk, devices, facts.processes, report);
   Breakdowns breakdowns(walk, devices);
-  MemoryObserver memory(walk, devices, facts);
-  Failures failures(walk);
+  MemoryObserver memory(walk, devices);
+  Failures failures(walk, facts.processes);
+  FactFinder fact_finder(walk, chosen->steps, facts.processes);
   Budgets budgets(walk, devices);
   const std::optional<std::vector<Steps>> without_context = WithoutContext(chosen->steps);
   const std::vector<Steps>& counted = without_context ? *without_context : chosen->steps;
@@ -67,7 +61,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   Annotations annotations(walk);
   Subset subset(walk, request, {&sums, &breakdowns, &intensity, &annotations});
   const bool is_subset = Subset::IsAskedFor(request);
-  std::vector<Observer*> observers = {&budgets, &memory, &failures, &steps, &idle};
+  std::vector<Observer*> observers = {&budgets, &memory, &failures, &steps, &idle, &fact_finder};
   if (is_subset) {
     observers.push_back(&subset);
   } else {
@@ -78,6 +72,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
     observers.push_back(request.onlooker);
   }
   const size_t undecodable = walk.Visit(observers);
+  idle.Finish();
 
   memory.Write(report);
   sums.Write(report);
@@ -90,31 +85,30 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   intensity.Write(report);
   annotations.Write(report);
   failures.Write(report);
-  AddQuality(run, facts, undecodable, report);
-  if (walk.unplaced_handoffs() > 0) {
-    report.mutable_quality()->add_warnings(
-        "Some backward work is outside the ranges around it, as several threads may have been "
-        "waiting for it. Put the call in a range named `backward`.");
-  }
+  AddProcessRows(run, facts, report);
   steps.Write(report);
   // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
   if (is_subset) AddHotspots(report);
   idle.Write(report);
-  annotations.WarnOfReading(report);
   if (!is_subset) AddHotspots(report);
 
-  int64_t operations = 0;
-  for (const ProcessFacts& process : facts) operations += process.work;
-  if (operations == 0 && !is_subset && (request.from_ns || request.to_ns))
+  if (facts.Sum(&ProcessFacts::work) == 0 && !is_subset && (request.from_ns || request.to_ns))
     return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
-  const bool is_damaged =
-      IsDamaged(run.index(), undecodable) || LostGraphLaunches(run.index(), facts) > 0;
-  const Trust trust = AddVerdict(operations, idle.unexplained_ns(), is_damaged, report);
+  for (size_t i = 0; i < facts.processes.size(); ++i)
+    facts.processes[i].unexplained_ns = idle.unexplained_ns(i);
+  facts.run = {.undecodable_batches = static_cast<int64_t>(undecodable),
+               .unplaced_handoffs = walk.unplaced_handoffs(),
+               .folded_brick_names = walk.bricks().folded_names(),
+               .lost_brick_names = walk.bricks().lost_names(),
+               .lost_kernel_names = walk.kernels().lost_names(),
+               .tensor_read_ns = annotations.read_ns()};
+  *report.mutable_quality() = JudgeQuality(run, facts, report);
+  AddVerdict(report);
   if (!is_subset)
-    AddFindings({walk, patterns.Finish(), facts, idle.after_syncs(), idle.warm_up_end_ns(), trust,
-                 CanFollowData(request) ? &counted : nullptr},
+    AddFindings({walk, patterns.Finish(), facts.processes, idle.after_syncs(),
+                 idle.warm_up_end_ns(), CanFollowData(request) ? &counted : nullptr},
                 report);
-  if (request.onlooker != nullptr) request.onlooker->End(counted, facts, idle.unexplained_ns());
+  if (request.onlooker != nullptr) request.onlooker->End(counted, facts);
   return report;
 }
 

@@ -118,18 +118,6 @@ void Annotations::WriteDeclared(Report& report) const {
   }
 }
 
-void Annotations::WarnOfReading(Report& report) const {
-  constexpr int64_t kPartsOfSpan = 50;
-  if (std::ranges::none_of(report.devices(), [&](const Report::Device& device) {
-        return device.span_ns() > 0 && read_ns_ > device.span_ns() / kPartsOfSpan;
-      }))
-    return;
-  report.mutable_quality()->add_warnings(absl::StrCat(
-      "Reading ", Counted(tensors_, "logged tensor", "logged tensors"), " held the program for ",
-      FormatDuration(read_ns_),
-      ", so its idle time and step times are not its own. Profile it without logging."));
-}
-
 void Annotations::Write(Report& report) const {
   report.mutable_totals()->set_tensor_count(tensors_);
   for (const auto* rows : {&markers_, &spans_}) {

@@ -22,8 +22,8 @@ class Annotations final : public Observer {
                   int64_t host_ns) override;
   // After the bricks and the roofline are written.
   void Write(v1::Report& report) const;
-  // After the devices are written.
-  void WarnOfReading(v1::Report& report) const;
+  // How long reading logged tensors held the program.
+  int64_t read_ns() const { return read_ns_; }
 
  private:
   struct Counter {

@@ -30,6 +30,14 @@ class Budget {
     if (kind != Category::kCommunication) compute_.Skip(end_ns);
   }
 
+  // These two widen the span by idle time: before the first work, and after the last.
+  void StartAt(int64_t time_ns) { any_.Skip(time_ns); }
+  void EndAt(int64_t time_ns) {
+    if (!empty_ && any_.end_ns < time_ns)
+      span_ns_ = WrappingAdd(span_ns_, WrappingSub(time_ns, any_.end_ns));
+    any_.Skip(time_ns);
+  }
+
   // Leaves out the gap before work that starts then, if the gap holds `time_ns`.
   void SkipGapAround(int64_t time_ns, int64_t start_ns) {
     if (any_.end_ns <= time_ns && time_ns <= start_ns) any_.Skip(start_ns);

@@ -28,6 +28,9 @@ class DeviceTable {
     v1::Device description;
     Budget budget = {};
     MemoryUse memory = {};
+    // Where a selection starts and ends, if the device is idle there. Its span reaches that far.
+    int64_t idle_from_ns = INT64_MAX;
+    int64_t idle_to_ns = INT64_MIN;
     uint32_t id = 0;  // As the report shows it.
   };
 
@@ -42,6 +45,10 @@ class DeviceTable {
   std::vector<uint32_t> Ids() const;
   const std::map<std::string, Device>& all() const { return devices_; }  // By key.
 
+  // After the last work.
+  void EndBudgets() {
+    for (auto& [key, device] : devices_) device.budget.EndAt(device.idle_to_ns);
+  }
   // Adds those that had work or allocations, longest span first.
   void Write(v1::Report& report) const;
 

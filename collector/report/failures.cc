@@ -10,6 +10,7 @@
 #include "collector/analysis/locations.h"
 #include "collector/analysis/utf8.h"
 #include "collector/report/failure_harm.h"
+#include "collector/report/process_rows.h"
 #include "error_names.h"
 
 namespace brick {
@@ -32,10 +33,6 @@ bool EndedNormally(const IndexedStream& stream) {
   return stream.progress.state() == v1::Progress::STATE_EXITED;
 }
 
-bool IsCaptured(const IndexedStream& stream) {
-  return stream.process.source() == v1::Process::SOURCE_CAPTURE;
-}
-
 }  // namespace
 
 void Failures::OnCall(size_t process, const SeenCall& seen) {
@@ -51,6 +48,8 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
   ++failed_calls_;
   const Harm harm = HarmOf(seen.name, seen.call.result);
   if (harm == Harm::kExpected) ++expected_failures_;
+  if (harm == Harm::kLostWork) ++facts_[process].failed_work;
+  if (harm == Harm::kFatal) ++facts_[process].sticky_errors;
   v1::Report::Failure row;
   row.set_call(ValidUtf8(seen.name));
   row.set_code(seen.call.result);
@@ -79,7 +78,7 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
 // The last flush gives work that is still running a start and no end.
 void Failures::OnPlaced(size_t process, const PlacedWork& placed) {
   if (placed.work.end_ns != 0 || placed.work.start_ns == 0 || !placed.kernel ||
-      placed.launch == nullptr || !IsCaptured(walk_.stream(process))) {
+      placed.launch == nullptr || !IsCaptured(walk_.stream(process).process)) {
     return;
   }
   AddUnfinished(placed.launch->start_ns, {process, walk_.kernels().name(*placed.kernel),
@@ -88,7 +87,7 @@ void Failures::OnPlaced(size_t process, const PlacedWork& placed) {
 
 // After a normal exit CUPTI has given up all its records, so a missing one was lost in another way.
 void Failures::OnUnanswered(size_t process, const Launch& launch) {
-  if (EndedNormally(walk_.stream(process)) || !IsCaptured(walk_.stream(process))) return;
+  if (EndedNormally(walk_.stream(process)) || !IsCaptured(walk_.stream(process).process)) return;
   AddUnfinished(launch.start_ns, {process, launch.invoked != nullptr ? launch.invoked->name : "",
                                   launch.is_graph, launch.brick, launch.stack});
 }

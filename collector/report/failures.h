@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "collector/analysis/walk.h"
+#include "collector/report/facts.h"
 
 namespace brick {
 
 class Failures final : public Observer {
  public:
-  explicit Failures(Walk& walk) : walk_(walk) {}
+  Failures(Walk& walk, std::vector<ProcessFacts>& facts) : walk_(walk), facts_(facts) {}
 
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
@@ -37,6 +38,7 @@ class Failures final : public Observer {
   void AddUnfinished(int64_t launch_ns, Unfinished launch);
 
   Walk& walk_;
+  std::vector<ProcessFacts>& facts_;
   int64_t failed_calls_ = 0;
   int64_t expected_failures_ = 0;
   std::vector<v1::Report::Failure> failures_;  // In the order of their first times.

@@ -15,6 +15,7 @@ namespace {
 
 // What could save less of the run than this is not worth a change.
 constexpr double kWorthPercent = 5;
+constexpr int64_t kTinyNs = 1'000'000;
 constexpr double kLargeMemoryPercent = 20;
 constexpr int64_t kLeastMemoryBytes = 1 << 20;
 
@@ -28,6 +29,7 @@ constexpr std::array kAboutWork = {
 
 // It saves memory, and no time. A brick that does all the allocating stands out from nothing.
 Found FindLargeBrick(const v1::Report& report) {
+  if (Invalidating(report, figure::kMemory) != nullptr) return std::nullopt;
   int64_t all_bytes = report.pinned_memory().allocated_bytes();
   for (const v1::Report::Device& device : report.devices())
     all_bytes = WrappingAdd(all_bytes, device.memory().allocated_bytes());
@@ -88,8 +90,12 @@ void AddFindings(const Evidence& evidence, v1::Report& report) {
       findings.push_back(*std::move(found));
     }
   };
-  if (!evidence.trust.is_tiny) {
-    if (!evidence.trust.lacks_work) try_all(kAboutIdleTime);
+  int64_t operations = 0;
+  for (const ProcessFacts& process : evidence.processes) operations += process.work;
+  const bool is_tiny = run.span_ns == 0 ||
+                       (operations < kFewestOperations && SummedBudget(report).busy_ns() < kTinyNs);
+  if (!is_tiny && Invalidating(report, figure::kShares) == nullptr) {
+    if (Invalidating(report, figure::kIdle) == nullptr) try_all(kAboutIdleTime);
     try_all(kAboutWork);
   }
   // One who records addresses asks for this, however little it saves.

@@ -5,7 +5,7 @@
 
 #include "collector/report/idle.h"
 #include "collector/report/patterns.h"
-#include "collector/report/quality.h"
+#include "collector/report/trust.h"
 #include "collector/report/verdict.h"
 
 namespace brick {
@@ -16,12 +16,11 @@ struct Evidence {
   const std::vector<ProcessFacts>& processes;
   std::vector<IdleObserver::AfterSync> after_syncs;
   int64_t warm_up_end_ns;  // From the run's first event.
-  Trust trust;
   // By process. With them, a run that has its addresses is read once more, for its dataflow.
   const std::vector<Steps>* dataflow_steps = nullptr;
 };
 
-// The report has all its tables.
+// The report has all its tables, and its quality.
 void AddFindings(const Evidence& evidence, v1::Report& report);
 
 }  // namespace brick

@@ -95,7 +95,8 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   Busy*& busy = process.devices[shape.shape.device()];
   if (busy == nullptr) {
     const DeviceTable::Device& device = devices_.Get(walk_.stream(index), shape.shape.device());
-    busy = &busy_.try_emplace(&device, Busy{work.start_ns}).first->second;
+    busy = &busy_.try_emplace(&device, Busy{std::min(work.start_ns, device.idle_from_ns)})
+                .first->second;
     if (process.all_devices.size() < kMostDevices) process.all_devices.push_back(busy);
   }
   // In a part of a run, what is new to it may have run before.
@@ -136,8 +137,10 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
     }
   }
   if (work.end_ns >= busy->until_ns) {
-    *busy = {work.end_ns, launch != nullptr && !launch->is_graph && launch->end_ns >= work.end_ns &&
-                              shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST};
+    *busy = {work.end_ns,
+             launch != nullptr && !launch->is_graph && launch->end_ns >= work.end_ns &&
+                 shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST,
+             index};
   }
 
   if (launch == nullptr) return;
@@ -145,6 +148,26 @@ void IdleObserver::OnWork(size_t index, const Work& work, const WorkShape& shape
   for (const Busy* device : process.all_devices)
     earliest_ns = std::min(earliest_ns, device->until_ns);
   process.threads[launch->thread].ForgetBefore(earliest_ns);
+}
+
+void IdleObserver::Finish() {
+  for (const auto& [device, busy] : busy_) {
+    if (device->budget.empty() || device->idle_to_ns <= busy.until_ns) continue;
+    // No work ends this gap, so it is put down to the latest caller.
+    Launch stand_in;
+    stand_in.thread = processes_[busy.process].last_thread.value_or(0);
+    stand_in.start_ns = device->idle_to_ns - 1;
+    stand_in.end_ns = device->idle_to_ns;
+    const Gap gap{.process = busy.process,
+                  .launch = &stand_in,
+                  .is_stall = WrappingSub(device->idle_to_ns, busy.until_ns) >= kStallNs,
+                  .is_warm_up = warm_up_.Holds(busy.process, &stand_in),
+                  .is_first_use = false,
+                  .follows_blocking_copy = busy.ends_in_blocking_copy,
+                  .follows_another_gpu = false,
+                  .follows_host_function = false};
+    Explain(gap, busy.until_ns, device->idle_to_ns);
+  }
 }
 
 // Whether the work had to wait for a host function: one was queued since the last work's launch, or
@@ -178,7 +201,7 @@ void IdleObserver::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
         to_ns);
   if (const int64_t queued_ns = WrappingSub(to_ns, launched_ns);
       queued_ns > kLatencyNs && !gap.follows_another_gpu && !gap.follows_host_function)
-    unexplained_ns_ = WrappingAdd(unexplained_ns_, queued_ns);
+    processes_[gap.process].unexplained_ns = WrappingAdd(unexplained_ns(gap.process), queued_ns);
 }
 
 void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {

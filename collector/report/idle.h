@@ -45,10 +45,12 @@ class IdleObserver final : public Observer {
   void OnWork(size_t index, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
 
+  // Explains the idle time after each device's last work, up to the end of the selection.
+  void Finish();
   void Write(v1::Report& report);
   std::vector<AfterSync> after_syncs() const;
   // Queued time in gaps too long for a launch's latency.
-  int64_t unexplained_ns() const { return unexplained_ns_; }
+  int64_t unexplained_ns(size_t process) const { return processes_[process].unexplained_ns; }
   // From the run's first event to the end of the last long wait before work that was new.
   int64_t warm_up_end_ns() const { return warm_up_end_ns_; }
 
@@ -67,6 +69,7 @@ class IdleObserver final : public Observer {
   struct Busy {
     int64_t until_ns;
     bool ends_in_blocking_copy = false;
+    size_t process = 0;  // Whose work ends then.
   };
   struct Row {
     int64_t ns = 0;
@@ -79,6 +82,7 @@ class IdleObserver final : public Observer {
     std::vector<const Busy*> all_devices;
     absl::flat_hash_set<uint32_t> seen_work;
     int64_t resumed_ns = INT64_MIN;
+    int64_t unexplained_ns = 0;
     std::optional<int64_t> last_thread;  // To have made a call.
     // Of the host functions that no work has followed yet.
     std::deque<int64_t> host_function_launches_ns;
@@ -102,7 +106,6 @@ class IdleObserver final : public Observer {
   absl::node_hash_map<const DeviceTable::Device*, Busy> busy_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Row> rows_;  // By brick and call.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Tally> after_syncs_;
-  int64_t unexplained_ns_ = 0;
   int64_t warm_up_end_ns_ = 0;
   const int64_t origin_ns_;
 };

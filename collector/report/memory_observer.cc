@@ -2,8 +2,8 @@
 
 namespace brick {
 
-MemoryObserver::MemoryObserver(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts)
-    : walk_(walk), devices_(devices), facts_(facts), processes_(walk.process_count()) {
+MemoryObserver::MemoryObserver(Walk& walk, DeviceTable& devices)
+    : walk_(walk), devices_(devices), processes_(walk.process_count()) {
   for (size_t i = 0; i < processes_.size(); ++i) {
     by_exit_.emplace(walk.stream(i).progress.realtime_ns(), &processes_[i]);
   }
@@ -24,7 +24,6 @@ void MemoryObserver::OnMemory(size_t process, const MemoryEvent& event, uint32_t
     gpu_faults_ = WrappingAdd(gpu_faults_, event.bytes);
   if (event.operation == MemoryEvent::kCpuPageFaults)
     cpu_faults_ = WrappingAdd(cpu_faults_, event.bytes);
-  facts_[process].allocates = true;
   ProcessMemory& memory = processes_[process];
   if (event.pool != 0) memory.NotePool(event);
   if (event.operation == MemoryEvent::kRelease) memory.Release(event);
@@ -42,6 +41,13 @@ void MemoryObserver::Write(v1::Report& report) {
   for (size_t i = 0; i < processes_.size(); ++i) {
     processes_[i].Exit();
     processes_[i].WritePools(walk_.stream(i).process.pid(), report);
+    // A flight recorder may have deleted the peak, which the relay remembers.
+    if (!walk_.index().is_trimmed) continue;
+    const auto& has_device = walk_.selection().has_device;
+    for (const v1::DeviceMemory& memory : walk_.stream(i).progress.memory()) {
+      if (!has_device || has_device(i, memory.device()))
+        devices_.Get(walk_.stream(i), memory.device()).memory.RaisePeak(memory.peak_bytes());
+    }
   }
   // With none, they may not have been traced.
   if (gpu_faults_ != 0 || cpu_faults_ != 0) {

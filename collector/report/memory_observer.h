@@ -8,7 +8,6 @@
 #include "collector/analysis/memory_table.h"
 #include "collector/analysis/walk.h"
 #include "collector/report/device_table.h"
-#include "collector/report/quality.h"
 
 namespace brick {
 
@@ -18,7 +17,7 @@ inline bool IsOnHost(const MemoryEvent& event) {
 
 class MemoryObserver final : public Observer {
  public:
-  MemoryObserver(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts);
+  MemoryObserver(Walk& walk, DeviceTable& devices);
 
   void OnCall(size_t process, const SeenCall& seen) override;
   void OnMemory(size_t process, const MemoryEvent& event, uint32_t brick) override;
@@ -29,7 +28,6 @@ class MemoryObserver final : public Observer {
  private:
   Walk& walk_;
   DeviceTable& devices_;
-  std::vector<ProcessFacts>& facts_;
   std::vector<ProcessMemory> processes_;
   // The processes whose memory is still counted as live, by the time of their last batch.
   std::multimap<int64_t, ProcessMemory*> by_exit_;

@@ -5,7 +5,7 @@
 
 #include "collector/analysis/steps.h"
 #include "collector/report/device_table.h"
-#include "collector/report/quality.h"
+#include "collector/report/facts.h"
 
 namespace brick {
 
@@ -14,8 +14,7 @@ class Onlooker : public Observer {
  public:
   // Both last until End has returned.
   virtual void Begin(Walk& walk, DeviceTable& devices) = 0;
-  virtual void End(const std::vector<Steps>& steps, const std::vector<ProcessFacts>& facts,
-                   int64_t unexplained_ns) = 0;
+  virtual void End(const std::vector<Steps>& steps, const Facts& facts) = 0;
 };
 
 }  // namespace brick

@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <map>
 
 #include "collector/analysis/kernel_names.h"
 #include "collector/report/memory_observer.h"
@@ -15,22 +16,64 @@ namespace {
 
 class DeviceFinder final : public Observer {
  public:
-  DeviceFinder(const RunIndex& index, DeviceTable& devices) : index_(index), devices_(devices) {}
+  // What a process ran on a device, outside its window of time.
+  struct Outside {
+    int64_t earlier_end_ns = INT64_MIN;
+    bool has_later = false;
+  };
+  using Uses = std::map<std::pair<size_t, DeviceTable::Device*>, Outside>;
+
+  // `windows` is by process, or empty. It notes `uses` only if it is not.
+  DeviceFinder(const RunIndex& index, DeviceTable& devices, std::vector<Selection::Window> windows)
+      : index_(index), devices_(devices), windows_(std::move(windows)) {}
 
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* /*launch*/) override {
-    if (IsTimed(work) && !shape.is_lost)
-      devices_.Get(index_.streams[process], shape.shape.device());
+    if (!IsTimed(work) || shape.is_lost) return;
+    DeviceTable::Device& device = devices_.Get(index_.streams[process], shape.shape.device());
+    if (windows_.empty()) return;
+    Outside& outside = uses_[{process, &device}];
+    if (work.start_ns < windows_[process].start_ns)
+      outside.earlier_end_ns = std::max(outside.earlier_end_ns, work.end_ns);
+    outside.has_later = outside.has_later || work.start_ns >= windows_[process].end_ns;
   }
   void OnMemory(size_t process, const MemoryEvent& event, uint32_t /*brick*/) override {
     if (event.operation != MemoryEvent::kAllocation || IsOnHost(event)) return;
     devices_.Get(index_.streams[process], static_cast<uint32_t>(event.device));
   }
 
+  const Uses& uses() const { return uses_; }
+
  private:
   const RunIndex& index_;
   DeviceTable& devices_;
+  const std::vector<Selection::Window> windows_;
+  Uses uses_;
 };
+
+// A stall at the edge of the chosen steps or time lies before their first work, or after their
+// last.
+void MarkIdleEdges(const RunIndex& index, const DeviceFinder::Uses& uses, const Chosen& chosen) {
+  const Selection& selection = chosen.selection;
+  for (const auto& [use, outside] : uses) {
+    const auto [process, device] = use;
+    const std::vector<Step>& steps = chosen.steps[process].list;
+    int64_t from_ns = INT64_MAX;
+    int64_t to_ns = INT64_MIN;
+    if (!selection.launches.empty()) {
+      if (steps.empty()) continue;
+      from_ns = WrappingSub(steps.front().finish_ns(), steps.front().length_ns);
+      to_ns = steps.back().finish_ns();
+    } else if (!index.streams[process].process.has_paused()) {
+      // An edge that lies in a pause is not idle.
+      if (outside.earlier_end_ns != INT64_MIN)
+        from_ns = std::max(outside.earlier_end_ns, selection.starts[process].start_ns);
+      if (outside.has_later) to_ns = selection.starts[process].end_ns;
+    }
+    device->idle_from_ns = std::min(device->idle_from_ns, from_ns);
+    device->idle_to_ns = std::max(device->idle_to_ns, to_ns);
+  }
+}
 
 // Each process has times of its own, which its time base puts on a common clock.
 std::vector<Selection::Window> TimeWindows(const RunIndex& index, const ReportRequest& request) {
@@ -62,6 +105,11 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
     chosen.selection.launches.push_back(
         list.empty() ? Selection::Window{INT64_MIN, INT64_MIN}
                      : Selection::Window{list.front().start_ns, list.back().end_ns});
+    std::vector<Selection::Window>& holes = chosen.selection.holes.emplace_back();
+    for (size_t next = 1; next < list.size(); ++next) {
+      if (list[next - 1].until_ns != INT64_MAX)
+        holes.push_back({list[next - 1].until_ns, list[next].start_ns});
+    }
   }
   if (most == 0)
     return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
@@ -74,7 +122,10 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
 
 absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request,
                               DeviceTable& devices) {
-  DeviceFinder finder(run.index(), devices);
+  const bool has_times = request.from_ns || request.to_ns;
+  DeviceFinder finder(run.index(), devices,
+                      has_times || request.steps ? TimeWindows(run.index(), request)
+                                                 : std::vector<Selection::Window>());
   Chosen chosen{{},
                 FindSteps(run, request.step_name, {&finder}),
                 std::vector<size_t>(run.index().streams.size())};
@@ -88,7 +139,7 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
       !status.ok())
     return status;
 
-  if (request.from_ns || request.to_ns) chosen.selection.starts = TimeWindows(run.index(), request);
+  if (has_times) chosen.selection.starts = TimeWindows(run.index(), request);
   for (size_t i = 0; i < chosen.selection.starts.size(); ++i) {
     const Selection::Window& window = chosen.selection.starts[i];
     const std::vector<Step>& list = chosen.steps[i].list;
@@ -98,6 +149,8 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
                              list.begin()),
          chosen.steps[i], chosen.first_indexes[i]);
   }
+
+  MarkIdleEdges(run.index(), finder.uses(), chosen);
 
   if (request.has_device) {
     chosen.selection.has_device = [&](size_t process, uint32_t device) {

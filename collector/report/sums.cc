@@ -24,11 +24,7 @@ void WriteShares(const CategoryTallies& tallies, int64_t summed_ns,
 }  // namespace
 
 Sums::Sums(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts, v1::Report& report)
-    : walk_(walk),
-      devices_(devices),
-      facts_(facts),
-      totals_(*report.mutable_totals()),
-      quality_(*report.mutable_quality()) {}
+    : walk_(walk), devices_(devices), facts_(facts), totals_(*report.mutable_totals()) {}
 
 void Sums::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
   ++facts_[process].ranges;
@@ -61,7 +57,9 @@ void Budgets::OnWork(size_t process, const Work& work, const WorkShape& shape,
                      const Launch* /*launch*/) {
   if (!IsTimed(work) || shape.is_lost) return;
   const IndexedStream& stream = walk_.stream(process);
-  Budget& budget = devices_.Get(stream, shape.shape.device()).budget;
+  DeviceTable::Device& device = devices_.Get(stream, shape.shape.device());
+  Budget& budget = device.budget;
+  if (budget.empty() && device.idle_from_ns < work.start_ns) budget.StartAt(device.idle_from_ns);
   budget.SkipGapAround(resumed_ns_[process], work.start_ns);
   walk_.in_context() ? budget.Skip(std::max(work.end_ns, stream.from_ns), shape.kind)
                      : budget.Add(std::max(work.start_ns, stream.from_ns), work.end_ns, shape.kind);
@@ -70,21 +68,23 @@ void Budgets::OnWork(size_t process, const Work& work, const WorkShape& shape,
 void Sums::OnWork(size_t process, const Work& work, const WorkShape& shape,
                   const Launch* /*launch*/) {
   ++facts_[process].work;
-  if (!IsTimed(work)) return quality_.set_untimed(quality_.untimed() + 1);
+  if (!IsTimed(work)) {
+    ++facts_[process].untimed;
+    return;
+  }
   facts_[process].kinds[shape.kind] += {1, DurationNs(work)};
 }
 
 void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
   if (placed.launch != nullptr) {
-    facts_[process].silence.NoteAnswered(placed.launch->start_ns);
+    facts_[process].silence.NoteAnswered(placed.launch->start_ns, placed.work.end_ns);
     if (placed.launch->is_graph) ++facts_[process].graph_work;
   }
   if (!IsTimed(placed.work)) return;
   if (placed.launch == nullptr) {
-    if (placed.shape.shape.migration() == v1::Shape::MIGRATION_NONE)
-      quality_.set_no_launch(quality_.no_launch() + 1);
+    if (placed.shape.shape.migration() == v1::Shape::MIGRATION_NONE) ++facts_[process].no_launch;
   } else if (placed.work.start_ns < placed.launch->start_ns) {
-    quality_.set_before_launch(quality_.before_launch() + 1);
+    ++facts_[process].before_launch;
   }
   const v1::Shape& shape = placed.shape.shape;
   const int64_t gpu_ns = DurationNs(placed.work);
@@ -96,6 +96,7 @@ void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
     totals_.set_memcpy_bytes(WrappingAdd(totals_.memcpy_bytes(), placed.work.bytes));
   } else {
     (shape.type() == v1::Shape::TYPE_GRAPH ? graphs_ : memsets_) += {1, gpu_ns};
+    if (shape.type() == v1::Shape::TYPE_GRAPH) ++facts_[process].whole_graphs;
   }
   kinds_[placed.shape.kind] += {1, gpu_ns};
   categories_[walk_.bricks().AddWork(placed.brick, placed.kernel, placed.shape.kind, gpu_ns)] +=
@@ -122,6 +123,7 @@ void Sums::Write(v1::Report& report) {
       totals_.set_module_count(WrappingAdd(totals_.module_count(), modules));
     }
   }
+  devices_.EndBudgets();
   devices_.Write(report);
   walk_.bricks().Write(walk_.kernels().Write(report), report);
   WriteShares(kinds_, SummedGpuNs(report), *report.mutable_kinds());

@@ -5,7 +5,7 @@
 
 #include "collector/analysis/walk.h"
 #include "collector/report/device_table.h"
-#include "collector/report/quality.h"
+#include "collector/report/facts.h"
 
 namespace brick {
 
@@ -46,7 +46,6 @@ class Sums final : public Observer {
   DeviceTable& devices_;
   std::vector<ProcessFacts>& facts_;
   v1::Report::Totals& totals_;
-  v1::Report::Quality& quality_;
   CategoryTallies kinds_;
   CategoryTallies categories_;
   Tally kernels_;

@@ -121,9 +121,10 @@ Found FindLateRank(const Case& run) {
   const auto collectives = [&](int rank) { return facts(rank).kinds[Category::kCommunication]; };
   const auto waiting_ns = [&](int rank) { return collectives(rank).gpu_ns; };
   const auto compute_ns = [&](int rank) { return facts(rank).compute_ns(); };
-  const bool can_pair = !run.trust.lacks_work && std::ranges::all_of(ranks, [&](int rank) {
-    return collectives(rank).count == collectives(ranks[0]).count;
-  });
+  const bool can_pair = Invalidating(run.report, figure::kIdle) == nullptr &&
+                        std::ranges::all_of(ranks, [&](int rank) {
+                          return collectives(rank).count == collectives(ranks[0]).count;
+                        });
   const int late =
       can_pair ? std::ranges::min(ranks, {}, waiting_ns) : std::ranges::max(ranks, {}, compute_ns);
   const int early =

@@ -11,12 +11,12 @@
 namespace brick {
 
 struct Access {
-  // Empty if every caller is let in.
+  // Without one, only this user is let in.
   std::string token;
   // PEM text. Empty without TLS.
   std::string certificate;
   std::string key;
-  // Lets other machines in without one of those.
+  // Lets other machines and other users in without one of those.
   bool insecure = false;
 };
 

@@ -6,6 +6,7 @@
 #include "collector.grpc.pb.h"
 #include "collector/service/limits.h"
 #include "collector/service/services.h"
+#include "proto/clock_history.h"
 #include "proto/link.h"
 
 namespace brick {
@@ -23,8 +24,10 @@ grpc::Status RefuseVersion(uint32_t version) {
                              ": use the same brick on both sides"));
 }
 
-int64_t RealtimeNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+// A relay sends again what an error that may pass has kept out of the run.
+grpc::Status RefuseFor(const absl::Status& status) {
+  if (!absl::IsUnavailable(status)) return Refuse(status.message());
+  return {grpc::StatusCode::UNAVAILABLE, std::string(status.message())};
 }
 
 class CollectorService final : public v1::Collector::Service {
@@ -65,7 +68,7 @@ class CollectorService final : public v1::Collector::Service {
                               .by_name = request.by_name(),
                               .keep = request.keep(),
                               .is_process = false});
-    if (!member.ok()) return Refuse(member.status().message());
+    if (!member.ok()) return RefuseFor(member.status());
     v1::HoldReply reply;
     *reply.mutable_run() = (*member)->location();
     call->Write(reply);
@@ -105,7 +108,7 @@ class CollectorService final : public v1::Collector::Service {
          .start_ns = hello.process().start_ns(),
          .ended_ns = hello.ended_ns(),
          .resume = hello.resume()});
-    if (!joined.ok()) return Refuse(joined.status().message());
+    if (!joined.ok()) return RefuseFor(joined.status());
     RunRegistry::Member& member = **joined;
     Roster::Seat seat(state_.roster, hello, [&] { context.TryCancel(); });
     // The stream's next call starts from them, as soon as the seat is free.
@@ -125,7 +128,7 @@ class CollectorService final : public v1::Collector::Service {
     v1::RecordReply reply;
     *reply.mutable_run() = member.location();
     reply.set_machine(machine_);
-    reply.set_collector_ns(RealtimeNs());
+    reply.set_collector_ns(SteadyNs());
     BatchLimits limits;
     for (v1::RecordRequest request;;) {
       reply.set_acknowledged(acknowledged);
@@ -135,21 +138,24 @@ class CollectorService final : public v1::Collector::Service {
       if (!call.Read(&request)) return grpc::Status::OK;
       if (request.has_poll()) {
         seat.NoteObeyed(request.poll().obeyed());
-        reply.set_collector_ns(RealtimeNs());
+        reply.set_collector_ns(SteadyNs());
         continue;
       }
-      const v1::Batch& batch = request.batch();
-      if (!request.has_batch() || batch.stream() != hello.stream()) {
+      if (!request.has_batch() || request.batch().stream() != hello.stream()) {
         return Refuse("a stream may hold only its own batches");
       }
+      v1::Batch& batch = *request.mutable_batch();
       absl::Status status = limits.Check(batch);
       const bool had_room = member.Warning().empty();
       if (status.ok()) status = member.Append(batch);
-      if (!status.ok()) return Refuse(status.message());
+      if (!status.ok()) return RefuseFor(status);
+      reply.set_notice(member.TakeNotice());
+
       if (had_room && !member.Warning().empty()) {
         state_.warn(absl::StrCat("losing events of pid ", hello.process().pid(), " on ",
                                  hello.process().host(), ": ", member.Warning(), " so far"));
       }
+      member.AddLosses(*batch.mutable_progress());
       state_.live.Add(batch);
       acknowledged = std::max(acknowledged, batch.sequence());
       if (batch.progress().state() != v1::Progress::STATE_RUNNING) break;

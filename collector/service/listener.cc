@@ -88,7 +88,8 @@ absl::Status Listener::BindPort(const Access& access) {
     if (!is_absent) return failure;
   }
   if (sockets_.empty()) return failure;
-  address_ = absl::StrCat(address_.substr(0, address_.rfind(':') + 1), ntohs(port));
+  port_ = ntohs(port);
+  address_ = absl::StrCat(address_.substr(0, address_.rfind(':') + 1), port_);
   return absl::OkStatus();
 }
 

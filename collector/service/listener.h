@@ -36,6 +36,7 @@ class Listener {
 
   // The target, with the port that was chosen if it asked for 0.
   const std::string& address() const { return address_; }
+  uint16_t port() const { return port_; }
 
  private:
   absl::Status BindPath(const std::string& path);
@@ -44,6 +45,7 @@ class Listener {
   void ForgetClosed();
 
   std::string address_;
+  uint16_t port_ = 0;
   std::string path_;  // Of a unix socket that is ours.
   std::vector<File> sockets_;
   // Each descriptor's inode, which tells whether its number has been closed or used again.

@@ -75,6 +75,14 @@ absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   return stream_.Append(batch, *run_->writer);
 }
 
+std::string RunRegistry::Member::TakeNotice() {
+  if (run_ == nullptr || has_had_notice_) return "";
+  const std::lock_guard lock(run_->mutex);
+  std::string notice = run_->writer->Notice();
+  has_had_notice_ = !notice.empty();
+  return notice;
+}
+
 void RunRegistry::Member::AppendCounts() {
   if (run_ == nullptr) return;
   const std::lock_guard lock(run_->mutex);
@@ -132,7 +140,7 @@ absl::StatusOr<RunWriter> RunRegistry::OpenFile(const Request& request,
     // It may have run beside the processes of a closed run, and only have been slower to connect.
     writer = RunWriter::Reopen(path, overlaps, request.umask, retention);
   }
-  if (writer.ok()) return writer;
+  if (writer.ok() || absl::IsUnavailable(writer.status())) return writer;
   std::string writer_name = request.writer_name;
   std::replace(writer_name.begin(), writer_name.end(), '/', '_');
   return RunWriter::Create(path, writer_name, request.umask, retention);
@@ -183,6 +191,8 @@ absl::StatusOr<std::shared_ptr<RunRegistry::Run>> RunRegistry::FindOrOpen(
   opening_.insert(*key);
   lock.unlock();
   absl::StatusOr<RunWriter> writer = OpenFile(request, *key);
+  if (absl::IsUnavailable(writer.status())) writer = OpenFile(request, *key);
+  if (writer.ok()) writer->LimitToItsShareOfTheDisk();
   lock.lock();
   opening_.erase(*key);
   left_.notify_all();
@@ -228,6 +238,7 @@ void RunRegistry::Leave(const std::shared_ptr<Run>& run, const Request& request)
   if (request.is_process) --run->processes;
   if (request.ended_ns == 0) --run->running;
   if (--run->members > 0) return;
+  run->writer->Close().IgnoreError();
   run->writer.reset();
   if (const auto open = open_.find(run->key); open != open_.end() && open->second == run)
     open_.erase(open);

@@ -59,6 +59,10 @@ class RunRegistry {
     bool IsDeleted() const;
     absl::Status Append(const v1::Batch& batch);
     void AppendCounts();
+    // Adds the events that found no room in the run.
+    void AddLosses(v1::Progress& progress) const { stream_.AddLosses(progress); }
+    // RunWriter::Notice, but only once.
+    std::string TakeNotice();
     std::string Warning() const { return stream_.Warning(); }
     void WaitForProcesses(Clock::duration timeout) const;
 
@@ -67,6 +71,7 @@ class RunRegistry {
     std::shared_ptr<Run> run_;  // Null if nothing is stored.
     Request request_;
     StreamWriter stream_;
+    bool has_had_notice_ = false;
   };
 
   explicit RunRegistry(Options options) : options_(std::move(options)) {}

@@ -7,11 +7,13 @@
 #include <grpcpp/security/auth_metadata_processor.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "collector/service/listener.h"
 #include "collector/service/services.h"
+#include "collector/service/socket_owner.h"
 #include "proto/link.h"
 
 namespace brick {
@@ -101,6 +103,8 @@ class Server final : public CollectorServer {
 
   bool Serve(const Options& options) {
     const bool is_tcp = !options.target.starts_with("unix:");
+    if (is_tcp && options.access.token.empty() && !options.access.insecure)
+      state_.own_user_port = listener_->port();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -150,7 +154,12 @@ class Server final : public CollectorServer {
 }  // namespace
 
 grpc::Status CollectorState::Admit(const grpc::ServerContext& context) const {
-  return CheckToken(context.client_metadata(), access, warn);
+  if (own_user_port == 0) return CheckToken(context.client_metadata(), access, warn);
+  if (OwnerOfPeer(context.peer(), own_user_port) == geteuid()) return grpc::Status::OK;
+  const std::string reason =
+      "it has no token, and so admits only its own user. To share it, serve with --token-file";
+  warn("refused a client of another user: " + reason);
+  return {grpc::StatusCode::UNAUTHENTICATED, reason};
 }
 
 absl::StatusOr<std::unique_ptr<CollectorServer>> CollectorServer::Start(const Options& options,

@@ -25,6 +25,7 @@ struct CollectorState {
   Live& live;
   const Access access;
   const std::function<void(const std::string&)> warn;
+  uint16_t own_user_port = 0;  // Set if it listens on TCP for its own user only.
   Roster roster = {};
   std::atomic<int> viewers = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_viewed = {};

@@ -70,6 +70,7 @@ void StreamWriter::AppendCounts(RunWriter& run) {
 }
 
 void StreamWriter::AddLosses(v1::Progress& progress) const {
+  if (unstored_.cause().empty()) return;
   progress.set_dropped_work(progress.dropped_work() + unstored_.work());
   progress.set_dropped_host(progress.dropped_host() + unstored_.host());
   progress.set_loss_cause(absl::StrCat(

@@ -20,11 +20,11 @@ class StreamWriter {
   void AppendCounts(RunWriter& run);
   // Empty if nothing was lost.
   std::string Warning() const;
+  void AddLosses(v1::Progress& progress) const;
 
  private:
   absl::Status Store(const v1::Batch& batch, RunWriter& run);
   void Count(const v1::Batch& batch);
-  void AddLosses(v1::Progress& progress) const;
 
   RunWriter::StreamState state_;
   v1::Unstored unstored_;

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 namespace brick {
 namespace {
@@ -23,8 +24,14 @@ struct stat Stat(int fd) {
 }  // namespace
 
 absl::Status SystemError(absl::string_view what) {
+  using enum absl::StatusCode;
   const bool lacks_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-  return {lacks_room ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kFailedPrecondition,
+  // What a network file system answers while its server is away.
+  const bool may_pass = errno == ESTALE || errno == EIO || errno == ETIMEDOUT || errno == EAGAIN ||
+                        errno == ENOTCONN || errno == ESHUTDOWN;
+  return {lacks_room ? kResourceExhausted
+          : may_pass ? kUnavailable
+                     : kFailedPrecondition,
           absl::StrCat(what, ": ", std::strerror(errno))};
 }
 
@@ -57,6 +64,13 @@ bool File::IsAt(const std::string& path) const {
   struct stat named {};
   return stat(path.c_str(), &named) == 0 && named.st_dev == own.st_dev &&
          named.st_ino == own.st_ino;
+}
+
+std::string File::Path() const {
+  std::error_code error;
+  const std::string path =
+      std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", fd_), error);
+  return IsAt(path) ? path : "";
 }
 
 std::string File::ReadAt(uint64_t offset, size_t size) const {

@@ -10,7 +10,8 @@
 
 namespace brick {
 
-// "WHAT: No such file or directory", from errno.
+// "WHAT: No such file or directory", from errno. The code is ResourceExhausted for a lack of room,
+// and Unavailable for an error that may pass.
 absl::Status SystemError(absl::string_view what);
 
 class File {
@@ -33,6 +34,8 @@ class File {
   bool IsRegular() const;
   bool HasName() const;
   bool IsAt(const std::string& path) const;
+  // Where it is now. Empty if it has no name.
+  std::string Path() const;
 
   // Shorter only where the file ends or cannot be read.
   std::string ReadAt(uint64_t offset, size_t size) const;

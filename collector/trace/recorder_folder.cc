@@ -66,6 +66,12 @@ std::string RecorderFolder::PathOf(const Entry& entry) const {
   return absl::StrFormat("%s/events-%06d-%d.pb", path_, entry.number, entry.start_ms);
 }
 
+uint64_t RecorderFolder::EventBytes() const {
+  uint64_t bytes = 0;
+  for (const Entry& entry : files_) bytes += entry.bytes;
+  return bytes;
+}
+
 bool RecorderFolder::NeedsNewFile(uint64_t event_bytes) const {
   return files_.empty() || (retention_.bytes > 0 && event_bytes > retention_.bytes / kFiles) ||
          (retention_.ns > 0 && event_bytes > 0 &&
@@ -87,8 +93,7 @@ void RecorderFolder::Trim(uint64_t newest_bytes, uint64_t code_bytes) {
   const int64_t now_ms = NowMs();
   files_.back().bytes = newest_bytes;
   files_.back().written_ms = now_ms;
-  uint64_t bytes = code_bytes;
-  for (const Entry& entry : files_) bytes += entry.bytes;
+  uint64_t bytes = code_bytes + EventBytes();
   for (; files_.size() > 1; files_.pop_front()) {
     const Entry& oldest = files_.front();
     const bool is_too_large = retention_.bytes > 0 && bytes > retention_.bytes;

@@ -33,6 +33,11 @@ class RecorderFolder {
   RecorderFolder(std::string path, Retention retention, uint32_t umask);
 
   void MoveTo(std::string path) { path_ = std::move(path); }
+  uint64_t EventBytes() const;
+  // Unless it has a limit on its size already.
+  void LimitSize(uint64_t bytes) {
+    if (retention_.bytes == 0) retention_.bytes = bytes;
+  }
 
   // Whether the newest file has had its share of the limits, or there is none.
   bool NeedsNewFile(uint64_t event_bytes) const;

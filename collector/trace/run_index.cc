@@ -28,6 +28,15 @@ bool Insert(std::map<uint64_t, uint64_t>& runs, uint64_t sequence) {
 
 }  // namespace
 
+bool RunIndex::IsWhole() const {
+  return damaged_bytes == 0 && cut_off_bytes == 0 && !lacks_end &&
+         std::ranges::none_of(left_out, &LeftOutInput::is_unreadable) &&
+         std::ranges::all_of(streams, [](const IndexedStream& stream) {
+           return stream.missing_batches == 0 && stream.progress.loss_cause().empty() &&
+                  stream.progress.state() == v1::Progress::STATE_EXITED;
+         });
+}
+
 int64_t RunIndex::OriginNs() const {
   int64_t origin_ns = INT64_MAX;
   for (const IndexedBatch& batch : batches) {
@@ -38,16 +47,25 @@ int64_t RunIndex::OriginNs() const {
 }
 
 void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input) {
+  if (left_out_streams_.contains(batch.stream())) return;
   const auto [known, added] = streams_.try_emplace(batch.stream(), index_.streams.size());
   const size_t position = known->second;
   if (added) {
     index_.streams.emplace_back().id = batch.stream();
     index_.streams.back().input = input;
-    sequences_.emplace_back();
+    pending_.emplace_back();
   }
   IndexedStream& stream = index_.streams[position];
   const bool restated = batch.sequence() == 0;
-  if (!restated && !Insert(sequences_[position], batch.sequence())) return;
+  Pending& pending = pending_[position];
+  if (!restated) {
+    std::vector<IndexedBatch> allocations = std::exchange(pending.restated, {});
+    if (!Insert(pending.sequences, batch.sequence())) return;
+    if (batch.sequence() == pending.sequences.begin()->first)
+      pending.allocations = std::move(allocations);
+    if (batch.progress().monotonic_ns() != 0)
+      pending.readings.push_back({batch.progress().monotonic_ns(), batch.progress().realtime_ns()});
+  }
   const bool is_latest = batch.sequence() > stream.last_sequence;
   if (batch.has_process() && (is_latest || restated)) stream.process = batch.process();
 
@@ -60,6 +78,8 @@ void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input
       details_.emplace(position, absl::Hash<std::string>()(batch.details())).second) {
     stream.details.push_back(place);
   }
+  if (!batch.allocations().empty())
+    pending.restated.push_back({.place = place, .dictionary = dictionary, .is_restated = true});
   if (restated) return;
   uint64_t& first_file = first_file_numbers_.try_emplace(index_.run_id, file_number_).first->second;
   first_file = std::min(first_file, file_number_);
@@ -67,8 +87,12 @@ void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input
     stream.last_sequence = batch.sequence();
     stream.progress = batch.progress();
   }
-  if (!batch.events().empty())
-    index_.batches.push_back({place, batch.first_ns(), batch.last_ns(), dictionary});
+  if (batch.events().empty()) return;
+  index_.batches.push_back({.place = place,
+                            .first_ns = batch.first_ns(),
+                            .last_ns = batch.last_ns(),
+                            .dictionary = dictionary,
+                            .monotonic_ns = batch.progress().monotonic_ns()});
 }
 
 size_t RunIndexer::DictionaryOf(size_t stream, uint32_t number) {
@@ -77,19 +101,21 @@ size_t RunIndexer::DictionaryOf(size_t stream, uint32_t number) {
   return known->second;
 }
 
-absl::Status RunIndexer::Add(const File& file, size_t number, size_t input) {
-  // A writer may be appending. What it adds from here on is left for a later reader.
-  const uint64_t size = file.size();
-  uint64_t end = 0;
+absl::Status RunIndexer::Add(const File& file, Extent extent, size_t number, size_t input) {
+  uint64_t end = extent.begin;
+  absl::flat_hash_map<uint64_t, std::pair<uint64_t, bool>> ends;
   file_number_ = 0;
-  while (const std::optional<StoredChunk> stored = FindChunk(file, end, size)) {
+  for (std::optional<StoredChunk> stored;
+       (stored = FindChunk(file, end, extent.end)) && stored->offset < extent.end;) {
+    const v1::Chunk& chunk = stored->chunk;
     index_.damaged_bytes += stored->offset - end;
     end = stored->end;
-    if (stored->chunk.has_batch()) AddBatch(stored->chunk.batch(), {number, stored->offset}, input);
-    if (stored->chunk.has_code())
-      index_.code[stored->chunk.code().hash()] = {number, stored->offset};
-    if (!stored->chunk.has_segment()) continue;
-    const v1::Segment& segment = stored->chunk.segment();
+    append_offset_ = chunk.has_end() ? stored->offset : end;
+    if (chunk.has_batch()) AddBatch(chunk.batch(), {number, stored->offset}, input);
+    if (chunk.has_code()) index_.code[chunk.code().hash()] = {number, stored->offset};
+    if (chunk.has_end()) ends[index_.run_id] = {file_number_, true};
+    if (!chunk.has_segment()) continue;
+    const v1::Segment& segment = chunk.segment();
     if (segment.format_version() > kFormatVersion) {
       return absl::InvalidArgumentError(
           absl::StrCat("it has format version ", segment.format_version(), ", and this brickctl ",
@@ -97,26 +123,52 @@ absl::Status RunIndexer::Add(const File& file, size_t number, size_t input) {
     }
     index_.run_id = segment.run_id();
     file_number_ = segment.file_number();
+    if (segment.promises_end()) ends[index_.run_id] = {file_number_, false};
   }
-  if (end == 0) return absl::DataLossError("no part of it is an intact brick run");
+  if (end == extent.begin) return absl::DataLossError("no part of it is an intact brick run");
+  for (const auto& [run, last] : ends) ends_[run] = std::max(ends_[run], last);
   index_.intact_end = end;
-  index_.cut_off_bytes += size > end ? size - end : 0;
+  index_.cut_off_bytes += extent.end > end ? extent.end - end : 0;
   return absl::OkStatus();
+}
+
+// A stream whose first batches are gone starts with the allocations that were live by then.
+void RunIndexer::AddEarlierAllocations() {
+  std::vector<int64_t> starts_ns(pending_.size(), INT64_MAX);
+  for (const IndexedBatch& batch : index_.batches) {
+    int64_t& start_ns = starts_ns[index_.dictionaries[batch.dictionary].stream];
+    start_ns = std::min(start_ns, batch.first_ns);
+  }
+  std::vector<IndexedBatch> batches;
+  for (size_t i = 0; i < pending_.size(); ++i) {
+    for (IndexedBatch batch : pending_[i].allocations) {
+      batch.first_ns = batch.last_ns =
+          std::min(starts_ns[i], index_.streams[i].progress.realtime_ns());
+      batches.push_back(batch);
+    }
+  }
+  index_.batches.insert(index_.batches.begin(), batches.begin(), batches.end());
 }
 
 RunIndex RunIndexer::Finish() && {
   index_.lacks_start = index_.is_trimmed =
       std::ranges::any_of(first_file_numbers_, [](const auto& run) { return run.second > 0; });
+  index_.lacks_end = std::ranges::any_of(ends_, [](const auto& run) { return !run.second.second; });
+  AddEarlierAllocations();
+  std::vector<std::vector<ClockReading>> readings;
   for (size_t i = 0; i < index_.streams.size(); ++i) {
     IndexedStream& stream = index_.streams[i];
     // Hosts' clocks differ, and the collector's is the common one.
     stream.process.set_time_base_ns(
         WrappingAdd(stream.process.time_base_ns(), stream.progress.clock_offset_ns()));
-    if (sequences_[i].empty()) continue;
-    uint64_t previous = index_.is_trimmed ? sequences_[i].begin()->first - 1 : 0;
-    for (const auto& [first, last] : sequences_[i])
+    readings.push_back(std::move(pending_[i].readings));
+    const auto& sequences = pending_[i].sequences;
+    if (sequences.empty()) continue;
+    uint64_t previous = index_.is_trimmed ? sequences.begin()->first - 1 : 0;
+    for (const auto& [first, last] : sequences)
       stream.missing_batches += first - std::exchange(previous, last) - 1;
   }
+  FindClockSteps(std::move(readings), index_.streams);
   return std::move(index_);
 }
 

@@ -11,7 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "collector/trace/clock_repair.h"
 #include "collector/trace/file.h"
+#include "proto/clock_history.h"
 #include "run.pb.h"
 
 namespace brick {
@@ -34,6 +36,8 @@ struct IndexedStream {
   int64_t from_ns = INT64_MIN;
   // Its latest launches may have work that the index does not reach.
   bool awaits_work = false;
+  // The steps of the wall clock that are still in its events' times. See clock_repair.h.
+  ClockHistory clock = ClockHistory();
 };
 
 struct IndexedDictionary {
@@ -51,9 +55,20 @@ struct IndexedBatch {
   // others, and is not counted.
   int64_t from_ns = INT64_MIN;
   int64_t to_ns = INT64_MAX;
+  int64_t monotonic_ns = 0;  // When it was cut.
+  bool is_restated = false;  // Its events are `Batch.allocations`.
+};
+
+// A file among a job's that was not read, or not to its end.
+struct LeftOutInput {
+  std::string name;
+  std::string reason;
+  bool is_unreadable = false;  // Else the job is whole without it.
 };
 
 struct RunIndex {
+  // Every process has ended normally, and no part of an input is missing.
+  bool IsWhole() const;
   // The first event's time, on the clock that the processes' time bases lead to.
   int64_t OriginNs() const;
 
@@ -65,28 +80,50 @@ struct RunIndex {
   uint64_t intact_end = 0;     // Where the last intact chunk of the last file ends.
   uint64_t damaged_bytes = 0;  // Before that, in each file.
   uint64_t cut_off_bytes = 0;  // After that.
-  bool is_trimmed = false;     // A flight recorder has deleted its start.
-  bool lacks_start = false;    // For that or any other reason.
-  bool is_live = false;        // So a process that has not ended is no fault.
+  bool lacks_end = false;      // Its writer promised an end mark.
+  std::vector<LeftOutInput> left_out;
+  bool is_folder = false;    // Or several files: it is meant to hold all ranks.
+  bool is_trimmed = false;   // A flight recorder has deleted its start.
+  bool lacks_start = false;  // For that or any other reason.
+  bool is_live = false;      // So a process that has not ended is no fault.
+};
+
+// The bytes of a file that hold a run.
+struct Extent {
+  uint64_t begin = 0;
+  uint64_t end = 0;
 };
 
 // A process may be spread over several files, in any order. A batch that is in two counts once.
 class RunIndexer {
  public:
   // Fails only if the file has no intact chunk, or a newer format.
-  absl::Status Add(const File& file, size_t number, size_t input);
-  uint64_t intact_end() const { return index_.intact_end; }
+  absl::Status Add(const File& file, Extent extent, size_t number, size_t input);
+  void LeaveOut(uint64_t stream) { left_out_streams_.insert(stream); }
+  // Where a writer goes on with the last file: after its intact chunks, but over its end mark.
+  uint64_t append_offset() const { return append_offset_; }
   RunIndex Finish() &&;
 
  private:
-  using Sequences = std::map<uint64_t, uint64_t>;  // The first and the last of each run of them.
+  // What is known of a stream only while it is being indexed.
+  struct Pending {
+    std::map<uint64_t, uint64_t> sequences;  // The first and the last of each run of them.
+    std::vector<IndexedBatch> restated;      // Allocations, since its last batch,
+    std::vector<IndexedBatch> allocations;   // and before its earliest.
+    std::vector<ClockReading> readings;
+  };
 
   void AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input);
   size_t DictionaryOf(size_t stream, uint32_t number);
+  void AddEarlierAllocations();
 
   RunIndex index_;
+  uint64_t append_offset_ = 0;
+  absl::flat_hash_set<uint64_t> left_out_streams_;
+  // By run: the number of its last file of events, and whether that has its end mark.
+  absl::flat_hash_map<uint64_t, std::pair<uint64_t, bool>> ends_;
   absl::flat_hash_map<uint64_t, size_t> streams_;
-  std::vector<Sequences> sequences_;  // By stream.
+  std::vector<Pending> pending_;  // By stream.
   absl::flat_hash_map<std::pair<size_t, uint32_t>, size_t> dictionaries_;
   // Each segment repeats them. One intact copy, from any segment, is enough.
   absl::flat_hash_set<std::pair<size_t, size_t>> definitions_;

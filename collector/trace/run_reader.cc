@@ -1,9 +1,9 @@
 #include "collector/trace/run_reader.h"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
-#include "collector/trace/chunks.h"
 #include "collector/trace/event_merger.h"
 #include "collector/trace/read_ahead.h"
 #include "proto/compression.h"
@@ -21,6 +21,37 @@ constexpr size_t kBatchesAhead = 4;
 RunReader::RunReader(RunIndex index, ChunkSource chunks, std::vector<std::string> names)
     : index_(std::move(index)), chunks_(std::move(chunks)), names_(std::move(names)) {
   std::ranges::stable_sort(index_.batches, {}, &IndexedBatch::first_ns);
+}
+
+// A batch's own `first_ns` and `last_ns` are on the wall clock as it was.
+RunReader RunReader::OfFiles(RunIndex index, ChunkSource chunks, std::vector<std::string> names) {
+  RunReader run(std::move(index), std::move(chunks), std::move(names));
+  for (IndexedBatch& batch : run.index_.batches) {
+    const IndexedStream& stream =
+        run.index_.streams[run.index_.dictionaries[batch.dictionary].stream];
+    if (stream.clock.empty()) continue;
+    const int64_t start_ns = stream.clock.Steady(batch.first_ns, stream.progress.realtime_ns());
+    EventTables events = run.Decode(batch).value_or(EventTables());
+    std::tie(batch.first_ns, batch.last_ns) = TimeSpanOf(events, start_ns);
+  }
+  std::ranges::stable_sort(run.index_.batches, {}, &IndexedBatch::first_ns);
+  return run;
+}
+
+absl::StatusOr<EventTables> RunReader::Decode(const IndexedBatch& batch) const {
+  const auto chunk = chunks_(batch.place);
+  if (chunk == nullptr) return absl::DataLossError("it changed");
+  absl::StatusOr<EventTables> events =
+      DecodeEvents(batch.is_restated ? chunk->batch().allocations() : chunk->batch().events());
+  const IndexedStream& stream = index_.streams[index_.dictionaries[batch.dictionary].stream];
+  if (!events.ok() || stream.clock.empty()) return events;
+  const int64_t cut_ns =
+      WrappingSub(stream.progress.realtime_ns(),
+                  WrappingSub(stream.progress.monotonic_ns(), batch.monotonic_ns));
+  events->ForEachTable([&](auto& rows) {
+    for (auto& row : rows) stream.clock.MakeSteady(row.start_ns, row.end_ns, cut_ns);
+  });
+  return events;
 }
 
 ProcessDetails RunReader::ReadDetails(size_t stream) const {
@@ -55,9 +86,7 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
 
   using Decoded = absl::StatusOr<EventTables>;
   const auto decode = [this](const IndexedBatch& batch) {
-    const auto chunk = chunks_(batch.place);
-    Decoded tables = chunk != nullptr ? DecodeEvents(chunk->batch().events())
-                                      : absl::DataLossError("it changed");
+    Decoded tables = Decode(batch);
     if (tables.ok()) EventMerger::Sort(*tables, batch);
     return tables;
   };
@@ -90,28 +119,6 @@ size_t RunReader::ReadEvents(const SinkFactory& make_sink) const {
   }
   merger.DeliverUpTo(INT64_MAX);
   return undecodable;
-}
-
-absl::Status RunFiles::Add(std::vector<File> files, std::string name) {
-  absl::Status status = absl::DataLossError("no part of it is an intact brick run");
-  for (File& file : files) {
-    const absl::Status added = indexer_.Add(file, files_.size(), names_.size());
-    files_.push_back(std::move(file));
-    // A recorder's newest file may still be empty. One that is lost shows as missing batches.
-    if (!absl::IsDataLoss(added)) status = added;
-    if (!status.ok() && !absl::IsDataLoss(status)) break;
-  }
-  if (status.ok()) names_.push_back(std::move(name));
-  return status;
-}
-
-RunReader RunFiles::Finish() && {
-  const auto read = [files = std::make_shared<std::vector<File>>(std::move(files_))](
-                        ChunkPlace place) -> std::shared_ptr<const v1::Chunk> {
-    std::optional<StoredChunk> stored = ReadChunk((*files)[place.file], place.offset);
-    return stored ? std::make_shared<v1::Chunk>(std::move(stored->chunk)) : nullptr;
-  };
-  return {std::move(indexer_).Finish(), read, std::move(names_)};
 }
 
 }  // namespace brick

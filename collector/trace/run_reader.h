@@ -44,6 +44,8 @@ class RunReader {
 
   // `names` is how results refer to the inputs.
   RunReader(RunIndex index, ChunkSource chunks, std::vector<std::string> names);
+  // For an index that is fresh from a RunIndexer.
+  static RunReader OfFiles(RunIndex index, ChunkSource chunks, std::vector<std::string> names);
   // Reads the same chunks through another index.
   RunReader With(RunIndex index) const { return {std::move(index), chunks_, names_}; }
 
@@ -64,24 +66,13 @@ class RunReader {
   std::optional<std::string> ReadPtx(const std::string& hash) const;
 
  private:
+  // With steady times.
+  absl::StatusOr<EventTables> Decode(const IndexedBatch& batch) const;
+
   RunIndex index_;
   ChunkSource chunks_;
   std::vector<std::string> names_;
   OnProgress on_progress_;
-};
-
-// Gathers the inputs of one job.
-class RunFiles {
- public:
-  // An input is a file, or the files of a flight recorder.
-  absl::Status Add(std::vector<File> files, std::string name);
-  bool empty() const { return names_.empty(); }
-  RunReader Finish() &&;
-
- private:
-  RunIndexer indexer_;
-  std::vector<File> files_;
-  std::vector<std::string> names_;
 };
 
 }  // namespace brick

@@ -17,6 +17,8 @@
 namespace brick {
 namespace {
 
+// Room for the counts of what did not fit, and for the end mark.
+constexpr size_t kCountsBytes = 4096;
 constexpr int kCreateAttempts = 8;
 constexpr size_t kMaxSkippedCodeBytes = 32 << 20;
 
@@ -67,9 +69,8 @@ absl::StatusOr<File> OpenToLock(const std::string& path, uint32_t umask, bool wa
 // Takes room for the bytes and a little more, so that a full disk can still be noted in the run.
 // Not every file system can.
 bool Reserve(const File& file, uint64_t offset, size_t bytes) {
-  constexpr size_t kSpareBytes = 4096;
   return fallocate(file.fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-                   static_cast<off_t>(bytes + kSpareBytes)) == 0 ||
+                   static_cast<off_t>(bytes + kCountsBytes)) == 0 ||
          (errno != ENOSPC && errno != EDQUOT);
 }
 
@@ -163,20 +164,21 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
   if (!file->IsRegular() || !file->TryLock()) return absl::FailedPreconditionError("it is in use");
   RunWriter writer(*std::move(file), path, 0, umask, retention);
   RunIndexer indexer;
+  const auto add = [&](const File& part) { return indexer.Add(part, {0, part.size()}, 0, 0); };
   std::vector<Output*> outputs = {writer.folder_ ? &writer.code_ : &writer.events_};
   if (writer.folder_) {
     absl::StatusOr<std::vector<File>> files = RecorderFolder::OpenFiles(path);
     absl::StatusOr<File> newest = File::Open(writer.folder_->NewestPath(), O_RDWR | O_NONBLOCK);
     if (!files.ok() || !newest.ok()) return files.ok() ? newest.status() : files.status();
-    for (size_t i = 0; i + 2 < files->size(); ++i) indexer.Add((*files)[i], 0, 0).IgnoreError();
+    for (size_t i = 0; i + 2 < files->size(); ++i) add((*files)[i]).IgnoreError();
     writer.events_.file = *std::move(newest);
     outputs.push_back(&writer.events_);
   }
   for (Output* output : outputs) {
-    absl::Status status = indexer.Add(output->file, 0, 0);
+    absl::Status status = add(output->file);
     // A recorder may have been killed as it began a file.
     if (!status.ok() && (output == outputs.front() || !absl::IsDataLoss(status))) return status;
-    output->end = status.ok() ? indexer.intact_end() : 0;
+    output->end = status.ok() ? indexer.append_offset() : 0;
   }
   const RunIndex index = std::move(indexer).Finish();
   if (!wanted(index)) return absl::FailedPreconditionError("it holds another run");
@@ -199,34 +201,63 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
   return writer;
 }
 
+void RunWriter::LimitToItsShareOfTheDisk() {
+  budget_ = DiskBudget(events_.file, folder_ ? folder_->EventBytes() + code_.end : events_.end);
+  if (folder_) folder_->LimitSize(budget_.max_run_bytes());
+}
+
+std::string RunWriter::Notice() const {
+  const std::string limit = budget_.WhyNearlyFull(events_.file, BudgetedBytes());
+  return limit.empty()
+             ? ""
+             : absl::StrCat(
+                   path_, " will soon stop growing, when ", limit,
+                   ". Later events are then counted, and not stored",
+                   folder_ ? "" : ". With --keep-size, a run keeps its latest events instead");
+}
+
 absl::Status RunWriter::Append(const v1::Batch& batch, StreamState& stream) {
   if (batch.sequence() == 0 || batch.sequence() > LastSequence(batch.stream())) {
-    absl::Status status = folder_ && folder_->NeedsNewFile(file_bytes_) ? StartFile()
-                          : segment_bytes_ >= segment_limit_bytes_      ? StartSegment()
-                                                                        : absl::OkStatus();
-    for (const v1::Code& code : batch.code()) {
-      if (status.ok()) status = AppendCode(code);
-    }
-    std::string restated;
-    if (stream.segment_ != segment_) {
-      for (const v1::Batch& earlier : stream.restatement_.Batches()) restated += Frame(earlier);
-    }
-    const std::string frame = Frame(batch);
-    if (status.ok()) status = WriteLeavingSpare(events_, restated + frame);
-    if (!status.ok()) return status;
-    std::erase_if(stream.skipped_code_,
-                  [&](const v1::Code& code) { return AppendCode(code).ok(); });
-    if (stream.skipped_code_.empty()) stream.skipped_code_bytes_ = 0;
-    stream.segment_ = segment_;
-    if (batch.sequence() != 0) {
-      segment_bytes_ += frame.size();
-      file_bytes_ += frame.size();
-      NoteAppended(batch);
-      if (folder_) folder_->Trim(events_.end, code_.end);
+    if (absl::Status status = AppendNew(batch, stream); !status.ok()) {
+      failed_streams_.insert(batch.stream());
+      return status;
     }
   }
   stream.restatement_.Observe(batch);
   return absl::OkStatus();
+}
+
+absl::Status RunWriter::AppendNew(const v1::Batch& batch, StreamState& stream) {
+  absl::Status status = folder_ && folder_->NeedsNewFile(file_bytes_) ? StartFile()
+                        : segment_bytes_ >= segment_limit_bytes_      ? StartSegment()
+                                                                      : absl::OkStatus();
+  for (const v1::Code& code : batch.code()) {
+    if (status.ok()) status = AppendCode(code);
+  }
+  std::string restated;
+  if (stream.segment_ != segment_) {
+    for (const v1::Batch& earlier : stream.restatement_.Batches()) restated += Frame(earlier);
+  }
+  const std::string frame = Frame(batch);
+  if (status.ok()) status = WriteLeavingSpare(events_, restated + frame);
+  if (!status.ok()) return status;
+  std::erase_if(stream.skipped_code_, [&](const v1::Code& code) { return AppendCode(code).ok(); });
+  if (stream.skipped_code_.empty()) stream.skipped_code_bytes_ = 0;
+  stream.segment_ = segment_;
+  if (batch.sequence() == 0) return status;
+  segment_bytes_ += frame.size();
+  file_bytes_ += frame.size();
+  NoteAppended(batch);
+  if (folder_) folder_->Trim(events_.end, code_.end);
+  return status;
+}
+
+absl::Status RunWriter::Close() {
+  if (!failed_streams_.empty()) return absl::OkStatus();
+  v1::Chunk chunk;
+  chunk.mutable_end();
+  const absl::Status status = Write(events_, FrameChunk(chunk));
+  return absl::IsUnavailable(status) ? Write(events_, FrameChunk(chunk)) : status;
 }
 
 void RunWriter::Skip(const v1::Batch& batch, StreamState& stream) {
@@ -248,11 +279,13 @@ absl::Status RunWriter::AppendAlone(const v1::Batch& batch) {
 
 void RunWriter::NoteAppended(const v1::Batch& batch) {
   last_sequences_[batch.stream()] = batch.sequence();
+  failed_streams_.erase(batch.stream());
   if (batch.progress().has_unstored()) unstored_[batch.stream()] = batch.progress().unstored();
 }
 
 // Only a write meets every kind of limit: the disk's, a quota and the size of a file.
 bool RunWriter::HasRoom(size_t bytes) {
+  if (!budget_.WhyFull(events_.file, BudgetedBytes(), bytes).empty()) return false;
   const bool fits = Reserve(events_.file, events_.end, bytes) &&
                     events_.file.WriteAt(events_.end, std::string(bytes, '\0'));
   return CutAt(events_.file, events_.end) && fits;
@@ -297,10 +330,8 @@ absl::Status RunWriter::Begin() {
 
 absl::Status RunWriter::StartFile() {
   // A folder that was moved away is followed. Another run's may have its name by now.
-  std::error_code error;
-  const std::filesystem::path code =
-      std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", code_.file.fd()), error);
-  if (!folder_ || (!IsAtItsPath() && !code_.file.IsAt(code)))
+  const std::filesystem::path code = code_.file.Path();
+  if (!folder_ || (!IsAtItsPath() && code.empty()))
     return absl::FailedPreconditionError("cannot write " + path_ + ": it was deleted");
   folder_->MoveTo(IsAtItsPath() ? path_ : code.parent_path().string());
   absl::StatusOr<File> file = folder_->StartFile();
@@ -322,24 +353,42 @@ absl::Status RunWriter::WriteSegment(Output& output) {
   v1::Chunk chunk;
   chunk.mutable_segment()->set_format_version(kFormatVersion);
   chunk.mutable_segment()->set_run_id(run_id_);
+  chunk.mutable_segment()->set_promises_end(&output == &events_);
   if (folder_) chunk.mutable_segment()->set_file_number(folder_->newest_number());
   return Write(output, FrameChunk(chunk));
 }
 
-absl::Status RunWriter::WriteLeavingSpare(Output& output, const std::string& bytes) const {
+absl::Status RunWriter::WriteLeavingSpare(Output& output, const std::string& bytes) {
+  if (const std::string full =
+          budget_.WhyFull(output.file, BudgetedBytes(), bytes.size() + kCountsBytes);
+      !full.empty())
+    return absl::ResourceExhaustedError(absl::StrCat("cannot write ", path_, ": ", full));
   if (!Reserve(output.file, output.end, bytes.size())) return SystemError("cannot write " + path_);
   return Write(output, bytes);
 }
 
-absl::Status RunWriter::Write(Output& output, const std::string& bytes) const {
+absl::Status RunWriter::Write(Output& output, const std::string& bytes) {
   if (output.file.WriteAt(output.end, bytes)) {
     output.end += bytes.size();
     return absl::OkStatus();
   }
   absl::Status status = SystemError("cannot write " + path_);
+  if (absl::IsUnavailable(status)) OpenAgain(output);
   // If this fails too, readers skip the part that was written.
   CutAt(output.file, output.end);
   return status;
+}
+
+// A descriptor that NFS has once called stale may stay so.
+void RunWriter::OpenAgain(Output& output) {
+  const bool is_locked = !folder_ || &output == &code_;
+  const std::string path =
+      is_locked ? LockedPath(path_, folder_.has_value()) : folder_->NewestPath();
+  absl::StatusOr<File> file = File::Open(path, O_RDWR | O_NONBLOCK | O_NOCTTY);
+  if (!file.ok() || !StartsRun(path, run_id_)) return;
+  output.file = File();
+  output.file = *std::move(file);
+  if (is_locked) output.file.TryLock();
 }
 
 }  // namespace brick

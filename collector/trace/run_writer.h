@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/trace/disk_budget.h"
 #include "collector/trace/file.h"
 #include "collector/trace/recorder_folder.h"
 #include "collector/trace/run_index.h"
@@ -45,6 +46,11 @@ class RunWriter {
   // Starts a run in an empty file. With no id, it gets a new one.
   static absl::StatusOr<RunWriter> Start(File file, const std::string& path, uint64_t run_id = 0);
 
+  // From now on the run stays within a DiskBudget. A flight recorder does so by deleting its start.
+  void LimitToItsShareOfTheDisk();
+  // What to tell the user if it is about to stop growing. Else empty.
+  std::string Notice() const;
+
   // A batch or code that is already in the file is skipped. After a failure the file is whole.
   absl::Status Append(const v1::Batch& batch, StreamState& stream);
 
@@ -54,6 +60,9 @@ class RunWriter {
   // Appends a batch with no events, and restates nothing for it.
   absl::Status AppendAlone(const v1::Batch& batch);
   bool HasRoom(size_t bytes);
+  // Writes the end mark, unless a stream's last batch could not be written. Append nothing after
+  // it.
+  absl::Status Close();
 
   uint64_t LastSequence(uint64_t stream) const;
   v1::Unstored UnstoredOf(uint64_t stream) const;
@@ -80,15 +89,19 @@ class RunWriter {
   // `locked` is the run's file, or a recorder's file of code.
   RunWriter(File locked, std::string path, uint64_t run_id, uint32_t umask, Retention retention);
   absl::Status Begin();
+  absl::Status AppendNew(const v1::Batch& batch, StreamState& stream);
   absl::Status StartFile();
   absl::Status StartSegment();
   absl::Status WriteSegment(Output& output);
   absl::Status AppendCode(const v1::Code& code);
   void NoteAppended(const v1::Batch& batch);
-  absl::Status WriteLeavingSpare(Output& output, const std::string& bytes) const;
-  absl::Status Write(Output& output, const std::string& bytes) const;
+  uint64_t BudgetedBytes() const { return folder_ ? 0 : events_.end; }
+  absl::Status WriteLeavingSpare(Output& output, const std::string& bytes);
+  absl::Status Write(Output& output, const std::string& bytes);
+  void OpenAgain(Output& output);
 
   std::optional<RecorderFolder> folder_;
+  DiskBudget budget_;
   Output events_;
   Output code_;  // Only in a folder.
   std::string path_;
@@ -100,6 +113,7 @@ class RunWriter {
   uint64_t segment_limit_bytes_ = 16 << 20;
   absl::flat_hash_map<uint64_t, uint64_t> last_sequences_;
   absl::flat_hash_map<uint64_t, v1::Unstored> unstored_;
+  absl::flat_hash_set<uint64_t> failed_streams_;  // Whose last batch is not in the run.
   absl::flat_hash_set<std::string> code_hashes_;
   std::vector<uint64_t> earlier_code_;  // Offsets.
 };

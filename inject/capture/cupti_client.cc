@@ -82,7 +82,7 @@ std::string Advice(CUptiResult result) {
 // NVTX ranges are still recorded.
 void GoOnWithoutGpu(Session& session, const std::string& reason) {
   const std::string message = reason + "; GPU work is not recorded";
-  session.WriteControl(ring::Problem{}, message);
+  session.WriteControl(ring::Problem{.costs_events = 1}, message);
   Say(message);
 }
 
@@ -449,7 +449,7 @@ void CuptiClient::ReadBuffer(uint8_t* buffer, size_t valid_size) {
   // There is no way past a record that CUPTI rejects, and no way to count those after it.
   if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) {
     ++session_.losses().by_cupti;
-    session_.WriteControl(ring::Problem{},
+    session_.WriteControl(ring::Problem{.costs_events = 1},
                           "CUPTI could not read the rest of a buffer: " + cupti_.Describe(result));
   }
   recorder_->Record(records);

@@ -23,7 +23,8 @@ bool NamesACounter(std::string_view stem) {
   if (stem.ends_with('#')) return true;
   stem = stem.substr(0, stem.find_last_not_of(" _:=-") + 1);
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"step", "iter", "iteration", "epoch"},
+      std::initializer_list<std::string_view>{"step", "iter", "iteration", "epoch", "req",
+                                              "request", "session"},
       [&](std::string_view word) {
         return stem.size() >= word.size() &&
                strncasecmp(&stem[stem.size() - word.size()], word.data(), word.size()) == 0;

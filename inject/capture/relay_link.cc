@@ -174,6 +174,11 @@ std::string FinishRelay(ring::Header& header) {
   return "the relay process died, so the run " + (loss.empty() ? "is incomplete" : loss);
 }
 
+std::string TakeRelayNotice(ring::Header& header) {
+  if (!header.has_notice.exchange(false)) return "";
+  return {header.notice.data(), strnlen(header.notice.data(), header.notice.size())};
+}
+
 std::string RelayError(const ring::Header& header) {
   return MessageIf(ring::RelayState::kFailed, header);
 }

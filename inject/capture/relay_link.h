@@ -18,4 +18,7 @@ std::string FinishRelay(ring::Header& header);
 // Empty unless the relay has failed.
 std::string RelayError(const ring::Header& header);
 
+// What the collector wants the user to know now. It is returned once, and is mostly empty.
+std::string TakeRelayNotice(ring::Header& header);
+
 }  // namespace brick::capture

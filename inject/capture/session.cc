@@ -63,7 +63,7 @@ Session* Session::Start() {
 void Session::Stop(std::string_view reason) noexcept {
   stopped_ = true;
   if (Session* session = recording_.exchange(nullptr)) {
-    session->WriteControl(ring::Problem{}, reason);
+    session->WriteControl(ring::Problem{.costs_events = 1}, reason);
   }
   SayStopped(reason);
 }
@@ -71,6 +71,7 @@ void Session::Stop(std::string_view reason) noexcept {
 void Session::CheckRelay() {
   const Session* session = started;
   if (session == nullptr) return;
+  if (const std::string notice = TakeRelayNotice(session->header_); !notice.empty()) Say(notice);
   if (const std::string error = RelayError(session->header_); !error.empty()) Stop(error);
 }
 
@@ -81,8 +82,9 @@ void Session::Finish() {
   // A child of a raw clone or _Fork has run no fork handler, and still sees its parent's ring.
   if (session == nullptr || session->header_.host.pid != getpid()) return;
   const Undisturbed undisturbed;
-  if (const std::string error = FinishRelay(session->header_); !error.empty()) Say(error);
+  const std::string error = FinishRelay(session->header_);
   CheckRelay();
+  if (!error.empty()) Say(error);
 }
 
 void Session::NoteCudaStarted() { cuda_started = true; }

@@ -24,7 +24,7 @@ class Session {
 
   // Says why on stderr and in the run, and records nothing more.
   static void Stop(std::string_view reason) noexcept;
-  // Stops if the relay has failed.
+  // Says the relay's notice, and stops if the relay has failed.
   static void CheckRelay();
   // At exit: waits until what was recorded is in the run.
   static void Finish();

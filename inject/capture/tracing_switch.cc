@@ -22,6 +22,9 @@ constexpr std::array kWorkKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                    CUPTI_ACTIVITY_KIND_MEMSET};
 
+// These stay on in a pause: what a program allocates then still counts in its peak.
+constexpr std::array kMemoryKinds = {CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL};
+
 constexpr std::array kKernelLaunches = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
                                         CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
                                         CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
@@ -65,6 +68,7 @@ void TracingSwitch::Follow(bool capturing) {
   const bool is_aside = session_.is_aside();
   if (!is_aside && !std::exchange(has_records_, true)) {
     cupti_.enable_activity(CUPTI_ACTIVITY_KIND_DEVICE);
+    for (const CUpti_ActivityKind kind : kMemoryKinds) cupti_.enable_activity(kind);
     // A loop that polls an event would otherwise write a record for each poll.
     if (cupti_.enable_all_sync_records != nullptr) cupti_.enable_all_sync_records(0);
     if (cupti_.enable_event_timestamps != nullptr) cupti_.enable_event_timestamps(0);
@@ -117,7 +121,7 @@ void TracingSwitch::EnableWork() {
     if (result == CUPTI_SUCCESS) continue;
     if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return on_refusal_(result);
     session_.WriteControl(
-        ring::Problem{},
+        ring::Problem{.costs_events = 1},
         "copies or memsets are missing, as CUPTI refused them with " + cupti_.Describe(result));
   }
   const ring::Defects spoilt{
@@ -142,8 +146,7 @@ void TracingSwitch::EnableOthers() {
 }
 
 std::vector<CUpti_ActivityKind> TracingSwitch::OtherKinds() const {
-  std::vector kinds = {CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL,
-                       CUPTI_ACTIVITY_KIND_OVERHEAD};
+  std::vector kinds = {CUPTI_ACTIVITY_KIND_OVERHEAD};
   if (!defects_.sync_records_time_events) {
     kinds.push_back(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
     // From 12.8 on, these records are timed on the device unless CUPTI can be told not to.
@@ -190,6 +193,7 @@ void TracingSwitch::DisableKinds() {
   if (!std::exchange(has_records_, false)) return;
   DisableWork();
   for (const CUpti_ActivityKind kind : OtherKinds()) Disable(kind);
+  for (const CUpti_ActivityKind kind : kMemoryKinds) Disable(kind);
   Disable(CUPTI_ACTIVITY_KIND_DEVICE);
   // CUPTI's default.
   if (cupti_.enable_all_sync_records != nullptr) cupti_.enable_all_sync_records(1);

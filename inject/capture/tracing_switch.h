@@ -1,5 +1,5 @@
-// Chooses what CUPTI traces: everything, or while paused only what follows graphs and ends the
-// pause.
+// Chooses what CUPTI traces: everything, or while paused only what follows graphs and memory, and
+// ends the pause.
 #pragma once
 
 #include <cupti.h>

@@ -1,34 +1,42 @@
-// Notices when the wall clock, on which all events are timed, is set.
+// Notices when the wall clock, on which all events are timed, is set, and undoes that.
 #pragma once
 
 #include <cstdint>
 #include <cstdlib>
-#include <optional>
 
 #include "inject/ring/system.h"
+#include "proto/clock_history.h"
 
 namespace brick::relay {
 
-// NTP slews both clocks alike, and both run through a suspend, so only a step moves them apart.
 class ClockSteps {
  public:
-  // Returns the largest step so far, which is negative if it went back.
+  // Returns the steady time. Call it after records were written, and before they are corrected.
   int64_t Check() {
-    const int64_t before_ns = ring::ClockNs(CLOCK_BOOTTIME);
-    const int64_t lead_ns = ring::RealtimeNs() - before_ns;
-    if (ring::ClockNs(CLOCK_BOOTTIME) - before_ns > kSmallestNs / 2) return largest_ns_;
-    const int64_t step_ns = lead_ns - lead_ns_.value_or(lead_ns);
-    lead_ns_ = lead_ns;
-    if (std::abs(step_ns) > kSmallestNs && std::abs(step_ns) > std::abs(largest_ns_))
-      largest_ns_ = step_ns;
-    return largest_ns_;
+    const int64_t steady_ns = SteadyNs();
+    const int64_t step_ns = ring::RealtimeNs() - history_.offset_ns() - steady_ns;
+    if (SteadyNs() - steady_ns > kSmallestClockStepNs / 100) return Check();
+    const bool was_set = std::abs(step_ns) >= kSmallestClockStepNs;
+    if (was_set) history_.Add(step_ns, now_ns_, steady_ns);
+    return now_ns_ = was_set ? steady_ns : steady_ns + step_ns;
+  }
+
+  const ClockHistory& history() const { return history_; }
+
+  // A record of the ring, with steady times.
+  template <typename Body>
+  Body Corrected(Body body) const {
+    if (history_.empty()) [[likely]]
+      return body;
+    if constexpr (requires { body.time_ns; }) body.time_ns = history_.Steady(body.time_ns, now_ns_);
+    if constexpr (requires { body.end_ns; })
+      history_.MakeSteady(body.start_ns, body.end_ns, now_ns_);
+    return body;
   }
 
  private:
-  static constexpr int64_t kSmallestNs = 10 * ring::kMillisecondNs;
-
-  std::optional<int64_t> lead_ns_;
-  int64_t largest_ns_ = 0;
+  ClockHistory history_;
+  int64_t now_ns_ = SteadyNs();
 };
 
 }  // namespace brick::relay

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
-#include <absl/time/clock.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,8 +10,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <chrono>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "inject/relay/environment.h"
 #include "inject/ring/detach.h"
@@ -21,9 +22,9 @@
 namespace brick::relay {
 namespace {
 
-constexpr absl::Duration kStartTimeout = absl::Seconds(10);
+constexpr std::chrono::seconds kStartTimeout{10};
 // A collector that starts while the last one is leaving finds the socket locked, and leaves too.
-constexpr absl::Duration kRestartPeriod = absl::Milliseconds(250);
+constexpr std::chrono::milliseconds kRestartPeriod{250};
 
 // A collector must see the same files as its clients, so the name tells mount namespaces apart,
 // and hosts too: the temp directory may be a shared one. It also keeps its starter's group and
@@ -105,19 +106,20 @@ absl::StatusOr<std::string> FindCollector(const std::string& named, const std::s
   std::string brickctl = std::filesystem::read_symlink("/proc/self/exe", no_proc);
   if (no_proc) brickctl = program_invocation_name;
   brickctl = std::string(absl::StripSuffix(brickctl, " (deleted)"));
-  const absl::Time deadline = absl::Now() + kStartTimeout;
-  for (absl::Time next_start = absl::InfinitePast(); !IsListening(*path);) {
-    if (absl::Now() > deadline) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + kStartTimeout;
+  for (Clock::time_point next_start = Clock::time_point::min(); !IsListening(*path);) {
+    if (Clock::now() > deadline) {
       return absl::FailedPreconditionError("the collector did not start on " + *path);
     }
-    if (absl::Now() > next_start) {
+    if (Clock::now() > next_start) {
       if (const int error = ring::StartDetached({brickctl, "serve", "--private", *path}, -1)) {
         return absl::FailedPreconditionError(
             absl::StrCat("cannot start ", brickctl, ": ", std::strerror(error)));
       }
-      next_start = absl::Now() + kRestartPeriod;
+      next_start = Clock::now() + kRestartPeriod;
     }
-    absl::SleepFor(absl::Milliseconds(1));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return "unix:" + *path;
 }

@@ -19,7 +19,6 @@ void AddLosses(const ring::EventCounts& written, const ring::Handover::Batch& st
   progress.set_dropped_work(progress.dropped_work() + Excess(written.work, stored.relayed.work));
   progress.set_dropped_host(progress.dropped_host() + Excess(written.host, stored.relayed.host));
   progress.set_loss_cause("its relay process died");
-  progress.set_clock_step_ns(stored.clock_step_ns);
   if (stored.clock_error_ns == 0) return;
   progress.set_clock_offset_ns(stored.clock_offset_ns);
   progress.set_clock_error_ns(stored.clock_error_ns);
@@ -36,8 +35,7 @@ void NoteRun(const v1::RunLocation& run, ring::Handover& handover) {
 void NoteSent(const v1::Batch& batch, ring::EventCounts relayed, ring::Handover& handover) {
   const v1::Progress& progress = batch.progress();
   handover.sent[batch.sequence() % handover.sent.size()] = {
-      batch.sequence(), relayed, progress.clock_offset_ns(), progress.clock_error_ns(),
-      progress.clock_step_ns()};
+      batch.sequence(), relayed, progress.clock_offset_ns(), progress.clock_error_ns()};
 }
 
 absl::StatusOr<std::string> EndStream(const ring::Handover& handover, const std::string& directory,

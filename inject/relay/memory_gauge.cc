@@ -25,7 +25,7 @@ void MemoryGauge::NoteReset(int64_t time_ns) {
   resets_.push_back({.start_ns = time_ns, .operation = kReset});
 }
 
-void MemoryGauge::Update(const std::vector<MemoryEvent>& events, v1::Progress& progress) {
+void MemoryGauge::Update(std::vector<MemoryEvent>& events, v1::Progress& progress) {
   std::vector<MemoryEvent> in_order = std::exchange(resets_, {});
   std::ranges::copy_if(events, std::back_inserter(in_order), [](const MemoryEvent& event) {
     return event.allocates_or_releases() && event.kind != v1::Shape::MEMORY_PINNED &&
@@ -33,14 +33,14 @@ void MemoryGauge::Update(const std::vector<MemoryEvent>& events, v1::Progress& p
   });
   std::ranges::stable_sort(in_order, {}, &MemoryEvent::start_ns);
   for (const MemoryEvent& event : in_order) {
-    event.operation == kReset ? Reset(progress) : Apply(event, progress);
+    event.operation == kReset ? Reset(event.start_ns, events, progress) : Apply(event, progress);
   }
 }
 
 void MemoryGauge::Apply(const MemoryEvent& event, v1::Progress& progress) {
   auto& rows = *progress.mutable_memory();
   const bool allocates = event.operation == MemoryEvent::kAllocation;
-  // If an allocation finds its address taken, the release was dropped or fell in a pause.
+  // If an allocation finds its address taken, the release was dropped or fell in a handover.
   if (const auto entry = live_.find(event.address); entry != live_.end()) {
     const Allocation known = entry->second;
     if (known.time_ns > event.start_ns) return;
@@ -62,10 +62,19 @@ void MemoryGauge::Apply(const MemoryEvent& event, v1::Progress& progress) {
 }
 
 // A reset frees all of one device's memory. Which one is known only if the process uses no other.
-void MemoryGauge::Reset(v1::Progress& progress) {
+void MemoryGauge::Reset(int64_t time_ns, std::vector<MemoryEvent>& events, v1::Progress& progress) {
   const auto is_used = [](const v1::DeviceMemory& row) { return row.live_bytes() != 0; };
   if (std::ranges::count_if(progress.memory(), is_used) > 1) return;
-  live_.clear();
+  for (const auto& [address, allocation] : std::exchange(live_, {})) {
+    if (allocation.bytes == 0) continue;
+    events.push_back({.start_ns = time_ns,
+                      .end_ns = time_ns,
+                      .operation = MemoryEvent::kRelease,
+                      .device = progress.memory(allocation.row).device(),
+                      .kind = v1::Shape::MEMORY_DEVICE,
+                      .address = address,
+                      .bytes = allocation.bytes});
+  }
   for (v1::DeviceMemory& row : *progress.mutable_memory()) row.set_live_bytes(0);
 }
 

@@ -15,8 +15,9 @@ namespace brick::relay {
 class MemoryGauge {
  public:
   void NoteReset(int64_t time_ns);
-  // Takes one batch's events, in any order.
-  void Update(const std::vector<MemoryEvent>& events, v1::Progress& progress);
+  // Takes one batch's events, in any order. It adds a release for each allocation that a reset
+  // freed.
+  void Update(std::vector<MemoryEvent>& events, v1::Progress& progress);
 
  private:
   // With no bytes it is a release that came before its allocation, from another thread's buffer.
@@ -27,7 +28,7 @@ class MemoryGauge {
   };
 
   void Apply(const MemoryEvent& event, v1::Progress& progress);
-  void Reset(v1::Progress& progress);
+  void Reset(int64_t time_ns, std::vector<MemoryEvent>& events, v1::Progress& progress);
 
   absl::flat_hash_map<int64_t, Allocation> live_;  // By address.
   std::vector<MemoryEvent> resets_;

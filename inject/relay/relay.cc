@@ -11,7 +11,6 @@
 #include <thread>
 #include <utility>
 
-#include "inject/relay/clock_steps.h"
 #include "inject/relay/credentials.h"
 #include "inject/relay/environment.h"
 #include "inject/relay/handover.h"
@@ -47,8 +46,15 @@ constexpr int64_t kLongestExitNs = 12 * kSecondNs;
 // After that, how long a collector that makes no progress is still waited for.
 constexpr int64_t kLingerNs = 60 * kSecondNs;
 
-constexpr std::array kRankVariables = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
-                                       "PMI_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID"};
+// Each launcher's variables for a process's rank, and for the number of ranks.
+constexpr auto kRankVariables = std::to_array<std::pair<const char*, const char*>>({
+    {"RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+});
 
 template <size_t kSize>
 std::string Text(const std::array<char, kSize>& text) {
@@ -64,9 +70,13 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   process.set_dataflow(host.dataflow);
   process.set_nvtx_attached_late(host.nvtx_attached_late);
   process.set_cuda_attached_late(host.cuda_attached_late);
-  for (const char* name : kRankVariables) {
+  process.set_follows_memory(true);
+  for (const auto& [rank_name, size_name] : kRankVariables) {
     int rank = 0;
-    if (!process.has_rank() && absl::SimpleAtoi(Variable(name), &rank)) process.set_rank(rank);
+    uint32_t size = 0;
+    if (process.has_rank() || !absl::SimpleAtoi(Variable(rank_name), &rank)) continue;
+    process.set_rank(rank);
+    if (absl::SimpleAtoi(Variable(size_name), &size)) process.set_world_size(size);
   }
   return process;
 }
@@ -81,8 +91,8 @@ v1::Hello MakeHello(uint64_t stream, const v1::Process& process, const RunChoice
   return hello;
 }
 
-void ReadProgress(const ring::Header& header, v1::Progress& progress) {
-  progress.set_realtime_ns(ring::RealtimeNs());
+void ReadProgress(const ring::Header& header, int64_t now_ns, v1::Progress& progress) {
+  progress.set_realtime_ns(now_ns);
   progress.set_monotonic_ns(ring::MonotonicNs());
   progress.set_paused(header.pause.paused());
   const uint64_t announced = header.modules_announced;
@@ -110,7 +120,7 @@ void TellHost(ring::Header& header, ring::RelayState state, absl::string_view me
   // A collector that never answers must not keep this process for good.
   alarm(kLingerNs / kSecondNs);
   v1::Progress progress;
-  ReadProgress(header, progress);
+  ReadProgress(header, ring::RealtimeNs(), progress);
   progress.set_alive_ns(progress.realtime_ns());
   progress.set_state(v1::Progress::STATE_EXITED);
   const absl::StatusOr<std::string> loss =
@@ -142,11 +152,13 @@ class Relay {
     const int64_t exit_ns = ring::MonotonicNs();
     Drain();
     translator_.notes().PlaceWaiting(/*is_last=*/true);
-    translator_.ranges().CloseAll(ring::RealtimeNs());
+    translator_.ranges().CloseAll(translator_.clock().Check());
     builder_.Cut();
     if (!worker_.Finish())
-      translator_.AddProblem("it ended before all of its stacks and code were read");
+      translator_.AddProblem(v1::Process::LOSS_DETAILS,
+                             "it ended before all of its stacks and code were read");
     worker_.MoveResultsTo(builder_);
+    translator_.unanswered().Count(0, /*has_ended=*/true, builder_.progress());
     builder_.progress().set_state(state);
     builder_.Cut();
 
@@ -225,6 +237,7 @@ class Relay {
             builder_.progress().paused() != was_paused ||
             age_ns > BatchPeriodNs(last_cut_ns == start_ns)) {
           builder_.Cut();
+          has_new_losses_ = false;
           last_cut_ns += age_ns;
         }
       }
@@ -233,7 +246,7 @@ class Relay {
   }
 
   int64_t BatchPeriodNs(bool is_first) {
-    if (!builder_.HasNews()) return kIdleBatchPeriodNs;
+    if (!builder_.HasNews() && !has_new_losses_) return kIdleBatchPeriodNs;
     // The end of a container gives no time to send what is left. CUPTI delivers in bursts, so
     // this makes few more batches.
     const bool is_urgent =
@@ -246,7 +259,7 @@ class Relay {
     if (const std::optional<v1::Order> order = uploader_.TakeOrder()) {
       order_ = order->id();
       if (header_.pause.Request(order->paused())) {
-        translator_.SetPaused(order->paused(), ring::RealtimeNs());
+        translator_.SetPaused(order->paused(), translator_.clock().Check());
       }
     }
     return header_.pause.IsAnswered() ? std::exchange(order_, 0) : 0;
@@ -255,15 +268,18 @@ class Relay {
   size_t Drain() {
     const uint64_t lost_ends = header_.losses.range_ends;
     v1::Progress& progress = builder_.progress();
-    ReadProgress(header_, progress);
-    progress.set_clock_step_ns(clock_steps_.Check());
-    progress.set_alive_ns(alive_ns_);
+    ReadProgress(header_, translator_.clock().Check(), progress);
+    const ClockHistory& clock = translator_.clock().history();
+    progress.set_alive_ns(clock.Steady(alive_ns_, progress.realtime_ns()));
     const size_t bytes =
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
     worker_.MoveResultsTo(builder_);
     translator_.notes().PlaceWaiting(/*is_last=*/false);
     translator_.ranges().ForgetOldEnds();
+    *progress.mutable_clock_steps() = {clock.steps().begin(), clock.steps().end()};
+    if (translator_.unanswered().Count(progress.realtime_ns(), /*has_ended=*/false, progress))
+      has_new_losses_ = true;
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {
@@ -280,7 +296,7 @@ class Relay {
   DetailWorker worker_;
   Translator translator_;
   Uploader uploader_;
-  ClockSteps clock_steps_;
+  bool has_new_losses_ = false;
   uint64_t lost_ends_ = 0;
   uint64_t order_ = 0;  // The one that the host has yet to obey.
   std::mutex leaving_;

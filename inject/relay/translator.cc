@@ -6,13 +6,15 @@
 #include <bit>
 
 #include "proto/own_marks.h"
+#include "proto/problems.h"
 
 namespace brick::relay {
 namespace {
 
 using ring::Type;
 
-constexpr int kMaxProblems = 16;
+// Half of them are kept for those that cost events.
+constexpr int kMaxProblems = 32;
 
 absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
 
@@ -30,6 +32,7 @@ void Translator::Read(const ring::Piece& piece) {
   RangeTracker::Thread* thread = nullptr;
   Carried& carried = carried_[piece.writer];
   bool has_ended = false;
+  clock_.Check();
   const bool whole = piece.ForEachRecord([&](ring::Record record) {
     if (record.continues || record.type == Type::kPart) {
       if (!record.continues) carried.text.clear();
@@ -52,7 +55,9 @@ void Translator::Read(const ring::Piece& piece) {
     builder_.CutIfFull();
   });
   if (has_ended) carried_.erase(piece.writer);
-  if (!whole) AddProblem("the process overwrote brick's buffer, and some events are lost");
+  if (!whole)
+    AddProblem(v1::Process::LOSS_EVENTS,
+               "the process overwrote brick's buffer, and some events are lost");
 }
 
 void Translator::SetPaused(bool paused, int64_t time_ns) {
@@ -92,47 +97,49 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
   LibraryShapes::Thread& library = carried.library_calls;
   switch (record.type) {
     case Type::kCall: {
-      const auto call = record.As<ring::Call>();
+      const auto call = BodyOf<ring::Call>(record);
       if (call.api >= ring::kApis.size()) return;
       AddCall(call, thread, carried);
       if (!library.is_idle()) LibraryShapes::AfterCall(call, library, thread.ranges());
       return;
     }
     case Type::kOrigin:
-      return AddOrigin(record.As<ring::Origin>(), record.text, carried);
+      return AddOrigin(BodyOf<ring::Origin>(record), record.text, carried);
     case Type::kStack:
-      origins_.AddStack(record.As<ring::Stack>(), record.text);
+      origins_.AddStack(BodyOf<ring::Stack>(record), record.text);
       if (origins_.has_too_many_stacks())
-        AddProblem("it has too many distinct stacks, and later ones are not kept");
+        AddProblem(v1::Process::LOSS_DETAILS,
+                   "it has too many distinct stacks, and later ones are not kept");
       return;
     case Type::kFailure:
-      return AddFailure(record.As<ring::Failure>(), record.text, thread);
+      return AddFailure(BodyOf<ring::Failure>(record), record.text, thread);
     case Type::kNcclPayload:
-      return library_shapes_.AddPayload(record.As<ring::NcclPayload>(), library, thread.ranges());
+      return library_shapes_.AddPayload(BodyOf<ring::NcclPayload>(record), library,
+                                        thread.ranges());
     case Type::kGemmLog: {
-      const int64_t time_ns = record.As<ring::GemmLog>().time_ns;
+      const int64_t time_ns = BodyOf<ring::GemmLog>(record).time_ns;
       return library_shapes_.AddGemmLog(time_ns, record.text, library, thread.RangesAt(time_ns));
     }
     case Type::kPush: {
-      OpenRanges::Entry entry = ToEntry(record.text, record.As<ring::Push>().time_ns);
+      OpenRanges::Entry entry = ToEntry(record.text, BodyOf<ring::Push>(record).time_ns);
       if (!library.is_idle()) LibraryShapes::BeforePush(entry, library, thread.ranges());
       worker_.AddRange(entry.name);
       graphs_.captures().NotePush(thread.id(), entry);
       return thread.Push(std::move(entry));
     }
     case Type::kPop:
-      LibraryShapes::CloseOwnRange(record.As<ring::Pop>().time_ns, library, thread.ranges());
-      graphs_.captures().NotePop(thread.id(), record.As<ring::Pop>().time_ns);
-      return thread.Pop(record.As<ring::Pop>().index, record.As<ring::Pop>().time_ns);
+      LibraryShapes::CloseOwnRange(BodyOf<ring::Pop>(record).time_ns, library, thread.ranges());
+      graphs_.captures().NotePop(thread.id(), BodyOf<ring::Pop>(record).time_ns);
+      return thread.Pop(BodyOf<ring::Pop>(record).index, BodyOf<ring::Pop>(record).time_ns);
     case Type::kUnwind:
-      return thread.Unwind(record.As<ring::Unwind>().keep);
+      return thread.Unwind(BodyOf<ring::Unwind>(record).keep);
     case Type::kStart: {
-      const auto start = record.As<ring::Start>();
+      const auto start = BodyOf<ring::Start>(record);
       return ranges_.Start(thread, ToEntry(record.text, start.time_ns, start.id));
     }
     case Type::kMark: {
       const OpenRanges::Entry& mark = carried.notes.last_mark =
-          ToEntry(record.text, record.As<ring::Mark>().time_ns);
+          ToEntry(record.text, BodyOf<ring::Mark>(record).time_ns);
       const int64_t scope =
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
@@ -141,15 +148,15 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       if (thread.ranges().size() > 0) thread.ranges().ExtendInnermostName(std::string(record.text));
       return;
     case Type::kNote:
-      return notes_.AddNote(record.As<ring::Note>(), record.text, carried.notes, thread);
+      return notes_.AddNote(BodyOf<ring::Note>(record), record.text, carried.notes, thread);
     case Type::kTensor:
-      return notes_.AddTensor(record.As<ring::Tensor>(), record.text, carried.notes, thread);
+      return notes_.AddTensor(BodyOf<ring::Tensor>(record), record.text, carried.notes, thread);
     case Type::kTensorPart:
-      return notes_.AddPart(record.As<ring::TensorPart>(), record.text, carried.notes, thread);
+      return notes_.AddPart(BodyOf<ring::TensorPart>(record), record.text, carried.notes, thread);
     case Type::kGraphEvent:
-      return AddGraphEvent(record.As<ring::GraphEvent>(), thread, carried);
+      return AddGraphEvent(BodyOf<ring::GraphEvent>(record), thread, carried);
     case Type::kThreadEnd:
-      return ranges_.Exit(thread, record.As<ring::ThreadEnd>().time_ns);
+      return ranges_.Exit(thread, BodyOf<ring::ThreadEnd>(record).time_ns);
     default:
       return ReadOtherRecord(record);
   }
@@ -158,42 +165,45 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
 void Translator::ReadOtherRecord(const ring::Record& record) {
   switch (record.type) {
     case Type::kWork:
-      return AddWork(record.As<ring::Work>());
+      return AddWork(BodyOf<ring::Work>(record));
     case Type::kSync:
-      return AddSync(record.As<ring::Sync>());
+      return AddSync(BodyOf<ring::Sync>(record));
     case Type::kMemory:
-      return AddMemory(record.As<ring::Memory>());
+      return AddMemory(BodyOf<ring::Memory>(record));
     case Type::kPause:
-      return AddPause(record.As<ring::Pause>());
+      return AddPause(BodyOf<ring::Pause>(record));
     case Type::kDefects:
-      return AddDefects(record.As<ring::Defects>());
+      return AddDefects(BodyOf<ring::Defects>(record));
     case Type::kOverhead:
-      return AddOverhead(record.As<ring::Overhead>(), record.text);
+      return AddOverhead(BodyOf<ring::Overhead>(record), record.text);
     case Type::kKernelName:
-      return AddKernelName(record.As<ring::KernelName>(), record.text);
+      return AddKernelName(BodyOf<ring::KernelName>(record), record.text);
     case Type::kEnd:
-      return ranges_.End(record.As<ring::End>().id, record.As<ring::End>().time_ns);
+      return ranges_.End(BodyOf<ring::End>(record).id, BodyOf<ring::End>(record).time_ns);
     case Type::kThreadName: {
-      const auto name = record.As<ring::ThreadName>();
+      const auto name = BodyOf<ring::ThreadName>(record);
       if (name.is_from_system && builder_.dictionary().HasThreadName(name.thread)) return;
       return builder_.dictionary().NameThread(name.thread, ToAbsl(record.text));
     }
     case Type::kDevice:
-      return AddDevice(record.As<ring::Device>(), record.text);
+      return AddDevice(BodyOf<ring::Device>(record), record.text);
     case Type::kCupti:
-      builder_.mutable_process().set_cupti_version(record.As<ring::Cupti>().version);
-      builder_.mutable_process().set_some_devices_only(record.As<ring::Cupti>().some_devices_only);
+      builder_.mutable_process().set_cupti_version(BodyOf<ring::Cupti>(record).version);
+      builder_.mutable_process().set_some_devices_only(
+          BodyOf<ring::Cupti>(record).some_devices_only);
       return builder_.mutable_process().set_cupti_path(std::string(record.text));
     case Type::kProblem:
-      return AddProblem(record.text);
+      return AddProblem(BodyOf<ring::Problem>(record).costs_events != 0 ? v1::Process::LOSS_EVENTS
+                                                                        : v1::Process::LOSS_DETAILS,
+                        record.text);
     case Type::kObject:
-      return worker_.AddObject(record.As<ring::Object>(), std::string(record.text));
+      return worker_.AddObject(BodyOf<ring::Object>(record), std::string(record.text));
     case Type::kFunction:
-      return origins_.AddFunction(record.As<ring::Function>(), record.text);
+      return origins_.AddFunction(BodyOf<ring::Function>(record), record.text);
     case Type::kImage:
-      return worker_.AddImage(record.As<ring::Image>(), std::string(record.text));
+      return worker_.AddImage(BodyOf<ring::Image>(record), std::string(record.text));
     case Type::kUnload:
-      return worker_.Unload(record.As<ring::Unload>().module);
+      return worker_.Unload(BodyOf<ring::Unload>(record).module);
     default:
       return;
   }
@@ -263,10 +273,15 @@ void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
     graphs_.captures().Begin(thread.id(), call.start_ns);
   if (api.effect == ring::Effect::kEndsCapture && call.nested == 0)
     graphs_.captures().End(thread.id());
-  if (api.effect == ring::Effect::kLaunches && api.name.ends_with("GraphLaunch")) {
+  if (api.effect != ring::Effect::kLaunches) return;
+  const bool is_graph = api.name.ends_with("GraphLaunch");
+  if (is_graph) {
     last_graph_launch_ns_ = call.start_ns;
     JudgeGraphLaunches();
   }
+  if (call.result == 0 && call.nested == 0 && call.captured == 0 &&
+      !builder_.process().some_devices_only())
+    unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
 }
 
 void Translator::AddDefects(const ring::Defects& defects) {
@@ -294,6 +309,7 @@ void Translator::AddWork(const ring::Work& work) {
   int64_t& shape = shape_ids_[std::bit_cast<ShapeBytes>(work.shape)];
   if (shape == 0) shape = builder_.dictionary().ShapeId(ToShape(work.shape));
   const int64_t correlation = correlations_.Unwrap(work.correlation);
+  unanswered_.NoteWork(correlation);
   NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work.graph_node, correlation) : nullptr;
   builder_.events().works.push_back(
       {.start_ns = work.start_ns,
@@ -386,10 +402,11 @@ void Translator::AddDevice(const ring::Device& device, std::string_view name) {
   if (device.visible) worker_.SetArch(10 * device.compute_major + device.compute_minor);
 }
 
-void Translator::AddProblem(std::string_view text) {
+void Translator::AddProblem(v1::Process::Loss loss, std::string_view text) {
   const auto& known = builder_.process().problems();
-  if (known.size() < kMaxProblems && std::find(known.begin(), known.end(), text) == known.end()) {
-    builder_.mutable_process().add_problems(std::string(text));
+  const int room = loss == v1::Process::LOSS_DETAILS ? kMaxProblems / 2 : kMaxProblems;
+  if (known.size() < room && std::find(known.begin(), known.end(), text) == known.end()) {
+    brick::AddProblem({loss, std::string(text)}, builder_.mutable_process());
   }
 }
 

@@ -7,12 +7,14 @@
 #include <cstdint>
 #include <string>
 
+#include "inject/relay/clock_steps.h"
 #include "inject/relay/graph_tracker.h"
 #include "inject/relay/library_shapes.h"
 #include "inject/relay/memory_gauge.h"
 #include "inject/relay/note_recorder.h"
 #include "inject/relay/pauses.h"
 #include "inject/relay/range_tracker.h"
+#include "inject/relay/unanswered_launches.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/reader.h"
 #include "proto/batch_builder.h"
@@ -45,11 +47,13 @@ class Translator {
   void SetPaused(bool paused, int64_t time_ns);
   // The builder's filter.
   void BeforeCut(EventTables& events);
-  void AddProblem(std::string_view text);
+  void AddProblem(v1::Process::Loss loss, std::string_view text);
   const ring::EventCounts& relayed() const { return relayed_; }
   RangeTracker& ranges() { return ranges_; }
   NoteRecorder& notes() { return notes_; }
   GraphTracker& graphs() { return graphs_; }
+  ClockSteps& clock() { return clock_; }
+  UnansweredLaunches& unanswered() { return unanswered_; }
 
  private:
   using ShapeBytes = std::array<char, sizeof(ring::Shape)>;
@@ -69,6 +73,10 @@ class Translator {
     NoteRecorder::Thread notes;
   };
 
+  template <typename Body>
+  Body BodyOf(const ring::Record& record) const {
+    return clock_.Corrected(record.As<Body>());
+  }
   void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
   void ReadOtherRecord(const ring::Record& record);
   void AddOrigin(const ring::Origin& origin, std::string_view arguments, Carried& carried);
@@ -100,6 +108,8 @@ class Translator {
   GraphTracker graphs_;
   LibraryShapes library_shapes_{builder_, graphs_};
   ring::EventCounts relayed_;
+  ClockSteps clock_;
+  UnansweredLaunches unanswered_;
   Pauses pauses_;
   MemoryGauge memory_;
   CorrelationUnwrapper correlations_;

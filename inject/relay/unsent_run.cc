@@ -21,7 +21,7 @@ absl::Status Write(const std::vector<v1::Batch>& batches, File file, const std::
   for (const v1::Batch& batch : batches) {
     if (absl::Status status = writer->Append(batch, stream); !status.ok()) return status;
   }
-  return absl::OkStatus();
+  return writer->Close();
 }
 
 // In a container, every job may have the same host name and pid.

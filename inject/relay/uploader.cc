@@ -8,6 +8,7 @@
 #include "inject/relay/collector_address.h"
 #include "inject/relay/handover.h"
 #include "inject/ring/system.h"
+#include "proto/clock_history.h"
 #include "proto/link.h"
 
 namespace brick::relay {
@@ -160,11 +161,11 @@ absl::Status Uploader::Send(RecordCall& call, const Requests& requests) {
 absl::Status Uploader::Poll(RecordCall& call, uint64_t obeyed) {
   v1::RecordRequest request;
   request.mutable_poll()->set_obeyed(obeyed);
-  const int64_t sent_ns = ring::RealtimeNs();
+  const int64_t sent_ns = SteadyNs();
   call.Write(request);
   const absl::StatusOr<v1::RecordReply> reply = call.Read();
   if (!reply.ok()) return reply.status();
-  if (is_remote_) clock_.Add(sent_ns, reply->collector_ns(), ring::RealtimeNs());
+  if (is_remote_) clock_.Add(sent_ns, reply->collector_ns(), SteadyNs());
   Receive(*reply);
   return absl::OkStatus();
 }
@@ -176,7 +177,7 @@ Uploader::Requests Uploader::NextRequests() {
   added_.wait_for(lock, kIdlePoll, [&] { return !queue_.empty() || obeyed_ != 0; });
   Requests window;
   for (size_t i = 0; i < std::min(kWindow, queue_.size()); ++i) {
-    clock_.Stamp(*queue_[i].request.mutable_batch()->mutable_progress(), ring::RealtimeNs());
+    clock_.Stamp(*queue_[i].request.mutable_batch()->mutable_progress(), SteadyNs());
     NoteSent(queue_[i].request.batch(), queue_[i].relayed, header_.handover);
     window.push_back(&queue_[i].request);
   }
@@ -192,6 +193,10 @@ void Uploader::Receive(const v1::RecordReply& reply) {
   const std::lock_guard lock(mutex_);
   link_error_.clear();
   if (!reply.warning().empty()) warning_ = reply.warning();
+  if (!reply.notice().empty() && !std::exchange(has_had_notice_, true)) {
+    reply.notice().copy(header_.notice.data(), header_.notice.size() - 1);
+    header_.has_notice = true;
+  }
   if (reply.acknowledged() != 0 && header_.is_stored == 0)
     ring::StoreAndWake(header_.is_stored, 1U);
   if (reply.has_order()) order_ = reply.order();

@@ -77,6 +77,7 @@ class Uploader {
   Options options_;
   ring::Header& header_;
   std::string warning_;
+  bool has_had_notice_ = false;
   bool ended_ = false;
   bool has_connected_ = false;
   bool is_remote_ = false;

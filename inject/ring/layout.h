@@ -88,7 +88,6 @@ struct Handover {
     EventCounts relayed;  // Up to its end.
     int64_t clock_offset_ns;
     int64_t clock_error_ns;
-    int64_t clock_step_ns;
   };
 
   uint64_t stream;
@@ -132,6 +131,9 @@ struct alignas(4096) Header {
   std::atomic<uint64_t> relay_progress;
   // Why the relay failed, or where unconfirmed events are. Valid once `relay_state` says so.
   std::array<char, 1024> relay_error;
+  // What the host should say at once. The relay writes it one time, and then sets the flag.
+  std::array<char, 1024> notice;
+  std::atomic<bool> has_notice;
   // A futex. 1 once the process is in the run's file, or never will be.
   std::atomic<uint32_t> is_stored;
   Handover handover;

@@ -340,6 +340,7 @@ struct Cupti {
 
 struct Problem {
   static constexpr Type kType = Type::kProblem;
+  uint8_t costs_events = 0;  // Else only details, such as stacks or code.
 };
 
 // Cut or padded to this size. Zeros if there is none.

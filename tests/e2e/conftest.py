@@ -56,6 +56,14 @@ def warnings(report):
     return "\n".join(report["quality"]["warnings"])
 
 
+def issues(report):
+    """{code: the figures that it invalidates}"""
+    found = {}
+    for issue in report["quality"]["issues"]:
+        found.setdefault(issue["code"], set()).update(issue["invalidates"])
+    return found
+
+
 def data_warnings(report):
     """Most test programs are too short for their times to count, which says nothing about their capture."""
     return [text for text in report["quality"]["warnings"]
@@ -63,7 +71,8 @@ def data_warnings(report):
 
 
 def assert_clean(report):
-    assert {**report["quality"], "warnings": data_warnings(report)} == {
+    counts = {key: value for key, value in report["quality"].items() if key != "issues"}
+    assert {**counts, "warnings": data_warnings(report)} == {
         "complete": True, "dropped": 0, "untimed": 0, "no_launch": 0, "no_record": 0, "before_launch": 0,
         "warnings": []}
 
@@ -148,6 +157,14 @@ class Sandbox:
 
     def json(self, *arguments):
         return json.loads(self.text(*arguments, "--json"))
+
+    def check(self, *arguments):
+        """The rules of `brickctl check`, whether they pass or not."""
+        result = self.run(BRICKCTL, "check", *arguments, "--json")
+        answer = json.loads(result.stdout)
+        assert (result.returncode, result.stderr) == (0 if answer["passed"] else 1, "")
+        assert answer["passed"] == all(rule["status"] != "fail" for rule in answer["rules"])
+        return answer["rules"]
 
     def source(self, kernel, *flags):
         (found,) = self.json("source", kernel, *flags)["kernels"]

@@ -1,7 +1,10 @@
 """Who may reach a collector, what it takes from them, and what a run gives away."""
 
 import os
+import shutil
 import socket
+import subprocess
+import tempfile
 from pathlib import Path
 
 import grpc
@@ -10,7 +13,7 @@ import zstandard
 
 import run_format
 from collectors import Collector, certify, record, view
-from conftest import BRICKCTL, HOST, assert_clean, wait_until
+from conftest import BRICKCTL, HOST, LIBRARY, assert_clean, wait_until
 
 
 def refusal(box, *arguments, **variables):
@@ -189,3 +192,36 @@ def test_a_run_is_private_and_holds_no_variable(box):
     plain = run.read_bytes() + b"".join(zstandard.ZstdDecompressor().decompress(frame) for batch in batches
                                         for frame in (batch.definitions, batch.events, batch.details) if frame)
     assert b"rmsnorm" in plain and b"hunter2" not in plain and b"SECRET" not in plain
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
+@pytest.mark.parametrize("flags, admitted", [((), False), (("--insecure",), True)])
+def test_without_a_token_another_local_user_is_refused_but_reads_the_metrics(box, flags, admitted):
+    collector = Collector(box, "--metrics", "127.0.0.1:0", *flags)
+    host = box.start_host("flood:7 sync wait", BRICK_COLLECTOR=collector.address)
+    box.report_when(lambda report: report["kernels"], "stored/run.pb")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        brickctl = shutil.copy(BRICKCTL, folder)
+
+        def as_stranger(*command):
+            return subprocess.run(command, user=65534, cwd=folder, env={}, capture_output=True, text=True, check=False)
+
+        for command in (["top", "--json"], ["stop"]):
+            result = as_stranger(brickctl, *command, "--collector", collector.address)
+            assert (result.returncode == 0, "only its own user" in result.stderr) == (admitted, not admitted)
+        shutil.copy(LIBRARY, folder)
+        result = as_stranger(brickctl, "run", "--collector", collector.address, "--", "/bin/true")
+        assert (result.returncode == 0, "only its own user" in result.stderr) == (admitted, not admitted)
+        scrape = f"import urllib.request; print(urllib.request.urlopen('{collector.metrics}').read())"
+        assert "brick_processes" in as_stranger("/usr/bin/python3", "-c", scrape).stdout
+    assert box.json("top", "--collector", collector.address)["processes"][0]["pid"] == host.pid
+
+
+@pytest.mark.parametrize("flag", [["--token", "secret"], ["--token=secret"]])
+def test_a_token_leaves_the_command_line(box, flag):
+    collector = Collector(box, BRICK_TOKEN="secret")
+    result = box.run(BRICKCTL, "run", "--collector", collector.address, *flag, "--", "sh", "-c",
+                     f"{HOST} flood:7 sync; for pid in $PPID $(pgrep -P $PPID); do cat /proc/$pid/cmdline; done")
+    assert "--token" in result.stdout and "secret" not in result.stdout
+    assert box.report("stored/run.pb")["totals"]["kernel_count"] == 7

@@ -32,14 +32,6 @@ def files(box):
     return box
 
 
-def check(box, *words):
-    result = box.run(BRICKCTL, "check", *words, "--json")
-    answer = json.loads(result.stdout)
-    assert (result.returncode, result.stderr) == (0 if answer["passed"] else 1, "")
-    assert answer["passed"] == all(rule["status"] != "fail" for rule in answer["rules"])
-    return answer["rules"]
-
-
 @pytest.mark.parametrize("file, flag, measured, passing, failing", [
     ("run", "--min-rate", 1000, "1000", "1001"), ("shaky", "--max-cv", 0.1, "0.11", "9%"),
     ("run", "--max-brick-time", 600e3, "QkvProjection=0.6ms", "qkvprojection=599us"),
@@ -50,42 +42,42 @@ def check(box, *words):
     ("run", "--max-syncs", 1, "1", "0"), ("run", "--max-copies", 1, "1", "0.5")])
 def test_each_rule_passes_and_fails(files, file, flag, measured, passing, failing):
     for limit, status in [(passing, "pass"), (failing, "fail")]:
-        (rule,) = check(files, f"{file}.json", flag, limit)
+        (rule,) = files.check(f"{file}.json", flag, limit)
         assert (rule["status"], rule["measured"]) == (status, pytest.approx(measured))
 
 
 def test_peak_memory(box):
     peak = box.decode()["devices"][0]["memory"]["peak_bytes"]
-    rules = check(box, "run.pb", "--max-memory", peak, "--max-memory", "1KiB")
+    rules = box.check("run.pb", "--max-memory", peak, "--max-memory", "1KiB")
     assert [(rule["status"], rule["measured"], rule["limit"]) for rule in rules] == [
         ("pass", peak, peak), ("fail", peak, 1024)]
 
 
 def test_unexpected_hotspots_are_named(files):
-    (rule,) = check(files, "odd.json", "--no-unexpected-hotspots")
+    (rule,) = files.check("odd.json", "--no-unexpected-hotspots")
     assert rule["status"] == "fail" and "MulFunctor" in rule["reason"]
     healthy = Trace()
     for _ in healthy.steps(6):
         healthy.layers(), healthy.sync()
-    assert check(files, healthy.write(files.folder / "ok.json"), "--no-unexpected-hotspots")[0]["status"] == "pass"
+    assert files.check(healthy.write(files.folder / "ok.json"), "--no-unexpected-hotspots")[0]["status"] == "pass"
 
 
 def test_baselines_are_files_or_rates_and_a_stretch_never_fails(files):
-    rules = check(files, "run.json", "--baseline", "main=slow.json", "--baseline", "paper=400", "--min-speedup", "1.25",
-                  "--stretch-speedup", "2")
+    rules = files.check("run.json", "--baseline", "main=slow.json", "--baseline", "paper=400", "--min-speedup", "1.25",
+                        "--stretch-speedup", "2")
     assert [(rule["subject"], rule["status"], round(rule["measured"], 6)) for rule in rules] == [
         ("main", "pass", 1.5), ("paper", "pass", 2.5), ("main", "pending", 1.5), ("paper", "met", 2.5)]
-    (rule,) = check(files, "slow.json", "--baseline", "run.json", "--max-regression", "5%")
+    (rule,) = files.check("slow.json", "--baseline", "run.json", "--max-regression", "5%")
     assert (rule["status"], rule["measured"]) == ("fail", pytest.approx(0.5))
 
 
 def test_a_declared_counter_has_a_rate(box):
     record(box, build(box, 'for (int i = 0; i < 9; ++i) brick_count("tokens", 3), usleep(1000);'))
     rate = box.report()["counters"][0]["per_s"]
-    rules = check(box, "run.pb", "--min-rate", "tokens=0.001", "--min-rate", "tokens=3001")
+    rules = box.check("run.pb", "--min-rate", "tokens=0.001", "--min-rate", "tokens=3001")
     assert [(rule["status"], rule["measured"]) for rule in rules] == [
         (status, pytest.approx(rate)) for status in ["pass", "fail"]]
-    (rule,) = check(box, "run.pb", "--counter", "tokens", "--baseline", "run.pb", "--max-regression", "0%")
+    (rule,) = box.check("run.pb", "--counter", "tokens", "--baseline", "run.pb", "--max-regression", "0%")
     assert (rule["status"], rule["measured"]) == ("pass", 0)
 
 
@@ -97,17 +89,16 @@ def test_a_declared_counter_has_a_rate(box):
     ("run.json --min-rate tokens=0", "no counter"), ("run.json --max-memory 1TB", "no allocations"),
     ("run.json --min-speedup 0", "no baseline"), ("run.json --baseline flat.json --min-speedup 0", "in the baseline")])
 def test_a_rule_that_cannot_be_evaluated_fails(files, words, reason):
-    (rule,) = check(files, *words.split())
+    (rule,) = files.check(*words.split())
     assert (rule["status"], rule["measured"]) == ("fail", None) and reason in rule["reason"]
 
 
 def test_lost_data_fails_every_rule(box):
     box.decode("--tokens", 8)
     words = ["--min-rate", "0", "--max-memory", "1TB", "--max-syncs", "99"]
-    assert {rule["status"] for rule in check(box, "run.pb", *words)} == {"pass"}
+    assert {rule["status"] for rule in box.check("run.pb", *words)} == {"pass"}
     (box.folder / "cut.pb").write_bytes((box.folder / "run.pb").read_bytes()[:-3])
-    assert {(rule["status"], rule["reason"][:13]) for rule in check(box, "cut.pb", *words)} == {
-        ("fail", "data was lost")}
+    assert {(rule["status"], "cut off" in rule["reason"]) for rule in box.check("cut.pb", *words)} == {("fail", True)}
 
 
 def warnings(box, command, *words):
@@ -120,7 +111,7 @@ def test_missing_kernels_are_lost_data_unless_they_are_few(box, missing, status)
     for kernel in [event for event in trace.events if event["cat"] == "kernel"][-missing:]:
         trace.events.remove(kernel)
     file = trace.write(box.folder / "lost.json")
-    (rule,) = check(box, file, "--max-kernel-time", "gemm=1s")
+    (rule,) = box.check(file, "--max-kernel-time", "gemm=1s")
     assert rule["status"] == status
     assert "no kernel on record" in (rule["reason"] or warnings(box, "check", file, "--min-rate", 0))
     assert "no kernel on record" in warnings(box, "diff", file, file)
@@ -131,9 +122,9 @@ def test_a_run_that_skips_its_gpu_work_is_no_speedup(files):
     for _ in trace.steps(10):
         trace.host(100)
     file = trace.write(files.folder / "none.json")
-    rules = check(files, file, "--baseline", "run.json", "--min-speedup", 1, "--min-rate", 1)
+    rules = files.check(file, "--baseline", "run.json", "--min-speedup", 1, "--min-rate", 1)
     assert [(rule["status"], "no GPU work" in rule["reason"]) for rule in rules] == [("fail", True)] * 2
-    assert check(files, file, "--min-rate", 1)[0]["status"] == "pass"
+    assert files.check(file, "--min-rate", 1)[0]["status"] == "pass"
     assert "no GPU work" in warnings(files, "check", file, "--min-rate", 1)
     assert "no GPU work" in warnings(files, "diff", "run.json", file)
 
@@ -142,7 +133,7 @@ def test_the_idle_share_is_that_of_the_whole_step(box):
     trace = Trace()
     for _ in trace.steps(1):
         trace.host(894), trace.kernel(GEMM, 100), trace.sync()
-    (rule,) = check(box, trace.write(box.folder / "one.json"), "--max-idle-share", "50%")
+    (rule,) = box.check(trace.write(box.folder / "one.json"), "--max-idle-share", "50%")
     assert (rule["status"], rule["measured"]) == ("fail", pytest.approx(0.9))
 
 
@@ -175,7 +166,7 @@ def test_a_counter_that_stalls_is_spread_over_all_steps(box):
 
 def test_a_pause_between_steps_is_no_running_time(box):
     loop(box, "if (i == 15) brick_pause(), usleep(1000000), brick_resume()", "")
-    (rule,) = check(box, "run.pb", "--min-rate", 0)
+    (rule,) = box.check("run.pb", "--min-rate", 0)
     assert rule["status"] == "fail" and "paused" in rule["reason"]
     assert "paused" in warnings(box, "diff", "run.pb", "run.pb")
 

@@ -144,7 +144,7 @@ def test_a_trace_with_no_gpu_work_is_compared_with_a_warning(box):
     for before, after, verdict in [(empty(), empty(), "unchanged"), (job(), empty(), "unknown"),
                                    (empty(), job(), "unknown")]:
         diff = diff_of(box, before, after)
-        assert diff["verdict"] == verdict and any("it has no GPU work" in text for text in diff["warnings"])
+        assert diff["verdict"] == verdict and any("It has no GPU work" in text for text in diff["warnings"])
         assert "no GPU work" in " ".join(box.text("diff", "before.json", "after.json").split())
 
 
@@ -189,7 +189,8 @@ def test_it_warns_of_other_gpus_and_few_steps(box):
 def test_it_warns_of_lost_data(box):
     box.decode("--tokens", 8)
     (box.folder / "cut.pb").write_bytes((box.folder / "run.pb").read_bytes()[:-3])
-    assert any("cut.pb has lost data" in text for text in box.json("diff", "run.pb", "cut.pb")["warnings"])
+    said = box.json("diff", "run.pb", "cut.pb")["warnings"]
+    assert any(text.startswith("cut.pb: The file") and "cut off" in text for text in said)
 
 
 def test_a_trace_and_its_import_are_the_same(box):

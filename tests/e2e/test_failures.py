@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from conftest import BUILD, LIBRARY, assert_clean, line_of, nvcc
+from conftest import BUILD, LIBRARY, issues, line_of, nvcc
 
 PROGRAM = """
 #include <nvtx3/nvToolsExt.h>
@@ -25,7 +25,7 @@ def test_a_failed_call_is_a_traceback_with_its_source_line(box, sim):
     program = nvcc(source, box.folder / "bad", "-g", "-cudart", "shared")
     assert box.run(program, sim=sim, LD_PRELOAD=LIBRARY, LD_LIBRARY_PATH=BUILD / "sim").stderr == ""
     report = box.report()
-    assert_clean(report)
+    assert report["quality"]["complete"] and set(issues(report)) == {"failed_work", "too_little"}
     assert [(f["call"], f["error"], f["count"], f["path"], f["kernel"], f["stack"][0]["line"])
             for f in report["failures"]] == [
         ("__cudaLaunchKernel", "cudaErrorInvalidValue", 3, ["outer"], "_Z6kernelv", line_of("4096", source)),

@@ -2,37 +2,16 @@
 
 import os
 import random
-import shutil
 import signal
-import struct
 import subprocess
 import time
 
 import pytest
 import run_format
-from conftest import BRICKCTL, DATA, HOST, LIBRARY, assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
+from collectors import Collector
+from conftest import BRICKCTL, DATA, HOST, assert_clean, assert_flood_is_nested, kernels_by_brick, warnings
 
 FAST = "kernel_ns=0"
-
-# Adds the number in the file `offset` to the realtime clock.
-STEPPED_CLOCK = r"""
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-static volatile long* seconds;
-__attribute__((constructor)) static void map(void) {
-  int file = open(OFFSET, O_RDONLY);
-  seconds = mmap(0, sizeof(long), PROT_READ, MAP_SHARED, file, 0);
-  close(file);
-}
-int clock_gettime(clockid_t clock, struct timespec* now) {
-  int result = syscall(SYS_clock_gettime, clock, now);
-  if (clock == CLOCK_REALTIME && seconds) now->tv_sec += *seconds;
-  return result;
-}
-"""
 
 
 def has_ended(report):
@@ -113,15 +92,19 @@ def test_pid_1_that_dies_at_once_is_in_the_run(box):
 
 
 def on_a_small_disk(box, steps, meanwhile="true"):
-    """Returns the host's one line. `meanwhile` runs once a write has failed, and then the host's `wait` ends."""
+    """Returns the host's last line. Something else fills the disk once the run has begun. `meanwhile` runs once a
+    write has failed, and then the host's `wait` ends."""
     (box.folder / "small").mkdir()
     result = in_namespaces(
-        box, ["--mount"], "mount -t tmpfs -o size=4m none small && head -c 4032k /dev/zero > small/ballast && "
-        f"(until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q 'No space'; do sleep 0.1; done; "
-        f"{meanwhile}; echo) | {HOST} {steps}; status=$?; cp small/run.pb . && exit $status",
+        box, ["--mount"], "mount -t tmpfs -o size=32m none small && "
+        f"(until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q '\"kernel_count\": 700'; do sleep 0.1; done; "
+        "head -c 28m /dev/zero > small/ballast; echo; "
+        f"until {BRICKCTL} report small/run.pb --json 2>&1 | grep -q 'No space'; do sleep 0.1; done; "
+        f"{meanwhile}; echo) | {HOST} flood:700 sync wait {steps}; status=$?; cp small/run.pb . && exit $status",
         sim="launch_ns=2000", BRICK_OUTPUT="small/run.pb", BRICK_SOURCE="off", BRICK_ON_FULL="wait")
-    assert (result.returncode, result.stdout) == (0, "waiting\ndone\n")
-    (line,) = result.stderr.splitlines()
+    assert (result.returncode, result.stdout) == (0, "waiting\nwaiting\ndone\n")
+    notice, line = result.stderr.splitlines()
+    assert "which brick leaves to the job" in notice
     return line
 
 
@@ -132,14 +115,78 @@ def kill_helper(box, subcommand, name):
 
 
 def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
-    line = on_a_small_disk(box, "flood:700 sync flush sleep:1000 flood:200000 sync wait")
+    line = on_a_small_disk(box, "flood:200000 sync wait")
     report = box.report()
     kept = report["totals"]["kernel_count"]
     assert 700 <= kept < 200700 and not report["quality"]["complete"]
-    assert f"No space left on device, so the run lacks {200700 - kept} GPU operations" in line
+    assert f"keeps free for the job, so the run lacks {200700 - kept} GPU operations" in line
     assert "No space left" in warnings(report)
     assert_flood_is_nested(report)
     assert_accounted(box, 200700)
+
+
+@pytest.mark.parametrize("keep", [None, "10m"])
+def test_a_run_leaves_half_of_the_free_space_to_the_job(box, keep):
+    (box.folder / "small").mkdir()
+    result = in_namespaces(
+        box, ["--mount"], f"mount -t tmpfs -o size=2m none small && {HOST} flood:400000 sync && "
+        "head -c 1000k /dev/zero > small/checkpoint && cp -r small/run.pb .",
+        sim="launch_ns=2000", BRICK_OUTPUT="small/run.pb", BRICK_KEEP=keep, BRICK_ON_FULL="wait")
+    assert result.returncode == 0, result.stderr
+    report = box.report()
+    if keep:
+        assert (result.stderr, report["quality"]["dropped"]) == ("", 0)
+        assert "deleted the run's start" in warnings(report)
+    else:
+        notice, loss = result.stderr.splitlines()
+        assert "will soon stop growing, when it reaches 1.05 MB" in notice and "so the run lacks" in loss
+        assert_accounted(box, 400000)
+
+
+# The collector's writes fail with ESTALE while the file `stale` exists. With ONCE, a failure removes it.
+STALE_WRITES = r"""
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+ssize_t pwrite(int fd, const void* bytes, size_t size, off_t offset) {
+  if ((ONCE ? unlink("stale") : access("stale", F_OK)) != 0) return syscall(SYS_pwrite64, fd, bytes, size, offset);
+  errno = ESTALE;
+  return -1;
+}
+"""
+
+
+def stale_collector(box, once):
+    subprocess.run(["cc", "-shared", "-fPIC", f"-DONCE={int(once)}", "-xc", "-", "-o", box.folder / "stale.so"],
+                   input=STALE_WRITES, text=True, check=True)
+    return Collector(box, LD_PRELOAD=box.folder / "stale.so").address
+
+
+@pytest.mark.parametrize("steps", ["flood:700 sync", "flood:700 sync sleep:400 flood:700 sync"])
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_one_stale_file_handle_costs_nothing(box, steps, from_the_start):
+    address = stale_collector(box, once=True)
+    if from_the_start:
+        (box.folder / "stale").touch()
+    run = box.start(BRICKCTL, "run", "--collector", address, "--", HOST, "wait", *steps.split())
+    box.expect(run, b"waiting")
+    if not from_the_start:
+        (box.folder / "stale").touch()
+    assert "brick: " not in box.finish(run) and not (box.folder / "stale").exists()
+    report = box.report("stored/run.pb")
+    assert_clean(report)
+    assert report["totals"]["kernel_count"] == 700 * steps.count("flood")
+
+
+def test_a_run_that_could_not_be_written_does_not_say_that_nothing_ran(box):
+    address = stale_collector(box, once=False)
+    run = box.start(BRICKCTL, "run", "--collector", address, "--", HOST, "wait", "flood:7", "sync")
+    box.expect(run, b"waiting")
+    (box.folder / "stale").touch()
+    errors = box.finish(run)
+    assert "no end mark" in errors and "no process started" not in errors and "check that it keeps" not in errors
+    (unsent,) = box.folder.glob("run.unsent.*")
+    assert box.report(unsent)["totals"]["kernel_count"] == 7
 
 
 def test_a_run_goes_on_once_its_disk_has_room_again(box):
@@ -148,7 +195,7 @@ def test_a_run_goes_on_once_its_disk_has_room_again(box):
     report = box.report()
     assert "late" in kernels_by_brick(report)[("named_while_full",)]
     assert report["quality"]["dropped"] > 0 and not report["quality"]["complete"]
-    assert_accounted(box, 100002)
+    assert_accounted(box, 100702)
 
 
 @pytest.mark.parametrize("helper, name", [("serve", "TERM"), ("relay", "KILL")])
@@ -157,7 +204,7 @@ def test_what_a_full_disk_cost_is_still_counted_after_a_helper_has_gone(box, hel
                            meanwhile=f"sleep 3; {kill_helper(box, helper, name)}; sleep 1; rm small/ballast")
     assert "No space left" in line and ("died" in line) == (helper == "relay")
     assert "No space left" in warnings(box.report())
-    assert_accounted(box, 200700)
+    assert_accounted(box, 201400)
 
 
 def test_code_that_found_the_disk_full_is_stored_later(box):
@@ -244,26 +291,3 @@ def test_correlation_ids_wrap_under_many_threads(box):
     assert_clean(report)
     assert_flood_is_nested(report)
     assert report["totals"]["kernel_count"] == 16000
-
-
-@pytest.mark.parametrize("seconds, said", [(3600, "set forward by"), (-2, "set back by 2.00 s")])
-def test_a_step_of_the_wall_clock_loses_nothing_and_is_reported(box, seconds, said):
-    offset = box.folder / "offset"
-    offset.write_bytes(struct.pack("l", 0))
-    subprocess.run(["cc", "-shared", "-fPIC", f'-DOFFSET="{offset}"', "-xc", "-", "-o", box.folder / "clock.so"],
-                   input=STEPPED_CLOCK, text=True, check=True)
-    # The relay does not inherit LD_PRELOAD, so it is started through a script beside the library.
-    library = shutil.copy(LIBRARY, box.folder)
-    (box.folder / "brickctl").write_text(f'#!/bin/sh\nLD_PRELOAD={box.folder}/clock.so exec {BRICKCTL} "$@"\n')
-    (box.folder / "brickctl").chmod(0o755)
-    host = box.start_host("flood:700 sync wait flood:700 sync", LD_PRELOAD=box.folder / "clock.so",
-                          CUDA_INJECTION64_PATH=library, NVTX_INJECTION64_PATH=library)
-    box.report_when(lambda report: report["kernels"])
-    with offset.open("r+b") as file:
-        file.write(struct.pack("l", seconds))
-    assert box.finish(host) == ""
-    report = box.report()
-    assert (report["totals"]["kernel_count"], report["quality"]["no_launch"]) == (1400, 0)
-    assert_flood_is_nested(report)
-    assert_accounted(box, 1400)
-    assert said in warnings(report) and not report["verdict"]["trusted"]

@@ -7,7 +7,7 @@ import pytest
 
 import run_format
 from collectors import Collector, Link, other_machine
-from conftest import BRICKCTL, DECODE, HOST, assert_clean, assert_flood_is_nested, wait_until, warnings
+from conftest import BRICKCTL, DECODE, HOST, assert_clean, assert_flood_is_nested, issues, wait_until, warnings
 
 HOUR_NS = 3600 * 10**9
 
@@ -157,7 +157,8 @@ def test_what_is_unsent_at_exit_goes_into_a_local_run(box, fault):
     assert unsent.stat().st_mode & 0o077 == 0
     assert_flood_is_nested(box.report(unsent))
     both = box.json("report", "stored/job.pb", unsent)
-    assert_clean(both)
+    # A deaf collector has stored what it did not confirm.
+    assert both["quality"]["complete"] and set(issues(both)) <= {"left_out"}
     assert (both["totals"]["kernel_count"], len(both["processes"])) == (770, 1)
 
 

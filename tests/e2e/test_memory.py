@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import BRICKCTL, HOST, assert_clean, warnings
+from conftest import BRICKCTL, HOST, assert_clean
 
 
 def use(count, allocated, peak, live):
@@ -45,8 +45,9 @@ def test_a_reset_frees_the_devices_memory(box):
     assert box.profile("malloc:a:10 reset malloc:b:70 free:b")["devices"][0]["memory"] == use(2, 80, 70, 0)
 
 
-def test_a_pause_makes_the_figures_partial(box):
-    assert "while paused" in warnings(box.profile("malloc:a:10 launch:k sync profiler_stop free:a"))
+def test_memory_is_followed_through_a_pause(box):
+    report = box.profile("malloc:a:10 launch:k sync profiler_stop free:a malloc:b:30")
+    assert report["devices"][0]["memory"] == use(2, 40, 30, 30)
 
 
 def test_memory_is_unknown_where_no_allocation_was_seen(box):

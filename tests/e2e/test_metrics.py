@@ -102,7 +102,8 @@ def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box
         {row["short_name"]: row["total_ns"] / row["count"] / 1e9 for row in report["kernels"]})
 
     # The device was idle between the two jobs as well, for no known cause.
-    (both,) = box.json("report", "stored")["devices"]
+    (box.folder / "both.pb").write_bytes(b"".join(path.read_bytes() for path in sorted(box.folder.glob("stored/*"))))
+    (both,) = box.report("both.pb")["devices"]
     idle_ns, span_ns = (both[key] - first["devices"][0][key] for key in ("idle_ns", "span_ns"))
     assert answer("Each host's idle share") == close_to({both["host"]: idle_ns / span_ns})
     between = ("unknown", idle_ns - report["devices"][0]["idle_ns"])

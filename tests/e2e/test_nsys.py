@@ -6,6 +6,7 @@ import sqlite3
 
 import pytest
 
+import run_format
 from conftest import BRICKCTL, kernels_by_brick, warnings
 
 KIND = "CUPTI_ACTIVITY_KIND_"
@@ -97,3 +98,22 @@ def test_a_report_gets_the_command_that_exports_it(box):
 def test_another_database_is_refused(box):
     result = box.run(BRICKCTL, "report", export(box, {"customers": [{"id": 1}]}))
     assert result.returncode == 2 and "not an export of Nsight Systems" in result.stderr
+
+
+@pytest.mark.parametrize("text, pid, named, invalid", [
+    ("Not all CUDA events might have been collected.", 41, 1, {"completeness", "totals"}),
+    ("Not all NVTX events might have been collected.", 0, 2, {"bricks"}),
+    ("Not all CUDA events might have been collected.", 99, 0, None),
+    ("Not all OS runtime libraries events might have been collected.", 41, 0, None),
+    ("Some IP samples were dropped: the sampling buffer overflowed.", 41, 0, None)])
+def test_what_nsys_says_it_has_lost_counts_if_brick_reads_it(box, text, pid, named, invalid):
+    report = box.report(export(box, {**tables(), "DIAGNOSTIC_EVENT": [{"text": text, "globalPid": pid << 24}]}))
+    assert [(issue["count"], set(issue["invalidates"])) for issue in report["quality"]["issues"]
+            if text[:-1] in issue["text"]] == ([(named, invalid)] if named else [])
+
+
+def test_a_stream_synchronization_that_is_written_as_a_wait_for_no_event_is_one(box):
+    syncs = [{"start": 5000, "end": 5100, "globalPid": 41 << 24, "syncType": 2, "streamId": 7, "eventId": event}
+             for event in (0xFFFFFFFF, 3)]
+    box.text("import", export(box, {**tables(), KIND + "SYNCHRONIZATION": syncs}), "-o", "run.pb")
+    assert [(sync.type, sync.event) for sync in run_format.read(box.folder / "run.pb")[0].syncs] == [(3, -1), (2, 3)]

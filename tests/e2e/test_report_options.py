@@ -103,7 +103,7 @@ def test_files_and_folders_are_one_job_with_its_ranks_side_by_side(box):
     assert (len(report["devices"]), report["totals"]["kernel_count"], report["steps"]["count"]) == (3, 3 * 96, 6)
     assert box.json("report", "job")["totals"] == report["totals"]
     result = box.run(BRICKCTL, "report", "job")
-    assert "config.json" in result.stderr and "rank 2" in result.stdout
+    assert "Left out job/config.json" in result.stdout and "rank 2" in result.stdout
     assert box.json("report", "job", "--device", "1,2")["totals"]["kernel_count"] == 2 * 96
 
 

@@ -127,7 +127,7 @@ def test_a_replay_at_the_recorded_pace_gives_them_too(box):
 def test_a_trace_does_not_differ_from_its_import(box, name):
     box.text("import", TRACES / name, "-o", "run.pb")
     diff = box.json("diff", TRACES / name, "run.pb")
-    assert diff["verdict"] == "unchanged" and sum(row["time"]["after_ns"] for row in diff["kernels"]) == pytest.approx(
-        diff["time"]["after_ns"])
+    assert diff["verdict"] == ("unknown" if "cupti_counters" in name else "unchanged")
+    assert sum(row["time"]["after_ns"] for row in diff["kernels"]) == pytest.approx(diff["time"]["after_ns"])
     assert [row for row in diff["kernels"]
             if row["status"] not in ["same", "idle"] or row["changed"] or row["time"]["change_ns"]] == []

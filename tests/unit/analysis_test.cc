@@ -131,7 +131,10 @@ TEST_F(Analysis, UntimedWorkIsLeftOutAndAZeroDurationCounts) {
 TEST_F(Analysis, EndlessNewNamesOverflowIntoOneRowAndLoseNoTime) {
   constexpr int kNames = 110'000;
   for (int i = 0; i < kNames; ++i) {
-    Add({"outer", "request " + std::to_string(i)}, "k" + std::to_string(i), 2);
+    std::string name = "of " + std::to_string(i);  // In letters, as a number would be an id.
+    for (char& letter : name)
+      letter = std::isdigit(letter) != 0 ? static_cast<char>(letter - '0' + 'q') : letter;
+    Add({"outer", name}, "k" + std::to_string(i), 2);
     recording_.builder.CutIfFull();
   }
   const v1::Report report = recording_.Report();

@@ -106,7 +106,7 @@ TEST_F(Kineto, AnEventThatCannotBeRepairedCostsOnlyItself) {
     const v1::Report report = ReportOnBytes(text);
     EXPECT_EQ(report.totals().kernel_count(), 9000);
     EXPECT_EQ(report.kernels_size(), 1);
-    EXPECT_FALSE(report.quality().complete());
+    EXPECT_TRUE(report.quality().complete());
     EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("9000 of its events")));
   }
 }

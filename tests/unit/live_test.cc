@@ -190,7 +190,8 @@ TEST(Metrics, SayHowFarBehindTheyAre) {
   epoch.end_ns += 7 * kSecondNs;
   LiveStore::Snapshot snapshot;
   snapshot.epochs.push_back(std::make_shared<Epoch>(epoch));
-  EXPECT_THAT(counters.Text(snapshot), HasSubstr("\nbrick_backlog_seconds 7\n"));
+  EXPECT_THAT(counters.Text(snapshot, ReadEpoch(snapshot, {}, {})),
+              HasSubstr("\nbrick_backlog_seconds 7\n"));
 }
 
 TEST_F(LiveView, TheNextRunStartsAfresh) {

@@ -82,6 +82,15 @@ TEST(BrickRules, CountersGoAndALayersIndexStays) {
              {"train_iter_3", "train_iter"},
              {"layer_3", "layer_3"},
              {"Optimizer.step#SGD.step", "Optimizer.step#SGD.step"},
+             {"request 17", "request *"},
+             {"req17/prefill", "req*/prefill"},
+             {"handle(request_id=a81Zk0)", "handle(request_id=*)"},
+             {"chatcmpl-9b1deb4d3b7d4bad", "chatcmpl-*"},
+             {"9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d", "*"},
+             {"tick 1767189312000", "tick *"},
+             {"request_v2", "request_v2"},
+             {"expert_id=7", "expert_id=7"},
+             {"bucket 26214400", "bucket 26214400"},
              {"#4", "#4"},
              {"", "(unnamed)"}}) {
     EXPECT_EQ(BrickName(name), expected);

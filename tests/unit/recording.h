@@ -88,6 +88,7 @@ class Recording {
     writer->set_segment_bytes(segment_bytes);
     RunWriter::StreamState stream;
     for (const v1::Batch& batch : batches) ASSERT_TRUE(writer->Append(batch, stream).ok());
+    ASSERT_TRUE(writer->Close().ok());
   }
 
   v1::Report Report() {

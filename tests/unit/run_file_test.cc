@@ -40,7 +40,8 @@ TEST_F(RunFile, IsOneProtobufMessage) {
   recording_.Write();
   v1::Run run;
   ASSERT_TRUE(run.ParseFromString(ReadFile("run.pb")));
-  EXPECT_EQ(run.chunks_size(), kBatches + 2);
+  EXPECT_EQ(run.chunks_size(), kBatches + 3);
+  EXPECT_TRUE(run.chunks(kBatches + 2).has_end());
   EXPECT_EQ(run.chunks(0).segment().format_version(), 1);
 }
 
@@ -103,7 +104,8 @@ TEST_F(RunFile, CutAtAnyByteItGivesEveryWholeBatch) {
     const auto whole_chunks =
         std::count_if(chunks.begin(), chunks.end(), [&](auto& chunk) { return chunk.end <= size; });
     const v1::Report report = ReportOnBytes(whole.substr(0, size));
-    ASSERT_EQ(report.totals().kernel_count(), whole_chunks - 1) << size;
+    ASSERT_EQ(report.totals().kernel_count(), std::min<int64_t>(whole_chunks - 1, kBatches))
+        << size;
     ASSERT_FALSE(report.quality().complete()) << size;
     ASSERT_THAT(report.quality().warnings(), Contains(testing::ContainsRegex("cut off|no end")))
         << size;
@@ -139,6 +141,7 @@ TEST_F(RunFile, ARetryAfterReopeningStoresNothingTwice) {
   EXPECT_EQ(writer.LastSequence(recording_.builder.stream()), 4);
   RunWriter::StreamState stream;
   for (const v1::Batch& batch : recording_.batches) ASSERT_TRUE(writer.Append(batch, stream).ok());
+  ASSERT_TRUE(writer.Close().ok());
 
   const std::vector<StoredChunk> chunks = Chunks("run.pb");
   EXPECT_EQ(std::count_if(chunks.begin(), chunks.end(),
@@ -168,10 +171,11 @@ TEST_F(RunFile, AProcessInTwoFilesCountsEachBatchOnce) {
     RunWriter::StreamState stream;
     for (size_t i = first; i < end; ++i)
       ASSERT_TRUE(writer.Append(recording_.batches[i], stream).ok());
+    ASSERT_TRUE(writer.Close().ok());
   };
   write("early.pb", 0, 6);
   write("late.pb", 4, recording_.batches.size());
-  const v1::Report report = Analyze(*OpenJob({"late.pb", "early.pb"}, {}, {}));
+  const v1::Report report = Analyze(*OpenJob({"late.pb", "early.pb"}));
   EXPECT_EQ(report.processes_size(), 1);
   EXPECT_EQ(BrickAt(report, {"brick"}).kernels(0).count(), kBatches);
   EXPECT_TRUE(report.quality().complete());
@@ -206,6 +210,7 @@ TEST_F(RunFile, ARecorderKeepsItsSizeAndIsAlwaysARun) {
               std::min<int64_t>(20, static_cast<int64_t>(batch.sequence())));
     ASSERT_EQ(BrickAt(report, {"brick"}).gpu_ns(), report.totals().kernel_ns());
   }
+  ASSERT_TRUE(writer->Close().ok());
   const v1::Report report = ReportOn("run.pb");
   EXPECT_LT(report.totals().kernel_count(), 150);
   EXPECT_TRUE(report.quality().complete());

@@ -65,7 +65,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
 }
 
 CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
-  *timestamp = static_cast<uint64_t>(sim::NowNs() + GetOptions().clock_offset_ns);
+  *timestamp = static_cast<uint64_t>(sim::OnWallClock(sim::NowNs()) + GetOptions().clock_offset_ns);
   return CUPTI_SUCCESS;
 }
 

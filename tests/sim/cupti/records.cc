@@ -48,7 +48,7 @@ ClockReading ReadClientClock() {
 uint64_t CuptiTime(int64_t time_ns, int64_t skew_ns) {
   if (time_ns == 0) return 0;
   if (client_clock == nullptr)
-    return static_cast<uint64_t>(time_ns + GetOptions().clock_offset_ns + skew_ns);
+    return static_cast<uint64_t>(OnWallClock(time_ns) + GetOptions().clock_offset_ns + skew_ns);
   const ClockReading now = ReadClientClock();
   if (now.ns > clock_origin.ns) {
     ticks_per_ns = static_cast<double>(now.ticks - clock_origin.ticks) /

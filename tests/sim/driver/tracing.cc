@@ -19,10 +19,41 @@ uint32_t NextCorrelation() {
   return id != 0 ? id : next++;
 }
 
+template <typename Clock>
+int64_t ReadNs() {
+  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
+
+// A reading that the thread was interrupted in would skew every later time.
+int64_t WallClockLeadNs() {
+  for (int64_t allowed_ns = 200;; allowed_ns += 10) {
+    const int64_t before_ns = ReadNs<std::chrono::steady_clock>();
+    const int64_t wall_ns = ReadNs<std::chrono::system_clock>();
+    const int64_t after_ns = ReadNs<std::chrono::steady_clock>();
+    if (after_ns - before_ns < allowed_ns) return wall_ns - (before_ns + after_ns) / 2;
+  }
+}
+
+int64_t FirstLeadNs() {
+  static const int64_t lead_ns = WallClockLeadNs();
+  return lead_ns;
+}
+
 }  // namespace
 
-int64_t NowNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+int64_t NowNs() { return ReadNs<std::chrono::steady_clock>() + FirstLeadNs(); }
+
+int64_t OnWallClock(int64_t time_ns) {
+  constexpr int64_t kSmallestStepNs = 5'000'000;
+  static std::atomic<int64_t> steps_ns = 0;
+  const auto has_moved = [](int64_t lead_ns) {
+    return std::abs(lead_ns - steps_ns) > kSmallestStepNs;
+  };
+  if (has_moved(ReadNs<std::chrono::system_clock>() - NowNs())) {
+    const int64_t lead_ns = WallClockLeadNs() - FirstLeadNs();
+    if (has_moved(lead_ns)) steps_ns = lead_ns;
+  }
+  return time_ns + steps_ns;
 }
 
 void AttachTool(Tool* tool) { attached = tool; }

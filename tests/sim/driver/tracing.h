@@ -17,7 +17,9 @@ inline constexpr uint32_t kDefaultStream = 7;
 // The kind of CUpti_ActivityHostLaunch, which is newer than the headers.
 inline constexpr auto kHostLaunch = static_cast<CUpti_ActivityKind>(58);
 
+// A GPU's clock is never set. This one starts as the wall clock, onto which CUPTI puts its times.
 int64_t NowNs();
+int64_t OnWallClock(int64_t time_ns);
 
 struct Operation {
   CUpti_ActivityKind kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;

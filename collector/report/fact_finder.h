@@ -1,0 +1,43 @@
+// Gathers the facts that serve only to judge trust.
+#pragma once
+
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "collector/analysis/steps.h"
+#include "collector/report/facts.h"
+
+namespace brick {
+
+class FactFinder final : public Observer {
+ public:
+  FactFinder(Walk& walk, const std::vector<Steps>& steps, std::vector<ProcessFacts>& facts);
+
+  void OnWork(size_t process, const Work& work, const WorkShape& shape,
+              const Launch* launch) override;
+  void OnUnanswered(size_t process, const Launch& launch) override;
+
+ private:
+  // Work that has not ended, and is long enough to matter if its duration is wrong.
+  struct LongWork {
+    Work work;
+    std::tuple<uint32_t, uint32_t, uint32_t> stream;  // With its device and context.
+    std::optional<uint32_t> kernel;
+    int overrun_kernels = 0;
+  };
+  struct Process {
+    Selection::Window steady{INT64_MIN, INT64_MIN};
+    std::vector<LongWork> running;
+  };
+
+  bool IsSteady(size_t process, const Launch& launch) const;
+  void FindOverruns(size_t process, const Work& work, const WorkShape& shape);
+  void AddOverrun(size_t process, const LongWork& wrong, int64_t excess_ns);
+
+  Walk& walk_;
+  std::vector<ProcessFacts>& facts_;
+  std::vector<Process> processes_;
+};
+
+}  // namespace brick

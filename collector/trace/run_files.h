@@ -1,0 +1,55 @@
+// Gathers the files of one job, which may be more than a process can have open.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/trace/run_reader.h"
+
+namespace brick {
+
+// One run file's bytes.
+class RunPart {
+ public:
+  // Null if the file is gone.
+  std::shared_ptr<const File> Open() const;
+  Extent extent() const { return extent_; }
+
+ private:
+  friend class FilePool;
+
+  std::shared_ptr<const File> file_;  // If null, it is opened for each read.
+  std::string path_;
+  Extent extent_;
+};
+
+// Keeps the first files open, so that they stay readable if deleted. Later ones are known by their
+// names, and those with no name are copied into one temporary file.
+class FilePool {
+ public:
+  FilePool();
+  // A writer may be appending. What it adds from now on is left for a later reader.
+  absl::StatusOr<RunPart> Keep(File file);
+
+ private:
+  size_t room_;
+  std::shared_ptr<const File> copies_;
+};
+
+class RunFiles {
+ public:
+  // An input is a file, or the files of a flight recorder.
+  absl::Status Add(const std::vector<RunPart>& parts, std::string name);
+  void LeaveOut(uint64_t stream) { indexer_.LeaveOut(stream); }
+  RunReader Finish(std::vector<LeftOutInput> left_out = {}, bool is_folder = false) &&;
+
+ private:
+  RunIndexer indexer_;
+  std::vector<RunPart> parts_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace brick
