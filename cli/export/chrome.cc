@@ -114,6 +114,8 @@ struct Process {
   absl::flat_hash_map<std::string, int64_t> counters;
   absl::flat_hash_map<std::pair<int64_t, int64_t>, int64_t> allocations;  // By device and address.
   absl::flat_hash_map<int64_t, int64_t> allocated_bytes;                  // By device.
+  absl::flat_hash_map<std::pair<int64_t, int64_t>, Sync>
+      event_records;  // The last, by context and event.
 };
 
 class ChromeSink final : public EventSink {
@@ -176,13 +178,21 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Sync& sync) override {
+    if (sync.type == Sync::kEventRecorded)
+      process_.event_records[{sync.context, sync.event}] = sync;
     if (!IsTimed(sync) || sync.type == Sync::kEventRecorded) return Hide(sync);
+    std::string event = sync.event >= 0 ? Argument("wait_on_cuda_event_id", sync.event) : "";
+    if (const auto record = process_.event_records.find({sync.context, sync.event});
+        record != process_.event_records.end() &&
+        (sync.type == Sync::kEvent || sync.type == Sync::kStreamWaitsForEvent)) {
+      absl::StrAppend(&event, Argument("wait_on_stream", record->second.stream),
+                      Argument("wait_on_cuda_event_record_corr_id", record->second.correlation));
+    }
     if (!process_.syncs) process_.syncs = file_.AddRow({process_.pid, file_.SpareId()}, "syncs");
     const absl::string_view name = WordAt(kKinetoSyncTypes, sync.type);
     Slice(sync, *process_.syncs, {Head("X", "cuda_sync", name)},
           absl::StrCat(Argument("cuda_sync_kind", Quoted(name)), Argument("context", sync.context),
-                       Argument("stream", sync.stream), Correlation(sync.correlation),
-                       sync.event >= 0 ? Argument("wait_on_cuda_event_id", sync.event) : ""));
+                       Argument("stream", sync.stream), Correlation(sync.correlation), event));
   }
 
   void On(const Mark& mark) override {

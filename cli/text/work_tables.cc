@@ -65,11 +65,11 @@ std::string Shares(const char* title,
       const std::string bar =
           style.markdown ? "" : Bar(share.percent() * (style.width < 90 ? 0.5 : 1));
       table.AddRow({absl::StrFormat("%-14s %s", share.name(), bar), FormatCount(share.count()),
-                    FormatDuration(share.gpu_ns()), FormatPercent(share.percent())});
+                    FormatDuration(share.exclusive_ns()), FormatPercent(share.percent())});
       continue;
     }
     others.set_count(others.count() + share.count());
-    others.set_gpu_ns(WrappingAdd(others.gpu_ns(), share.gpu_ns()));
+    others.set_gpu_ns(WrappingAdd(others.gpu_ns(), share.exclusive_ns()));
     others.set_percent(others.percent() + share.percent());
   }
   if (shown < shares.size()) {
@@ -166,16 +166,19 @@ std::string KernelsText(const Report& report, const Style& style) {
                   Share(report, rest.gpu_ns)});
   };
   const auto shown = static_cast<int>(style.RowsShown(static_cast<size_t>(report.kernels_size())));
+  std::vector<const Report::Kernel*> kernels(report.kernels().pointer_begin(),
+                                             report.kernels().pointer_end());
+  std::ranges::stable_sort(kernels, std::greater(), &Report::Kernel::exclusive_ns);
   Tally others;
   for (int i = 0; i < report.kernels_size(); ++i) {
-    const Report::Kernel& kernel = report.kernels(i);
+    const Report::Kernel& kernel = *kernels[static_cast<size_t>(i)];
     if (i >= shown) {
-      others += {kernel.count(), kernel.total_ns()};
+      others += {kernel.count(), kernel.exclusive_ns()};
       continue;
     }
     table.AddRow({DistinctName(report, kernel), kernel.kind(), FormatCount(kernel.count()),
                   FormatDuration(kernel.p50_ns()), FormatDuration(kernel.p99_ns()),
-                  FormatDuration(kernel.total_ns()), Share(report, kernel.total_ns())});
+                  FormatDuration(kernel.exclusive_ns()), Share(report, kernel.exclusive_ns())});
   }
   add_rest(FormatCount(report.kernels_size() - shown) + " others", others);
   const Report::Totals& totals = report.totals();

@@ -44,7 +44,7 @@ void AddHotspot(const Report& report, const char* scope, const std::string& name
 }
 
 void Describe(const Report& report, const Report::Kernel& kernel, Pane& pane) {
-  pane.Field("GPU time", {TimeText(report, kernel.total_ns()),
+  pane.Field("GPU time", {TimeText(report, kernel.exclusive_ns()),
                           Counted(kernel.count(), "call", "calls"), kernel.kind()});
   pane.Field("A call",
              {"min " + FormatDuration(kernel.min_ns()), "p50 " + FormatDuration(kernel.p50_ns()),
@@ -58,10 +58,10 @@ void Describe(const Report& report, const Report::Kernel& kernel, Pane& pane) {
     for (const Report::BrickKernel& own : brick.kernels()) {
       const auto index = static_cast<int>(own.index());
       if (index >= 0 && index < report.kernels_size() && &report.kernels(index) == &kernel)
-        bricks.push_back({PathText(brick.path(), kPathColumns), own.gpu_ns(), own.count()});
+        bricks.push_back({PathText(brick.path(), kPathColumns), own.exclusive_ns(), own.count()});
     }
   }
-  pane.Parts("In bricks", bricks, kernel.total_ns());
+  pane.Parts("In bricks", bricks, kernel.exclusive_ns());
   AddHotspot(report, "kernel", kernel.name(), pane);
   pane.Field("Cubin hash", kernel.cubin_hash());
   pane.Field("Full name", Demangle(kernel.name()));
@@ -72,8 +72,9 @@ void Describe(const Report& report, const Report::Brick& brick, Pane& pane) {
     return brick.count() > 0 ? FormatDuration(ns / brick.count()) + " a call" : "";
   };
   pane.Field("Path", WholePath(brick.path()));
-  pane.Field("GPU time", {TimeText(report, brick.gpu_ns()), each(brick.gpu_ns()),
-                          FormatDuration(brick.self_gpu_ns()) + " its own", brick.category()});
+  pane.Field("GPU time",
+             {TimeText(report, brick.exclusive_ns()), each(brick.exclusive_ns()),
+              FormatDuration(brick.self_exclusive_ns()) + " its own", brick.category()});
   pane.Field("Host time", {FormatDuration(brick.host_ns()), each(brick.host_ns()),
                            Counted(brick.count(), "call", "calls")});
   if (brick.has_memory()) {
@@ -92,35 +93,36 @@ void Describe(const Report& report, const Report::Brick& brick, Pane& pane) {
   for (const Report::Brick& inner : report.bricks()) {
     if (!is_inside(inner.path())) continue;
     for (const Report::BrickKernel& kernel : inner.kernels())
-      kernels.push_back({kernel.short_name(), kernel.gpu_ns(), kernel.count()});
+      kernels.push_back({kernel.short_name(), kernel.exclusive_ns(), kernel.count()});
   }
-  pane.Parts("Kernels", kernels, brick.gpu_ns());
+  pane.Parts("Kernels", kernels, brick.exclusive_ns());
   AddHotspot(report, "brick", *brick.path().rbegin(), pane);
 }
 
 void Describe(const Report& report, const Report::Share& share, bool is_kind, Pane& pane) {
   pane.Field("GPU time",
-             {TimeText(report, share.gpu_ns()), Counted(share.count(), "call", "calls")});
+             {TimeText(report, share.exclusive_ns()), Counted(share.count(), "call", "calls")});
   std::vector<Pane::Part> parts;
   if (share.name() == NameOf(Category::kTransfer)) {
     for (const Report::Copy& copy : report.copies())
       parts.push_back({copy.direction(), copy.gpu_ns(), copy.count()});
     if (const Report::Totals& totals = report.totals(); totals.memset_count() > 0)
       parts.push_back({"memset", totals.memset_ns(), totals.memset_count()});
-    pane.Parts("Transfers", std::exchange(parts, {}), share.gpu_ns());
+    pane.Parts("Transfers", std::exchange(parts, {}), share.exclusive_ns());
   } else if (!is_kind) {
     for (const Report::Brick& brick : report.bricks()) {
-      if (brick.category() == share.name() && brick.self_gpu_ns() > 0 && !brick.path().empty())
-        parts.push_back({*brick.path().rbegin(), brick.self_gpu_ns(), brick.count()});
+      if (brick.category() == share.name() && brick.self_exclusive_ns() > 0 &&
+          !brick.path().empty())
+        parts.push_back({*brick.path().rbegin(), brick.self_exclusive_ns(), brick.count()});
     }
-    pane.Parts("Bricks that are mostly this", parts, share.gpu_ns());
+    pane.Parts("Bricks that are mostly this", parts, share.exclusive_ns());
   }
   if (parts.empty()) {
     for (const Report::Kernel& kernel : report.kernels()) {
       if (kernel.kind() == share.name())
-        parts.push_back({kernel.short_name(), kernel.total_ns(), kernel.count()});
+        parts.push_back({kernel.short_name(), kernel.exclusive_ns(), kernel.count()});
     }
-    pane.Parts("Kernels", parts, share.gpu_ns());
+    pane.Parts("Kernels", parts, share.exclusive_ns());
   }
   if (!is_kind) AddHotspot(report, "category", share.name(), pane);
 }
@@ -153,8 +155,8 @@ Sheet KernelsSheet(const v1::View& view) {
                    kernel.p50_ns(),
                    kernel.p99_ns(),
                    kernel.max_ns(),
-                   kernel.total_ns(),
-                   ShareOf(report, kernel.total_ns())},
+                   kernel.exclusive_ns(),
+                   ShareOf(report, kernel.exclusive_ns())},
          .describe = [&](Pane& pane) { Describe(report, kernel, pane); },
          .kernel = kernel.name()});
   }
@@ -212,14 +214,14 @@ Sheet BricksSheet(const v1::View& view) {
                     {brick->category(), Tone::kAccent},
                     brick->count(),
                     brick->host_ns(),
-                    brick->self_gpu_ns(),
-                    Mean(brick->gpu_ns(), brick->count()),
-                    brick->gpu_ns(),
-                    ShareOf(report, brick->gpu_ns())},
+                    brick->self_exclusive_ns(),
+                    Mean(brick->exclusive_ns(), brick->count()),
+                    brick->exclusive_ns(),
+                    ShareOf(report, brick->exclusive_ns())},
                    [&report, brick](Pane& pane) { Describe(report, *brick, pane); },
                    parent == places.end() ? std::nullopt : std::optional(parent->second)});
     places[key] = place;
-    placed += {1, brick->self_gpu_ns()};
+    placed += {1, brick->self_exclusive_ns()};
     for (const Report::BrickKernel& own : brick->kernels()) {
       if (own.index() >= static_cast<uint32_t>(report.kernels_size())) continue;
       const Report::Kernel& kernel = report.kernels(static_cast<int>(own.index()));
@@ -228,10 +230,10 @@ Sheet BricksSheet(const v1::View& view) {
                            {},
                            own.count(),
                            {},
-                           own.gpu_ns(),
-                           Mean(own.gpu_ns(), own.count()),
-                           own.gpu_ns(),
-                           ShareOf(report, own.gpu_ns())},
+                           own.exclusive_ns(),
+                           Mean(own.exclusive_ns(), own.count()),
+                           own.exclusive_ns(),
+                           ShareOf(report, own.exclusive_ns())},
                  .describe = [&](Pane& pane) { Describe(report, kernel, pane); },
                  .parent = place,
                  .kernel = kernel.name()});
@@ -276,8 +278,8 @@ Sheet CategoriesSheet(const v1::View& view) {
                                     .is_group = true});
     for (const Report::Share& share : shares) {
       sheet.Add({title + share.name(),
-                 {share.name(), share.count(), Mean(share.gpu_ns(), share.count()), share.gpu_ns(),
-                  share.percent()},
+                 {share.name(), share.count(), Mean(share.exclusive_ns(), share.count()),
+                  share.exclusive_ns(), share.percent()},
                  [&report, &share, is_kind](Pane& pane) { Describe(report, share, is_kind, pane); },
                  group});
     }

@@ -130,7 +130,11 @@ void BrickTree::WritePath(uint32_t brick,
 }
 
 Category BrickTree::AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind,
-                            int64_t gpu_ns) {
+                            int64_t gpu_ns, int64_t overlapped_ns) {
+  if (kernel && overlapped_ns != 0) {
+    int64_t& sum_ns = bricks_[brick].overlapped_ns[*kernel];
+    sum_ns = WrappingAdd(sum_ns, overlapped_ns);
+  }
   const bool keeps_its_own = kind == Category::kCommunication || kind == Category::kTransfer;
   const Category category = keeps_its_own ? kind : bricks_[brick].part.value_or(kind);
   bricks_[brick].work[{kernel.value_or(kNoKernel), category}] += {1, gpu_ns};
@@ -145,6 +149,7 @@ void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_plac
   row.set_host_ns(bricks_[id].ranges.gpu_ns);
   if (memory_.contains(id)) memory_.at(id).Write(*row.mutable_memory());
   Tally own;
+  Tally overlapped;
   for (const auto& [key, tally] : bricks_[id].work) {
     own += tally;
     if (key.first == kNoKernel) continue;
@@ -153,8 +158,13 @@ void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_plac
     kernel.set_short_name(report.kernels(static_cast<int>(kernel.index())).short_name());
     kernel.set_count(tally.count);
     kernel.set_gpu_ns(tally.gpu_ns);
+    const auto found = bricks_[id].overlapped_ns.find(key.first);
+    const int64_t overlapped_ns = found != bricks_[id].overlapped_ns.end() ? found->second : 0;
+    kernel.set_exclusive_ns(WrappingSub(tally.gpu_ns, overlapped_ns));
+    overlapped += {1, overlapped_ns};
   }
   row.set_self_gpu_ns(own.gpu_ns);
+  row.set_self_exclusive_ns(WrappingSub(own.gpu_ns, overlapped.gpu_ns));
   std::sort(row.mutable_kernels()->pointer_begin(), row.mutable_kernels()->pointer_end(),
             [](const auto* a, const auto* b) {
               return std::tuple(b->gpu_ns(), a->index()) < std::tuple(a->gpu_ns(), b->index());
@@ -164,6 +174,7 @@ void BrickTree::WriteBrick(uint32_t id, const std::vector<uint32_t>& kernel_plac
 void BrickTree::Write(const std::vector<uint32_t>& kernel_places, v1::Report& report) const {
   // Children come after their parents, so going backwards sums each subtree before it is needed.
   std::vector<CategoryTallies> subtrees(bricks_.size());
+  std::vector<Tally> exclusive(bricks_.size());
   for (auto id = static_cast<uint32_t>(bricks_.size() - 1); id != kRoot; --id) {
     const Brick& brick = bricks_[id];
     for (const auto& [key, tally] : brick.work) subtrees[id][key.second] += tally;
@@ -181,6 +192,9 @@ void BrickTree::Write(const std::vector<uint32_t>& kernel_places, v1::Report& re
     WriteBrick(id, kernel_places, report);
     v1::Report::Brick& row = *report.mutable_bricks()->rbegin();
     row.set_gpu_ns(all.gpu_ns);
+    exclusive[id] += {1, row.self_exclusive_ns()};
+    exclusive[brick.parent] += exclusive[id];
+    row.set_exclusive_ns(exclusive[id].gpu_ns);
     if (const std::optional<Category> category = brick.part ? brick.part : main_category) {
       row.set_category(std::string(NameOf(*category)));
     }
@@ -202,7 +216,7 @@ std::vector<FoldedBrick> FoldByName(const v1::Report& report) {
         by_name.try_emplace(name, FoldedBrick{name, brick.category()}).first->second;
     folded.mixed = folded.mixed || (brick.self_gpu_ns() > 0 && brick.category() != folded.category);
     folded.count += brick.count();
-    folded.self_gpu_ns = WrappingAdd(folded.self_gpu_ns, brick.self_gpu_ns());
+    folded.self_gpu_ns = WrappingAdd(folded.self_gpu_ns, brick.self_exclusive_ns());
     folded.host_ns = WrappingAdd(folded.host_ns, brick.host_ns());
   }
   std::vector<FoldedBrick> bricks;

@@ -50,7 +50,8 @@ class BrickTree {
 
   void AddRange(uint32_t brick, int64_t host_ns) { bricks_[brick].ranges += {1, host_ns}; }
   // `kernel` is absent for a copy or a memset. Returns the work's category.
-  Category AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind, int64_t gpu_ns);
+  Category AddWork(uint32_t brick, std::optional<uint32_t> kernel, Category kind, int64_t gpu_ns,
+                   int64_t overlapped_ns = 0);
 
   // What was allocated directly inside it. The reference stays valid.
   MemoryUse& MemoryOf(uint32_t brick) { return memory_[brick]; }
@@ -74,6 +75,7 @@ class BrickTree {
     Tally ranges = {};                  // Host time.
     // Its own work, by kernel id and category.
     absl::flat_hash_map<std::pair<uint32_t, Category>, Tally> work = {};
+    absl::flat_hash_map<uint32_t, int64_t> overlapped_ns = {};  // Of that, by kernel id.
   };
 
   uint32_t Follow(uint32_t brick, uint32_t path);
@@ -108,7 +110,7 @@ struct FoldedBrick {
   std::string category;  // That of the one with the most GPU time.
   bool mixed = false;    // Their own work is in several categories.
   int64_t count = 0;
-  int64_t self_gpu_ns = 0;
+  int64_t self_gpu_ns = 0;  // Exclusive.
   int64_t host_ns = 0;
 };
 

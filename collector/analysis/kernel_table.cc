@@ -37,7 +37,8 @@ uint32_t KernelTable::IdOf(absl::string_view name, const v1::KernelCode* code) {
   return entry->second;
 }
 
-void KernelTable::Add(uint32_t id, int64_t duration_ns, bool is_sampled) {
+void KernelTable::Add(uint32_t id, int64_t duration_ns, int64_t exclusive_ns, bool is_sampled) {
+  kernels_[id].exclusive_ns = WrappingAdd(kernels_[id].exclusive_ns, exclusive_ns);
   kernels_[id].tally += {1, duration_ns};
   kernels_[id].durations.Add(duration_ns);
   kernels_[id].is_sampled |= is_sampled;
@@ -58,6 +59,7 @@ v1::Report::Kernel KernelTable::Row(uint32_t id) const {
   if (kernel.tally.count == 0) return row;
   row.set_count(kernel.tally.count);
   row.set_total_ns(kernel.tally.gpu_ns);
+  row.set_exclusive_ns(kernel.exclusive_ns);
   row.set_min_ns(kernel.durations.min());
   row.set_p50_ns(kernel.durations.Percentile(50));
   row.set_p99_ns(kernel.durations.Percentile(99));

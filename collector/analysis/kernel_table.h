@@ -29,7 +29,7 @@ class KernelTable {
   const Histogram& durations(uint32_t id) const { return kernels_[id].durations; }
   Category kind(uint32_t id) const { return kernels_[id].kind; }
   // `is_sampled` says that its arguments were left out for being too many.
-  void Add(uint32_t id, int64_t duration_ns, bool is_sampled);
+  void Add(uint32_t id, int64_t duration_ns, int64_t exclusive_ns, bool is_sampled);
 
   v1::Report::Kernel Row(uint32_t id) const;
 
@@ -46,6 +46,7 @@ class KernelTable {
     const v1::KernelCode* code;
     bool is_sampled = false;
     Tally tally = {};
+    int64_t exclusive_ns = 0;
     Histogram durations = {};
   };
 

@@ -26,11 +26,19 @@ struct KindRule {
 constexpr auto kKindRules = std::to_array<KindRule>({
     // Inductor also names a kernel after the GEMM or the collective whose result it goes on from.
     {kNorm, kFunction, "triton_(poi|red|per)_.*(layer|rms|batch|group)_norm"},
+    // It names an RMS norm after its parts.
+    {kNorm, kFunction, "triton_(red|per)_.*mean.*pow.*rsqrt"},
     {kReduction, kFunction, "triton_(red|per|spl)_"},
     {kElementwise, kFunction, "triton_(poi|for)_"},
     {kCommunication, kFunction,
      "nccl|rccl|msccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|"
-     "cross_device_reduce|deep_ep|multimem|~sendrecv|userbuffers|symmetric_memory"},
+     "cross_device_reduce|deep_ep|~ep::|(inter|intra)node(_ll)?::|multimem|~sendrecv|userbuffers|"
+     "symmetric_memory"},
+    // Composable Kernel has one entry point for all.
+    {kAttention, kWithArguments, "^[^<]*~kentry<[^<]*fmha"},
+    {kNorm, kWithArguments, "^[^<]*~kentry<[^<]*(layer|rms)norm"},
+    {kMoe, kWithArguments, "^[^<]*~kentry<[^<]*moe"},
+    {kMatmul, kWithArguments, "^[^<]*~kentry<[^<]*gemm"},
     {kOptimizer, kWithArguments,
      "^[^<]*multi_tensor_apply.*(adam|sgd|lamb~|lambstage|adagrad|rmsprop|novograd|optimizer)"},
     {kReduction, kWithArguments, "^[^<]*multi_tensor_apply.*l[2p]normfunctor"},
@@ -39,10 +47,11 @@ constexpr auto kKindRules = std::to_array<KindRule>({
     {kAttention, kFunction, "(prefill|decode|attn|attention)_?with_?\\w*kv_?cache"},
     {kKvCache, kFunction,
      "kv_?cache|reshape_and_cache|concat_and_cache|(copy|swap)_blocks|append_?paged_?kv|"
-     "(set|store)_\\w*kv~"},
+     "(set|store)_\\w*kv~|~k_set_rows"},
     {kAttention, kFunction,
      "attention|attn|fmha|~m?mha~|~mla~|flash_?(fwd|bwd)|flash::|sdpa|rotary|~m?rope~|"
-     "batch(prefill|decode)|merge_?states|dot_do_o|convert_dq|^_fwd_\\w*kernel_stage|delta_rule"},
+     "batch(prefill|decode)|merge_?states|dot_do_o|convert_dq|^_fwd_\\w*kernel_stage|delta_rule|"
+     "~sage_(fwd|bwd)"},
     {kAttention, kWithArguments,
      "^[^<]*(cutlass|device_kernel).*(flash::|flash_?attn|fmha|attention)"},
     {kMoe, kFunction,
@@ -55,7 +64,8 @@ constexpr auto kKindRules = std::to_array<KindRule>({
      "(up|grid_)sample"},
     {kConvolution, kFunction,
      "conv(olv|olution|[123]d|~)|[sdhi]\\d*cudnn|fprop|dgrad|wgrad|winograd|im2col|col2im|"
-     "vol2col|(cask|cutlass)_cudnn|cudnn::(cnn|detail)|implicit_gemm|depthwise"},
+     "vol2col|(cask|cutlass)_cudnn|cudnn::(cnn|detail)|implicit_gemm|depthwise|"
+     "~igemm_(fwd|bwd|wrw)"},
     {kConvolution, kWithArguments, "^[^<]*cutlass.*(fprop|dgrad|wgrad|convolution)"},
     {kSparse, kFunction, "cusparse|spm[vm]|spgemm|sddmm|spsv|~(csr|coo|bsr)(mv|mm|sv|mat|2|~)"},
     {kSparse, kWithArguments, "~(csr|coo|bsr)m[vm]"},
@@ -73,13 +83,13 @@ constexpr auto kKindRules = std::to_array<KindRule>({
     {kQuantization, kWithArguments,
      "^[^<]*elementwise.*(quantiz|_to_\\w*fp8|fp8\\w*_to_)|^[^<]*~cast~.*fp8"},
     {kSampling, kFunction,
-     "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|sort|argmax|distribution_|curand|gumbel|"
+     "sampl(e|ing|er)~|sampling|top_?[kp]|multinomial|argmax|distribution_|curand|gumbel|"
      "penalt(y|ies)"},
     {kElementwise, kFunction, "^[a-z:]*elementwise_kernel|for_each|cub::.*transform"},
     {kElementwise, kWithArguments, "^thrust::.*(parallel_for|transform)"},
     {kIndexing, kFunction,
      "~index|index_|indices|gather|scatter|embed|permute_(\\dd|pooled)|~take~|nonzero|bucketize|"
-     "get_rows|dynamic_(update_)?slice|deviceselect|compute_grad_weight|krn_partial"},
+     "get_rows|sort|dynamic_(update_)?slice|deviceselect|compute_grad_weight|krn_partial"},
     {kReduction, kFunction,
      "reduc|soft_?max|scan|cumsum|pool|loss|criterion|cross_?entropy|histogram|"
      "~(a?sum|mean|nrm2|iamax|lpnorm)~|cub::|nvfuser_\\w*persistent"},
@@ -87,7 +97,8 @@ constexpr auto kKindRules = std::to_array<KindRule>({
      "elementwise|pointwise|multi_tensor_apply|catarray|concat|co?py|fill|memset|transpose|dropout|"
      "act_and_mul|silu|gelu|relu|s?w?iglu|sigmoid|tanh|activation|residual|bias|clamp|convert|"
      "~cast~|~pad|~(add|sub|mul|multiply|div|divide|scal|scale|axpy_kernel|roll|flip|tri[ul])~|"
-     "b(road)?cast|(un|bin)ary_op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|^cupy_\\w+__"},
+     "b(road)?cast|(un|bin)ary_(gated_)?op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|^"
+     "cupy_\\w+__"},
 });
 
 // "ApplyAdamKernel" gives "apply_adam_kernel", in which a rule can find a whole word.

@@ -43,6 +43,7 @@ struct Unplaced {
   const NodeScope& node;
   const Invoked* node_invoked;
   bool is_context;
+  int64_t overlapped_ns;
 };
 
 // The same, while it waits for its launch. It may outlive its dictionary.
@@ -52,6 +53,7 @@ struct Waiting {
   NodeScope node;
   std::shared_ptr<const Invoked> node_invoked;
   bool is_context = false;
+  int64_t overlapped_ns = 0;
 };
 
 // The observers of one kind of frequent event.
@@ -177,14 +179,16 @@ class ProcessWalk {
       return;
     if (!takes_all_ && launch != nullptr && IsInAHole(launch->start_ns, launch->start_ns))
       walk_.set_in_context(true);
-    const Unplaced unplaced{work, *shape, node, node_invoked.get(), walk_.in_context()};
+    const Unplaced unplaced{
+        work, *shape, node, node_invoked.get(), walk_.in_context(), OverlappedNs(work, *shape)};
     if (IsSelected(unplaced, launch)) {
       work_.Tell(unplaced.is_context,
                  [&](Observer& o) { o.OnWork(process_, work, *shape, launch); });
     }
     if (launch == nullptr) {
-      return join_.Await({work, shape, node, node_invoked, unplaced.is_context}, work.correlation,
-                         work.driver_correlation);
+      return join_.Await(
+          {work, shape, node, node_invoked, unplaced.is_context, unplaced.overlapped_ns},
+          work.correlation, work.driver_correlation);
     }
     join_.NoteMatch(*launch);
     Place(unplaced, launch);
@@ -193,7 +197,7 @@ class ProcessWalk {
   // These two are for the join.
   void Place(const Waiting& waiting, const Launch* launch) {
     Place(Unplaced{waiting.work, *waiting.shape, waiting.node, waiting.node_invoked.get(),
-                   waiting.is_context},
+                   waiting.is_context, waiting.overlapped_ns},
           launch);
   }
   void NoteUnanswered(const Launch& launch) {
@@ -212,6 +216,15 @@ class ProcessWalk {
   const ProcessDetails& details() const { return walk_.details(process_); }
 
  private:
+  int64_t OverlappedNs(const Work& work, const WorkShape& shape) {
+    if (!shape.kernel || shape.is_lost || !IsTimed(work)) return 0;
+    int64_t& end_ns = stream_ends_ns_[{shape.shape.device(), shape.shape.stream()}];
+    const int64_t earlier_ns = std::exchange(end_ns, std::max(end_ns, work.end_ns));
+    return earlier_ns != 0
+               ? WrappingSub(std::clamp(earlier_ns, work.start_ns, work.end_ns), work.start_ns)
+               : 0;
+  }
+
   bool IsInAHole(int64_t start_ns, int64_t end_ns) const {
     if (walk_.selection().holes.empty()) return false;
     const std::vector<Selection::Window>& holes = walk_.selection().holes[process_];
@@ -287,7 +300,8 @@ class ProcessWalk {
             has_node_operands || launch == nullptr ? unplaced.node.operands.id : launch->operands,
         .operator_call = has_node_operands   ? ReplayedOperatorCall(unplaced)
                          : launch != nullptr ? launch->operator_ns
-                                             : 0};
+                                             : 0,
+        .overlapped_ns = unplaced.overlapped_ns};
     int64_t opens = work.node_opens;
     uint32_t level = unplaced.node.declarations.level;
     const Declaration* declared = unplaced.node.declarations.innermost.get();
@@ -314,6 +328,8 @@ class ProcessWalk {
   const bool expects_work_;
   LaunchJoin<Waiting, ProcessWalk> join_{*this};
   StickyMap<int64_t, int64_t> outer_calls_;  // Each thread's last, by correlation.
+  StickyMap<std::pair<uint32_t, uint32_t>, int64_t>
+      stream_ends_ns_;  // Of kernels, by device and stream.
   Handoffs handoffs_{walk_.bricks(), walk_.unplaced_handoffs()};
   absl::flat_hash_map<int64_t, int> capturing_threads_;  // How many captures each has open.
   bool marks_captured_calls_ = false;

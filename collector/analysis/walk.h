@@ -57,6 +57,7 @@ struct SeenNote {
 struct PlacedWork {
   // Its arguments were left out, for being too many.
   bool is_sampled() const { return invoked != nullptr && invoked->content.over_limit(); }
+  int64_t exclusive_ns() const { return WrappingSub(DurationNs(work), overlapped_ns); }
 
   const Work& work;
   const WorkShape& shape;
@@ -70,6 +71,8 @@ struct PlacedWork {
   // that with the launching thread tells one call of that range from another.
   uint32_t operands;
   int64_t operator_call;
+  // With dependent launch a kernel starts early, and waits for the one before it on its stream.
+  int64_t overlapped_ns = 0;
 };
 
 // `process` is a position in RunIndex::streams.

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
@@ -58,7 +59,8 @@ constexpr auto kRoles = std::to_array<std::pair<absl::string_view, Role>>({
 
 template <size_t kSize>
 int PositionIn(const std::array<absl::string_view, kSize>& names, absl::string_view name) {
-  const auto found = std::find(names.begin(), names.end(), name);
+  const auto found = std::ranges::find_if(
+      names, [&](absl::string_view known) { return absl::EqualsIgnoreCase(known, name); });
   return found == names.end() ? 0 : static_cast<int>(found - names.begin());
 }
 
@@ -230,10 +232,10 @@ class Converter {
                     .context = Number(event, Event::kContext),
                     .stream = static_cast<int32_t>(Number(event, Event::kStream, -1)),
                     .event = static_cast<int32_t>(Number(event, Event::kWaitEvent, -1))};
-    // A wait says where its event was recorded. That gets the wait's time, which keeps them
-    // together.
+    // A wait says where its event was recorded. That gets the wait's times, which keeps it just
+    // before.
     if (const int64_t record = Number(event, Event::kWaitRecord); record > 0) {
-      trace_.Add(Sync{start_ns, start_ns, Sync::kEventRecorded, record, sync.context,
+      trace_.Add(Sync{start_ns, end_ns, Sync::kEventRecorded, record, sync.context,
                       Number(event, Event::kWaitStream, -1), sync.event});
     }
     trace_.Add(sync);
@@ -263,6 +265,12 @@ class Converter {
     std::string source;
     std::string destination;
     RE2::PartialMatch(std::string(event[Event::kName]), pattern, &direction, &source, &destination);
+    // PyTorch's cupti_monitor has them as arguments.
+    for (const auto& [word, field] : {std::pair{&direction, Event::kCopyKind},
+                                      {&source, Event::kSourceKind},
+                                      {&destination, Event::kDestinationKind}}) {
+      if (word->empty()) *word = absl::StrReplaceAll(event[field], {{"_", " "}});
+    }
     shape.set_type(role == Role::kCopy ? v1::Shape::TYPE_COPY : v1::Shape::TYPE_MEMSET);
     shape.set_direction(
         static_cast<v1::Shape::Direction>(PositionIn(kKinetoDirections, direction)));

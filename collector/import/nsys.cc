@@ -57,8 +57,9 @@ class Importer {
 
   void Read(const OnProgress& on_progress) {
     constexpr std::array kParts = {
-        &Importer::ReadStrings, &Importer::ReadGpuIds, &Importer::ReadWork, &Importer::ReadCalls,
-        &Importer::ReadSyncs,   &Importer::ReadMemory, &Importer::ReadNvtx, &Importer::ReadLosses};
+        &Importer::ReadStrings, &Importer::ReadGpuIds,     &Importer::ReadWork,
+        &Importer::ReadCalls,   &Importer::ReadSyncs,      &Importer::ReadMemory,
+        &Importer::ReadNvtx,    &Importer::ReadGraphNodes, &Importer::ReadLosses};
     for (size_t i = 0; i < kParts.size(); ++i) {
       if (on_progress) on_progress(static_cast<double>(i) / kParts.size());
       (this->*kParts[i])();
@@ -303,6 +304,17 @@ class Importer {
               .address = row.Number(6),
               .bytes = row.Number(7)});
         });
+  }
+
+  void ReadGraphNodes() {
+    database_.ForEachRow("CUDA_GRAPH_NODE_EVENTS",
+                         {"start", "globalTid", "graphNodeId", "originalGraphNodeId"},
+                         [&](const Row& row) {
+                           ProcessOf(row.Number(1))
+                               .trace.Add(UnorderedTrace::NewNode{row.Number(0), row.Number(0),
+                                                                  ThreadOf(row.Number(1)),
+                                                                  row.Number(2), row.Number(3)});
+                         });
   }
 
   void ReadNvtx() {

@@ -1,7 +1,10 @@
 #include "collector/import/unordered_trace.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <tuple>
 
 #include "proto/open_ranges.h"
@@ -53,6 +56,12 @@ class UnorderedTrace::Writer {
   struct Thread {
     OpenRanges ranges;
     Call outer_call = {};
+    int64_t capture_ns = INT64_MAX;  // The start of its open capture.
+    int64_t node_ns = INT64_MIN;     // When it last made a node.
+  };
+  struct NodePath {
+    std::vector<std::string> names;
+    int64_t opens = 0;  // How many of the innermost it is the first node of.
   };
 
   // Old traces have whole microseconds, so an event often starts just as a range ends. It is inside
@@ -97,6 +106,9 @@ class UnorderedTrace::Writer {
                         call.end_ns <= outer.end_ns && call.nested != 0;
     call.nested = inside ? 1 : 0;
     call.scope = thread.ranges.CurrentScope();
+    if (absl::StrContains(String(call.name), "StreamBeginCapture"))
+      thread.capture_ns = std::min(thread.capture_ns, call.start_ns);
+    if (absl::StrContains(String(call.name), "StreamEndCapture")) thread.capture_ns = INT64_MAX;
     call.name = builder_.dictionary().StringId(String(call.name));
     call.stack = stacks_.StackAround(call.thread, call.start_ns, call.end_ns);
     if (!inside) thread.outer_call = call;
@@ -117,7 +129,31 @@ class UnorderedTrace::Writer {
       id = builder_.dictionary().ShapeId(shape);
     }
     work.shape = id;
+    if (const auto node = nodes_.find(work.graph_node); node != nodes_.end()) {
+      for (const std::string& name : node->second->names)
+        work.node_scope = builder_.dictionary().ScopeId(work.node_scope, name, "");
+      work.node_opens = node->second->opens;
+    }
     builder_.events().works.push_back(work);
+  }
+
+  void Write(const NewNode& node) {
+    if (node.original_id != 0) {
+      const auto original = nodes_.find(node.original_id);
+      if (original != nodes_.end())
+        nodes_.insert_or_assign(node.id, std::shared_ptr(original->second));
+      return;
+    }
+    Thread& thread = ThreadAt(node);
+    NodePath path;
+    for (size_t i = 0; i < thread.ranges.size(); ++i) {
+      if (thread.ranges[i].start_ns < thread.capture_ns) continue;
+      path.names.push_back(thread.ranges[i].name);
+      if (thread.ranges[i].start_ns > thread.node_ns) ++path.opens;
+    }
+    thread.ranges.MarkInGraph(thread.capture_ns);
+    thread.node_ns = node.start_ns;
+    if (!path.names.empty()) nodes_[node.id] = std::make_shared<NodePath>(std::move(path));
   }
 
   void Write(const Sync& sync) { builder_.events().syncs.push_back(sync); }
@@ -136,6 +172,7 @@ class UnorderedTrace::Writer {
   BatchBuilder& builder_;
   PythonStacks stacks_;
   std::map<int64_t, Thread> threads_;
+  absl::flat_hash_map<int64_t, std::shared_ptr<const NodePath>> nodes_;
   uint32_t dictionary_number_ = 0;
   std::vector<int64_t> shape_ids_;
 };
@@ -162,7 +199,7 @@ void UnorderedTrace::WriteTo(BatchBuilder& builder) {
       wrote = (writer.WriteNext(tables, time_ns) || ...);
     }
   };
-  write_all(python_calls_, ranges_, marks_, calls_, works_, syncs_, memory_);
+  write_all(python_calls_, ranges_, marks_, calls_, nodes_, works_, syncs_, memory_);
   writer.Finish();
 }
 

@@ -22,6 +22,15 @@ class UnorderedTrace {
   // For overhead whose thread the trace does not name. It is left out if it lies in no call.
   static constexpr int64_t kThreadOfEnclosingCall = INT64_MIN;
 
+  // The creation of a graph's node. The ranges that were opened inside its capture are its path.
+  struct NewNode {
+    int64_t start_ns;
+    int64_t end_ns;
+    int64_t thread;
+    int64_t id;
+    int64_t original_id;  // Of the node that it is an instance or a clone of, or 0.
+  };
+
   int64_t StringId(absl::string_view text);
   int64_t ShapeId(const v1::Shape& shape);
 
@@ -32,6 +41,7 @@ class UnorderedTrace {
   void Add(const Mark& mark) { marks_.push_back(mark); }
   void Add(const MemoryEvent& event) { memory_.push_back(event); }
   void Add(const PythonCall& call) { python_calls_.push_back(call); }
+  void Add(const NewNode& node) { nodes_.push_back(node); }
   void NameThread(int64_t thread, const std::string& name) { thread_names_[thread] = name; }
 
   // Adds everything in order of time, with each call inside the ranges open on its thread. The
@@ -53,6 +63,7 @@ class UnorderedTrace {
   std::deque<Mark> marks_;
   std::deque<MemoryEvent> memory_;
   std::deque<PythonCall> python_calls_;
+  std::deque<NewNode> nodes_;
 };
 
 }  // namespace brick

@@ -72,7 +72,10 @@ void WriteBricks(const Digest& digest, std::map<std::string, uint32_t> places, R
     // It was only context.
     if (brick.count() == 0 && brick.gpu_ns() == 0 && !digest.brick_kernels.contains(path)) continue;
     Report::Brick& row = *report.add_bricks() = brick;
-    if (path.empty()) row.set_gpu_ns(row.self_gpu_ns());
+    if (path.empty()) {
+      row.set_gpu_ns(row.self_gpu_ns());
+      row.set_exclusive_ns(row.self_exclusive_ns());
+    }
     const auto own = digest.brick_kernels.find(path);
     if (own == digest.brick_kernels.end()) continue;
     std::map<uint32_t, Report::BrickKernel> kernels;
@@ -134,11 +137,11 @@ void WriteDevices(const Digest& digest, const RunIndex& index, const DeviceIds& 
 }
 
 void WriteTables(const Digest& digest, Report& report) {
-  Write(digest.categories, *report.mutable_categories(), &Report::Share::gpu_ns);
-  Write(digest.kinds, *report.mutable_kinds(), &Report::Share::gpu_ns);
+  Write(digest.categories, *report.mutable_categories(), &Report::Share::exclusive_ns);
+  Write(digest.kinds, *report.mutable_kinds(), &Report::Share::exclusive_ns);
   for (Table<Report::Share>* shares : {report.mutable_categories(), report.mutable_kinds()}) {
     for (Report::Share& share : *shares)
-      share.set_percent(Percent(share.gpu_ns(), SummedGpuNs(report)));
+      share.set_percent(Percent(share.exclusive_ns(), SummedGpuNs(report)));
   }
   Write(digest.calls, *report.mutable_calls(), &Report::Call::host_ns);
   Write(digest.overheads, *report.mutable_overheads(), &Report::Call::host_ns);

@@ -134,7 +134,7 @@ void MetricCounters::Add(const Digest& digest, const Epoch& epoch) {
   counted_until_ns_ = epoch.end_ns;
   if (digest.parts == 0) return;
   AddDevices(digest);
-  for (const auto& [key, row] : digest.categories) category_ns_[row.name()] += row.gpu_ns();
+  for (const auto& [key, row] : digest.categories) category_ns_[row.name()] += row.exclusive_ns();
   for (const auto& [key, row] : digest.idle) idle_ns_[row.cause()] += row.ns();
   for (const auto& [stream, process] : digest.processes) {
     steps_.Add(process.steps);
@@ -145,14 +145,15 @@ void MetricCounters::Add(const Digest& digest, const Epoch& epoch) {
   std::map<std::string, TopSeries::Counts> kernels;
   for (const auto& [key, row] : digest.kernels) {
     TopSeries::Counts& sum = kernels[Shortened(row.short_name())];
-    sum = {sum.seconds + Seconds(row.total_ns()), sum.calls + row.count()};
+    sum = {sum.seconds + Seconds(row.exclusive_ns()), sum.calls + row.count()};
   }
   std::map<std::string, TopSeries::Counts> bricks;
   int64_t outside_ns = SummedGpuNs(digest.lead->report);
   for (const auto& [key, row] : digest.bricks) {
-    if (row.self_gpu_ns() == 0) continue;
-    bricks[Shortened(WithoutIndexes(*row.path().rbegin()))].seconds += Seconds(row.self_gpu_ns());
-    outside_ns -= row.self_gpu_ns();
+    if (row.self_exclusive_ns() == 0) continue;
+    bricks[Shortened(WithoutIndexes(*row.path().rbegin()))].seconds +=
+        Seconds(row.self_exclusive_ns());
+    outside_ns -= row.self_exclusive_ns();
   }
   if (outside_ns > 0) bricks[kOutside].seconds += Seconds(outside_ns);
   kernels_.Add(kernels, Seconds(epoch.end_ns - epoch.begin_ns));

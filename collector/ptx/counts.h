@@ -12,10 +12,10 @@
 
 namespace brick::ptx {
 
-enum class Precision { kF64, kF32, kTf32, kF16, kBf16, kF8, kInt8, kOther };
+enum class Precision { kF64, kF32, kTf32, kF16, kBf16, kF8, kF4, kInt8, kOther };
 
-inline constexpr std::array<absl::string_view, 8> kPrecisionNames = {
-    "f64", "f32", "tf32", "f16", "bf16", "f8", "int8", "other"};
+inline constexpr std::array<absl::string_view, 9> kPrecisionNames = {
+    "f64", "f32", "tf32", "f16", "bf16", "f8", "f4", "int8", "other"};
 
 inline absl::string_view NameOf(Precision precision) {
   return kPrecisionNames[static_cast<size_t>(precision)];

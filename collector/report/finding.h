@@ -23,9 +23,14 @@ struct Case : Evidence {
   std::string Cost(int64_t ns) const;
   // The steady steps of all processes. 0 if there are none.
   int64_t SteadySteps() const;
+  // Advice in the program's own terms.
+  std::string InPyTorch(const char* text, const char* otherwise = "") const {
+    return is_pytorch ? text : otherwise;
+  }
 
   const v1::Report& report;
   int64_t span_ns;
+  bool is_pytorch;
 };
 
 using Found = std::optional<Finding>;
@@ -42,6 +47,7 @@ Found FindAllocations(const Case& run);
 
 // About the GPU's own work.
 Found FindCopies(const Case& run);
+Found FindMigrations(const Case& run);
 Found FindDeviceCopies(const Case& run);
 Found FindLayoutConversions(const Case& run);
 Found FindUnfusedChains(const Case& run);
@@ -51,6 +57,7 @@ Found FindUnfusedAttention(const Case& run);
 Found FindPlainMath(const Case& run);
 Found FindMisaligned(const Case& run);
 Found FindSmallGrids(const Case& run);
+Found FindSmallBlocks(const Case& run);
 Found FindFarBelowRoof(const Case& run);
 Found FindExposedCommunication(const Case& run);
 Found FindLateRank(const Case& run);

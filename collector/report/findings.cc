@@ -1,5 +1,6 @@
 #include "collector/report/findings.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "collector/analysis/brick_rules.h"
 #include "collector/analysis/figures.h"
 #include "collector/report/finding.h"
 
@@ -25,7 +27,8 @@ constexpr std::array kAboutWork = {
     FindCopies,        FindDeviceCopies,         FindLayoutConversions,
     FindUnfusedChains, FindUnfusedNorms,         FindUnfusedAttention,
     FindPlainMath,     FindMisaligned,           FindSmallGrids,
-    FindFarBelowRoof,  FindExposedCommunication, FindLateRank};
+    FindFarBelowRoof,  FindExposedCommunication, FindLateRank,
+    FindMigrations,    FindSmallBlocks};
 
 // It saves memory, and no time. A brick that does all the allocating stands out from nothing.
 Found FindLargeBrick(const v1::Report& report) {
@@ -48,6 +51,18 @@ Found FindLargeBrick(const v1::Report& report) {
           FormatBytes(use.allocated_bytes()), percent, FormatBytes(use.peak_bytes())),
       absl::StrJoin(largest->path(), " > "),
       "If memory is short, start there: reuse its buffers, or keep them in a smaller type."};
+}
+
+bool IsPyTorch(const v1::Report& report) {
+  const auto is_atens = [](const v1::Report::Kernel& kernel) {
+    return absl::StrContains(kernel.name(), "at::native") ||
+           absl::StrContains(kernel.name(), "2at6native");
+  };
+  const auto is_an_operator = [](const v1::Report::Brick& brick) {
+    return NamesAnOperator(*brick.path().rbegin());
+  };
+  return std::ranges::any_of(report.kernels(), is_atens) ||
+         std::ranges::any_of(report.bricks(), is_an_operator);
 }
 
 void Write(const Finding& finding, v1::Report& report) {
@@ -80,7 +95,7 @@ int64_t Case::SteadySteps() const {
 }
 
 void AddFindings(const Evidence& evidence, v1::Report& report) {
-  const Case run{evidence, report, SummedBudget(report).span_ns()};
+  const Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
   std::vector<Finding> findings;
   const auto try_all = [&](const auto& finders) {
     for (const auto find : finders) {

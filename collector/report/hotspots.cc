@@ -108,19 +108,21 @@ void AddLaunchOverhead(v1::Report& report) {
 
 int64_t SummedGpuNs(const v1::Report& report) {
   const v1::Report::Totals& totals = report.totals();
-  return WrappingAdd(WrappingAdd(totals.kernel_ns(), totals.graph_ns()),
-                     WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
+  return WrappingAdd(
+      WrappingAdd(WrappingSub(totals.kernel_ns(), totals.overlapped_ns()), totals.graph_ns()),
+      WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
 }
 
 void AddHotspots(v1::Report& report) {
   for (const v1::Report::Share& share : report.categories()) {
-    AddIfHot("category", share.name(), share.name(), {share.count(), share.gpu_ns()}, report);
+    AddIfHot("category", share.name(), share.name(), {share.count(), share.exclusive_ns()}, report);
   }
   for (const FoldedBrick& brick : FoldByName(report)) {
     AddIfHot("brick", brick.name, brick.category, {brick.count, brick.self_gpu_ns}, report);
   }
   for (const v1::Report::Kernel& kernel : report.kernels()) {
-    AddIfHot("kernel", kernel.name(), kernel.kind(), {kernel.count(), kernel.total_ns()}, report);
+    AddIfHot("kernel", kernel.name(), kernel.kind(), {kernel.count(), kernel.exclusive_ns()},
+             report);
   }
   AddLaunchOverhead(report);
   std::stable_sort(report.mutable_hotspots()->pointer_begin(),

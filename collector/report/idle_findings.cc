@@ -166,8 +166,10 @@ Found FindInputPipeline(const Case& run) {
                  absl::StrContains(place, "MultiProcessing")
                      ? "The DataLoader's workers cannot keep up: raise num_workers and "
                        "prefetch_factor, or make each sample cheaper."
-                     : "Load and prefetch data in other workers (for a DataLoader: num_workers>0, "
-                       "pin_memory=True)."};
+                     : "Load and prefetch data in other workers" +
+                           std::string(run.is_pytorch || absl::StrContains(place, "DataLoader")
+                                           ? " (for a DataLoader: num_workers>0, pin_memory=True)."
+                                           : ".")};
 }
 
 Found FindLaunchBound(const Case& run) {
@@ -184,8 +186,8 @@ Found FindLaunchBound(const Case& run) {
           : "";
   const std::string place = PlacesOf(run, weight);
   const std::string split =
-      absl::StrCat(FormatDuration(WrappingSub(host_ns, launch_ns)),
-                   " in host code, such as Python and operator dispatch, and ",
+      absl::StrCat(FormatDuration(WrappingSub(host_ns, launch_ns)), " in host code",
+                   run.InPyTorch(", such as Python and operator dispatch,"), " and ",
                    FormatDuration(launch_ns), " in launch calls.");
   if (eager.count == 0 || run.patterns.replayed.gpu_ns > eager.gpu_ns) {
     return Finding{"between_graphs", host_ns,
@@ -253,8 +255,9 @@ Found FindSyncs(const Case& run) {
       absl::StrCat(Counted(gaps.count, "sync", "syncs"), " drain the GPU, which then waits ",
                    run.Cost(gaps.gpu_ns), " for its next work."),
       ListPlaces(Ranked(places)),
-      "Synchronize only where the host needs a result: keep values on the device (no .item() or "
-      ".cpu() in the loop), and order streams with events."};
+      "Synchronize only where the host needs a result: keep values on the device" +
+          run.InPyTorch(" (no .item() or .cpu() in the loop)") +
+          ", and order streams with events."};
 }
 
 Found FindAllocations(const Case& run) {

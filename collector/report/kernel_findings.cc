@@ -41,7 +41,8 @@ Found FindLayoutConversions(const Case& run) {
       absl::StrCat("Tensors are converted between NCHW and NHWC around convolutions, which takes ",
                    OfGpuTime(run, conversions.total().gpu_ns), "."),
       PlacesOf(run, conversions),
-      "Keep the model and its inputs in NHWC (memory_format=torch.channels_last)."};
+      "Keep the model and its inputs in NHWC" +
+          run.InPyTorch(" (memory_format=torch.channels_last)") + "."};
 }
 
 Found FindUnfusedChains(const Case& run) {
@@ -52,13 +53,13 @@ Found FindUnfusedChains(const Case& run) {
       absl::StrAppend(&first_in, first_in.empty() ? " Start with " : ", then ", place.name);
   }
   return Finding{
-      "unfused_elementwise", total.gpu_ns,
+      "unfused_elementwise", WrappingSub(total.gpu_ns, run.patterns.fused_chains_ns),
       absl::StrCat(FormatCount(total.count),
                    " unfused elementwise kernels and reductions run back to back, and take ",
                    OfGpuTime(run, total.gpu_ns), "."),
       PlacesOf(run, run.patterns.chains),
-      "Fuse the chains of elementwise kernels, with torch.compile or by hand." +
-          (first_in.empty() ? "" : first_in + ".")};
+      "Fuse the chains of elementwise kernels" + run.InPyTorch(", with torch.compile or by hand") +
+          "." + (first_in.empty() ? "" : first_in + ".")};
 }
 
 Found FindUnfusedNorms(const Case& run) {
@@ -78,7 +79,7 @@ Found FindUnfusedNorms(const Case& run) {
     Norm& norm = norms[WithoutIndexes(*outermost)];
     if (std::next(outermost) == brick.path().end()) norm.calls += brick.count();
     for (const v1::Report::BrickKernel& kernel : brick.kernels())
-      norm.kernels += {kernel.count(), kernel.gpu_ns()};
+      norm.kernels += {kernel.count(), kernel.exclusive_ns()};
   }
   Norm all;
   std::map<std::string, int64_t> places;
@@ -92,11 +93,12 @@ Found FindUnfusedNorms(const Case& run) {
   }
   if (all.calls == 0) return std::nullopt;
   return Finding{
-      "unfused_norm", all.kernels.gpu_ns,
+      "unfused_norm", all.kernels.gpu_ns - all.kernels.gpu_ns / all.kernels.count * all.calls,
       absl::StrCat("Unfused norms launch ", all.kernels.count / all.calls,
                    " kernels a call, and take ", OfGpuTime(run, all.kernels.gpu_ns), "."),
       ListPlaces(Ranked(places)),
-      "Use a fused norm kernel (torch.nn.RMSNorm or LayerNorm, or torch.compile)."};
+      "Use a fused norm kernel" +
+          run.InPyTorch(" (torch.nn.RMSNorm or LayerNorm, or torch.compile)") + "."};
 }
 
 Found FindUnfusedAttention(const Case& run) {
@@ -106,7 +108,8 @@ Found FindUnfusedAttention(const Case& run) {
       absl::StrCat("Attention is unfused: the softmax and masking between its two matmuls take ",
                    OfGpuTime(run, ns), "."),
       PlacesOf(run, run.patterns.attention),
-      "Use a fused attention kernel (scaled_dot_product_attention, FlashAttention)."};
+      "Use a fused attention kernel (" + run.InPyTorch("scaled_dot_product_attention, ") +
+          "FlashAttention)."};
 }
 
 Found FindPlainMath(const Case& run) {
@@ -150,6 +153,22 @@ Found FindSmallGrids(const Case& run) {
       "launches."};
 }
 
+Found FindSmallBlocks(const Case& run) {
+  const Suspects& small = run.patterns.small_blocks;
+  if (small.total().count == 0) return std::nullopt;
+  const std::string name = small.Longest(run.walk);
+  int64_t threads = 0;
+  for (const auto& [kernel, own] : run.patterns.small_block_threads) {
+    if (ValidUtf8(run.walk.kernels().short_name(kernel)) == name) threads = std::max(threads, own);
+  }
+  return Finding{"small_blocks", small.total().gpu_ns,
+                 absl::StrCat("Blocks are smaller than a warp: ", name, " has ",
+                              Counted(threads, "thread", "threads"), " in each, so ", 32 - threads,
+                              " of a warp's 32 lanes do nothing."),
+                 PlacesOf(run, small),
+                 "Give each block a multiple of 32 threads, such as 128 or 256."};
+}
+
 Found FindFarBelowRoof(const Case& run) {
   const v1::Report::Intensity* worst = nullptr;
   std::map<std::string, int64_t> kernels;
@@ -170,10 +189,14 @@ Found FindFarBelowRoof(const Case& run) {
   const bool wastes_tiles = worst->has_wave_efficiency_percent() &&
                             worst->tile_efficiency_percent() * worst->wave_efficiency_percent() <
                                 100 * kWastefulTilesPercent;
+  // Only a library's operators tell their shapes.
+  const bool is_a_librarys = worst->basis() == "shapes";
   const char* fix = wastes_tiles
                         ? "Choose GEMM sizes that fill whole tiles, and whole waves of them."
-                    : is_on_memory ? "Check the kernel's memory accesses: coalesce and vectorize "
-                                     "them, and keep enough in flight."
+                    : is_a_librarys ? "It is a library's kernel, so give it sizes that suit it "
+                                      "better, such as a larger batch, or try another backend."
+                    : is_on_memory  ? "Check the kernel's memory accesses: coalesce and vectorize "
+                                      "them, and keep enough in flight."
                     : rereads && !worst->has_tile_efficiency_percent()
                         ? "Reuse the kernel's data in larger tiles, in shared memory and "
                           "registers, or call a library."

@@ -22,6 +22,7 @@ constexpr size_t kMaxOrigins = 1 << 17;
 constexpr size_t kMaxAttentionKernels = 12;
 // A shorter kernel is bound by its launch, whatever its grid.
 constexpr int64_t kLongKernelNs = 50'000;
+constexpr double kWarpThreads = 32;
 constexpr size_t kRecentDownloads = 8;
 // A smaller download is a result, such as a token or a loss.
 constexpr int64_t kSmallestRoundTripBytes = 4096;
@@ -56,13 +57,18 @@ bool IsWithTheHost(const v1::Shape& shape) {
          shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST;
 }
 
+double Volume(const google::protobuf::RepeatedField<uint32_t>& sizes) {
+  double volume = 1;
+  for (const uint32_t size : sizes) volume *= size;
+  return volume;
+}
+
 // 0 unless it is a long kernel with a small grid.
 double FewBlocks(const Work& work, const WorkShape& shape, const v1::Device& device) {
   if (DurationNs(work) < kLongKernelNs || shape.shape.grid().empty() ||
       shape.kind == Category::kCommunication)
     return 0;
-  double blocks = 1;
-  for (const uint32_t size : shape.shape.grid()) blocks *= size;
+  const double blocks = Volume(shape.shape.grid());
   return 2 * blocks <= device.sm_count() ? blocks : 0;
 }
 
@@ -126,10 +132,22 @@ const PatternObserver::Traits& PatternObserver::AddTraits(uint32_t kernel) {
 }
 
 void PatternObserver::OnWork(size_t process, const Work& work, const WorkShape& shape,
-                             const Launch* /*launch*/) {
+                             const Launch* launch) {
   if (!IsTimed(work) || shape.is_lost) return;
   const DeviceTable::Device& device = devices_.Get(walk_.stream(process), shape.shape.device());
   Overlaps& overlaps = overlaps_[&device];
+  const bool is_alone = overlaps.busy_until_ns <= work.start_ns;
+  overlaps.busy_until_ns = std::max(overlaps.busy_until_ns, work.end_ns);
+  if (shape.kernel && work.end_ns > overlaps.kernel_end_ns) {
+    overlaps.kernel_end_ns = work.end_ns;
+    overlaps.kernel_ns = DurationNs(work);
+  }
+  if (shape.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND) OnMigration(work, overlaps);
+  if (shape.shape.migration() == v1::Shape::MIGRATION_NONE && IsWithTheHost(shape.shape)) {
+    if (!is_alone) patterns_.overlapping_copies += {1, DurationNs(work)};
+    FollowRoundTrips(process, work, shape.shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE,
+                     launch, is_alone);
+  }
   const auto part = [](bool is_in_question) {
     return is_in_question ? Category::kTransfer : Category::kOther;
   };
@@ -137,6 +155,33 @@ void PatternObserver::OnWork(size_t process, const Work& work, const WorkShape& 
   if (shape.kernel)
     overlaps.small_grids.Add(work.start_ns, work.end_ns,
                              part(FewBlocks(work, shape, device.description) > 0));
+}
+
+// A kernel stalls on a page fault for much longer than the page's copy takes.
+void PatternObserver::OnMigration(const Work& work, Overlaps& overlaps) {
+  patterns_.migrations += {1, DurationNs(work)};
+  patterns_.migrated_bytes = WrappingAdd(patterns_.migrated_bytes, work.bytes);
+  patterns_.migrations_ns =
+      WrappingAdd(patterns_.migrations_ns, work.start_ns < overlaps.kernel_end_ns
+                                               ? std::exchange(overlaps.kernel_ns, 0)
+                                               : DurationNs(work));
+}
+
+// In a pipeline of independent chunks, an upload is queued ahead or runs beside other work.
+void PatternObserver::FollowRoundTrips(size_t process, const Work& work, bool is_upload,
+                                       const Launch* launch, bool is_alone) {
+  if (work.bytes < kSmallestRoundTripBytes) return;
+  std::deque<Work>& downloads = downloads_[process];
+  if (!is_upload) {
+    downloads.push_back(work);
+    if (downloads.size() > kRecentDownloads) downloads.pop_front();
+    return;
+  }
+  const auto same = std::ranges::find(downloads, work.bytes, &Work::bytes);
+  if (same == downloads.end()) return;
+  if (is_alone && (launch == nullptr || launch->end_ns >= same->end_ns))
+    patterns_.round_trips += {1, DurationNs(work)};
+  downloads.erase(same);
 }
 
 const Patterns& PatternObserver::Finish() {
@@ -156,7 +201,7 @@ void PatternObserver::OnPlaced(size_t process, const PlacedWork& placed) {
       placed.stack != 0 && walk_.stream(process).process.source() == v1::Process::SOURCE_KINETO;
   patterns_.has_python_stacks |= is_python;
   const Seen seen{{process, placed.brick, is_python ? placed.stack : 0, placed.kernel},
-                  DurationNs(placed.work)};
+                  placed.exclusive_ns()};
   if (placed.launch != nullptr && !warm_up_.Holds(process, placed.launch))
     (placed.launch->is_graph ? patterns_.replayed : patterns_.eager) += {1, seen.ns};
   if (placed.kernel) OnKernel(placed, seen);
@@ -173,6 +218,7 @@ void PatternObserver::OnKernel(const PlacedWork& placed, const Seen& seen) {
   FollowAttention(stream, placed.shape.kind, traits, seen);
   if (traits.converts_layout) patterns_.layout_conversions.Add(seen.origin, seen.ns);
   if (traits.is_misaligned) patterns_.misaligned.Add(seen.origin, seen.ns);
+  CheckBlocks(placed, seen);
   if (!traits.is_plain_math && seen.ns < kLongKernelNs) return;
   const v1::Device& device =
       devices_.Get(walk_.stream(seen.origin.process), shape.device()).description;
@@ -187,6 +233,14 @@ void PatternObserver::FollowChain(Stream& stream, const Traits& traits, const Se
   if (traits.is_fusible && stream.lone_link)
     patterns_.chains.Add(stream.lone_link->origin, stream.lone_link->ns);
   if (traits.is_fusible && stream.is_in_chain) patterns_.chains.Add(seen.origin, seen.ns);
+  if (traits.is_fusible && stream.is_in_chain) {
+    const int64_t counted_ns = stream.lone_link ? 0 : stream.longest_link_ns;
+    stream.longest_link_ns = std::max(stream.longest_link_ns, seen.ns);
+    patterns_.fused_chains_ns =
+        WrappingAdd(patterns_.fused_chains_ns, WrappingSub(stream.longest_link_ns, counted_ns));
+  } else {
+    stream.longest_link_ns = seen.ns;
+  }
   stream.lone_link = traits.is_fusible && !stream.is_in_chain ? std::optional(seen) : std::nullopt;
   stream.is_in_chain = traits.is_fusible;
 }
@@ -225,6 +279,21 @@ void PatternObserver::CheckGrid(const PlacedWork& placed, const Seen& seen,
   kernel.tally += {1, seen.ns};
 }
 
+// With no more blocks than SMs, larger ones would only leave SMs empty instead.
+void PatternObserver::CheckBlocks(const PlacedWork& placed, const Seen& seen) {
+  const v1::Shape& shape = placed.shape.shape;
+  if (seen.ns < kLongKernelNs || shape.block().empty()) return;
+  const double threads = Volume(shape.block());
+  if (threads >= kWarpThreads ||
+      Volume(shape.grid()) <=
+          std::max(1U, devices_.Get(walk_.stream(seen.origin.process), shape.device())
+                           .description.sm_count()))
+    return;
+  patterns_.small_blocks.Add(seen.origin, static_cast<int64_t>(static_cast<double>(seen.ns) *
+                                                               (1 - threads / kWarpThreads)));
+  patterns_.small_block_threads[seen.origin.kernel.value_or(0)] = static_cast<int64_t>(threads);
+}
+
 void PatternObserver::OnCopy(const PlacedWork& placed, const Seen& seen) {
   const v1::Shape& shape = placed.shape.shape;
   // The advice on copies is about the program's own calls.
@@ -239,15 +308,9 @@ void PatternObserver::OnCopy(const PlacedWork& placed, const Seen& seen) {
   if (on_host == v1::Shape::MEMORY_PINNED) patterns_.pinned_copies += {1, seen.ns};
   if (on_host == v1::Shape::MEMORY_MANAGED) patterns_.managed_copies += {1, seen.ns};
   if (IsBlockingCopy(walk_, placed)) patterns_.blocking_copies += {1, seen.ns};
-  if (bytes < kSmallestRoundTripBytes) return;
-  std::deque<int64_t>& downloads = downloads_[seen.origin.process];
-  if (!is_upload) {
-    downloads.push_back(bytes);
-    if (downloads.size() > kRecentDownloads) downloads.pop_front();
-  } else if (const auto same = std::ranges::find(downloads, bytes); same != downloads.end()) {
-    downloads.erase(same);
-    patterns_.round_trips += {1, seen.ns};
-  }
+  // What is copied in or out between two kernels keeps them apart.
+  Stream& stream = streams_[{seen.origin.process, shape.device(), shape.stream()}];
+  if (bytes >= kSmallestRoundTripBytes) FollowChain(stream, {}, seen);
 }
 
 }  // namespace brick

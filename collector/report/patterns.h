@@ -50,13 +50,19 @@ struct Patterns {
     Tally tally;
   };
 
-  Suspects chains;  // Unfused elementwise kernels and reductions, back to back.
+  Suspects chains;              // Unfused elementwise kernels and reductions, back to back.
+  int64_t fused_chains_ns = 0;  // The longest kernel of each, which fusion cannot save.
   Suspects layout_conversions;
   Suspects attention;   // A softmax, and what is with it between two matmuls.
   Suspects plain_math;  // Matmuls and convolutions off the tensor cores.
   Suspects misaligned;
   Suspects small_grids;  // Their unused time.
   absl::flat_hash_map<uint32_t, SmallGrid> small_grid_kernels;
+  Suspects small_blocks;  // The time of the lanes that they leave empty.
+  absl::flat_hash_map<uint32_t, int64_t> small_block_threads;  // By kernel.
+  Tally migrations;                                            // Of managed memory, on demand.
+  int64_t migrated_bytes = 0;
+  int64_t migrations_ns = 0;  // With the whole of each kernel that they run inside.
   Suspects collectives;
   Suspects host_copies;  // Between the host and a device.
   int64_t host_copy_bytes = 0;
@@ -69,8 +75,9 @@ struct Patterns {
   int64_t small_grids_alone_ns = 0;
   int64_t small_grids_filled_ns = 0;  // Their time, by the share of the SMs that they use.
   Tally blocking_copies;
-  Tally round_trips;  // Uploads of as many bytes as a recent download.
-  Tally replayed;     // Work from graphs, after warm-up.
+  Tally round_trips;         // Uploads of as many bytes as a download that the host has waited for.
+  Tally overlapping_copies;  // Those that start beside work on another stream.
+  Tally replayed;            // Work from graphs, after warm-up.
   Tally eager;
   bool has_python_stacks = false;
 };
@@ -100,6 +107,7 @@ class PatternObserver final : public Observer {
   struct Stream {
     std::optional<Seen> lone_link;  // Of a chain that has no second yet.
     bool is_in_chain = false;
+    int64_t longest_link_ns = 0;
     // What has come since a matmul, for as long as that may be an attention's.
     std::optional<std::vector<Seen>> after_matmul;
     bool has_softmax = false;
@@ -109,6 +117,9 @@ class PatternObserver final : public Observer {
   struct Overlaps {
     Budget host_copies;
     Budget small_grids;
+    int64_t busy_until_ns = INT64_MIN;
+    int64_t kernel_end_ns = INT64_MIN;
+    int64_t kernel_ns = 0;  // Of the kernel that ends then, until a migration is seen inside it.
   };
 
   const Traits& TraitsOf(uint32_t kernel) {
@@ -119,6 +130,10 @@ class PatternObserver final : public Observer {
   void FollowChain(Stream& stream, const Traits& traits, const Seen& seen);
   void FollowAttention(Stream& stream, Category kind, const Traits& traits, const Seen& seen);
   void CheckGrid(const PlacedWork& placed, const Seen& seen, const v1::Device& device);
+  void CheckBlocks(const PlacedWork& placed, const Seen& seen);
+  void OnMigration(const Work& work, Overlaps& overlaps);
+  void FollowRoundTrips(size_t process, const Work& work, bool is_upload, const Launch* launch,
+                        bool is_alone);
   void OnCopy(const PlacedWork& placed, const Seen& seen);
 
   Walk& walk_;
@@ -128,7 +143,7 @@ class PatternObserver final : public Observer {
   StickyMap<const DeviceTable::Device*, Overlaps> overlaps_;
   std::vector<std::optional<Traits>> traits_;
   StickyMap<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
-  std::vector<std::deque<int64_t>> downloads_;  // Each process's latest, in bytes.
+  std::vector<std::deque<Work>> downloads_;  // Each process's latest.
 };
 
 }  // namespace brick

@@ -8,17 +8,19 @@
 namespace brick {
 namespace {
 
-void WriteShares(const CategoryTallies& tallies, int64_t summed_ns,
+void WriteShares(const Sums::Shares& sums, int64_t summed_ns,
                  google::protobuf::RepeatedPtrField<v1::Report::Share>& shares) {
-  tallies.ForEach([&](Category category, const Tally& tally) {
+  sums.all.ForEach([&](Category category, const Tally& tally) {
     v1::Report::Share& share = *shares.Add();
     share.set_name(std::string(NameOf(category)));
     share.set_gpu_ns(tally.gpu_ns);
-    share.set_percent(Percent(tally.gpu_ns, summed_ns));
+    share.set_exclusive_ns(WrappingSub(tally.gpu_ns, sums.overlapped[category].gpu_ns));
+    share.set_percent(Percent(share.exclusive_ns(), summed_ns));
     share.set_count(tally.count);
   });
-  std::stable_sort(shares.pointer_begin(), shares.pointer_end(),
-                   [](const auto* a, const auto* b) { return a->gpu_ns() > b->gpu_ns(); });
+  std::stable_sort(shares.pointer_begin(), shares.pointer_end(), [](const auto* a, const auto* b) {
+    return a->exclusive_ns() > b->exclusive_ns();
+  });
 }
 
 }  // namespace
@@ -90,7 +92,7 @@ void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
   const int64_t gpu_ns = DurationNs(placed.work);
   if (placed.kernel) {
     kernels_ += {1, gpu_ns};
-    walk_.kernels().Add(*placed.kernel, gpu_ns, placed.is_sampled());
+    walk_.kernels().Add(*placed.kernel, gpu_ns, placed.exclusive_ns(), placed.is_sampled());
   } else if (shape.type() == v1::Shape::TYPE_COPY) {
     copies_ += {std::max(1U, shape.copies()), gpu_ns};
     totals_.set_memcpy_bytes(WrappingAdd(totals_.memcpy_bytes(), placed.work.bytes));
@@ -98,9 +100,14 @@ void Sums::OnPlaced(size_t process, const PlacedWork& placed) {
     (shape.type() == v1::Shape::TYPE_GRAPH ? graphs_ : memsets_) += {1, gpu_ns};
     if (shape.type() == v1::Shape::TYPE_GRAPH) ++facts_[process].whole_graphs;
   }
-  kinds_[placed.shape.kind] += {1, gpu_ns};
-  categories_[walk_.bricks().AddWork(placed.brick, placed.kernel, placed.shape.kind, gpu_ns)] +=
-      {1, gpu_ns};
+  const Category category = walk_.bricks().AddWork(placed.brick, placed.kernel, placed.shape.kind,
+                                                   gpu_ns, placed.overlapped_ns);
+  kinds_.all[placed.shape.kind] += {1, gpu_ns};
+  categories_.all[category] += {1, gpu_ns};
+  if (placed.overlapped_ns == 0) return;
+  kinds_.overlapped[placed.shape.kind] += {1, placed.overlapped_ns};
+  categories_.overlapped[category] += {1, placed.overlapped_ns};
+  totals_.set_overlapped_ns(WrappingAdd(totals_.overlapped_ns(), placed.overlapped_ns));
 }
 
 // A graph may be empty.

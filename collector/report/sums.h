@@ -28,6 +28,11 @@ class Budgets final : public Observer {
 
 class Sums final : public Observer {
  public:
+  struct Shares {
+    CategoryTallies all;
+    CategoryTallies overlapped;
+  };
+
   Sums(Walk& walk, DeviceTable& devices, std::vector<ProcessFacts>& facts, v1::Report& report);
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
@@ -46,8 +51,8 @@ class Sums final : public Observer {
   DeviceTable& devices_;
   std::vector<ProcessFacts>& facts_;
   v1::Report::Totals& totals_;
-  CategoryTallies kinds_;
-  CategoryTallies categories_;
+  Shares kinds_;
+  Shares categories_;
   Tally kernels_;
   Tally copies_;
   Tally memsets_;

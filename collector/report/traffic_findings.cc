@@ -11,6 +11,8 @@ namespace brick {
 namespace {
 
 constexpr int64_t kFewestRoundTrips = 2;
+// Of the copies' time. In a pipeline that the link bounds, only one direction can hide.
+constexpr double kPipelinedPercent = 25;
 constexpr double kUnevenPercent = 20;
 
 std::string NameOfProcess(const v1::Report::Process& process) {
@@ -62,9 +64,16 @@ Found FindCopies(const Case& run) {
                    "touching it between kernels."};
   if (is_pageable)
     return Finding{"pageable_copies", exposed_ns, evidence, place,
-                   "Keep the data on the device, or use pinned memory (cudaMallocHost, "
-                   "pin_memory=True) and cudaMemcpyAsync on a stream of its own."};
+                   "Keep the data on the device, or use pinned memory (" +
+                       run.InPyTorch("pin_memory=True) and non_blocking=True",
+                                     "cudaMallocHost) and cudaMemcpyAsync") +
+                       " on a stream of its own."};
   const int64_t compute_ns = SummedBudget(run.report).compute_ns();
+  if (!blocks && Percent(patterns.overlapping_copies.gpu_ns, copies.gpu_ns) >= kPipelinedPercent)
+    return Finding{"exposed_copies", exposed_ns,
+                   evidence + " They overlap other work already, so the link sets the pace.", place,
+                   "Move fewer bytes: keep data on the device, use a smaller type, or do more work "
+                   "on each chunk."};
   if (blocks && compute_ns >= exposed_ns / 2)
     return Finding{"synchronous_copies", exposed_ns, evidence, place,
                    "Use cudaMemcpyAsync on a stream of its own, so that copies overlap kernels."};
@@ -76,6 +85,19 @@ Found FindCopies(const Case& run) {
                                        "overlap with asynchronous copies could save only %.0f%%.",
                                        Percent(compute_ns, run.span_ns))
                      : "Copy on a stream of its own, ahead of the kernels that need the data."};
+}
+
+Found FindMigrations(const Case& run) {
+  const Patterns& patterns = run.patterns;
+  return Finding{"unified_memory", patterns.migrations_ns,
+                 absl::StrCat("Managed memory moves on demand: ",
+                              Counted(patterns.migrations.count, "migration", "migrations"), " of ",
+                              FormatBytes(patterns.migrated_bytes),
+                              " in all. With the kernels that stall on them, they take ",
+                              run.Cost(patterns.migrations_ns), "."),
+                 "",
+                 "Prefetch managed memory with cudaMemPrefetchAsync before it is used, on the GPU "
+                 "and on the host, or use cudaMalloc and explicit copies."};
 }
 
 Found FindDeviceCopies(const Case& run) {

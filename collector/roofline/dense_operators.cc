@@ -27,6 +27,7 @@ struct MatmulSignature {
   size_t right;
   size_t added = kAbsent;
   bool is_transposed = false;
+  size_t offsets = kAbsent;  // Of the groups.
 };
 
 constexpr auto kMatmuls = std::to_array<MatmulSignature>({
@@ -43,18 +44,29 @@ constexpr auto kMatmuls = std::to_array<MatmulSignature>({
     {"baddbmm_", 1, 2, 0},
     {"linear", 0, 1, 2, true},
     {"_scaled_mm", 0, 1},
+    {"_scaled_mm_v2", 0, 1},
     {"_int_mm", 0, 1},
+    {"_grouped_mm", 0, 1, kAbsent, false, 2},
+    {"_scaled_grouped_mm", 0, 1, kAbsent, false, 4},
+    {"_scaled_grouped_mm_v2", 0, 1, kAbsent, false, 8},
 });
 
 // Of one element. A scaled matmul gives its output's type as the number of a ScalarType.
 double OutputBytes(const Operands& operands, double input_bytes) {
-  enum : size_t { kOutputType = 6 };
+  constexpr auto kOutputTypes = std::to_array<std::pair<absl::string_view, size_t>>({
+      {"aten::_scaled_mm", 6},
+      {"aten::_scaled_mm_v2", 9},
+      {"aten::_scaled_grouped_mm", 7},
+      {"aten::_scaled_grouped_mm_v2", 10},
+  });
   constexpr double kHalf = 5;
   constexpr double kFloat = 6;
   constexpr double kBFloat16 = 15;
   if (operands.name() == "aten::_int_mm") return 4 * input_bytes;
-  if (operands.name() != "aten::_scaled_mm") return input_bytes;
-  const std::optional<double> type = operands.value(kOutputType).Number();
+  const auto* scaled =
+      std::ranges::find(kOutputTypes, operands.name(), [](const auto& row) { return row.first; });
+  if (scaled == kOutputTypes.end()) return input_bytes;
+  const std::optional<double> type = operands.value(scaled->second).Number();
   if (!type) return NAN;
   if (*type == kFloat) return 4;
   return *type == kHalf || *type == kBFloat16 ? 2 : 1;
@@ -187,18 +199,24 @@ std::optional<Operation> AsMatmul(const Operands& operands) {
   const bool is_vector = right.rank() == 1;
   const double depth = is_vector || signature->is_transposed ? right[-1] : right[-2];
   if (left.empty() || right.empty() || left[-1] != depth) return std::nullopt;
-  // Against one matrix, the left operand's batch is just more rows.
-  const bool is_batched = right.rank() > 2;
+  // Against one matrix, the left operand's batch is just more rows. Groups share out the rows or
+  // the columns of an operand that has no axis for them.
+  const bool is_grouped = signature->offsets != kAbsent;
+  const bool is_batched = is_grouped ? left.rank() > 2 && right.rank() > 2 : right.rank() > 2;
   Operation::Gemm gemm{
       .m = is_vector ? 1 : right[signature->is_transposed ? -2 : -1],
-      .n = is_batched ? left[-2] : left.Product(0, -1),
-      .k = depth,
+      .n = is_batched || is_grouped ? left[-2] : left.Product(0, -1),
+      .k = depth * left.type.values,
       .batch = is_batched ? std::max(left.Product(0, -2), right.Product(0, -2)) : 1,
-      .input_bytes = left.type.bytes};
+      .input_bytes = left.type.bytes / left.type.values};
   const double outputs = gemm.batch * gemm.m * gemm.n;
-  gemm.other_bytes = outputs * OutputBytes(operands, left.type.bytes) + added.Bytes();
+  // Groups that share out the depth each have a whole output, and an offset.
+  const double copies = is_grouped && left.rank() == 2 && right.rank() == 2
+                            ? operands.tensor(signature->offsets).Product()
+                            : 1;
+  gemm.other_bytes = copies * outputs * OutputBytes(operands, left.type.bytes) + added.Bytes();
   return Operation{.kind = Category::kMatmul,
-                   .flops = outputs * (2 * depth + (added.empty() ? 0 : 1)),
+                   .flops = outputs * (2 * gemm.k + (added.empty() ? 0 : 1)),
                    .bytes = left.Bytes() + right.Bytes() + gemm.other_bytes,
                    .type = left.type,
                    .gemm = gemm};

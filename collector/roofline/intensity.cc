@@ -65,11 +65,14 @@ const KernelTraits& IntensityObserver::TraitsOf(uint32_t kernel) {
 
 void IntensityObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   if (!placed.kernel || !IsTimed(placed.work)) return;
-  const Run run{SetupOf(process, placed, *placed.kernel), placed.brick, DurationNs(placed.work)};
+  const Run run{SetupOf(process, placed, *placed.kernel), placed.brick, placed.exclusive_ns()};
+  const bool is_collective = placed.shape.kind == Category::kCommunication;
+  if (is_collective &&
+      (placed.operands == OperandTable::kNone || !MeaningOf(placed.operands).collective))
+    unsized_collectives_[*placed.kernel] += {1, run.ns};
   if (placed.operands == OperandTable::kNone) return AddByPtx(run);
   const Meaning& meaning = MeaningOf(placed.operands);
   rows_.has_operands = rows_.has_operands || meaning.operation;
-  const bool is_collective = placed.shape.kind == Category::kCommunication;
   if (is_collective ? !meaning.collective : !meaning.operation && !meaning.declared)
     return AddByPtx(run);
   const Call call(process, placed.launch != nullptr ? placed.launch->thread : 0, placed.operands,
@@ -97,7 +100,7 @@ void IntensityObserver::CloseOldestCall() {
     all += {1, run.ns};
   }
   if (meaning.collective && kernels.front().traits->kind == Category::kCommunication)
-    rows_.AddCollective(*meaning.collective, all.gpu_ns);
+    rows_.AddCollective(*meaning.collective, {1, all.gpu_ns});
   const std::vector<Launches> shares = meaning.declared    ? ShareWork(*meaning.declared, kernels)
                                        : meaning.operation ? ShareWork(*meaning.operation, kernels)
                                                            : std::vector<Launches>();
@@ -115,6 +118,8 @@ void IntensityObserver::Add(const Setup& setup, uint32_t brick, Launches launche
 
 void IntensityObserver::Write(v1::Report& report) {
   while (!call_order_.empty()) CloseOldestCall();
+  for (const auto& [kernel, tally] : unsized_collectives_)
+    rows_.AddCollective(Collective::OfKernel(walk_.kernels().short_name(kernel)), tally);
   ptx_.Evaluate();
   // In order, so that the sums round the same way each time.
   for (const auto& [key, tally] :

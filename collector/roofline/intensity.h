@@ -69,6 +69,7 @@ class IntensityObserver final : public Observer {
   // An operator's kernels may come between those of others, on several streams.
   absl::flat_hash_map<Call, std::vector<Run>> open_calls_;
   std::deque<Call> call_order_;
+  absl::flat_hash_map<uint32_t, Tally> unsized_collectives_;  // By kernel.
 };
 
 }  // namespace brick

@@ -23,7 +23,8 @@ struct TypeRule {
 constexpr auto kNames = std::to_array<TypeRule>({
     {"complex|^c_", {}},
     {"float8|_8f_", {1, kF8}},
-    {"_4f_", {0.5, kOther}},
+    {"float4.*x2", {1, kF4, 2}},
+    {"_4f_", {0.5, kF4}},
     {"bfloat16|_16bf", {2, kBf16}},
     {"half|_16f", {2, kF16}},
     {"double|_64f", {8, kF64}},

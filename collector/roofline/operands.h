@@ -19,6 +19,7 @@ struct ElementType {
 
   double bytes = 0;
   ptx::Precision precision = ptx::Precision::kOther;
+  double values = 1;  // That one element packs.
 };
 
 struct Tensor {

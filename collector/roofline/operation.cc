@@ -1,5 +1,6 @@
 #include "collector/roofline/operation.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -76,6 +77,15 @@ std::optional<Collective> Collective::Of(absl::string_view range_name, absl::str
       std::isfinite(input.Bytes()) && !absl::StrContains(collective.name, "gather"))
     collective.bytes = input.Bytes();
   return collective;
+}
+
+Collective Collective::OfKernel(const std::string& short_name) {
+  const std::string plain = absl::StrReplaceAll(absl::AsciiStrToLower(short_name), {{"_", ""}});
+  for (const char* known :
+       {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "sendrecv"}) {
+    if (absl::StrContains(plain, known)) return {known};
+  }
+  return {short_name};
 }
 
 std::optional<double> Collective::BusFactor() const {

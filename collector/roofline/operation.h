@@ -44,6 +44,8 @@ std::optional<Operation> AsElementwise(const Operands& operands);  // Norms and 
 
 struct Collective {
   static std::optional<Collective> Of(absl::string_view range_name, absl::string_view outer);
+  // For a kernel that no range describes.
+  static Collective OfKernel(const std::string& short_name);
   // What turns the algorithm's bandwidth into that of the links, as in nccl-tests.
   std::optional<double> BusFactor() const;
 

@@ -1,46 +1,10 @@
 #include "collector/roofline/roof.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
-#include <array>
 
 namespace brick {
 
-// Dense TFLOP/s with fp32 accumulation, from published specifications. 0 where it has no such unit.
-struct Roof::Model {
-  const char* name;  // Searched for. The first match wins.
-  uint32_t sms;
-  double f64;
-  double f32;
-  double tensor_f64;
-  double tf32;
-  double f16;
-  double f8;
-  double gb_per_s;
-};
-
 namespace {
-
-constexpr auto kModels = std::to_array<Roof::Model>({
-    {"V100.*PCIE", 80, 7, 14, 0, 0, 112, 0, 900},
-    {"V100", 80, 7.8, 15.7, 0, 0, 125, 0, 900},
-    {R"(\bT4\b)", 40, 0.25, 8.1, 0, 0, 65, 0, 320},
-    {R"(\bA[18]00\b.*(80GB.*PCIE|PCIE.*80GB))", 108, 9.7, 19.5, 19.5, 156, 312, 0, 1940},
-    {R"(\bA[18]00\b.*80GB)", 108, 9.7, 19.5, 19.5, 156, 312, 0, 2039},
-    {R"(\bA[18]00\b)", 108, 9.7, 19.5, 19.5, 156, 312, 0, 1555},
-    {R"(\bA10\b)", 72, 0.5, 31.2, 0, 62.5, 125, 0, 600},
-    {R"(\bL4\b)", 58, 0.5, 30.3, 0, 60, 121, 242, 300},
-    {R"(\bL40S\b)", 142, 1.4, 91.6, 0, 183, 362, 733, 864},
-    {"RTX 3090$", 82, 0.56, 35.6, 0, 35.6, 71, 0, 936},
-    {"RTX 4090$", 128, 1.3, 82.6, 0, 82.6, 165, 330, 1008},
-    {"RTX 5090$", 170, 1.6, 105, 0, 105, 210, 419, 1792},
-    {R"(\bH100 PCIe)", 114, 25.6, 51.2, 51, 378, 756, 1513, 2000},
-    {R"(\bH100 (80GB|SXM))", 132, 33.5, 67, 67, 495, 989, 1979, 3350},
-    {R"(\bH200$)", 132, 33.5, 67, 67, 495, 989, 1979, 4800},
-    {R"(\bB200\b)", 148, 37, 80, 37, 1125, 2250, 4500, 8000},
-    {R"(\bB300\b)", 148, 1.25, 80, 1.25, 1125, 2250, 4500, 8000},
-});
 
 constexpr double kFlopsPerNs = 1000;  // In one TFLOP/s.
 
@@ -48,10 +12,7 @@ constexpr double kFlopsPerNs = 1000;  // In one TFLOP/s.
 
 std::optional<Roof> Roof::Of(const v1::Device& device, const StatedPeaks& stated) {
   Roof roof;
-  const auto* model = std::ranges::find_if(kModels, [&](const Model& one) {
-    return RE2::PartialMatch(device.name(), std::string("(?i)") + one.name);
-  });
-  if (model != kModels.end()) {
+  if (const GpuModel* model = GpuModel::Named(device.name())) {
     roof.model_ = model;
     // A MIG slice has some of the SMs, and about as much of the bandwidth.
     if (device.sm_count() != 0) roof.scale_ = static_cast<double>(device.sm_count()) / model->sms;
@@ -71,15 +32,28 @@ std::optional<Roof> Roof::Of(const v1::Device& device, const StatedPeaks& stated
 std::optional<double> Roof::Flops(ptx::Precision precision, bool tensor_cores) const {
   using enum ptx::Precision;
   if (stated_tflops_) return *stated_tflops_ * kFlopsPerNs;
-  const bool is_half = precision == kF16 || precision == kBf16;
-  const double per_float = is_half ? 2 : precision == kInt8 ? dot_products_per_float_ : 1;
-  const double tflops = !tensor_cores ? (precision == kF64 ? model_->f64 : model_->f32 * per_float)
-                        : is_half     ? model_->f16
-                        : precision == kF64  ? model_->tensor_f64
-                        : precision == kTf32 ? model_->tf32
-                        : precision == kF8   ? model_->f8
-                        : precision == kInt8 ? std::max(model_->f8, 2 * model_->f16)
-                                             : 0;
+  const GpuModel::Plain& plain = model_->plain;
+  const GpuModel::Tensor& tensor = model_->tensor;
+  const double tflops = [&]() -> double {
+    switch (precision) {
+      case kF64:
+        return tensor_cores ? tensor.f64 : plain.f64;
+      case kTf32:
+        return tensor_cores ? tensor.tf32 : plain.f32;
+      case kF16:
+        return tensor_cores ? tensor.f16 : plain.f16;
+      case kBf16:
+        return tensor_cores ? tensor.f16 : std::min(plain.f16, 2 * plain.f32);
+      case kF8:
+        return tensor_cores ? tensor.f8 : plain.f32;
+      case kF4:
+        return tensor_cores ? tensor.f4 : plain.f32;
+      case kInt8:
+        return tensor_cores ? tensor.int8 : dot_products_per_float_ * plain.f32;
+      default:
+        return tensor_cores ? 0 : plain.f32;
+    }
+  }();
   return tflops > 0 ? std::optional(tflops * scale_ * kFlopsPerNs) : std::nullopt;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "collector/ptx/counts.h"
+#include "collector/roofline/gpu_models.h"
 #include "events.pb.h"
 #include "run.pb.h"
 
@@ -27,10 +28,8 @@ class Roof {
   std::optional<double> Flops(ptx::Precision precision, bool tensor_cores) const;
   bool is_stated() const { return stated_tflops_.has_value(); }
 
-  struct Model;
-
  private:
-  const Model* model_ = nullptr;
+  const GpuModel* model_ = nullptr;
   double scale_ = 1;
   double dot_products_per_float_ = 4;  // The rate of dp4a's operations, against f32's.
   std::optional<double> stated_tflops_;

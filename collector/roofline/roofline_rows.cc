@@ -60,10 +60,10 @@ void RooflineRows::Add(uint32_t kernel, uint32_t brick, const Launches& launches
   bricks_[brick].Add(launches);
 }
 
-void RooflineRows::AddCollective(const Collective& collective, int64_t ns) {
+void RooflineRows::AddCollective(const Collective& collective, const Tally& tally) {
   Traffic& traffic =
       collectives_[{collective.name, collective.ranks, collective.bytes.has_value()}];
-  traffic.tally += {1, ns};
+  traffic.tally += tally;
   traffic.bytes += collective.bytes.value_or(0);
 }
 
@@ -185,8 +185,9 @@ void RooflineRows::Write(Walk& walk, Report& report) const {
   }
   SortLongestFirst(*report.mutable_intensity());
   const Report::Totals& totals = report.totals();
-  const int64_t gpu_ns = WrappingAdd(WrappingAdd(totals.kernel_ns(), totals.graph_ns()),
-                                     WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
+  const int64_t gpu_ns = WrappingAdd(
+      WrappingAdd(WrappingSub(totals.kernel_ns(), totals.overlapped_ns()), totals.graph_ns()),
+      WrappingAdd(totals.memcpy_ns(), totals.memset_ns()));
   report.mutable_roofline()->set_known_percent(Percent(TimeWithFiguresNs(report), gpu_ns));
   WriteBricks(walk, report);
   WriteTiles(by_basis, *report.mutable_roofline());

@@ -23,7 +23,7 @@ class RooflineRows {
   };
 
   void Add(uint32_t kernel, uint32_t brick, const Launches& launches);
-  void AddCollective(const Collective& collective, int64_t ns);
+  void AddCollective(const Collective& collective, const Tally& tally);
   void Write(Walk& walk, v1::Report& report) const;
 
   std::map<std::pair<size_t, uint32_t>, Device> devices;  // By process and its own number.

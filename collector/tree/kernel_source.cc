@@ -80,7 +80,8 @@ class SourceObserver final : public Observer {
   void OnPlaced(size_t process, const PlacedWork& placed) override {
     if (!placed.kernel) return;
     if (IsTimed(placed.work))
-      walk_.kernels().Add(*placed.kernel, DurationNs(placed.work), placed.is_sampled());
+      walk_.kernels().Add(*placed.kernel, DurationNs(placed.work), placed.exclusive_ns(),
+                          placed.is_sampled());
     const auto [entry, added] = kernels.try_emplace(*placed.kernel);
     Kernel& kernel = entry->second;
     if (added) kernel = {MatchOf(walk_.kernels().Row(*placed.kernel), query_), process};
