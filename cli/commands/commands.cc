@@ -22,8 +22,11 @@ void WarnOfLosses(const RunReader& run) {
   for (const v1::Report::Issue& issue : report.quality().issues()) {
     if (issue.code() == Issue::kCodeNames[Issue::kLeftOut]) Warn(issue.text());
   }
-  if (!run.index().streams.empty() &&
-      Invalidating(report, figure::kCompleteness | figure::kTotals | figure::kBricks) != nullptr) {
+  // No work has been counted.
+  auto& issues = *report.mutable_quality()->mutable_issues();
+  if (!issues.empty() && issues.rbegin()->code() == Issue::kCodeNames[Issue::kNoGpuWork])
+    issues.RemoveLast();
+  if (Invalidating(report, figure::kCompleteness | figure::kTotals | figure::kBricks) != nullptr) {
     Warn("this run is not whole, and `brickctl report` says what is missing");
   }
 }

@@ -24,6 +24,8 @@ using Report = v1::Report;
 constexpr size_t kBarColumns = 40;
 constexpr size_t kIdleRows = 3;
 constexpr double kGapsWorthShowingPercent = 110;  // Of the time between starts, in a step's length.
+constexpr double kWaitWorthNamingPercent = 10;    // Of the start-up.
+constexpr double kKnownWorthShowingPercent = 25;  // Of kernel time.
 constexpr size_t kSavesColumns = 16;
 // Less idle time than this needs no table on the first screen, unless it is asked for.
 constexpr double kIdleWorthShowingPercent = 1;
@@ -39,7 +41,16 @@ std::string Describe(const Report::Device& device, bool with_host = false) {
                       FormatBytes(device.memory_total_bytes()));
 }
 
-std::string OneDevice(const Report::Device& device, const Style& style) {
+// The budgets and idle time of the stretch that is judged.
+Report Judged(const Report& report) {
+  Report judged;
+  *judged.mutable_devices() = report.has_steady() ? report.steady().devices() : report.devices();
+  *judged.mutable_idle() = report.has_steady() ? report.steady().idle() : report.idle();
+  return judged;
+}
+
+std::string OneDevice(const Report::Device& device, const std::string& stretch,
+                      const Style& style) {
   std::string bars;
   for (const auto& [name, ns] : {std::pair{"compute", device.compute_ns()},
                                  {"communication", device.communication_ns()},
@@ -50,8 +61,8 @@ std::string OneDevice(const Report::Device& device, const Style& style) {
     absl::StrAppendFormat(&bars, "  %-13s %-*s %6s %8s\n", name, kBarColumns, Bar(percent),
                           FormatPercent(percent), FormatDuration(ns));
   }
-  return style.Paragraph(
-             "", absl::StrCat(Describe(device), " | span ", FormatDuration(device.span_ns()))) +
+  return style.Paragraph("", absl::StrCat(Describe(device), " | ", stretch, " ",
+                                          FormatDuration(device.span_ns()))) +
          style.Verbatim(bars);
 }
 
@@ -96,6 +107,83 @@ std::string Slowest(const Report::Steps::Slowest& step) {
                       ".");
 }
 
+std::string StepsLine(const Report& report) {
+  const Report::Steps& steps = report.steps();
+  const bool is_part = steps.warm_up_count() > 0;
+  std::string line = absl::StrCat(
+      FormatCount(steps.count()), ", from ",
+      steps.has_name()                ? "the range " + steps.name()
+      : steps.source() == "graphs"    ? "graph launches"
+      : steps.source() == "optimizer" ? "the optimizer's updates"
+                                      : "the kernel sequence",
+      is_part ? absl::StrCat(" | after ", steps.warm_up_count(), " of warm-up: mean ") : " | mean ",
+      FormatDuration(steps.steady_mean_ns()));
+  if (!steps.has_steady_cv()) return line;
+  if (!is_part || report.has_steady()) {
+    absl::StrAppend(&line, " | p50 ",
+                    FormatDuration(is_part ? report.steady().p50_ns() : steps.p50_ns()), " | p99 ",
+                    FormatDuration(is_part ? report.steady().p99_ns() : steps.p99_ns()));
+  }
+  absl::StrAppend(&line, " | ", Variation(steps.steady_cv()));
+  if (Percent(steps.period_ns(), steps.mean_ns()) > kGapsWorthShowingPercent && !is_part)
+    absl::StrAppend(&line, " | one starts every ", FormatDuration(steps.period_ns()));
+  return line;
+}
+
+std::string StartUpText(const Report& report, const Style& style) {
+  const Report::Steady& steady = report.steady();
+  const int64_t span_ns = SummedBudget(report).span_ns() / CountBusyDevices(report);
+  if (Percent(steady.outside_ns(), span_ns) < kIdleWorthShowingPercent) return "";
+  std::string line = absl::StrCat(FormatDuration(steady.outside_ns()), " before or after ",
+                                  JudgedStretch(report), " is not judged above.");
+  if (Percent(steady.backlog_ns(), steady.outside_ns()) >= kWaitWorthNamingPercent) {
+    absl::StrAppend(&line, " Step ", steady.first_step(), " first waits ",
+                    FormatDuration(steady.backlog_ns()), " for work from before the recording.");
+  }
+  const std::vector<Place> waits =
+      IdlePlaces(report, [](const Report::Idle& row) { return row.warm_up_ns(); });
+  const bool has_waited =
+      !waits.empty() && Percent(waits[0].ns, steady.outside_ns()) >= kWaitWorthNamingPercent;
+  if (has_waited)
+    absl::StrAppend(&line, " At the start the GPU is idle in ", ListPlaces(waits), ".");
+  return style.Paragraph(
+      has_waited || report.steps().warm_up_count() > 0 ? "START-UP " : "OUTSIDE  ", line);
+}
+
+std::string ClassesLine(const Report::Steps& steps, const Style& style) {
+  std::vector<std::string> parts;
+  for (const Report::Steps::Class& row : steps.classes()) {
+    parts.push_back(absl::StrCat(row.name(), ": ", Counted(row.count(), "step", "steps"), ", p50 ",
+                                 FormatDuration(row.p50_ns()), ", p99 ",
+                                 FormatDuration(row.p99_ns())));
+  }
+  const size_t count = parts.size();
+  parts.resize(style.RowsShown(count));
+  if (parts.size() < count) parts.push_back(absl::StrCat(count - parts.size(), " others"));
+  return absl::StrJoin(parts, " | ");
+}
+
+std::string PhasesLine(const Report& report) {
+  Tally all;
+  for (const Report::Phase& phase : report.phases()) all += {1, phase.gpu_ns()};
+  std::vector<std::string> parts;
+  for (const Report::Phase& phase : report.phases()) {
+    if (phase.gpu_ns() > 0)
+      parts.push_back(
+          absl::StrCat(phase.name(), " ", FormatPercent(Percent(phase.gpu_ns(), all.gpu_ns))));
+  }
+  return absl::StrCat(absl::StrJoin(parts, " | "), ", of ", FormatDuration(all.gpu_ns),
+                      " of GPU time");
+}
+
+std::string UtilizationLine(const Report::Utilization& use) {
+  const bool is_all = use.known_percent() > 99;
+  return absl::StrFormat(
+      "%s%s of FLOPs and %s of bandwidth, from the %.0f%% of kernel time whose work is known",
+      is_all ? "" : "At least ", FormatPercent(use.flops_percent()),
+      FormatPercent(use.bandwidth_percent()), use.known_percent());
+}
+
 }  // namespace
 
 std::string Bar(double percent) {
@@ -109,14 +197,18 @@ std::string VerdictText(const Report& report, const Style& style) {
   return text + style.Paragraph("VERDICT  ", report.verdict().text());
 }
 
-std::string BudgetText(const Report& report, const Style& style) {
+std::string BudgetText(const Report& whole, const Style& style) {
+  const Report report = Judged(whole);
   if (report.devices().empty()) return "";
-  if (report.devices_size() == 1) return OneDevice(report.devices(0), style);
+  if (report.devices_size() == 1)
+    return OneDevice(report.devices(0), whole.has_steady() ? JudgedStretch(whole) + ":" : "span",
+                     style);
   std::vector<Report::Device> devices(report.devices().begin(), report.devices().end());
   std::sort(devices.begin(), devices.end(), [](auto& a, auto& b) { return a.id() < b.id(); });
   const bool has_several_hosts = std::ranges::any_of(
       devices, [&](const Report::Device& device) { return device.host() != devices[0].host(); });
-  Table table("GPUS", {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
+  Table table(whole.has_steady() ? "GPUS (" + JudgedStretch(whole) + ")" : "GPUS",
+              {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
   for (const Report::Device& device : devices) {
     const auto share = [&](int64_t ns) { return FormatPercent(Percent(ns, device.span_ns())); };
     table.AddRow({Describe(device, has_several_hosts), FormatDuration(device.span_ns()),
@@ -148,7 +240,8 @@ std::string RanksText(const Report& report, const Style& style) {
   return table.Render(style);
 }
 
-std::string IdleText(const Report& report, const Style& style) {
+std::string IdleText(const Report& whole, const Style& style) {
+  const Report report = Judged(whole);
   const Report::Device budget = SummedBudget(report);
   if (report.idle().empty() ||
       (Percent(budget.idle_ns(), budget.span_ns()) < kIdleWorthShowingPercent &&
@@ -186,10 +279,12 @@ std::string IdleText(const Report& report, const Style& style) {
 std::string FindingsText(const Report& report, const Style& style) {
   if (report.findings().empty()) {
     return report.verdict().trusted()
-               ? style.Paragraph("DO THIS  ", "Nothing: no known pattern costs 5% of this run.")
+               ? style.Paragraph("DO THIS  ", "Nothing: no known pattern costs 5% of " +
+                                                  JudgedStretch(report) + ".")
                : "";
   }
-  const int64_t span_ns = SummedBudget(report).span_ns() / CountBusyDevices(report);
+  const Report judged = Judged(report);
+  const int64_t span_ns = SummedBudget(judged).span_ns() / CountBusyDevices(judged);
   std::string text = style.markdown
                          ? style.Heading("DO THIS")
                          : WithMargin(style.Heading("DO THIS"), 7, "saves at most", style);
@@ -216,26 +311,9 @@ std::string FindingsText(const Report& report, const Style& style) {
 std::string StepsText(const Report& report, const Style& style) {
   const Report::Steps& steps = report.steps();
   std::string text;
-  if (steps.has_count()) {
-    std::string line = absl::StrCat(FormatCount(steps.count()), ", from ",
-                                    steps.has_name()             ? "the range " + steps.name()
-                                    : steps.source() == "graphs" ? "graph launches"
-                                                                 : "the kernel sequence",
-                                    " | mean ", FormatDuration(steps.mean_ns()));
-    if (steps.has_cv())
-      absl::StrAppend(&line, " | p50 ", FormatDuration(steps.p50_ns()), " | p99 ",
-                      FormatDuration(steps.p99_ns()), " | ", Variation(steps.cv()));
-    if (Percent(steps.period_ns(), steps.mean_ns()) > kGapsWorthShowingPercent)
-      absl::StrAppend(&line, " | one starts every ", FormatDuration(steps.period_ns()));
-    text += style.Paragraph("STEPS    ", line);
-  }
-  if (steps.warm_up_count() > 0) {
-    text += style.Paragraph(
-        "WARM-UP  ",
-        absl::StrCat(Counted(steps.warm_up_count(), "step", "steps"), ". After that: mean ",
-                     FormatDuration(steps.steady_mean_ns()),
-                     steps.has_steady_cv() ? " | " + Variation(steps.steady_cv()) : ""));
-  }
+  if (steps.has_count()) text += style.Paragraph("STEPS    ", StepsLine(report));
+  text += StartUpText(report, style);
+  if (!steps.classes().empty()) text += style.Paragraph("CLASSES  ", ClassesLine(steps, style));
   if (steps.has_slowest()) text += style.Paragraph("SLOWEST  ", Slowest(steps.slowest()));
   const std::string each = " of " + Counted(steps.kernels_per_repeat(), "kernel", "kernels") +
                            ", inferred from their order";
@@ -245,6 +323,9 @@ std::string StepsText(const Report& report, const Style& style) {
                                 (steps.has_kernels_per_repeat() ? each : ", from their ranges"));
   if (steps.has_repeats())
     text += style.Paragraph("REPEATS  ", FormatCount(steps.repeats()) + each);
+  if (!report.phases().empty()) text += style.Paragraph("PHASES   ", PhasesLine(report));
+  if (report.utilization().known_percent() >= kKnownWorthShowingPercent)
+    text += style.Paragraph("OF PEAK  ", UtilizationLine(report.utilization()));
   return text;
 }
 

@@ -35,11 +35,11 @@ std::string Failures(const Report& report, const Style& style) {
 
 constexpr auto kSections = std::to_array<Section>({
     {"failures", Failures, "failures unfinished_count unfinished"},
-    {"verdict", VerdictText, "verdict totals quality"},
+    {"verdict", VerdictText, "verdict steady totals quality"},
     {"budget", BudgetText, "devices"},
     {"idle", IdleText, "idle"},
     {"findings", FindingsText, "findings"},
-    {"steps", StepsText, "steps"},
+    {"steps", StepsText, "steps phases utilization"},
     {"counters", CountersText, "counters"},
     {"ranks", RanksText, "processes"},
     {"hotspots", HotspotsText, "hotspots"},

@@ -11,8 +11,11 @@
 namespace brick {
 namespace {
 
-// A size, such as 26214400, has fewer digits. A timestamp or a 64-bit number has more.
-constexpr size_t kIdDigits = 10;
+// A size, such as 4294967296, has fewer digits. A time in milliseconds or a 64-bit number has more.
+constexpr size_t kIdDigits = 13;
+constexpr size_t kUlidLetters = 26;
+// A program has fewer phases than such a number of digits can count.
+constexpr size_t kCountedDigits = 3;
 constexpr size_t kIdHexDigits = 8;
 // After a label, a shorter word such as "v2" or "fp16" is a part of the name.
 constexpr size_t kLabelledIdLetters = 6;
@@ -24,15 +27,22 @@ constexpr auto kIdOwners = std::to_array<absl::string_view>(
     {"", "req", "request", "session", "seq", "sequence", "job", "task", "user", "client", "query",
      "trace", "span", "conn", "connection", "msg", "message", "prompt", "sample"});
 
+// These are labels before a number of kCountedDigits. After "seq" that may be a length.
+constexpr auto kCountedThings =
+    std::to_array<absl::string_view>({"job", "task", "user", "client", "query", "conn",
+                                      "connection", "msg", "message", "item", "order"});
+
 bool IsAmong(absl::string_view word, const auto& words) {
   return std::ranges::any_of(
       words, [&](absl::string_view known) { return absl::EqualsIgnoreCase(word, known); });
 }
 
-bool IsAnId(absl::string_view word, bool is_labelled) {
+bool IsAnId(absl::string_view word, absl::string_view last, bool is_labelled) {
   if (std::ranges::none_of(word, absl::ascii_isdigit)) return false;
   if (std::ranges::all_of(word, absl::ascii_isdigit))
-    return is_labelled || word.size() >= kIdDigits;
+    return is_labelled || word.size() >= kIdDigits ||
+           (word.size() >= kCountedDigits && IsAmong(last, kCountedThings));
+  if (word.size() == kUlidLetters && word.front() == '0') return true;
   const absl::string_view digits = absl::StripPrefix(word, "0x");
   return (is_labelled && word.size() >= kLabelledIdLetters) ||
          (digits.size() >= kIdHexDigits && std::ranges::all_of(digits, absl::ascii_isxdigit));
@@ -58,7 +68,7 @@ std::string WithoutIds(absl::string_view name) {
     }
     // A label may be joined to its number, as in "req17".
     const absl::string_view letters = word.substr(0, word.find_last_not_of("0123456789") + 1);
-    const bool is_id = IsAnId(word, is_labelled);
+    const bool is_id = IsAnId(word, last, is_labelled);
     const bool ends_in_id = !is_id && letters != word && IsAmong(letters, kIdLabels);
     folded += is_id ? "*" : ends_in_id ? std::string(letters) + "*" : std::string(word);
     is_labelled = IsAmong(word, kIdLabels) ||

@@ -177,7 +177,8 @@ class ProcessWalk {
     // It goes with its launch, which a flight recorder has deleted.
     if (launch == nullptr && walk_.index().is_trimmed && work.correlation < first_correlation_)
       return;
-    if (!takes_all_ && launch != nullptr && IsInAHole(launch->start_ns, launch->start_ns))
+    if (!takes_all_ && launch != nullptr &&
+        (IsInAHole(launch->start_ns, launch->start_ns) || RunsIn(work, *launch)))
       walk_.set_in_context(true);
     const Unplaced unplaced{
         work, *shape, node, node_invoked.get(), walk_.in_context(), OverlappedNs(work, *shape)};
@@ -232,6 +233,12 @@ class ProcessWalk {
     return hole != holes.end() && hole->start_ns <= start_ns && end_ns <= hole->end_ns;
   }
 
+  bool RunsIn(const Work& work, const Launch& launch) const {
+    const Selection& selection = walk_.selection();
+    return !selection.periods.empty() && launch.start_ns < selection.launches[process_].start_ns &&
+           work.end_ns > selection.periods[process_].start_ns;
+  }
+
   bool IsSelected(const Unplaced& unplaced, const Launch* launch) const {
     const auto holds = [&](const std::vector<Selection::Window>& windows, int64_t time_ns) {
       return windows[process_].start_ns <= time_ns && time_ns < windows[process_].end_ns;
@@ -241,7 +248,10 @@ class ProcessWalk {
     return unplaced.shape.is_selected &&
            (selection.starts.empty() || holds(selection.starts, unplaced.work.start_ns)) &&
            (selection.launches.empty() ||
-            (launch != nullptr && holds(selection.launches, launch->start_ns)));
+            (launch != nullptr
+                 ? holds(selection.launches, launch->start_ns) || RunsIn(unplaced.work, *launch)
+                 : holds(selection.periods, unplaced.work.start_ns) &&
+                       !IsInAHole(unplaced.work.start_ns, unplaced.work.start_ns)));
   }
 
   // A range that starts together with its call may come after it.

@@ -11,13 +11,17 @@
 #include <utility>
 
 #include "collector/analysis/brick_rules.h"
+#include "collector/analysis/one_time_work.h"
+#include "collector/analysis/optimizer_steps.h"
 #include "collector/analysis/replays.h"
 #include "collector/analysis/sequences.h"
+#include "collector/analysis/step_classes.h"
 
 namespace brick {
 namespace {
 
 constexpr size_t kMaxSeries = 16;
+constexpr size_t kMaxClasses = 1024;
 // Ranges with less of the work that is launched among them are a part of a step, as an optimizer's
 // is.
 constexpr double kWholeStepPercent = 80;
@@ -60,7 +64,8 @@ void Measure(Steps& steps, int64_t backlog_end_ns) {
     step.length_ns = start_ns < end_ns ? WrappingSub(end_ns, start_ns) : DurationNs(step);
     if (i == 0) step.length_ns = std::max(step.length_ns, DurationNs(step));
   }
-  if (steps.source != Steps::Source::kRanges && list.size() > 2)
+  if (steps.source != Steps::Source::kRanges && steps.source != Steps::Source::kOptimizer &&
+      list.size() > 2)
     list.back().is_cut_short = list.back().length_ns < list[list.size() - 2].length_ns;
 }
 
@@ -107,6 +112,7 @@ class Survey final : public Observer {
     Tally between;
     Tally trailing;
     bool has_ranges = false;
+    absl::flat_hash_map<std::string, uint16_t> classes = {{"", 0}};
   };
   struct Process {
     bool is_settled() const { return series.contains(kPyTorchsSteps); }
@@ -116,6 +122,8 @@ class Survey final : public Observer {
     // The steps whose last has only a marked start so far, and the end of its latest module.
     Steps* marked = nullptr;
     int64_t module_end_ns = 0;
+    OneTimeWork one_time;
+    OptimizerSteps updates;
     Replays replays;
     Sequences sequences;
     int64_t last_work_ns = 0;
@@ -132,22 +140,31 @@ class Survey final : public Observer {
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override {
     if (!brick || !IsTimed(range)) return;
     const auto [entry, added] = series_.try_emplace({process, *brick});
-    if (added) entry->second = SeriesFor(processes[process], walk_.bricks().name(*brick));
-    if (walk_.bricks().name(*brick).starts_with(kOptimizerSteps))
+    if (added) {
+      const std::string& name = walk_.bricks().name(*brick);
+      entry->second = {SeriesFor(processes[process], name), name.starts_with(kOptimizerSteps),
+                       NamesCompilation(name)};
+    }
+    const auto [series, is_optimizer, compiles] = entry->second;
+    if (compiles) processes[process].one_time.AddOnHost(range.start_ns, range.end_ns);
+    if (is_optimizer) {
       processes[process].optimizer_starts_ns.push_back(range.start_ns);
+      processes[process].updates.AddOptimizer(range);
+    }
     if (processes[process].marked != nullptr)
       FollowMarkedStep(processes[process], range, walk_.bricks().name(*brick));
-    if (entry->second == nullptr) return;
-    std::vector<Step>& list = entry->second->steps.list;
+    if (series == nullptr) return;
+    std::vector<Step>& list = series->steps.list;
     if (!list.empty()) EndBeforeNeighbour(list.back(), range);
     const Step::Fit fit = FitOf(range, *brick);
     if (!list.empty() && range.start_ns < list.back().end_ns) {
       if (fit <= list.back().fit) return;
       list.pop_back();
     }
-    entry->second->has_ranges = true;
+    series->has_ranges = true;
     list.push_back(
         {.start_ns = range.start_ns, .end_ns = range.end_ns, .thread = range.thread, .fit = fit});
+    list.back().kind = KindOf(walk_.RecordedName(range), *series);
     list.back().is_context = walk_.in_context();
   }
 
@@ -180,6 +197,11 @@ class Survey final : public Observer {
   }
 
   void OnCall(size_t process, const SeenCall& seen) override {
+    if (seen.kind == CallKind::kKernelLaunch && seen.call.nested == 0)
+      processes[process].updates.AddLaunch(seen.call.start_ns);
+    if (seen.kind == CallKind::kLoad || seen.kind == CallKind::kAllocation ||
+        seen.kind == CallKind::kRelease || seen.kind == CallKind::kGraphSetup)
+      processes[process].one_time.AddOnHost(seen.call.start_ns, seen.call.end_ns);
     if (seen.kind == CallKind::kSynchronize && !processes[process].is_settled()) {
       processes[process].sequences.AddSync(seen.call.start_ns);
     }
@@ -189,6 +211,7 @@ class Survey final : public Observer {
               const Launch* launch) override {
     if (!IsTimed(work)) return;
     Process& process = processes[index];
+    process.one_time.AddWork(work, shape.serial);
     process.last_work_ns = std::max(process.last_work_ns, work.end_ns);
     if (launch == nullptr && work.correlation < process.first_correlation)
       process.backlog_end_ns = std::max(process.backlog_end_ns, work.end_ns);
@@ -215,6 +238,22 @@ class Survey final : public Observer {
   std::vector<Process> processes;
 
  private:
+  struct Meaning {
+    Series* series = nullptr;
+    bool is_optimizer = false;
+    bool compiles = false;
+  };
+
+  uint16_t KindOf(absl::string_view range_name, Series& series) {
+    if (range_name != last_class_.first)
+      last_class_ = {std::string(range_name), ClassOfStep(range_name)};
+    const std::string& name = last_class_.second;
+    if (series.classes.size() == kMaxClasses && !series.classes.contains(name)) return 0;
+    const auto [entry, added] = series.classes.try_emplace(name, series.classes.size());
+    if (added) series.steps.classes.push_back(name);
+    return entry->second;
+  }
+
   static void FollowMarkedStep(Process& process, const Range& range, const std::string& name) {
     Step& open = process.marked->list.back();
     if (range.start_ns < open.start_ns) return;
@@ -253,7 +292,8 @@ class Survey final : public Observer {
   Walk& walk_;
   const std::string& name_;
   const std::string named_brick_;
-  absl::flat_hash_map<std::pair<size_t, uint32_t>, Series*> series_;  // By process and brick.
+  std::pair<std::string, std::string> last_class_;  // With the name that it is of.
+  absl::flat_hash_map<std::pair<size_t, uint32_t>, Meaning> series_;  // By process and brick.
 };
 
 // PyTorch's own steps, else those that cover the most time. One range around a whole loop loses
@@ -322,6 +362,8 @@ Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::L
   auto [ranges, are_whole] = ChooseRanges(process.series);
   const std::vector<Replays::Replay> starts = process.replays.StepStarts();
   if (is_named || (are_whole && !OnlyPrepareReplays(ranges, starts))) return std::move(ranges);
+  if (std::vector<Step> updates = process.updates.Find(); starts.empty() && !updates.empty())
+    return {Steps::Source::kOptimizer, "", std::move(updates)};
   loop = process.sequences.FindLoop();
   // With a graph for each layer, a step is a loop of several, and the host waits for few of them.
   const bool is_piecewise = loop && 2 * loop->count <= starts.size() &&
@@ -412,6 +454,12 @@ std::vector<int64_t> Steps::Lengths() const {
   return lengths;
 }
 
+size_t Steps::CountWarmUp() const {
+  const auto steady = std::ranges::find(list, false, &Step::is_warm_up);
+  return steady == list.end() || steady->is_cut_short ? 0
+                                                      : static_cast<size_t>(steady - list.begin());
+}
+
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
                              std::vector<Observer*> others) {
   const size_t count = run.index().streams.size();
@@ -445,7 +493,9 @@ std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
   }
   for (size_t i = 0; i < found.size(); ++i) {
     Measure(found[i], survey.processes[i].backlog_end_ns);
+    found[i].backlog_end_ns = survey.processes[i].backlog_end_ns;
     KeepBestFits(found[i]);
+    survey.processes[i].one_time.MarkWarmUp(found[i]);
     int64_t inside = 0;
     for (const Step& step : found[i].list) inside += step.work_count;
     found[i].hold_most_work = 2 * inside >= survey.processes[i].work_count;

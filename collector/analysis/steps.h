@@ -19,6 +19,7 @@ struct Step {
   bool Holds(int64_t time_ns) const { return start_ns <= time_ns && time_ns < end_ns; }
   // The end of its range and its work.
   int64_t finish_ns() const { return std::max(end_ns, done_ns); }
+  int64_t counted_from_ns() const { return WrappingSub(finish_ns(), length_ns); }
 
   int64_t start_ns = 0;
   int64_t end_ns = 0;
@@ -37,27 +38,33 @@ struct Step {
   bool is_cut_short = false;
   // In a part of a run: its range, or else its first work, is only context.
   bool is_context = false;
+  bool is_warm_up = false;
+  uint16_t kind = 0;  // Its place in Steps::classes.
 };
 
 // One process's.
 struct Steps {
-  enum class Source { kRanges, kGraphs, kKernels };
+  enum class Source { kRanges, kGraphs, kOptimizer, kKernels };
 
   // The position of the one that holds the time.
   std::optional<size_t> At(int64_t time_ns) const;
   // Those of the whole steps.
   std::vector<int64_t> Lengths() const;
+  // None, where no whole step follows them.
+  size_t CountWarmUp() const;
 
   Source source = Source::kRanges;
   std::string name;        // Of the ranges.
   std::vector<Step> list;  // In order of time, with no overlap.
+  std::vector<std::string> classes = {""};
+  int64_t backlog_end_ns = 0;  // Of the work that was queued before the recording began.
   bool hold_most_work = true;
 };
 
 // Steps are the ranges called `name`, or if there are none, those that add details to it: `step`
 // stands for `step[DECODE]`. With no name they are the recognised ranges that cover the
-// most time, else the rounds of graph launches, else the repeats of the kernel sequence. `others`
-// see the same pass over the run.
+// most time, else the rounds of graph launches, else the optimizer's updates, else the repeats of
+// the kernel sequence. `others` see the same pass over the run.
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "",
                              std::vector<Observer*> others = {});
 

@@ -121,9 +121,12 @@ struct Selection {
     int64_t end_ns = INT64_MAX;
   };
 
-  // All three are by process, or empty. Host events must overlap the first two.
-  std::vector<Window> starts;    // Of GPU work.
-  std::vector<Window> launches;  // Work with no launch is in none.
+  // All four are by process, or empty. Host events must overlap the first two.
+  std::vector<Window> starts;  // Of GPU work.
+  std::vector<Window> launches;
+  // The time of those launches' work. Work with no launch is selected if it starts then, and work
+  // of an earlier launch that runs into it is context.
+  std::vector<Window> periods;
   // Parts of `launches` that are left out, in order. The work launched in them is only context.
   std::vector<std::vector<Window>> holes;
   std::function<bool(size_t process, uint32_t device)> has_device;  // May be empty.

@@ -291,6 +291,8 @@ bool RefuseToJudge(const Profile& before, const Profile& after, v1::Diff& diff) 
       if (issue != nullptr) absl::StrAppend(&reasons, run->file(), ": ", issue->text(), " ");
     }
   }
+  if (const std::string why = before.WhyNotComparable(after); reasons.empty() && !why.empty())
+    reasons = absl::StrCat("The runs are not alike: ", why, ". ");
   if (reasons.empty()) return false;
   diff.set_verdict("unknown");
   diff.set_text(reasons + "So the times cannot be compared. The tables show them as recorded.");

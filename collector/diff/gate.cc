@@ -275,15 +275,13 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
     check.set_warm_up_steps(static_cast<int64_t>(steps.warm_up));
   }
   *check.mutable_issues() = profile->report.quality().issues();
-  const bool has_lost_its_gpu =
-      !profile->HasGpuWork() &&
-      std::ranges::any_of(baselines, [](const std::optional<Profile>& baseline) {
-        return baseline && baseline->HasGpuWork();
-      });
   const auto own_rate = [&](const std::string& counter) {
     const Measured rate = RateOf(*profile, request.step_name, counter);
-    return rate.ok() && has_lost_its_gpu ? Cannot("the run has no GPU work, and a baseline has")
-                                         : rate;
+    for (const std::optional<Profile>& baseline : baselines) {
+      const std::string why = baseline && rate.ok() ? profile->WhyNotComparable(*baseline) : "";
+      if (!why.empty()) return Measured(Cannot(why));
+    }
+    return rate;
   };
   for (const GateRule& rule : gate.rules) {
     if (rule.type == kMinRate) {
@@ -309,6 +307,10 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
             usable.ok() ? Measurer(*profile, *steady).Measure(rule, note) : usable, row);
       if (!row.has_reason() && !note.empty()) row.set_reason(note);
     }
+  }
+  // A goal that is only reported does not excuse a job that failed.
+  for (v1::Check::Rule& row : *check.mutable_rules()) {
+    if (Invalidating(profile->report, figure::kCompleteness) != nullptr) row.set_status("fail");
   }
   check.set_passed(
       std::ranges::count(check.rules(), std::string("fail"), &v1::Check::Rule::status) == 0);

@@ -9,6 +9,7 @@
 #include "collector/analysis/brick_rules.h"
 #include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
+#include "collector/report/issue.h"
 #include "collector/report/onlooker.h"
 
 namespace brick {
@@ -297,6 +298,7 @@ absl::StatusOr<Profile> Profile::Of(const RunReader& run, const SteadySteps& ste
   MeasureLengths(steps, profile);
   Profiler profiler(steps, request.step_name, profile);
   request.onlooker = &profiler;
+  request.judges_steps = false;
   absl::StatusOr<v1::Report> report = Analyze(run, request);
   if (!report.ok()) return report.status();
   profile.report = *std::move(report);
@@ -324,6 +326,20 @@ std::vector<std::string> Profile::Warnings() const {
   if (!HasGpuWork())
     warnings.emplace_back(is_whole ? "It has no GPU work." : "Its steady steps have no GPU work.");
   return warnings;
+}
+
+std::string Profile::WhyNotComparable(const Profile& other) const {
+  if (HasGpuWork() != other.HasGpuWork()) return "one run has no GPU work, and the other has";
+  const auto missing_ranks = [](const Profile& profile) {
+    const auto& issues = profile.report.quality().issues();
+    const auto issue = std::ranges::find(issues, Issue::kCodeNames[Issue::kMissingRanks],
+                                         &v1::Report::Issue::code);
+    return issue != issues.end() ? issue->text() : "";
+  };
+  const std::string own = missing_ranks(*this);
+  const std::string others = missing_ranks(other);
+  const bool differ = own != others && (ranks != other.ranks || (!own.empty() && !others.empty()));
+  return differ ? "one run lacks ranks that the other has" : "";
 }
 
 Samples Profile::Idle() const {

@@ -47,6 +47,8 @@ struct Profile {
   // The run's issues, and its lack of GPU work. Each is a sentence.
   std::vector<std::string> Warnings() const;
   bool HasGpuWork() const { return !cells.empty(); }
+  // Why the step times of the two say nothing of each other, though each is valid. Or empty.
+  std::string WhyNotComparable(const Profile& other) const;
   Samples Idle() const;
   std::vector<std::string> DeviceNames() const;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "collector/analysis/steps.h"
-#include "collector/report/warm_up.h"
 
 namespace brick {
 namespace {
@@ -59,7 +58,7 @@ SteadySteps SteadySteps::Of(const RunReader& run, const std::string& step_name) 
     if (own.list.empty()) continue;
     ++steady.ranks;
     end = std::min(end, own.Lengths().size());
-    steady.warm_up = std::max(steady.warm_up, CountWarmUpSteps(own));
+    steady.warm_up = std::max(steady.warm_up, own.CountWarmUp());
     steady.holds_most_work = steady.holds_most_work && own.hold_most_work;
   }
   steady.count = end - steady.warm_up;

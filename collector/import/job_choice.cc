@@ -19,7 +19,7 @@ struct InputGroup {
       end_ns = std::max(end_ns, process.end_ns);
       if (process.rank) ranks.insert(*process.rank);
       if (process.world_size != 0) world_sizes.insert(process.world_size);
-      if (!process.host.empty()) hosts.insert(process.host);
+      if (!process.host.empty()) programs.emplace(process.host, process.command);
     }
   }
 
@@ -28,7 +28,7 @@ struct InputGroup {
   int64_t end_ns = INT64_MIN;
   std::set<int32_t> ranks;
   std::set<uint32_t> world_sizes;
-  std::set<std::string> hosts;
+  std::set<std::pair<std::string, std::string>> programs;  // With their hosts.
   bool were_named = true;
 };
 
@@ -40,7 +40,7 @@ bool Intersect(const std::set<Value>& few, const std::set<Value>& many) {
 // Short traces of one job need not overlap, if their hosts' clocks differ. Their ranks tell.
 bool MayBeOfOneJob(const InputGroup& earlier, const InputGroup& job) {
   const bool have_ranks = !earlier.ranks.empty() && !job.ranks.empty();
-  if (have_ranks ? Intersect(earlier.ranks, job.ranks) : Intersect(earlier.hosts, job.hosts))
+  if (have_ranks ? Intersect(earlier.ranks, job.ranks) : Intersect(earlier.programs, job.programs))
     return false;
   if (earlier.were_named) return true;
   return have_ranks && WrappingSub(job.start_ns, earlier.end_ns) <= kLargestSkewNs &&
@@ -72,8 +72,10 @@ void MarkRepeats(std::vector<JobInput>& inputs) {
       const auto [other_input, other] =
           known.try_emplace(process.identity, input, &process).first->second;
       const bool is_other_part =
-          other->stream == process.stream && !other_input->is_whole &&
-          (other->first_event_ns != process.first_event_ns || other->end_ns != process.end_ns);
+          other->stream == process.stream &&
+          (process.first_event_ns < other->first_event_ns || process.end_ns > other->end_ns ||
+           (!other_input->is_whole &&
+            (other->first_event_ns != process.first_event_ns || other->end_ns != process.end_ns)));
       if (other_input == input || is_other_part) {
         adds_something = true;
         continue;
@@ -104,6 +106,7 @@ void JobInput::Describe(const RunIndex& index) {
     Process& process = processes[i];
     process.stream = index.streams[i].id;
     process.host = recorded.host();
+    process.command = recorded.command();
     if (recorded.has_rank()) process.rank = recorded.rank();
     process.world_size = recorded.world_size();
     process.start_ns = process.first_event_ns;
@@ -116,6 +119,9 @@ void JobInput::Describe(const RunIndex& index) {
                         process.rank.value_or(-1),
                         recorded.start_ns() != 0 ? recorded.start_ns() : process.start_ns};
   }
+  is_empty = index.code.empty() && std::ranges::all_of(processes, [](const Process& one) {
+               return one.start_ns == INT64_MAX;
+             });
 }
 
 int64_t ChooseJob(std::vector<JobInput>& inputs) {

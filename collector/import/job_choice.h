@@ -20,6 +20,7 @@ struct JobInput {
     // The same in a trace, its import and its export.
     std::tuple<int, std::string, int64_t, int32_t, int64_t> identity;
     std::string host;
+    std::string command;
     std::optional<int32_t> rank;
     uint32_t world_size = 0;
     // Since the epoch.
@@ -35,6 +36,8 @@ struct JobInput {
   bool was_named = false;  // By the user, and not found in a folder.
   bool is_converted = false;
   bool is_whole = false;
+  bool is_empty = false;  // It has no event, and no code.
+  int64_t written_ns = 0;
   std::vector<Process> processes = {};
   std::string why_left_out = {};  // Empty if it is a part of the job.
 };

@@ -346,7 +346,8 @@ absl::Status ImportKineto(Input& input, const BatchBuilder::Sink& sink) {
   exact.Finish(problems);
   if (!converter.recognised()) {
     if (!exact.empty()) return absl::OkStatus();
-    if (!document.error.empty()) return absl::InvalidArgumentError(document.error);
+    if (!document.error.empty() && !document.is_several_values)
+      return absl::InvalidArgumentError(document.error);
     if (!document.invalid_events.empty()) return absl::InvalidArgumentError("its JSON is invalid");
     if (!document.has_schema_version || !document.has_trace_events) {
       return absl::NotFoundError("it is JSON, but not a PyTorch profiler trace");

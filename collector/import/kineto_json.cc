@@ -376,6 +376,7 @@ KinetoDocument Parse(Input& input, const ReadAhead<Events>::Put& put) {
   } else if (result.IsError() && cut_off) {
     document.error = "it is cut off";
   } else if (result.IsError()) {
+    document.is_several_values = result.Code() == rapidjson::kParseErrorDocumentRootNotSingular;
     document.error = absl::StrCat("its JSON is invalid at byte ", result.Offset(), ": ",
                                   result.Code() == rapidjson::kParseErrorTermination
                                       ? "Nested too deeply."

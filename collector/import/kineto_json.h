@@ -81,6 +81,7 @@ struct KinetoDocument {
   v1::Process process;
   bool has_schema_version = false;
   bool has_trace_events = false;
+  bool is_several_values = false;  // As a log with one in each line is.
   // Events that were skipped, by their category. It is empty where it could not be read.
   std::map<std::string, int64_t> invalid_events;
   std::map<std::string, int64_t> long_names;

@@ -137,13 +137,17 @@ class Importer {
 
   // nsys also reports on what brick does not read, such as CPU samples, and on helper processes.
   void ReadLosses() {
-    static const auto& loss = *new RE2(R"((?i)\b(dropped|lost|overflow|not all .* collected))");
+    static const auto& loss = *new RE2(
+        R"((?i)\b(dropped|lost|overflow|not all .* collected|not been started correctly))");
     static const auto& other = *new RE2(
-        R"((?i)sampl|backtrace|perf\b|OS runtime|OSRT|context.switch|schedul|ftrace|metrics|MPI|ETW|NIC\b)");
+        R"((?i)\b(sampl|backtrace|perf\b|OS runtime|OSRT|context.switch|schedul|ftrace|metrics|(MPI|ETW|NIC|CPU)\b))");
     static const auto& cuda = *new RE2("CUDA|CUPTI");
+    static const auto& its_events = *new RE2(R"((CUDA|CUPTI)( \w+)? (events|records|buffers?)\b)");
     database_.ForEachRow("DIAGNOSTIC_EVENT", {"text", "globalPid"}, [&](const Row& row) {
       const std::string text(row.Text(0));
-      if (!RE2::PartialMatch(text, loss) || RE2::PartialMatch(text, other)) return;
+      if (!RE2::PartialMatch(text, loss) ||
+          (RE2::PartialMatch(text, other) && !RE2::PartialMatch(text, its_events)))
+        return;
       const bool is_cuda = RE2::PartialMatch(text, cuda);
       if (!is_cuda && !absl::StrContains(text, "NVTX") && absl::StrContains(text, "Not all"))
         return;

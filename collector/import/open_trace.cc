@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "collector/import/archive.h"
@@ -78,7 +79,9 @@ class JobReader {
     const size_t inputs = inputs_.size();
     const size_t failures = failures_.size();
     struct stat file {};
-    written_ns_ = stat(path.c_str(), &file) == 0 ? file.st_mtim.tv_sec * 1'000'000'000 : INT64_MAX;
+    written_ns_ = stat(path.c_str(), &file) == 0
+                      ? file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec
+                      : INT64_MAX;
     NoteFailure(path, AddPath({.name = path, .was_named = was_named}, on_progress));
     if (!was_named || inputs_.size() > inputs) return absl::OkStatus();
     return failures_.size() > failures ? failures_.back().Error()
@@ -109,6 +112,11 @@ class JobReader {
       const JobInput& input = inputs_[i];
       if (!input.why_left_out.empty()) {
         left_out.push_back({input.name, input.why_left_out});
+        continue;
+      }
+      // It is what a later job left, or a rank, that failed before its first event.
+      if (input.is_empty && start_ns != INT64_MIN) {
+        left_out.push_back({input.name, "it holds no events", input.written_ns >= start_ns});
         continue;
       }
       for (const JobInput::Process& process : input.processes) {
@@ -171,10 +179,23 @@ class JobReader {
                           const OnProgress& on_progress) {
     if (depth == kDeepestPacking)
       return absl::InvalidArgumentError("it is packed too many times over");
-    return Unpack(archive, IsNamedLikeATrace, [&](const std::string& member, File file) {
-      const JobInput inner = member.empty() ? input : JobInput{.name = input.name + "/" + member};
-      NoteFailure(inner.name, AddFile(inner, std::move(file), depth + 1, on_progress));
-    });
+    std::map<std::string, std::map<std::string, File>> recorders;  // By folder, and by name.
+    const absl::Status status =
+        Unpack(archive, IsNamedLikeATrace, [&](const std::string& member, File file) {
+          const JobInput inner =
+              member.empty() ? input : JobInput{.name = input.name + "/" + member};
+          if (RecorderFolder::NamesAPart(fs::path(member).filename())) {
+            recorders[fs::path(inner.name).parent_path()].emplace(member, std::move(file));
+          } else {
+            NoteFailure(inner.name, AddFile(inner, std::move(file), depth + 1, on_progress));
+          }
+        });
+    for (auto& [folder, parts] : recorders) {
+      std::vector<File> files;
+      for (auto& [name, file] : parts) files.push_back(std::move(file));
+      NoteFailure(folder, Keep({.name = folder}, std::move(files)));
+    }
+    return status;
   }
 
   absl::Status Keep(JobInput input, std::vector<File> files) {
@@ -184,6 +205,7 @@ class JobReader {
       if (!part.ok()) return part.status();
       parts.push_back(*std::move(part));
     }
+    input.written_ns = written_ns_;
     inputs_.push_back(std::move(input));
     parts_.push_back(std::move(parts));
     return absl::OkStatus();

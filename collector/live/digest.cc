@@ -230,6 +230,7 @@ Digest Digest::Of(const RunReader& run, const Options& options) {
   Gatherer gatherer(digest, options.history_step_ns);
   ReportRequest request;
   request.onlooker = &gatherer;
+  request.judges_steps = !run.index().is_live && !run.index().lacks_start;
   request.ptx_cache = options.ptx_cache;
   absl::flat_hash_map<std::pair<const IndexedStream*, uint32_t>, bool> chosen;
   if (!options.device.empty()) {

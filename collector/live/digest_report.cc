@@ -190,6 +190,7 @@ void WriteFromLead(const Digest& digest, Report& report) {
   Report::Steps& row = *report.mutable_steps() = lead.steps();
   if (digest.parts == 1) return;
   row.clear_slowest();
+  row.clear_classes();
   row.clear_warm_up_count();
   row.clear_steady_mean_ns();
   row.clear_steady_cv();

@@ -173,7 +173,7 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
                                  const RunReader& processes) const {
   Exposition out;
   out.Begin("gpu_seconds_total", "counter",
-            "GPU time by category. Work that overlaps counts in full.");
+            "GPU time by category. Work on several streams adds up.");
   for (const auto& [name, ns] : category_ns_) out.Add(Label("category", name), Seconds(ns));
   out.Begin("kernel_seconds_total", "counter", "GPU time of the top kernels.");
   for (const auto& [name, counts] : kernels_.series())

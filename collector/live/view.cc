@@ -130,7 +130,8 @@ v1::View MakeView(const v1::ViewRequest& request, const ViewParts& parts) {
       all.lead->report.processes_size() == std::ssize(parts.all_processes.index().streams);
   *view.mutable_report() =
       is_whole ? all.lead->report : ReportOf(all, parts.all_processes, ids, parts.has_holes);
-  if (is_whole) Rejudge(all, parts.all_processes, /*has_holes=*/false, *view.mutable_report());
+  if (is_whole && !view.report().has_steady())
+    Rejudge(all, parts.all_processes, /*has_holes=*/false, *view.mutable_report());
   AddProcesses(parts, view.report(), view);
   if (&parts.chosen != &all)
     *view.mutable_report() = ReportOf(parts.chosen, parts.chosen_processes, ids, parts.has_holes);

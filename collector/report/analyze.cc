@@ -1,5 +1,7 @@
 #include "collector/report/analyze.h"
 
+#include <absl/functional/function_ref.h>
+
 #include <algorithm>
 
 #include "collector/report/annotations.h"
@@ -10,8 +12,10 @@
 #include "collector/report/hotspots.h"
 #include "collector/report/memory_observer.h"
 #include "collector/report/onlooker.h"
+#include "collector/report/phases.h"
 #include "collector/report/process_rows.h"
 #include "collector/report/selection.h"
+#include "collector/report/steady.h"
 #include "collector/report/step_figures.h"
 #include "collector/report/sums.h"
 #include "collector/roofline/intensity.h"
@@ -37,35 +41,37 @@ std::optional<std::vector<Steps>> WithoutContext(const std::vector<Steps>& steps
   return counted;
 }
 
-absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& request) {
-  DeviceTable devices;
-  absl::StatusOr<Chosen> chosen = Choose(run, request, devices);
-  if (!chosen.ok()) return chosen.status();
-
+// The tables of what is chosen, and how far they can be trusted. `judge` gets them with their
+// evidence.
+absl::StatusOr<v1::Report> Measure(const RunReader& run, const ReportRequest& request,
+                                   const Chosen& chosen, DeviceTable& devices,
+                                   absl::FunctionRef<void(const Evidence&, v1::Report&)> judge) {
   v1::Report report;
   report.set_schema_version(kSchemaVersion);
-  Walk walk(run, request.rules, chosen->selection);
+  Walk walk(run, request.rules, chosen.selection);
   Facts facts{std::vector<ProcessFacts>(walk.process_count())};
   Sums sums(walk, devices, facts.processes, report);
   Breakdowns breakdowns(walk, devices);
   MemoryObserver memory(walk, devices);
   Failures failures(walk, facts.processes);
-  FactFinder fact_finder(walk, chosen->steps, facts.processes);
+  FactFinder fact_finder(walk, chosen.steps, facts.processes);
   Budgets budgets(walk, devices);
-  const std::optional<std::vector<Steps>> without_context = WithoutContext(chosen->steps);
-  const std::vector<Steps>& counted = without_context ? *without_context : chosen->steps;
-  StepFigures steps(walk, counted, chosen->first_indexes);
-  IdleObserver idle(walk, devices, chosen->steps, steps.Listener());
-  PatternObserver patterns(walk, devices, chosen->steps);
+  const std::optional<std::vector<Steps>> without_context = WithoutContext(chosen.steps);
+  const std::vector<Steps>& counted = without_context ? *without_context : chosen.steps;
+  StepFigures steps(walk, counted, chosen.first_indexes);
+  IdleObserver idle(walk, devices, chosen.steps, steps.Listener());
+  PatternObserver patterns(walk, devices, chosen.steps);
   IntensityObserver intensity(walk, request.peaks, request.ptx_cache);
   Annotations annotations(walk);
+  Phases phases(walk);
   Subset subset(walk, request, {&sums, &breakdowns, &intensity, &annotations});
   const bool is_subset = Subset::IsAskedFor(request);
   std::vector<Observer*> observers = {&budgets, &memory, &failures, &steps, &idle, &fact_finder};
   if (is_subset) {
     observers.push_back(&subset);
   } else {
-    observers.insert(observers.end(), {&sums, &breakdowns, &intensity, &annotations, &patterns});
+    observers.insert(observers.end(),
+                     {&sums, &breakdowns, &intensity, &annotations, &patterns, &phases});
   }
   if (request.onlooker != nullptr) {
     request.onlooker->Begin(walk, devices);
@@ -85,6 +91,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   intensity.Write(report);
   annotations.Write(report);
   failures.Write(report);
+  phases.Write(report);
   AddProcessRows(run, facts, report);
   steps.Write(report);
   // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
@@ -103,12 +110,46 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
                .lost_kernel_names = walk.kernels().lost_names(),
                .tensor_read_ns = annotations.read_ns()};
   *report.mutable_quality() = JudgeQuality(run, facts, report);
-  AddVerdict(report);
   if (!is_subset)
-    AddFindings({walk, patterns.Finish(), facts.processes, idle.after_syncs(),
-                 idle.warm_up_end_ns(), CanFollowData(request) ? &counted : nullptr},
-                report);
+    judge({walk, patterns.Finish(), facts.processes, idle.after_syncs(), idle.warm_up_end_ns(),
+           CanFollowData(request) ? &counted : nullptr},
+          report);
   if (request.onlooker != nullptr) request.onlooker->End(counted, facts);
+  return report;
+}
+
+void Judge(const Evidence& evidence, v1::Report& report) {
+  AddVerdict(report);
+  AddFindings(evidence, report);
+}
+
+// A run's steady steps are measured a second time, alone, and judged in its place.
+absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& request) {
+  DeviceTable devices;
+  const absl::StatusOr<Chosen> chosen = Choose(run, request, devices);
+  if (!chosen.ok()) return chosen.status();
+  const bool is_whole =
+      !request.steps && !request.from_ns && !request.to_ns && request.judges_steps;
+  std::optional<size_t> first;
+  absl::StatusOr<v1::Report> report =
+      Measure(run, request, *chosen, devices, [&](const Evidence& evidence, v1::Report& whole) {
+        if (is_whole) first = FirstSteadyStep(chosen->steps, whole);
+        if (request.steps) DescribeSteady(*chosen, whole);
+        first ? AddFindingsOfTheWholeRun(evidence, whole) : Judge(evidence, whole);
+      });
+  if (!report.ok() || !first) return report;
+
+  DeviceTable steady_devices = devices.Emptied();
+  const Chosen steps = Narrow(run, *chosen, *first, steady_devices);
+  ReportRequest alone = request;
+  alone.onlooker = nullptr;
+  absl::StatusOr<v1::Report> steady =
+      Measure(run, alone, steps, steady_devices, [&](const Evidence& evidence, v1::Report& part) {
+        *part.mutable_quality() = report->quality();
+        DescribeSteady(steps, part);
+        Judge(evidence, part);
+      });
+  if (steady.ok()) AdoptJudgement(*std::move(steady), *report);
   return report;
 }
 
@@ -126,6 +167,9 @@ absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& re
   *report->mutable_verdict() = judged->verdict();
   *report->mutable_findings() = judged->findings();
   *report->mutable_steps() = judged->steps();
+  *report->mutable_phases() = judged->phases();
+  report->set_allocated_steady(judged->release_steady());
+  report->set_allocated_utilization(judged->release_utilization());
   *report->mutable_quality() = judged->quality();
   return report;
 }

@@ -42,13 +42,16 @@ struct ReportRequest {
   std::string kernel;
   int64_t min_ns = 0;
 
+  // Without it, the verdict and the findings are those of the whole run, and take one pass less.
+  bool judges_steps = true;
   Onlooker* onlooker = nullptr;
   // With one, PTX that it has not yet evaluated is unknown, instead of being waited for.
   PtxCache* ptx_cache = nullptr;
 };
 
-// A pass for the steps, and one for the figures. Memory grows with the distinct kernels and bricks
-// and with the steps, not with the events. It fails if the request chooses what the run lacks.
+// A pass for the steps, one for the figures, and one for those of the steady steps. Memory grows
+// with the distinct kernels and bricks and with the steps, not with the events. It fails if the
+// request chooses what the run lacks.
 absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request);
 v1::Report Analyze(const RunReader& run);
 

@@ -40,6 +40,15 @@ class DeviceTable {
     if (known == nullptr) known = &Add(stream, device_id);
     return *known;
   }
+  // The same devices with the same numbers, and no work.
+  DeviceTable Emptied() const {
+    DeviceTable table;
+    for (const auto& [key, device] : devices_)
+      table.devices_[key] = {
+          .host = device.host, .description = device.description, .id = device.id};
+    return table;
+  }
+
   // Once all are known. They keep their processes' numbers, unless several have the same.
   void Number();
   std::vector<uint32_t> Ids() const;

@@ -14,6 +14,7 @@ class FactFinder final : public Observer {
  public:
   FactFinder(Walk& walk, const std::vector<Steps>& steps, std::vector<ProcessFacts>& facts);
 
+  void OnCall(size_t process, const SeenCall& seen) override;
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
   void OnUnanswered(size_t process, const Launch& launch) override;
@@ -25,14 +26,21 @@ class FactFinder final : public Observer {
     std::tuple<uint32_t, uint32_t, uint32_t> stream;  // With its device and context.
     std::optional<uint32_t> kernel;
     int overrun_kernels = 0;
+    bool is_a_step = false;
   };
   struct Process {
     Selection::Window steady{INT64_MIN, INT64_MIN};
+    Selection::Window judged;  // For the start of work.
+    int64_t first_correlation = INT64_MAX;
+    std::optional<uint32_t> device;                     // Of its first work,
+    bool has_one_device = true;                         // and of all since.
+    Selection::Window last_sync{INT64_MIN, INT64_MIN};  // Of the whole device.
     std::vector<LongWork> running;
   };
 
   bool IsSteady(size_t process, const Launch& launch) const;
-  void FindOverruns(size_t process, const Work& work, const WorkShape& shape);
+  void AddTime(size_t process, const Work& work, const WorkShape& shape, const Launch* launch);
+  void FindOverruns(size_t process, const Work& work, const WorkShape& shape, const Launch* launch);
   void AddOverrun(size_t process, const LongWork& wrong, int64_t excess_ns);
 
   Walk& walk_;

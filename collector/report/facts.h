@@ -28,6 +28,7 @@ class Silence {
     last_ns_ = std::max(last_ns_, launch_ns);
   }
 
+  int64_t launches() const { return launches_; }
   int64_t graphs() const { return graphs_; }
   // Kernel launches that were made while earlier work was still to run.
   int64_t queued() const { return queued_; }
@@ -68,6 +69,12 @@ struct ProcessFacts {
   // Of the launches in the steady steps.
   int64_t steady_work = 0;
   int64_t steady_no_record = 0;
+  int64_t steady_empty_graphs = 0;
+  // GPU time in the steady steps, or in the run if it has none: all, and with no launch on record.
+  // Work that was queued before the recording began is in no step.
+  int64_t judged_ns = 0;
+  int64_t unplaced_ns = 0;
+  int64_t empty_graphs = 0;  // Graph launches that have no work.
   int64_t graph_launches = 0;
   int64_t graph_work = 0;
   Silence silence;

@@ -39,6 +39,7 @@ using Found = std::optional<Finding>;
 
 // About idle time.
 Found FindWarmUp(const Case& run);
+Found FindCompilation(const Case& run);
 Found FindInputPipeline(const Case& run);
 Found FindLaunchBound(const Case& run);
 Found FindHostStalls(const Case& run);

@@ -17,6 +17,7 @@ namespace {
 
 // What could save less of the run than this is not worth a change.
 constexpr double kWorthPercent = 5;
+constexpr double kStartUpPercent = 20;  // The same for what is outside the steady steps.
 constexpr int64_t kTinyNs = 1'000'000;
 constexpr double kLargeMemoryPercent = 20;
 constexpr int64_t kLeastMemoryBytes = 1 << 20;
@@ -81,9 +82,9 @@ void Write(const Finding& finding, v1::Report& report) {
 
 std::string Case::Cost(int64_t ns) const {
   const int64_t gpus = CountBusyDevices(report);
-  return absl::StrFormat("%s%s (%.0f%% of the run)", FormatDuration(ns),
+  return absl::StrFormat("%s%s (%.0f%% of %s)", FormatDuration(ns),
                          gpus > 1 ? absl::StrCat(" over ", gpus, " GPUs") : "",
-                         std::min(100.0, Percent(ns, span_ns)));
+                         std::min(100.0, Percent(ns, span_ns)), JudgedStretch(report));
 }
 
 int64_t Case::SteadySteps() const {
@@ -92,6 +93,22 @@ int64_t Case::SteadySteps() const {
     steps += std::max<int64_t>(0, process.step_count() - report.steps().warm_up_count());
   }
   return steps;
+}
+
+void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report) {
+  const Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
+  // Where steps are only inferred, the copies before and after them are as much the job as they
+  // are.
+  Found copies = report.steps().source() == "kernels" ? FindCopies(run) : std::nullopt;
+  Found migrations = FindMigrations(run);
+  for (Found* found : {&copies, &migrations}) {
+    if (!*found || Percent((*found)->saves_at_most_ns, run.span_ns) < kStartUpPercent)
+      found->reset();
+    if (*found) (*found)->saves_at_most_ns = 0;
+  }
+  for (const Found& found : {copies, migrations, FindCompilation(run), FindLargeBrick(report)}) {
+    if (found) Write(*found, report);
+  }
 }
 
 void AddFindings(const Evidence& evidence, v1::Report& report) {
@@ -115,7 +132,8 @@ void AddFindings(const Evidence& evidence, v1::Report& report) {
   }
   // One who records addresses asks for this, however little it saves.
   if (Found found = FindFusibleChains(run)) findings.push_back(*std::move(found));
-  if (Found found = FindLargeBrick(report)) findings.push_back(*std::move(found));
+  if (Found found = report.has_steady() ? std::nullopt : FindLargeBrick(report))
+    findings.push_back(*std::move(found));
   std::ranges::stable_sort(findings, std::greater(), &Finding::saves_at_most_ns);
   for (const Finding& finding : findings) Write(finding, report);
 }

@@ -22,5 +22,7 @@ struct Evidence {
 
 // The report has all its tables, and its quality.
 void AddFindings(const Evidence& evidence, v1::Report& report);
+// Only those that a report on the run's steady steps cannot have. They save no time in a step.
+void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report);
 
 }  // namespace brick

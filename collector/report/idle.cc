@@ -208,7 +208,9 @@ void IdleObserver::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns)
   auto& threads = processes_[gap.process].threads;
   const Steps& steps = steps_[gap.process];
   const std::optional<size_t> step =
-      steps.source == Steps::Source::kRanges ? steps.At(gap.launch->start_ns) : std::nullopt;
+      steps.source == Steps::Source::kRanges || steps.source == Steps::Source::kOptimizer
+          ? steps.At(gap.launch->start_ns)
+          : std::nullopt;
   const int64_t main_thread = step ? steps.list[*step].thread : gap.launch->thread;
   const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
     if (gap.follows_host_function && activity.kind == CallKind::kSynchronize)

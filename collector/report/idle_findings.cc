@@ -20,7 +20,7 @@ using Weight = std::function<int64_t(const Idle&)>;
 
 // Warm-up with less of the run than this is normal, and skews little.
 constexpr double kDominatesPercent = 30;
-constexpr int64_t kWaitsWorthNaming = 4;  // They are at least one such part of warm-up.
+constexpr int64_t kLongCompilationNs = 1'000'000'000;
 constexpr double kStandsOutPercent = 20;
 // A step needs one sync for its result. Without steps, a few are normal too.
 constexpr int64_t kNeededSyncsPerStep = 1;
@@ -108,41 +108,38 @@ std::string PaceOfALayer(const v1::Report& report) {
 
 }  // namespace
 
+// For a run whose steady steps, if it has any, are not judged alone.
 Found FindWarmUp(const Case& run) {
   const Weight weight = [](const Idle& row) { return row.warm_up_ns(); };
-  const v1::Report::Steps& steps = run.report.steps();
   const int64_t idle_ns = Sum(run, weight);
-  // The slow steps may also have had more work, as when kernels are tuned.
-  const double slow_percent =
-      Percent(WrappingSub(steps.mean_ns(), steps.steady_mean_ns()), steps.mean_ns());
-  const int64_t lost_ns = std::max(
-      idle_ns, run.span_ns / 100 * static_cast<int64_t>(std::clamp(slow_percent, 0.0, 100.0)));
-  if (Percent(lost_ns, run.span_ns) < kDominatesPercent) return std::nullopt;
-  const bool has_steady_state = steps.count() > 2 || steps.warm_up_count() > 0;
-  std::string evidence = absl::StrCat(
-      "Warm-up dominates: ", run.Cost(lost_ns),
-      has_steady_state ? " goes to start-up, before the first steady step."
-                       : " is one-time start-up, before work that runs for the first time.");
-  if (idle_ns < lost_ns / kWaitsWorthNaming) {
-    return Finding{"warm_up", lost_ns,
-                   absl::StrCat("Warm-up dominates: the steps before the steady state take ",
-                                run.Cost(lost_ns),
-                                " more than later ones, as with tuning, loading or a prefill."),
-                   "",
-                   absl::StrCat("Judge them apart: --steps ", steps.warm_up_count(),
-                                ": shows the steady state.")};
-  }
-  absl::StrAppend(&evidence, " The GPU waits there for ", ByCause(run, weight), ".");
+  if (Percent(idle_ns, run.span_ns) < kDominatesPercent) return std::nullopt;
   const std::vector<Place> places = IdlePlaces(run.report, weight);
-  return Finding{
-      "warm_up", lost_ns, evidence,
-      places.empty() || places[0].owner.empty() ? ListPlaces(places) : places[0].owner,
-      has_steady_state
-          ? absl::StrCat("Leave warm-up out before judging: --steps ", steps.warm_up_count(),
-                         ": shows the steady state.")
-          : absl::StrFormat("This is a cold run: warm up first and profile again, or leave "
-                            "the start out with --from %dms.",
-                            run.warm_up_end_ns / 1'000'000)};
+  return Finding{"warm_up", idle_ns,
+                 absl::StrCat("Warm-up dominates: ", run.Cost(idle_ns),
+                              " is one-time start-up, before work that runs for the first time. "
+                              "The GPU waits there for ",
+                              ByCause(run, weight), "."),
+                 places.empty() || places[0].owner.empty() ? ListPlaces(places) : places[0].owner,
+                 run.warm_up_end_ns == 0
+                     ? "Most of this is start-up: profile more of the work that follows it."
+                     : absl::StrFormat("This is a cold run: warm up first and profile again, or "
+                                       "leave the start out with --from %dms.",
+                                       run.warm_up_end_ns / 1'000'000)};
+}
+
+// Most of a start-up cannot be helped, but compiling can.
+Found FindCompilation(const Case& run) {
+  const Weight weight = [](const Idle& row) { return row.cause() == "jit" ? row.warm_up_ns() : 0; };
+  const int64_t idle_ns = Sum(run, weight);
+  if (idle_ns < kLongCompilationNs || Percent(idle_ns, run.span_ns) < kDominatesPercent)
+    return std::nullopt;
+  return Finding{"warm_up", 0,
+                 absl::StrCat("Before the steady steps, the GPU waits ", run.Cost(idle_ns),
+                              " for code to be compiled and loaded."),
+                 ListPlaces(IdlePlaces(run.report, weight)),
+                 "To start sooner, keep compiled code between runs" +
+                     run.InPyTorch(" (TORCHINDUCTOR_CACHE_DIR, TRITON_CACHE_DIR)") +
+                     ", and build for this GPU, so that no PTX is compiled."};
 }
 
 Found FindInputPipeline(const Case& run) {
@@ -176,7 +173,7 @@ Found FindLaunchBound(const Case& run) {
   const Weight weight = [](const Idle& row) {
     return IsHostCode(row) ? WrappingSub(SteadyNs(row), row.stall_ns()) : 0;
   };
-  const int64_t host_ns = Sum(run, weight);
+  const int64_t host_ns = WrappingSub(Sum(run, weight), run.patterns.page_fault_gaps_ns);
   const int64_t launch_ns =
       Sum(run, [&](const Idle& row) { return row.cause() == "launch" ? weight(row) : 0; });
   const Tally& eager = run.patterns.eager;

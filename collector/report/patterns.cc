@@ -22,6 +22,7 @@ constexpr size_t kMaxOrigins = 1 << 17;
 constexpr size_t kMaxAttentionKernels = 12;
 // A shorter kernel is bound by its launch, whatever its grid.
 constexpr int64_t kLongKernelNs = 50'000;
+constexpr int64_t kLongestPageFaultNs = 1'000'000;
 constexpr double kWarpThreads = 32;
 constexpr size_t kRecentDownloads = 8;
 // A smaller download is a result, such as a token or a loss.
@@ -137,6 +138,10 @@ void PatternObserver::OnWork(size_t process, const Work& work, const WorkShape& 
   const DeviceTable::Device& device = devices_.Get(walk_.stream(process), shape.shape.device());
   Overlaps& overlaps = overlaps_[&device];
   const bool is_alone = overlaps.busy_until_ns <= work.start_ns;
+  if (const int64_t gap_ns = WrappingSub(work.start_ns, overlaps.busy_until_ns);
+      shape.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND && gap_ns > 0 &&
+      gap_ns < kLongestPageFaultNs)
+    patterns_.page_fault_gaps_ns += gap_ns;
   overlaps.busy_until_ns = std::max(overlaps.busy_until_ns, work.end_ns);
   if (shape.kernel && work.end_ns > overlaps.kernel_end_ns) {
     overlaps.kernel_end_ns = work.end_ns;

@@ -62,7 +62,8 @@ struct Patterns {
   absl::flat_hash_map<uint32_t, int64_t> small_block_threads;  // By kernel.
   Tally migrations;                                            // Of managed memory, on demand.
   int64_t migrated_bytes = 0;
-  int64_t migrations_ns = 0;  // With the whole of each kernel that they run inside.
+  int64_t migrations_ns = 0;       // With the whole of each kernel that they run inside.
+  int64_t page_fault_gaps_ns = 0;  // Before them, while the host touches the pages.
   Suspects collectives;
   Suspects host_copies;  // Between the host and a device.
   int64_t host_copy_bytes = 0;

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "collector/analysis/kernel_names.h"
 #include "collector/report/memory_observer.h"
@@ -31,6 +33,8 @@ class DeviceFinder final : public Observer {
               const Launch* /*launch*/) override {
     if (!IsTimed(work) || shape.is_lost) return;
     DeviceTable::Device& device = devices_.Get(index_.streams[process], shape.shape.device());
+    if (const std::pair use(process, shape.shape.device()); std::exchange(last_, use) != use)
+      numbers.insert(use);
     if (windows_.empty()) return;
     Outside& outside = uses_[{process, &device}];
     if (work.start_ns < windows_[process].start_ns)
@@ -44,11 +48,14 @@ class DeviceFinder final : public Observer {
 
   const Uses& uses() const { return uses_; }
 
+  std::set<std::pair<size_t, uint32_t>> numbers;  // Of the devices with work, by process.
+
  private:
   const RunIndex& index_;
   DeviceTable& devices_;
   const std::vector<Selection::Window> windows_;
   Uses uses_;
+  std::pair<size_t, uint32_t> last_{SIZE_MAX, 0};
 };
 
 // A stall at the edge of the chosen steps or time lies before their first work, or after their
@@ -62,8 +69,8 @@ void MarkIdleEdges(const RunIndex& index, const DeviceFinder::Uses& uses, const 
     int64_t to_ns = INT64_MIN;
     if (!selection.launches.empty()) {
       if (steps.empty()) continue;
-      from_ns = WrappingSub(steps.front().finish_ns(), steps.front().length_ns);
-      to_ns = steps.back().finish_ns();
+      from_ns = selection.periods[process].start_ns;
+      to_ns = selection.periods[process].end_ns;
     } else if (!index.streams[process].process.has_paused()) {
       // An edge that lies in a pause is not idle.
       if (outside.earlier_end_ns != INT64_MIN)
@@ -100,11 +107,26 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
   for (size_t i = 0; i < chosen.steps.size(); ++i) {
     const std::vector<Step>& list = chosen.steps[i].list;
     most = std::max(most, list.size());
+    // The time since the step before belongs to the first, unless that was of another sort.
+    std::optional<Step> before;
+    if (range.first > 0 && range.first < list.size()) before = list[range.first - 1];
+    if (before &&
+        (before->until_ns != INT64_MAX || (before->is_warm_up && !list[range.first].is_warm_up)))
+      before.reset();
     Keep(range.first, range.last == SIZE_MAX ? SIZE_MAX : range.last + 1, chosen.steps[i],
          chosen.first_indexes[i]);
-    chosen.selection.launches.push_back(
-        list.empty() ? Selection::Window{INT64_MIN, INT64_MIN}
-                     : Selection::Window{list.front().start_ns, list.back().end_ns});
+    Selection::Window launches{INT64_MIN, INT64_MIN};
+    Selection::Window period{INT64_MAX, INT64_MAX};
+    if (!list.empty()) {
+      launches = {before ? before->end_ns : list.front().start_ns, list.back().end_ns};
+      period = {before ? before->finish_ns() : list.front().counted_from_ns(),
+                list.back().finish_ns()};
+    }
+    if (!list.empty())
+      period.start_ns = std::max(period.start_ns, std::min({chosen.steps[i].backlog_end_ns,
+                                                            list.front().begun_ns, period.end_ns}));
+    chosen.selection.launches.push_back(launches);
+    chosen.selection.periods.push_back(period);
     std::vector<Selection::Window>& holes = chosen.selection.holes.emplace_back();
     for (size_t next = 1; next < list.size(); ++next) {
       if (list[next - 1].until_ns != INT64_MAX)
@@ -130,6 +152,7 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
                 FindSteps(run, request.step_name, {&finder}),
                 std::vector<size_t>(run.index().streams.size())};
   devices.Number();
+  chosen.devices.assign(finder.numbers.begin(), finder.numbers.end());
   if (!request.step_name.empty() &&
       std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); })) {
     return absl::InvalidArgumentError("no range is named '" + request.step_name +
@@ -169,6 +192,15 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
                               devices.Get(run.index().streams[process], device).id) > 0;
   };
   return chosen;
+}
+
+Chosen Narrow(const RunReader& run, Chosen whole, size_t first, DeviceTable& devices) {
+  ChooseSteps({.first = first}, whole).IgnoreError();
+  DeviceFinder::Uses uses;
+  for (const auto& [process, number] : whole.devices)
+    uses.try_emplace({process, &devices.Get(run.index().streams[process], number)});
+  MarkIdleEdges(run.index(), uses, whole);
+  return whole;
 }
 
 Subset::Subset(Walk& walk, const ReportRequest& request, std::vector<Observer*> observers)

@@ -14,13 +14,17 @@ namespace brick {
 
 struct Chosen {
   Selection selection;
-  std::vector<Steps> steps;           // Those inside it,
-  std::vector<size_t> first_indexes;  // and how many came before, by process.
+  std::vector<Steps> steps;                               // Those inside it,
+  std::vector<size_t> first_indexes;                      // and how many came before, by process.
+  std::vector<std::pair<size_t, uint32_t>> devices = {};  // Each process's, by its own numbers.
 };
 
 // It reads the run, and fills and numbers `devices`.
 absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request,
                               DeviceTable& devices);
+
+// Narrows a whole run to its steps from `first` on. `devices` has had no work yet.
+Chosen Narrow(const RunReader& run, Chosen whole, size_t first, DeviceTable& devices);
 
 // Passes on only the work, and the calls, that --brick, --kernel and --min-us choose.
 class Subset final : public Observer {

@@ -23,6 +23,12 @@ double Mean(std::span<const int64_t> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
+int64_t Percentile(ptrdiff_t percent, std::vector<int64_t>& values) {
+  const auto place = values.begin() + (percent * std::ssize(values) + 99) / 100 - 1;
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
 // The standard deviation over the mean. One value has none.
 std::optional<double> Variation(std::span<const int64_t> values) {
   const double mean = Mean(values);
@@ -63,7 +69,7 @@ StepFigures::StepFigures(Walk& walk, const std::vector<Steps>& steps,
   const Steps& own = steps[process_];
   if (own.list.empty()) return;
   first_index_ = first_indexes[process_];
-  warm_up_ = CountWarmUpSteps(own);
+  warm_up_ = own.CountWarmUp();
   std::vector<size_t> steady(own.Lengths().size() - warm_up_);
   std::iota(steady.begin(), steady.end(), warm_up_);
   const auto rank = [&](size_t i) { return std::pair(own.list[i].length_ns, i); };
@@ -129,9 +135,10 @@ void StepFigures::WriteLengths(v1::Report::Steps& row) const {
   const Steps& steps = steps_[process_];
   std::vector<int64_t> lengths = steps.Lengths();
   row.set_count(std::ssize(steps.list));
-  row.set_source(steps.source == Steps::Source::kRanges   ? "ranges"
-                 : steps.source == Steps::Source::kGraphs ? "graphs"
-                                                          : "kernels");
+  row.set_source(steps.source == Steps::Source::kRanges      ? "ranges"
+                 : steps.source == Steps::Source::kGraphs    ? "graphs"
+                 : steps.source == Steps::Source::kOptimizer ? "optimizer"
+                                                             : "kernels");
   if (!steps.name.empty()) row.set_name(ValidUtf8(steps.name));
   row.set_mean_ns(std::llround(Mean(lengths)));
   if (const std::optional<double> cv = Variation(lengths)) row.set_cv(*cv);
@@ -142,13 +149,28 @@ void StepFigures::WriteLengths(v1::Report::Steps& row) const {
   if (steps.list.size() > 1)
     row.set_period_ns(WrappingSub(steps.list.back().start_ns, steps.list.front().start_ns) /
                       (std::ssize(steps.list) - 1));
-  const auto percentile = [&](ptrdiff_t percent) {
-    const auto place = lengths.begin() + (percent * std::ssize(lengths) + 99) / 100 - 1;
-    std::ranges::nth_element(lengths, place);
-    return *place;
-  };
-  row.set_p50_ns(percentile(50));
-  row.set_p99_ns(percentile(99));
+  row.set_p50_ns(Percentile(50, lengths));
+  row.set_p99_ns(Percentile(99, lengths));
+}
+
+// They include warm-up, which may be a prefill. The most time comes first.
+void StepFigures::WriteClasses(v1::Report::Steps& row) const {
+  const Steps& steps = steps_[process_];
+  std::vector<std::vector<int64_t>> lengths(steps.classes.size());
+  for (const Step& step : steps.list) lengths[step.kind].push_back(step.length_ns);
+  if (lengths[0].size() == steps.list.size()) return;
+  std::multimap<double, size_t, std::greater<>> by_time;
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (!lengths[i].empty())
+      by_time.emplace(std::accumulate(lengths[i].begin(), lengths[i].end(), 0.0), i);
+  }
+  for (const auto& [ns, i] : by_time) {
+    v1::Report::Steps::Class& own = *row.add_classes();
+    own.set_name(i == 0 ? "other" : ValidUtf8(steps.classes[i]));
+    own.set_count(std::ssize(lengths[i]));
+    own.set_p50_ns(Percentile(50, lengths[i]));
+    own.set_p99_ns(Percentile(99, lengths[i]));
+  }
 }
 
 void StepFigures::WriteSlowest(v1::Report::Steps& steps) const {
@@ -190,6 +212,7 @@ void StepFigures::WriteLayers(v1::Report& report) const {
 
 void StepFigures::Write(v1::Report& report) const {
   if (median_) WriteLengths(*report.mutable_steps());
+  if (median_) WriteClasses(*report.mutable_steps());
   if (slowest_) WriteSlowest(*report.mutable_steps());
   WriteLayers(report);
   for (size_t i = 0; i < steps_.size(); ++i) {

@@ -32,6 +32,7 @@ class StepFigures final : public Observer {
 
   Profile* ProfileOf(size_t process, const Launch& launch);
   void WriteLengths(v1::Report::Steps& row) const;
+  void WriteClasses(v1::Report::Steps& row) const;
   void WriteSlowest(v1::Report::Steps& steps) const;
   void WriteLayers(v1::Report& report) const;
 

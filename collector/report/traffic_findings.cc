@@ -89,15 +89,17 @@ Found FindCopies(const Case& run) {
 
 Found FindMigrations(const Case& run) {
   const Patterns& patterns = run.patterns;
-  return Finding{"unified_memory", patterns.migrations_ns,
-                 absl::StrCat("Managed memory moves on demand: ",
-                              Counted(patterns.migrations.count, "migration", "migrations"), " of ",
-                              FormatBytes(patterns.migrated_bytes),
-                              " in all. With the kernels that stall on them, they take ",
-                              run.Cost(patterns.migrations_ns), "."),
-                 "",
-                 "Prefetch managed memory with cudaMemPrefetchAsync before it is used, on the GPU "
-                 "and on the host, or use cudaMalloc and explicit copies."};
+  const int64_t ns = WrappingAdd(patterns.migrations_ns, patterns.page_fault_gaps_ns);
+  return Finding{
+      "unified_memory", ns,
+      absl::StrCat("Managed memory moves on demand: ",
+                   Counted(patterns.migrations.count, "migration", "migrations"), " of ",
+                   FormatBytes(patterns.migrated_bytes),
+                   " in all. With the kernels and the host code that wait for them, they take ",
+                   run.Cost(ns), "."),
+      "",
+      "Prefetch managed memory with cudaMemPrefetchAsync before it is used, on the GPU "
+      "and on the host, or use cudaMalloc and explicit copies."};
 }
 
 Found FindDeviceCopies(const Case& run) {

@@ -1,6 +1,7 @@
 #include "collector/report/trust.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <map>
@@ -26,6 +27,8 @@ constexpr double kLongStepsNs = 1e8;
 constexpr double kIdleWorthExplainingPercent = 20;
 // Of a device's span, for reading logged tensors.
 constexpr double kLoggingPercent = 2;
+// Of GPU time. Less is within the noise of a rule on a brick.
+constexpr double kUnplacedPercent = 1;
 constexpr size_t kNamedInputs = 12;
 
 std::string LongestWait(const Report& report, int64_t unexplained_ns) {
@@ -141,9 +144,9 @@ class RunJudge {
         continue;
       }
       Add(is_harmless ? Issue::kLeftOut : Issue::kUnreadableInput,
-          figure::If(!is_harmless, figure::kCompleteness),
+          figure::If(!is_harmless, figure::kCompleteness | figure::kSteps),
           absl::StrCat(is_harmless ? "Left out " : "The run is incomplete, as brick cannot read ",
-                       SomeOf(inputs, kNamedInputs), ": ", reason, "."),
+                       SomeOf(inputs, kNamedInputs), ": ", absl::StripSuffix(reason, "."), "."),
           std::ssize(inputs));
     }
     Add(Issue::kLeftOut, figure::kNone,
@@ -228,9 +231,27 @@ class RunJudge {
   void AddMissingRecords() {
     // A profiler's window cuts off the kernels that are queued at its end, and has all before them.
     int64_t lost = quality_.no_record();
+    int64_t holes = 0;  // Launches with no work, in the midst of the judged work of a trace.
+    int64_t empty_graphs = 0;
     for (size_t i = 0; i < facts_.processes.size(); ++i) {
-      if (!IsCaptured(index_.streams[i].process)) lost -= facts_.processes[i].silence.queued();
+      const ProcessFacts& own = facts_.processes[i];
+      if (IsCaptured(index_.streams[i].process)) continue;
+      const bool has_steps = own.steady_work + own.steady_no_record + own.steady_empty_graphs > 0;
+      const int64_t last_kernels = own.silence.launches() - own.silence.graphs();
+      lost -= own.silence.queued();
+      holes +=
+          std::max<int64_t>(0, (has_steps ? own.steady_no_record : own.no_record) - last_kernels);
+      // Not every CUPTI traces graphs, and the last launch may be cut off.
+      const int64_t graphs = has_steps ? own.steady_empty_graphs : own.empty_graphs;
+      if (own.graph_work > 0 && graphs > std::min<int64_t>(1, own.silence.graphs()))
+        empty_graphs += graphs;
     }
+    Add(Issue::kNoRecord,
+        figure::kTotals |
+            figure::If(IsMuch(empty_graphs, facts_.Sum(&ProcessFacts::graph_launches)),
+                       figure::kIdle | figure::kSteps),
+        Counted(empty_graphs, "graph launch has", "graph launches have") + " no work on record.",
+        empty_graphs);
     // Work that has no record or no time can only have run in what looks idle.
     const Figures idle = figure::If(IsMuch(WrappingAdd(lost, quality_.untimed()), operations_) &&
                                         IsMuch(budget_.idle_ns(), budget_.span_ns()),
@@ -246,7 +267,8 @@ class RunJudge {
                                                      facts_.Sum(&ProcessFacts::steady_work))
                                             : IsMuch(lost, operations_));
     Add(Issue::kNoRecord,
-        figure::If(matters, figure::kCompleteness | figure::kTotals | figure::kSteps | idle),
+        figure::If(matters, figure::kCompleteness | figure::kTotals | figure::kSteps | idle) |
+            figure::If(holes > 0, figure::kTotals),
         absl::StrCat(quality_.no_record(),
                      quality_.no_record() == 1 ? " kernel launch has" : " kernel launches have",
                      " no kernel on record.",
@@ -269,7 +291,10 @@ class RunJudge {
     const bool has_no_calls =
         quality_.no_launch() == operations_ &&
         Percent(budget_.idle_ns(), budget_.span_ns()) >= kIdleWorthExplainingPercent;
-    Add(Issue::kNoLaunch, figure::If(IsMuch(quality_.no_launch(), operations_), figure::kBricks),
+    Add(Issue::kNoLaunch,
+        figure::If(Percent(facts_.Sum(&ProcessFacts::unplaced_ns),
+                           facts_.Sum(&ProcessFacts::judged_ns)) >= kUnplacedPercent,
+                   figure::kBricks),
         absl::StrCat(Operations(quality_.no_launch()),
                      "no launch on record, which may precede the recording: counted in the totals, "
                      "but in no brick.",
@@ -329,7 +354,7 @@ class RunJudge {
       Add(Issue::kShortSpan, figure::kNone,
           absl::StrCat("The GPU's work spans only ", FormatDuration(budget_.span_ns()),
                        ", in steps of ", FormatDuration(steps.mean_ns()),
-                       ". The budget leaves out the rest of them, in which nothing ran."));
+                       ". Nothing ran in the rest of them."));
     }
   }
 
@@ -342,7 +367,8 @@ class RunJudge {
       Add(Issue::kNoGpuWork, figure::kCompleteness,
           "Nothing was captured: no process started CUDA or called NVTX.");
     } else if (quality_.issues().empty() && std::ranges::any_of(index_.streams, used_cuda)) {
-      Add(Issue::kNoGpuWork, figure::kNone, "CUDA started, but no kernel, copy or memset ran.");
+      Add(Issue::kNoGpuWork, figure::kCompleteness,
+          "CUDA started, but no kernel, copy or memset ran.");
     }
   }
 

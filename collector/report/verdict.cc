@@ -8,6 +8,7 @@
 
 #include "collector/analysis/category.h"
 #include "collector/analysis/figures.h"
+#include "collector/report/hotspots.h"
 #include "collector/report/issue.h"
 #include "collector/report/places.h"
 #include "proto/events.h"
@@ -18,6 +19,7 @@ namespace {
 using Report = v1::Report;
 
 constexpr double kWorthSayingPercent = 20;
+constexpr double kMostPercent = 50;
 
 std::string Share(int64_t part, int64_t whole) {
   return absl::StrFormat("%.0f%%", Percent(part, whole));
@@ -41,13 +43,39 @@ std::string WorkText(const Report& report) {
   for (const Report::Share& share : report.kinds()) {
     if (share.name() != "transfer" && share.name() != "communication") shares.push_back(&share);
   }
-  if (shares.empty() || shares[0]->name() == "other") return "";
+  if (shares.empty() || shares[0]->name() == "other") {
+    const auto longest =
+        std::ranges::max_element(report.kernels(), {}, &Report::Kernel::exclusive_ns);
+    if (longest == report.kernels().end() ||
+        Percent(longest->exclusive_ns(), SummedGpuNs(report)) < kMostPercent)
+      return "";
+    return absl::StrCat(" One kernel, ", longest->short_name(), ", takes ",
+                        Share(longest->exclusive_ns(), SummedGpuNs(report)), " of GPU time.");
+  }
   std::string text = absl::StrFormat(" Its longest work is %s (%.0f%% of GPU time)",
                                      shares[0]->name(), shares[0]->percent());
   if (shares.size() > 1 && shares[1]->percent() >= kWorthSayingPercent) {
     absl::StrAppendFormat(&text, ", then %s (%.0f%%)", shares[1]->name(), shares[1]->percent());
   }
   return text + ".";
+}
+
+// What most kernel time is bound by, where the roofline knows that.
+std::string RoofText(const Report& report) {
+  constexpr auto kLimits = std::to_array<std::pair<const char*, const char*>>(
+      {{"memory", "memory bandwidth"},
+       {"compute", "arithmetic"},
+       {"latency", "latency, in kernels too small to fill it"}});
+  for (const auto& [bound, words] : kLimits) {
+    Tally sum;
+    for (const Report::Intensity& row : report.intensity()) {
+      if (row.bound() == bound) sum += {1, row.known_ns()};
+    }
+    if (Percent(sum.gpu_ns, SummedGpuNs(report)) >= kMostPercent)
+      return absl::StrCat(" For ", Share(sum.gpu_ns, SummedGpuNs(report)),
+                          " of its time the GPU is limited by ", words, ".");
+  }
+  return "";
 }
 
 void WriteText(const Report::Device& budget, Report& report) {
@@ -57,20 +85,21 @@ void WriteText(const Report::Device& budget, Report& report) {
     const char* text;
   };
   const std::array bounds = {
-      Bound{"compute", budget.compute_ns(), "Compute-bound: the GPU runs kernels for "},
+      Bound{"compute", budget.compute_ns(), "GPU-bound: the GPU runs kernels for "},
       Bound{"communication", budget.communication_ns(),
             "Communication-bound: the GPU only communicates for "},
       Bound{"transfer", budget.transfer_ns(), "Transfer-bound: the GPU only copies for "},
       Bound{"host", budget.idle_ns(), "Host-bound: the GPU is idle for "}};
   const Bound& bound = *std::ranges::max_element(bounds, {}, &Bound::ns);
   const bool is_idle = &bound == &bounds.back();
-  std::string text = absl::StrCat(bound.text, Share(bound.ns, budget.span_ns()), " of the run",
-                                  is_idle ? IdleText(report, budget) : "", ".");
+  std::string text =
+      absl::StrCat(bound.text, Share(bound.ns, budget.span_ns()), " of ", JudgedStretch(report),
+                   is_idle ? IdleText(report, budget) : "", ".");
   if (!is_idle && Percent(budget.idle_ns(), budget.span_ns()) >= kWorthSayingPercent) {
     absl::StrAppend(&text, " It is also idle for ", Share(budget.idle_ns(), budget.span_ns()),
                     IdleText(report, budget), ".");
   }
-  if (&bound == &bounds.front()) text += WorkText(report);
+  if (&bound == &bounds.front()) text += WorkText(report) + RoofText(report);
   report.mutable_verdict()->set_bound(bound.name);
   report.mutable_verdict()->set_text(
       report.verdict().trusted() ? text : "Unreliable: see the warnings. " + text);
@@ -89,6 +118,14 @@ Report::Device SummedBudget(const Report& report) {
     sum.set_idle_ns(WrappingAdd(sum.idle_ns(), device.idle_ns()));
   }
   return sum;
+}
+
+std::string JudgedStretch(const Report& report) {
+  const Report::Steady& steady = report.steady();
+  return !report.has_steady()       ? "the run"
+         : steady.step_count() == 1 ? absl::StrCat("step ", steady.first_step())
+                                    : absl::StrCat("steps ", steady.first_step(), " to ",
+                                                   steady.first_step() + steady.step_count() - 1);
 }
 
 int64_t CountBusyDevices(const Report& report) {

@@ -1,6 +1,8 @@
 // What bounds the job.
 #pragma once
 
+#include <string>
+
 #include <cstdint>
 
 #include "report.pb.h"
@@ -12,6 +14,9 @@ v1::Report::Device SummedBudget(const v1::Report& report);
 
 // At least 1.
 int64_t CountBusyDevices(const v1::Report& report);
+
+// "the run", "step 3" or "steps 1 to 9".
+std::string JudgedStretch(const v1::Report& report);
 
 // The report has all its tables, and its quality. Hotspots that it cannot support are removed.
 void AddVerdict(v1::Report& report);

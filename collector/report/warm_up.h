@@ -9,9 +9,6 @@
 
 namespace brick {
 
-// The leading steps that are clearly slower than the later ones.
-size_t CountWarmUpSteps(const Steps& steps);
-
 class WarmUp {
  public:
   explicit WarmUp(const std::vector<Steps>& steps);

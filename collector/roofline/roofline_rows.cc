@@ -53,6 +53,19 @@ void WriteTiles(const std::array<WorkSums, 3>& by_basis, Report::Roofline& roofl
   }
 }
 
+void WriteUtilization(const std::array<WorkSums, 3>& by_basis, int64_t kernel_ns, Report& report) {
+  WorkSums all;
+  for (const WorkSums& sums : by_basis) all += sums;
+  double span_ns = 0;
+  for (const Report::Device& device : report.devices())
+    span_ns += static_cast<double>(device.span_ns());
+  if (all.at_peak().ns <= 0 || span_ns <= 0 || kernel_ns <= 0) return;
+  Report::Utilization& row = *report.mutable_utilization();
+  row.set_flops_percent(100 * all.at_peak().arithmetic_ns / span_ns);
+  row.set_bandwidth_percent(100 * all.at_peak().memory_ns / span_ns);
+  row.set_known_percent(100 * all.at_peak().ns / static_cast<double>(kernel_ns));
+}
+
 }  // namespace
 
 void RooflineRows::Add(uint32_t kernel, uint32_t brick, const Launches& launches) {
@@ -191,6 +204,7 @@ void RooflineRows::Write(Walk& walk, Report& report) const {
   report.mutable_roofline()->set_known_percent(Percent(TimeWithFiguresNs(report), gpu_ns));
   WriteBricks(walk, report);
   WriteTiles(by_basis, *report.mutable_roofline());
+  WriteUtilization(by_basis, WrappingSub(totals.kernel_ns(), totals.overlapped_ns()), report);
   WriteRoofs(report);
   WriteHints(walk, report);
 

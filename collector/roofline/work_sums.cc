@@ -89,6 +89,8 @@ void WorkSums::Place(const Launches& launches, double bytes) {
   if (!arithmetic_ns) return;
   const double memory_ns = bytes / launches.roof->bytes();
   const double least_ns = std::max(*arithmetic_ns, memory_ns);
+  at_peak_ = {at_peak_.ns + ns, at_peak_.arithmetic_ns + std::min(ns, *arithmetic_ns * count),
+              at_peak_.memory_ns + std::min(ns, memory_ns * count)};
   if (least_ns * count > ns) {
     // Above the memory roof, its data came from a cache. Above the other, the peak is too low.
     const bool is_cached = *arithmetic_ns * count <= ns;
@@ -130,6 +132,9 @@ WorkSums& WorkSums::operator+=(const WorkSums& other) {
                           &WorkSums::tile_efficiency_, &WorkSums::wave_efficiency_}) {
     this->*mean = {(this->*mean).sum + (other.*mean).sum, (this->*mean).ns + (other.*mean).ns};
   }
+  at_peak_ = {at_peak_.ns + other.at_peak_.ns,
+              at_peak_.arithmetic_ns + other.at_peak_.arithmetic_ns,
+              at_peak_.memory_ns + other.at_peak_.memory_ns};
   saving_ns_ += other.saving_ns_;
   is_data_dependent_ = is_data_dependent_ || other.is_data_dependent_;
   is_sampled_ = is_sampled_ || other.is_sampled_;

@@ -39,9 +39,17 @@ class WorkSums {
     double bytes = 0;
   };
 
+  // What the launches that have a place under a roof take, and would take at each of its peaks.
+  struct AtPeak {
+    double ns = 0;
+    double arithmetic_ns = 0;
+    double memory_ns = 0;
+  };
+
   void Add(const Launches& launches);
   WorkSums& operator+=(const WorkSums& other);
 
+  const AtPeak& at_peak() const { return at_peak_; }
   const Tally& tally() const { return tally_; }
   const Exact& exact(Level level) const { return exact_[level]; }
 
@@ -74,6 +82,7 @@ class WorkSums {
   std::array<double, 4> basis_ns_ = {};
   std::map<std::pair<ptx::Precision, bool>, double> flops_by_unit_;
   std::array<double, kBounds> bound_ns_ = {};
+  AtPeak at_peak_;
   Mean roof_share_;
   double saving_ns_ = 0;
   Mean occupancy_;

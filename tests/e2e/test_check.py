@@ -106,15 +106,14 @@ def warnings(box, command, *words):
 
 
 @pytest.mark.parametrize("missing, status", [(1, "pass"), (20, "fail")])
-def test_missing_kernels_are_lost_data_unless_they_are_few(box, missing, status):
+def test_missing_kernels_fail_a_rule_on_kernels_and_if_many_one_on_steps(box, missing, status):
     trace = job(steps=30)
     for kernel in [event for event in trace.events if event["cat"] == "kernel"][-missing:]:
         trace.events.remove(kernel)
     file = trace.write(box.folder / "lost.json")
-    (rule,) = box.check(file, "--max-kernel-time", "gemm=1s")
-    assert rule["status"] == status
-    assert "no kernel on record" in (rule["reason"] or warnings(box, "check", file, "--min-rate", 0))
-    assert "no kernel on record" in warnings(box, "diff", file, file)
+    kernel, rate = box.check(file, "--max-kernel-time", "gemm=1s"), box.check(file, "--min-rate", 0)
+    assert (kernel[0]["status"], rate[0]["status"]) == ("fail", status)
+    assert "no kernel on record" in kernel[0]["reason"]
 
 
 def test_a_run_that_skips_its_gpu_work_is_no_speedup(files):

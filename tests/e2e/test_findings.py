@@ -72,13 +72,6 @@ def kernels(brick, *names, **arguments):
     return extra
 
 
-def slow_first_step(trace, step):
-    if step == 0:
-        trace.kernel(GEMM, 10)
-        with trace.range("autotune"):
-            trace.host(100_000)
-
-
 FAULTS = {
     "launch_bound": (small_launches, "decode", "CUDA graphs"),
     "input_pipeline": (slow_loader, "DataLoader", "num_workers"),
@@ -98,7 +91,6 @@ FAULTS = {
     "misaligned_gemm": (kernels("head", *["cutlass_80_tensorop_s1688gemm_64x64_tn_align1"] * 2), "head", "of 8"),
     "small_grid": (kernels("scan", "my_kernel", "my_kernel", blocks=2), "scan", "blocks"),
     "exposed_communication": (kernels("gradients", ALL_REDUCE, ALL_REDUCE), "gradients", "Overlap"),
-    "warm_up": (slow_first_step, "autotune", "--steps 1:"),
 }
 
 
@@ -114,7 +106,7 @@ def test_a_fault_is_found_with_its_place_and_fix(box, name):
     extra, place, fix = FAULTS[name]
     report = report_on(box, training(extra))
     savings = [finding["saves_at_most_ns"] for finding in report["findings"]]
-    assert savings == sorted(savings, reverse=True) and savings[0] <= report["devices"][0]["span_ns"]
+    assert savings == sorted(savings, reverse=True) and savings[0] <= report["steady"]["devices"][0]["span_ns"]
     (finding,) = [finding for finding in report["findings"][:2] if finding["id"] == name]
     assert place in finding["place"] and fix in finding["fix"]
     assert all(finding[part] in finding["text"] for part in ("evidence", "place", "fix"))
@@ -122,8 +114,7 @@ def test_a_fault_is_found_with_its_place_and_fix(box, name):
 
 def test_a_saving_is_the_time_that_the_fault_takes(box):
     (finding,) = report_on(box, training(slow_loader))["findings"]
-    # The first batch is loaded before the GPU's span begins.
-    assert finding["saves_at_most_ns"] == 5 * 3_000_000
+    assert finding["saves_at_most_ns"] == 6 * 3_000_000
 
 
 def test_copies_and_collectives_that_overlap_compute_are_no_finding(box):
@@ -254,3 +245,40 @@ def test_launch_overhead_is_an_unexpected_hotspot(box):
         trace.kernel(GEMM, 1)
     (spot,) = [spot for spot in report_on(box, trace)["hotspots"] if spot["scope"] == "launch"]
     assert (spot["expected"], spot["count"], spot["gpu_ns"]) == (False, 100, 99 * 2000)
+
+
+def ids_of(report):
+    return [finding["id"] for finding in report["findings"]]
+
+
+def test_blocks_smaller_than_a_warp_are_found_and_the_verdict_names_the_kernel(box):
+    trace = Trace()
+    for _ in range(12):
+        trace.call("cudaLaunchKernel")
+        trace.work("kernel", "update_rows", 1000, grid=[1024, 1024, 1], block=[4, 2, 1])
+    report = report_on(box, trace)
+    assert (ids_of(report), report["findings"][0]["saves_at_most_ns"]) == (["small_blocks"], 9_000_000)
+    assert "One kernel, update_rows, takes 100%" in report["verdict"]["text"]
+
+
+def test_a_pinned_pipeline_of_chunks_is_bound_by_its_link(box):
+    trace = Trace()
+    link_free_at = 0
+    for chunk in range(16):
+        stream = chunk % 4
+        trace.free_at[stream] = max(trace.free_at.get(stream, 0), link_free_at)
+        trace.copy("HtoD", 1000, 10_000_000, pinned=True, blocking=False, stream=stream)
+        link_free_at = trace.free_at[stream]
+        trace.kernel(ADD, 200, stream=stream)
+        trace.copy("DtoH", 900, 10_000_000, pinned=True, blocking=False, stream=stream)
+    (finding,) = report_on(box, trace)["findings"]
+    assert finding["id"] == "exposed_copies" and finding["fix"].startswith("Move fewer bytes")
+
+
+@pytest.mark.parametrize("namespace, is_pytorch", [("at::native::", True), ("", False)])
+def test_a_fusion_keeps_one_kernel_and_only_pytorch_is_told_of_pytorch(box, namespace, is_pytorch):
+    def extra(trace, _):
+        for duration in (300, 500, 400):
+            trace.kernel(namespace + ADD, duration)
+    (finding,) = report_on(box, training(extra))["findings"]
+    assert (finding["saves_at_most_ns"], "torch" in finding["fix"]) == (6 * 700_000, is_pytorch)

@@ -182,3 +182,52 @@ def test_top_and_the_metrics_count_what_a_full_disk_costs(box):
     view = box.json("top", "--collector", collector.address)
     assert view["quality"]["dropped"] == lost_events(collector, "disk_full") > 40000
     assert not view["verdict"]["trusted"]
+
+
+def without(trace, category, chosen):
+    events = [event for event in trace.events if event["cat"] == category]
+    for index, event in enumerate(events):
+        if chosen(index, event):
+            trace.events.remove(event)
+    return trace
+
+
+def test_graph_launches_with_no_work_fail_a_rule_on_kernels(box):
+    trace = Trace()
+    for _ in trace.steps(30):
+        trace.graph((GEMM, 1000))
+        trace.sync()
+    file = without(trace, "kernel", lambda index, _: index % 3).write(box.folder / "trace.json")
+    (rule,) = box.check(file, "--max-kernel-time", "gemm=500us")
+    assert rule["status"] == "fail" and "20 graph launches have no work" in rule["reason"]
+
+
+@pytest.mark.parametrize("lost, invalid", [(range(1, 96, 48), {"bricks"}), (range(12), set())])
+def test_work_with_no_launch_counts_by_its_time_unless_it_was_queued_before_the_recording(box, lost, invalid):
+    trace = training()
+    launches = [event for event in trace.events if event["name"] == "cudaLaunchKernel"]
+    trace.events = [event for event in trace.events if not any(event is launches[index] for index in lost)]
+    assert issues(report_on(box, trace))["no_launch"] == invalid
+
+
+@pytest.mark.parametrize("position, duration", [(-2, 3.4e6), (-1, 2.6e12)])
+def test_an_impossible_duration_at_the_end_gives_no_verdict_either(box, position, duration):
+    trace = training()
+    [event for event in trace.events if event["cat"] == "kernel"][position]["dur"] = duration
+    assert report_on(box, trace)["verdict"]["bound"] is None
+
+
+def test_a_stall_between_two_steps_belongs_to_the_second(box):
+    trace = Trace()
+    for step in range(6):
+        trace.host(50_000 if step == 4 else 0)
+        with trace.range("step"):
+            trace.layers()
+            trace.sync()
+    assert [report_on(box, trace, "--steps", step)["verdict"]["bound"] for step in (3, 4)] == ["compute", "host"]
+
+
+def test_a_goal_that_is_only_reported_does_not_pass_a_job_that_is_not_whole(box):
+    good = training().write(box.folder / "good.json")
+    (box.folder / "cut.json").write_bytes(good.read_bytes()[:-200])
+    assert box.run(BRICKCTL, "check", "cut.json", "--baseline", good, "--stretch-speedup", 1.2).returncode == 1

@@ -215,3 +215,35 @@ def test_a_gates_rules_have_the_same_syntax(box):
     (box.folder / "rules").write_text("\nkernel fft 'gemm")
     for command, flag in (("check", "--rules"), ("report", "--category-rules")):
         assert "rules:2: a quote is not closed" in refusal(box, command, "trace.json", flag, "rules")
+
+
+def test_a_newer_run_with_no_events_is_not_passed_over(box):
+    (box.folder / "runs").mkdir()
+    box.host("flood:70 sync", BRICK_OUTPUT="runs/job.pb")
+    box.run(BRICKCTL, "run", "-o", "runs/job.pb", "--", "true")
+    (rule,) = box.check("runs", "--max-syncs", 5)
+    assert rule["status"] == "fail" and "runs/job.pb: it holds no events" in rule["reason"]
+
+
+def test_a_packed_flight_recorder_is_read_whole(box):
+    box.host("push:main flood:100000 sync pop", sim="launch_ns=2000", BRICK_KEEP_SIZE="4MB", BRICK_ON_FULL="wait")
+    assert len(list(box.folder.glob("run.pb/events-*"))) > 1
+    with tarfile.open(box.folder / "run.tgz", "w:gz") as archive:
+        archive.add(box.folder / "run.pb", "run.pb")
+    packed, plain = box.report("run.tgz"), box.report()
+    assert (packed["totals"], packed["quality"]) == (plain["totals"], plain["quality"])
+
+
+def test_a_log_with_a_value_in_each_line_is_only_left_out(box):
+    write_rank(box.folder / "job/0.json", 0)
+    (box.folder / "job/log.json").write_text('{"loss": 2}\n{"loss": 1}\n')
+    assert issues(box.report("job")) == {"left_out": set()}
+
+
+def test_a_job_that_lacks_a_rank_is_not_compared_with_one_that_has_it(box):
+    for folder, present in (("whole", (0, 1)), ("part", (0,))):
+        for rank in present:
+            write_rank(box.folder / f"{folder}/{rank}.json", rank, world_size=2)
+    (rule,) = box.check("part", "--baseline", "whole", "--max-regression", "5%")
+    assert (rule["status"], rule["reason"]) == ("fail", "one run lacks ranks that the other has")
+    assert box.json("diff", "whole", "part")["verdict"] == "unknown"

@@ -105,6 +105,8 @@ def test_another_database_is_refused(box):
     ("Not all NVTX events might have been collected.", 0, 2, {"bricks"}),
     ("Not all CUDA events might have been collected.", 99, 0, None),
     ("Not all OS runtime libraries events might have been collected.", 41, 0, None),
+    ("Event buffer overflow occurred, some CPU events were lost.", 41, 0, None),
+    ("CUDA profiling might have not been started correctly.", 41, 1, {"completeness", "totals"}),
     ("Some IP samples were dropped: the sampling buffer overflowed.", 41, 0, None)])
 def test_what_nsys_says_it_has_lost_counts_if_brick_reads_it(box, text, pid, named, invalid):
     report = box.report(export(box, {**tables(), "DIAGNOSTIC_EVENT": [{"text": text, "globalPid": pid << 24}]}))
@@ -117,3 +119,24 @@ def test_a_stream_synchronization_that_is_written_as_a_wait_for_no_event_is_one(
              for event in (0xFFFFFFFF, 3)]
     box.text("import", export(box, {**tables(), KIND + "SYNCHRONIZATION": syncs}), "-o", "run.pb")
     assert [(sync.type, sync.event) for sync in run_format.read(box.folder / "run.pb")[0].syncs] == [(3, -1), (2, 3)]
+
+
+def test_a_graphs_kernels_are_under_the_ranges_of_its_capture(box):
+    strings = ["", "cudaStreamBeginCapture_v10000", "cudaStreamEndCapture_v10000", "cudaGraphLaunch_v10000", "k"]
+    host = {"globalTid": 41 << 24 | 5}
+    calls = [(1000, 1, 1), (4000, 2, 2), (10_000, 3, 3), (20_000, 3, 4)]
+    report = box.report(export(box, {
+        "StringIds": [{"id": i, "value": text} for i, text in enumerate(strings)],
+        "NVTX_EVENTS": [{"start": start, "end": end, "eventType": 59, "text": text, **host}
+                        for start, end, text in [(500, 5000, "set-up"), (2000, 2900, "attn"), (3000, 3900, "mlp")]],
+        KIND + "RUNTIME": [{"start": start, "end": start + 100, "nameId": name, "correlationId": correlation, **host}
+                           for start, name, correlation in calls],
+        "CUDA_GRAPH_NODE_EVENTS": [
+            {"start": start, "graphNodeId": node, "originalGraphNodeId": original, **host}
+            for start, node, original in [(2100, 1, None), (3100, 2, None), (6000, 11, 1), (6000, 12, 2)]],
+        KIND + "KERNEL": [
+            {"start": start + 1000 * i, "end": start + 1100 * i, "globalPid": 41 << 24, "deviceId": 0, "streamId": 7,
+             "correlationId": correlation, "demangledName": 4, "graphNodeId": 10 + i}
+            for start, _, correlation in calls[2:] for i in (1, 2)]}))
+    assert {tuple(brick["path"]): (brick["count"], brick["gpu_ns"]) for brick in report["bricks"]} == {
+        ("set-up",): (1, 0), ("attn",): (2, 200), ("mlp",): (2, 400)}

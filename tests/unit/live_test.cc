@@ -67,7 +67,7 @@ class LiveView : public InTemporaryFolder {
     const v1::Report expected = ReportOn("run.pb");
     ASSERT_TRUE(view.has_findings_ns()) << "it was not added up from parts";
     google::protobuf::util::MessageDifferencer differencer;
-    for (const char* name : {"findings", "steps", "idle", "verdict", "quality"})
+    for (const char* name : {"findings", "steps", "idle", "verdict", "quality", "steady"})
       differencer.IgnoreField(v1::Report::descriptor()->FindFieldByName(name));
     std::string differences;
     differencer.ReportDifferencesToString(&differences);

@@ -116,7 +116,7 @@ const auto& Flaws() {
          job.recording.AddLaunch(99, kStartNs + 5, {"step"});
          job.events().calls.back().result = 1;
        }},
-      {"unreadable_input", "completeness", [](Job& job) { job.neighbour = ""; }, true},
+      {"unreadable_input", "completeness steps", [](Job& job) { job.neighbour = ""; }, true},
       {"damaged_file", "completeness", [](Job& job) { job.junk = "junk"; }, true},
       {"missing_batches", kLost, [](Job& job) { job.lost_batches = 1; }, true},
       {"cut_off", "completeness", [](Job& job) { job.has_end = false; }, true},
@@ -142,7 +142,7 @@ const auto& Flaws() {
        [](Job& job) { job.events().works[4].end_ns += kSecondNs; }},
       {"no_record", kLost, [](Job& job) { job.events().works.resize(40); }},
       {"untimed", "completeness totals", [](Job& job) { job.events().works[4].end_ns = 0; }},
-      {"no_launch", "bricks", [](Job& job) { job.events().calls.erase(job.events().calls.begin(), job.events().calls.begin() + 9); }},
+      {"no_launch", "bricks", [](Job& job) { job.events().calls.erase(job.events().calls.begin() + 20, job.events().calls.begin() + 29); }},
       {"before_launch", "", [](Job& job) { job.events().works[4].start_ns -= 2000; }},
       {"sampled", "idle totals verdict",
        [](Job& job) {

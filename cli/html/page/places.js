@@ -35,6 +35,7 @@ const SORTS = {
   pageable_copies: hostCopy,
   synchronous_copies: hostCopy,
   exposed_copies: hostCopy,
+  unified_memory: ({ type }) => type === "transfer",
   device_copies: (subject, run) => subject.type === "transfer" && !hostCopy(subject, run),
   unfused_elementwise: ofKind("elementwise", "reduction"),
   unfused_attention: named(/softmax/i),
@@ -82,6 +83,8 @@ export function eventsOf(run, { id: finding, place, evidence }) {
   if (finding !== "warm_up" && hasWarmUp) prefer((id) => run.start[id] >= steadyNs);
   if (NAME_A_KERNEL.includes(finding)) preferSubjects(({ name }) => mentions(evidence, name));
   if (place === null) return ids;
+  // A stall before the first work is no gap on the timeline, but what the host did then is there.
+  if (ids.length === 0) ids = run.find(({ name }) => mentions(place, name));
   // A brick comes after the one around it.
   const isInPlace = [false];
   for (const { parent, name, plain_name } of bricks.slice(1)) {

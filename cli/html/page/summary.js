@@ -64,12 +64,20 @@ function troubles({ failures, unfinished, quality }) {
   ].map((text) => html("p", { class: "warning" }, html("b", {}, "Warning: "), ...prose(text)));
 }
 
+/** @param {RunReport} report @param {string} figure @param {string} title */
+function marked({ quality }, figure, title) {
+  return quality.issues.some((issue) => issue.invalidates.includes(figure)) ? `${title} (unreliable)` : title;
+}
+
 /** @param {import("brick/run.js").Run} run */
-function tiles({ report: { totals, steps }, gpuNs }) {
+function tiles({ report, gpuNs }) {
+  const { totals, steps } = report;
+  /** @param {string} title */
+  const total = (title) => marked(report, "totals", title);
   return html("div", { class: "tiles" }, ...[
-    ["GPU time", duration(gpuNs)], ["Kernels", count(totals.kernel_count)], ["Copied", bytes(totals.memcpy_bytes)],
-    ["Syncs", count(totals.sync_count)], ["Steps", count(steps?.count ?? null)],
-    ["Median step", duration(steps?.p50_ns ?? null)],
+    [total("GPU time"), duration(gpuNs)], [total("Kernels"), count(totals.kernel_count)],
+    [total("Copied"), bytes(totals.memcpy_bytes)], [total("Syncs"), count(totals.sync_count)],
+    ["Steps", count(steps?.count ?? null)], [marked(report, "steps", "Median step"), duration(steps?.p50_ns ?? null)],
   ].map(([name, value]) => html("p", { class: "card" }, html("span", { class: "faint" }, name), html("b", {}, value))));
 }
 
@@ -79,7 +87,7 @@ function idleTable({ run, reveal }) {
   const causes = new Map();
   for (const { name, ns } of run.report.idle) causes.set(name, (causes.get(name) ?? 0) + ns);
   const total = [...causes.values()].reduce((sum, ns) => sum + ns, 0);
-  return causes.size > 0 && section("Why the GPU was idle", table([...causes], [
+  return causes.size > 0 && section(marked(run.report, "idle", "Why the GPU was idle"), table([...causes], [
     { title: "Cause", text: ([name]) => name },
     { title: "Idle", number: ([, ns]) => ns, format: duration },
     { title: "Share", number: ([, ns]) => ns, format: (ns) => percent(ns, total) },
@@ -92,11 +100,12 @@ function idleTable({ run, reveal }) {
 /** @param {App} app */
 export function summaryView(app) {
   const { run, palette } = app;
-  const { verdict, devices, findings, categories } = run.report;
+  const { verdict, devices, steady, findings, categories } = run.report;
   return html("div", { class: "page" },
     html("h2", { class: "verdict" }, ...prose(verdict.text)),
     ...troubles(run.report), scopeNote(run.summary), tiles(run),
-    devices.length > 0 && section("Budget", ...devices.map(budget)),
+    devices.length > 0 && section(marked(run.report, "idle", steady ? "Budget of the steady steps" : "Budget"),
+      ...(steady?.devices ?? devices).map(budget)),
     section("Findings", findings.length === 0
       ? note("There are no findings.")
       : html("ol", { class: "findings" }, ...findings.map((finding) => findingCard(app, finding)))),

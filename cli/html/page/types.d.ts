@@ -96,10 +96,11 @@ interface RunReport {
     graph_ns: number;
     sync_count: number;
   };
-  quality: { warnings: string[] };
+  quality: { warnings: string[]; issues: { invalidates: string[] }[] };
   failures: { call: string; error: string; harm: string; count: number; path: string[]; kernel: string | null }[];
   unfinished: { kernel: string | null; path: string[] }[];
   devices: Device[];
+  steady: { devices: Device[] } | null;
   kernels: KernelRow[];
   bricks: BrickRow[];
   categories: { name: string; gpu_ns: number; percent: number }[];

@@ -1,0 +1,67 @@
+#include "collector/analysis/one_time_work.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace brick {
+namespace {
+
+// A step is slow if it is this far above the median: by a share of it, and by a multiple of the
+// median deviation, so that a noisy run has no warm-up by chance.
+constexpr double kSlowShare = 0.25;
+constexpr double kSlowDeviations = 5;
+// Of its excess. The rest may be host code that runs for the first time, which leaves no trace.
+constexpr double kExplainedShare = 0.25;
+// Warm-up comes first, so later ones are not needed.
+constexpr size_t kMostSpans = 1 << 16;
+
+double ValueAt(size_t rank, std::vector<double> values) {
+  const auto place = values.begin() + static_cast<ptrdiff_t>(rank);
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+}  // namespace
+
+void OneTimeWork::AddOnHost(int64_t start_ns, int64_t end_ns) {
+  if (start_ns < end_ns && spans_.size() < kMostSpans) spans_.push_back({start_ns, end_ns});
+}
+
+void OneTimeWork::AddWork(const Work& work, uint32_t serial) {
+  const auto [entry, is_new] = firsts_.try_emplace(serial, First{work.end_ns, DurationNs(work)});
+  if (First& first = entry->second; is_new) {
+    AddOnHost(busy_until_ns_, work.start_ns);
+  } else if (const int64_t ns = std::exchange(first.ns, 0); ns > DurationNs(work)) {
+    AddOnHost(WrappingSub(first.end_ns, ns - DurationNs(work)), first.end_ns);
+  }
+  busy_until_ns_ = std::max(busy_until_ns_, work.end_ns);
+}
+
+int64_t OneTimeWork::NsWithin(const Step& step) const {
+  int64_t ns = 0;
+  for (const Selection::Window& span : spans_) {
+    const int64_t from_ns = std::max(span.start_ns, step.counted_from_ns());
+    const int64_t to_ns = std::min(span.end_ns, step.finish_ns());
+    if (from_ns < to_ns) ns = WrappingAdd(ns, WrappingSub(to_ns, from_ns));
+  }
+  return ns;
+}
+
+void OneTimeWork::MarkWarmUp(Steps& steps) const {
+  const std::vector<int64_t> lengths = steps.Lengths();
+  if (lengths.size() < 2) return;
+  std::vector<double> later(lengths.begin() + std::ssize(lengths) / 2, lengths.end());
+  const double median = ValueAt((later.size() - 1) / 2, later);
+  for (double& length : later) length = std::abs(length - median);
+  const double noise =
+      std::max(kSlowShare * median, kSlowDeviations * ValueAt(later.size() / 2, later));
+  for (size_t i = 0; i < lengths.size() / 2; ++i) {
+    const double excess = static_cast<double>(lengths[i]) - median;
+    if (excess <= noise || static_cast<double>(NsWithin(steps.list[i])) < kExplainedShare * excess)
+      return;
+    steps.list[i].is_warm_up = true;
+  }
+}
+
+}  // namespace brick

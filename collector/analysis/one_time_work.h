@@ -1,0 +1,37 @@
+// The time that one process lost to what happens only once, and so which of its steps are warm-up.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/analysis/steps.h"
+
+namespace brick {
+
+class OneTimeWork {
+ public:
+  // A load, an allocation or a compilation.
+  void AddOnHost(int64_t start_ns, int64_t end_ns);
+  // In order of its start. What is new counts with the wait before it, and with what it takes
+  // longer than the second time.
+  void AddWork(const Work& work, uint32_t serial);
+
+  // Marks the leading steps that are clearly slower than the later ones, for such a reason.
+  void MarkWarmUp(Steps& steps) const;
+
+ private:
+  struct First {
+    int64_t end_ns = 0;
+    int64_t ns = 0;  // 0 once it has run again.
+  };
+
+  int64_t NsWithin(const Step& step) const;
+
+  std::vector<Selection::Window> spans_;
+  absl::flat_hash_map<uint32_t, First> firsts_;  // By serial.
+  int64_t busy_until_ns_ = INT64_MIN;
+};
+
+}  // namespace brick

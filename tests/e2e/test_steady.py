@@ -1,0 +1,113 @@
+"""The first screen is about the steady steps, and says what people ask of a model."""
+
+import pytest
+
+from made_up import ADD, GEMM, Trace, report_on, training
+
+LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
+
+
+def cold(name, microseconds):
+    def extra(trace, step):
+        if step == 0:
+            trace.kernel(ADD, 10)
+            with trace.range(name):
+                trace.host(microseconds)
+    return training(extra)
+
+
+def test_a_cold_first_step_has_one_line_and_no_part_in_the_verdict(box):
+    report = report_on(box, cold("load", 100_000))
+    steady = report["steady"]
+    assert (steady["first_step"], steady["step_count"], steady["compute_ns"]) == (1, 5, 5 * 3_280_000)
+    assert steady["compute_ns"] + steady["idle_ns"] == 5 * steady["p50_ns"]
+    assert (report["verdict"]["bound"], report["findings"]) == ("compute", [])
+    assert report["devices"][0]["idle_ns"] > 100_000_000
+    text = " ".join(box.text("report", "trace.json").split())
+    assert "GPU-bound: the GPU runs kernels for 100% of steps 1 to 5" in text
+    assert "START-UP 103 ms before or after steps 1 to 5 is not judged above" in text and "load (100 ms)" in text
+
+
+def test_a_long_compilation_is_a_finding_that_saves_no_step_time(box):
+    (finding,) = report_on(box, cold("compile", 5_000_000))["findings"]
+    assert (finding["id"], finding["saves_at_most_ns"]) == ("warm_up", 0) and "compiled" in finding["fix"]
+
+
+@pytest.mark.parametrize("lengths", [list(range(4800, 0, -100)), [54_000, 34_000, 74_000]])
+def test_slow_early_steps_are_no_warm_up_without_one_time_work(box, lengths):
+    trace = Trace()
+    for step in trace.steps(len(lengths)):
+        trace.kernel(GEMM, lengths[step])
+        trace.sync()
+    assert report_on(box, trace)["steps"]["warm_up_count"] == 0
+
+
+def train_step(trace, optimizers=("AdamW",)):
+    with trace.range(LOADER):
+        trace.copy("HtoD", 50, 1000, pinned=True, blocking=False)
+    trace.kernel(GEMM, 100)
+    with trace.range("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
+        trace.kernel(GEMM, 200)
+    trace.kernel(ADD, 10)
+    for name in optimizers:
+        with trace.range(f"Optimizer.step#{name}.step"):
+            trace.kernel(ADD, 30 // len(optimizers))
+    trace.sync()
+
+
+@pytest.mark.parametrize("optimizers", [("AdamW",), ("Muon", "AdamW")])
+def test_a_loop_that_only_its_optimizer_marks_has_steps_and_phases(box, optimizers):
+    trace = Trace()
+    for _ in range(7):
+        trace.kernel("initialise", 1000)
+    trace.sync()
+    for _ in range(10):
+        train_step(trace, optimizers)
+    report = report_on(box, trace)
+    assert (report["steps"]["count"], report["steps"]["source"]) == (10, "optimizer")
+    assert report["steps"]["p99_ns"] < 500_000
+    steps = report["steady"]["step_count"]
+    assert {phase["name"]: phase["gpu_ns"] / steps for phase in report["phases"]} == {
+        "data": 50_000, "forward": 100_000, "backward": 200_000, "optimizer": 30_000, "other": 10_000}
+
+
+@pytest.mark.parametrize("prefill, decode", [
+    ("step[EXTEND bs=1 toks=888]", "step[DECODE bs={}]"),
+    ("execute_context_1(888)_generation_0(0)", "execute_context_0(0)_generation_{0}({0})")])
+def test_a_servers_steps_are_told_apart(box, prefill, decode):
+    trace = Trace()
+    for name, duration in [(prefill, 9000), (decode.format(16), 1000), (decode.format(4), 400)] * 5:
+        with trace.range(name):
+            trace.kernel(GEMM, duration - 6)
+            trace.sync()
+    assert [(row["name"], row["count"], row["p50_ns"]) for row in report_on(box, trace)["steps"]["classes"]] == [
+        ("prefill", 5, 9_000_000), ("decode bs=16", 5, 1_000_000), ("decode bs=4", 5, 400_000)]
+
+
+def test_utilization_is_of_the_steps_time_with_the_share_that_is_known(box):
+    trace = Trace(device="NVIDIA A100-SXM4-40GB")
+    for _ in trace.steps(6):
+        with trace.range("aten::mm", "cpu_op", **{"Input Dims": [[4096, 4096]] * 2, "Input type": ["c10::Half"] * 2}):
+            trace.kernel(GEMM, 1500)
+        trace.kernel("mine", 500)
+        trace.sync()
+    report = report_on(box, trace)
+    # The made-up device has 100 of an A100's 108 SMs.
+    flops = 2 * 4096**3 / 2e-3 / (312e12 * 100 / 108)
+    assert report["utilization"]["flops_percent"] == pytest.approx(100 * flops, rel=0.01)
+    assert report["utilization"]["known_percent"] == 75 and "limited by arithmetic" in report["verdict"]["text"]
+
+
+def test_a_kernel_that_starts_early_and_waits_counts_only_its_own_time(box):
+    trace = Trace()
+    for _ in range(10):
+        trace.kernel(GEMM, 96)
+        with trace.range("norm"):
+            trace.kernel("rms_norm_kernel", 4)
+        early = [event for event in trace.events if event["cat"] == "kernel"][-1]
+        early["ts"], early["dur"] = early["ts"] - 90, 94
+    report = report_on(box, trace)
+    (norm,) = [kernel for kernel in report["kernels"] if kernel["kind"] == "norm"]
+    assert (norm["total_ns"], norm["exclusive_ns"], report["bricks"][0]["exclusive_ns"]) == (940_000, 40_000, 40_000)
+    assert {row["name"]: row["percent"] for row in report["kinds"]} == {"matmul": 96, "norm": 4}
+    assert all("norm" not in hotspot["name"] for hotspot in report["hotspots"])
