@@ -41,9 +41,10 @@ absl::StatusOr<Gate> GateOf(const CheckOptions& options) {
 absl::StatusOr<Profile> ReadBaseline(const std::string& path, ReportRequest request) {
   const absl::StatusOr<RunReader> run = OpenJob({path});
   if (!run.ok()) return run.status();
-  const SteadySteps steps = SteadySteps::Of(*run, request.step_name);
-  if (steps.is_whole) request.step_name.clear();
-  return Profile::Of(*run, steps, request);
+  const absl::StatusOr<SteadySteps> steps = SteadySteps::Of(*run, request);
+  if (!steps.ok()) return steps.status();
+  if (steps->is_whole) request.step_name.clear();
+  return Profile::Of(*run, *steps, request);
 }
 
 absl::StatusOr<v1::Check> CheckOf(const CheckOptions& options) {

@@ -14,8 +14,9 @@ namespace brick::cli {
 namespace {
 
 absl::StatusOr<Profile> ProfileOf(const std::string& file, const RunReader& run,
-                                  const SteadySteps& steps, const ReportRequest& request) {
-  absl::StatusOr<Profile> profile = Profile::Of(run, steps, request);
+                                  const absl::StatusOr<SteadySteps>& steps,
+                                  const ReportRequest& request) {
+  absl::StatusOr<Profile> profile = steps.ok() ? Profile::Of(run, *steps, request) : steps.status();
   if (!profile.ok())
     return absl::InvalidArgumentError(file + ": " + std::string(profile.status().message()));
   return profile;
@@ -32,10 +33,12 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
   const absl::StatusOr<RunReader> after = OpenJob({options.after});
   if (!after.ok()) return after.status();
 
-  SteadySteps old_steps = SteadySteps::Of(*before, request->step_name);
-  SteadySteps new_steps = SteadySteps::Of(*after, request->step_name);
-  if (old_steps.is_whole && !new_steps.is_whole) new_steps = SteadySteps::Whole(*after);
-  if (new_steps.is_whole && !old_steps.is_whole) old_steps = SteadySteps::Whole(*before);
+  absl::StatusOr<SteadySteps> old_steps = SteadySteps::Of(*before, *request);
+  absl::StatusOr<SteadySteps> new_steps = SteadySteps::Of(*after, *request);
+  if (old_steps.ok() && new_steps.ok() && old_steps->is_whole != new_steps->is_whole) {
+    const bool is_after = old_steps->is_whole;
+    (is_after ? new_steps : old_steps) = SteadySteps::Whole(is_after ? *after : *before, *request);
+  }
   const absl::StatusOr<Profile> old_profile =
       ProfileOf(options.before, *before, old_steps, *request);
   if (!old_profile.ok()) return old_profile.status();

@@ -1,4 +1,6 @@
 // The flags of the commands that read runs, traces and code.
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,9 +30,32 @@ Action Reading(const CLI::Option* file, Action action) {
   };
 }
 
-// Where --step does not pick one step, it is short for this.
-void AddStepName(Command& command, std::string& name) {
-  command.Option("--step-name,--step", "NAME", name, kStepName);
+// With digits --step picks one step, and with other text it names their ranges.
+CLI::Option* AddStep(Command& command, std::string& name,
+                     const std::function<void(int64_t)>& pick) {
+  CLI::Option* by_name = command.Option("--step-name", "NAME", name, kStepName);
+  const auto take = [&name, pick, by_name](const std::string& text) {
+    int64_t number = 0;
+    if (text.starts_with('-') && absl::SimpleAtoi(text, &number))
+      throw CLI::ValidationError("--step", "steps are counted from 0");
+    if (absl::SimpleAtoi(text, &number)) return pick(number);
+    if (!by_name->empty())
+      throw CLI::ValidationError("--step", "it needs a number beside --step-name");
+    name = text;
+  };
+  return command.app()
+      .add_option_function<std::string>(
+          "--step", take, "Only this step, counted from 0. Other text is a --step-name")
+      ->type_name("N");
+}
+
+void AddPart(Command& command, ReportOptions& options) {
+  AddStep(command, options.step_name,
+          [&options](int64_t step) { options.steps = absl::StrCat(step); });
+  command.Option("--steps", "A:B", options.steps, "Only these steps, counted from 0");
+  command.Option("--from", "TIME", options.from,
+                 "Only from this time after the first event, as in 1.5s");
+  command.Option("--to", "TIME", options.to, "Only up to this time");
 }
 
 void AddFormat(Command& command, const std::vector<std::string>& formats, ReportOptions& options) {
@@ -45,11 +70,7 @@ CLI::Option* AddReportOptions(Command& command, ReportOptions& options) {
   AddFormat(command, {"text", "json", "csv", "markdown"}, options);
   command.Top(options.top);
   command.Option("--category-rules,--rules", "FILE", options.rules, kCategoryRules);
-  AddStepName(command, options.step_name);
-  command.Option("--steps", "A:B", options.steps, "Only these steps, counted from 0");
-  command.Option("--from", "TIME", options.from,
-                 "Only from this time after the first event, as in 1.5s");
-  command.Option("--to", "TIME", options.to, "Only up to this time");
+  AddPart(command, options);
   command.Option("--devices,--device", "LIST", options.devices, "Only these GPUs, as in 0,2")
       ->delimiter(',');
   command.Option("--brick", "TEXT", options.brick,
@@ -100,9 +121,7 @@ void AddTree(const Command::Group& group) {
   command.Option("--depth", "N", request.depth, "Only this many levels, from the top or the focus")
       ->check(Command::AtLeast(1));
   command.Option("--focus", "NAME", request.focus, kFocus);
-  command.Option("--step", "N", request.step, "Only this step, counted from 0")
-      ->check(Command::AtLeast(0));
-  command.Option("--step-name", "NAME", request.step_name, kStepName);
+  AddStep(command, request.step_name, [&request](int64_t step) { request.step = step; });
   command.Flag("--critical-path", request.critical_path,
                "Mark what sets the step's length. Without --step, that of the median step");
   command.Ascii(options->ascii);
@@ -169,9 +188,7 @@ void AddDataflow(const Command::Group& group) {
       command.Argument("file", options->file, "A run that was recorded with --dataflow (run.pb)");
   command.Option("--focus", "NAME", request.focus, kFocus);
   CLI::Option* step =
-      command.Option("--step", "N", request.step, "Only this step, counted from 0 (a usual one)")
-          ->check(Command::AtLeast(0));
-  command.Option("--step-name", "NAME", request.step_name, kStepName);
+      AddStep(command, request.step_name, [&request](int64_t number) { request.step = number; });
   command.Flag("--whole-run", request.whole_run, "All work, instead of a step's")->excludes(step);
   command.Pid(request.pid, "Only this process (the busiest)");
   CLI::Option* json = command.Json(options->json);
@@ -199,7 +216,7 @@ void AddDiff(const Command::Group& group) {
   auto options = std::make_shared<DiffOptions>();
   command.Argument("before", options->before, "A run, a trace, or a folder of them")->required();
   command.Argument("after", options->after, "Another, in any format")->required();
-  AddStepName(command, options->report.step_name);
+  AddPart(command, options->report);
   command.Option("--min-change", "SHARE", options->min_change, "A smaller change is noise (1%)");
   command.Option("--ptx", "KERNEL", options->ptx, "Also show how this kernel's PTX differs");
   command.Option("--category-rules,--rules", "FILE", options->report.rules, kCategoryRules);
@@ -230,7 +247,7 @@ void AddCheck(const Command::Group& group) {
         ->allow_extra_args(false);
   }
   command.Option("--rules", "FILE", options->rule_files, "A file of these rules, one a line");
-  AddStepName(command, options->report.step_name);
+  AddPart(command, options->report);
   command.Option("--category-rules", "FILE", options->report.rules, kCategoryRules);
   command.Option("--junit", "FILE", options->junit, "Also write JUnit XML");
   command.Json(options->report.json);

@@ -6,6 +6,8 @@ namespace {
 constexpr size_t kFewestRepeats = 3;
 constexpr size_t kCoveragePercent = 70;
 constexpr size_t kEqualPercent = 90;
+// An optimizer makes two states for each of its parameters, with a kernel each.
+constexpr size_t kLongestLooseUnits = 4;
 // Comparisons for each element, after which the best so far has to do.
 constexpr size_t kEffort = 256;
 
@@ -45,6 +47,23 @@ Repeat Split(Repeat repeat, std::span<const uint32_t> sequence) {
     if (100 * equal >= kEqualPercent * unit.size()) return {repeat.start, period, repeat.length};
   }
   return repeat;
+}
+
+std::optional<size_t> FindLooseStart(const Repeat& repeat, std::span<const uint32_t> sequence) {
+  const auto unit = sequence.subspan(repeat.start + repeat.length - repeat.period, repeat.period);
+  const size_t end = repeat.start + repeat.length % repeat.period;
+  if (end == repeat.start) return std::nullopt;
+  // Backwards, each element of the unit is matched with the next equal one.
+  const size_t earliest = end - std::min(end, kLongestLooseUnits * unit.size());
+  size_t start = end;
+  for (size_t left = unit.size(); left > 0;) {
+    if (start == earliest) return std::nullopt;
+    if (sequence[--start] == unit[left - 1]) --left;
+  }
+  // Steps are marked by counting their first element.
+  const bool marks_alike = std::ranges::count(sequence.subspan(start, end - start), unit.front()) ==
+                           std::ranges::count(unit, unit.front());
+  return marks_alike ? std::optional(start) : std::nullopt;
 }
 
 }  // namespace brick

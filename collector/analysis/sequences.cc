@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/analysis/layers.h"
+
 namespace brick {
 namespace {
 
@@ -19,7 +21,7 @@ void Sequences::Add(const Work& work, const WorkShape& shape, const Launch* laun
   if (stream.is_cut) return;
   ++size_;
   stream.serials.push_back(shape.serial);
-  stream.kinds.push_back(shape.kind);
+  stream.is_kernel.push_back(shape.kernel.has_value());
   stream.launches_ns.push_back(launch != nullptr ? launch->start_ns : work.start_ns);
   const bool has_blocked = launch != nullptr && !launch->is_graph && launch->end_ns >= work.end_ns;
   if (has_blocked && shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST)
@@ -36,39 +38,49 @@ auto Sequences::Busiest() const {
   });
 }
 
-std::optional<Repeat> Sequences::FindLayers() const {
-  if (streams_.all().empty() || Busiest()->second.is_cut) return std::nullopt;
-  const Stream& stream = Busiest()->second;
+std::vector<uint32_t> Sequences::KernelsOf(const Stream& stream, size_t start, size_t end) {
   std::vector<uint32_t> kernels;
-  for (size_t i = 0; i < stream.serials.size(); ++i) {
-    if (stream.kinds[i] != Category::kTransfer) kernels.push_back(stream.serials[i]);
+  for (size_t i = start; i < end; ++i) {
+    if (stream.is_kernel[i]) kernels.push_back(stream.serials[i]);
   }
-  const std::optional<Repeat> repeat = FindRepeat(kernels);
-  if (!repeat) return std::nullopt;
-  return Split(*repeat, kernels);
+  return kernels;
 }
 
-bool Sequences::IsALayer(const Stream& stream, const Repeat& repeat) const {
-  const auto kinds = std::span(stream.kinds).subspan(repeat.start, repeat.period);
-  const auto holds = [&](Category kind) { return std::ranges::find(kinds, kind) != kinds.end(); };
-  const bool is_network = holds(Category::kAttention) || holds(Category::kConvolution) ||
-                          (holds(Category::kMatmul) && repeat.period > 1);
+std::vector<uint32_t> Sequences::Kernels() const {
+  if (streams_.all().empty() || Busiest()->second.is_cut) return {};
+  return KernelsOf(Busiest()->second, 0, Busiest()->second.serials.size());
+}
+
+bool Sequences::IsALayer(const Stream& stream, const Repeat& repeat,
+                         const KernelTable& kernels) const {
   const auto syncs = std::ranges::count_if(syncs_ns_, [&](int64_t time_ns) {
     return stream.launches_ns[repeat.start] <= time_ns &&
            time_ns <= stream.launches_ns[repeat.start + repeat.length - 1];
   });
-  return is_network && static_cast<size_t>(syncs) + 1 < repeat.count() &&
+  return MayBeOneLayer(KernelsOf(stream, repeat.start, repeat.start + repeat.period), kernels) &&
+         static_cast<size_t>(syncs) + 1 < repeat.count() &&
          !FindRepeat(std::span(stream.serials).subspan(repeat.start, repeat.period));
 }
 
-std::optional<Sequences::Loop> Sequences::FindLoop() const {
+std::optional<Sequences::Loop> Sequences::FindLoop(const KernelTable& kernels) const {
   if (streams_.all().empty()) return std::nullopt;
   const auto& [id, stream] = *Busiest();
   const std::optional<Repeat> repeat = FindRepeat(stream.serials);
-  if (!repeat || IsALayer(stream, *repeat)) return std::nullopt;
+  if (!repeat || IsALayer(stream, *repeat, kernels)) return std::nullopt;
   const auto unit = std::span(stream.serials).subspan(repeat->start, repeat->period);
   const size_t end = repeat->start + std::min(repeat->length, repeat->count() * repeat->period);
   const bool goes_on = stream.is_cut && repeat->start + repeat->length == stream.serials.size();
+  if (const std::optional<size_t> start =
+          goes_on ? std::nullopt : FindLooseStart(*repeat, stream.serials)) {
+    const auto last = std::span(stream.serials)
+                          .subspan(repeat->start + repeat->length - repeat->period, repeat->period);
+    return Loop{.stream = id,
+                .serial = last.front(),
+                .marks_per_step = static_cast<size_t>(std::ranges::count(last, last.front())),
+                .first_ns = stream.launches_ns[*start],
+                .last_ns = stream.launches_ns[repeat->start + repeat->length - 1],
+                .count = repeat->length / repeat->period + 1};
+  }
   return Loop{.stream = id,
               .serial = unit.front(),
               .marks_per_step = static_cast<size_t>(std::ranges::count(unit, unit.front())),

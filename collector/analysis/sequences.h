@@ -41,18 +41,18 @@ class Sequences {
   void AddSync(int64_t time_ns);
   size_t sync_count() const { return syncs_ns_.size(); }
 
-  // Among the kernels alone.
-  std::optional<Repeat> FindLayers() const;
+  // The ids of the busiest stream's kernels. Empty if it has more than are kept.
+  std::vector<uint32_t> Kernels() const;
   // A repeat is a step unless it looks like a layer: it holds a network's kernels, has no repeats
   // of its own, and the host does not wait for it.
-  std::optional<Loop> FindLoop() const;
+  std::optional<Loop> FindLoop(const KernelTable& kernels) const;
 
  private:
   struct Stream {
     int64_t gpu_ns = 0;
     bool is_cut = false;
     std::vector<uint32_t> serials;
-    std::vector<Category> kinds;
+    std::vector<bool> is_kernel;
     std::vector<int64_t> launches_ns;
   };
 
@@ -60,7 +60,8 @@ class Sequences {
     return {shape.shape.device(), shape.shape.stream()};
   }
   auto Busiest() const;
-  bool IsALayer(const Stream& stream, const Repeat& repeat) const;
+  bool IsALayer(const Stream& stream, const Repeat& repeat, const KernelTable& kernels) const;
+  static std::vector<uint32_t> KernelsOf(const Stream& stream, size_t start, size_t end);
 
   StickyMap<std::pair<uint32_t, uint32_t>, Stream> streams_;
   size_t size_ = 0;

@@ -122,6 +122,8 @@ class Survey final : public Observer {
     // The steps whose last has only a marked start so far, and the end of its latest module.
     Steps* marked = nullptr;
     int64_t module_end_ns = 0;
+    size_t layer_ranges = 0;
+    size_t layer_bricks = 0;
     OneTimeWork one_time;
     OptimizerSteps updates;
     Replays replays;
@@ -143,9 +145,11 @@ class Survey final : public Observer {
     if (added) {
       const std::string& name = walk_.bricks().name(*brick);
       entry->second = {SeriesFor(processes[process], name), name.starts_with(kOptimizerSteps),
-                       NamesCompilation(name)};
+                       NamesCompilation(name), NamesALayer(name)};
+      if (entry->second.is_layer) ++processes[process].layer_bricks;
     }
-    const auto [series, is_optimizer, compiles] = entry->second;
+    const auto [series, is_optimizer, compiles, is_layer] = entry->second;
+    if (is_layer) ++processes[process].layer_ranges;
     if (compiles) processes[process].one_time.AddOnHost(range.start_ns, range.end_ns);
     if (is_optimizer) {
       processes[process].optimizer_starts_ns.push_back(range.start_ns);
@@ -242,6 +246,7 @@ class Survey final : public Observer {
     Series* series = nullptr;
     bool is_optimizer = false;
     bool compiles = false;
+    bool is_layer = false;
   };
 
   uint16_t KindOf(absl::string_view range_name, Series& series) {
@@ -352,7 +357,8 @@ bool OnlyPrepareReplays(const Steps& ranges, const std::vector<Replays::Replay>&
 }
 
 // Fills `loop` if the steps are still to be marked.
-Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::Loop>& loop) {
+Steps Choose(Survey::Process& process, const KernelTable& kernels, bool is_named,
+             std::optional<Sequences::Loop>& loop) {
   Survey::EndMarkedStep(process);
   // One call of a model's part is no loop.
   std::erase_if(process.series, [](const auto& entry) {
@@ -364,7 +370,11 @@ Steps Choose(Survey::Process& process, bool is_named, std::optional<Sequences::L
   if (is_named || (are_whole && !OnlyPrepareReplays(ranges, starts))) return std::move(ranges);
   if (std::vector<Step> updates = process.updates.Find(); starts.empty() && !updates.empty())
     return {Steps::Source::kOptimizer, "", std::move(updates)};
-  loop = process.sequences.FindLoop();
+  loop = process.sequences.FindLoop(kernels);
+  // In a slice of one step, what repeats is the layers that the ranges name.
+  if (loop && process.layer_ranges > 1 && loop->count + 1 >= process.layer_ranges &&
+      loop->count <= process.layer_ranges && process.layer_ranges == process.layer_bricks)
+    loop.reset();
   // With a graph for each layer, a step is a loop of several, and the host waits for few of them.
   const bool is_piecewise = loop && 2 * loop->count <= starts.size() &&
                             2 * process.sequences.sync_count() < starts.size();
@@ -428,7 +438,7 @@ Loops GuessLoops(const RunReader& run) {
   Survey survey(walk, no_name);
   walk.Visit({&survey});
   for (size_t i = 0; i < loops.size(); ++i) {
-    Choose(survey.processes[i], /*is_named=*/false, loops[i]);
+    Choose(survey.processes[i], walk.kernels(), /*is_named=*/false, loops[i]);
     if (loops[i]) loops[i]->last_ns = Sequences::Loop::kNoEndNs;
   }
   return loops;
@@ -478,7 +488,7 @@ std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
   Loops loops(count);
   bool is_marked = true;
   for (size_t i = 0; i < count; ++i) {
-    found.push_back(Choose(survey.processes[i], !name.empty(), loops[i]));
+    found.push_back(Choose(survey.processes[i], walk.kernels(), !name.empty(), loops[i]));
     is_marked = is_marked && (found[i].source == Steps::Source::kRanges ||
                               (loops[i] && guesses[i] && loops[i]->HasTheMarksOf(*guesses[i])));
   }

@@ -258,13 +258,16 @@ void AddWarnings(const Profile& profile, const Gate& gate,
 absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& request,
                                    const Gate& gate,
                                    const std::vector<std::optional<Profile>>& baselines) {
-  const SteadySteps steps = SteadySteps::Of(run, request.step_name);
+  const absl::StatusOr<SteadySteps> found = SteadySteps::Of(run, request);
+  if (!found.ok()) return found.status();
+  const SteadySteps& steps = *found;
   // Steps that are not there fail the rules, and are no error.
   ReportRequest chosen = request;
   if (steps.is_whole) chosen.step_name.clear();
   const absl::StatusOr<Profile> profile = Profile::Of(run, steps, chosen);
   if (!profile.ok()) return profile.status();
-  chosen.steps = {steps.warm_up, steps.warm_up + steps.count - 1};
+  chosen.steps = {steps.first, steps.first + steps.count - 1};
+  chosen.from_ns = chosen.to_ns = std::nullopt;
   const absl::StatusOr<Report> steady = steps.is_whole ? profile->report : Analyze(run, chosen);
   if (!steady.ok()) return steady.status();
 

@@ -299,6 +299,9 @@ absl::StatusOr<Profile> Profile::Of(const RunReader& run, const SteadySteps& ste
   Profiler profiler(steps, request.step_name, profile);
   request.onlooker = &profiler;
   request.judges_steps = false;
+  // The steps' windows do the choosing, and need the work that runs after their ranges too.
+  if (!steps.is_whole) request.from_ns = request.to_ns = std::nullopt;
+  request.steps.reset();
   absl::StatusOr<v1::Report> report = Analyze(run, request);
   if (!report.ok()) return report.status();
   profile.report = *std::move(report);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/analysis/steps.h"
+#include "collector/report/selection.h"
 
 namespace brick {
 namespace {
@@ -23,26 +24,41 @@ class Spans final : public Observer {
   std::vector<std::vector<SteadySteps::Window>> windows;
 };
 
+bool ChoosesAPart(const ReportRequest& request) {
+  return request.steps || request.from_ns || request.to_ns;
+}
+
+absl::StatusOr<Chosen> ChooseIn(const RunReader& run, const ReportRequest& request) {
+  DeviceTable devices;
+  return Choose(run, request, devices);
+}
+
 bool HasWork(const Steps& steps) {
   return std::ranges::any_of(steps.list, [](const Step& step) { return step.work_count > 0; });
 }
 
 }  // namespace
 
-SteadySteps SteadySteps::Whole(const RunReader& run) {
-  Walk walk(run);
+absl::StatusOr<SteadySteps> SteadySteps::Whole(const RunReader& run, const ReportRequest& request) {
+  const absl::StatusOr<Chosen> chosen = ChoosesAPart(request) ? ChooseIn(run, request) : Chosen{};
+  if (!chosen.ok()) return chosen.status();
+  Walk walk(run, {}, chosen->selection);
   Spans spans(walk.process_count());
   walk.Visit({&spans});
   const auto ranks =
       static_cast<size_t>(std::ranges::count(spans.windows, 1, &std::vector<Window>::size));
-  return {.windows = std::move(spans.windows),
-          .count = ranks > 0 ? 1U : 0U,
-          .ranks = ranks,
-          .is_whole = true};
+  return SteadySteps{.windows = std::move(spans.windows),
+                     .count = ranks > 0 ? 1U : 0U,
+                     .ranks = ranks,
+                     .is_whole = true};
 }
 
-SteadySteps SteadySteps::Of(const RunReader& run, const std::string& step_name) {
-  std::vector<Steps> all = FindSteps(run, step_name);
+absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRequest& request) {
+  absl::StatusOr<Chosen> chosen = ChoosesAPart(request)
+                                      ? ChooseIn(run, request)
+                                      : Chosen{{}, FindSteps(run, request.step_name), {}};
+  if (!chosen.ok()) return chosen.status();
+  std::vector<Steps>& all = chosen->steps;
   // A data loader's process, say, is no rank.
   const bool uses_gpu = std::ranges::any_of(all, HasWork);
   size_t most = 0;
@@ -50,7 +66,7 @@ SteadySteps SteadySteps::Of(const RunReader& run, const std::string& step_name) 
     if (uses_gpu && !HasWork(own)) own.list.clear();
     most = std::max(most, own.Lengths().size());
   }
-  if (most == 0) return Whole(run);
+  if (most == 0) return Whole(run, request);
   SteadySteps steady{.windows = std::vector<std::vector<Window>>(all.size())};
   size_t end = most;
   for (Steps& own : all) {
@@ -62,6 +78,8 @@ SteadySteps SteadySteps::Of(const RunReader& run, const std::string& step_name) 
     steady.holds_most_work = steady.holds_most_work && own.hold_most_work;
   }
   steady.count = end - steady.warm_up;
+  steady.first = steady.warm_up +
+                 (chosen->first_indexes.empty() ? 0 : std::ranges::max(chosen->first_indexes));
   for (size_t process = 0; process < all.size(); ++process) {
     for (size_t i = steady.warm_up; i < std::min(end, all[process].list.size()); ++i) {
       const Step& step = all[process].list[i];

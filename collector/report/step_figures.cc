@@ -8,6 +8,7 @@
 #include <span>
 
 #include "collector/analysis/brick_rules.h"
+#include "collector/analysis/layers.h"
 #include "collector/analysis/transfers.h"
 #include "collector/analysis/utf8.h"
 
@@ -200,14 +201,24 @@ void StepFigures::WriteLayers(v1::Report& report) const {
   if (const size_t named = CountNamedLayers(report); named > 0) {
     row.set_layers(static_cast<int64_t>(named));
     row.set_layers_source("ranges");
-  } else if (const std::optional<Repeat> repeat = sequences_.FindLayers()) {
-    row.set_kernels_per_repeat(static_cast<int64_t>(repeat->period));
-    // One kernel over and over is no layer.
-    if (!median_ || repeat->period == 1)
-      return row.set_repeats(static_cast<int64_t>(repeat->count()));
-    row.set_layers(static_cast<int64_t>(repeat->count()));
-    row.set_layers_source("kernels");
+    return;
   }
+  const std::vector<uint32_t> kernels = sequences_.Kernels();
+  std::optional<Layers> layers =
+      median_ ? FindLayersByAttention(kernels, walk_.kernels()) : std::nullopt;
+  if (const std::optional<Repeat> whole = layers ? std::nullopt : FindRepeat(kernels)) {
+    const Repeat repeat = Split(*whole, kernels);
+    if (!median_ ||
+        !MayBeOneLayer(std::span(kernels).subspan(repeat.start, repeat.period), walk_.kernels())) {
+      row.set_kernels_per_repeat(static_cast<int64_t>(repeat.period));
+      return row.set_repeats(static_cast<int64_t>(repeat.count()));
+    }
+    layers = {repeat.count(), repeat.period};
+  }
+  if (!layers) return;
+  row.set_layers(static_cast<int64_t>(layers->count));
+  row.set_kernels_per_repeat(static_cast<int64_t>(layers->kernels));
+  row.set_layers_source("kernels");
 }
 
 void StepFigures::Write(v1::Report& report) const {

@@ -101,7 +101,7 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command() -> None:
             placeholders[name].add(placeholder)
     # Released meanings, which docs/commands.md explains.
     assert {name for name, values in placeholders.items() if len(values) > 1} == {
-        "--step", "--device", "--format", "--kernel", "--ptx"}
+        "--device", "--format", "--kernel", "--ptx"}
     assert [command for command in COMMANDS if "--json" not in flags_of(command)] == ["serve"]
 
 

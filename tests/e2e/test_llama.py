@@ -39,6 +39,7 @@ def test_counts_are_exact_and_every_view_reads_the_run(box, models, model, matve
     assert any(row["name"] == "cudaGraphLaunch" for row in report["calls"]) == has_graphs
     # One more token warms up.
     assert report["steps"]["count"] in (2 * TOKENS, 2 * TOKENS + 1)
+    assert report["steps"]["layers"] == gguf.LAYERS
     assert [row for row in report["failures"] if row["harm"] != "expected"] == []
     rows = [row for row in report["intensity"] if matvec in row["name"]]
     assert rows and all(row["basis"] == "ptx" and row["flops"] and row["macro_bytes"] for row in rows)

@@ -111,3 +111,77 @@ def test_a_kernel_that_starts_early_and_waits_counts_only_its_own_time(box):
     assert (norm["total_ns"], norm["exclusive_ns"], report["bricks"][0]["exclusive_ns"]) == (940_000, 40_000, 40_000)
     assert {row["name"]: row["percent"] for row in report["kinds"]} == {"matmul": 96, "norm": 4}
     assert all("norm" not in hotspot["name"] for hotspot in report["hotspots"])
+
+
+def test_layers_that_mix_variants_are_counted_by_their_attention(box):
+    trace = Trace()
+    for _ in trace.steps(4):
+        for layer in range(8):
+            variant = f"mul_mat_vec_q<{layer * layer % 3}>"
+            for name in ["rms_norm_f32", variant, "rope_neox", GEMM, "rope_neox", f"flash_attn_{layer % 2}",
+                         "flash_attn_combine", GEMM, *[ADD] * (layer == 7)]:
+                trace.kernel(name, 10)
+        trace.sync()
+    assert report_on(box, trace)["steps"]["layers"] == 8
+
+
+def test_a_plain_loop_inside_a_step_has_no_layers(box):
+    trace = Trace()
+    for _ in trace.steps(4):
+        for name in ["relax", "swap"] * 8:
+            trace.kernel(name, 10)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["layers"], steps["repeats"]) == (None, 8)
+
+
+def test_a_whole_network_that_repeats_with_no_sync_is_a_step(box):
+    trace = Trace()
+    for _ in range(5):
+        for block in range(20):
+            trace.kernel(f"sm80_xmma_fprop_{block}", 100)
+            trace.kernel(ADD, 10)
+    assert report_on(box, trace)["steps"]["count"] == 5
+
+
+def test_a_slice_of_named_blocks_has_layers_and_no_steps(box):
+    trace = Trace()
+    for block in range(15):
+        with trace.range(f"blocks.{block}"):
+            trace.layers(1)
+            trace.sync()
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["layers"]) == (None, 15)
+
+
+@pytest.mark.parametrize("flags", [("--steps", "10:19"), ("--from", "9.9ms"), ("--step", 12)])
+def test_diff_and_check_take_a_part_of_the_run(box, flags):
+    for name, later_us in (("before", 1000), ("after", 1500)):
+        trace = Trace()
+        for step in trace.steps(20):
+            trace.kernel(GEMM, (1000 if step < 10 else later_us) - 6)
+            trace.sync()
+        trace.write(box.folder / f"{name}.json")
+    assert box.json("diff", "before.json", "after.json", *flags)["percent"] == pytest.approx(50)
+    (rule,) = box.check("after.json", "--max-kernel-time", "gemm=1.4ms", *flags)
+    assert (rule["status"], rule["measured"]) == ("fail", 1_494_000)
+
+
+@pytest.mark.parametrize("command", ["report", "tree"])
+def test_step_takes_a_number_or_a_name(box, command):
+    trace = Trace()
+    for _ in trace.steps(6, "round"):
+        trace.layers()
+    file = trace.write(box.folder / "trace.json")
+    assert box.json(command, file, "--step", "round") == box.json(command, file, "--step-name", "round")
+    one = box.json(command, file, "--step-name", "round", "--step", 2)
+    assert (one["step"] if command == "tree" else one["steady"]["first_step"]) == 2
+
+
+def test_a_first_iteration_that_also_sets_something_up_is_a_step(box):
+    trace = Trace()
+    for step in range(20):
+        for name in ["forward", "loss", "backward", "clip", *["zeros"] * 3 * (step == 0), "update"]:
+            trace.kernel(name, 100)
+        trace.sync()
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["source"]) == (20, "kernels")

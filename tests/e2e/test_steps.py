@@ -145,7 +145,8 @@ def test_without_step_boundaries_layers_are_only_repeats(box):
 def test_it_abstains_where_too_little_repeats(box):
     trace = Trace()
     for _ in trace.steps(1):
-        trace.layers(3)
+        for name in [GEMM, ADD] * 3:
+            trace.kernel(name, 10)
         for i in range(10):
             trace.kernel(f"k{i}", 10)
     assert report_on(box, trace)["steps"]["layers"] is None

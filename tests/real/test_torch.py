@@ -15,7 +15,7 @@ import tmux
 from conftest import Sandbox, kernels_by_brick, warnings
 
 PROGRAMS = Path(__file__).with_name("programs.py")
-STEPS = 20
+STEPS, LAYERS = 20, 3
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +59,7 @@ def test_counts_are_exact(box, run, torch_profilers_kernels, program, loader):
     real.assert_exact(box, report)
     assert sorted(row["count"] for row in report["kernels"]) == sorted(expected.values())
     assert [row for row in report["failures"] if row["harm"] != "expected"] == []
-    if loader == "python" or program == "graph":
-        assert report["steps"]["count"] == STEPS
+    assert (report["steps"]["count"], report["steps"]["layers"]) == (STEPS, LAYERS)
     if program == "compiled":
         assert any(row["name"].startswith("triton_") and row["ptx_hash"] for row in report["kernels"])
     assert [row["short_name"] for row in report["intensity"] if row["flops"] == row["macro_bytes"] == 0] == []
