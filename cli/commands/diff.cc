@@ -39,6 +39,9 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
     const bool is_after = old_steps->is_whole;
     (is_after ? new_steps : old_steps) = SteadySteps::Whole(is_after ? *after : *before, *request);
   }
+  if (request->to_ns && old_steps.ok() && old_steps->is_whole)
+    return absl::InvalidArgumentError(
+        "there is nothing to compare, as a run has no whole step before --to");
   const absl::StatusOr<Profile> old_profile =
       ProfileOf(options.before, *before, old_steps, *request);
   if (!old_profile.ok()) return old_profile.status();

@@ -10,9 +10,9 @@ namespace brick::cli {
 
 // The first screen.
 std::string VerdictText(const v1::Report& report, const Style& style);
-std::string BudgetText(const v1::Report& report, const Style& style);
+std::string BudgetText(const v1::Report& whole, const Style& style);
 std::string RanksText(const v1::Report& report, const Style& style);
-std::string IdleText(const v1::Report& report, const Style& style);
+std::string IdleText(const v1::Report& whole, const Style& style);
 std::string FindingsText(const v1::Report& report, const Style& style);
 std::string StepsText(const v1::Report& report, const Style& style);
 

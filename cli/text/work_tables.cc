@@ -29,8 +29,14 @@ std::string Describe(const Report::Hotspot& hotspot, const Report& report) {
                       FormatPercent(hotspot.percent()));
 }
 
+std::string HotspotsHeading(const Report& report, const Style& style) {
+  return style.Heading(absl::StrCat("HOTSPOTS (over 5% of ",
+                                    report.steady().outside_ns() > 0 ? "the whole run's " : "",
+                                    "GPU time)"));
+}
+
 std::string EveryHotspot(const Report& report, const Style& style) {
-  std::string text = style.Heading("HOTSPOTS (over 5% of GPU time)");
+  std::string text = HotspotsHeading(report, style);
   for (const Report::Hotspot& hotspot : report.hotspots()) {
     text += style.Paragraph(hotspot.expected() ? "  expected    " : "  unexpected  ",
                             absl::StrCat(hotspot.scope() == "launch" ? "" : hotspot.scope() + " ",
@@ -145,7 +151,7 @@ std::string HotspotsText(const Report& report, const Style& style) {
     text += Wrap("  unexpected  ", Describe(hotspot, report) + ". " + hotspot.explanation(),
                  style.width);
   }
-  return style.Heading("HOTSPOTS (over 5% of GPU time)") + style.Verbatim(text);
+  return HotspotsHeading(report, style) + style.Verbatim(text);
 }
 
 std::string CategoriesText(const Report& report, const Style& style) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <span>
 
 namespace brick {
 namespace {
@@ -13,6 +13,8 @@ constexpr double kSlowShare = 0.25;
 constexpr double kSlowDeviations = 5;
 // Of its excess. The rest may be host code that runs for the first time, which leaves no trace.
 constexpr double kExplainedShare = 0.25;
+// What this many of the later steps do too does not happen only once.
+constexpr double kRecurringShare = 0.1;
 // Warm-up comes first, so later ones are not needed.
 constexpr size_t kMostSpans = 1 << 16;
 
@@ -29,12 +31,7 @@ void OneTimeWork::AddOnHost(int64_t start_ns, int64_t end_ns) {
 }
 
 void OneTimeWork::AddWork(const Work& work, uint32_t serial) {
-  const auto [entry, is_new] = firsts_.try_emplace(serial, First{work.end_ns, DurationNs(work)});
-  if (First& first = entry->second; is_new) {
-    AddOnHost(busy_until_ns_, work.start_ns);
-  } else if (const int64_t ns = std::exchange(first.ns, 0); ns > DurationNs(work)) {
-    AddOnHost(WrappingSub(first.end_ns, ns - DurationNs(work)), first.end_ns);
-  }
+  if (serials_.insert(serial).second) AddOnHost(busy_until_ns_, work.start_ns);
   busy_until_ns_ = std::max(busy_until_ns_, work.end_ns);
 }
 
@@ -59,6 +56,13 @@ void OneTimeWork::MarkWarmUp(Steps& steps) const {
   for (size_t i = 0; i < lengths.size() / 2; ++i) {
     const double excess = static_cast<double>(lengths[i]) - median;
     if (excess <= noise || static_cast<double>(NsWithin(steps.list[i])) < kExplainedShare * excess)
+      return;
+    const auto is_as_slow = [&](int64_t ns) {
+      return static_cast<double>(ns) >= median + (1 - kSlowShare) * excess;
+    };
+    const auto rest = std::span(lengths).last(later.size());
+    if (static_cast<double>(std::ranges::count_if(rest, is_as_slow)) >=
+        kRecurringShare * static_cast<double>(rest.size()))
       return;
     steps.list[i].is_warm_up = true;
   }

@@ -1,7 +1,7 @@
 // The time that one process lost to what happens only once, and so which of its steps are warm-up.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <vector>
@@ -14,23 +14,17 @@ class OneTimeWork {
  public:
   // A load, an allocation or a compilation.
   void AddOnHost(int64_t start_ns, int64_t end_ns);
-  // In order of its start. What is new counts with the wait before it, and with what it takes
-  // longer than the second time.
+  // In order of its start. The wait before what is new counts.
   void AddWork(const Work& work, uint32_t serial);
 
   // Marks the leading steps that are clearly slower than the later ones, for such a reason.
   void MarkWarmUp(Steps& steps) const;
 
  private:
-  struct First {
-    int64_t end_ns = 0;
-    int64_t ns = 0;  // 0 once it has run again.
-  };
-
   int64_t NsWithin(const Step& step) const;
 
   std::vector<Selection::Window> spans_;
-  absl::flat_hash_map<uint32_t, First> firsts_;  // By serial.
+  absl::flat_hash_set<uint32_t> serials_;
   int64_t busy_until_ns_ = INT64_MIN;
 };
 

@@ -32,11 +32,19 @@ void OptimizerSteps::AddLaunch(int64_t start_ns) {
 
 // Several optimizers in a row are one update.
 void OptimizerSteps::AddOptimizer(const Range& range) {
+  may_extend_ = true;
   if (launches_ > 0) {
     updates_.push_back({range.end_ns, range.thread, std::exchange(launches_, 0)});
   } else if (!updates_.empty()) {
     updates_.back().end_ns = std::max(updates_.back().end_ns, range.end_ns);
   }
+}
+
+void OptimizerSteps::AddSync(const Call& call) {
+  if (!may_extend_ || updates_.empty() || launches_ > 0 || call.start_ns < updates_.back().end_ns)
+    return;
+  may_extend_ = false;
+  updates_.back().end_ns = call.end_ns;
 }
 
 std::vector<Step> OptimizerSteps::Find() const {

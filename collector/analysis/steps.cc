@@ -145,10 +145,11 @@ class Survey final : public Observer {
     if (added) {
       const std::string& name = walk_.bricks().name(*brick);
       entry->second = {SeriesFor(processes[process], name), name.starts_with(kOptimizerSteps),
-                       NamesCompilation(name), NamesALayer(name)};
+                       NamesCompilation(name), NamesALayer(name), NamesTheInput(name)};
       if (entry->second.is_layer) ++processes[process].layer_bricks;
     }
-    const auto [series, is_optimizer, compiles, is_layer] = entry->second;
+    const auto [series, is_optimizer, compiles, is_layer, is_input] = entry->second;
+    if (is_input) processes[process].updates.AddInput();
     if (is_layer) ++processes[process].layer_ranges;
     if (compiles) processes[process].one_time.AddOnHost(range.start_ns, range.end_ns);
     if (is_optimizer) {
@@ -208,6 +209,7 @@ class Survey final : public Observer {
       processes[process].one_time.AddOnHost(seen.call.start_ns, seen.call.end_ns);
     if (seen.kind == CallKind::kSynchronize && !processes[process].is_settled()) {
       processes[process].sequences.AddSync(seen.call.start_ns);
+      processes[process].updates.AddSync(seen.call);
     }
   }
 
@@ -247,6 +249,7 @@ class Survey final : public Observer {
     bool is_optimizer = false;
     bool compiles = false;
     bool is_layer = false;
+    bool is_input = false;
   };
 
   uint16_t KindOf(absl::string_view range_name, Series& series) {

@@ -36,7 +36,7 @@ absl::Status UserRules::AddLine(const RuleLine& line) {
 
 absl::StatusOr<UserRules> UserRules::Parse(absl::string_view text) {
   UserRules rules;
-  const absl::Status status =
+  absl::Status status =
       ForEachRuleLine(text, [&](const RuleLine& line) { return rules.AddLine(line); });
   if (!status.ok()) return status;
   return rules;

@@ -279,7 +279,7 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
   }
   *check.mutable_issues() = profile->report.quality().issues();
   const auto own_rate = [&](const std::string& counter) {
-    const Measured rate = RateOf(*profile, request.step_name, counter);
+    Measured rate = RateOf(*profile, request.step_name, counter);
     for (const std::optional<Profile>& baseline : baselines) {
       const std::string why = baseline && rate.ok() ? profile->WhyNotComparable(*baseline) : "";
       if (!why.empty()) return Measured(Cannot(why));

@@ -83,7 +83,8 @@ void MarkRepeats(std::vector<JobInput>& inputs) {
       holder = other_input;
       process.is_repeated = other->stream != process.stream;
     }
-    if (!adds_something) input->why_left_out = "the same recording as " + holder->name;
+    if (!adds_something && holder != nullptr)
+      input->why_left_out = "the same recording as " + holder->name;
   }
 }
 

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "collector/import/archive.h"
 #include "collector/import/job_choice.h"
@@ -180,7 +181,7 @@ class JobReader {
     if (depth == kDeepestPacking)
       return absl::InvalidArgumentError("it is packed too many times over");
     std::map<std::string, std::map<std::string, File>> recorders;  // By folder, and by name.
-    const absl::Status status =
+    absl::Status status =
         Unpack(archive, IsNamedLikeATrace, [&](const std::string& member, File file) {
           const JobInput inner =
               member.empty() ? input : JobInput{.name = input.name + "/" + member};
@@ -239,14 +240,15 @@ class JobReader {
 absl::StatusOr<TraceFile> RecogniseOne(absl::StatusOr<File> file, const std::string& path,
                                        const OnProgress& on_progress) {
   for (int depth = 0; file.ok(); ++depth) {
-    absl::StatusOr<TraceFile> trace = TraceFile::Recognise(*std::move(file), path, on_progress);
+    absl::StatusOr<TraceFile> trace =
+        TraceFile::Recognise(std::exchange(*file, File()), path, on_progress);
     if (!trace.ok() || trace->format() != TraceFile::Format::kArchive) return trace;
     if (depth == kDeepestPacking)
       return absl::InvalidArgumentError("it is packed too many times over");
     const absl::StatusOr<File> archive = std::move(*trace).Seekable();
     if (!archive.ok()) return archive.status();
     int members = 0;
-    const absl::Status status =
+    absl::Status status =
         Unpack(*archive, IsNamedLikeATrace, [&](const std::string& /*name*/, File member) {
           ++members;
           file = std::move(member);

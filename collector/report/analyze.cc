@@ -133,7 +133,7 @@ absl::StatusOr<v1::Report> Build(const RunReader& run, const ReportRequest& requ
   std::optional<size_t> first;
   absl::StatusOr<v1::Report> report =
       Measure(run, request, *chosen, devices, [&](const Evidence& evidence, v1::Report& whole) {
-        if (is_whole) first = FirstSteadyStep(chosen->steps, whole);
+        if (is_whole) first = FirstSteadyStep(chosen->steps, evidence.processes, whole);
         if (request.steps) DescribeSteady(*chosen, whole);
         first ? AddFindingsOfTheWholeRun(evidence, whole) : Judge(evidence, whole);
       });

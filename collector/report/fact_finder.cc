@@ -51,6 +51,7 @@ FactFinder::FactFinder(Walk& walk, const std::vector<Steps>& steps,
     const auto steady = std::span(steps[i].list).subspan(steps[i].CountWarmUp());
     processes_[i].steady = {steady.front().start_ns, steady.back().end_ns};
     processes_[i].judged = {steady.front().start_ns, steady.back().finish_ns()};
+    processes_[i].first_step_ns = steps[i].list.front().start_ns;
     for (const Step& step : steps[i].list) {
       if (DurationNs(step) > kYearNs)
         AddOverrun(i, {{step.start_ns, step.end_ns}, {}, {}, 0, true}, DurationNs(step));
@@ -82,10 +83,14 @@ void FactFinder::AddTime(size_t index, const Work& work, const WorkShape& shape,
   const bool has_steps = process.judged.start_ns != INT64_MIN;
   const bool is_backlog = has_steps && launch == nullptr && work.correlation != 0 &&
                           work.correlation < process.first_correlation;
-  if (is_backlog || work.start_ns < process.judged.start_ns ||
-      work.start_ns >= process.judged.end_ns)
-    return;
   ProcessFacts& facts = facts_[index];
+  const bool is_before =
+      shape.kernel && launch != nullptr && launch->start_ns < process.first_step_ns;
+  if (is_before || work.start_ns >= process.judged.end_ns) {
+    facts.beside_steps_ns = WrappingAdd(facts.beside_steps_ns, DurationNs(work));
+    return;
+  }
+  if (is_backlog || work.start_ns < process.judged.start_ns) return;
   facts.judged_ns = WrappingAdd(facts.judged_ns, DurationNs(work));
   if (launch == nullptr && shape.shape.migration() == v1::Shape::MIGRATION_NONE)
     facts.unplaced_ns = WrappingAdd(facts.unplaced_ns, DurationNs(work));

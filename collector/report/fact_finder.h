@@ -14,7 +14,7 @@ class FactFinder final : public Observer {
  public:
   FactFinder(Walk& walk, const std::vector<Steps>& steps, std::vector<ProcessFacts>& facts);
 
-  void OnCall(size_t process, const SeenCall& seen) override;
+  void OnCall(size_t index, const SeenCall& seen) override;
   void OnWork(size_t process, const Work& work, const WorkShape& shape,
               const Launch* launch) override;
   void OnUnanswered(size_t process, const Launch& launch) override;
@@ -31,6 +31,7 @@ class FactFinder final : public Observer {
   struct Process {
     Selection::Window steady{INT64_MIN, INT64_MIN};
     Selection::Window judged;  // For the start of work.
+    int64_t first_step_ns = INT64_MIN;
     int64_t first_correlation = INT64_MAX;
     std::optional<uint32_t> device;                     // Of its first work,
     bool has_one_device = true;                         // and of all since.
@@ -39,7 +40,7 @@ class FactFinder final : public Observer {
   };
 
   bool IsSteady(size_t process, const Launch& launch) const;
-  void AddTime(size_t process, const Work& work, const WorkShape& shape, const Launch* launch);
+  void AddTime(size_t index, const Work& work, const WorkShape& shape, const Launch* launch);
   void FindOverruns(size_t process, const Work& work, const WorkShape& shape, const Launch* launch);
   void AddOverrun(size_t process, const LongWork& wrong, int64_t excess_ns);
 

@@ -8,9 +8,9 @@ void ProcessFacts::Add(const ProcessFacts& more) {
   for (const auto count :
        {&Own::ranges, &Own::work, &Own::untimed, &Own::no_launch, &Own::before_launch,
         &Own::whole_graphs, &Own::no_record, &Own::steady_work, &Own::steady_no_record,
-        &Own::steady_empty_graphs, &Own::judged_ns, &Own::unplaced_ns, &Own::empty_graphs,
-        &Own::graph_launches, &Own::graph_work, &Own::failed_work, &Own::sticky_errors,
-        &Own::unexplained_ns})
+        &Own::steady_empty_graphs, &Own::judged_ns, &Own::unplaced_ns, &Own::beside_steps_ns,
+        &Own::empty_graphs, &Own::graph_launches, &Own::graph_work, &Own::failed_work,
+        &Own::sticky_errors, &Own::unexplained_ns})
     this->*count = WrappingAdd(this->*count, more.*count);
   paused_ns = std::max(paused_ns, more.paused_ns);
   overruns.count += more.overruns.count;

@@ -74,6 +74,8 @@ struct ProcessFacts {
   // Work that was queued before the recording began is in no step.
   int64_t judged_ns = 0;
   int64_t unplaced_ns = 0;
+  // GPU time after all steps, and that of the kernels before them. Loading is no such work.
+  int64_t beside_steps_ns = 0;
   int64_t empty_graphs = 0;  // Graph launches that have no work.
   int64_t graph_launches = 0;
   int64_t graph_work = 0;

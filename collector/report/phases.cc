@@ -30,7 +30,9 @@ void Phases::OnPlaced(size_t process, const PlacedWork& placed) {
   Phase phase = PhaseOf(placed.brick);
   if (phase == kOther && placed.shape.kind == Category::kOptimizer) phase = kOptimizer;
   int64_t& pending_ns = pending_ns_[process];
-  if (phase == kBackward || phase == kOptimizer) {
+  // An optimizer may also zero the gradients between the two passes.
+  if (phase == kBackward || (phase == kOptimizer && follows_backward_[process])) {
+    follows_backward_[process] = phase == kBackward;
     int64_t& earlier_ns = ns_[phase == kBackward ? kForward : kOther];
     earlier_ns = WrappingAdd(earlier_ns, std::exchange(pending_ns, 0));
   }

@@ -13,7 +13,8 @@ namespace brick {
 // next, and so gradient clipping is "other".
 class Phases final : public Observer {
  public:
-  explicit Phases(Walk& walk) : walk_(walk), pending_ns_(walk.process_count()) {}
+  explicit Phases(Walk& walk)
+      : walk_(walk), pending_ns_(walk.process_count()), follows_backward_(walk.process_count()) {}
 
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   // Nothing, unless there is a backward pass.
@@ -25,8 +26,9 @@ class Phases final : public Observer {
   Phase PhaseOf(uint32_t brick);
 
   Walk& walk_;
-  std::vector<Phase> phases_{kOther};  // By brick.
-  std::vector<int64_t> pending_ns_;    // By process: work that no brick has named.
+  std::vector<Phase> phases_{kOther};   // By brick.
+  std::vector<int64_t> pending_ns_;     // By process: work that no brick has named.
+  std::vector<bool> follows_backward_;  // By process, until its optimizer runs.
   std::array<int64_t, kPhases> ns_ = {};
 };
 

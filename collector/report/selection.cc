@@ -162,13 +162,18 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
       !status.ok())
     return status;
 
+  // Steps that were asked for all count.
+  for (Steps& own : chosen.steps) {
+    for (Step& step : own.list) step.is_warm_up = step.is_warm_up && !request.steps;
+  }
   if (has_times) chosen.selection.starts = TimeWindows(run.index(), request);
   for (size_t i = 0; i < chosen.selection.starts.size(); ++i) {
     const Selection::Window& window = chosen.selection.starts[i];
     const std::vector<Step>& list = chosen.steps[i].list;
-    Keep(static_cast<size_t>(std::ranges::lower_bound(list, window.start_ns, {}, &Step::start_ns) -
-                             list.begin()),
-         static_cast<size_t>(std::ranges::upper_bound(list, window.end_ns, {}, &Step::end_ns) -
+    Keep(static_cast<size_t>(
+             std::ranges::lower_bound(list, window.start_ns, {}, &Step::counted_from_ns) -
+             list.begin()),
+         static_cast<size_t>(std::ranges::upper_bound(list, window.end_ns, {}, &Step::finish_ns) -
                              list.begin()),
          chosen.steps[i], chosen.first_indexes[i]);
   }

@@ -1,6 +1,7 @@
 #include "collector/report/steady.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/analysis/figures.h"
 #include "collector/report/issue.h"
@@ -20,7 +21,9 @@ bool HasIssue(const v1::Report& report, Issue::Code code) {
 
 }  // namespace
 
-std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps, const v1::Report& whole) {
+std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps,
+                                      const std::vector<ProcessFacts>& facts,
+                                      const v1::Report& whole) {
   const v1::Report::Device budget = SummedBudget(whole);
   if (budget.span_ns() == 0 || HasIssue(whole, Issue::kTooLittle) ||
       Invalidating(whole, figure::kShares) != nullptr)
@@ -34,6 +37,7 @@ std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps, const v1:
     const v1::Report::Process& process = whole.processes(static_cast<int>(i));
     if ((process.compute_ns() | process.communication_ns() | process.transfer_ns()) == 0) continue;
     if (steps[i].list.empty() || !steps[i].hold_most_work ||
+        facts[i].judged_ns <= facts[i].beside_steps_ns ||
         (!warm_up.IsKnown(i) && Percent(start_up.gpu_ns, budget.span_ns()) >= kColdPercent))
       return std::nullopt;
     first = std::max(first, steps[i].CountWarmUp());
@@ -64,11 +68,16 @@ void DescribeSteady(const Chosen& chosen, v1::Report& report) {
 }
 
 void AdoptJudgement(v1::Report steady, v1::Report& whole) {
-  const auto mean_span_ns = [](const v1::Report& report) {
-    return SummedBudget(report).span_ns() / CountBusyDevices(report);
-  };
+  // The longest span comes first. It starts only with the first work, and a warm-up step earlier.
+  const v1::Report::Steps& steps = whole.steps();
+  const double warm_up_ns =
+      static_cast<double>(steps.mean_ns()) * static_cast<double>(steps.count()) -
+      static_cast<double>(steps.steady_mean_ns()) *
+          static_cast<double>(steps.count() - steps.warm_up_count());
   steady.mutable_steady()->set_outside_ns(
-      std::max<int64_t>(0, WrappingSub(mean_span_ns(whole), mean_span_ns(steady))));
+      std::max<int64_t>(std::llround(std::max(0.0, warm_up_ns)),
+                        WrappingSub(whole.devices(0).span_ns(),
+                                    steady.devices().empty() ? 0 : steady.devices(0).span_ns())));
   // What was allocated before the steps is still held in them.
   for (v1::Report::Device& device : *steady.mutable_steady()->mutable_devices()) {
     const auto same = std::ranges::find(whole.devices(), device.id(), &v1::Report::Device::id);

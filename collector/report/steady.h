@@ -4,12 +4,15 @@
 #include <optional>
 #include <vector>
 
+#include "collector/report/facts.h"
 #include "collector/report/selection.h"
 
 namespace brick {
 
 // Absent where the steps do not stand for the run. `whole` has its tables and its quality.
-std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps, const v1::Report& whole);
+std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps,
+                                      const std::vector<ProcessFacts>& facts,
+                                      const v1::Report& whole);
 
 // Fills `steady` in a report on those steps alone.
 void DescribeSteady(const Chosen& chosen, v1::Report& report);

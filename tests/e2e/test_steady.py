@@ -33,7 +33,8 @@ def test_a_long_compilation_is_a_finding_that_saves_no_step_time(box):
     assert (finding["id"], finding["saves_at_most_ns"]) == ("warm_up", 0) and "compiled" in finding["fix"]
 
 
-@pytest.mark.parametrize("lengths", [list(range(4800, 0, -100)), [54_000, 34_000, 74_000]])
+@pytest.mark.parametrize("lengths", [list(range(4800, 0, -100)), [54_000, 34_000, 74_000],
+                                     [90_000] + [1000] * 9])
 def test_slow_early_steps_are_no_warm_up_without_one_time_work(box, lengths):
     trace = Trace()
     for step in trace.steps(len(lengths)):
@@ -46,6 +47,8 @@ def train_step(trace, optimizers=("AdamW",)):
     with trace.range(LOADER):
         trace.copy("HtoD", 50, 1000, pinned=True, blocking=False)
     trace.kernel(GEMM, 100)
+    with trace.range("Optimizer.zero_grad#AdamW.zero_grad"):
+        trace.kernel(ADD, 5)
     with trace.range("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
         trace.kernel(GEMM, 200)
     trace.kernel(ADD, 10)
@@ -59,7 +62,7 @@ def train_step(trace, optimizers=("AdamW",)):
 def test_a_loop_that_only_its_optimizer_marks_has_steps_and_phases(box, optimizers):
     trace = Trace()
     for _ in range(7):
-        trace.kernel("initialise", 1000)
+        trace.kernel("initialise", 300)
     trace.sync()
     for _ in range(10):
         train_step(trace, optimizers)
@@ -68,7 +71,8 @@ def test_a_loop_that_only_its_optimizer_marks_has_steps_and_phases(box, optimize
     assert report["steps"]["p99_ns"] < 500_000
     steps = report["steady"]["step_count"]
     assert {phase["name"]: phase["gpu_ns"] / steps for phase in report["phases"]} == {
-        "data": 50_000, "forward": 100_000, "backward": 200_000, "optimizer": 30_000, "other": 10_000}
+        "data": 50_000, "forward": 100_000, "backward": 200_000, "optimizer": 35_000, "other": 10_000}
+    assert box.check("trace.json", "--max-syncs", 1)[0]["measured"] == 1
 
 
 @pytest.mark.parametrize("prefill, decode", [
@@ -185,3 +189,22 @@ def test_a_first_iteration_that_also_sets_something_up_is_a_step(box):
         trace.sync()
     steps = report_on(box, trace)["steps"]
     assert (steps["count"], steps["source"]) == (20, "kernels")
+
+
+def test_a_stall_that_recurs_is_no_warm_up(box):
+    def extra(trace, step):
+        trace.host(30_000 if step % 4 == 0 else 0)
+    assert report_on(box, training(extra, steps=16))["steps"]["warm_up_count"] == 0
+
+
+def test_steps_that_hold_little_of_the_work_do_not_stand_for_the_run(box):
+    trace = training()
+    trace.copy("DtoH", 2_000_000, 10**10)
+    report = report_on(box, trace)
+    assert (report["steady"], report["verdict"]["bound"]) == (None, "transfer")
+
+
+def test_warm_up_counts_where_it_is_asked_for(box):
+    file = cold("load", 100_000).write(box.folder / "trace.json")
+    assert [box.check(file, "--max-idle-share", "50%", *flags)[0]["status"] for flags in ((), ("--steps", "0:3"))] == [
+        "pass", "fail"]

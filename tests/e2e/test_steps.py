@@ -25,7 +25,8 @@ def timed_steps(lengths, name="ProfilerStep#{}"):
 
 def test_the_figures_tell_warm_up_from_the_steady_state(box):
     trace = timed_steps([9000, 3000] + [990, 1010] * 4)
-    trace.add("cuda_runtime", "cudaMalloc", 10_500, 2000)
+    for start in (1500, 10_500):
+        trace.add("cuda_runtime", "cudaMalloc", start, 2400)
     steps = report_on(box, trace)["steps"]
     assert (steps["count"], steps["mean_ns"], steps["p50_ns"], steps["p99_ns"]) == (10, 2_000_000, 1_010_000, 9_000_000)
     assert (steps["warm_up_count"], steps["steady_mean_ns"]) == (2, 1_000_000)
