@@ -1,6 +1,7 @@
 #include "collector/diff/steady_steps.h"
 
 #include <algorithm>
+#include <map>
 
 #include "collector/analysis/steps.h"
 #include "collector/report/selection.h"
@@ -69,14 +70,26 @@ absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRe
   if (most == 0) return Whole(run, request);
   SteadySteps steady{.windows = std::vector<std::vector<Window>>(all.size())};
   size_t end = most;
-  for (Steps& own : all) {
-    if (2 * own.Lengths().size() <= most) own.list.clear();
+  // A process with few steps is a helper, unless its rank has no other with more.
+  std::map<int32_t, size_t> most_of_ranks;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const v1::Process& process = run.index().streams[i].process;
+    if (process.has_rank())
+      most_of_ranks[process.rank()] =
+          std::max(most_of_ranks[process.rank()], all[i].Lengths().size());
+  }
+  for (size_t i = 0; i < all.size(); ++i) {
+    Steps& own = all[i];
+    const v1::Process& process = run.index().streams[i].process;
+    if (2 * own.Lengths().size() <= (process.has_rank() ? most_of_ranks[process.rank()] : most))
+      own.list.clear();
     if (own.list.empty()) continue;
     ++steady.ranks;
     end = std::min(end, own.Lengths().size());
     steady.warm_up = std::max(steady.warm_up, own.CountWarmUp());
     steady.holds_most_work = steady.holds_most_work && own.hold_most_work;
   }
+  steady.warm_up = std::min(steady.warm_up, end - 1);
   steady.count = end - steady.warm_up;
   steady.first = steady.warm_up +
                  (chosen->first_indexes.empty() ? 0 : std::ranges::max(chosen->first_indexes));

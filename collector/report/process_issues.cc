@@ -154,7 +154,7 @@ class ProcessJudge {
   void AddSilence() {
     // CUPTI is flushed ten times a second.
     constexpr int64_t kLongSilenceNs = 2'000'000'000;
-    // A graph may be empty, so a few without work count as none.
+    // A graph may be empty, so a few without work count only after others that had some.
     constexpr int64_t kManyGraphs = 8;
     const int64_t kernels = UnansweredLaunches(index_, stream_, facts_);
     const auto told_graphs =
@@ -179,12 +179,14 @@ class ProcessJudge {
                              "kernel did not finish, or ",
                              kTakeover),
           kernels);
-    } else if (graphs >= kManyGraphs && drops / std::max<int64_t>(mean_work, 1) < graphs &&
+    } else if (graphs >= (has_exited && facts_.graph_work > 0 ? 1 : kManyGraphs) &&
+               drops / std::max<int64_t>(mean_work, 1) < graphs &&
                !process_.graph_launches_are_suspect()) {
       Add(Issue::kNoRecord,
-          figure::If(IsMuch(graphs, facts_.graph_launches), figure::kOfLostEvents),
-          absl::StrCat(graphs,
-                       " graph launches have no work on record. Unless the graphs are empty",
+          figure::kTotals |
+              figure::If(IsMuch(graphs, facts_.graph_launches), figure::kOfLostEvents),
+          absl::StrCat(graphs, graphs == 1 ? " graph launch has" : " graph launches have",
+                       " no work on record. Unless the graphs are empty",
                        drops > 0 ? ", or their work was dropped" : "",
                        has_exited ? "" : ", or a kernel did not finish", ", ", kTakeover),
           graphs);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <cctype>
+
 namespace brick::relay {
 namespace {
 
@@ -9,6 +11,12 @@ namespace {
 constexpr size_t kMaxNestedStarts = 16;
 // Past this, a program is leaking ranges, and a new one is recorded at once as unclosed.
 constexpr size_t kMaxUnnested = 1 << 18;
+
+// The ranges of requests differ only in their ids.
+std::string WithoutHexDigits(std::string name) {
+  std::erase_if(name, [](unsigned char letter) { return std::isxdigit(letter) != 0; });
+  return name;
+}
 
 }  // namespace
 
@@ -54,6 +62,13 @@ void RangeTracker::Start(Thread& thread, OpenRanges::Entry entry) {
   size_t nested = 0;
   for (size_t index = 0; index < thread.ranges_.size(); ++index) {
     if (thread.ranges_[index].id != 0) ++nested;
+  }
+  if (nested >= kMaxNestedStarts && !has_lost_a_brick_) {
+    const std::string sort = WithoutHexDigits(entry.name);
+    size_t index = 0;
+    while (index < thread.ranges_.size() && WithoutHexDigits(thread.ranges_[index].name) != sort)
+      ++index;
+    has_lost_a_brick_ = index == thread.ranges_.size();
   }
   const int64_t start_ns = entry.start_ns;
   const int64_t end_ns = entry.end_ns;

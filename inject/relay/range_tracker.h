@@ -51,6 +51,8 @@ class RangeTracker {
   void Exit(Thread& thread, int64_t time_ns);
 
   void Start(Thread& thread, OpenRanges::Entry entry);
+  // Whether a range has enclosed nothing, though none of its sort was open to stand for it.
+  bool has_lost_a_brick() const { return has_lost_a_brick_; }
   void End(uint64_t id, int64_t time_ns);
   // That of a start/end range that is open or has just ended, or else 0.
   int64_t ScopeOfStarted(uint64_t id);
@@ -79,6 +81,7 @@ class RangeTracker {
   void Record(Unnested range, int64_t end_ns, bool unclosed);
 
   BatchBuilder& builder_;
+  bool has_lost_a_brick_ = false;
   absl::node_hash_map<uint32_t, Thread> threads_;
   // Start/end ranges that enclose nothing, because their thread has too many open.
   absl::flat_hash_map<uint64_t, Unnested> unnested_;

@@ -277,6 +277,11 @@ class Relay {
     worker_.MoveResultsTo(builder_);
     translator_.notes().PlaceWaiting(/*is_last=*/false);
     translator_.ranges().ForgetOldEnds();
+    if (translator_.ranges().has_lost_a_brick()) {
+      translator_.AddProblem(
+          v1::Process::LOSS_RANGES,
+          "a thread had over 16 start/end ranges open, so a later one has no work under it");
+    }
     *progress.mutable_clock_steps() = {clock.steps().begin(), clock.steps().end()};
     if (translator_.unanswered().Count(progress.realtime_ns(), /*has_ended=*/false, progress))
       has_new_losses_ = true;

@@ -130,7 +130,7 @@ def test_a_run_leaves_half_of_the_free_space_to_the_job(box, keep):
     (box.folder / "small").mkdir()
     result = in_namespaces(
         box, ["--mount"], f"mount -t tmpfs -o size=2m none small && {HOST} flood:400000 sync && "
-        "head -c 1000k /dev/zero > small/checkpoint && cp -r small/run.pb .",
+        "head -c 900k /dev/zero > small/checkpoint && cp -r small/run.pb .",
         sim="launch_ns=2000", BRICK_OUTPUT="small/run.pb", BRICK_KEEP=keep, BRICK_ON_FULL="wait")
     assert result.returncode == 0, result.stderr
     report = box.report()

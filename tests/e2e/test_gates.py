@@ -231,3 +231,18 @@ def test_a_goal_that_is_only_reported_does_not_pass_a_job_that_is_not_whole(box)
     good = training().write(box.folder / "good.json")
     (box.folder / "cut.json").write_bytes(good.read_bytes()[:-200])
     assert box.run(BRICKCTL, "check", "cut.json", "--baseline", good, "--stretch-speedup", 1.2).returncode == 1
+
+
+@pytest.mark.parametrize("last, invalid", [("request_17", None), ("Mlp", {"bricks"})])
+def test_a_range_that_encloses_nothing_fails_a_rule_on_bricks_unless_it_is_one_more_request(box, last, invalid):
+    names = [f"request_{i}" for i in range(16)] + [last]
+    steps = [f"start:{name}" for name in names] + ["launch:k sync"] + [f"end:{name}" for name in names]
+    assert issues(box.profile("sync " + " ".join(steps))).get("lost_ranges") == invalid
+
+
+def test_a_rank_with_fewer_steps_still_counts(box):
+    (box.folder / "job").mkdir()
+    training(steps=20).write(box.folder / "job/0.json")
+    training(lambda trace, _: trace.host(10_000), steps=8, rank=1).write(box.folder / "job/1.json")
+    assert box.check("job", "--max-idle-share", "10%")[0]["status"] == "fail"
+    assert box.check("job", "--max-syncs", 1)[0]["measured"] == 1

@@ -198,15 +198,15 @@ def test_8_a_takeover_is_noticed_when_only_graphs_are_launched(box, sim, kernels
                      warnings(report))
 
 
-@pytest.mark.parametrize("before, after, is_trusted", [(10, 90, False), (95, 9, True), (100, 0, True)])
+@pytest.mark.parametrize("before, after, is_trusted", [(10, 90, False), (95, 9, True), (98, 2, True), (100, 0, True)])
 def test_8_a_run_whose_graphs_were_taken_over_passes_no_gate(box, before, after, is_trusted):
     step = "push:step replay:1 sync pop "
     report = taken_over(box, "begin_capture flood_stream:70 end_capture instantiate "
                         f"{step * before} flush take_buffers {step * after}", sim="kernel_ns=20000")
     assert report["verdict"]["trusted"] == is_trusted
     result = box.run(BRICKCTL, "check", "--step-name", "step", "--max-syncs", "5")
-    assert result.returncode == (0 if is_trusted else 1)
-    assert ("90 graph launches have no work on record" in " ".join(result.stdout.split())) != is_trusted
+    assert result.returncode == (1 if after else 0)
+    assert (f"{after} graph launches have no work on record" in " ".join(result.stdout.split())) == (after > 0)
 
 
 def test_8_graphs_whose_work_was_dropped_are_no_takeover(box):
