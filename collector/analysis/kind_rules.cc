@@ -97,8 +97,8 @@ constexpr auto kKindRules = std::to_array<KindRule>({
      "elementwise|pointwise|multi_tensor_apply|catarray|concat|co?py|fill|memset|transpose|dropout|"
      "act_and_mul|silu|gelu|relu|s?w?iglu|sigmoid|tanh|activation|residual|bias|clamp|convert|"
      "~cast~|~pad|~(add|sub|mul|multiply|div|divide|scal|scale|axpy_kernel|roll|flip|tri[ul])~|"
-     "b(road)?cast|(un|bin)ary_(gated_)?op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|^"
-     "cupy_\\w+__"},
+     "b(road)?cast|(un|bin)ary_(gated_)?op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|"
+     "^cupy_\\w+__"},
 });
 
 // "ApplyAdamKernel" gives "apply_adam_kernel", in which a rule can find a whole word.

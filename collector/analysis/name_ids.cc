@@ -14,7 +14,7 @@ namespace {
 // A size, such as 4294967296, has fewer digits. A time in milliseconds or a 64-bit number has more.
 constexpr size_t kIdDigits = 13;
 constexpr size_t kUlidLetters = 26;
-// A program has fewer phases than such a number of digits can count.
+// After one of kCountedThings, a number this long is an id: no program has so many phases.
 constexpr size_t kCountedDigits = 3;
 constexpr size_t kIdHexDigits = 8;
 // After a label, a shorter word such as "v2" or "fp16" is a part of the name.
@@ -27,7 +27,7 @@ constexpr auto kIdOwners = std::to_array<absl::string_view>(
     {"", "req", "request", "session", "seq", "sequence", "job", "task", "user", "client", "query",
      "trace", "span", "conn", "connection", "msg", "message", "prompt", "sample"});
 
-// These are labels before a number of kCountedDigits. After "seq" that may be a length.
+// A number after these is an id if it is long. "seq" is not among them: "seq 512" may be a length.
 constexpr auto kCountedThings =
     std::to_array<absl::string_view>({"job", "task", "user", "client", "query", "conn",
                                       "connection", "msg", "message", "item", "order"});

@@ -312,8 +312,8 @@ absl::StatusOr<v1::Check> CheckRun(const RunReader& run, const ReportRequest& re
     }
   }
   // A goal that is only reported does not excuse a job that failed.
-  for (v1::Check::Rule& row : *check.mutable_rules()) {
-    if (Invalidating(profile->report, figure::kCompleteness) != nullptr) row.set_status("fail");
+  if (Invalidating(profile->report, figure::kCompleteness) != nullptr) {
+    for (v1::Check::Rule& row : *check.mutable_rules()) row.set_status("fail");
   }
   check.set_passed(
       std::ranges::count(check.rules(), std::string("fail"), &v1::Check::Rule::status) == 0);

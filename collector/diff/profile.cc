@@ -334,10 +334,8 @@ std::vector<std::string> Profile::Warnings() const {
 std::string Profile::WhyNotComparable(const Profile& other) const {
   if (HasGpuWork() != other.HasGpuWork()) return "one run has no GPU work, and the other has";
   const auto missing_ranks = [](const Profile& profile) {
-    const auto& issues = profile.report.quality().issues();
-    const auto issue = std::ranges::find(issues, Issue::kCodeNames[Issue::kMissingRanks],
-                                         &v1::Report::Issue::code);
-    return issue != issues.end() ? issue->text() : "";
+    const v1::Report::Issue* issue = FindIssue(profile.report, Issue::kMissingRanks);
+    return issue != nullptr ? issue->text() : "";
   };
   const std::string own = missing_ranks(*this);
   const std::string others = missing_ranks(other);

@@ -96,9 +96,8 @@ absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRe
   for (size_t process = 0; process < all.size(); ++process) {
     for (size_t i = steady.warm_up; i < std::min(end, all[process].list.size()); ++i) {
       const Step& step = all[process].list[i];
-      const int64_t end_ns = step.finish_ns();
       steady.windows[process].push_back(
-          {WrappingSub(end_ns, step.length_ns), end_ns, step.start_ns, step.end_ns, step.until_ns});
+          {step.counted_from_ns(), step.finish_ns(), step.start_ns, step.end_ns, step.until_ns});
     }
   }
   return steady;

@@ -28,8 +28,7 @@ int64_t UnusualGapNs(std::span<const Step> steps) {
   std::vector<double> lengths;
   int64_t longest_ns = 0;
   for (size_t i = 1; i < steps.size(); ++i) {
-    const int64_t next_ns =
-        std::min(steps[i - 1].until_ns, WrappingSub(steps[i].finish_ns(), steps[i].length_ns));
+    const int64_t next_ns = std::min(steps[i - 1].until_ns, steps[i].counted_from_ns());
     const int64_t gap_ns = WrappingSub(next_ns, steps[i - 1].finish_ns());
     longest_ns = std::max(longest_ns, gap_ns);
     gaps.push_back(std::max(0.0, static_cast<double>(gap_ns)));

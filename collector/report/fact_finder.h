@@ -33,8 +33,8 @@ class FactFinder final : public Observer {
     Selection::Window judged;  // For the start of work.
     int64_t first_step_ns = INT64_MIN;
     int64_t first_correlation = INT64_MAX;
-    std::optional<uint32_t> device;                     // Of its first work,
-    bool has_one_device = true;                         // and of all since.
+    std::optional<uint32_t> device;                     // Of its latest work.
+    bool has_one_device = true;                         // All its work so far ran on that device.
     Selection::Window last_sync{INT64_MIN, INT64_MIN};  // Of the whole device.
     std::vector<LongWork> running;
   };

@@ -20,6 +20,12 @@ void AddIssue(const Issue& issue, v1::Report::Quality& quality) {
   quality.add_warnings(row.text());
 }
 
+const v1::Report::Issue* FindIssue(const v1::Report& report, Issue::Code code) {
+  const auto& issues = report.quality().issues();
+  const auto issue = std::ranges::find(issues, Issue::kCodeNames[code], &v1::Report::Issue::code);
+  return issue != issues.end() ? &*issue : nullptr;
+}
+
 const v1::Report::Issue* Invalidating(const v1::Report& report, Figures figures) {
   for (const v1::Report::Issue& issue : report.quality().issues()) {
     for (size_t i = 0; i < figure::kNames.size(); ++i) {

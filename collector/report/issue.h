@@ -17,10 +17,10 @@ using Figures = uint32_t;
 namespace figure {
 
 inline constexpr Figures kNone = 0;
-inline constexpr Figures kCompleteness = 1
-                                         << 0;  // The run holds all work that the job meant to do.
-inline constexpr Figures kTotals = 1 << 1;      // Counts, and sums of time.
-inline constexpr Figures kShares = 1 << 2;      // Of GPU time, and so hotspots.
+// The run holds all work that the job meant to do.
+inline constexpr Figures kCompleteness = 1 << 0;
+inline constexpr Figures kTotals = 1 << 1;  // Counts, and sums of time.
+inline constexpr Figures kShares = 1 << 2;  // Of GPU time, and so hotspots.
 inline constexpr Figures kIdle = 1 << 3;
 inline constexpr Figures kSteps = 1 << 4;   // Their times and rates.
 inline constexpr Figures kBricks = 1 << 5;  // Which work is under which.
@@ -134,6 +134,9 @@ struct Issue {
 inline bool IsMuch(int64_t part, int64_t whole) { return part > 0 && part >= (whole - 1) / 10 + 1; }
 
 void AddIssue(const Issue& issue, v1::Report::Quality& quality);
+
+// The first issue with this code. Null if there is none.
+const v1::Report::Issue* FindIssue(const v1::Report& report, Issue::Code code);
 
 // The first issue that invalidates any of these figures. Null if they can all be trusted.
 const v1::Report::Issue* Invalidating(const v1::Report& report, Figures figures);

@@ -237,8 +237,8 @@ void PatternObserver::OnKernel(const PlacedWork& placed, const Seen& seen) {
 void PatternObserver::FollowChain(Stream& stream, const Traits& traits, const Seen& seen) {
   if (traits.is_fusible && stream.lone_link)
     patterns_.chains.Add(stream.lone_link->origin, stream.lone_link->ns);
-  if (traits.is_fusible && stream.is_in_chain) patterns_.chains.Add(seen.origin, seen.ns);
   if (traits.is_fusible && stream.is_in_chain) {
+    patterns_.chains.Add(seen.origin, seen.ns);
     const int64_t counted_ns = stream.lone_link ? 0 : stream.longest_link_ns;
     stream.longest_link_ns = std::max(stream.longest_link_ns, seen.ns);
     patterns_.fused_chains_ns =

@@ -213,8 +213,7 @@ class ProcessJudge {
     if (process_.always_paused()) {
       Add(Issue::kNeverStarted, figure::If(!is_helper_, figure::kCompleteness),
           "nothing was recorded: BRICK_START is paused, and neither cudaProfilerStart nor "
-          "`brickctl "
-          "start` resumed it");
+          "`brickctl start` resumed it");
     }
     if (!process_.follows_memory() && process_.cupti_version() != 0 &&
         (process_.has_paused() || index_.is_trimmed)) {
@@ -233,15 +232,14 @@ class ProcessJudge {
     if (process_.graph_launches_are_suspect()) {
       Add(Issue::kGraphLaunchesSuspect, figure::kBricks | figure::kSteps | figure::kIdle,
           "it launched graphs after a pause, which CUPTI before 13.1 Update 1 may join to the "
-          "wrong "
-          "calls. The totals are right, but the bricks, steps and idle causes of that work may not "
-          "be");
+          "wrong calls. The totals are right, but the bricks, steps and idle causes of that work "
+          "may not be");
     }
     if (process_.graph_loops_are_suspect()) {
       Add(Issue::kGraphLoopsSuspect, figure::kTotals | figure::kIdle,
           "tracing restarted after it built a graph with conditional nodes. CUPTI 13.0 then "
-          "records "
-          "a loop's body once for each launch, so those kernels' counts and times may be too low");
+          "records a loop's body once for each launch, so those kernels' counts and times may be "
+          "too low");
     }
     if (process_.cupti_version() != 0 && process_.cupti_version() < kFirstWithSteadyCost &&
         process_.start_ns() != 0 &&

@@ -121,10 +121,9 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
       launches = {before ? before->end_ns : list.front().start_ns, list.back().end_ns};
       period = {before ? before->finish_ns() : list.front().counted_from_ns(),
                 list.back().finish_ns()};
-    }
-    if (!list.empty())
       period.start_ns = std::max(period.start_ns, std::min({chosen.steps[i].backlog_end_ns,
                                                             list.front().begun_ns, period.end_ns}));
+    }
     chosen.selection.launches.push_back(launches);
     chosen.selection.periods.push_back(period);
     std::vector<Selection::Window>& holes = chosen.selection.holes.emplace_back();

@@ -14,18 +14,13 @@ namespace {
 // One or two steps that lose this much of the span to start-up have no steady state.
 constexpr double kColdPercent = 5;
 
-bool HasIssue(const v1::Report& report, Issue::Code code) {
-  return std::ranges::count(report.quality().issues(), Issue::kCodeNames[code],
-                            &v1::Report::Issue::code) > 0;
-}
-
 }  // namespace
 
 std::optional<size_t> FirstSteadyStep(const std::vector<Steps>& steps,
                                       const std::vector<ProcessFacts>& facts,
                                       const v1::Report& whole) {
   const v1::Report::Device budget = SummedBudget(whole);
-  if (budget.span_ns() == 0 || HasIssue(whole, Issue::kTooLittle) ||
+  if (budget.span_ns() == 0 || FindIssue(whole, Issue::kTooLittle) != nullptr ||
       Invalidating(whole, figure::kShares) != nullptr)
     return std::nullopt;
   Tally start_up;
@@ -68,7 +63,8 @@ void DescribeSteady(const Chosen& chosen, v1::Report& report) {
 }
 
 void AdoptJudgement(v1::Report steady, v1::Report& whole) {
-  // The longest span comes first. It starts only with the first work, and a warm-up step earlier.
+  // Device 0 has the longest span. A span starts with the first GPU work, and a warm-up step may
+  // start before that, so the time outside the steady steps is at least that of the warm-up.
   const v1::Report::Steps& steps = whole.steps();
   const double warm_up_ns =
       static_cast<double>(steps.mean_ns()) * static_cast<double>(steps.count()) -

@@ -103,8 +103,7 @@ IdleObserver::Listener StepFigures::Listener() {
   };
   const auto watch = [&](size_t index, Profile& profile) {
     const Step& step = steps_[process_].list[index];
-    const int64_t end_ns = std::max(step.end_ns, step.done_ns);
-    return Watched{WrappingSub(end_ns, step.length_ns), end_ns, &profile};
+    return Watched{step.counted_from_ns(), step.finish_ns(), &profile};
   };
   std::array<Watched, 2> watched;
   if (slowest_ && median_)

@@ -23,11 +23,12 @@ struct Retention {
 
 class RecorderFolder {
  public:
-  // Its writer locks this file.
+  // Whether a flight recorder has files of this name.
   static bool NamesAPart(const std::string& file_name) {
     return file_name == "code.pb" ||
            (file_name.starts_with("events-") && file_name.ends_with(".pb"));
   }
+  // Its writer locks this file.
   static std::string CodePath(const std::string& folder) { return folder + "/code.pb"; }
   static bool IsOne(const std::string& path);
   // The files of events, oldest first, and then that of the code. They stay readable if deleted.
