@@ -30,7 +30,8 @@ std::string VersionText() {
 void AddCommands(CLI::App& app, Action& action) {
   for (const auto add : {AddRun, AddTop, AddControls, AddServe, AddDoctor})
     add({app, action, "Capture"});
-  for (const auto add : {AddReport, AddTree, AddSource, AddRoofline, AddPtx, AddDataflow})
+  for (const auto add :
+       {AddReport, AddWhatIf, AddTree, AddSource, AddRoofline, AddPtx, AddDataflow})
     add({app, action, "Explain"});
   for (const auto add : {AddCompare, AddDiff, AddCheck}) add({app, action, "Compare"});
   for (const auto add : {AddImport, AddExport}) add({app, action, "Convert"});

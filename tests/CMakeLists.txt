@@ -72,6 +72,9 @@ foreach(suite ${suites})
                        ENVIRONMENT "BRICK_BUILD=${PROJECT_BINARY_DIR};BRICK_REAL_CUPTI=${BRICK_REAL_CUPTI};BRICK_NVCC=${BRICK_NVCC}")
 endforeach()
 
+# It compares the times of runs.
+set_tests_properties(reruns PROPERTIES RUN_SERIAL ON)
+
 add_test(NAME browser COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/browser/explorer.test.js)
 set_tests_properties(browser PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
                      ENVIRONMENT BRICK_BUILD=${PROJECT_BINARY_DIR})

@@ -113,5 +113,6 @@ void AddServe(const Command::Group& group);
 void AddSource(const Command::Group& group);
 void AddTop(const Command::Group& group);
 void AddTree(const Command::Group& group);
+void AddWhatIf(const Command::Group& group);
 
 }  // namespace brick::cli

@@ -30,7 +30,9 @@ int Import(const ImportOptions& options) {
   // Reading it back shows what the file really holds.
   const absl::StatusOr<RunReader> run = OpenTrace(*output);
   if (!run.ok()) return Fail(run.status());
-  const v1::Report report = Analyze(*run);
+  ReportRequest request;
+  request.predicts = false;
+  const v1::Report report = *Analyze(*run, request);
 
   if (options.json) {
     v1::ImportResult result;

@@ -84,6 +84,8 @@ absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
     return absl::InvalidArgumentError("--peak-tflops, --peak-gbps and --min-us need numbers");
   request.peaks = {options.peak_tflops, options.peak_gb_per_s};
   request.needs_ptx = NeedPtx(options.sections);
+  request.predicts =
+      options.sections.empty() || std::ranges::count(options.sections, "findings") > 0;
   request.step_name = options.step_name;
   request.devices = options.devices;
   request.subset = {options.brick, options.kernel, std::llround(options.min_us * 1000)};

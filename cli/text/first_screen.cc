@@ -28,7 +28,6 @@ constexpr double kGapsWorthShowingPercent = 110;  // Of the time between starts,
 constexpr double kWaitWorthNamingPercent = 10;    // Of the start-up, or of a step.
 constexpr double kKnownWorthShowingPercent = 25;  // Of kernel time.
 constexpr double kLeastShownPercent = 0.05;       // Less is printed as 0.0%.
-constexpr size_t kSavesColumns = 16;
 // Less idle time than this needs no table on the first screen, unless it is asked for.
 constexpr double kIdleWorthShowingPercent = 1;
 
@@ -78,15 +77,6 @@ void AddIdleRows(std::vector<Place> rows, int64_t idle_ns, const Style& style, T
   }
   for (const Place& row : rows)
     table.AddRow({row.Label(), FormatDuration(row.ns), FormatPercent(Percent(row.ns, idle_ns))});
-}
-
-// Puts a note at the right of the first line, which fills `columns`.
-std::string WithMargin(std::string lines, size_t columns, const std::string& note,
-                       const Style& style) {
-  if (note.empty()) return lines;
-  return lines.insert(
-      lines.find('\n'),
-      std::string(style.width - std::min(style.width, columns + note.size()), ' ') + note);
 }
 
 std::string Variation(double cv) { return absl::StrFormat("CV %.1f%%", 100 * cv); }
@@ -311,26 +301,22 @@ std::string FindingsText(const Report& report, const Style& style) {
   }
   const Report judged = Judged(report);
   const int64_t span_ns = SummedBudget(judged).span_ns() / CountBusyDevices(judged);
-  std::string text = style.markdown
-                         ? style.Heading("DO THIS")
-                         : WithMargin(style.Heading("DO THIS"), 7, "saves at most", style);
+  std::string text = style.Heading("DO THIS");
   int number = 0;
   for (const Report::Finding& finding : report.findings()) {
     const int64_t ns = finding.saves_at_most_ns();
-    const std::string saves =
-        ns > 0 ? absl::StrFormat("%s (%.0f%%)", FormatDuration(ns), Percent(ns, span_ns)) : "";
-    const std::string label = absl::StrFormat("%3d. ", ++number);
-    if (style.markdown) {
-      text +=
-          style.Paragraph(label, finding.fix() + (ns > 0 ? " Saves at most " + saves + "." : ""));
-    } else {
-      const std::string fix = Wrap(label, Printable(finding.fix()), style.width - kSavesColumns);
-      text += WithMargin(fix, Columns(fix.substr(0, fix.find('\n'))), saves, style);
-    }
+    const std::string effect = finding.has_effect() ? finding.effect()
+                               : ns > 0             ? absl::StrFormat("saves at most %s (%.0f%%)",
+                                                                      FormatDuration(ns), Percent(ns, span_ns))
+                                                    : "";
+    text += style.Paragraph(absl::StrFormat("%3d. ", ++number),
+                            absl::StrCat(effect, effect.empty() ? "" : ". ", finding.fix()));
     text +=
         style.Aside("     ", finding.evidence() +
                                  (finding.has_place() ? " Where: " + finding.place() + "." : ""));
   }
+  if (report.has_no_prediction())
+    text += style.Aside("  ", "There is no prediction: " + report.no_prediction() + ".");
   return text;
 }
 

@@ -39,7 +39,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"verdict", VerdictText, "verdict steady totals quality", true},
     {"budget", BudgetText, "devices"},
     {"idle", IdleText, "idle"},
-    {"findings", FindingsText, "findings", true},
+    {"findings", FindingsText, "findings no_prediction", true},
     {"steps", StepsText, "steps phases utilization", true},
     {"counters", CountersText, "counters"},
     {"ranks", RanksText, "processes"},

@@ -211,6 +211,7 @@ Sheet FindingsSheet(const v1::View& view) {
            pane.Field("Do this", finding.fix());
            pane.Field("Because", finding.evidence());
            pane.Field("Where", finding.place());
+           pane.Field("Predicted", finding.effect());
            pane.Field("Saves", If(finding.saves_at_most_ns() > 0,
                                   "At most " + FormatDuration(finding.saves_at_most_ns())));
          }});

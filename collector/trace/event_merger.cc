@@ -73,11 +73,7 @@ bool Deliver(Cursor& cursor, int64_t limit_ns) {
 
 template <typename Row>
 auto OrderOf(const Row& row, const IndexedBatch& batch) {
-  if constexpr (std::is_same_v<Row, Work>) {
-    return std::pair(StartOf(row, batch), row.correlation);
-  } else {
-    return StartOf(row, batch);
-  }
+  return std::pair(StartOf(row, batch), CorrelationOf(row));
 }
 
 }  // namespace

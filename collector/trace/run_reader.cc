@@ -208,8 +208,9 @@ class RunReader::Reading {
     return slice;
   }
 
-  // A spare keeps room for the longest of each table that it has held. With several threads, that
-  // is worth it only for long slices, whose freed memory would go back to the system each time.
+  // How many emptied sets of tables a thread keeps for reuse. Each holds on to as much memory as
+  // its longest tables ever needed. With several threads that cost pays only for long slices, which
+  // would otherwise return their memory to the system and fault it in again.
   size_t MostSpares() const {
     return threads_ == 1 || hooks_.batches_of_a_slice > 2 ? hooks_.batches_of_a_slice : 0;
   }

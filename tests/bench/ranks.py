@@ -11,7 +11,7 @@ KERNELS = ("rms_norm_kernel", "ampere_h16816gemm_128x128_ldg8_stages_64x3_nn", "
 KERNELS_OF_A_RANK = STEPS * LAYERS * len(KERNELS)
 
 
-def trace_of(rank: int, ranks: int) -> dict[str, object]:
+def trace_of(rank: int, ranks: int, steps: int, layers: int) -> dict[str, object]:
     events: list[dict[str, object]] = []
 
     def add(category: str, name: str, start: int, duration: int, **arguments: object) -> None:
@@ -19,9 +19,9 @@ def trace_of(rank: int, ranks: int) -> dict[str, object]:
                        "dur": duration, "args": arguments})
 
     now = 1000
-    for step in range(STEPS):
+    for step in range(steps):
         step_start = now
-        for layer in range(LAYERS):
+        for layer in range(layers):
             add("user_annotation", f"layers.{layer}", now, 100 * len(KERNELS))
             for name in KERNELS:
                 correlation = len(events)
@@ -35,8 +35,8 @@ def trace_of(rank: int, ranks: int) -> dict[str, object]:
             "deviceProperties": [{"id": rank % 8, "name": "NVIDIA H100 80GB HBM3", "numSms": 132}]}
 
 
-def write_job(folder: Path, ranks: int) -> None:
+def write_job(folder: Path, ranks: int, steps: int = STEPS, layers: int = LAYERS) -> None:
     folder.mkdir()
     for rank in range(ranks):
         with gzip.open(folder / f"rank{rank}.json.gz", "wt", compresslevel=1) as file:
-            json.dump(trace_of(rank, ranks), file)
+            json.dump(trace_of(rank, ranks, steps, layers), file)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from long_trace import repeat_trace
 from loops import BRICK, BRICKCTL, NULL_CLIENT, check_run, loop, show
-from ranks import KERNELS_OF_A_RANK, write_job
+from ranks import KERNELS, KERNELS_OF_A_RANK, write_job
 
 
 def cost(*command: str | Path) -> tuple[float, float]:
@@ -46,6 +46,7 @@ def measure_reports(millions: int) -> None:
     check_run(millions * 1_000_000)
     for words in commands:
         show_cost(f"{words[0]} on {millions} million kernels", BRICKCTL, *words, target="1 s, 150 MB")
+    show_cost("  whatif", BRICKCTL, "whatif", "--free", "host", target="0.2 s")
     show_cost("  report on 100 of its steps", BRICKCTL, "report", "--steps", "1000:1099")
     size = Path("run.pb").stat().st_size
     os.truncate("run.pb", end_of_events(Path("run.pb")))
@@ -69,6 +70,18 @@ def measure_ranks(ranks: int) -> None:
     write_job(Path("job"), ranks)
     show_cost(f"report on {ranks} ranks of {KERNELS_OF_A_RANK} kernels", BRICKCTL, "report", "job",
               target="15 s, 400 MB")
+
+
+def measure_prediction(ranks: int, target: str) -> None:
+    """A report on the verdict alone does all the rest, and replays nothing."""
+    folder = Path(f"job{ranks}")
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write_job, folder, ranks, 4 if ranks > 1 else 20, 10_000 // len(KERNELS)).result()
+    cost(BRICKCTL, "import", folder, "-o", f"{folder}.pb")
+    without, with_it = (min(cost(BRICKCTL, *words, f"{folder}.pb") for _ in range(3)) for words in
+                        (("report", "--section", "verdict"), ("whatif", "--fix", "launch_bound")))
+    show(f"A prediction for {ranks} ranks of 10,000 kernels a step",
+         f"{with_it[0] - without[0]:.2f} s, of {with_it[0]:.2f} s and {with_it[1]:.0f} MB in all", target)
 
 
 def measure_trace(trace: str) -> None:
@@ -101,6 +114,8 @@ def main() -> None:
         measure_run(10, "threads", "launches on 16 threads")
         measure_run(100, "eager", "launches")
         measure_ranks(512)
+        measure_prediction(1, "0.2 s")
+        measure_prediction(64, "5 s")
         measure_reports(10)
         measure_reports(100)
 

@@ -101,3 +101,31 @@ def training(extra=lambda trace, step: None, steps=6, rank=0):
 
 def report_on(box, trace, *flags):
     return box.json("report", trace.write(box.folder / "trace.json"), *flags)
+
+
+def all_reduce(traces, duration, name=ALL_REDUCE, stream=7, **arguments):
+    """It ends on all of these ranks together, `duration` after the last has started it."""
+    for trace in traces:
+        trace.kernel(name, 0, stream=stream, **arguments)
+    end = max(trace.free_at[stream] for trace in traces) + duration
+    for trace in traces:
+        trace.events[-1]["dur"] = end - trace.events[-1]["ts"]
+        trace.free_at[stream] = end
+
+
+def job(count, step, steps=12):
+    """Several ranks, which `step` takes through each step together."""
+    traces = [Trace(rank) for rank in range(count)]
+    for index in range(steps):
+        with contextlib.ExitStack() as ranges:
+            for trace in traces:
+                ranges.enter_context(trace.range(f"ProfilerStep#{index}"))
+            step(traces, index)
+    return traces
+
+
+def write_job(traces, folder):
+    folder.mkdir(exist_ok=True)
+    for trace in traces:
+        trace.write(folder / f"rank{trace.rank}.json")
+    return folder

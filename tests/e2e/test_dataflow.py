@@ -218,7 +218,7 @@ def test_a_chain_to_fuse_is_found_and_reported(box, program):
     steps = report["steady"]["step_count"]
     saved = {4: "65.5 kB", 5: "81.9 kB"}[steps]
     assert "scale -> scale -> add" in reported["place"] and saved in reported["evidence"]
-    assert reported["saves_at_most_ns"] == steps * found["saves_ns"]
+    assert reported["saves_at_most_ns"] >= steps * found["saves_ns"] and reported["predicted_step_ns"]
     assert box.run(BRICKCTL, "run", "--", program(), "chains").returncode == 0
     assert found["id"] not in [finding["id"] for finding in box.report()["findings"]]
 

@@ -15,7 +15,7 @@ import pytest
 from conftest import BUILD, DATA, NVCC, ROOT, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/gpu"))
-from gpu_check.parts import counters, times  # noqa: E402
+from gpu_check.parts import counters, predictions, times  # noqa: E402
 from gpu_check.runs import Work  # noqa: E402
 
 DIST = BUILD / "dist"
@@ -23,7 +23,8 @@ TORCH = os.environ.get("BRICK_TORCH_PYTHON")
 HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
 NEED_HARDWARE = {"example/shared_runtime", "probe/gemm_log", "counters/ncu", "slowdown/torch",
                  *(f"framework/{name}" for name in ("torch_eager", "torch_compiled", "torch_graph", "torch_loader",
-                                                    "torch_profiler", "torch_segments", "triton", "jax", "cupy"))}
+                                                    "torch_profiler", "torch_segments", "triton", "jax", "cupy")),
+                 *(part.name for part in predictions.PARTS)}
 
 
 def script(path, text):

@@ -13,8 +13,8 @@ import pytest
 
 from conftest import BRICKCTL, BUILD, DECODE, ROOT, Sandbox, nvcc, wait_until
 
-COMMANDS = "run top start stop reset serve doctor report tree source roofline ptx dataflow compare diff check import " \
-           "export".split()
+COMMANDS = "run top start stop reset serve doctor report whatif tree source roofline ptx dataflow compare diff check " \
+           "import export".split()
 TRACE = {"traceEvents": [{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 10, "dur": 2}]}
 SCALE = """extern "C" __global__ void scale(float* x, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -72,7 +72,7 @@ def test_the_examples_on_files_work(box: Sandbox) -> None:
     shell(box, "brickctl run --dataflow -- ./app --tokens 40 --layers 2")
     for original, copy in (("cpu.pb", "gpu.pb"), ("run.pb", "main.pb"), ("run.pb", "branch.pb")):
         shutil.copy(box.folder / original, box.folder / copy)
-    for command in ("report", "tree", "source", "roofline", "dataflow", "compare", "diff", "check", "export"):
+    for command in ("report", "whatif", "tree", "source", "roofline", "dataflow", "compare", "diff", "check", "export"):
         shell(box, example_of(command))
     assert {"before.pb", "roofline.svg", "layer.svg"} <= set(box.files())
 

@@ -71,6 +71,20 @@ def test_the_totals_and_the_diagnosis_agree(box, name):
     assert max(map(len, box.text("report", TRACES / name).splitlines())) <= 100
 
 
+@pytest.mark.parametrize("name", [name for name in EXPECTED if EXPECTED[name]["diagnosis"]["bound"]])
+def test_a_trusted_trace_replays_as_it_was_recorded(box, name):
+    result = box.json("whatif", TRACES / name)
+    if box.report(TRACES / name)["verdict"]["trusted"]:
+        assert result["predicted_step_ns"] == pytest.approx(result["step_ns"], rel=0.02)
+    assert sum(part["ns"] for part in result["critical_path"]) == result["step_ns"]
+
+
+def test_graphs_buy_what_they_bought_the_author_of_a_trace(box):
+    first = box.report(TRACES / "mlp_eager.json.gz")["findings"][0]
+    assert first["predicted_step_ns"] == pytest.approx(box.report(TRACES / "mlp_graph.json.gz")["steps"]["p50_ns"],
+                                                       rel=0.05)
+
+
 def test_kinds_agree_with_the_model_labelled_ones(box):
     kinds = {kernel["name"]: kernel["kind"] for name in EXPECTED for kernel in box.report(TRACES / name)["kernels"]}
     rows = [line.split("\t") for line in (TRACES / "kinds.tsv").read_text().splitlines()[1:]]

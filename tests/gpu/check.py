@@ -21,13 +21,13 @@ from pathlib import Path
 from gpu_check import schedule
 from gpu_check.job import Part
 from gpu_check.machine import SOURCES, CannotStart, find_machine
-from gpu_check.parts import counters, example, features, frameworks, probes, slowdown, times
+from gpu_check.parts import counters, example, features, frameworks, predictions, probes, slowdown, times
 from gpu_check.processes import Processes
 from gpu_check.results import Results
 
 # When time runs short, the last are those that go without.
 PARTS = [*example.PARTS, *frameworks.FIRST_PARTS, *features.PARTS, *probes.PARTS, *frameworks.PARTS, *times.PARTS,
-         *counters.PARTS, *slowdown.PARTS]
+         *counters.PARTS, *predictions.PARTS, *slowdown.PARTS]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -68,7 +68,7 @@ class LiveView : public InTemporaryFolder {
     const v1::Report merged = View().report();
     Deliver(/*ends=*/true);
     ReportRequest request;
-    request.judges_steps = false;
+    request.judges_steps = request.predicts = false;
     const v1::Report expected = Analyze(OpenTrace("run.pb").value(), request).value();
     EXPECT_EQ(Differences(expected, merged, {"steps", "idle", "quality", "processes"}), "");
     EXPECT_EQ(merged.quality().no_launch(), 0);

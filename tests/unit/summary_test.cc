@@ -44,7 +44,7 @@ class AnyWay : public InTemporaryFolder, public testing::WithParamInterface<unsi
   std::mt19937_64 random_{GetParam()};
 };
 
-INSTANTIATE_TEST_SUITE_P(Seeds, AnyWay, testing::Range(0U, 12U));
+INSTANTIATE_TEST_SUITE_P(Seeds, AnyWay, testing::Range(0U, 24U));
 
 TEST_P(AnyWay, OfSplittingAndMergingGivesTheSameReport) {
   RunSummary summary = Summarise(run_, {}).value();
@@ -79,7 +79,7 @@ TEST_P(AnyWay, OnePassGivesTheReportOfThree) {
 TEST_P(AnyWay, OfTakingTurnsGivesTheSameReport) {
   RunIndex index = run_.index();
   for (IndexedBatch& batch : index.batches) batch.bytes = random_() % (1 << 20);
-  ASSERT_TRUE(index.IsLong());
+  index.batches.back().bytes += RunIndex::kLongBytes;
   const RunReader large = run_.With(std::move(index));
   EXPECT_EQ(ReportFrom(Summarise(large, {}).value()).DebugString(),
             ReportFrom(Summarise(run_, {}).value()).DebugString());

@@ -44,7 +44,7 @@ function findingCard(app, finding) {
   const ids = eventsOf(app.run, finding);
   return html("li", { class: "card" },
     html("p", { class: "fix" }, html("b", {}, ...prose(finding.fix)), finding.saves_at_most_ns > 0 &&
-      html("span", { class: "saving" }, `saves at most ${duration(finding.saves_at_most_ns)}`)),
+      html("span", { class: "saving" }, finding.effect ?? `saves at most ${duration(finding.saves_at_most_ns)}`)),
     html("p", {}, ...prose(finding.evidence)),
     finding.place && note(`Where: ${finding.place}`),
     ids.length > 0

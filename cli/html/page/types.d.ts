@@ -50,6 +50,7 @@ interface BrickRow {
 interface Finding {
   id: string;
   saves_at_most_ns: number;
+  effect: string | null;
   evidence: string;
   place: string | null;
   fix: string;

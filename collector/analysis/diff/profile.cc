@@ -58,7 +58,7 @@ Profile MeasureLongRun(const RunReader& run, ReportRequest request) {
   if (steady.count == 0) steady = SteadySteps::Whole(run, request).value();
   Profile profile = Profile::Measure(run, steady, request);
   PtxResults results;
-  request.judges_steps = false;
+  request.judges_steps = request.predicts = false;
   profile.report = Render(run, *summary, request, results);
   profile.summary = summary;
   DescribeCells(profile);
@@ -81,7 +81,7 @@ absl::StatusOr<Profile> Profile::Of(const RunReader& run, ReportRequest request,
     if (steps->is_whole && counting == Counting::kStepsIfNamed) request.step_name.clear();
     profile = Measure(run, *steps, request);
   }
-  request.judges_steps = false;
+  request.judges_steps = request.predicts = false;
   // The steps' windows have done the choosing, and needed the work that runs after their ranges
   // too.
   if (!profile->is_whole) request.from_ns = request.to_ns = std::nullopt;

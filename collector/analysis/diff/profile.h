@@ -79,8 +79,9 @@ struct Profile {
   Samples Idle() const;
   std::vector<std::string> DeviceNames() const;
 
-  v1::Report report;                          // Of the whole run.
-  std::shared_ptr<const RunSummary> summary;  // What that was made of, if it took a long pass.
+  v1::Report report;  // Of the whole run.
+  // The report's summary, if it took a pass over a long run. `check` then needs no other pass.
+  std::shared_ptr<const RunSummary> summary;
   size_t steps = 0;
   size_t first_step = 0;  // Its number in the run.
   size_t warm_up = 0;

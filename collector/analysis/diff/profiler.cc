@@ -54,9 +54,7 @@ class Profiler final : public ColumnReader {
   // Work must be taken in order of time, so what comes before its launch is in no brick.
   void On(const WorkRow& work) {
     const WorkSite& from = *work.site;
-    if (!from.is_in_order || !from.is_timed || from.is_context ||
-        steps_.windows[from.process].empty())
-      return;
+    if (!from.is_on_timeline() || steps_.windows[from.process].empty()) return;
     Site& site = sites_.Get(from);
     if (!site.is_known) site = Describe(work);
     const double share = ShareOfAStep(

@@ -17,7 +17,7 @@ class Samples {
   Samples() = default;
   explicit Samples(size_t steps);
 
-  // The same in all samples of as many steps.
+  // The stretch that holds a step. All Samples with one number of steps agree on it.
   size_t StretchOf(size_t step) const { return step * sums_.size() / steps_; }
   void AddToStretch(size_t stretch, double value) { sums_[stretch] += value; }
   void Add(size_t step, double value) { AddToStretch(StretchOf(step), value); }

@@ -13,21 +13,26 @@ namespace brick {
 Found FindFusibleChains(const Case& run) {
   if (run.dataflow_steps == nullptr) return std::nullopt;
   std::map<std::string, int64_t> chains;
+  std::map<std::string, int64_t> savings_ns;  // By kernel. A chain's are shared equally.
   int64_t bytes = 0;
   int64_t ns = 0;
   for (const v1::Dataflow::Finding& found : FindFusions(run.source.run(), *run.dataflow_steps)) {
     chains[dataflow::ChainName(found)] += found.saves_ns();
+    for (const std::string& kernel : found.kernels())
+      Merge(savings_ns[kernel], found.saves_ns() / found.kernels_size());
     bytes = WrappingAdd(bytes, found.saves_bytes());
     ns = WrappingAdd(ns, found.saves_ns());
   }
   if (chains.empty()) return std::nullopt;
   return Finding{
-      dataflow::kFusionFinding, ns,
+      dataflow::kFusionFinding,
+      ns,
       absl::StrCat("Memory-bound kernels write intermediates that only the next one "
                    "reads: ",
                    FormatBytes(bytes), " of memory traffic, which takes about ", run.Cost(ns), "."),
       ListPlaces(Ranked(chains)),
-      "Fuse each chain into one kernel. `brickctl dataflow` shows them."};
+      "Fuse each chain into one kernel. `brickctl dataflow` shows them.",
+      run.Shortening(savings_ns)};
 }
 
 }  // namespace brick

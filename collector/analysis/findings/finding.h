@@ -17,6 +17,8 @@ struct Finding {
   std::string evidence;
   std::string place;  // May be empty.
   std::string fix;
+  // What a replay changes for it. With no remedy, that is the one of its id.
+  replay::Change change = {};
 };
 
 struct Case : Evidence {
@@ -25,6 +27,8 @@ struct Case : Evidence {
   // The steady steps of all processes. 0 if there are none.
   int64_t SteadySteps() const;
   Suspects Showing(Pattern pattern) const { return {source, pattern}; }
+  // The change that takes this much from the kernels of each short name.
+  replay::Change Shortening(const std::map<std::string, int64_t>& savings_ns) const;
   // Advice in the program's own terms.
   std::string InPyTorch(const char* text, const char* otherwise = "") const {
     return is_pytorch ? text : otherwise;

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "collector/analysis/findings/finding.h"
+#include "collector/analysis/findings/ranking.h"
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/base/figures.h"
@@ -16,9 +16,8 @@
 namespace brick {
 namespace {
 
-// What could save less of the run than this is not worth a change.
-constexpr double kWorthPercent = 5;
-constexpr double kStartUpPercent = 20;  // The same for what is outside the steady steps.
+// What is outside the steady steps needs this much of the run, to be worth a change.
+constexpr double kStartUpPercent = 20;
 constexpr int64_t kTinyNs = 1'000'000;
 constexpr double kLargeMemoryPercent = 20;
 constexpr int64_t kLeastMemoryBytes = 1 << 20;
@@ -75,18 +74,6 @@ bool IsPyTorch(const v1::Report& report) {
          std::ranges::any_of(report.bricks(), is_an_operator);
 }
 
-void Write(const Finding& finding, v1::Report& report) {
-  v1::Report::Finding& row = *report.add_findings();
-  row.set_id(finding.id);
-  row.set_saves_at_most_ns(finding.saves_at_most_ns / CountBusyDevices(report));
-  row.set_evidence(finding.evidence);
-  if (!finding.place.empty()) row.set_place(finding.place);
-  row.set_fix(finding.fix);
-  row.set_text(absl::StrCat(finding.evidence,
-                            finding.place.empty() ? "" : " Where: " + finding.place + ".", " ",
-                            finding.fix));
-}
-
 }  // namespace
 
 std::string Case::Cost(int64_t ns) const {
@@ -94,6 +81,17 @@ std::string Case::Cost(int64_t ns) const {
   return absl::StrFormat("%s%s (%.0f%% of %s)", FormatDuration(ns),
                          gpus > 1 ? absl::StrCat(" over ", gpus, " GPUs") : "",
                          std::min(100.0, Percent(ns, span_ns)), JudgedStretch(report));
+}
+
+replay::Change Case::Shortening(const std::map<std::string, int64_t>& savings_ns) const {
+  replay::Change change;
+  for (const v1::Report::Kernel& kernel : report.kernels()) {
+    if (const auto saving = savings_ns.find(kernel.short_name()); saving != savings_ns.end()) {
+      change.kernel_factors[kernel.name()] =
+          std::clamp(1 - Percent(saving->second, kernel.exclusive_ns()) / 100, 0.0, 1.0);
+    }
+  }
+  return change;
 }
 
 int64_t Case::SteadySteps() const {
@@ -116,19 +114,16 @@ void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report) {
     if (*found) (*found)->saves_at_most_ns = 0;
   }
   for (const Found& found : {copies, migrations, FindCompilation(run), FindLargeBrick(run)}) {
-    if (found) Write(*found, report);
+    if (found) *report.add_findings() = RowOf(*found);
   }
 }
 
-void AddFindings(const Evidence& evidence, v1::Report& report) {
+Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
   const Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
-  std::vector<Finding> findings;
+  Ranking ranking(run);
   const auto try_all = [&](const auto& finders) {
     for (const auto find : finders) {
-      Found found = find(run);
-      if (!found || Percent(found->saves_at_most_ns, run.span_ns) < kWorthPercent) continue;
-      found->saves_at_most_ns = std::min(found->saves_at_most_ns, run.span_ns);
-      findings.push_back(*std::move(found));
+      if (Found found = find(run)) ranking.AddIfWorthIt(*std::move(found));
     }
   };
   int64_t operations = 0;
@@ -140,10 +135,9 @@ void AddFindings(const Evidence& evidence, v1::Report& report) {
     try_all(kAboutWork);
   }
   // One who records addresses asks for this, however little it saves.
-  if (Found found = FindFusibleChains(run)) findings.push_back(*std::move(found));
-  if (Found found = FindLargeBrick(run)) findings.push_back(*std::move(found));
-  std::ranges::stable_sort(findings, std::greater(), &Finding::saves_at_most_ns);
-  for (const Finding& finding : findings) Write(finding, report);
+  if (Found found = FindFusibleChains(run)) ranking.Add(*std::move(found));
+  if (Found found = FindLargeBrick(run)) ranking.Add(*std::move(found));
+  return std::move(ranking).WriteTo(report);
 }
 
 }  // namespace brick

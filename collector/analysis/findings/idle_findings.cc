@@ -9,6 +9,7 @@
 
 #include "collector/analysis/findings/finding.h"
 #include "collector/analysis/names/brick_rules.h"
+#include "collector/analysis/names/call_rules.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/summary/rows/folded_rows.h"
 #include "collector/base/figures.h"
@@ -49,7 +50,9 @@ bool IsInput(const Idle& row) {
 int64_t SteadyNs(const Idle& row) { return WrappingSub(row.ns(), row.warm_up_ns()); }
 
 // What the host does on its way to the next launch. The rest has findings of its own.
-bool IsHostCode(const Idle& row) {
+bool IsHostCode(const Case& run, const Idle& row) {
+  // Such a wait has its cause on another rank.
+  if (run.source.process_count() > 1 && NamesAHostCollective(row.name())) return false;
   const std::string& cause = row.cause();
   return (cause == Cause::kRange || cause == Cause::kUntraced || cause == Cause::kLaunch ||
           cause == Cause::kCall || cause == Cause::kJit) &&
@@ -105,6 +108,36 @@ std::string Switches(const Case& run, const Weight& weight) {
     if (Percent(ns, Sum(run, weight)) >= kStandsOutPercent) text += one.advice;
   }
   return text;
+}
+
+// The gaps that begin because a call has waited for the GPU to finish.
+struct Drains {
+  Tally gaps;
+  std::map<std::string, int64_t> places;
+};
+
+Drains DrainsOf(const Case& run, bool by_frees) {
+  Drains drains;
+  const NameTables& names = run.source.names();
+  const BrickTree& bricks = names.bricks;
+  for (size_t i = 0; i < run.source.process_count(); ++i) {
+    for (const auto& [key, idle] : run.source.process(i).idle) {
+      const std::string& call = names.calls[get<CallId>(key)];
+      if (idle.after_sync.count == 0 || (KindOfCall(call) == CallKind::kRelease) != by_frees)
+        continue;
+      drains.gaps += idle.after_sync;
+      uint32_t brick = get<BrickId>(key);
+      while (brick != BrickTree::kRoot && bricks.parent(brick) != BrickTree::kRoot &&
+             NamesAnOperator(bricks.name(bricks.parent(brick)))) {
+        brick = bricks.parent(brick);
+      }
+      Merge(drains.places[ValidUtf8(call) + (brick != BrickTree::kRoot
+                                                 ? " in " + WithoutIndexes(bricks.name(brick))
+                                                 : "")],
+            idle.after_sync.gpu_ns);
+    }
+  }
+  return drains;
 }
 
 std::string PaceOfALayer(const v1::Report& report) {
@@ -173,9 +206,10 @@ Found FindInputPipeline(const Case& run) {
       loader = &brick;
   }
   if (loader != nullptr && loader->count() > 0) {
-    absl::StrAppend(&evidence, " Loading takes ",
-                    FormatDuration(loader->host_ns() / loader->count()),
-                    " a call, on the thread that launches the work.");
+    absl::StrAppend(
+        &evidence, " Loading takes ", FormatDuration(loader->host_ns() / loader->count()),
+        run.source.process_count() > 1 ? " a call on average over the ranks."
+                                       : " a call, on the thread that launches the work.");
   }
   const std::string place = ListPlaces(IdlePlaces(run.report, weight));
   return Finding{"input_pipeline", idle_ns, evidence, place,
@@ -189,8 +223,8 @@ Found FindInputPipeline(const Case& run) {
 }
 
 Found FindLaunchBound(const Case& run) {
-  const Weight weight = Remembered(run, [](const Idle& row) {
-    return IsHostCode(row) ? WrappingSub(SteadyNs(row), row.stall_ns()) : 0;
+  const Weight weight = Remembered(run, [&](const Idle& row) {
+    return IsHostCode(run, row) ? WrappingSub(SteadyNs(row), row.stall_ns()) : 0;
   });
   const int64_t host_ns = WrappingSub(Sum(run, weight), run.patterns.page_fault_gaps_ns);
   const int64_t launch_ns =
@@ -226,8 +260,8 @@ Found FindLaunchBound(const Case& run) {
 }
 
 Found FindHostStalls(const Case& run) {
-  const Weight weight = [](const Idle& row) {
-    return row.stall_ns() != 0 && IsHostCode(row) ? row.stall_ns() : 0;
+  const Weight weight = [&](const Idle& row) {
+    return row.stall_ns() != 0 && IsHostCode(run, row) ? row.stall_ns() : 0;
   };
   const int64_t idle_ns = Sum(run, weight);
   const int64_t untraced_ns =
@@ -249,23 +283,7 @@ Found FindHostStalls(const Case& run) {
 }
 
 Found FindSyncs(const Case& run) {
-  Tally gaps;
-  std::map<std::string, int64_t> places;
-  const BrickTree& bricks = run.source.names().bricks;
-  for (size_t i = 0; i < run.source.process_count(); ++i) {
-    for (const auto& [key, idle] : run.source.process(i).idle) {
-      if (idle.after_sync.count == 0) continue;
-      gaps += idle.after_sync;
-      uint32_t brick = get<BrickId>(key);
-      while (brick != BrickTree::kRoot && bricks.parent(brick) != BrickTree::kRoot &&
-             NamesAnOperator(bricks.name(bricks.parent(brick)))) {
-        brick = bricks.parent(brick);
-      }
-      Merge(places[ValidUtf8(run.source.names().calls[get<CallId>(key)]) +
-                   (brick != BrickTree::kRoot ? " in " + WithoutIndexes(bricks.name(brick)) : "")],
-            idle.after_sync.gpu_ns);
-    }
-  }
+  const auto [gaps, places] = DrainsOf(run, /*by_frees=*/false);
   // Where only the kernels show the steps, a sync is what makes each look like one.
   const bool has_steps =
       run.SteadySteps() > 0 && run.report.steps().source() != StepSource::kKernels;
@@ -286,12 +304,22 @@ Found FindAllocations(const Case& run) {
     return row.cause() == Cause::kAllocation ? SteadyNs(row) : 0;
   };
   const int64_t idle_ns = Sum(run, weight);
+  const char* fix = "Allocate once and reuse the buffers, or use a pool (cudaMallocAsync).";
+  if (const Drains frees = DrainsOf(run, /*by_frees=*/true);
+      frees.gaps.gpu_ns / 2 > idle_ns &&
+      frees.gaps.count > std::max(kFewSyncs, run.SteadySteps())) {
+    return Finding{
+        "steady_allocation", frees.gaps.gpu_ns,
+        absl::StrCat("Each free waits for the GPU: ", Counted(frees.gaps.count, "free", "frees"),
+                     " drain it, and it then waits ", run.Cost(frees.gaps.gpu_ns),
+                     " for its next work."),
+        ListPlaces(Ranked(frees.places)), fix};
+  }
   return Finding{
       "steady_allocation", idle_ns,
       absl::StrCat("Memory is allocated and freed in the steady state, and the GPU waits ",
                    run.Cost(idle_ns), " for ", ByCause(run, weight), "."),
-      ListPlaces(IdlePlaces(run.report, weight)),
-      "Allocate once and reuse the buffers, or use a pool (cudaMallocAsync)."};
+      ListPlaces(IdlePlaces(run.report, weight)), fix};
 }
 
 }  // namespace brick

@@ -174,12 +174,14 @@ Found FindFarBelowRoof(const Case& run) {
   const v1::Report::Intensity* worst = nullptr;
   std::map<std::string, int64_t> kernels;
   Tally saving;
+  std::map<std::string, int64_t> savings_ns;
   for (const v1::Report::Intensity& row : run.report.intensity()) {
     if (!row.has_roof_percent() || row.roof_percent() >= kFarBelowRoofPercent ||
         row.bound() == Limit::kLatency ||
         Percent(row.gpu_ns(), SummedGpuNs(run.report)) <= kBigKernelPercent)
       continue;
     saving += {1, row.saves_at_most_ns()};
+    Merge(savings_ns[row.short_name()], row.saves_at_most_ns());
     kernels[row.short_name()] = WrappingAdd(kernels[row.short_name()], row.gpu_ns());
     if (worst == nullptr || row.saves_at_most_ns() > worst->saves_at_most_ns()) worst = &row;
   }
@@ -203,7 +205,8 @@ Found FindFarBelowRoof(const Case& run) {
                           "registers, or call a library."
                         : "Tune the kernel's inner loop and its occupancy, or call a library.";
   return Finding{
-      "below_roof", saving.gpu_ns,
+      "below_roof",
+      saving.gpu_ns,
       absl::StrFormat(
           "%s is far below its roof: at %.3g FLOP/B it is %s-bound, and reaches %.0f%% of that "
           "limit%s.",
@@ -211,7 +214,9 @@ Found FindFarBelowRoof(const Case& run) {
           worst->has_occupancy_percent()
               ? absl::StrFormat(", with %.0f%% theoretical occupancy", worst->occupancy_percent())
               : ""),
-      ListPlaces(Ranked(kernels)), fix};
+      ListPlaces(Ranked(kernels)),
+      fix,
+      run.Shortening(savings_ns)};
 }
 
 }  // namespace brick

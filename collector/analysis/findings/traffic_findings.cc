@@ -71,10 +71,13 @@ Found FindCopies(const Case& run) {
                        " on a stream of its own."};
   const int64_t compute_ns = SummedBudget(run.report).compute_ns();
   if (!blocks && Percent(patterns.overlapping_copies.gpu_ns, copies.gpu_ns) >= kPipelinedPercent)
-    return Finding{"exposed_copies", exposed_ns,
-                   evidence + " They overlap other work already, so the link sets the pace.", place,
+    return Finding{"exposed_copies",
+                   exposed_ns,
+                   evidence + " They overlap other work already, so the link sets the pace.",
+                   place,
                    "Move fewer bytes: keep data on the device, use a smaller type, or do more work "
-                   "on each chunk."};
+                   "on each chunk.",
+                   {&replay::Remedy::FewerBytes()}};
   if (blocks && compute_ns >= exposed_ns / 2)
     return Finding{"synchronous_copies", exposed_ns, evidence, place,
                    "Use cudaMemcpyAsync on a stream of its own, so that copies overlap kernels."};
@@ -187,8 +190,8 @@ Found FindLateRank(const Case& run) {
   for (size_t i = 0; i < ranks.size(); ++i) all_ranks += {1, std::min(late_ns, exposed_ns)};
   return Finding{can_pair ? "late_rank" : "uneven_ranks", all_ranks.gpu_ns, evidence, name(late),
                  has_more_work ? "Balance the work, or the sharding, among the ranks."
-                               : "It has no more GPU work than the others, so see what its host "
-                                 "waits for: report on its GPU alone, with --device."};
+                               : "The late rank has no more GPU work than the others, so its host "
+                                 "is the cause: report on its GPU alone, with --device."};
 }
 
 }  // namespace brick

@@ -54,6 +54,8 @@ struct HostRow {
 // What many pieces of GPU work have in common.
 struct WorkSite {
   bool has_launch() const { return thread != nullptr; }
+  // Whether a reader that follows the GPU's timeline should count its rows.
+  bool is_on_timeline() const { return is_in_order && is_timed && !is_context; }
   // Its arguments were left out, for being too many.
   bool is_sampled() const { return invoked != nullptr && invoked->content.over_limit(); }
 
@@ -64,9 +66,9 @@ struct WorkSite {
   bool is_timed = false;
   bool is_context = false;
   bool is_graph_node = false;
-  // Mostly a row is both. Work whose launch has not been seen comes twice: in order of its start
-  // with no launch, and placed once the launch has been seen or given up on. Context is never
-  // placed.
+  // Work normally gives one row, which has both flags. Work that is read before its launch gives
+  // two: an in-order row at its start, with no launch, and a placed row once the launch has been
+  // found or given up on. Context is never placed.
   bool is_in_order = false;
   bool is_placed = false;
 
@@ -200,7 +202,8 @@ class Columns {
     size_t others = 0;
   };
 
-  // It keeps its rows when it is cleared, since a new one would be written twice.
+  // Like a vector, but clearing keeps the rows alive, so that Add need not zero one before the
+  // caller fills it in.
   template <typename Row>
   class Rows {
    public:

@@ -288,15 +288,13 @@ class ProcessWalk {
   }
 
   bool IsInSelectedTime(const Work& work, const Launch* launch) const {
-    const auto holds = [&](const std::vector<Selection::Window>& windows, int64_t time_ns) {
-      return windows[process_].start_ns <= time_ns && time_ns < windows[process_].end_ns;
-    };
     const Selection& selection = walk_.selection();
-    if (!selection.starts.empty() && !holds(selection.starts, work.start_ns)) return false;
+    if (!selection.starts.empty() && !selection.starts[process_].Holds(work.start_ns)) return false;
     if (selection.launches.empty()) return true;
-    return launch != nullptr ? holds(selection.launches, launch->start_ns) || RunsIn(work, *launch)
-                             : holds(selection.periods, work.start_ns) &&
-                                   !IsInAHole(work.start_ns, work.start_ns);
+    return launch != nullptr
+               ? selection.launches[process_].Holds(launch->start_ns) || RunsIn(work, *launch)
+               : selection.periods[process_].Holds(work.start_ns) &&
+                     !IsInAHole(work.start_ns, work.start_ns);
   }
 
   // A range that starts together with its call may come after it.

@@ -240,6 +240,12 @@ bool NamesCompilation(absl::string_view brick_name) {
   return pattern.Matches(brick_name) && !absl::StrContains(brick_name, "torch.compile");
 }
 
+bool NamesAHostCollective(absl::string_view brick_name) {
+  static const auto& pattern =
+      *new RE2("^(MPI_(All|Barrier|Bcast|Gather|Reduce|Scatter|Sendrecv|Wait)|gloo:)");
+  return RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern);
+}
+
 bool NamesAnOperator(absl::string_view brick_name) {
   static const auto& pattern =
       *new RE2(R"(^(aten|prims?|c10d|autograd|torch)::|^record_param_comms$)");

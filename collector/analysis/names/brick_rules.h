@@ -27,6 +27,8 @@ bool NamesALayer(absl::string_view brick_name);
 bool NamesTheInput(absl::string_view brick_name);
 // "compileKernel", "NVRTC". A region that was compiled earlier is none.
 bool NamesCompilation(absl::string_view brick_name);
+// A call in which the hosts of several ranks wait for each other: "MPI_Allreduce", "gloo:barrier".
+bool NamesAHostCollective(absl::string_view brick_name);
 // One of PyTorch's own operators or wrappers, which says little of where in a program it is.
 bool NamesAnOperator(absl::string_view brick_name);
 

@@ -20,6 +20,11 @@ inline std::string InWords(const std::string& value_name) {
       absl::StrReplaceAll(value_name.substr(value_name.find('_') + 1), {{"_", " "}}));
 }
 
+inline bool IsWithTheHost(const v1::Shape& shape) {
+  return shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE ||
+         shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST;
+}
+
 inline bool IsPageable(const v1::Shape& shape) {
   return shape.type() == v1::Shape::TYPE_COPY &&
          (shape.source() == v1::Shape::MEMORY_PAGEABLE ||

@@ -63,9 +63,16 @@ constexpr auto WordsOf(NodeType /*any*/) {
   return std::array{"brick", "layer", "kernel", "transfer", "sync", "function", "ptx"};
 }
 
-// A part of a critical path.
+// A part of the critical path in a tree.
 enum class SegmentKind { kWork, kHost, kQueued };
 constexpr auto WordsOf(SegmentKind /*any*/) { return std::array{"work", "host", "queued"}; }
+
+// A part of the critical path that `whatif` prints.
+enum class PathKind { kKernel, kCopy, kCollective, kHost, kCall, kQueued, kEarlier, kUnexplained };
+constexpr auto WordsOf(PathKind /*any*/) {
+  return std::array{"kernel", "copy",   "collective", "host",
+                    "call",   "queued", "earlier",    "unexplained"};
+}
 
 // What became of a kernel between two runs.
 enum class KernelStatus { kSame, kRenamed, kNew, kVanished, kIdle };

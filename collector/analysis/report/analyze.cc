@@ -17,21 +17,22 @@ absl::StatusOr<RunSummary> SummaryOf(const RunReader& run, const ReportRequest& 
 }
 
 absl::StatusOr<v1::Report> ReportOn(const RunReader& run, const ReportRequest& request,
-                                    PtxResults& results) {
+                                    PtxResults& results, ReplayPlan* plan = nullptr) {
   const absl::StatusOr<RunSummary> summary = SummaryOf(run, request);
   if (!summary.ok()) return summary.status();
   const auto has_work = [](const auto& entry) { return entry.second.facts.work > 0; };
   if ((request.from_ns || request.to_ns) && !request.subset.is_set() &&
       std::ranges::none_of(summary->whole.summary.processes, has_work))
     return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
-  return Render(run, *summary, request, results);
+  return Render(run, *summary, request, results, plan);
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request) {
+absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request,
+                                   ReplayPlan* plan) {
   PtxResults results;
-  absl::StatusOr<v1::Report> report = ReportOn(run, request, results);
+  absl::StatusOr<v1::Report> report = ReportOn(run, request, results, plan);
   if (!report.ok() || !request.subset.is_set()) return report;
   // What judges the run needs the tables of all its work.
   ReportRequest whole = request;
@@ -40,6 +41,7 @@ absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& re
   if (!judged.ok()) return judged;
   *report->mutable_verdict() = judged->verdict();
   *report->mutable_findings() = judged->findings();
+  if (judged->has_no_prediction()) report->set_no_prediction(judged->no_prediction());
   *report->mutable_steps() = judged->steps();
   *report->mutable_phases() = judged->phases();
   report->set_allocated_steady(judged->release_steady());
@@ -52,6 +54,7 @@ absl::StatusOr<v1::Report> AnalyzeSteps(const RunReader& run, ReportRequest requ
                                         size_t count, const RunSummary* whole) {
   request.from_ns = request.to_ns = std::nullopt;
   request.steps.reset();
+  request.predicts = false;
   const std::optional<RunSummary> stored = ReadStoredSummary(run, request);
   if (stored) whole = &*stored;
   for (const auto member : {&RunSummary::steady, &RunSummary::whole_steps}) {

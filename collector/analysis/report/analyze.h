@@ -16,11 +16,13 @@
 
 namespace brick {
 
+struct ReplayPlan;
 struct RunSummary;
 
 // Memory grows with the distinct kernels and bricks and with the steps, not with the events. It
-// fails if the request chooses what the run lacks.
-absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request);
+// fails if the request chooses what the run lacks. `plan` is as for Render.
+absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request,
+                                   ReplayPlan* plan = nullptr);
 v1::Report Analyze(const RunReader& run);
 // The tables of these steps, whatever part the request chooses. `whole` may be null. Otherwise it
 // is the summary of all of the run, which may have them already.

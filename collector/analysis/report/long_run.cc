@@ -60,6 +60,7 @@ class LongRun {
                         MeasureSteps(StepMeasurer::kLayersAndSlowest)}};
     summary.whole.summary.Merge(ending_);
     ApplySteps(index, all_.steps, summary.whole.summary);
+    summary.whole.replayed = replay::ChosenSteps::OfSpan(index, summary.whole.summary);
     const std::optional<size_t> first =
         request_.judges_steps ? FirstSteadyStep(index, all_.steps, summary) : std::nullopt;
     if (!first) return summary;
@@ -178,7 +179,8 @@ class LongRun {
     DeviceTable devices;
     const Chosen chosen = Narrow(run_, whole, std::move(all), range, devices);
     RunSummary::Part part{Merged([&](Edge& edge) { return Read(edge, chosen, devices); }),
-                          FiguresOfChosen(run_.index(), chosen)};
+                          FiguresOfChosen(run_.index(), chosen),
+                          replay::ChosenSteps::Among(chosen.steps, chosen.first_indexes)};
     ApplySteps(run_.index(), chosen.steps, part.summary);
     // Findings about memory go by that of the whole run.
     part.summary.Merge(ending_);

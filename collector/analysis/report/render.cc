@@ -47,7 +47,8 @@ Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part) {
           part.dataflow_steps.empty() ? nullptr : &part.dataflow_steps};
 }
 
-void Judge(const SummarisedRun& run, const RunSummary::Part& part, v1::Report& report) {
+void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportRequest& request,
+           v1::Report& report, ReplayPlan* plan) {
   if (part.steps.extent) {
     const v1::Report::Device budget = SummedBudget(report);
     v1::Report::Steady& steady = *report.mutable_steady() = *part.steps.extent;
@@ -62,7 +63,11 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part, v1::Report& r
     *steady.mutable_hotspots() = report.hotspots();
   }
   AddVerdict(report);
-  AddFindings(EvidenceOf(run, part), report);
+  Evidence evidence = EvidenceOf(run, part);
+  if (request.predicts && !part.replayed.list.empty()) evidence.replayed = &part.replayed;
+  evidence.rules = request.rules;
+  Fixes fixes = AddFindings(evidence, report);
+  if (plan != nullptr) *plan = {part.replayed, std::move(fixes)};
 }
 
 bool StepsStandFor(const RunSummary& summary, const v1::Report& whole) {
@@ -100,6 +105,7 @@ void AdoptJudgement(v1::Report steady, v1::Report& whole) {
       *steady.add_findings() = finding;
   }
   whole.mutable_findings()->Swap(steady.mutable_findings());
+  if (steady.has_no_prediction()) whole.set_no_prediction(steady.no_prediction());
   whole.mutable_phases()->Swap(steady.mutable_phases());
   whole.mutable_verdict()->Swap(steady.mutable_verdict());
   whole.set_allocated_steady(steady.release_steady());
@@ -109,7 +115,7 @@ void AdoptJudgement(v1::Report steady, v1::Report& whole) {
 }  // namespace
 
 v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportRequest& request,
-                  PtxResults& results) {
+                  PtxResults& results, ReplayPlan* plan) {
   const PtxSource ptx = request.ptx_cache != nullptr ? PtxSource{.cache = request.ptx_cache}
                         : request.needs_ptx          ? PtxSource{.results = &results}
                                                      : PtxSource{};
@@ -118,14 +124,14 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
-    Judge(whole, summary.whole, report);
+    Judge(whole, summary.whole, request, report, plan);
     return report;
   }
   AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole), report);
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
-  Judge(steady, *summary.steady, judged);
+  Judge(steady, *summary.steady, request, judged, plan);
   AdoptJudgement(std::move(judged), report);
   return report;
 }

@@ -2,16 +2,24 @@
 // them.
 #pragma once
 
+#include "collector/analysis/findings/findings.h"
 #include "collector/analysis/report/run_summary.h"
 #include "collector/analysis/roofline/ptx_results.h"
 #include "report.pb.h"
 
 namespace brick {
 
-// Of `run` it reads only the index, details and PTX, unless the summary has steps for dataflow.
-// `results` keeps what was learned from PTX for another report on the same run.
+// What `whatif` needs of a report besides its figures.
+struct ReplayPlan {
+  replay::ChosenSteps steps;  // Of the stretch that is judged.
+  Fixes fixes;
+};
+
+// Of the run's events it reads only those of the steps that are replayed, or followed for dataflow.
+// `results` keeps what was learned from PTX for another report on the same run. It fills `plan`, if
+// that is not null.
 v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportRequest& request,
-                  PtxResults& results);
+                  PtxResults& results, ReplayPlan* plan = nullptr);
 
 // A report with `quality`, and only the rows that this needs.
 v1::Report RenderQuality(const RunReader& run, const Summary& summary, const StepFigures& steps);

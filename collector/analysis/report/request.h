@@ -44,6 +44,8 @@ struct ReportRequest {
 
   // Without it, the verdict and the findings are those of the whole run, and take one pass less.
   bool judges_steps = true;
+  // Without it, no step is replayed, and the findings are ranked by their ceilings.
+  bool predicts = true;
   // Without it, no PTX is read, and so the roofline and what follows from it know only shapes.
   bool needs_ptx = true;
   // With one, PTX that it has not yet evaluated is unknown, instead of being waited for.

@@ -72,6 +72,12 @@ RunSummary::Part SummariseChosen(const RunReader& run, const ReportRequest& requ
   part.summary.Merge(scan.stretches.ending);
   ApplySteps(run.index(), chosen.steps, part.summary);
   if (!chosen.selection.periods.empty()) part.steps.extent = ExtentOf(chosen);
+  // A prediction needs all that the chosen work waits for.
+  if (!request.ChoosesDevices() && !run.index().is_live) {
+    part.replayed = chosen.selection.periods.empty()
+                        ? replay::ChosenSteps::OfSpan(run.index(), part.summary)
+                        : replay::ChosenSteps::Among(chosen.steps, chosen.first_indexes);
+  }
   if (CanFollowData(run.index(), request)) part.dataflow_steps = chosen.steps;
   return part;
 }

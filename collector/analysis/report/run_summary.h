@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "collector/analysis/replay/chosen_steps.h"
 #include "collector/analysis/report/request.h"
 #include "collector/analysis/report/selection.h"
 #include "collector/analysis/summary/step_figures.h"
@@ -15,10 +16,11 @@ namespace brick {
 
 struct RunSummary {
   struct Part {
-    static auto Fields(auto& self) { return std::tie(self.summary, self.steps); }
+    static auto Fields(auto& self) { return std::tie(self.summary, self.steps, self.replayed); }
 
     Summary summary;
     StepFigures steps = {};
+    replay::ChosenSteps replayed = {};  // Those that predictions are made from. It may have none.
     // By process, if the run has its addresses: it is then read once more, for its dataflow.
     std::vector<Steps> dataflow_steps = {};
   };

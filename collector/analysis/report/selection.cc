@@ -30,7 +30,7 @@ class DeviceFinder final : public ColumnReader {
 
   void On(const WorkRow& work) {
     const WorkSite& site = *work.site;
-    if (!site.is_in_order || !site.is_timed || site.is_context || site.shape->is_lost) return;
+    if (!site.is_on_timeline() || site.shape->is_lost) return;
     const size_t process = site.process;
     DeviceTable::Device& device = devices_.Get(index_.streams[process], site.shape->shape.device());
     if (windows_.empty()) return;

@@ -8,12 +8,6 @@
 namespace brick {
 namespace {
 
-// Launching work takes microseconds. A gap of this length is the host doing something else.
-constexpr int64_t kStallNs = 1'000'000;
-// One of this length before work that runs for the first time is loading, compiling or tuning.
-constexpr int64_t kFirstUseNs = 5'000'000;
-// Work that has been launched starts well within this, unless it waits for something.
-constexpr int64_t kLatencyNs = 100'000;
 // Each piece of work looks at this many of its process's, which no real one has.
 constexpr size_t kMostDevices = 256;
 constexpr size_t kMostHostFunctions = 1 << 16;
@@ -266,7 +260,7 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
     if (gap.follows_host_function && activity.kind == CallKind::kSynchronize)
       return AddPiece(gap, {.call = CallTable::kBehindHostFunction}, start_ns, end_ns);
     const bool has_waited =
-        activity.kind == CallKind::kSynchronize ||
+        activity.kind == CallKind::kSynchronize || activity.kind == CallKind::kRelease ||
         (activity.kind == CallKind::kTransfer && gap.gpu->ends_in_blocking_copy);
     const bool begins_gap = has_waited && start_ns == from_ns && !gap.is_warm_up;
     AddPiece(gap, activity, start_ns, end_ns,

@@ -23,6 +23,13 @@
 
 namespace brick {
 
+// Launching work takes microseconds. A gap of this length is the host doing something else.
+inline constexpr int64_t kStallNs = 1'000'000;
+// A gap of this length before work that runs for the first time is loading, compiling or tuning.
+inline constexpr int64_t kFirstUseNs = 5'000'000;
+// Work that has been launched starts well within this, unless it waits for something.
+inline constexpr int64_t kLatencyNs = 100'000;
+
 class IdleFinder final : public ColumnReader {
   struct Gpu;
   struct Process;

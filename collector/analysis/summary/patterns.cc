@@ -1,13 +1,8 @@
 #include "collector/analysis/summary/patterns.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-
 #include <algorithm>
 #include <utility>
 
-#include "collector/analysis/names/fusions.h"
-#include "collector/analysis/names/gemm_names.h"
 #include "collector/analysis/names/transfers.h"
 #include "collector/analysis/summary/sums.h"
 
@@ -15,28 +10,8 @@ namespace brick {
 namespace {
 
 constexpr size_t kMaxPythonStacks = 1 << 17;
-// Scaling, masking, dropout and casts come between an attention's two matmuls.
-constexpr size_t kMaxAttentionKernels = 12;
-// A shorter kernel gains little from more blocks, and one under the second from larger ones.
-constexpr int64_t kLongKernelNs = 50'000;
-constexpr int64_t kShortKernelNs = 10'000;
 constexpr size_t kMostPendingSyncs = 1 << 16;
-constexpr double kWarpThreads = 32;
 constexpr size_t kRecentDownloads = 8;
-// A smaller download is a result, such as a token or a loss.
-constexpr int64_t kSmallestRoundTripBytes = 4096;
-constexpr uint32_t kFirstWithTensorCores = 7;
-
-bool IsWithTheHost(const v1::Shape& shape) {
-  return shape.direction() == v1::Shape::DIRECTION_HOST_TO_DEVICE ||
-         shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST;
-}
-
-double Volume(const google::protobuf::RepeatedField<uint32_t>& sizes) {
-  double volume = 1;
-  for (const uint32_t size : sizes) volume *= size;
-  return volume;
-}
 
 }  // namespace
 
@@ -55,26 +30,11 @@ double Volume(const google::protobuf::RepeatedField<uint32_t>& sizes) {
       {place.serial, static_cast<uint64_t>(pattern), who, static_cast<uint64_t>(stack)}, find);
 }
 
-PatternFinder::Traits PatternFinder::TraitsOf(uint32_t kernel) {
-  if (kernel >= traits_.size()) traits_.resize(kernel + 1);
-  if (const std::optional<Traits>& known = traits_[kernel]) return *known;
-  const KernelName parsed = KernelName::Parse(scan_.walk.kernels().name(kernel));
-  const std::string name = absl::AsciiStrToLower(parsed.function + "<" + parsed.template_arguments);
-  const Category kind = scan_.walk.kernels().kind(kernel);
-  const bool is_math = kind == Category::kMatmul || kind == Category::kConvolution;
-  const GemmName gemm = GemmName::Parse(parsed);
-  const bool converts_layout =
-      absl::StrContains(name, "nchwtonhwc") || absl::StrContains(name, "nhwctonchw");
-  return traits_[kernel].emplace(
-      Traits{.is_fusible = (kind == Category::kElementwise || kind == Category::kReduction) &&
-                           !converts_layout && !FusionOf(parsed.function),
-             .converts_layout = converts_layout,
-             .is_softmax = kind == Category::kReduction &&
-                           absl::StrContains(absl::AsciiStrToLower(parsed.function), "softmax") &&
-                           !absl::StrContains(name, "logsoftmax") &&
-                           !absl::StrContains(name, "log_softmax"),
-             .is_plain_math = is_math && !gemm.uses_tensor_cores.value_or(true),
-             .is_misaligned = is_math && gemm.is_misaligned});
+KernelFaults PatternFinder::FaultsOf(uint32_t kernel) {
+  if (kernel >= faults_.size()) faults_.resize(kernel + 1);
+  if (const std::optional<KernelFaults>& known = faults_[kernel]) return *known;
+  const KernelTable& kernels = scan_.walk.kernels();
+  return faults_[kernel].emplace(KernelFaults::Of(kernels.name(kernel), kernels.kind(kernel)));
 }
 
 // Only a PyTorch trace has a stack for every launch.
@@ -90,24 +50,18 @@ PatternFinder::Site PatternFinder::Describe(const WorkSite& from) {
       scan_.devices.Get(scan_.walk.stream(from.process), shape.device());
   site.device = &device.description;
   site.overlaps = &overlaps_[&device];
-  if (!shape.grid().empty() && from.shape->kind != Category::kCommunication &&
-      2 * Volume(shape.grid()) <= site.device->sm_count())
-    site.few_blocks = Volume(shape.grid());
+  if (from.shape->kind != Category::kCommunication)
+    site.few_blocks = FewBlocks(shape, *site.device);
   site.is_with_host = IsWithTheHost(shape);
   if (!from.is_placed) return site;
   site.syncs = &syncs_[from.process];
   site.work = {from.kernel, from.brick, HasPythonStack(from) ? from.stack : 0};
   site.stream = &streams_[{from.process, shape.device(), shape.stream()}];
   if (!from.kernel || from.shape->kind == Category::kCommunication) return site;
-  site.traits = TraitsOf(*from.kernel);
-  const uint32_t major = site.device->compute_major();
-  if (major != 0 && major < kFirstWithTensorCores) site.traits.is_plain_math = false;
-  // Too few blocks for the device are a small grid, whatever their size.
-  if (!shape.block().empty() && Volume(shape.block()) < kWarpThreads &&
-      2 * Volume(shape.grid()) > std::max(2U, site.device->sm_count()))
-    site.few_threads = Volume(shape.block());
-  site.is_suspect = site.traits.converts_layout || site.traits.is_misaligned ||
-                    site.traits.is_plain_math || site.few_threads > 0;
+  site.faults = FaultsOf(*from.kernel).On(*site.device);
+  site.few_threads = FewThreads(shape, *site.device);
+  site.is_suspect = site.faults.converts_layout || site.faults.is_misaligned ||
+                    site.faults.is_plain_math || site.few_threads > 0;
   return site;
 }
 
@@ -205,9 +159,9 @@ void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place
   Stream& stream = *site.stream;
   // The host may have needed a result between two kernels, so a sync keeps them apart.
   const int64_t syncs = SyncsBefore(work, *site.syncs);
-  if (std::exchange(stream.syncs, syncs) != syncs || !site.traits.is_fusible)
+  if (std::exchange(stream.syncs, syncs) != syncs || !site.faults.is_fusible)
     stream.is_in_chain = false;
-  if (site.traits.is_fusible) FollowChain(ns, place, site);
+  if (site.faults.is_fusible) FollowChain(ns, place, site);
   if (stream.follows_matmul || work.site->shape->kind == Category::kMatmul)
     FollowAttention(work, place, site);
   if (site.is_suspect) AddSuspect(work, place, site);
@@ -220,15 +174,15 @@ void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place
   const auto add = [&](Pattern pattern, int64_t own_ns) {
     RowOf(pattern, site.work, place) += {1, own_ns};
   };
-  if (site.traits.converts_layout) add(Pattern::kLayoutConversion, ns);
-  if (site.traits.is_misaligned) add(Pattern::kMisaligned, ns);
+  if (site.faults.converts_layout) add(Pattern::kLayoutConversion, ns);
+  if (site.faults.is_misaligned) add(Pattern::kMisaligned, ns);
   if (site.few_threads > 0 && ns >= kShortKernelNs) {
     add(Pattern::kSmallBlock,
         static_cast<int64_t>(static_cast<double>(ns) * (1 - site.few_threads / kWarpThreads)));
     place.all->patterns.small_block_threads[site.work.kernel.value_or(0)].Add(
         {static_cast<int64_t>(site.few_threads)});
   }
-  if (site.traits.is_plain_math) add(Pattern::kPlainMath, ns);
+  if (site.faults.is_plain_math) add(Pattern::kPlainMath, ns);
 }
 
 void PatternFinder::FollowChain(int64_t ns, const Stretches::Place& place, Site& site) {
@@ -261,10 +215,10 @@ void PatternFinder::FollowAttention(const WorkRow& work, const Stretches::Place&
     stream.follows_matmul = true;
     stream.after_matmul.clear();
     stream.has_softmax = false;
-  } else if ((kind == Category::kElementwise || site.traits.is_softmax) &&
+  } else if ((kind == Category::kElementwise || site.faults.is_softmax) &&
              stream.after_matmul.size() < kMaxAttentionKernels) {
     stream.after_matmul.emplace_back(site.work, work.exclusive_ns());
-    stream.has_softmax = stream.has_softmax || site.traits.is_softmax;
+    stream.has_softmax = stream.has_softmax || site.faults.is_softmax;
   } else {
     stream.follows_matmul = false;
   }

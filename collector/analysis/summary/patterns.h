@@ -11,19 +11,13 @@
 #include <vector>
 
 #include "collector/analysis/summary/cover.h"
+#include "collector/analysis/summary/kernel_faults.h"
 #include "collector/analysis/summary/scan.h"
 #include "collector/base/recent.h"
 
 namespace brick {
 
 class PatternFinder {
-  struct Traits {
-    bool is_fusible = false;
-    bool converts_layout = false;
-    bool is_softmax = false;
-    bool is_plain_math = false;
-    bool is_misaligned = false;
-  };
   // Who is suspected of a pattern.
   struct Work {
     std::optional<KernelId> kernel;
@@ -45,7 +39,7 @@ class PatternFinder {
     bool is_suspect = false;  // Of a pattern that needs no look at its neighbours.
     Stream* stream = nullptr;
     Work work = {};
-    Traits traits = {};
+    KernelFaults faults = {};
     double few_threads = 0;  // Its block's, if they leave a part of each warp empty.
     Tally* chain = nullptr;
   };
@@ -87,7 +81,7 @@ class PatternFinder {
     int64_t kernel_ns = 0;  // Of the kernel that ends then, until a migration is seen inside it.
   };
 
-  Traits TraitsOf(uint32_t kernel);
+  KernelFaults FaultsOf(uint32_t kernel);
   bool HasPythonStack(const WorkSite& site) const;
   Tally& RowOf(Pattern pattern, const Work& work, const Stretches::Place& place);
   static int64_t SyncsBefore(const WorkRow& work, Syncs& syncs);
@@ -104,7 +98,7 @@ class PatternFinder {
   Recent<4, Tally*> rows_;
   size_t stacks_ = 0;  // How many suspects have one.
   absl::node_hash_map<const DeviceTable::Device*, Overlaps> overlaps_;
-  std::vector<std::optional<Traits>> traits_;
+  std::vector<std::optional<KernelFaults>> faults_;
   absl::node_hash_map<std::tuple<size_t, uint32_t, uint32_t>, Stream> streams_;
   struct Download {
     int64_t bytes;

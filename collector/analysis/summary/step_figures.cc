@@ -111,7 +111,7 @@ void StepMeasurer::Read(const Columns& columns) { columns.ShowTo(*this); }
 
 void StepMeasurer::On(const WorkRow& work) {
   const WorkSite& site = *work.site;
-  if (site.process != process_ || !site.is_in_order || !site.is_timed || site.is_context) return;
+  if (site.process != process_ || !site.is_on_timeline()) return;
   if (!median_ ||
       (site.has_launch() && steps_[process_].list[*median_].Holds(work.launch_start_ns)))
     sequences_.Add(work);

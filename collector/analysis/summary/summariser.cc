@@ -69,7 +69,7 @@ bool Summariser::IsChosen(const WorkRow& work) {
   }
   site.is_chosen = IsChosen(work);
   if (site.is_chosen && site.sums.work == nullptr) site.sums = sums_.Describe(from, place);
-  if (from.is_timed && from.is_in_order && !from.is_context) facts_.NoteDevice(from);
+  if (from.is_on_timeline()) facts_.NoteDevice(from);
   site.totals = &open_
                      .emplace_back(Open{{&work, place},
                                         from.number,

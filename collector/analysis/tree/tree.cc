@@ -16,6 +16,7 @@
 #include "collector/analysis/names/declared_work.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/steps/steps.h"
+#include "collector/analysis/tree/critical_path.h"
 #include "collector/analysis/tree/tree_observer.h"
 #include "collector/trace/model/versions.h"
 
@@ -74,13 +75,8 @@ class Assembler {
     places_.resize(items_.size());
   }
 
-  // With several processes, that of the one whose step is longest.
-  void AddCriticalPath() {
-    v1::Tree::CriticalPath& path = *tree_.mutable_critical_path();
-    for (const StepWork& work : seen_.work) {
-      v1::Tree::CriticalPath own = FindCriticalPath(work);
-      if (own.length_ns() > path.length_ns()) path = std::move(own);
-    }
+  void AddCriticalPath(v1::Tree::CriticalPath found) {
+    const v1::Tree::CriticalPath& path = *tree_.mutable_critical_path() = std::move(found);
     for (TreeObserver::Item& item : items_) item.node.set_critical_ns(0);
     for (const v1::Tree::Segment& segment : path.segments()) {
       if (!segment.has_node()) continue;
@@ -250,16 +246,15 @@ absl::StatusOr<v1::Tree> BuildTree(const RunReader& run, const TreeRequest& requ
   absl::StatusOr<std::optional<std::vector<Step>>> windows = ChooseStep(run, request, tree);
   if (!windows.ok()) return windows.status();
   Walk walk(run);
-  TreeObserver seen(walk, *std::move(windows), request.critical_path);
+  TreeObserver seen(walk, *windows);
   walk.Visit({&seen});
   seen.Finish();
-  if (seen.has_too_much_work) {
-    return absl::InvalidArgumentError(
-        "this is too much work for one critical path: put a range named 'step' around each "
-        "iteration");
-  }
   Assembler assembler(walk, seen, tree);
-  if (request.critical_path) assembler.AddCriticalPath();
+  if (request.critical_path) {
+    absl::StatusOr<v1::Tree::CriticalPath> path = FindCriticalPath(walk, seen, *windows);
+    if (!path.ok()) return path.status();
+    assembler.AddCriticalPath(*std::move(path));
+  }
   if (absl::Status status = assembler.AddNodes(request); !status.ok()) return status;
   assembler.AddLinks();
   for (v1::Tree::Node& node : *tree.mutable_nodes()) SetElementRate(node);

@@ -1,8 +1,9 @@
 // The graph from functions through layers and bricks to kernels and their PTX.
 //
 // A tree needs the order of launches and what each waited for, which a Summary does not keep. So it
-// has a walk of its own: tree_observer.h gathers the nodes, dependencies.h and critical_path.h find
-// the chain that sets a step's length, and fold.h joins siblings that differ only in an index.
+// has a walk of its own: tree_observer.h gathers the nodes, critical_path.h takes the chain that
+// sets a step's length from the replay's graph, and fold.h joins siblings that differ only in an
+// index.
 #pragma once
 
 #include <absl/status/statusor.h>

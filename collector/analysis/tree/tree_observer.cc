@@ -10,7 +10,8 @@
 namespace brick {
 namespace {
 
-constexpr size_t kMaxOperations = 4'000'000;
+using replay::Dependencies;
+
 constexpr size_t kMaxStacksPerLeaf = 64;
 // For a program that synchronizes without end and launches nothing.
 constexpr size_t kMaxBlocked = 1 << 16;
@@ -56,16 +57,20 @@ TreeObserver::Order OrderOf(const PlacedWork& placed) {
 }
 
 void Link(TreeObserver::Links& links, int64_t from, const std::optional<Dependencies::Done>& to) {
-  if (from >= 0 && to && to->node >= 0 && to->node != from) links.emplace(from, to->node);
+  if (from >= 0 && to && to->id >= 0 && to->id != from) links.emplace(from, to->id);
+}
+
+uint64_t KeyOf(std::optional<uint32_t> kernel, const v1::Shape& shape) {
+  using Transfer = std::tuple<int, int, bool>;
+  return kernel ? *kernel
+                : absl::Hash<Transfer>()({shape.type(), shape.direction(), IsPageable(shape)});
 }
 
 }  // namespace
 
-TreeObserver::TreeObserver(Walk& walk, std::optional<std::vector<Step>> windows, bool keeps_work)
-    : work(walk.process_count()),
-      walk_(walk),
+TreeObserver::TreeObserver(Walk& walk, std::optional<std::vector<Step>> windows)
+    : walk_(walk),
       windows_(std::move(windows)),
-      keeps_work_(keeps_work),
       dependencies_(walk.process_count()),
       first_calls_(walk.process_count()) {}
 
@@ -90,13 +95,10 @@ std::pair<uint32_t, bool> TreeObserver::Leaf(uint32_t brick, uint64_t key) {
 
 uint32_t TreeObserver::LeafOf(const PlacedWork& placed) {
   const v1::Shape& shape = placed.shape.shape;
-  using Transfer = std::tuple<int, int, bool>;
-
   const auto [leaf, added] = Leaf(
       placed.launch != nullptr ? placed.brick
                                : walk_.bricks().ChildOf(BrickTree::kRoot, "(no launch on record)"),
-      placed.kernel ? *placed.kernel
-                    : absl::Hash<Transfer>()({shape.type(), shape.direction(), IsPageable(shape)}));
+      KeyOf(placed.kernel, shape));
   v1::Tree::Node& node = leaves[leaf].node;
   if (added && placed.kernel) {
     DescribeKernel(walk_.kernels().Row(*placed.kernel), node);
@@ -107,6 +109,12 @@ uint32_t TreeObserver::LeafOf(const PlacedWork& placed) {
     node.set_name(TransferName(shape));
   }
   return leaf;
+}
+
+std::optional<uint32_t> TreeObserver::FindLeaf(uint32_t brick, std::optional<uint32_t> kernel,
+                                               const v1::Shape& shape) const {
+  const auto leaf = leaf_ids_.find({brick, KeyOf(kernel, shape)});
+  return leaf != leaf_ids_.end() ? std::optional(leaf->second) : std::nullopt;
 }
 
 void TreeObserver::OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) {
@@ -139,7 +147,7 @@ void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
   if (!Counts(process, call.start_ns)) return;
   Count(leaves[leaf], {call.start_ns, 0}, 0, DurationNs(call));
   if (blocked_.size() >= kMaxBlocked) EndBlockedCalls(blocked_.top().end_ns + 1);
-  blocked_.push({call.end_ns, call.start_ns, call.correlation, call.thread, process, leaf});
+  blocked_.push({call.end_ns, call.correlation, process, leaf});
 }
 
 void TreeObserver::OnSync(size_t process, const Sync& sync) {
@@ -172,52 +180,23 @@ void TreeObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   }
   if (placed.launch == nullptr) return;
 
-  const size_t operation = work[process].operations.size();
-  has_too_much_work = has_too_much_work || operation == kMaxOperations;
-  const bool is_kept = counts && keeps_work_ && !has_too_much_work;
-  const Dependencies::Done self{done.correlation, done.end_ns, counts ? int64_t{leaf} : -1,
-                                is_kept ? static_cast<int64_t>(operation) : -1};
+  const Dependencies::Done self{done.correlation, done.end_ns, counts ? int64_t{leaf} : -1};
   const Dependencies::Before before = dependencies_[process].AddWork(
       {placed.shape.shape.context(), placed.shape.shape.stream()}, self);
-  Link(follows, self.node, before.on_stream);
-  for (const Dependencies::Done& awaited : before.through_events)
-    Link(waits_for, self.node, awaited);
-  if (is_kept) Keep(process, placed, leaf, before);
-}
-
-void TreeObserver::Keep(size_t process, const PlacedWork& placed, uint32_t leaf,
-                        const Dependencies::Before& before) {
-  const Launch& launch = *placed.launch;
-  const Work& done = placed.work;
-  std::optional<Dependencies::Done> gate = before.on_stream;
-  for (const Dependencies::Done& awaited : before.through_events) {
-    if (!gate || awaited.end_ns > gate->end_ns) gate = awaited;
-  }
-  // Work may start before its call returns: a graph's first nodes, or a blocking copy.
-  const bool has_returned = !launch.is_graph && launch.end_ns <= done.start_ns;
-  StepWork& step = work[process];
-  if (!placed.kernel && !launch.is_graph && launch.end_ns >= done.end_ns) {
-    step.waits.push_back({launch.end_ns,
-                          launch.thread,
-                          {.end_ns = done.end_ns, .operation = std::ssize(step.operations)}});
-  }
-  step.operations.push_back({.start_ns = done.start_ns,
-                             .end_ns = done.end_ns,
-                             .launch_ns = has_returned ? launch.end_ns : launch.start_ns,
-                             .thread = launch.thread,
-                             .stream = placed.shape.shape.stream(),
-                             .node = leaf,
-                             .gate = gate});
+  Link(follows, self.id, before.on_stream);
+  for (const Dependencies::Done& awaited : before.through_events) Link(waits_for, self.id, awaited);
 }
 
 void TreeObserver::EndBlockedCalls(int64_t time_ns) {
   for (; !blocked_.empty() && blocked_.top().end_ns < time_ns; blocked_.pop()) {
     const Blocked& call = blocked_.top();
-    const auto awaited = dependencies_[call.process].AwaitedBy(call.correlation, call.end_ns);
-    Link(waits_for, call.leaf, awaited);
-    if (keeps_work_ && awaited && awaited->end_ns >= call.start_ns) {
-      work[call.process].waits.push_back({call.end_ns, call.thread, *awaited});
+    const Dependencies::Awaited awaited = dependencies_[call.process].AwaitedBy(call.correlation);
+    std::optional<Dependencies::Done> last;
+    for (const Dependencies::Done& work : awaited.work) {
+      if ((awaited.is_known || work.end_ns <= call.end_ns) && (!last || work.end_ns > last->end_ns))
+        last = work;
     }
+    Link(waits_for, call.leaf, last);
   }
 }
 
@@ -226,16 +205,6 @@ void TreeObserver::Finish() {
   for (const auto& [leaf, kernel] : leaf_kernels_)
     leaves[leaf].node.set_name(ValidUtf8(walk_.kernels().short_name(kernel)));
   bricks.resize(walk_.bricks().size());
-  for (size_t process = 0; process < work.size(); ++process) {
-    StepWork& step = work[process];
-    if (windows_) {
-      step.step = (*windows_)[process];
-    } else if (!step.operations.empty()) {
-      const auto& first =
-          *std::ranges::min_element(step.operations, {}, &StepWork::Operation::launch_ns);
-      step.step = {first.launch_ns, first.launch_ns, first.thread};
-    }
-  }
 }
 
 }  // namespace brick

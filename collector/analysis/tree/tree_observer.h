@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "collector/analysis/join/walk.h"
-#include "collector/analysis/tree/critical_path.h"
-#include "collector/analysis/tree/dependencies.h"
+#include "collector/analysis/replay/dependencies.h"
+#include "collector/analysis/steps/steps.h"
 
 namespace brick {
 
@@ -32,9 +32,8 @@ class TreeObserver final : public Observer {
   };
   using Links = absl::btree_set<std::pair<uint32_t, uint32_t>>;  // Between leaves.
 
-  // With `windows`, only what was launched in its process's one counts. With `keeps_work`, each
-  // operation is kept, for the critical path.
-  TreeObserver(Walk& walk, std::optional<std::vector<Step>> windows, bool keeps_work);
+  // With `windows`, only what was launched in its process's one counts.
+  TreeObserver(Walk& walk, std::optional<std::vector<Step>> windows);
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) override;
@@ -46,22 +45,21 @@ class TreeObserver final : public Observer {
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   void OnSync(size_t process, const Sync& sync) override;
   void Finish();
+  // The position in `leaves` of such work in a brick, if it has seen any.
+  std::optional<uint32_t> FindLeaf(uint32_t brick, std::optional<uint32_t> kernel,
+                                   const v1::Shape& shape) const;
 
   // Valid after Finish. Bricks have their own figures only, and have the positions of their ids.
   std::vector<Item> bricks;
   std::vector<Item> leaves;
   Links follows;
   Links waits_for;
-  std::vector<StepWork> work;  // By process.
-  bool has_too_much_work = false;
 
  private:
   // A blocking call that has not ended yet.
   struct Blocked {
     int64_t end_ns;
-    int64_t start_ns;
     int64_t correlation;
-    int64_t thread;
     size_t process;
     uint32_t leaf;
     bool operator>(const Blocked& other) const { return end_ns > other.end_ns; }
@@ -73,18 +71,15 @@ class TreeObserver final : public Observer {
   // Returns its position, and whether it is new.
   std::pair<uint32_t, bool> Leaf(uint32_t brick, uint64_t key);
   uint32_t LeafOf(const PlacedWork& placed);
-  void Keep(size_t process, const PlacedWork& placed, uint32_t leaf,
-            const Dependencies::Before& before);
   void EndBlockedCalls(int64_t time_ns);
 
   Walk& walk_;
   std::optional<std::vector<Step>> windows_;
-  bool keeps_work_;
   bool last_entry_counts_ = false;  // Its declared work is told of next.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> leaf_ids_;
   // Short names are final only after the walk.
   std::vector<std::pair<uint32_t, uint32_t>> leaf_kernels_;
-  std::vector<Dependencies> dependencies_;
+  std::vector<replay::Dependencies> dependencies_;
   std::vector<int64_t> first_calls_;  // Their correlations, by process.
   std::priority_queue<Blocked, std::vector<Blocked>, std::greater<>> blocked_;
 };

@@ -151,8 +151,9 @@ void LivePart::Merge(const LivePart& more) {
   }
   run.whole.summary.Merge(more.run.whole.summary);
   run.steady.reset();
+  run.whole.replayed = parts == 0 ? more.run.whole.replayed : replay::ChosenSteps();
   if (parts == 0 && more.run.steady) {
-    run.steady = {{}, more.run.steady->steps};
+    run.steady = {{}, more.run.steady->steps, more.run.steady->replayed};
     run.steady->summary.Merge(more.run.steady->summary);
     run.has_steady_state = more.run.has_steady_state;
   }

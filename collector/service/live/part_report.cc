@@ -112,6 +112,7 @@ v1::Report ReportOf(LivePart part, const RunReader& processes, const DeviceTable
   part.run.devices.Include(devices);
   ReportRequest request;
   request.ptx_cache = ptx_cache;
+  request.predicts = !index.batches.empty();
   PtxResults results;
   return Render(processes, part.run, request, results);
 }

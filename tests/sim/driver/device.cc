@@ -63,6 +63,16 @@ void StartDriver() {
   ready = true;
 }
 
+// The caller holds the stream's lock.
+void CloseCollective(CUstream_st& stream) {
+  if (!stream.open_collective) return;
+  auto [operation, launch, number] = *std::exchange(stream.open_collective, std::nullopt);
+  operation.done_ns = operation.end_ns += LastArrivalNs(number) - operation.start_ns;
+  stream.free_ns = std::max(stream.free_ns, operation.end_ns);
+  if (Tool* tool = AttachedTool()) tool->OnOperation(operation, launch);
+  Count(operation);
+}
+
 }  // namespace
 
 CUresult Initialize() {
@@ -98,6 +108,7 @@ CUstream_st& Resolve(CUstream stream) {
 int64_t FreeNs(CUstream stream) {
   CUstream_st& queue = Resolve(stream);
   const std::lock_guard lock(queue.mutex);
+  CloseCollective(queue);
   return queue.free_ns;
 }
 
@@ -117,6 +128,9 @@ void Submit(Operation operation, CUstream stream, int64_t duration_ns) {
   int64_t oldest_ns = 0;
   {
     const std::lock_guard lock(queue.mutex);
+    CloseCollective(queue);
+    operation.device = queue.device;
+    operation.stream = queue.id;
     // Work that takes no time has no latency either, so a benchmark is bound by the host alone.
     const int64_t gap_ns = duration_ns == 0 ? 0 : 600 + static_cast<int64_t>(400 * Jitter());
     const int64_t start_ns =
@@ -130,9 +144,11 @@ void Submit(Operation operation, CUstream stream, int64_t duration_ns) {
     queue.started_ns = start_ns;
     operation.done_ns = queue.free_ns = operation.end_ns;
     oldest_ns = std::exchange(queue.queue[queue.launched++ % queue.queue.size()], queue.free_ns);
+    if (IsCollective(operation)) {
+      queue.open_collective = {operation, CurrentCorrelation(), Arrive(start_ns)};
+      return;
+    }
   }
-  operation.device = queue.device;
-  operation.stream = queue.id;
   Trace(operation);
   Count(operation);
   if (oldest_ns <= now_ns) return;

@@ -6,8 +6,10 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "tests/sim/driver/collectives.h"
 #include "tests/sim/driver/modules.h"
 #include "tests/sim/driver/tracing.h"
 
@@ -22,6 +24,9 @@ struct CUstream_st {
   // The ends of its latest work. A launch blocks while the queue is full, as a real one does.
   std::array<int64_t, 1024> queue{};
   size_t launched = 0;
+  // Its latest work, if that is a collective whose end is not known yet. The next use of the stream
+  // waits for the other ranks' launches.
+  std::optional<sim::OpenCollective> open_collective;
   CUgraph capture = nullptr;
 };
 

@@ -12,6 +12,7 @@ Options Parse(const char* text) {
   const std::map<std::string, int64_t Options::*> numbers = {
       {"version", &Options::version},
       {"devices", &Options::devices},
+      {"ranks", &Options::ranks},
       {"first_uuid", &Options::first_uuid},
       {"clock_khz", &Options::clock_khz},
       {"kernel_ns", &Options::kernel_ns},
@@ -59,6 +60,8 @@ Options Parse(const char* text) {
     const std::string value = equals == std::string::npos ? "1" : item.substr(equals + 1);
     if (name == "log") {
       options.log = value;
+    } else if (name == "meeting") {
+      options.meeting = value;
     } else if (name == "counts") {
       options.counts = value;
     } else if (numbers.contains(name)) {

@@ -51,6 +51,11 @@ struct Options {
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.
 
+  // With more than one, a kernel whose name starts with "nccl" ends only after every rank has
+  // started its own. The processes meet in the file `meeting`, and each has its number in RANK.
+  int64_t ranks = 1;
+  std::string meeting;
+
   // A file that gets a line for each CUPTI call that sets something up or flushes.
   std::string log;
   // A file that gets a line of JSON at exit, with all the work that the driver ran.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <deque>
@@ -12,7 +11,7 @@
 
 #include "collector/trace/model/events.h"
 
-namespace brick {
+namespace brick::replay {
 
 // Correlation ids give the host's order. An event stands for the last work launched on its stream
 // before it was recorded.
@@ -23,9 +22,7 @@ class Dependencies {
   struct Done {
     int64_t correlation = 0;
     int64_t end_ns = 0;
-    // The caller's own. -1 is none.
-    int64_t node = -1;
-    int64_t operation = -1;
+    int64_t id = -1;  // The caller's own. -1 is none.
   };
 
   struct Before {
@@ -33,11 +30,17 @@ class Dependencies {
     std::vector<Done> through_events;
   };
 
+  struct Awaited {
+    // If the trace does not say what a call waited for, this is the last work of every stream.
+    std::vector<Done> work;
+    bool is_known = false;
+  };
+
   void AddSync(const Sync& sync);
   // In order of their starts.
   Before AddWork(Stream stream, const Done& work);
   // For a blocking call, once all work that started before its end has been added.
-  std::optional<Done> AwaitedBy(int64_t correlation, int64_t end_ns);
+  Awaited AwaitedBy(int64_t correlation);
 
  private:
   struct Queue {
@@ -46,12 +49,15 @@ class Dependencies {
   };
 
   static std::optional<Done> LastBefore(const Queue& queue, int64_t correlation);
-  std::optional<Done> EventAt(int64_t event, int64_t correlation);
+  // Adds what the event stood for at that call. Returns false if its place is not on record.
+  bool AddEvent(int64_t event, int64_t correlation, std::vector<Done>& work, int depth = 0);
+  // Adds what a stream had been given before that call: its last work, and the events since.
+  void AddStream(const Stream& stream, int64_t correlation, std::vector<Done>& work, int depth);
 
-  absl::flat_hash_map<Stream, Queue> queues_;
+  absl::btree_map<Stream, Queue> queues_;
   absl::btree_map<std::pair<int64_t, int64_t>, Stream> records_;  // By event and correlation.
   std::deque<std::pair<int64_t, int64_t>> record_order_;
   absl::btree_map<int64_t, Sync> host_syncs_;  // By correlation.
 };
 
-}  // namespace brick
+}  // namespace brick::replay

@@ -1,13 +1,16 @@
-#include "collector/analysis/tree/dependencies.h"
+#include "collector/analysis/replay/dependencies.h"
 
 #include <algorithm>
 
-namespace brick {
+namespace brick::replay {
 namespace {
 
 // Each is far above the depth of a launch queue, and keeps memory flat.
 constexpr size_t kMaxRecent = 1 << 14;
 constexpr size_t kMaxRecords = 1 << 18;
+// A stream may hand an event on without any work of its own, as NCCL's do.
+constexpr int kMaxHandedOn = 2;
+constexpr int kMaxWaitsHandedOn = 4;
 
 }  // namespace
 
@@ -35,12 +38,26 @@ std::optional<Dependencies::Done> Dependencies::LastBefore(const Queue& queue,
   return after == queue.recent.begin() ? std::nullopt : std::optional(*std::prev(after));
 }
 
-std::optional<Dependencies::Done> Dependencies::EventAt(int64_t event, int64_t correlation) {
+bool Dependencies::AddEvent(int64_t event, int64_t correlation, std::vector<Done>& work,
+                            int depth) {
   auto record = records_.lower_bound({event, correlation});
-  if (record == records_.begin()) return std::nullopt;
-  if (--record; record->first.first != event) return std::nullopt;
-  const auto queue = queues_.find(record->second);
-  return queue != queues_.end() ? LastBefore(queue->second, record->first.second) : std::nullopt;
+  if (record == records_.begin() || (--record)->first.first != event) return false;
+  AddStream(record->second, record->first.second, work, depth);
+  return true;
+}
+
+void Dependencies::AddStream(const Stream& stream, int64_t correlation, std::vector<Done>& work,
+                             int depth) {
+  const auto queue = queues_.find(stream);
+  if (queue == queues_.end()) return;
+  if (const std::optional<Done> last = LastBefore(queue->second, correlation))
+    work.push_back(*last);
+  const auto& waits = queue->second.waits;
+  auto wait = waits.lower_bound(correlation);
+  for (int i = 0; depth < kMaxHandedOn && i < kMaxWaitsHandedOn && wait != waits.begin(); ++i) {
+    --wait;
+    AddEvent(wait->second, wait->first, work, depth + 1);
+  }
 }
 
 Dependencies::Before Dependencies::AddWork(Stream stream, const Done& work) {
@@ -48,32 +65,29 @@ Dependencies::Before Dependencies::AddWork(Stream stream, const Done& work) {
   Before before;
   if (!queue.recent.empty()) before.on_stream = queue.recent.back();
   for (auto& waits = queue.waits; !waits.empty() && waits.begin()->first < work.correlation;
-       waits.erase(waits.begin())) {
-    if (const auto awaited = EventAt(waits.begin()->second, waits.begin()->first)) {
-      before.through_events.push_back(*awaited);
-    }
-  }
+       waits.erase(waits.begin()))
+    AddEvent(waits.begin()->second, waits.begin()->first, before.through_events);
   queue.recent.push_back(work);
   if (queue.recent.size() > kMaxRecent) queue.recent.pop_front();
   return before;
 }
 
-std::optional<Dependencies::Done> Dependencies::AwaitedBy(int64_t correlation, int64_t end_ns) {
+Dependencies::Awaited Dependencies::AwaitedBy(int64_t correlation) {
+  Awaited awaited;
   if (const auto known = host_syncs_.extract(correlation)) {
     const Sync& sync = known.mapped();
     if (sync.type == Sync::kStream)
-      return LastBefore(queues_[{sync.context, sync.stream}], correlation);
-    if (const auto work =
-            sync.type == Sync::kEvent ? EventAt(sync.event, correlation) : std::nullopt)
-      return work;
+      AddStream({sync.context, sync.stream}, correlation, awaited.work, 0);
+    awaited.is_known =
+        sync.type == Sync::kStream ||
+        (sync.type == Sync::kEvent && AddEvent(sync.event, correlation, awaited.work));
+    if (awaited.is_known) return awaited;
   }
-  // For a whole device, or where the trace does not say: the last to end while it could be meant.
-  std::optional<Done> last;
   for (const auto& [stream, queue] : queues_) {
-    const std::optional<Done> work = LastBefore(queue, correlation);
-    if (work && work->end_ns <= end_ns && (!last || work->end_ns > last->end_ns)) last = work;
+    if (const std::optional<Done> last = LastBefore(queue, correlation))
+      awaited.work.push_back(*last);
   }
-  return last;
+  return awaited;
 }
 
-}  // namespace brick
+}  // namespace brick::replay

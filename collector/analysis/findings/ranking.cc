@@ -1,0 +1,208 @@
+#include "collector/analysis/findings/ranking.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "collector/analysis/findings/issue.h"
+#include "collector/base/figures.h"
+
+namespace brick {
+namespace {
+
+using replay::Remedy;
+
+constexpr double kWorthShare = 0.05;    // What could save less of the run is not worth a change.
+constexpr double kNothingShare = 0.01;  // A smaller saving is within the replay's own error.
+// Beside predictions, a finding that has none is ranked by this share of its ceiling.
+constexpr double kShareOfACeiling = 0.5;
+constexpr size_t kListedRanks = 4;
+
+int64_t LongestSpanNs(const v1::Report& report) {
+  int64_t ns = 0;
+  for (const v1::Report::Device& device : report.devices()) ns = std::max(ns, device.span_ns());
+  return ns;
+}
+
+// "Rank 2", "Ranks 2, 3, 6, 7 and 4 more".
+std::string ListRanks(const google::protobuf::RepeatedField<int32_t>& ranks) {
+  const auto listed = std::min<ptrdiff_t>(ranks.size(), kListedRanks);
+  return absl::StrCat(
+      ranks.size() > 1 ? "Ranks " : "Rank ",
+      absl::StrJoin(ranks.begin(), ranks.begin() + listed, ", "),
+      listed < ranks.size() ? absl::StrCat(" and ", ranks.size() - listed, " more") : "");
+}
+
+void WriteText(v1::Report::Finding& row) {
+  row.set_text(absl::StrCat(row.has_effect() ? row.effect() + ". " : "", row.evidence(),
+                            row.has_place() ? " Where: " + row.place() + "." : "", " ", row.fix()));
+}
+
+}  // namespace
+
+v1::Report::Finding RowOf(const Finding& finding) {
+  v1::Report::Finding row;
+  row.set_id(finding.id);
+  row.set_evidence(finding.evidence);
+  if (!finding.place.empty()) row.set_place(finding.place);
+  row.set_fix(finding.fix);
+  WriteText(row);
+  return row;
+}
+
+std::string WhyNoReplay(const v1::Report& report) {
+  const v1::Report::Issue* issue = Invalidating(report, figure::kIdle | figure::kShares);
+  return issue != nullptr ? "the trace cannot show why the GPU waits (" + issue->code() + ")" : "";
+}
+
+void Ranking::Add(Finding finding, bool is_kept) {
+  if (finding.change.remedy == nullptr) finding.change.remedy = Remedy::OfFinding(finding.id);
+  if (finding.change.remedy != nullptr) fixes_[finding.id] = finding.change;
+  // One slow rank may hold up all, so a fault that is small beside all GPUs' time gets its replay.
+  const int64_t one_span_ns = run_.span_ns / CountBusyDevices(run_.report);
+  if (!is_kept && Percent(finding.saves_at_most_ns, one_span_ns) < 100 * kWorthShare) return;
+  Entry& entry = entries_.emplace_back(Entry{std::move(finding)});
+  entry.row = RowOf(entry.finding);
+  entry.saves = std::min(1.0, Percent(entry.finding.saves_at_most_ns, run_.span_ns) / 100);
+  entry.is_kept = is_kept || entry.saves >= kWorthShare;
+  entry.row.set_saves_at_most_ns(std::min(entry.finding.saves_at_most_ns, run_.span_ns) /
+                                 CountBusyDevices(run_.report));
+}
+
+// Where ranks wait for each other, each one's share of a fault may hold up all of them in turn.
+void Ranking::SetCeiling(Entry& entry) const {
+  const Remedy* remedy = entry.finding.change.remedy;
+  const bool is_a_ranks_own = remedy != nullptr && (remedy->fault == Remedy::Fault::kOnHost ||
+                                                    remedy->fault == Remedy::Fault::kOnGpu);
+  if (is_a_ranks_own && SummedBudget(run_.report).communication_ns() > 0)
+    entry.row.set_saves_at_most_ns(
+        std::min(entry.finding.saves_at_most_ns, LongestSpanNs(run_.report)));
+}
+
+void Ranking::NameRanks(const replay::Forecaster& forecaster, const replay::Culprits& culprits,
+                        const replay::Culprits& late, Entry& entry) const {
+  const std::vector<size_t> all = forecaster.Processes();
+  if (all.size() < 2) return;
+  for (const size_t process : culprits.processes.empty() ? all : culprits.processes)
+    entry.row.add_ranks(replay::RankOf(run_.source.run().index(), process));
+  std::ranges::sort(*entry.row.mutable_ranks());
+  if (culprits.processes.empty() || entry.finding.change.remedy->fault == Remedy::Fault::kLateness)
+    return;
+  entry.is_a_late_ranks =
+      std::ranges::find_first_of(culprits.processes, late.processes) != culprits.processes.end();
+  const bool is_one = culprits.processes.size() == 1;
+  const std::string ranks = ListRanks(entry.row.ranks());
+  entry.row.set_evidence(
+      absl::StrCat(ranks, is_one ? " loses " : " lose up to ", FormatDuration(culprits.excess_ns),
+                   forecaster.step() ? " a step" : "", " more to this than the median rank",
+                   entry.is_a_late_ranks ? ", and the others wait. " : ". ", entry.row.evidence()));
+  entry.row.set_fix(absl::StrCat(ranks, ": ", entry.row.fix()));
+}
+
+void Ranking::Predict(const replay::Forecaster& forecaster, const replay::Culprits& late,
+                      Entry& entry) const {
+  replay::Change change = entry.finding.change;
+  if (change.remedy == nullptr) return;
+  const replay::Culprits culprits = forecaster.FindCulprits(change);
+  change.processes = culprits.processes;
+  const replay::Prediction prediction = forecaster.Predict({change});
+  const bool is_of_the_mean = prediction.is_occasional();
+  const double share = is_of_the_mean ? prediction.mean : prediction.median;
+  // The fault may lie in steps that were not replayed.
+  if (!prediction.has_changed[0] || (1 - share < kNothingShare && !forecaster.covers_the_run())) {
+    entry.saves *= kShareOfACeiling;
+    return SetCeiling(entry);
+  }
+  NameRanks(forecaster, culprits, late, entry);
+  entry.saves = 1 - share;
+  entry.is_kept = entry.is_kept || entry.saves >= kWorthShare;
+  v1::Report::Finding& row = entry.row;
+  row.set_step_ns(is_of_the_mean ? forecaster.mean_step_ns() : forecaster.step_ns());
+  row.set_predicted_step_ns(replay::Times(row.step_ns(), share));
+  const double low = std::max(0.0, share - (prediction.median - prediction.low));
+  row.set_predicted_low_ns(replay::Times(row.step_ns(), low));
+  row.set_predicted_high_ns(
+      replay::Times(row.step_ns(), share + (prediction.high - prediction.median)));
+  const char* what = !forecaster.step() ? "span" : is_of_the_mean ? "mean step" : "step";
+  row.set_effect(entry.saves >= kNothingShare
+                     ? replay::DescribeEffect(what, row.step_ns(), row.predicted_step_ns())
+                     : absl::StrCat("saves nothing, as the ", what, " is then limited by ",
+                                    replay::DescribeBottleneck(
+                                        forecaster.CriticalPath({change}, row.step_ns()),
+                                        !forecaster.step())));
+  const int64_t best_ns = std::max(row.step_ns() - row.predicted_low_ns(),
+                                   replay::Times(forecaster.mean_step_ns(), 1 - prediction.mean));
+  const int64_t steps = forecaster.step() ? run_.report.steady().step_count() : 1;
+  row.set_saves_at_most_ns(std::max(
+      row.saves_at_most_ns(),
+      std::min(replay::Times(best_ns, static_cast<double>(steps)), LongestSpanNs(run_.report))));
+}
+
+// A faster host also hides its other faults, as graphs hide a slow loader behind the GPU's work.
+// Where that is most of a fix's gain, the fault that it would hide comes first.
+void Ranking::PutHiddenFaultsFirst() {
+  const auto own_share = [&](const Entry& entry) {
+    const Remedy* remedy = entry.finding.change.remedy;
+    return entry.row.has_predicted_step_ns() && remedy->fault == Remedy::Fault::kOnHost
+               ? Percent(entry.finding.saves_at_most_ns, run_.span_ns) / 100
+               : 0;
+  };
+  for (auto fix = entries_.begin(); fix != entries_.end(); ++fix) {
+    if (own_share(*fix) == 0 || own_share(*fix) >= fix->saves / 2) continue;
+    const auto hidden = std::find_if(fix + 1, entries_.end(), [&](const Entry& other) {
+      return std::min(own_share(other), other.saves) > fix->saves / 2;
+    });
+    if (hidden != entries_.end()) std::rotate(fix, hidden, hidden + 1);
+  }
+}
+
+// What makes a rank late comes before all else. If no finding tells that, its lateness does.
+void Ranking::PutLateRankFirst() {
+  const auto matters = [](const Entry& entry) {
+    return entry.row.has_predicted_step_ns() && entry.saves >= kWorthShare;
+  };
+  auto first = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return matters(entry) && entry.is_a_late_ranks; });
+  const auto lateness = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return matters(entry) && entry.finding.change.remedy->fault == Remedy::Fault::kLateness;
+  });
+  if (first == entries_.end()) {
+    first = lateness;
+  } else if (lateness != entries_.end()) {
+    lateness->row.set_fix("Mend the first finding, which is what makes the rank late.");
+  }
+  if (first != entries_.end()) std::rotate(entries_.begin(), first, first + 1);
+}
+
+Fixes Ranking::WriteTo(v1::Report& report) && {
+  const auto saves_time = [](const Entry& entry) { return entry.finding.change.remedy != nullptr; };
+  std::optional<replay::Forecaster> forecaster;
+  std::string refusal;
+  if (run_.replayed != nullptr && std::ranges::any_of(entries_, saves_time)) {
+    refusal = WhyNoReplay(report);
+    if (refusal.empty())
+      refusal = forecaster.emplace(run_.source.run(), run_.rules, *run_.replayed).refusal();
+  }
+  if (forecaster && refusal.empty()) {
+    const replay::Culprits late = forecaster->FindLateRanks();
+    for (Entry& entry : entries_) Predict(*forecaster, late, entry);
+  } else {
+    for (Entry& entry : entries_) SetCeiling(entry);
+  }
+  std::erase_if(entries_, [](const Entry& entry) { return !entry.is_kept; });
+  std::ranges::stable_sort(entries_, std::greater(), [&](const Entry& entry) {
+    return std::pair(saves_time(entry), entry.saves);
+  });
+  PutHiddenFaultsFirst();
+  PutLateRankFirst();
+  for (Entry& entry : entries_) {
+    WriteText(entry.row);
+    *report.add_findings() = std::move(entry.row);
+  }
+  if (!refusal.empty() && !entries_.empty()) report.set_no_prediction(refusal);
+  return std::move(fixes_);
+}
+
+}  // namespace brick

@@ -1,0 +1,229 @@
+#include "collector/analysis/replay/forecaster.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "collector/analysis/summary/idle.h"
+#include "collector/base/figures.h"
+#include "collector/base/order_statistics.h"
+
+namespace brick::replay {
+namespace {
+
+constexpr double kLargestMissPercent = 5;
+constexpr double kCoveredShare = 0.9;
+constexpr double kOccasionalShare =
+    0.05;  // What the mean step must save beyond twice the median's.
+
+double Ratio(int64_t part_ns, int64_t whole_ns) {
+  return whole_ns > 0 ? static_cast<double>(part_ns) / static_cast<double>(whole_ns) : 1;
+}
+
+double Spread(const std::vector<double>& values) {
+  const auto [least, most] = std::ranges::minmax(values);
+  return most - least;
+}
+
+// The longest wait on the recorded path that no dependency explains.
+std::string DescribeMiss(const RunIndex& index, const Graph& graph) {
+  const Simulation recorded = Simulation::AsRecorded(graph);
+  Segment longest{PathKind::kUnexplained, kNone, 0};
+  Tally all;
+  for (const Segment& segment : recorded.CriticalPath()) {
+    if (segment.kind != PathKind::kUnexplained) continue;
+    all += {1, segment.ns};
+    if (segment.ns > longest.ns) longest = segment;
+  }
+  if (all.count == 0) return "The order of its events contradicts their times.";
+  const bool is_a_call = graph.tasks[longest.task].kind == Task::Kind::kCall;
+  const std::string place =
+      is_a_call ? PartsOf(index, graph, {{PathKind::kCall, longest.task, 1}}, 1).front().name()
+                : "queued work";
+  return absl::StrCat(
+      "For ", FormatDuration(all.gpu_ns), ", ", place,
+      " waits for something that is not in the trace, such as another process on the same GPU, "
+      "another rank, or work that was not recorded.");
+}
+
+}  // namespace
+
+bool Prediction::is_occasional() const { return 1 - mean > 2 * (1 - median) + kOccasionalShare; }
+
+Forecaster::Forecaster(const RunReader& run, const UserRules& rules, const ChosenSteps& steps)
+    : index_(run.index()), mean_step_ns_(steps.mean_ns) {
+  const auto catalog = std::make_shared<Catalog>(std::make_shared<NameTables>(rules));
+  auto excerpts = ReadExcerpts(run, steps.list, *catalog);
+  if (!excerpts.ok()) {
+    refusal_ = std::string(excerpts.status().message());
+    return;
+  }
+  for (size_t i = 0; i < steps.list.size(); ++i) {
+    const ChosenStep& step = steps.list[i];
+    if (i > 0 && !step.is_span() && (!has_step() || !refusal_.empty())) break;
+    Add(step, BuildGraph(index_, step, std::move((*excerpts)[i]), catalog));
+  }
+  if (!has_step()) {
+    refusal_ = "the step that would be replayed has no timed GPU work";
+  } else if (!step() && steps.list.size() > 1) {
+    replayed_ns_ = Times(mean_step_ns_, Ratio(replayed_ns_, step_ns_));
+    step_ns_ = mean_step_ns_;
+  }
+}
+
+void Forecaster::Add(const ChosenStep& step, Graph graph) {
+  if (graph.ranks.empty()) return;
+  const int64_t recorded_ns = Simulation::AsRecorded(graph).StepNs();
+  const int64_t replayed_ns = Simulation::Once(graph).StepNs();
+  const double miss_percent = std::abs(Percent(replayed_ns - recorded_ns, recorded_ns));
+  if (recorded_ns == 0 || (has_step() && miss_percent > kLargestMissPercent)) return;
+  if (!has_step()) {
+    step_ns_ = recorded_ns;
+    replayed_ns_ = replayed_ns;
+  }
+  if (miss_percent > kLargestMissPercent) {
+    refusal_ = absl::StrFormat(
+        "with no change, the replay misses the recorded %s by %.0f%% (%s against %s). %s",
+        step.is_span() ? "span" : "step", miss_percent, FormatDuration(replayed_ns),
+        FormatDuration(recorded_ns), DescribeMiss(index_, graph));
+    refusal_.pop_back();
+  }
+  const int64_t settled_ns = graph.repeats ? Simulation::Settled(graph).StepNs() : replayed_ns;
+  samples_.push_back({step, std::move(graph), recorded_ns, settled_ns});
+}
+
+bool Forecaster::covers_the_run() const {
+  double share = 0;
+  for (const Sample& sample : samples_) share += sample.step.share;
+  return share >= kCoveredShare;
+}
+
+std::vector<std::string> Forecaster::Assumptions() const {
+  const Graph& graph = samples_.front().graph;
+  const Assumed& assumed = graph.assumed;
+  std::vector<std::string> texts;
+  const auto add = [&](int64_t count, const char* one, const char* many, const char* rest) {
+    if (count > 0) texts.push_back(absl::StrCat(Counted(count, one, many), rest));
+  };
+  add(assumed.stream_waits, "wait between streams is", "waits between streams are",
+      " not in the trace, and inferred from the times.");
+  add(assumed.syncs, "sync does", "syncs do",
+      " not name a stream or an event. The thread's last stream is assumed, and any work that "
+      "ended just before the call.");
+  add(assumed.handoffs, "handoff between host threads is", "handoffs between host threads are",
+      " inferred from one thread falling silent as another goes on.");
+  add(assumed.lone_collectives, "collective has", "collectives have",
+      " no partner in the trace. The recorded time counts as transfer, with any waiting for other "
+      "ranks.");
+  add(assumed.unlaunched, "GPU operation has", "GPU operations have",
+      " no launch on record. Such work is taken to be queued already.");
+  add(assumed.pauses, "short pause of the GPU has", "short pauses of the GPU have",
+      " no cause in the trace. Another process, such as a display, is taken to have had the GPU.");
+  if (assumed.largest_clock_shift_ns >= kLatencyNs) {
+    texts.push_back(absl::StrCat("The ranks' clocks differ by up to ",
+                                 FormatDuration(assumed.largest_clock_shift_ns),
+                                 ". They were aligned so that collectives end together."));
+  }
+  if (step() && !graph.repeats)
+    texts.emplace_back("The step has no neighbour, so it is replayed alone and not as a loop.");
+  if (!step() && samples_.front().step.share < 1)
+    texts.emplace_back(
+        "The run is long and has no steps, so three pieces of it stand for the whole.");
+  return texts;
+}
+
+std::vector<size_t> Forecaster::Processes() const {
+  std::vector<size_t> processes;
+  for (const Rank& rank : samples_.front().graph.ranks) processes.push_back(rank.process);
+  return processes;
+}
+
+Culprits Forecaster::FindCulprits(const Change& fix) const {
+  for (const Sample& sample : samples_) {
+    if (&sample != &samples_.front() && !sample.step.is_slow) continue;
+    Culprits found = replay::FindCulprits(fix, sample.graph, sample.recorded_ns);
+    if (!found.processes.empty()) return found;
+  }
+  return {};
+}
+
+Graph Forecaster::Changed(const Sample& sample, const std::vector<Change>& changes,
+                          Estimate estimate, std::vector<bool>& has_changed) {
+  Graph graph = sample.graph;
+  for (size_t i = 0; i < changes.size(); ++i) {
+    if (Apply(changes[i], estimate, graph)) has_changed[i] = true;
+  }
+  graph.Sort();
+  return graph;
+}
+
+Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
+  std::vector<bool> has_changed(changes.size());
+  const auto ratio_of = [&](const Sample& sample, Estimate estimate) {
+    return Ratio(Simulation::Settled(Changed(sample, changes, estimate, has_changed)).StepNs(),
+                 sample.settled_ns);
+  };
+  // A change may shrink each usual step by one factor, or bring all to one time. The reading in
+  // which they agree better is the one that holds.
+  std::vector<double> factors;
+  std::vector<double> times;
+  double sum = 0;
+  double shares = 0;
+  for (const Sample& sample : samples_) {
+    const double ratio = ratio_of(sample, Estimate::kLikely);
+    sum += sample.step.share * ratio;
+    shares += sample.step.share;
+    if (sample.step.is_slow) continue;
+    factors.push_back(ratio);
+    times.push_back(ratio * Ratio(sample.recorded_ns, samples_.front().recorded_ns));
+  }
+  const std::vector<double>& ratios = step() && Spread(times) < Spread(factors) ? times : factors;
+  Prediction prediction{.mean = sum / shares};
+  prediction.median = !step()             ? prediction.mean
+                      : ratios.size() > 2 ? MedianOf(ratios)
+                                          : ratios.front();
+  double gain = 0;
+  double loss = 0;
+  const auto is_a_fix = [](const Change& change) {
+    return Remedy::OfScale(change.remedy->name) == nullptr;
+  };
+  if (std::ranges::any_of(changes, is_a_fix)) {
+    gain = std::max(0.0, factors.front() - ratio_of(samples_.front(), Estimate::kBest));
+    loss = std::max(0.0, ratio_of(samples_.front(), Estimate::kWorst) - factors.front());
+  }
+  const double miss = std::abs(1 - Ratio(replayed_ns_, step_ns_));
+  prediction.low = std::max(0.0, (std::ranges::min(ratios) - gain) * (1 - miss));
+  prediction.high = (std::ranges::max(ratios) + loss) * (1 + miss);
+  prediction.has_changed = std::move(has_changed);
+  return prediction;
+}
+
+std::vector<v1::WhatIf::Part> Forecaster::CriticalPath(const std::vector<Change>& changes,
+                                                       int64_t step_ns) const {
+  const Sample& sample = samples_.front();
+  if (changes.empty())
+    return PartsOf(index_, sample.graph, Simulation::AsRecorded(sample.graph).CriticalPath(),
+                   step_ns);
+  std::vector<bool> has_changed(changes.size());
+  const Graph graph = Changed(sample, changes, Estimate::kLikely, has_changed);
+  return PartsOf(index_, graph, Simulation::Settled(graph).CriticalPath(), step_ns);
+}
+
+// Both have one unit. The second has two digits, unless it takes three to tell it from the first.
+std::string DescribeEffect(const char* what, int64_t before_ns, int64_t after_ns) {
+  const std::string before = FormatDuration(before_ns);
+  const std::string unit = before.substr(before.find(' ') + 1);
+  const double unit_ns = unit == "s" ? 1e9 : unit == "ms" ? 1e6 : unit == "us" ? 1e3 : 1;
+  const double after = static_cast<double>(after_ns) / unit_ns;
+  const int digits = std::abs(Percent(after_ns - before_ns, before_ns)) < 20 ? 3 : 2;
+  return absl::StrCat(what, " ", before, " → about ",
+                      after < 0.1 || after >= 99.5
+                          ? FormatDuration(after_ns)
+                          : absl::StrFormat("%.*g %s", digits, after, unit));
+}
+
+}  // namespace brick::replay

@@ -1,0 +1,58 @@
+#include "collector/analysis/replay/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "collector/analysis/replay/collectives.h"
+#include "collector/analysis/replay/draft.h"
+
+namespace brick::replay {
+
+void Graph::Sort() {
+  if (order.size() == tasks.size()) return;
+  enum class State : uint8_t { kNew, kOpen, kDone };
+  std::vector<State> states(tasks.size());
+  order.reserve(tasks.size());
+  std::vector<std::pair<uint32_t, uint32_t*>> open;  // A task, and the link to its next dependency.
+  const auto enter = [&](uint32_t task) {
+    states[task] = State::kOpen;
+    open.emplace_back(task, &tasks[task].first_dependency);
+  };
+  for (uint32_t root = 0; root < tasks.size(); ++root) {
+    if (states[root] == State::kNew) enter(root);
+    while (!open.empty()) {
+      auto& [task, link] = open.back();
+      if (*link == kNone) {
+        states[task] = State::kDone;
+        order.push_back(task);
+        open.pop_back();
+      } else if (Dependency& next = dependencies[*link]; states[next.from] == State::kOpen) {
+        *link = next.next;
+      } else {
+        link = &next.next;
+        if (states[next.from] == State::kNew) enter(next.from);
+      }
+    }
+  }
+}
+
+Graph BuildGraph(const RunIndex& index, const ChosenStep& step, std::vector<Excerpt> excerpts,
+                 std::shared_ptr<const Catalog> catalog) {
+  Graph graph{std::move(catalog), step.repeats};
+  std::vector<int64_t> origins_ns;
+  for (Excerpt& excerpt : excerpts) {
+    const Excerpt own = std::move(excerpt);
+    Draft draft{own, step.is_span(), graph, static_cast<uint32_t>(graph.ranks.size())};
+    if (!PlaceWork(draft)) continue;
+    AddHostTasks(draft);
+    LinkWork(draft);
+    LinkHandoffs(draft);
+    SortGaps(draft);
+    origins_ns.push_back(own.origin_ns);
+  }
+  MatchCollectives(index, origins_ns, graph);
+  graph.Sort();
+  return graph;
+}
+
+}  // namespace brick::replay

@@ -1,0 +1,53 @@
+// When each task of a graph ends, and the chain of tasks that sets the step's time.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/analysis/replay/graph.h"
+
+namespace brick::replay {
+
+// A part of the critical path.
+struct Segment {
+  PathKind kind;
+  uint32_t task;  // For a wait, the task that it comes before.
+  int64_t ns;
+  bool is_assumed = false;  // The trace does not record that the next task waits for this one.
+};
+
+// The graph must be sorted, have a rank, and outlive it.
+class Simulation {
+ public:
+  // The times that the trace has, so that the path shows what the graph does not explain.
+  static Simulation AsRecorded(const Graph& graph);
+  // After the earlier steps' work as it was recorded.
+  static Simulation Once(const Graph& graph) { return {graph, 1}; }
+  // As a loop, if the step has neighbours.
+  static Simulation Settled(const Graph& graph) { return {graph, graph.repeats ? kLaps : 1}; }
+
+  // That of the slowest rank.
+  int64_t StepNs() const { return StepNs(SlowestRank()); }
+  // In order of time. Its segments add up to the step.
+  std::vector<Segment> CriticalPath() const;
+
+ private:
+  // The first laps let the host get ahead. A loop with two buffers repeats only every other lap.
+  static constexpr uint32_t kLaps = 5;
+  static constexpr uint32_t kMeasuredLaps = 2;
+
+  Simulation(const Graph& graph, uint32_t laps);
+  explicit Simulation(const Graph& graph) : graph_(graph), laps_(1) {}
+
+  int64_t EndOf(uint32_t task, uint32_t lap) const {
+    return ends_ns_[lap * graph_.tasks.size() + task];
+  }
+  int64_t StepNs(const Rank& rank) const;
+  const Rank& SlowestRank() const;
+
+  const Graph& graph_;
+  uint32_t laps_;
+  std::vector<int64_t> ends_ns_;  // By lap, and then by task.
+};
+
+}  // namespace brick::replay
