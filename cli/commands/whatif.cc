@@ -42,7 +42,7 @@ int PrintWhatIf(WhatIfOptions options) {
 void AddWhatIf(const Command::Group& group) {
   Command command(group, "whatif",
                   "Predict a step's time after a change, or show its critical path",
-                  "run.pb --fix launch_bound --scale kernel:gemm=0.5");
+                  "run.pb --fix launch_bound --scale kind:matmul=0.5");
   auto options = std::make_shared<WhatIfOptions>();
   WhatIfRequest& request = options->request;
   const CLI::Option* files =

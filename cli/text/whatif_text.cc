@@ -32,8 +32,9 @@ std::string TimeLines(const v1::WhatIf& result, const Style& style) {
   std::string text = style.Paragraph(
       "RECORDED    ",
       FormatDuration(result.step_ns()) +
-          (result.has_step() ? absl::StrCat(" for step ", result.step(), ", the median one")
-                             : " from the first GPU work to the last, as no steps are judged"));
+          (result.has_step()
+               ? absl::StrCat(" for step ", result.step(), ", the median of those judged")
+               : " from the first GPU work to the last, as no steps are judged"));
   text += style.Paragraph(
       "REPLAYED    ",
       absl::StrFormat("%s with no change (%+.1f%%)", FormatDuration(result.replayed_step_ns()),

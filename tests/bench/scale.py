@@ -77,8 +77,10 @@ def measure_prediction(ranks: int, target: str) -> None:
     folder = Path(f"job{ranks}")
     with ProcessPoolExecutor(1) as pool:
         pool.submit(write_job, folder, ranks, 4 if ranks > 1 else 20, 10_000 // len(KERNELS)).result()
-    cost(BRICKCTL, "import", folder, "-o", f"{folder}.pb")
-    without, with_it = (min(cost(BRICKCTL, *words, f"{folder}.pb") for _ in range(3)) for words in
+    for trace in list(folder.iterdir()):
+        cost(BRICKCTL, "import", trace, "-o", trace.with_suffix(".pb"))
+        trace.unlink()
+    without, with_it = (min(cost(BRICKCTL, *words, folder) for _ in range(3)) for words in
                         (("report", "--section", "verdict"), ("whatif", "--fix", "launch_bound")))
     show(f"A prediction for {ranks} ranks of 10,000 kernels a step",
          f"{with_it[0] - without[0]:.2f} s, of {with_it[0]:.2f} s and {with_it[1]:.0f} MB in all", target)

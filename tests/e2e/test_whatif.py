@@ -1,5 +1,7 @@
 """Predictions on made-up traces. Most tests write the changed program's trace too, and compare with its step."""
 
+import contextlib
+
 import pytest
 
 from conftest import BRICKCTL
@@ -174,6 +176,38 @@ def test_a_thread_that_waits_for_another_is_as_fast_as_that(box):
     assert "2 handoffs" in " ".join(result["assumptions"])
 
 
+def test_a_long_stall_does_not_become_the_backward_threads_own_work(box):
+    def program(loader):
+        def step(trace, _):
+            load(trace, loader)
+            for thread in (1, 2, 1):
+                trace.thread = thread
+                trace.host(30)
+                for _ in range(10):
+                    trace.host(20)
+                    trace.kernel(GEMM, 5)
+            trace.sync()
+        return loop(step)
+    assert_predicts(box, program(100_000), program(0), "--fix", "input_pipeline")
+
+
+def test_a_helper_thread_that_nobody_waits_for_does_not_hold_the_step_back(box):
+    def program(host):
+        def step(trace, _):
+            for i in range(50):
+                with trace.range("layer"):
+                    trace.host(host)
+                trace.kernel(GEMM, 5)
+                if i == 40:
+                    trace.thread, now = 2, trace.now
+                    trace.host(2)
+                    trace.copy("DtoH", 2, 64, pinned=True, blocking=False, stream=9)
+                    trace.thread, trace.now = 1, now
+            trace.sync()
+        return loop(step)
+    assert_predicts(box, program(100), program(20), "--scale", "host:layer=0.2", tolerance=0.03)
+
+
 def test_a_wait_with_no_cause_in_the_trace_gives_no_prediction(box):
     def step(trace, _):
         load(trace, 3000)
@@ -227,9 +261,9 @@ def test_findings_are_ranked_by_effect_and_one_that_buys_nothing_says_so(box):
     graphs, tensor_cores = report["findings"]
     assert (graphs["id"], tensor_cores["id"]) == ("launch_bound", "no_tensor_cores")
     assert graphs["saves_at_most_ns"] < tensor_cores["saves_at_most_ns"]
-    assert graphs["text"].startswith("step 2.00 ms → about 1.4 ms")
+    assert graphs["text"].startswith("step 2.00 ms → about 1.42 ms")
     assert tensor_cores["effect"].startswith("saves nothing, as the step is then limited by the host")
-    assert "  1. step 2.00 ms → about 1.4 ms. Capture" in box.text("report", "trace.json")
+    assert "  1. step 2.00 ms → about 1.42 ms. Capture" in box.text("report", "trace.json")
 
 
 def test_the_ceiling_covers_what_a_fix_saves_beside_its_own_time(box):
@@ -280,16 +314,61 @@ def skewed(traces):
 @pytest.mark.parametrize("count", [2, 4, 64])
 def test_the_late_ranks_own_cause_comes_first(box, clocks, count):
     traces = clocks(data_parallel(count, loader=lambda rank: 3000 if rank == 1 else 1000))
-    result = assert_predicts(box, traces, data_parallel(count), "--fix", "input_pipeline")
+    assert_predicts(box, traces, data_parallel(count), "--fix", "input_pipeline", "--rank", 1)
+    result = assert_predicts(box, traces, data_parallel(count, loader=lambda rank: 0), "--fix", "input_pipeline")
     assert ("clocks differ" in " ".join(result["assumptions"])) == (clocks is skewed)
     findings = box.report("job")["findings"]
     assert (findings[0]["id"], findings[0]["ranks"], findings[0]["predicted_step_ns"]) == (
         "input_pipeline", [1], result["predicted_step_ns"])
     assert findings[0]["saves_at_most_ns"] >= 12 * 2 * MS and findings[0]["fix"].startswith("Rank 1: ")
     assert min(row["predicted_step_ns"] for row in findings) < findings[0]["predicted_step_ns"]
+    assert findings[0]["predicted_high_ns"] == pytest.approx(8 * MS, rel=0.01)
     parts = {(part["kind"], part["rank"]): part["ns"] for part in whatif(box, traces)["critical_path"]}
     assert (parts["host", 1], parts["kernel", 1]) == (3 * MS, 5 * MS)
     assert [ns for (kind, _), ns in parts.items() if kind == "collective"] == [2 * MS]
+
+
+@pytest.mark.parametrize("slow, ranks", [(lambda step: {0, 1, 3}, [0, 1, 3]), (lambda step: {step % 4}, [0, 1, 2, 3])])
+def test_a_fault_of_most_ranks_or_of_each_in_turn_is_mended_on_all(box, slow, ranks):
+    def step(traces, index):
+        for trace in traces:
+            load(trace, 4000 + 10 * index if trace.rank in slow(index) else 0)
+            trace.kernel(GEMM, 5000)
+        all_reduce(traces, 200)
+        for trace in traces:
+            trace.sync()
+    first = box.report(written(box, job(4, step)))["findings"][0]
+    assert (first["id"], first["ranks"], first["predicted_step_ns"]) == (
+        "input_pipeline", ranks, pytest.approx(5.2 * MS, rel=0.01))
+
+
+@pytest.mark.parametrize("names_groups, skew", [(False, 0), (True, 0), (True, 3000)])
+def test_a_group_that_lags_is_not_taken_for_a_wrong_clock(box, names_groups, skew):
+    def reduce(traces, name):
+        with contextlib.ExitStack() as ranges:
+            for trace in traces if names_groups else []:
+                ranges.enter_context(trace.range("record_param_comms", "cpu_op", **{
+                    "Collective name": "allreduce", "In msg nelems": 8, "Group size": 2, "Process Group Name": name}))
+            all_reduce(traces, 300)
+
+    def program(loader):
+        def step(traces, _):
+            for trace in traces:
+                load(trace, loader if trace.rank == 2 else 0)
+            for _ in range(5):
+                for trace in traces:
+                    trace.kernel(GEMM, 1000)
+                reduce(traces[:2], "1")
+                reduce(traces[2:], "2")
+            reduce(traces[::2], "3")
+            reduce(traces[1::2], "4")
+            for trace in traces:
+                trace.sync()
+        traces = job(4, step)
+        for event in traces[2].events + traces[3].events:
+            event["ts"] += skew
+        return traces
+    assert_predicts(box, program(5000), program(0), "--fix", "input_pipeline")
 
 
 def test_a_slower_gpu_is_not_blamed_on_what_all_ranks_do(box):
@@ -328,7 +407,8 @@ def test_groups_of_ranks_are_kept_apart(box):
                     "--rank", 1, "--scale", "kernel:gemm=0.2")
 
 
-def test_the_stages_of_a_pipeline_wait_for_each_other(box):
+@pytest.mark.parametrize("clocks", [list, skewed])
+def test_the_stages_of_a_pipeline_wait_for_each_other(box, clocks):
     def program(first):
         def step(traces, _):
             for _ in range(4):
@@ -340,7 +420,7 @@ def test_the_stages_of_a_pipeline_wait_for_each_other(box):
             for trace in traces:
                 trace.sync()
         return job(3, step)
-    assert_predicts(box, program(3000), program(1500), "--rank", 0, "--scale", "kernel:gemm=0.5")
+    assert_predicts(box, clocks(program(3000)), program(1500), "--rank", 0, "--scale", "kernel:gemm=0.5")
 
 
 def test_hosts_that_meet_in_mpi_wait_for_the_last(box):
@@ -382,6 +462,7 @@ def test_overlap_hides_a_collective_behind_compute(box):
     ("--scale category:gemm=0.5", "matmul, convolution"),
     ("--fix everything", "launch_bound"),
     ("--free memory", "communication"),
+    ("--rank 0", "add --fix"),
     ("--rank 3 --free host", "there is no rank 3"),
 ])
 def test_a_bad_change_gets_one_line(box, flags, message):

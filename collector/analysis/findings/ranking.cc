@@ -82,40 +82,48 @@ void Ranking::SetCeiling(Entry& entry) const {
 }
 
 void Ranking::NameRanks(const replay::Forecaster& forecaster, const replay::Culprits& culprits,
-                        const replay::Culprits& late, Entry& entry) const {
+                        Entry& entry) const {
   const std::vector<size_t> all = forecaster.Processes();
   if (all.size() < 2) return;
   for (const size_t process : culprits.processes.empty() ? all : culprits.processes)
     entry.row.add_ranks(replay::RankOf(run_.source.run().index(), process));
   std::ranges::sort(*entry.row.mutable_ranks());
-  if (culprits.processes.empty() || entry.finding.change.remedy->fault == Remedy::Fault::kLateness)
+  if (entry.finding.change.remedy->fault == Remedy::Fault::kLateness) return;
+  entry.is_a_late_ranks = culprits.are_waited_for;
+  if (culprits.processes.empty()) {
+    if (entry.is_a_late_ranks)
+      entry.row.set_evidence("The ranks take turns at this, and the others wait. " +
+                             entry.row.evidence());
     return;
-  entry.is_a_late_ranks =
-      std::ranges::find_first_of(culprits.processes, late.processes) != culprits.processes.end();
-  const bool is_one = culprits.processes.size() == 1;
+  }
   const std::string ranks = ListRanks(entry.row.ranks());
   entry.row.set_evidence(
-      absl::StrCat(ranks, is_one ? " loses " : " lose up to ", FormatDuration(culprits.excess_ns),
-                   forecaster.step() ? " a step" : "", " more to this than the median rank",
-                   entry.is_a_late_ranks ? ", and the others wait. " : ". ", entry.row.evidence()));
+      absl::StrCat(ranks, culprits.processes.size() == 1 ? " loses " : " lose up to ",
+                   FormatDuration(culprits.excess_ns), forecaster.step() ? " a step" : "",
+                   " more to this than the others", entry.is_a_late_ranks ? ", which wait. " : ". ",
+                   entry.row.evidence()));
   entry.row.set_fix(absl::StrCat(ranks, ": ", entry.row.fix()));
 }
 
-void Ranking::Predict(const replay::Forecaster& forecaster, const replay::Culprits& late,
-                      Entry& entry) const {
-  replay::Change change = entry.finding.change;
+// All ranks run one program, so a fix is made on all. It may help only those that stand out.
+void Ranking::Predict(const replay::Forecaster& forecaster, Entry& entry) const {
+  const replay::Change& change = entry.finding.change;
   if (change.remedy == nullptr) return;
   const replay::Culprits culprits = forecaster.FindCulprits(change);
-  change.processes = culprits.processes;
-  const replay::Prediction prediction = forecaster.Predict({change});
+  replay::Prediction prediction = forecaster.Predict({change});
+  if (!culprits.processes.empty() && change.remedy->fault != Remedy::Fault::kLateness) {
+    replay::Change theirs = change;
+    theirs.processes = culprits.processes;
+    prediction.high = std::max(prediction.high, forecaster.Predict({theirs}).median);
+  }
   const bool is_of_the_mean = prediction.is_occasional();
   const double share = is_of_the_mean ? prediction.mean : prediction.median;
   // The fault may lie in steps that were not replayed.
   if (!prediction.has_changed[0] || (1 - share < kNothingShare && !forecaster.covers_the_run())) {
     entry.saves *= kShareOfACeiling;
-    return SetCeiling(entry);
+    return;
   }
-  NameRanks(forecaster, culprits, late, entry);
+  NameRanks(forecaster, culprits, entry);
   entry.saves = 1 - share;
   entry.is_kept = entry.is_kept || entry.saves >= kWorthShare;
   v1::Report::Finding& row = entry.row;
@@ -132,6 +140,7 @@ void Ranking::Predict(const replay::Forecaster& forecaster, const replay::Culpri
                                     replay::DescribeBottleneck(
                                         forecaster.CriticalPath({change}, row.step_ns()),
                                         !forecaster.step())));
+  if (entry.saves < kNothingShare) row.set_fix("Once that has changed: " + row.fix());
   const int64_t best_ns = std::max(row.step_ns() - row.predicted_low_ns(),
                                    replay::Times(forecaster.mean_step_ns(), 1 - prediction.mean));
   const int64_t steps = forecaster.step() ? run_.report.steady().step_count() : 1;
@@ -185,11 +194,9 @@ Fixes Ranking::WriteTo(v1::Report& report) && {
     if (refusal.empty())
       refusal = forecaster.emplace(run_.source.run(), run_.rules, *run_.replayed).refusal();
   }
-  if (forecaster && refusal.empty()) {
-    const replay::Culprits late = forecaster->FindLateRanks();
-    for (Entry& entry : entries_) Predict(*forecaster, late, entry);
-  } else {
-    for (Entry& entry : entries_) SetCeiling(entry);
+  for (Entry& entry : entries_) {
+    SetCeiling(entry);
+    if (forecaster && refusal.empty()) Predict(*forecaster, entry);
   }
   std::erase_if(entries_, [](const Entry& entry) { return !entry.is_kept; });
   std::ranges::stable_sort(entries_, std::greater(), [&](const Entry& entry) {

@@ -36,10 +36,9 @@ class Ranking {
 
   void Add(Finding finding, bool is_kept);
   void SetCeiling(Entry& entry) const;
-  void Predict(const replay::Forecaster& forecaster, const replay::Culprits& late,
-               Entry& entry) const;
+  void Predict(const replay::Forecaster& forecaster, Entry& entry) const;
   void NameRanks(const replay::Forecaster& forecaster, const replay::Culprits& culprits,
-                 const replay::Culprits& late, Entry& entry) const;
+                 Entry& entry) const;
   void PutHiddenFaultsFirst();
   void PutLateRankFirst();
 

@@ -16,6 +16,7 @@ class Edit {
   double Pick(double worst, double likely, double best) const {
     return estimate_ == Estimate::kWorst ? worst : estimate_ == Estimate::kLikely ? likely : best;
   }
+  Estimate estimate() const { return estimate_; }
   bool Has(uint32_t rank) const { return ranks_[rank]; }
   bool has_changed() const { return has_changed_; }
   void NoteChange() { has_changed_ = true; }

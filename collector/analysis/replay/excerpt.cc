@@ -154,6 +154,7 @@ class ExcerptRecorder final : public Observer {
     if (const double ranks = collective ? collective->ranks.value_or(0) : 0;
         ranks > 0 && ranks < kMostRanks)
       kind.group_size = static_cast<size_t>(ranks);
+    if (collective) kind.group = collective->group;
     return *(known = &catalog_.Add(std::move(kind)));
   }
 

@@ -32,7 +32,8 @@ struct WorkKind {
   std::optional<uint32_t> kernel;
   Category kind = Category::kOther;
   v1::Device device = {};
-  size_t group_size = 0;  // How many ranks take part in a collective. 0 if unknown.
+  size_t group_size = 0;   // How many ranks take part in a collective. 0 if unknown.
+  std::string group = {};  // Its name, or empty.
 };
 
 // What the ids in excerpts and graphs stand for.

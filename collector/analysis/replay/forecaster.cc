@@ -1,5 +1,6 @@
 #include "collector/analysis/replay/forecaster.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
@@ -27,6 +28,18 @@ double Ratio(int64_t part_ns, int64_t whole_ns) {
 double Spread(const std::vector<double>& values) {
   const auto [least, most] = std::ranges::minmax(values);
   return most - least;
+}
+
+// A DataLoader's workers are other processes. Their rate is not in the trace.
+bool WaitsForWorkers(const Graph& graph, int64_t step_ns) {
+  const BrickTree& bricks = graph.catalog->names().bricks;
+  std::vector<int64_t> waits_ns(graph.ranks.size());
+  for (const Task& task : graph.tasks) {
+    if (task.kind == Task::Kind::kHostCode && task.ns > 0 && graph.catalog->IsInput(task.brick) &&
+        absl::StrContains(bricks.name(task.brick), "MultiProcessing"))
+      waits_ns[task.rank] += task.ns;
+  }
+  return Percent(std::ranges::max(waits_ns), step_ns) >= kLargestMissPercent;
 }
 
 // The longest wait on the recorded path that no dependency explains.
@@ -116,6 +129,8 @@ std::vector<std::string> Forecaster::Assumptions() const {
       "ended just before the call.");
   add(assumed.handoffs, "handoff between host threads is", "handoffs between host threads are",
       " inferred from one thread falling silent as another goes on.");
+  add(assumed.idle_helpers, "pause of a helper thread is", "pauses of helper threads are",
+      " in no range, and taken for waiting until the step's thread has got as far as it had.");
   add(assumed.lone_collectives, "collective has", "collectives have",
       " no partner in the trace. The recorded time counts as transfer, with any waiting for other "
       "ranks.");
@@ -127,6 +142,11 @@ std::vector<std::string> Forecaster::Assumptions() const {
     texts.push_back(absl::StrCat("The ranks' clocks differ by up to ",
                                  FormatDuration(assumed.largest_clock_shift_ns),
                                  ". They were aligned so that collectives end together."));
+  }
+  if (WaitsForWorkers(graph, samples_.front().recorded_ns)) {
+    texts.emplace_back(
+        "The wait for the DataLoader's workers is taken to stay as long. If they deliver at a "
+        "fixed rate, only mending them helps.");
   }
   if (step() && !graph.repeats)
     texts.emplace_back("The step has no neighbour, so it is replayed alone and not as a loop.");
@@ -143,10 +163,25 @@ std::vector<size_t> Forecaster::Processes() const {
 }
 
 Culprits Forecaster::FindCulprits(const Change& fix) const {
+  const Change lateness{Remedy::OfFinding("late_rank")};
+  const auto culprits_of = [](const Change& change, const Sample& sample) {
+    return replay::FindCulprits(change, sample.graph, sample.recorded_ns);
+  };
   for (const Sample& sample : samples_) {
     if (&sample != &samples_.front() && !sample.step.is_slow) continue;
-    Culprits found = replay::FindCulprits(fix, sample.graph, sample.recorded_ns);
-    if (!found.processes.empty()) return found;
+    Culprits found = culprits_of(fix, sample);
+    if (found.processes.empty()) continue;
+    found.are_waited_for =
+        std::ranges::find_first_of(found.processes, culprits_of(lateness, sample).processes) !=
+        found.processes.end();
+    // Where they take turns, none is to be named.
+    for (const Sample& other : samples_) {
+      if (&other == &sample || other.step.is_slow != sample.step.is_slow) continue;
+      const std::vector<size_t> again = culprits_of(fix, other).processes;
+      std::erase_if(found.processes,
+                    [&](size_t process) { return std::ranges::count(again, process) == 0; });
+    }
+    return found;
   }
   return {};
 }
@@ -198,6 +233,13 @@ Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   const double miss = std::abs(1 - Ratio(replayed_ns_, step_ns_));
   prediction.low = std::max(0.0, (std::ranges::min(ratios) - gain) * (1 - miss));
   prediction.high = (std::ranges::max(ratios) + loss) * (1 + miss);
+  const auto is_the_loaders = [](const Change& change) {
+    return change.remedy == Remedy::OfFinding("input_pipeline") ||
+           change.remedy == Remedy::OfScale("host");
+  };
+  if (std::ranges::none_of(changes, is_the_loaders) &&
+      WaitsForWorkers(samples_.front().graph, samples_.front().recorded_ns))
+    prediction.high = std::max(prediction.high, 1.0);
   prediction.has_changed = std::move(has_changed);
   return prediction;
 }
@@ -213,13 +255,15 @@ std::vector<v1::WhatIf::Part> Forecaster::CriticalPath(const std::vector<Change>
   return PartsOf(index_, graph, Simulation::Settled(graph).CriticalPath(), step_ns);
 }
 
-// Both have one unit. The second has two digits, unless it takes three to tell it from the first.
+// Both have one unit. The second has two digits, where those are close enough.
 std::string DescribeEffect(const char* what, int64_t before_ns, int64_t after_ns) {
   const std::string before = FormatDuration(before_ns);
   const std::string unit = before.substr(before.find(' ') + 1);
   const double unit_ns = unit == "s" ? 1e9 : unit == "ms" ? 1e6 : unit == "us" ? 1e3 : 1;
   const double after = static_cast<double>(after_ns) / unit_ns;
-  const int digits = std::abs(Percent(after_ns - before_ns, before_ns)) < 20 ? 3 : 2;
+  const double last_digit = std::pow(10, std::floor(std::log10(std::max(after, 0.1))) - 1);
+  const bool is_close = std::abs(std::remainder(after, last_digit)) <= 0.01 * after;
+  const int digits = is_close && std::abs(Percent(after_ns - before_ns, before_ns)) >= 20 ? 2 : 3;
   return absl::StrCat(what, " ", before, " → about ",
                       after < 0.1 || after >= 99.5
                           ? FormatDuration(after_ns)

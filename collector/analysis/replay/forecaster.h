@@ -46,8 +46,6 @@ class Forecaster {
   std::vector<size_t> Processes() const;
   // Those of the median step, or else of a slow one.
   Culprits FindCulprits(const Change& fix) const;
-  // The processes that the others wait for at their collectives.
-  Culprits FindLateRanks() const { return FindCulprits({Remedy::OfFinding("late_rank")}); }
   Prediction Predict(const std::vector<Change>& changes) const;
   // With no changes it is the recorded one. Its parts add up to `step_ns`.
   std::vector<v1::WhatIf::Part> CriticalPath(const std::vector<Change>& changes,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "collector/analysis/replay/collectives.h"
+#include "collector/analysis/replay/clocks.h"
 #include "collector/analysis/replay/draft.h"
 
 namespace brick::replay {
@@ -50,7 +50,9 @@ Graph BuildGraph(const RunIndex& index, const ChosenStep& step, std::vector<Exce
     SortGaps(draft);
     origins_ns.push_back(own.origin_ns);
   }
-  MatchCollectives(index, origins_ns, graph);
+  const std::vector<Series> collectives = ListCollectives(graph);
+  AlignClocks(index, origins_ns, collectives, graph);
+  MatchCollectives(collectives, graph);
   graph.Sort();
   return graph;
 }

@@ -81,13 +81,17 @@ struct GpuWork {
   bool is_replayed = false;  // From a CUDA graph.
 };
 
+// Ranks are compared with this one of them, as most of them may have a fault.
+inline constexpr size_t kBetterPercentile = 25;
+
 struct Rank {
   size_t process = 0;  // A position in RunIndex::streams.
   uint32_t finish = kNone;
   int64_t counted_from_ns = 0;
   int64_t queued_gap_ns = 0;  // Its usual time between two pieces of work that are queued,
   int64_t latency_ns = 0;     // and from a launch to its work on a free stream.
-  int64_t late_ns = 0;        // At all collectives together, against the median rank.
+  int64_t late_ns = 0;        // At all collectives together, against the better ranks.
+  int64_t waiting_ns = 0;     // In them, for later ranks.
   bool is_measured = true;    // Else the step does not wait for it to finish.
   std::vector<Selection::Window> page_faults = {};  // The waits before migrations, in order.
 };
@@ -97,6 +101,7 @@ struct Assumed {
   int64_t stream_waits = 0;
   int64_t syncs = 0;
   int64_t handoffs = 0;
+  int64_t idle_helpers = 0;
   int64_t lone_collectives = 0;
   int64_t unlaunched = 0;
   int64_t pauses = 0;

@@ -103,7 +103,8 @@ void PrefetchInput(Edit& edit) {
 
 // The download of a single value goes with its sync. A larger copy has findings of its own.
 void RemoveSyncs(Edit& edit) {
-  const std::vector<uint32_t> last = edit.LastSyncs();
+  std::vector<uint32_t> last = edit.LastSyncs();
+  if (edit.estimate() == Estimate::kBest) std::ranges::fill(last, kNone);
   const auto is_a_value = [&](const GpuWork& work) {
     return work.kind->shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST &&
            work.bytes < kSmallestRoundTripBytes;

@@ -22,7 +22,15 @@ class LaneCutter {
   LaneCutter(Draft& draft, const LaunchQueues& queues, Draft::Lane& lane)
       : draft_(draft), graph_(draft.graph), queues_(queues), lane_(lane), now_ns_(lane.start_ns) {
     const auto own = draft.excerpt.threads.find(lane.thread);
-    if (own != draft.excerpt.threads.end()) ranges_ = own->second.ranges;
+    if (own != draft.excerpt.threads.end()) all_ranges_ = own->second.ranges;
+    // A range around a helper's whole loop does not tell its work from its waiting.
+    const Window& window = draft.excerpt.window;
+    if (&lane != &draft.lanes.front()) {
+      std::erase_if(all_ranges_, [&](const Excerpt::Range& range) {
+        return range.start_ns < window.start_ns && range.end_ns > window.end_ns;
+      });
+    }
+    ranges_ = all_ranges_;
   }
 
   void Cut() && {
@@ -36,11 +44,17 @@ class LaneCutter {
       AddCodeUpTo(call.recorded.start_ns);
       call.launched.empty() ? AddOtherCall(call) : AddLaunch(call);
     }
-    if (is_main && draft_.end_ns) AddCodeUpTo(*draft_.end_ns);
+    if (draft_.end_ns)
+      AddCodeUpTo(is_main ? *draft_.end_ns : std::min(*draft_.end_ns, LastRangeEndNs()));
     graph_.tasks[earlier].twin = lane_.tasks.back();
   }
 
  private:
+  int64_t LastRangeEndNs() const {
+    return all_ranges_.empty() ? now_ns_
+                               : std::ranges::max(all_ranges_, {}, &Excerpt::Range::end_ns).end_ns;
+  }
+
   uint32_t Append(Task task, int64_t start_ns, int64_t end_ns) {
     task.rank = draft_.rank;
     task.start_ns = std::max(start_ns, now_ns_);
@@ -222,6 +236,7 @@ class LaneCutter {
   const LaunchQueues& queues_;
   Draft::Lane& lane_;
   int64_t now_ns_;
+  std::vector<Excerpt::Range> all_ranges_;
   std::span<const Excerpt::Range> ranges_;  // Those that are not in the timeline yet.
   HostTimeline timeline_;
   uint32_t last_stream_ = kNone;

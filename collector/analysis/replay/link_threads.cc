@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "collector/analysis/replay/draft.h"
+#include "collector/base/order_statistics.h"
 
 namespace brick::replay {
 namespace {
@@ -14,7 +16,11 @@ constexpr int64_t kShortestHandoffNs = 20'000;  // Waking a thread takes about h
 // then pause for this many times its usual time between events.
 constexpr int64_t kLeastPartOfTheRest = 4;
 constexpr int64_t kPauseFactor = 4;
+constexpr ptrdiff_t kRecentTasks = 32;       // Those show what is usual.
+constexpr ptrdiff_t kTasksAfterABatch = 12;  // Its copy to the device, and a sync.
 constexpr size_t kMostLanes = 64;
+// A helper thread that is in no range for this long is taken to be idle.
+constexpr int64_t kShortestIdleNs = 2 * kLatencyNs;
 
 // No trace records that a thread is blocked. A silence of one thread counts as a wait for another
 // that was at work in it, if that one then fell silent until after the first had gone on. This
@@ -28,9 +34,20 @@ std::optional<size_t> HandedOverAt(const Graph& graph, const Draft::Lane& other,
   const int64_t stopped_ns = end_of(next[-1]);
   const int64_t at_work_ns = stopped_ns - (next - first > 1 ? end_of(*first) : from_ns);
   if (at_work_ns * kLeastPartOfTheRest < to_ns - stopped_ns) return std::nullopt;
-  if (next != other.tasks.end() &&
-      (graph.tasks[*next].kind != Task::Kind::kHostCode ||
-       end_of(*next) - stopped_ns < kPauseFactor * at_work_ns / (next - first)))
+  if (next == other.tasks.end()) return other.tasks.size() - 1;
+  // A producer goes on with its next batch at once.
+  const auto is_a_batch = [&](uint32_t task) {
+    return graph.tasks[task].brick != BrickTree::kRoot &&
+           graph.tasks[task].ns >= (to_ns - from_ns) / 2;
+  };
+  if (to_ns - from_ns >= kStallNs && to_ns - stopped_ns <= kLatencyNs &&
+      next - first <= kTasksAfterABatch && std::any_of(first, next, is_a_batch))
+    return next - 1 - other.tasks.begin();
+  std::vector<int64_t> lengths_ns;
+  for (auto task = next - std::min(next - first, kRecentTasks); task != next; ++task)
+    lengths_ns.push_back(graph.tasks[*task].ns);
+  if (graph.tasks[*next].kind != Task::Kind::kHostCode ||
+      end_of(*next) - stopped_ns < kPauseFactor * MedianOf(std::move(lengths_ns)))
     return std::nullopt;
   return next - 1 - other.tasks.begin();
 }
@@ -54,6 +71,41 @@ void LinkHandoff(Draft& draft, const Draft::Lane& lane, uint32_t id) {
   if (task.brick == BrickTree::kRoot) task.brick = brick;
   graph.Link(from, id, Dependency::Kind::kHandoff);
   ++graph.assumed.handoffs;
+}
+
+bool FollowsAHandoff(const Graph& graph, uint32_t task) {
+  bool follows = false;
+  graph.ForEachDependency(
+      task, [&](const Dependency& one) { follows |= one.kind == Dependency::Kind::kHandoff; });
+  return follows;
+}
+
+// A helper, such as one that copies metrics, is given its work by the step's thread, which goes on
+// without it. So it wakes when that thread gets as far as it had.
+void WakeWithMainThread(Draft& draft, uint32_t idle) {
+  Graph& graph = draft.graph;
+  std::vector<uint32_t>& main = draft.lanes.front().tasks;
+  const int64_t woken_ns = graph.tasks[idle].end_ns;
+  const auto next = std::ranges::upper_bound(
+      main, woken_ns, {}, [&](uint32_t task) { return graph.tasks[task].end_ns; });
+  if (next == main.begin() || next == main.end() || FollowsAHandoff(graph, *next)) return;
+  uint32_t from = next[-1];
+  if (Task first_part = graph.tasks[*next]; first_part.kind == Task::Kind::kHostCode) {
+    const uint32_t rest = *next;
+    first_part.end_ns = woken_ns;
+    first_part.ns = woken_ns - first_part.start_ns;
+    from = graph.Add(first_part);
+    graph.tasks[rest].start_ns = woken_ns;
+    graph.tasks[rest].ns -= first_part.ns;
+    graph.tasks[rest].first_dependency = kNone;
+    graph.Link(from, rest);
+    main.insert(next, from);
+  }
+  Task& task = graph.tasks[idle];
+  task.ns = std::min(woken_ns - graph.tasks[from].end_ns, kLatencyNs);
+  task.start_ns = woken_ns - task.ns;
+  graph.Link(from, idle, Dependency::Kind::kHandoff);
+  ++graph.assumed.idle_helpers;
 }
 
 Task::Gap GapOf(int64_t ns, bool is_edge) {
@@ -101,6 +153,14 @@ void LinkHandoffs(Draft& draft) {
       const Task& task = draft.graph.tasks[id];
       if (task.kind == Task::Kind::kHostCode && task.ns >= kShortestHandoffNs)
         LinkHandoff(draft, lane, id);
+    }
+  }
+  for (const Draft::Lane& lane : std::span(draft.lanes).subspan(1)) {
+    for (const uint32_t id : lane.tasks) {
+      const Task& task = draft.graph.tasks[id];
+      if (task.kind == Task::Kind::kHostCode && task.ns >= kShortestIdleNs &&
+          task.brick == BrickTree::kRoot && !FollowsAHandoff(draft.graph, id))
+        WakeWithMainThread(draft, id);
     }
   }
 }

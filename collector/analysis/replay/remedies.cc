@@ -11,7 +11,8 @@ namespace {
 
 using Fault = Remedy::Fault;
 
-// A rank is named for a fault that costs it this much of a step more than it costs the median rank,
+// A rank is named for a fault that costs it this much of a step more than it costs the better
+// ranks,
 constexpr double kNoticeablePercent = 5;
 // if that is also this much of the fault. All kernels of a slower GPU take longer, so a fault of
 // kernels must be nearly absent from the other ranks.
@@ -60,7 +61,7 @@ constexpr auto kFixes = std::to_array<Remedy>({
     {"exposed_communication", OverlapCollectives, Fault::kNone,
      "collectives run beside the compute that follows them"},
     {"late_rank", ArriveOnTime, Fault::kLateness, "the late rank keeps up with the others"},
-    {"uneven_ranks", BalanceRanks, Fault::kNone, "all ranks compute for their mean time"},
+    {"uneven_ranks", BalanceRanks, Fault::kLateness, "all ranks compute for their mean time"},
 });
 
 constexpr auto kScales = std::to_array<Remedy>({
@@ -78,12 +79,12 @@ const Remedy* Named(std::span<const Remedy> remedies, absl::string_view name) {
   return found != remedies.end() ? &*found : nullptr;
 }
 
-// `excess_ns` is by rank. Those with less than half of the largest are left out.
+// `excess_ns` is by rank.
 Culprits StandingOut(const Graph& graph, const std::vector<int64_t>& excess_ns, int64_t step_ns) {
   std::vector<size_t> processes;
   const int64_t most_ns = std::ranges::max(excess_ns);
   for (size_t rank = 0; rank < excess_ns.size(); ++rank) {
-    if (Percent(excess_ns[rank], step_ns) >= kNoticeablePercent && excess_ns[rank] >= most_ns / 2)
+    if (Percent(excess_ns[rank], step_ns) >= kNoticeablePercent)
       processes.push_back(graph.ranks[rank].process);
   }
   return {processes, most_ns};
@@ -93,9 +94,13 @@ Culprits FindLateRanks(const Graph& graph, int64_t step_ns) {
   std::vector<int64_t> late_ns;
   late_ns.reserve(graph.ranks.size());
   for (const Rank& rank : graph.ranks) late_ns.push_back(rank.late_ns);
-  const int64_t median_ns = MedianOf(late_ns);
-  for (int64_t& ns : late_ns) ns -= median_ns;
-  return StandingOut(graph, late_ns, step_ns);
+  const int64_t usual_ns = PercentileOf(kBetterPercentile, late_ns);
+  for (int64_t& ns : late_ns) ns -= usual_ns;
+  // A rank may be late only because it has waited for a partner in a smaller group.
+  std::vector<int64_t> own_ns = late_ns;
+  for (size_t rank = 0; rank < own_ns.size(); ++rank) own_ns[rank] -= graph.ranks[rank].waiting_ns;
+  Culprits culprits = StandingOut(graph, own_ns, step_ns);
+  return culprits.processes.empty() ? StandingOut(graph, late_ns, step_ns) : culprits;
 }
 
 }  // namespace
@@ -127,9 +132,9 @@ Culprits FindCulprits(const Change& fix, const Graph& graph, int64_t step_ns) {
   std::vector<int64_t> removed_ns(graph.ranks.size());
   for (size_t id = 0; id < graph.tasks.size(); ++id)
     Merge(removed_ns[graph.tasks[id].rank], graph.tasks[id].ns - fixed.tasks[id].ns);
-  const int64_t median_ns = MedianOf(removed_ns);
+  const int64_t usual_ns = PercentileOf(kBetterPercentile, removed_ns);
   for (int64_t& ns : removed_ns) {
-    const int64_t own_ns = WrappingSub(ns, median_ns);
+    const int64_t own_ns = WrappingSub(ns, usual_ns);
     ns = Percent(own_ns, ns) >= (fault == Fault::kOnHost ? kOwnPercentOnHost : kOwnPercentOnGpu)
              ? own_ns
              : 0;

@@ -50,9 +50,10 @@ bool Apply(const Change& change, Estimate estimate, Graph& graph);
 
 struct Culprits {
   std::vector<size_t> processes;
-  int64_t excess_ns = 0;  // In a step: the most that one of them has beyond the median process.
+  int64_t excess_ns = 0;  // In a step: the most that one of them has beyond the better processes.
+  bool are_waited_for = false;  // By the others, at their collectives.
 };
-// The processes in which a fix finds far more to remove than in the median one. None if all are
+// The processes in which a fix finds far more to remove than in the better ones. None if all are
 // alike.
 Culprits FindCulprits(const Change& fix, const Graph& graph, int64_t step_ns);
 

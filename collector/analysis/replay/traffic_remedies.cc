@@ -6,6 +6,7 @@
 
 #include "collector/analysis/names/transfers.h"
 #include "collector/analysis/replay/edit.h"
+#include "collector/analysis/replay/simulation.h"
 
 namespace brick::replay {
 namespace {
@@ -152,39 +153,34 @@ void PrefetchPages(Edit& edit) {
   }
 }
 
+// Only the transfer is hidden. A rank still cannot run ahead of the others.
 void OverlapCollectives(Edit& edit) {
-  Graph& graph = edit.graph;
   SideLanes lanes(edit);
   edit.ForEachWork([&](const GpuWork& work) {
-    if (work.kind->kind != Category::kCommunication) return;
-    uint32_t after = work.task;
-    if (work.arrival != kNone) {
-      // Only the transfer has to wait for the other ranks.
-      graph.FilterDependencies(work.task, [&](Dependency& one) {
-        if (one.from != work.arrival) after = std::exchange(one.from, work.arrival);
-        return true;
-      });
-    }
-    lanes.Move(work, 0, after, edit.Pick(0.5, 1, 1));
+    if (work.kind->kind == Category::kCommunication)
+      lanes.Move(work, 0, work.task, edit.Pick(0.5, 1, 1));
   });
-  graph.order.clear();
   lanes.Close();
 }
 
 // A late rank that does as its peers do no longer decides anything, so it is taken out of the job.
 void ArriveOnTime(Edit& edit) {
   Graph& graph = edit.graph;
-  if (edit.change.processes.empty() || edit.change.processes.size() >= graph.ranks.size()) return;
+  const Culprits late =
+      FindCulprits({edit.change.remedy}, graph, Simulation::AsRecorded(graph).StepNs());
+  for (uint32_t rank = 0; rank < graph.ranks.size(); ++rank) {
+    if (!edit.Has(rank) || std::ranges::count(late.processes, graph.ranks[rank].process) == 0)
+      continue;
+    graph.ranks[rank].is_measured = false;
+    edit.NoteChange();
+  }
   for (uint32_t id = 0; id < graph.tasks.size(); ++id) {
     if (graph.tasks[id].kind != Task::Kind::kMarker) continue;
     graph.FilterDependencies(id, [&](const Dependency& one) {
-      return one.kind != Dependency::Kind::kArrival || !edit.Has(graph.tasks[one.from].rank);
+      return one.kind != Dependency::Kind::kArrival ||
+             graph.ranks[graph.tasks[one.from].rank].is_measured;
     });
   }
-  for (uint32_t rank = 0; rank < graph.ranks.size(); ++rank) {
-    if (edit.Has(rank)) graph.ranks[rank].is_measured = false;
-  }
-  edit.NoteChange();
 }
 
 void BalanceRanks(Edit& edit) {

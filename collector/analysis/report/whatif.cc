@@ -80,6 +80,9 @@ absl::StatusOr<std::vector<Asked>> Parse(const WhatIfRequest& request) {
     all.push_back(
         {{Remedy::OfScale(is_host ? "host" : "kind"), is_host ? "" : what, 0}, "--free " + what});
   }
+  if (all.empty() && request.rank)
+    return absl::InvalidArgumentError(
+        "--rank chooses where a change is made: add --fix, --scale or --free");
   return all;
 }
 
@@ -165,8 +168,7 @@ absl::StatusOr<v1::WhatIf> WhatIf(const RunReader& run, WhatIfRequest request) {
     Change& change = asked.change;
     if (const auto own = plan.fixes.find(change.remedy->name); own != plan.fixes.end())
       change = own->second;
-    change.processes =
-        asked.is_a_fix && !request.rank ? forecaster.FindCulprits(change).processes : chosen;
+    change.processes = chosen;
     changes.push_back(change);
   }
 

@@ -60,6 +60,7 @@ std::optional<Collective> Collective::Of(const RangeName& range, const RangeName
     if (name.empty()) continue;
     Collective collective{PlainName(name), Field::Of(own, Attribute::kBytes).Number(),
                           Field::Of(own, Attribute::kRanks).Number()};
+    collective.group = std::string(own[Attribute::kGroup]);
     if (collective.ranks == 0) collective.ranks.reset();
     const std::optional<double> share = Field::Of(own, Attribute::kShare).Number();
     const std::optional<double> elements = Field::Of(own, Attribute::kElements).Number();

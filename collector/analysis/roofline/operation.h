@@ -52,6 +52,7 @@ struct Collective {
   std::string name;
   std::optional<double> bytes = {};  // Of the whole buffer.
   std::optional<double> ranks = {};
+  std::string group = {};  // The same on all of its ranks. Empty if unknown.
 };
 
 }  // namespace brick

@@ -96,7 +96,8 @@ std::string NameWithFields(const Event& event) {
     return absl::StrCat(
         name, ", collective = ", event[Event::kCollective], ", elements = ",
         std::max(Number(event, Event::kElementsIn), Number(event, Event::kElementsOut)),
-        ", types = [", event[Event::kElementType], "], ranks = ", Number(event, Event::kGroupSize));
+        ", types = [", event[Event::kElementType], "], ranks = ", Number(event, Event::kGroupSize),
+        event[Event::kGroupName].empty() ? "" : ", group = ", event[Event::kGroupName]);
   }
   const absl::string_view sizes = event[Event::kInputSizes];
   if (sizes.find_first_of("0123456789") == absl::string_view::npos) return std::string(name);

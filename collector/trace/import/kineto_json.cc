@@ -114,6 +114,7 @@ const Fields& ArgumentFields() {
                   {"Out msg nelems", KinetoEvent::kElementsOut},
                   {"dtype", KinetoEvent::kElementType},
                   {"Group size", KinetoEvent::kGroupSize},
+                  {"Process Group Name", KinetoEvent::kGroupName},
                   {"Device Type", KinetoEvent::kDeviceType},
                   {"Device Id", KinetoEvent::kDeviceId},
                   {"Addr", KinetoEvent::kAddress},

@@ -46,6 +46,7 @@ struct KinetoEvent {
     kElementsOut,
     kElementType,
     kGroupSize,
+    kGroupName,
     kDeviceType,
     kDeviceId,
     kAddress,

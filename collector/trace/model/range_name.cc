@@ -12,7 +12,7 @@ namespace {
 
 constexpr auto kAttributeKeys = std::to_array<absl::string_view>(
     {"seq", "op_id", "input_op_ids", "source", "op", "sizes", "gemm", "collective", "work", "types",
-     "strides", "values", "beta", "ranks", "bytes", "elements", "share"});
+     "strides", "values", "beta", "ranks", "bytes", "elements", "share", "group"});
 constexpr absl::string_view kBeforeKey = ", ";
 constexpr absl::string_view kAfterKey = " = ";
 

@@ -33,6 +33,7 @@ enum class Attribute : uint8_t {
   kBytes,
   kElements,
   kShare,
+  kGroup,
 };
 
 // It points into the text.

@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
   RunSteps([&] {
     {
       const Range range("next_batch");
-      Sleep(Rank() == 1 && !is_mended ? 15'000 : 3000);
+      Sleep(Rank() == 1 && !is_mended ? 15'000 : 500);
     }
     for (int i = 0; i < 10; ++i) Launch(compute, 1500);
     Launch(ncclDevKernel_AllReduce, 3000);
