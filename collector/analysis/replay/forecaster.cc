@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <future>
 #include <utility>
 
 #include "collector/analysis/summary/idle.h"
@@ -17,6 +18,7 @@ namespace brick::replay {
 namespace {
 
 constexpr double kLargestMissPercent = 5;
+constexpr size_t kLargeGraphTasks = 1 << 20;
 constexpr double kCoveredShare = 0.9;
 constexpr double kOccasionalShare =
     0.05;  // What the mean step must save beyond twice the median's.
@@ -90,8 +92,12 @@ Forecaster::Forecaster(const RunReader& run, const UserRules& rules, const Chose
 
 void Forecaster::Add(const ChosenStep& step, Graph graph) {
   if (graph.ranks.empty()) return;
+  // Another core gets the memory for changed copies meanwhile, which takes as long as the below.
+  const std::future<void> copy =
+      std::async(graph.tasks.size() > kLargeGraphTasks ? std::launch::async : std::launch::deferred,
+                 [&] { CopyToChange(graph); });
   const int64_t recorded_ns = Simulation::AsRecorded(graph).StepNs();
-  const int64_t replayed_ns = Simulation::Once(graph).StepNs();
+  const int64_t replayed_ns = simulation_.RunOnce(graph).StepNs();
   const double miss_percent = std::abs(Percent(replayed_ns - recorded_ns, recorded_ns));
   if (recorded_ns == 0 || (has_step() && miss_percent > kLargestMissPercent)) return;
   if (!has_step()) {
@@ -105,7 +111,8 @@ void Forecaster::Add(const ChosenStep& step, Graph graph) {
         FormatDuration(recorded_ns), DescribeMiss(index_, graph));
     refusal_.pop_back();
   }
-  const int64_t settled_ns = graph.repeats ? Simulation::Settled(graph).StepNs() : replayed_ns;
+  const int64_t settled_ns = graph.repeats ? simulation_.Settle(graph).StepNs() : replayed_ns;
+  if (graph.tasks.size() > kLargeGraphTasks) copy.wait();
   samples_.push_back({step, std::move(graph), recorded_ns, settled_ns});
 }
 
@@ -186,22 +193,35 @@ Culprits Forecaster::FindCulprits(const Change& fix) const {
   return {};
 }
 
-Graph Forecaster::Changed(const Sample& sample, const std::vector<Change>& changes,
-                          Estimate estimate, std::vector<bool>& has_changed) {
-  Graph graph = sample.graph;
+void Forecaster::CopyToChange(const Graph& graph) const {
+  changed_.tasks.reserve(graph.tasks.capacity());
+  changed_.dependencies.reserve(graph.dependencies.capacity());
+  changed_ = graph;
+}
+
+void Forecaster::Simulate(const Sample& sample, const std::vector<Change>& changes,
+                          Estimate estimate, std::vector<bool>& has_changed) const {
+  CopyToChange(sample.graph);
   for (size_t i = 0; i < changes.size(); ++i) {
-    if (Apply(changes[i], estimate, graph)) has_changed[i] = true;
+    if (Apply(changes[i], estimate, changed_)) has_changed[i] = true;
   }
-  graph.Sort();
-  return graph;
+  changed_.Sort();
+  simulation_.Settle(changed_);
+  const bool is_main = &sample == &samples_.front() && estimate == Estimate::kLikely;
+  simulated_changes_ = is_main ? changes : std::vector<Change>();
 }
 
 Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   std::vector<bool> has_changed(changes.size());
   const auto ratio_of = [&](const Sample& sample, Estimate estimate) {
-    return Ratio(Simulation::Settled(Changed(sample, changes, estimate, has_changed)).StepNs(),
-                 sample.settled_ns);
+    Simulate(sample, changes, estimate, has_changed);
+    return Ratio(simulation_.StepNs(), sample.settled_ns);
   };
+  const bool has_a_fix = std::ranges::any_of(changes, [](const Change& change) {
+    return Remedy::OfScale(change.remedy->name) == nullptr;
+  });
+  const double best = has_a_fix ? ratio_of(samples_.front(), Estimate::kBest) : 0;
+  const double worst = has_a_fix ? ratio_of(samples_.front(), Estimate::kWorst) : 0;
   // A change may shrink each usual step by one factor, or bring all to one time. The reading in
   // which they agree better is the one that holds.
   std::vector<double> factors;
@@ -221,15 +241,8 @@ Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   prediction.median = !step()             ? prediction.mean
                       : ratios.size() > 2 ? MedianOf(ratios)
                                           : ratios.front();
-  double gain = 0;
-  double loss = 0;
-  const auto is_a_fix = [](const Change& change) {
-    return Remedy::OfScale(change.remedy->name) == nullptr;
-  };
-  if (std::ranges::any_of(changes, is_a_fix)) {
-    gain = std::max(0.0, factors.front() - ratio_of(samples_.front(), Estimate::kBest));
-    loss = std::max(0.0, ratio_of(samples_.front(), Estimate::kWorst) - factors.front());
-  }
+  const double gain = has_a_fix ? std::max(0.0, factors.front() - best) : 0;
+  const double loss = has_a_fix ? std::max(0.0, worst - factors.front()) : 0;
   const double miss = std::abs(1 - Ratio(replayed_ns_, step_ns_));
   prediction.low = std::max(0.0, (std::ranges::min(ratios) - gain) * (1 - miss));
   prediction.high = (std::ranges::max(ratios) + loss) * (1 + miss);
@@ -251,8 +264,8 @@ std::vector<v1::WhatIf::Part> Forecaster::CriticalPath(const std::vector<Change>
     return PartsOf(index_, sample.graph, Simulation::AsRecorded(sample.graph).CriticalPath(),
                    step_ns);
   std::vector<bool> has_changed(changes.size());
-  const Graph graph = Changed(sample, changes, Estimate::kLikely, has_changed);
-  return PartsOf(index_, graph, Simulation::Settled(graph).CriticalPath(), step_ns);
+  if (changes != simulated_changes_) Simulate(sample, changes, Estimate::kLikely, has_changed);
+  return PartsOf(index_, changed_, simulation_.CriticalPath(), step_ns);
 }
 
 // Both have one unit. The second has two digits, where those are close enough.

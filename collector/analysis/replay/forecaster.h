@@ -60,12 +60,18 @@ class Forecaster {
   };
 
   void Add(const ChosenStep& step, Graph graph);
-  // `has_changed` is by change.
-  static Graph Changed(const Sample& sample, const std::vector<Change>& changes, Estimate estimate,
-                       std::vector<bool>& has_changed);
+  void CopyToChange(const Graph& graph) const;
+  // Fills `changed_` and `simulation_`. `has_changed` is by change.
+  void Simulate(const Sample& sample, const std::vector<Change>& changes, Estimate estimate,
+                std::vector<bool>& has_changed) const;
 
   const RunIndex& index_;
   std::vector<Sample> samples_;  // The median step, and the others that replay well.
+  // These two are reused, as fresh memory for a large job costs more than its simulation.
+  mutable Graph changed_;
+  mutable Simulation simulation_;
+  mutable std::vector<Change>
+      simulated_changes_;  // Empty unless they hold the median step's likely case.
   std::string refusal_;
   int64_t step_ns_ = 0;
   int64_t replayed_ns_ = 0;

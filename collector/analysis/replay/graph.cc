@@ -39,6 +39,15 @@ void Graph::Sort() {
 Graph BuildGraph(const RunIndex& index, const ChosenStep& step, std::vector<Excerpt> excerpts,
                  std::shared_ptr<const Catalog> catalog) {
   Graph graph{std::move(catalog), step.repeats};
+  size_t events = 0;
+  for (const Excerpt& excerpt : excerpts) {
+    events += excerpt.work.size();
+    for (const auto& [id, thread] : excerpt.threads)
+      events += thread.calls.size() + thread.ranges.size();
+  }
+  // Growing would copy hundreds of megabytes for a large job. Room that stays unused is free.
+  graph.tasks.reserve(2 * events);
+  graph.dependencies.reserve(3 * events);
   std::vector<int64_t> origins_ns;
   for (Excerpt& excerpt : excerpts) {
     const Excerpt own = std::move(excerpt);

@@ -39,7 +39,10 @@ class LaneCutter {
     graph_.Link(earlier, start);
     const bool is_main = draft_.start == kNone;
     if (is_main) draft_.start = start;
-    if (!is_main && graph_.tasks[draft_.start].end_ns <= now_ns_) graph_.Link(draft_.start, start);
+    // A helper that is in the middle of a range goes on at its own pace.
+    const bool is_at_work = !all_ranges_.empty() && all_ranges_.front().start_ns < now_ns_;
+    if (!is_main && !is_at_work && graph_.tasks[draft_.start].end_ns <= now_ns_)
+      graph_.Link(draft_.start, start);
     for (Draft::Call& call : lane_.calls) {
       AddCodeUpTo(call.recorded.start_ns);
       call.launched.empty() ? AddOtherCall(call) : AddLaunch(call);

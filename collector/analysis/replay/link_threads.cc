@@ -151,7 +151,9 @@ void LinkHandoffs(Draft& draft) {
   for (const Draft::Lane& lane : draft.lanes) {
     for (const uint32_t id : lane.tasks) {
       const Task& task = draft.graph.tasks[id];
-      if (task.kind == Task::Kind::kHostCode && task.ns >= kShortestHandoffNs)
+      // A helper's silence that lasts beyond the step was not ended by anything in it.
+      const bool is_cut_off = &lane != &draft.lanes.front() && task.end_ns == draft.end_ns;
+      if (task.kind == Task::Kind::kHostCode && task.ns >= kShortestHandoffNs && !is_cut_off)
         LinkHandoff(draft, lane, id);
     }
   }

@@ -37,6 +37,8 @@ struct Remedy {
 };
 
 struct Change {
+  bool operator==(const Change&) const = default;
+
   const Remedy* remedy = nullptr;
   // What a scale is about, and its factor.
   std::string text = {};

@@ -21,13 +21,18 @@ PathKind KindOf(const Graph& graph, const Task& task) {
 }  // namespace
 
 Simulation Simulation::AsRecorded(const Graph& graph) {
-  Simulation recorded(graph);
+  Simulation recorded;
+  recorded.graph_ = &graph;
+  recorded.ends_ns_.reserve(graph.tasks.size());
   for (const Task& task : graph.tasks) recorded.ends_ns_.push_back(task.end_ns);
   return recorded;
 }
 
-Simulation::Simulation(const Graph& graph, uint32_t laps)
-    : graph_(graph), laps_(laps), ends_ns_(laps * graph.tasks.size()) {
+const Simulation& Simulation::Run(const Graph& graph, uint32_t laps) {
+  graph_ = &graph;
+  laps_ = laps;
+  ends_ns_.reserve(kLaps * graph.tasks.capacity());
+  ends_ns_.resize(laps * graph.tasks.size());
   for (uint32_t lap = 0; lap < laps; ++lap) {
     int64_t* const ends_ns = &ends_ns_[lap * graph.tasks.size()];
     for (const uint32_t id : graph.order) {
@@ -45,6 +50,7 @@ Simulation::Simulation(const Graph& graph, uint32_t laps)
       ends_ns[id] = std::min(start_ns + task.ns, kNeverNs);
     }
   }
+  return *this;
 }
 
 int64_t Simulation::StepNs(const Rank& rank) const {
@@ -55,7 +61,7 @@ int64_t Simulation::StepNs(const Rank& rank) const {
 }
 
 const Rank& Simulation::SlowestRank() const {
-  return *std::ranges::max_element(graph_.ranks, {}, [&](const Rank& rank) {
+  return *std::ranges::max_element(graph_->ranks, {}, [&](const Rank& rank) {
     return std::pair(rank.is_measured, StepNs(rank));
   });
 }
@@ -76,17 +82,17 @@ std::vector<Segment> Simulation::CriticalPath() const {
     now_ns = time_ns;
   };
   while (now_ns > start_ns) {
-    const Task& task = graph_.tasks[id];
+    const Task& task = graph_->tasks[id];
     if (task.kind == Task::Kind::kEarlier && task.twin != kNone && task.laps <= lap) {
       lap -= task.laps;
       id = task.twin;
       continue;
     }
-    reach(EndOf(id, lap) - task.ns, KindOf(graph_, task));
+    reach(EndOf(id, lap) - task.ns, KindOf(*graph_, task));
     is_assumed = false;
     const Dependency* last = nullptr;
     const auto met_ns = [&](const Dependency& one) { return EndOf(one.from, lap) + one.lag_ns; };
-    graph_.ForEachDependency(id, [&](const Dependency& one) {
+    graph_->ForEachDependency(id, [&](const Dependency& one) {
       if (last == nullptr ||
           std::pair(met_ns(one), one.lag_ns) > std::pair(met_ns(*last), last->lag_ns))
         last = &one;

@@ -16,15 +16,15 @@ struct Segment {
   bool is_assumed = false;  // The trace does not record that the next task waits for this one.
 };
 
-// The graph must be sorted, have a rank, and outlive it.
+// The graph must be sorted, have a rank, and outlive its results.
 class Simulation {
  public:
   // The times that the trace has, so that the path shows what the graph does not explain.
   static Simulation AsRecorded(const Graph& graph);
   // After the earlier steps' work as it was recorded.
-  static Simulation Once(const Graph& graph) { return {graph, 1}; }
+  const Simulation& RunOnce(const Graph& graph) { return Run(graph, 1); }
   // As a loop, if the step has neighbours.
-  static Simulation Settled(const Graph& graph) { return {graph, graph.repeats ? kLaps : 1}; }
+  const Simulation& Settle(const Graph& graph) { return Run(graph, graph.repeats ? kLaps : 1); }
 
   // That of the slowest rank.
   int64_t StepNs() const { return StepNs(SlowestRank()); }
@@ -36,17 +36,16 @@ class Simulation {
   static constexpr uint32_t kLaps = 5;
   static constexpr uint32_t kMeasuredLaps = 2;
 
-  Simulation(const Graph& graph, uint32_t laps);
-  explicit Simulation(const Graph& graph) : graph_(graph), laps_(1) {}
+  const Simulation& Run(const Graph& graph, uint32_t laps);
 
   int64_t EndOf(uint32_t task, uint32_t lap) const {
-    return ends_ns_[lap * graph_.tasks.size() + task];
+    return ends_ns_[lap * graph_->tasks.size() + task];
   }
   int64_t StepNs(const Rank& rank) const;
   const Rank& SlowestRank() const;
 
-  const Graph& graph_;
-  uint32_t laps_;
+  const Graph* graph_ = nullptr;
+  uint32_t laps_ = 1;
   std::vector<int64_t> ends_ns_;  // By lap, and then by task.
 };
 
