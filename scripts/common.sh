@@ -40,7 +40,7 @@ install_build_packages() {
   install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc libprotobuf-dev \
     libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
     libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev \
-    libunwind8 libsqlite3-dev libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev \
+    libsqlite3-dev libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev \
     libboost-dev ccache mold
 }
 
@@ -80,6 +80,16 @@ find_cuobjdump() {
 # One test has NVIDIA's Python package for a client.
 find_python_nvtx() {
   if fetch_for_tests nvtx 'nvtx>=0.2.11'; then export BRICK_NVTX_PYTHON=$root/.toolkit/nvtx/bin/python; fi
+}
+
+# Stacks are read from each version's own structs. Debian's 3.11 is tested too.
+find_pythons() {
+  local version
+  for version in 3.10 3.11 3.12 3.13 3.14; do
+    if fetch_for_tests "python-$version" "python=$version" python-gil; then
+      export BRICK_PYTHONS+=" $root/.toolkit/python-$version/bin/python"
+    fi
+  done
 }
 
 # The tests and the benchmark of --python need PyTorch for the CPU: 800 MB.

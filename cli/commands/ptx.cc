@@ -19,6 +19,7 @@
 #include "cli/text/json.h"
 #include "cli/text/ptx_text.h"
 #include "collector/analysis/names/kernel_names.h"
+#include "collector/analysis/roofline/launch_requests.h"
 #include "collector/base/utf8.h"
 #include "collector/code/ptx/argument_text.h"
 #include "collector/code/ptx/evaluate.h"
@@ -63,23 +64,27 @@ Match MatchOf(const std::string& name, const std::string& query) {
 struct Chosen {
   std::string name;
   absl::StatusOr<ptx::Kernel> kernel;
+  absl::StatusOr<ptx::Kernel> for_requests;
 };
 
 absl::StatusOr<Chosen> Choose(const PtxOptions& options) {
   Match best = Match::kPart;
   std::vector<std::string> names;
-  absl::StatusOr<ptx::Kernel> kernel;
+  Chosen chosen;
   const absl::StatusOr<uint32_t> damaged =
       ptx::ForEachKernel(options.file, [&](absl::string_view name, const code::PtxModule& module) {
         const Match match =
             best == Match::kWhole ? Match::kNone : MatchOf(std::string(name), options.kernel);
         if (match < best) return;
         if (std::exchange(best, match) != match) names.clear();
-        if (names.empty()) kernel = ptx::Kernel::Parse(module, name);
+        if (names.empty()) {
+          chosen = {std::string(name), ptx::Kernel::Parse(module, name),
+                    ptx::Kernel::Parse(module, name, ptx::Purpose::kRequests)};
+        }
         names.emplace_back(name);
       });
   if (!damaged.ok()) return damaged.status();
-  if (names.size() == 1) return Chosen{names.front(), kernel};
+  if (names.size() == 1) return chosen;
   if (names.empty()) {
     return absl::NotFoundError(absl::StrCat(options.file, *damaged > 0 ? " is damaged, and" : "",
                                             " has no PTX for a kernel named ", options.kernel,
@@ -162,6 +167,15 @@ v1::PtxCounts MessageOf(const ptx::Counts& counts) {
   return message;
 }
 
+void AddRequests(const ptx::Requests& requests, v1::PtxCounts& message) {
+  if (const auto sectors = requests.SectorsPerRequest()) message.set_sectors_per_request(*sectors);
+  if (const auto ways = requests.BankConflictWays()) message.set_bank_conflict_ways(*ways);
+  for (const ptx::Requests::Row& row : requests.rows)
+    *message.add_requests() = brick::MessageOf(row);
+  message.set_requests_sampled(requests.is_estimate);
+  if (!requests.reason.empty()) message.set_requests_reason(ValidUtf8(requests.reason));
+}
+
 int Count(const PtxOptions& options) {
   absl::StatusOr<ptx::KernelLaunch> launch = LaunchOf(options);
   if (!launch.ok()) return Fail(launch.status());
@@ -175,6 +189,7 @@ int Count(const PtxOptions& options) {
     counts = chosen->kernel->Evaluate(*launch);
   }
   v1::PtxCounts message = MessageOf(counts);
+  if (chosen->for_requests.ok()) AddRequests(chosen->for_requests->CountRequests(*launch), message);
   message.set_kernel(chosen->name);
   message.set_short_name(ValidUtf8(KernelName::Parse(chosen->name).Short()));
   message.mutable_grid()->Add(launch->grid.begin(), launch->grid.end());
@@ -221,7 +236,7 @@ int Ptx(const PtxOptions& options) {
 }  // namespace
 
 void AddPtx(const Command::Group& group) {
-  Command command(group, "ptx", "Count a kernel's FLOPs and bytes, without a GPU",
+  Command command(group, "ptx", "Count a kernel's FLOPs, bytes and memory conflicts, without a GPU",
                   "scale.ptx --kernel scale --grid 4096 --block 256 --arg ptr --arg 1000000");
   auto options = std::make_shared<PtxOptions>();
   command.Argument("file", options->file, "PTX, a fatbin, a cubin, a program or a library")

@@ -232,10 +232,6 @@ void ShowRun(const RunOptions& options, const v1::RunLocation& location) {
       Warn("if it uses PyTorch, add --python to record its modules");
     Warn("`brickctl doctor` checks the driver, CUPTI and the rest of the setup");
   }
-  if (analysis.totals().kernel_count() > 0 && options.stacks != "off" && !options.json &&
-      dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
-    Warn("stacks came from a slower unwinder, as there is no libunwind.so.8: install libunwind8");
-  }
 }
 
 int Run(const RunOptions& options) {

@@ -8,6 +8,7 @@
 #include "cli/text/json.h"
 #include "cli/text/source_text.h"
 #include "cli/text/style.h"
+#include "collector/analysis/report/source_lines.h"
 #include "collector/analysis/tree/kernel_source.h"
 #include "collector/analysis/tree/module_sources.h"
 #include "collector/trace/import/open_trace.h"
@@ -32,12 +33,17 @@ int Source(SourceOptions options) {
   }
   const absl::StatusOr<RunReader> run = OpenTrace(options.file);
   if (!run.ok()) return Fail(run.status());
-  const absl::StatusOr<v1::Source> source = FindSource(*run, options.kernel, options.ptx);
+  absl::StatusOr<v1::Source> source = FindSource(*run, options.kernel, options.ptx);
   if (!source.ok()) {
-    const v1::ModuleSources modules = FindModules(*run, options.kernel);
-    if (modules.modules().empty()) return Fail(source.status());
-    return Print(options.json ? ToJson(modules) : ModulesText(modules, OutputWidth(STDOUT_FILENO)),
-                 STDOUT_FILENO);
+    if (const v1::ModuleSources modules = FindModules(*run, options.kernel);
+        !modules.modules().empty()) {
+      return Print(
+          options.json ? ToJson(modules) : ModulesText(modules, OutputWidth(STDOUT_FILENO)),
+          STDOUT_FILENO);
+    }
+    std::optional<v1::Source> lines = FindSourceLines(*run, options.kernel);
+    if (!lines) return Fail(source.status());
+    source = *std::move(lines);
   }
   WarnOfLosses(*run);
   return Print(
@@ -48,15 +54,17 @@ int Source(SourceOptions options) {
 }  // namespace
 
 void AddSource(const Command::Group& group) {
-  Command command(group, "source", "Show where a kernel is defined and launched",
+  Command command(group, "source",
+                  "Show the lines behind a kernel, a CUDA call, a brick or a finding",
                   "rmsnorm run.pb --ptx");
   auto options = std::make_shared<SourceOptions>();
   command
-      .Argument("kernel", options->kernel,
-                "Its name, a part of that, or its hash. Or a module's path")
+      .Argument("name", options->kernel,
+                "A kernel's, a part of that, or its hash. Else a module's path, a finding's id, a "
+                "CUDA call or a brick")
       ->required();
   const CLI::Option* file = command.Argument("file", options->file, kOneInput);
-  command.Flag("--ptx", options->ptx, "Add its PTX, between its source lines");
+  command.Flag("--ptx", options->ptx, "Add a kernel's PTX, with its wasteful accesses marked");
   command.Flag("--all", options->all, "Show every match, stack, frame and set of arguments");
   command.Json(options->json);
   command.Does(Reading(file, [options, file] {

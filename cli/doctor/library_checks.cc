@@ -125,14 +125,11 @@ Check CheckName(const std::string& library, absl::Duration timeout) {
 }
 
 Check CheckUnwinder(const Answers& probe) {
-  const std::optional<std::string> path = probe.Get(key::kUnwinder);
-  if (!path) {
-    return {kFailed, "libunwind.so.8 " + probe.mishap + " as it was loaded",
-            "Install it again, or set BRICK_STACKS=off."};
-  }
-  if (!path->empty()) return {kOk, "Stacks come from " + *path, "", *path};
-  return {kWarning, "There is no usable libunwind.so.8, so stacks come from a slower unwinder",
-          "Install libunwind8, above all for BRICK_STACKS=all."};
+  const std::optional<std::string> frames = probe.Get(key::kUnwinder);
+  if (frames.value_or("0") != "0") return {kOk, "The library can take stacks"};
+  return {kFailed,
+          "The library " + (frames ? "found no frame" : probe.mishap) + " as it took a stack",
+          "Set BRICK_STACKS=off."};
 }
 
 }  // namespace brick::cli::doctor

@@ -10,11 +10,13 @@
 
 #include "cli/text/format.h"
 #include "cli/text/sections.h"
+#include "cli/text/stack_text.h"
 #include "cli/text/table.h"
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/names/category.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/summary/rows/places.h"
+#include "collector/analysis/summary/rows/site_sums.h"
 #include "collector/trace/model/events.h"
 
 namespace brick::cli {
@@ -24,6 +26,7 @@ using Report = v1::Report;
 
 constexpr size_t kBarColumns = 40;
 constexpr size_t kIdleRows = 3;
+constexpr size_t kHostSiteRows = 3;
 constexpr double kGapsWorthShowingPercent = 110;  // Of the time between starts, in a step's length.
 constexpr double kWaitWorthNamingPercent = 10;    // Of the start-up, or of a step.
 constexpr double kKnownWorthShowingPercent = 25;  // Of kernel time.
@@ -91,11 +94,37 @@ std::string Slowest(const Report::Steps::Slowest& step) {
                       " against ", difference.median_count(), ")");
     }
   }
+  std::string lines;
+  for (const v1::Site& site : step.sites()) {
+    const std::string states = StatesText(site);
+    absl::StrAppend(&lines, lines.empty() ? " The GPU waits " : ", and ",
+                    FormatDuration(site.idle_ns()), " longer ", site.is_next_launch() ? "" : "for ",
+                    SiteText(site), states.empty() ? "" : " (" + states + ")");
+  }
   return absl::StrCat("Step ", step.index(), " took ", FormatDuration(step.ns()),
                       " against the median's ", FormatDuration(step.median_ns()),
                       parts.empty() ? ", with no single cause on the GPU or before its launches"
                                     : ": " + absl::StrJoin(parts, "; "),
-                      ".");
+                      ".", lines, lines.empty() ? "" : ".");
+}
+
+// Where the host was, for the few lines that have much of the idle time.
+std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& style) {
+  constexpr double kLeastPercent = 5;
+  const bool is_brief = !style.top_is_exact && !style.in_full;
+  Table table("HOST CODE", {{"time"}, {"of idle"}});
+  size_t rows = 0;
+  for (const v1::Site& site :
+       whole.has_steady() ? whole.steady().host_sites() : whole.host_sites()) {
+    const double percent = Percent(site.idle_ns(), idle_ns);
+    if (rows == (is_brief ? kHostSiteRows : style.top) || (is_brief && percent < kLeastPercent))
+      break;
+    const std::string states = StatesText(site);
+    table.AddRow({SiteText(site) + (states.empty() ? "" : ": " + states),
+                  FormatDuration(site.idle_ns()), FormatPercent(percent)});
+    ++rows;
+  }
+  return rows > 0 ? table.Render(style) : "";
 }
 
 std::string StepsLine(const Report& report) {
@@ -285,11 +314,12 @@ std::string IdleText(const Report& whole, const Style& style) {
     causes[words.at(row.cause())] = WrappingAdd(causes[words.at(row.cause())], row.ns());
   Table why("WHY IDLE", {{"time"}, {"of idle"}});
   AddIdleRows(Ranked(causes), budget.idle_ns(), style, why);
-  if (std::ranges::none_of(report.idle(), has_a_name)) return why.Render(style);
+  if (std::ranges::none_of(report.idle(), has_a_name))
+    return why.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
   Table where("WHERE", {{"time"}, {"of idle"}});
   AddIdleRows(IdlePlaces(report, [](const Report::Idle& row) { return row.ns(); }),
               budget.idle_ns(), style, where);
-  return why.Render(style) + where.Render(style);
+  return why.Render(style) + where.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
 }
 
 std::string FindingsText(const Report& report, const Style& style) {
@@ -311,6 +341,12 @@ std::string FindingsText(const Report& report, const Style& style) {
                                                     : "";
     text += style.Paragraph(absl::StrFormat("%3d. ", ++number),
                             absl::StrCat(effect, effect.empty() ? "" : ". ", finding.fix()));
+    for (const v1::Site& site : finding.sites()) {
+      if (!IsWorthNaming(site, finding)) continue;
+      const bool has_all = site.percent() >= 99.5;
+      text += style.Verbatim(SiteLine(
+          "     > ", site, has_all ? "" : absl::StrFormat("%.0f%%", site.percent()), style.width));
+    }
     text +=
         style.Aside("     ", finding.evidence() +
                                  (finding.has_place() ? " Where: " + finding.place() + "." : ""));

@@ -10,6 +10,7 @@
 
 #include "cli/text/format.h"
 #include "cli/text/table.h"
+#include "collector/analysis/roofline/launch_requests.h"
 
 namespace brick::cli {
 namespace {
@@ -26,6 +27,53 @@ std::string Amount(double value, const std::string& bound) {
 
 std::string Intensity(bool is_known, double value) {
   return is_known ? absl::StrFormat("%.3f", value) : "";
+}
+
+// Unrolled loops repeat an instruction, so those of one source line with equal figures share a row.
+std::string RequestsText(const v1::PtxCounts& counts, const Style& style) {
+  struct Row {
+    std::string place;
+    std::string cost;
+    bool is_wasteful;
+    double requests;
+  };
+  std::vector<Row> rows;
+  for (const v1::PtxRequests& one : counts.requests()) {
+    const std::string file = one.file().substr(one.file().rfind('/') + 1);
+    const Row row{absl::StrCat(one.has_line() ? absl::StrCat(file, ":", one.line(), "  ") : "",
+                               one.instruction()),
+                  one.has_sectors_per_request()
+                      ? absl::StrFormat("%.3g sectors (best %.3g)", one.sectors_per_request(),
+                                        one.fewest_sectors_per_request())
+                  : !one.has_count() ? "unknown"
+                  : one.bank_conflict_ways() == 1
+                      ? "no conflict"
+                      : absl::StrFormat("%.3g-way conflict", one.bank_conflict_ways()),
+                  !DescribeWaste(one).empty(), one.count()};
+    const auto same = std::ranges::find_if(
+        rows, [&](const Row& other) { return other.place == row.place && other.cost == row.cost; });
+    same != rows.end() ? void(same->requests += row.requests) : rows.push_back(row);
+  }
+  Table table("MEMORY REQUESTS", {{"count"}, {"each"}});
+  for (const Row& row : rows) {
+    table.AddRow({(row.is_wasteful ? "! " : "  ") + row.place,
+                  row.requests > 0
+                      ? Amount(row.requests, counts.requests_sampled() ? "estimate" : "exact")
+                      : "",
+                  row.cost});
+  }
+  std::string text = rows.empty() ? "" : table.Render(style);
+  std::vector<std::string> means;
+  if (counts.has_sectors_per_request())
+    means.push_back(
+        absl::StrFormat("%.3g sectors for a global request", counts.sectors_per_request()));
+  if (counts.has_bank_conflict_ways())
+    means.push_back(absl::StrFormat("%.3g ways for a shared one (1 is no conflict)",
+                                    counts.bank_conflict_ways()));
+  if (!means.empty()) text += style.Paragraph("  Mean: ", absl::StrJoin(means, ", ") + ".");
+  if (counts.has_requests_reason())
+    text += style.Paragraph("Requests are missing: ", counts.requests_reason() + ".");
+  return text.empty() ? "" : text + "\n";
 }
 
 }  // namespace
@@ -50,13 +98,14 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
   const size_t name_columns = style.width - std::min(launch.size() + 2, style.width / 2);
   Style narrow = style;
   narrow.width = std::min(style.width, kCountsWidth);
-  std::string text = absl::StrCat(Truncate(Printable(counts.short_name()), name_columns), "  ",
-                                  launch, "\n\n", table.Render(narrow), "\n");
+  std::string text =
+      absl::StrCat(Truncate(Printable(counts.short_name()), name_columns), "  ", launch, "\n\n",
+                   table.Render(narrow), "\n", RequestsText(counts, style));
   if (counts.has_reason()) {
     text += style.Paragraph(counts.data_dependent() ? "Data-dependent: " : "Not exact: ",
                             counts.reason() + ".");
   }
-  if (counts.sampled()) {
+  if (counts.sampled() || counts.requests_sampled()) {
     text +=
         style.Aside("", "Estimates come from a sample of the blocks, which may miss rare ones.");
   }

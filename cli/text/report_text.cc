@@ -14,6 +14,7 @@
 #include "cli/text/memory_text.h"
 #include "cli/text/roofline_text.h"
 #include "cli/text/sections.h"
+#include "cli/text/tensor_memory_text.h"
 #include "collector/analysis/summary/rows/hotspots.h"
 
 namespace brick::cli {
@@ -28,17 +29,25 @@ struct Section {
   bool needs_ptx = false;
 };
 
+std::string Joined(std::vector<std::string> parts) {
+  std::erase(parts, "");
+  return absl::StrJoin(parts, "\n");
+}
+
 std::string Failures(const Report& report, const Style& style) {
-  const std::string failed = FailureText(report, style);
-  const std::string unfinished = UnfinishedText(report, style);
-  return absl::StrCat(failed, failed.empty() || unfinished.empty() ? "" : "\n", unfinished);
+  return Joined(
+      {OutOfMemoryText(report, style), FailureText(report, style), UnfinishedText(report, style)});
+}
+
+std::string Memory(const Report& report, const Style& style) {
+  return Joined({MemoryText(report, style), TensorPeakText(report, style)});
 }
 
 constexpr auto kSections = std::to_array<Section>({
     {"failures", Failures, "failures unfinished_count unfinished"},
     {"verdict", VerdictText, "verdict steady totals quality", true},
     {"budget", BudgetText, "devices"},
-    {"idle", IdleText, "idle"},
+    {"idle", IdleText, "idle host_sites"},
     {"findings", FindingsText, "findings no_prediction", true},
     {"steps", StepsText, "steps phases utilization", true},
     {"counters", CountersText, "counters"},
@@ -56,7 +65,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"collectives", CollectivesText, "collectives"},
     {"syncs", SyncsText, "syncs"},
     {"calls", CallsText, "calls overheads"},
-    {"memory", MemoryText, "devices pinned_memory pools"},
+    {"memory", Memory, "devices pinned_memory pools tensor_memory"},
     {"markers", MarkersText, "markers"},
 });
 

@@ -117,15 +117,41 @@ std::string Ptx(const Kernel& kernel) {
       }
       text += '\n';
     }
-    absl::StrAppend(&text, "    ", absl::StripAsciiWhitespace(plain(line.text())), "\n");
+    absl::StrAppend(&text, "    ", absl::StripAsciiWhitespace(plain(line.text())),
+                    line.has_waste() ? "  // ! " + line.waste() : "", "\n");
   }
   return text;
+}
+
+std::string LinesText(const v1::Source& source, const Limits& limits, size_t width) {
+  if (source.lines().empty()) {
+    return absl::StrCat(
+        "This ", source.subject(),
+        " has no line on record. Lines need stacks, and host code that is Python or "
+        "has symbols.\n");
+  }
+  std::vector<std::string> sections;
+  for (int i = 0; i < std::min(limits.sites, source.lines_size()); ++i) {
+    const v1::Site& site = source.lines(i).site();
+    std::vector<std::string> facts = {SiteText(site)};
+    if (site.has_percent()) facts.push_back(FormatPercent(site.percent()));
+    if (site.count() > 0) facts.push_back(Counted(site.count(), "call", "calls"));
+    if (site.has_idle_ns()) facts.push_back(FormatDuration(site.idle_ns()) + " of idle GPU");
+    if (site.has_gpu_ns()) facts.push_back(FormatDuration(site.gpu_ns()) + " on the GPU");
+    if (site.host_ns() > 0) facts.push_back(FormatDuration(site.host_ns()) + " on the host");
+    if (const std::string states = StatesText(site); !states.empty()) facts.push_back(states);
+    sections.push_back(WrapList("", facts, " | ", width) +
+                       StackText(source.lines(i).stack(), limits.frames, width));
+  }
+  return absl::StrJoin(sections, "\n") +
+         More(source.lines_size(), limits.sites, "more line", "more lines");
 }
 
 }  // namespace
 
 std::string SourceText(const v1::Source& source, bool all, size_t width) {
   const Limits& limits = all ? kAll : kBrief;
+  if (source.has_subject()) return LinesText(source, limits, width);
   std::vector<std::string> sections;
   for (int i = 0; i < std::min(limits.kernels, source.kernels_size()); ++i) {
     const Kernel& kernel = source.kernels(i);

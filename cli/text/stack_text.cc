@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
@@ -12,11 +13,19 @@
 
 #include "cli/text/format.h"
 #include "collector/analysis/names/kernel_names.h"
+#include "collector/analysis/summary/rows/site_sums.h"
 
 namespace brick::cli {
 namespace {
 
 constexpr size_t kShortestFunction = 32;
+
+// With a slash at its end. Empty if it is gone.
+std::string Here() {
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error).string();
+  return error ? "" : folder + "/";
+}
 
 std::string FrameText(const v1::Location& frame, size_t number, size_t width) {
   const std::string start = absl::StrFormat("  #%-2d ", number);
@@ -33,16 +42,41 @@ std::string FrameText(const v1::Location& frame, size_t number, size_t width) {
 
 std::string PlaceText(const v1::Location& location) {
   if (location.has_file()) {
-    std::error_code error;
-    const std::string here = std::filesystem::current_path(error).string() + "/";
-    const std::string file =
-        Printable(error ? location.file() : absl::StripPrefix(location.file(), here));
+    const std::string file = Printable(absl::StripPrefix(location.file(), Here()));
     return location.has_line() ? absl::StrCat(file, ":", location.line()) : file;
   }
   if (!location.has_offset()) return "";
   const std::string module =
       Printable(std::filesystem::path(location.module()).filename().string());
   return absl::StrFormat("%s%s%#x", module, module.empty() ? "" : "+", location.offset());
+}
+
+// A file elsewhere goes by its name alone, so that its line has room.
+std::string SiteText(const v1::Site& site) {
+  const std::string here = Here();
+  const bool is_near = site.file().starts_with(here) || !site.file().starts_with('/');
+  return Printable(SiteLabel(site, is_near ? std::optional(here) : std::nullopt));
+}
+
+std::string StatesText(const v1::Site& site) {
+  constexpr double kLeastPercent = 15;
+  std::vector<std::string> parts;
+  for (const v1::Site::State& state : site.states()) {
+    const double percent = Percent(state.ns(), site.idle_ns());
+    const std::string words = DescribeState(state.name());
+    if (words.empty() || percent < kLeastPercent) continue;
+    if (percent > 100 - kLeastPercent) return words;
+    parts.push_back(absl::StrFormat("%s %.0f%%", words, percent));
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+std::string SiteLine(const std::string& indent, const v1::Site& site, const std::string& remark,
+                     size_t width) {
+  return TruncateEnd(absl::StrCat(indent, SiteText(site), remark.empty() ? "" : " (" + remark + ")",
+                                  site.has_source() ? " | " + Printable(site.source()) : ""),
+                     width) +
+         "\n";
 }
 
 std::string ExcerptText(const v1::Location& location, uint32_t context, size_t width) {

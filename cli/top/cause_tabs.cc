@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/text/format.h"
+#include "cli/text/stack_text.h"
 #include "cli/top/pane.h"
 #include "cli/top/tabs.h"
 #include "collector/analysis/findings/verdict.h"
@@ -15,6 +16,7 @@
 #include "collector/analysis/names/kernel_names.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/summary/failure_harm.h"
+#include "collector/analysis/summary/rows/site_sums.h"
 
 namespace brick::cli::top {
 namespace {
@@ -69,7 +71,23 @@ std::string PlaceOf(const Report::Idle& row) {
   return path.empty() ? "in no brick" : WholePath(path);
 }
 
-void Describe(const Report::Idle& row, Pane& pane) {
+void AddLines(const Report& report, const Report::Idle& row, std::vector<Pane::Part>& lines) {
+  for (const Report::Idle::Part& part : row.parts()) {
+    if (part.has_site() && std::cmp_less(part.site(), report.host_sites_size()))
+      lines.push_back({SiteText(report.host_sites(static_cast<int>(part.site()))), part.ns()});
+  }
+}
+
+void Describe(const v1::Site& site, Pane& pane) {
+  pane.Text(site.is_next_launch()
+                ? "The host was in code that could not be sampled, on its way to this launch."
+                : "The host was at this line, or in a call that it makes, while the GPU waited.");
+  pane.Field("Line", site.has_line() ? absl::StrCat(site.file(), ":", site.line()) : site.file());
+  pane.Field("Source", site.source());
+  pane.Field("Host was", StatesText(site));
+}
+
+void Describe(const Report& report, const Report::Idle& row, Pane& pane) {
   pane.Text(CauseOf(row.cause()).meaning);
   pane.Field("Host in", row.name());
   pane.Field("Bricks", WholePath(row.path()));
@@ -77,6 +95,9 @@ void Describe(const Report::Idle& row, Pane& pane) {
              {FormatDuration(row.ns()),
               If(row.stall_ns() > 0, FormatDuration(row.stall_ns()) + " in gaps of 1 ms or more"),
               If(row.warm_up_ns() > 0, FormatDuration(row.warm_up_ns()) + " in warm-up")});
+  std::vector<Pane::Part> lines;
+  AddLines(report, row, lines);
+  pane.Parts("By line", lines, row.ns());
 }
 
 // Layers repeat, so the innermost brick says more than the whole path.
@@ -165,7 +186,19 @@ Sheet IdleSheet(const v1::View& view) {
     for (const Report::Idle* row : sums.rows) {
       sheet.Add({absl::StrCat(row->cause(), "\n", row->name(), "\n", WholePath(row->path())),
                  cells(PlaceCell(PlaceOf(*row)), row->stall_ns(), row->ns()),
-                 [row](Pane& pane) { Describe(*row, pane); }, parent});
+                 [&report, row](Pane& pane) { Describe(report, *row, pane); }, parent});
+    }
+  }
+  if (!report.host_sites().empty()) {
+    Tally all;
+    for (const v1::Site& site : report.host_sites()) all += {1, site.idle_ns()};
+    const size_t parent = sheet.Add(
+        {"lines", cells({"(the same time by line of code)", Tone::kStrong}, 0, all.gpu_ns),
+         [](Pane& pane) { pane.Text("Where the host was while the GPU waited."); }});
+    for (const v1::Site& site : report.host_sites()) {
+      sheet.Add({absl::StrCat("line\n", site.file(), "\n", SiteText(site)),
+                 cells({SiteText(site)}, 0, site.idle_ns()),
+                 [&site](Pane& pane) { Describe(site, pane); }, parent});
     }
   }
   if (open.gpu_ns > 0) {
@@ -209,6 +242,10 @@ Sheet FindingsSheet(const v1::View& view) {
          {finding.evidence(), Known(finding.saves_at_most_ns() > 0, finding.saves_at_most_ns())},
          [&](Pane& pane) {
            pane.Field("Do this", finding.fix());
+           for (const v1::Site& site : finding.sites()) {
+             if (IsWorthNaming(site, finding))
+               pane.Field("Code", {SiteText(site), FormatPercent(site.percent()), site.source()});
+           }
            pane.Field("Because", finding.evidence());
            pane.Field("Where", finding.place());
            pane.Field("Predicted", finding.effect());

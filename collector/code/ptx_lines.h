@@ -18,6 +18,8 @@ struct SourcePlace {
 struct PtxLine {
   absl::string_view text;
   SourcePlace source;
+  SourcePlace
+      own_source;  // The same, or where that is in one of CUDA's headers, the line that calls it.
 };
 
 struct PtxListing {

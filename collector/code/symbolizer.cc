@@ -13,12 +13,26 @@ namespace {
 // The profiler, and CUDA as shared libraries.
 bool IsPlumbing(const std::string& path) {
   static const auto& pattern =
-      *new RE2(R"(/lib(brick|cupti|cuda|cudart|unwind|[at]san)(-\w+)?\.so[.\d]*$)");
+      *new RE2(R"(/lib(brick|cupti|cuda|cudart|[at]san)(-\w+)?\.so[.\d]*$)");
   return RE2::PartialMatch(path, pattern);
 }
 
 // It only starts threads, and its debug information takes long to load.
 bool IsCLibrary(const std::string& path) { return absl::StrContains(path, "/libc.so"); }
+
+// CPython as a program or a library, its own modules, and what ctypes calls through.
+bool IsPythons(const std::string& path) {
+  static const auto& pattern =
+      *new RE2(R"(/((lib)?python[.\d]*\w?(\.so[.\d]*)?|lib-dynload/[^/]*|libffi[^/]*)$)");
+  return RE2::PartialMatch(path, pattern);
+}
+
+// For a program of another name that has the interpreter linked in.
+bool IsPythons(const v1::Frame& frame) {
+  static const auto& function = *new RE2("^(_?Py|pymain_|$)");
+  static const auto& file = *new RE2(R"((^|/)(Objects|Python|Modules|Include)/.*\.[ch]$)");
+  return RE2::PartialMatch(frame.function(), function) || RE2::PartialMatch(frame.file(), file);
+}
 
 // Without its namespaces, template arguments and parameters.
 std::string BareName(const v1::Frame& frame) {
@@ -58,7 +72,7 @@ bool IsHostSideOfKernel(const v1::Frame& frame, const v1::Frame& callee) {
 
 void DropPlumbing(std::vector<v1::Frame>& frames) {
   size_t first = 0;
-  while (first < frames.size() && IsPlumbing(frames[first])) ++first;
+  while (first < frames.size() && !frames[first].python() && IsPlumbing(frames[first])) ++first;
   if (first > 0 && first < frames.size() && IsHostSideOfKernel(frames[first], frames[first - 1]))
     ++first;
   frames.erase(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(first));
@@ -66,35 +80,44 @@ void DropPlumbing(std::vector<v1::Frame>& frames) {
 
 }  // namespace
 
-const Symbolizer::Object* Symbolizer::ObjectAt(uint64_t address, uint64_t loads) const {
-  const auto object = std::find_if(objects_.rbegin(), objects_.rend(), [&](const Object& other) {
-    return other.start <= address && address < other.end && other.loads <= loads;
-  });
-  return object != objects_.rend() ? &*object : nullptr;
+std::vector<v1::Frame> Symbolizer::FramesAt(const LoadedObject* object, uint64_t address,
+                                            bool by_name) {
+  if (object != nullptr && by_name && !IsCLibrary(object->path)) {
+    return files_.try_emplace({object->path, object->build_id}, object->path, object->build_id)
+        .first->second.FramesAt(address - object->bias);
+  }
+  v1::Frame frame;
+  frame.set_object(object != nullptr ? object->path : "");
+  frame.set_offset(address - (object != nullptr ? object->bias : 0));
+  return {frame};
 }
 
-std::vector<v1::Frame> Symbolizer::Symbolize(std::span<const uint64_t> addresses, uint64_t loads,
-                                             bool by_name) {
+std::vector<v1::Frame> Symbolizer::Symbolize(const RawStack& stack, bool by_name) {
+  const bool has_python = std::ranges::any_of(
+      stack.entries, [](const auto& entry) { return !std::holds_alternative<uint64_t>(entry); });
   std::vector<v1::Frame> frames;
-  for (const uint64_t address : addresses) {
-    const Object* object = ObjectAt(address, loads);
-    if (object != nullptr && frames.empty() && IsPlumbing(object->path)) continue;
-    if (object == nullptr || !by_name || IsCLibrary(object->path)) {
-      v1::Frame& frame = frames.emplace_back();
-      frame.set_object(object != nullptr ? object->path : "");
-      frame.set_offset(address - (object != nullptr ? object->bias : 0));
+  for (const auto& entry : stack.entries) {
+    const uint64_t* address = std::get_if<uint64_t>(&entry);
+    if (address == nullptr) {
+      frames.push_back(*std::get<1>(entry));
       continue;
     }
-    SymbolFile& file =
-        files_.try_emplace({object->path, object->build_id}, object->path, object->build_id)
-            .first->second;
-    std::ranges::copy(file.FramesAt(address - object->bias), std::back_inserter(frames));
-    if (frames.back().function() == "main") break;
+    const LoadedObject* object = objects_.At(*address, stack.loads);
+    if (object != nullptr &&
+        ((frames.empty() && IsPlumbing(object->path)) || (has_python && IsPythons(object->path))))
+      continue;
+    const bool has_interpreter =
+        has_python && object != nullptr && object->Holds(stack.interpreter);
+    for (v1::Frame& frame : FramesAt(object, *address, by_name)) {
+      if (!has_interpreter || !IsPythons(frame)) frames.push_back(std::move(frame));
+    }
+    if (!frames.empty() && !frames.back().python() && frames.back().function() == "main") break;
   }
   DropPlumbing(frames);
   // Where `main` has no name: the program's entry point, and the C library that it calls.
-  if (frames.size() > 2 && frames.back().function() != "main" &&
-      IsCLibrary(frames[frames.size() - 2].object()))
+  const auto is_in_c = [](const v1::Frame& frame) { return IsCLibrary(frame.object()); };
+  if (frames.size() > 2 && frames.back().function() != "main" && !frames.back().python() &&
+      is_in_c(frames[frames.size() - 2]) && !std::all_of(frames.begin(), frames.end() - 1, is_in_c))
     frames.pop_back();
   while (frames.size() > 1 && IsCLibrary(frames.back().object())) frames.pop_back();
   return frames;

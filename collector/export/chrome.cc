@@ -367,6 +367,7 @@ void WriteChrome(const RunReader& run, Output& output) {
                   "the flight recorder had deleted its start before the export"},
                  stream.process);
     }
+    process.details.UseStacksOf(stream.process);
     file.AddMetadata("brick", {process.pid},
                      RecordArgument(ProcessRecord(process.number, process.shift_ns, stream)));
   }

@@ -29,6 +29,15 @@ void UsedDetails::UseSource(const std::string& file) {
   writer_.AddSource(lines);
 }
 
+void UsedDetails::UseStacksOf(const v1::Process& process) {
+  for (const v1::TensorMemory& memory : process.tensor_memory()) {
+    UseStack(memory.failed().stack());
+    for (const auto* moment : {&memory.peak(), &memory.at_failure()}) {
+      for (const v1::TensorMemory::Owner& owner : moment->owners()) UseStack(owner.stack());
+    }
+  }
+}
+
 void UsedDetails::UseKernel(absl::string_view name) {
   const ProcessDetails::CodeByModule* variants = details_.Kernel(name);
   if (variants == nullptr || !kernels_.emplace(name).second) return;
@@ -70,6 +79,7 @@ void RecordMaker::Translate(Work& work) {
 void RecordMaker::Translate(Note& note) {
   note.scope = ScopeId(note.scope);
   note.name = StringId(note.name);
+  details_.UseStack(note.stack);
 }
 
 uint32_t RecordMaker::StringId(int64_t id) {

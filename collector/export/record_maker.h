@@ -19,6 +19,7 @@ class UsedDetails {
       : run_(run), details_(run.ReadDetails(process)) {}
 
   void UseStack(int64_t id);
+  void UseStacksOf(const v1::Process& process);
   void UseKernel(absl::string_view name);
   const ProcessDetails& all() const { return details_; }
   DetailsWriter& writer() { return writer_; }

@@ -31,7 +31,7 @@
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x08'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x09'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 
@@ -44,7 +44,7 @@ inline constexpr size_t kSpoolBytes = size_t{512} << 20;
 
 enum class Lane : uint32_t {
   kThread,    // One for each thread: its calls and ranges, in order.
-  kActivity,  // What CUPTI's buffers hold.
+  kActivity,  // What CUPTI's buffers hold, and samples. Both refer to the threads' records.
   kControl,   // Rare records from any thread.
 };
 

@@ -8,7 +8,7 @@ inline constexpr const char* kFunction = "brick_probe";
 
 inline constexpr const char* kMagic = "magic";        // That of layout.h.
 inline constexpr const char* kBrickctl = "brickctl";  // Empty if the library finds none.
-inline constexpr const char* kUnwinder = "unwinder";  // Empty without libunwind.
+inline constexpr const char* kUnwinder = "unwinder";  // How many frames its own stack has.
 // A complaint about a setting, as the library says it on stderr. There may be several.
 inline constexpr const char* kComplaint = "brick";
 

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "inject/ring/host_state.h"
+
 namespace brick::ring {
 
 enum class Type : uint16_t {
@@ -43,6 +45,9 @@ enum class Type : uint16_t {
   kTensorPart,
   kOverhead,
   kDefects,
+  kPythonFrame,
+  kSample,
+  kTensorChange,
 };
 
 // Counts the records that become events of a run. A range is counted at its end.
@@ -104,11 +109,21 @@ struct Origin {
   uint32_t has_arguments : 1 = 0;
 };
 
-// The text is 64-bit return addresses, innermost first. The Objects that hold them come earlier.
+// The text is 64-bit words, innermost first: return addresses, and the words of PythonFrames. Those
+// records come earlier, and so do the Objects that hold the addresses.
 struct Stack {
   static constexpr Type kType = Type::kStack;
   uint64_t id;
-  uint64_t loads;  // As in Object: a library may take the place of one that was closed.
+  uint64_t loads;        // As in Object: a library may take the place of one that was closed.
+  uint64_t interpreter;  // An address in Python's program or library, or 0.
+};
+
+// The text is its function, a zero byte and its file. The sampler writes these too.
+struct PythonFrame {
+  static constexpr Type kType = Type::kPythonFrame;
+  static constexpr uint64_t kMark = uint64_t{1} << 63;  // Each word has it, and no address.
+  uint64_t word;
+  uint64_t line;
 };
 
 // A failed call of a kind that is not recorded otherwise. The text is its name.
@@ -206,6 +221,19 @@ struct GraphEvent {
   Flag in_update = false;
 };
 
+// PyTorch's caching allocator has handed out a block, taken one back, or failed.
+struct TensorChange {
+  static constexpr Type kType = Type::kTensorChange;
+  int64_t time_ns = 0;
+  uint64_t order = 0;            // Among those of all threads.
+  uint64_t address = 0;          // 0 if it failed.
+  int64_t bytes = 0;             // Negative for a release.
+  uint64_t allocated_bytes = 0;  // These two are the device's totals afterwards.
+  uint64_t reserved_bytes = 0;
+  uint64_t stack = 0;
+  uint32_t device = 0;
+};
+
 struct ThreadEnd {
   static constexpr Type kType = Type::kThreadEnd;
   int64_t time_ns;
@@ -219,6 +247,22 @@ struct End {
 };
 
 // The activity lane.
+
+// The text is the words of `python_frames` PythonFrames, innermost first. For a blocked thread, a
+// copy of its stack from `stack_pointer` up follows them.
+struct Sample {
+  static constexpr Type kType = Type::kSample;
+  int64_t time_ns = 0;
+  int64_t thread = 0;
+  uint64_t stack = 0;  // The id of a Stack of that thread's, in place of a text.
+  uint64_t stack_pointer = 0;
+  uint64_t program_counter = 0;
+  uint64_t loads = 0;  // These two are as in Stack.
+  uint64_t interpreter = 0;
+  uint32_t period_us = 0;  // The time that it stands for. With 0, it lasts until the thread's next.
+  uint16_t python_frames = 0;
+  HostState state = HostState::kNotSampled;
+};
 
 // An id that comes again means that the host has forgotten all its names.
 struct KernelName {

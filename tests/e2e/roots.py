@@ -121,7 +121,6 @@ def check_tarball(root: Root, tarball: Path) -> None:
 
     result = root.run(brickctl, "run", "--", *EXAMPLE, LD_LIBRARY_PATH="/app")
     assert result.returncode == 0 and "VERDICT" in result.stderr, result.stderr
-    assert "there is no libunwind.so.8" in result.stderr
     root.assert_profiled(brickctl, "run.pb")
     root.assert_injection_works(brickctl, "/libbrick.so", "injected.pb")
 
@@ -133,7 +132,7 @@ def check_tarball(root: Root, tarball: Path) -> None:
 
     statuses = {name: check["status"] for name, check in root.doctor(brickctl, TERM="xterm").items()}
     assert {name: status for name, status in statuses.items() if status != "ok"} == {
-        "injection": "warning", "unwinder": "warning", "terminal": "warning"}
+        "injection": "warning", "terminal": "warning"}
     refused = root.run(brickctl, "doctor", "-o", "/links/run.pb", LD_LIBRARY_PATH="/app")
     assert refused.returncode == 1 and "Failed: output." in refused.stdout
 

@@ -14,8 +14,9 @@ from pathlib import Path
 import zstandard
 
 PROTO = Path(__file__).resolve().parents[2] / "proto"
-DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node", "node_scope", "address", "pool"}
-TABLES = ("ranges", "marks", "calls", "works", "syncs", "memory")
+DELTA_COLUMNS = {"thread", "scope", "sequence", "correlation", "graph_node", "node_scope", "address", "pool",
+                 "position"}
+TABLES = ("ranges", "marks", "calls", "works", "syncs", "memory", "notes")
 
 
 @functools.cache
@@ -40,7 +41,7 @@ def column(values, length, delta):
 def rows(table, by_shape):
     length = len(table.times.gap_ns)
     columns = {field.name: column(getattr(table, field.name), length, field.name in DELTA_COLUMNS)
-               for field in table.DESCRIPTOR.fields if field.name != "times"}
+               for field in table.DESCRIPTOR.fields if field.name not in ("times", "content")}
     end = 0
     last_duration = collections.defaultdict(int)
     for i, duration in enumerate(column(table.times.duration_ns, length, delta=False)):
@@ -77,6 +78,7 @@ class Dictionary:
             row.path, row.domain = self.paths[row.scope], self.domains[row.scope]
         if hasattr(row, "name"):
             row.name = self.strings[row.name]
+        if hasattr(row, "invocation"):
             row.invocation = self.invocations[row.invocation]
         if hasattr(row, "shape"):
             row.shape = self.shapes[row.shape]

@@ -21,7 +21,8 @@ from gpu_check.runs import Work  # noqa: E402
 DIST = BUILD / "dist"
 TORCH = os.environ.get("BRICK_TORCH_PYTHON")
 HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
-NEED_HARDWARE = {"example/shared_runtime", "probe/gemm_log", "counters/ncu", "slowdown/torch",
+NEED_HARDWARE = {"example/shared_runtime", "probe/gemm_log", "counters/ncu", "counters/patterns_ncu",
+                 "slowdown/torch",
                  *(f"framework/{name}" for name in ("torch_eager", "torch_compiled", "torch_graph", "torch_loader",
                                                     "torch_profiler", "torch_segments", "triton", "jax", "cupy")),
                  *(part.name for part in predictions.PARTS)}
@@ -277,6 +278,18 @@ def test_bricks_figures_are_compared_with_those_of_a_mock_ncu(check, tmp_path):
                                for status in ("failed", "passed", "skipped"))
     assert failed == ["polynomial's FLOPs", "stencil's macro bytes, against DRAM's"]
     assert (len(passed), skipped) == (5, ["ncu did not count tiled_matmul's DRAM bytes"])
+
+
+def test_sectors_and_conflicts_are_compared_with_those_of_a_mock_ncu(check, tmp_path):
+    counts = [("global_64", counters.GLOBAL_LOADS, 8), ("global_32", counters.GLOBAL_LOADS, 5),
+              ("shared_128_column", counters.SHARED_LOADS, 32), ("shared_64_padded", counters.SHARED_LOADS, 4)]
+    (tmp_path / "counters.csv").write_text('"Kernel Name","Metric Name","Metric Value"\n' + "".join(
+        f'"{kernel}","{metrics[0]}","{512 * each}"\n"{kernel}","{metrics[1]}","512"\n'
+        for kernel, metrics, each in counts))
+    assert check("counters/patterns_ncu", "--ncu", script(tmp_path / "ncu", f"cat {tmp_path}/counters.csv")) == 1
+    failed, passed = ([line.partition("'")[0] for line in check.lines("counters/patterns_ncu", status).splitlines()]
+                      for status in ("failed", "passed"))
+    assert (failed, passed) == (["global_32", "shared_64_padded"], ["global_64", "shared_128_column"])
 
 
 @pytest.mark.parametrize("text, status", [("echo '==ERROR== ERR_NVGPUCTRPERM'; exit 1", "skipped"),

@@ -85,27 +85,11 @@ STEPS = " ".join(f"push:{step} push:layer_0 launch:a launch:a launch:b pop push:
                  for step in ("step_1", "step_2", "step_3"))
 
 
-@pytest.mark.parametrize("mode, count", [(None, 3), ("all", 12), ("off", 0)])
-def test_a_stack_is_taken_once_for_each_kernel_and_brick(box, mode, count):
+@pytest.mark.parametrize("mode, count", [(None, 12), ("all", 12), ("off", 0)])
+def test_every_launch_has_its_stack(box, mode, count):
     box.profile(f"{STEPS} sync", BRICK_STACKS=mode)
     assert len(calls_with_stacks(box)) == count
     assert ("no launch stack" in box.text("source", "a")) == (mode == "off")
-
-
-def test_a_stack_is_taken_again_after_ten_seconds(box):
-    box.profile("launch:k sleep:10100 launch:k sync")
-    assert len(calls_with_stacks(box)) == 2
-
-
-def test_start_end_ranges_are_bricks_of_their_own(box):
-    box.profile("launch:k start:one launch:k launch:k end:one start:two launch:k end:two launch:k sync")
-    assert calls_with_stacks(box) == [(), ("one",), ("two",)]
-
-
-def test_stacks_do_not_need_libunwind(box):
-    (box.folder / "libunwind.so.8").write_text("no library")
-    box.decode(LD_LIBRARY_PATH=f"{box.folder}:{box.environment()['LD_LIBRARY_PATH']}")
-    assert lines(box.source("rope")["sites"][0])[0] == line_of("rope<<<", EXAMPLE)
 
 
 def event(category, name, start, duration, **arguments):

@@ -5,6 +5,8 @@ With TRACE, torch.profiler records the whole program into that file.
 
 import contextlib
 import sys
+import time
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -100,6 +102,43 @@ def profiled_twice():
             for _ in range(5):
                 with torch.cuda.nvtx.range("step"):
                     model(x).sum().item()
+
+
+def slow_preparation():
+    end = time.perf_counter() + 0.03
+    while time.perf_counter() < end:
+        sum(range(100))
+
+
+def planted():
+    """Two needless syncs and a slow function. It writes how long that took to spent.txt."""
+    model, x = model_and_input()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    spent = 0
+    for _ in range(2 * STEPS):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        slow_preparation()
+        spent += time.perf_counter() - start
+        loss = model(x).mean()
+        for _ in range(3):
+            (loss + 1).item()  # frequent
+        (loss + 2).item()  # rare
+        loss.backward()
+        optimizer.step()
+    Path("spent.txt").write_text(str(spent))
+
+
+def hoard():
+    """It keeps 8 MiB in each step, and then asks for more than the device has."""
+    model, x = model_and_input()
+    kept = []
+    for _ in range(STEPS):
+        model(x).mean().backward()
+        kept.append(torch.empty(1 << 21, device="cuda"))  # kept
+    Path("peak.txt").write_text(f"{torch.cuda.max_memory_allocated()} {torch.cuda.max_memory_reserved()}")
+    with contextlib.suppress(torch.OutOfMemoryError):
+        torch.empty(1 << 46, dtype=torch.uint8, device="cuda")  # too much
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import pytest
 
 import real
 import tmux
-from conftest import Sandbox, kernels_by_brick, warnings
+from conftest import Sandbox, kernels_by_brick, line_of, warnings
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 STEPS, LAYERS = 20, 3
@@ -116,3 +116,32 @@ def test_a_kernel_without_a_module_costs_the_relay_little_and_the_others_keep_th
         watcher.join()
     assert max(peaks_kb) < 200_000
     assert all(row["ptx_hash"] for row in box.report()["kernels"] if "elementwise" in row["name"])
+
+
+def test_plain_injection_names_the_planted_lines(box, run):
+    run(box, "injected", "planted")
+    report = box.report()
+    slow = [site for site in report["host_sites"] if site["function"] == "slow_preparation"]
+    spent_ns = 1e9 * float((box.folder / "spent.txt").read_text())
+    assert sum(site["idle_ns"] for site in slow) == pytest.approx(spent_ns, rel=0.2)
+    findings = {finding["id"]: finding for finding in report["findings"]}
+    assert findings["host_stall"]["sites"][0]["function"] == "slow_preparation"
+    counts = {site["line"]: site["count"] for site in findings["needless_syncs"]["sites"]}
+    frequent, rare = (counts[line_of(f"# {mark}", PROGRAMS)] for mark in ("frequent", "rare"))
+    assert frequent == pytest.approx(3 * rare, rel=0.2)
+    # Autograd's thread runs no line of the program, so its time goes to the line that waits for it.
+    assert any(site["source"] == "loss.backward()" for site in report["steady"]["host_sites"])
+
+
+def test_the_allocators_peak_has_its_owners_and_an_out_of_memory_error_comes_first(box, run):
+    run(box, "python", "hoard")
+    (memory,) = box.report()["tensor_memory"]
+    assert [memory["peak"]["allocated_bytes"], memory["peak_reserved_bytes"]] == [
+        int(word) for word in (box.folder / "peak.txt").read_text().split()]
+    assert sum(module["bytes"] for module in memory["peak"]["modules"]) == pytest.approx(
+        memory["peak"]["allocated_bytes"], rel=0.02)
+    assert any("mlp" in module["name"] for module in memory["peak"]["modules"])
+    failure = memory["out_of_memory"]
+    assert (failure["requested_bytes"], failure["site"]["line"]) == (1 << 46, line_of("# too much", PROGRAMS))
+    assert {site["line"]: site["bytes"] for site in failure["held"]["sites"]}[line_of("# kept", PROGRAMS)] == STEPS << 23
+    assert box.text("report").split("\n\n")[1].startswith("OUT OF MEMORY")

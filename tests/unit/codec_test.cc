@@ -26,8 +26,9 @@ Row RandomRow(std::mt19937_64& random, int wildness) {
 
 template <>
 Note RandomRow<Note>(std::mt19937_64& random, int wildness) {
-  const auto n = RandomRow<std::array<int64_t, 9>>(random, wildness);
-  return {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], std::string(n[8] & 3, '\xff')};
+  const auto n = RandomRow<std::array<int64_t, 11>>(random, wildness);
+  return {n[0], n[1], n[2], n[3], n[4],  n[5],
+          n[6], n[7], n[8], n[9], n[10], std::string(n[8] & 3, '\xff')};
 }
 
 TEST(EventCodec, AnyRowsComeBackUnchanged) {

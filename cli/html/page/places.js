@@ -48,7 +48,8 @@ const SORTS = {
   large_brick_memory: ({ type }) => type === "brick",
 };
 // Their evidence has the name of the worst kernel.
-const NAME_A_KERNEL = ["no_tensor_cores", "misaligned_gemm", "small_grid", "below_roof", "exposed_communication"];
+const NAME_A_KERNEL = ["no_tensor_cores", "misaligned_gemm", "small_grid", "below_roof", "exposed_communication",
+  "uncoalesced", "bank_conflicts", "register_spills", "low_occupancy"];
 
 /** Whether a name stands in a text as a whole. @param {string} text @param {string} name */
 function mentions(text, name) {

@@ -4,6 +4,7 @@ import { bytes, count, counted, duration, instant, path, percent } from "brick/f
 import { LOOKS, styleOf, swatch } from "brick/palette.js";
 import { eventsOf } from "brick/places.js";
 import { isWork } from "brick/run.js";
+import { hostSitesTable, siteLines } from "brick/sites.js";
 import { table } from "brick/table.js";
 
 /** @type {["compute" | "communication" | "transfer" | "idle", import("brick/palette.js").Look][]} */
@@ -45,6 +46,7 @@ function findingCard(app, finding) {
   return html("li", { class: "card" },
     html("p", { class: "fix" }, html("b", {}, ...prose(finding.fix)), finding.saves_at_most_ns > 0 &&
       html("span", { class: "saving" }, finding.effect ?? `saves at most ${duration(finding.saves_at_most_ns)}`)),
+    ...siteLines(finding),
     html("p", {}, ...prose(finding.evidence)),
     finding.place && note(`Where: ${finding.place}`),
     ids.length > 0
@@ -116,5 +118,6 @@ export function summaryView(app) {
         { title: "GPU time", number: (row) => row.gpu_ns, format: duration },
         { title: "Share", number: (row) => row.percent, format: percent },
       ], { page: 8, open: ({ name }) => app.reveal(name, run.find((one) => isWork(one) && one.category === name)) })),
-      idleTable(app)));
+      idleTable(app)),
+    hostSitesTable(run.report));
 }

@@ -47,6 +47,17 @@ interface BrickRow {
   kernels: { index: number; short_name: string; count: number; gpu_ns: number }[];
 }
 
+interface Site {
+  function: string | null;
+  file: string | null;
+  line: number | null;
+  source: string | null;
+  is_next_launch: boolean;
+  idle_ns: number | null;
+  percent: number | null;
+  states: { name: string; ns: number }[];
+}
+
 interface Finding {
   id: string;
   saves_at_most_ns: number;
@@ -54,6 +65,7 @@ interface Finding {
   evidence: string;
   place: string | null;
   fix: string;
+  sites: Site[];
 }
 
 interface Intensity {
@@ -101,7 +113,8 @@ interface RunReport {
   failures: { call: string; error: string; harm: string; count: number; path: string[]; kernel: string | null }[];
   unfinished: { kernel: string | null; path: string[] }[];
   devices: Device[];
-  steady: { devices: Device[]; p50_ns: number } | null;
+  steady: { devices: Device[]; p50_ns: number; idle_ns: number; host_sites: Site[] } | null;
+  host_sites: Site[];
   kernels: KernelRow[];
   bricks: BrickRow[];
   categories: { name: string; gpu_ns: number; percent: number }[];

@@ -32,6 +32,7 @@ Found FindFusibleChains(const Case& run) {
                    FormatBytes(bytes), " of memory traffic, which takes about ", run.Cost(ns), "."),
       ListPlaces(Ranked(chains)),
       "Fuse each chain into one kernel. `brickctl dataflow` shows them.",
+      run.LaunchSites(savings_ns),
       run.Shortening(savings_ns)};
 }
 

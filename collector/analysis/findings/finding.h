@@ -1,8 +1,11 @@
 // What the functions that make findings share.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "collector/analysis/findings/findings.h"
@@ -17,6 +20,7 @@ struct Finding {
   std::string evidence;
   std::string place;  // May be empty.
   std::string fix;
+  Sites sites = {};
   // What a replay changes for it. With no remedy, that is the one of its id.
   replay::Change change = {};
 };
@@ -29,6 +33,10 @@ struct Case : Evidence {
   Suspects Showing(Pattern pattern) const { return {source, pattern}; }
   // The change that takes this much from the kernels of each short name.
   replay::Change Shortening(const std::map<std::string, int64_t>& savings_ns) const;
+  // Where the timed work that `is_chosen` was launched.
+  Sites LaunchSites(absl::FunctionRef<bool(const Setup&, BrickId)> is_chosen) const;
+  // The same for the kernels with these short names.
+  Sites LaunchSites(const std::map<std::string, int64_t>& kernels) const;
   // Advice in the program's own terms.
   std::string InPyTorch(const char* text, const char* otherwise = "") const {
     return is_pytorch ? text : otherwise;
@@ -37,6 +45,8 @@ struct Case : Evidence {
   const v1::Report& report;
   int64_t span_ns;
   bool is_pytorch;
+  // The kernels, by recorded name, whose slowness a finding about their inside explains.
+  std::set<std::string> explained_kernels = {};
 };
 
 using Found = std::optional<Finding>;
@@ -68,5 +78,8 @@ Found FindSmallBlocks(const Case& run);
 Found FindFarBelowRoof(const Case& run);
 Found FindExposedCommunication(const Case& run);
 Found FindLateRank(const Case& run);
+
+// Those about what happens inside the longest kernels, which need their PTX.
+std::vector<Finding> FindInsideKernels(const Case& run);
 
 }  // namespace brick

@@ -12,6 +12,7 @@
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/base/figures.h"
+#include "collector/base/utf8.h"
 
 namespace brick {
 namespace {
@@ -94,6 +95,24 @@ replay::Change Case::Shortening(const std::map<std::string, int64_t>& savings_ns
   return change;
 }
 
+Sites Case::LaunchSites(absl::FunctionRef<bool(const Setup&, BrickId)> is_chosen) const {
+  SiteSums sites(source, SiteSums::kGpu);
+  for (size_t i = 0; i < source.process_count(); ++i) {
+    for (const auto& [key, work] : source.process(i).work) {
+      const auto& [setup, brick, stack] = key;
+      if (is_chosen(source.names().setups[setup], brick)) sites.Add({i, stack}, work.all);
+    }
+  }
+  return sites.Longest();
+}
+
+Sites Case::LaunchSites(const std::map<std::string, int64_t>& kernels) const {
+  return LaunchSites([&](const Setup& setup, BrickId /*brick*/) {
+    return setup.kernel &&
+           kernels.contains(ValidUtf8(source.names().kernels.short_name(*setup.kernel)));
+  });
+}
+
 int64_t Case::SteadySteps() const {
   int64_t steps = 0;
   for (const v1::Report::Process& process : report.processes()) {
@@ -119,7 +138,7 @@ void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report) {
 }
 
 Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
-  const Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
+  Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
   Ranking ranking(run);
   const auto try_all = [&](const auto& finders) {
     for (const auto find : finders) {
@@ -132,6 +151,11 @@ Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
                        (operations < kFewestOperations && SummedBudget(report).busy_ns() < kTinyNs);
   if (!is_tiny && Invalidating(report, figure::kShares) == nullptr) {
     if (Invalidating(report, figure::kIdle) == nullptr) try_all(kAboutIdleTime);
+    for (Finding& finding : FindInsideKernels(run)) {
+      for (const auto& [name, factor] : finding.change.kernel_factors)
+        run.explained_kernels.insert(name);
+      ranking.AddIfWorthIt(std::move(finding));
+    }
     try_all(kAboutWork);
   }
   // One who records addresses asks for this, however little it saves.

@@ -19,6 +19,7 @@
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/replay/chosen_steps.h"
 #include "collector/analysis/replay/remedies.h"
+#include "collector/analysis/roofline/ptx_work.h"
 #include "collector/analysis/steps/steps.h"
 #include "collector/analysis/summary/rows/summarised_run.h"
 
@@ -33,6 +34,7 @@ struct Evidence {
   // With them, the events of those steps are read, and the findings get predictions.
   const replay::ChosenSteps* replayed = nullptr;
   UserRules rules = {};
+  PtxSource ptx = {};
 };
 
 // What each finding's fix changes in this run, by its id. It has those too small to be reported.

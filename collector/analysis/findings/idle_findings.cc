@@ -1,5 +1,4 @@
 // The findings about why a GPU waits.
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -7,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "collector/analysis/findings/chosen_idle.h"
 #include "collector/analysis/findings/finding.h"
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/call_rules.h"
@@ -19,7 +19,8 @@ namespace brick {
 namespace {
 
 using Idle = v1::Report::Idle;
-using Weight = std::function<int64_t(const Idle&)>;
+using Weight = ChosenIdle::Weight;
+using Gaps = ChosenIdle::Gaps;
 
 // Warm-up with less of the run than this is normal, and skews little.
 constexpr double kDominatesPercent = 30;
@@ -35,19 +36,38 @@ int64_t Sum(const Case& run, const Weight& weight) {
   return sum.gpu_ns;
 }
 
-// For a weight that must look at a row's whole path.
-Weight Remembered(const Case& run, const Weight& weight) {
-  auto weights = std::make_shared<absl::flat_hash_map<const Idle*, int64_t>>();
-  for (const Idle& row : run.report.idle()) (*weights)[&row] = weight(row);
-  return [weights](const Idle& row) { return weights->at(&row); };
-}
-
 bool IsInput(const Idle& row) {
   return std::ranges::any_of(row.path(),
                              [](const std::string& name) { return NamesTheInput(name); });
 }
 
-int64_t SteadyNs(const Idle& row) { return WrappingSub(row.ns(), row.warm_up_ns()); }
+// What to do about a host that is not simply busy. Null for one that is.
+const char* AdviceFor(const std::string& state) {
+  constexpr auto kAdvice = std::to_array<std::pair<HostState, const char*>>({
+      {HostState::kCollecting,
+       "Python's garbage collector stops the loop: call gc.freeze() after start-up, or "
+       "gc.disable() and collect by hand."},
+      {HostState::kGil,
+       "Other Python threads hold the GIL: move their work to another process, or to native code "
+       "that releases it."},
+      {HostState::kLock,
+       "The launching thread waits for another thread: let that one work ahead, or make it "
+       "faster."},
+      {HostState::kIo,
+       "The launching thread waits for I/O: read ahead and write behind, on another thread."},
+      {HostState::kSleep, "The launching thread sleeps: wait on an event instead, or not at all."},
+      {HostState::kMpi,
+       "The launching thread waits in MPI: launch the work that needs no messages first, or "
+       "balance the ranks."},
+      {HostState::kNoCore,
+       "The launching thread has no core to run on: give the job more CPUs, or run fewer threads "
+       "and workers beside it."},
+  });
+  for (const auto& [own, advice] : kAdvice) {
+    if (state == NameOf(own)) return advice;
+  }
+  return nullptr;
+}
 
 // What the host does on its way to the next launch. The rest has findings of its own.
 bool IsHostCode(const Case& run, const Idle& row) {
@@ -114,10 +134,12 @@ std::string Switches(const Case& run, const Weight& weight) {
 struct Drains {
   Tally gaps;
   std::map<std::string, int64_t> places;
+  Sites sites;
 };
 
 Drains DrainsOf(const Case& run, bool by_frees) {
   Drains drains;
+  SiteSums sites(run.source, SiteSums::kIdle);
   const NameTables& names = run.source.names();
   const BrickTree& bricks = names.bricks;
   for (size_t i = 0; i < run.source.process_count(); ++i) {
@@ -126,6 +148,7 @@ Drains DrainsOf(const Case& run, bool by_frees) {
       if (idle.after_sync.count == 0 || (KindOfCall(call) == CallKind::kRelease) != by_frees)
         continue;
       drains.gaps += idle.after_sync;
+      sites.Add({i, get<Summary::StackId>(key)}, idle.after_sync);
       uint32_t brick = get<BrickId>(key);
       while (brick != BrickTree::kRoot && bricks.parent(brick) != BrickTree::kRoot &&
              NamesAnOperator(bricks.name(bricks.parent(brick)))) {
@@ -137,6 +160,7 @@ Drains DrainsOf(const Case& run, bool by_frees) {
             idle.after_sync.gpu_ns);
     }
   }
+  drains.sites = sites.Longest();
   return drains;
 }
 
@@ -160,11 +184,13 @@ Found FindWarmUp(const Case& run) {
                       WrappingSub(WrappingAdd(own_ns, run.source.stream(i).process.time_base_ns()),
                                   run.source.run().index().OriginNs()));
   }
-  const Weight weight = [](const Idle& row) { return row.warm_up_ns(); };
-  const int64_t idle_ns = Sum(run, weight);
+  const ChosenIdle idle(run.report, Gaps::kWarmUp, [](const Idle& /*row*/) { return true; });
+  const Weight weight = idle.weight();
+  const int64_t idle_ns = idle.ns();
   if (Percent(idle_ns, run.span_ns) < kDominatesPercent) return std::nullopt;
   const std::vector<Place> places = IdlePlaces(run.report, weight);
-  return Finding{"warm_up", idle_ns,
+  return Finding{"warm_up",
+                 idle_ns,
                  absl::StrCat("Warm-up dominates: ", run.Cost(idle_ns),
                               " is one-time start-up, before work that runs for the first time. "
                               "The GPU waits there for ",
@@ -174,29 +200,33 @@ Found FindWarmUp(const Case& run) {
                      ? "Most of this is start-up: profile more of the work that follows it."
                      : absl::StrFormat("This is a cold run: warm up first and profile again, or "
                                        "leave the start out with --from %dms.",
-                                       end_ns / 1'000'000)};
+                                       end_ns / 1'000'000),
+                 idle.sites()};
 }
 
 // Most of a start-up cannot be helped, but compiling can.
 Found FindCompilation(const Case& run) {
-  const Weight weight = [](const Idle& row) {
-    return row.cause() == Cause::kJit ? row.warm_up_ns() : 0;
-  };
-  const int64_t idle_ns = Sum(run, weight);
+  const ChosenIdle idle(run.report, Gaps::kWarmUp,
+                        [](const Idle& row) { return row.cause() == Cause::kJit; });
+  const Weight weight = idle.weight();
+  const int64_t idle_ns = idle.ns();
   if (idle_ns < kLongCompilationNs || Percent(idle_ns, run.span_ns) < kDominatesPercent)
     return std::nullopt;
-  return Finding{"warm_up", 0,
+  return Finding{"warm_up",
+                 0,
                  absl::StrCat("Before the steady steps, the GPU waits ", run.Cost(idle_ns),
                               " for code to be compiled and loaded."),
                  ListPlaces(IdlePlaces(run.report, weight)),
                  "To start sooner, keep compiled code between runs" +
                      run.InPyTorch(" (TORCHINDUCTOR_CACHE_DIR, TRITON_CACHE_DIR)") +
-                     ", and build for this GPU, so that no PTX is compiled."};
+                     ", and build for this GPU, so that no PTX is compiled.",
+                 idle.sites()};
 }
 
 Found FindInputPipeline(const Case& run) {
-  const Weight weight = [](const Idle& row) { return IsInput(row) ? SteadyNs(row) : 0; };
-  const int64_t idle_ns = Sum(run, weight);
+  const ChosenIdle idle(run.report, Gaps::kSteady, IsInput);
+  const Weight weight = idle.weight();
+  const int64_t idle_ns = idle.ns();
   std::string evidence =
       absl::StrCat("The GPU waits for the input pipeline for ", run.Cost(idle_ns), ".");
   const v1::Report::Brick* loader = nullptr;
@@ -212,23 +242,26 @@ Found FindInputPipeline(const Case& run) {
                                        : " a call, on the thread that launches the work.");
   }
   const std::string place = ListPlaces(IdlePlaces(run.report, weight));
-  return Finding{"input_pipeline", idle_ns, evidence, place,
+  return Finding{"input_pipeline",
+                 idle_ns,
+                 evidence,
+                 place,
                  absl::StrContains(place, "MultiProcessing")
                      ? "The DataLoader's workers cannot keep up: raise num_workers and "
                        "prefetch_factor, or make each sample cheaper."
                      : "Load and prefetch data in other workers" +
                            std::string(run.is_pytorch || absl::StrContains(place, "DataLoader")
                                            ? " (for a DataLoader: num_workers>0, pin_memory=True)."
-                                           : ".")};
+                                           : "."),
+                 idle.sites()};
 }
 
 Found FindLaunchBound(const Case& run) {
-  const Weight weight = Remembered(run, [&](const Idle& row) {
-    return IsHostCode(run, row) ? WrappingSub(SteadyNs(row), row.stall_ns()) : 0;
-  });
-  const int64_t host_ns = WrappingSub(Sum(run, weight), run.patterns.page_fault_gaps_ns);
-  const int64_t launch_ns =
-      Sum(run, [&](const Idle& row) { return row.cause() == Cause::kLaunch ? weight(row) : 0; });
+  const ChosenIdle idle(run.report, Gaps::kShort,
+                        [&](const Idle& row) { return IsHostCode(run, row); });
+  const Weight weight = idle.weight();
+  const int64_t host_ns = WrappingSub(idle.ns(), run.patterns.page_fault_gaps_ns);
+  const int64_t launch_ns = idle.NsOf(Cause::kLaunch);
   const Tally& eager = run.patterns.eager;
   const char* caveat =
       run.patterns.has_python_stacks
@@ -240,15 +273,18 @@ Found FindLaunchBound(const Case& run) {
                    run.InPyTorch(", such as Python and operator dispatch,"), " and ",
                    FormatDuration(launch_ns), " in launch calls.");
   if (eager.count == 0 || run.patterns.replayed.gpu_ns > eager.gpu_ns) {
-    return Finding{"between_graphs", host_ns,
+    return Finding{"between_graphs",
+                   host_ns,
                    absl::StrCat("The GPU waits ", run.Cost(host_ns),
                                 " for the host around its graph replays: ", split, caveat),
                    place,
                    "Prepare the next step's inputs while the graph runs, capture more "
-                   "of the step, or raise the batch size."};
+                   "of the step, or raise the batch size.",
+                   idle.sites()};
   }
   return Finding{
-      "launch_bound", host_ns,
+      "launch_bound",
+      host_ns,
       absl::StrCat("Launch-bound: the host cannot feed the GPU, which waits ", run.Cost(host_ns),
                    " between ", Counted(eager.count, "operation", "operations"), " of ",
                    FormatDuration(eager.gpu_ns / eager.count), " on average: ", split,
@@ -256,70 +292,82 @@ Found FindLaunchBound(const Case& run) {
       place,
       "Capture the step in CUDA graphs, or launch fewer and larger kernels (fuse "
       "them, or raise the batch size)." +
-          Switches(run, weight)};
+          Switches(run, weight),
+      idle.sites()};
 }
 
 Found FindHostStalls(const Case& run) {
-  const Weight weight = [&](const Idle& row) {
-    return row.stall_ns() != 0 && IsHostCode(run, row) ? row.stall_ns() : 0;
-  };
-  const int64_t idle_ns = Sum(run, weight);
-  const int64_t untraced_ns =
-      Sum(run, [&](const Idle& row) { return row.cause() == Cause::kUntraced ? weight(row) : 0; });
-  const int64_t compiling_ns =
-      Sum(run, [&](const Idle& row) { return row.cause() == Cause::kJit ? weight(row) : 0; });
+  const ChosenIdle idle(run.report, Gaps::kStalls,
+                        [&](const Idle& row) { return IsHostCode(run, row); });
+  const Sites sites = idle.sites();
+  const bool is_named = !sites.empty() && !sites[0].is_next_launch();
+  const char* advice = AdviceFor(idle.MainState());
   const char* fix =
-      Percent(compiling_ns, idle_ns) > 50
+      Percent(idle.NsOf(Cause::kJit), idle.ns()) > 50
           ? "Code is compiled or loaded again and again: cache it, or keep shapes from changing."
-      : Percent(untraced_ns, idle_ns) > 50
+      : advice != nullptr ? advice
+      : Percent(idle.NsOf(Cause::kUntraced), idle.ns()) > 50 && !is_named
           ? "Overlap the host's long work with the GPU's, or move it to "
             "the GPU. NVTX ranges around it would name it."
           : "Shorten the host's long work, or overlap it with the GPU's "
             "by launching ahead or from another thread.";
-  return Finding{"host_stall", idle_ns,
-                 absl::StrCat("The GPU is idle for ", run.Cost(idle_ns),
-                              " in stalls of over 1 ms, while the host does other work."),
-                 PlacesOf(run, weight), fix + Switches(run, weight)};
+  return Finding{
+      "host_stall",
+      idle.ns(),
+      absl::StrCat(
+          "The GPU is idle for ", run.Cost(idle.ns()), " in stalls of over 1 ms, while the host ",
+          advice != nullptr ? "is mostly " + DescribeState(idle.MainState()) : "does other work",
+          "."),
+      PlacesOf(run, idle.weight()),
+      fix + Switches(run, idle.weight()),
+      sites};
 }
 
 Found FindSyncs(const Case& run) {
-  const auto [gaps, places] = DrainsOf(run, /*by_frees=*/false);
+  const auto [gaps, places, sites] = DrainsOf(run, /*by_frees=*/false);
   // Where only the kernels show the steps, a sync is what makes each look like one.
   const bool has_steps =
       run.SteadySteps() > 0 && run.report.steps().source() != StepSource::kKernels;
   if (gaps.count <= (has_steps ? kNeededSyncsPerStep * run.SteadySteps() : kFewSyncs))
     return std::nullopt;
   return Finding{
-      "needless_syncs", gaps.gpu_ns,
+      "needless_syncs",
+      gaps.gpu_ns,
       absl::StrCat(Counted(gaps.count, "sync", "syncs"), " drain the GPU, which then waits ",
                    run.Cost(gaps.gpu_ns), " for its next work."),
       ListPlaces(Ranked(places)),
       "Synchronize only where the host needs a result: keep values on the device" +
-          run.InPyTorch(" (no .item() or .cpu() in the loop)") +
-          ", and order streams with events."};
+          run.InPyTorch(" (no .item() or .cpu() in the loop)") + ", and order streams with events.",
+      sites};
 }
 
 Found FindAllocations(const Case& run) {
-  const Weight weight = [](const Idle& row) {
-    return row.cause() == Cause::kAllocation ? SteadyNs(row) : 0;
-  };
-  const int64_t idle_ns = Sum(run, weight);
+  const ChosenIdle idle(run.report, Gaps::kSteady,
+                        [](const Idle& row) { return row.cause() == Cause::kAllocation; });
+  const Weight weight = idle.weight();
+  const int64_t idle_ns = idle.ns();
   const char* fix = "Allocate once and reuse the buffers, or use a pool (cudaMallocAsync).";
   if (const Drains frees = DrainsOf(run, /*by_frees=*/true);
       frees.gaps.gpu_ns / 2 > idle_ns &&
       frees.gaps.count > std::max(kFewSyncs, run.SteadySteps())) {
     return Finding{
-        "steady_allocation", frees.gaps.gpu_ns,
+        "steady_allocation",
+        frees.gaps.gpu_ns,
         absl::StrCat("Each free waits for the GPU: ", Counted(frees.gaps.count, "free", "frees"),
                      " drain it, and it then waits ", run.Cost(frees.gaps.gpu_ns),
                      " for its next work."),
-        ListPlaces(Ranked(frees.places)), fix};
+        ListPlaces(Ranked(frees.places)),
+        fix,
+        frees.sites};
   }
   return Finding{
-      "steady_allocation", idle_ns,
+      "steady_allocation",
+      idle_ns,
       absl::StrCat("Memory is allocated and freed in the steady state, and the GPU waits ",
                    run.Cost(idle_ns), " for ", ByCause(run, weight), "."),
-      ListPlaces(IdlePlaces(run.report, weight)), fix};
+      ListPlaces(IdlePlaces(run.report, weight)),
+      fix,
+      idle.sites()};
 }
 
 }  // namespace brick

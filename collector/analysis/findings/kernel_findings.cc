@@ -39,12 +39,14 @@ std::string PlacesOf(const Suspects& suspects) {
 Found FindLayoutConversions(const Case& run) {
   const Suspects conversions = run.Showing(Pattern::kLayoutConversion);
   return Finding{
-      "layout_conversions", conversions.total().gpu_ns,
+      "layout_conversions",
+      conversions.total().gpu_ns,
       absl::StrCat("Tensors are converted between NCHW and NHWC around convolutions, which takes ",
                    OfGpuTime(run, conversions.total().gpu_ns), "."),
       PlacesOf(conversions),
       "Keep the model and its inputs in NHWC" +
-          run.InPyTorch(" (memory_format=torch.channels_last)") + "."};
+          run.InPyTorch(" (memory_format=torch.channels_last)") + ".",
+      conversions.LaunchSites()};
 }
 
 Found FindUnfusedChains(const Case& run) {
@@ -55,13 +57,15 @@ Found FindUnfusedChains(const Case& run) {
       absl::StrAppend(&first_in, first_in.empty() ? " Start with " : ", then ", place.name);
   }
   return Finding{
-      "unfused_elementwise", WrappingSub(total.gpu_ns, run.patterns.fused_chains_ns),
+      "unfused_elementwise",
+      WrappingSub(total.gpu_ns, run.patterns.fused_chains_ns),
       absl::StrCat(FormatCount(total.count),
                    " unfused elementwise kernels and reductions run back to back, and take ",
                    OfGpuTime(run, total.gpu_ns), "."),
       PlacesOf(run.Showing(Pattern::kChain)),
       "Fuse the chains of elementwise kernels" + run.InPyTorch(", with torch.compile or by hand") +
-          "." + (first_in.empty() ? "" : first_in + ".")};
+          "." + (first_in.empty() ? "" : first_in + "."),
+      run.Showing(Pattern::kChain).LaunchSites()};
 }
 
 Found FindUnfusedNorms(const Case& run) {
@@ -95,42 +99,56 @@ Found FindUnfusedNorms(const Case& run) {
   }
   if (all.calls == 0) return std::nullopt;
   return Finding{
-      "unfused_norm", all.kernels.gpu_ns - all.kernels.gpu_ns / all.kernels.count * all.calls,
+      "unfused_norm",
+      all.kernels.gpu_ns - all.kernels.gpu_ns / all.kernels.count * all.calls,
       absl::StrCat("Unfused norms launch ", all.kernels.count / all.calls,
                    " kernels a call, and take ", OfGpuTime(run, all.kernels.gpu_ns), "."),
       ListPlaces(Ranked(places)),
       "Use a fused norm kernel" +
-          run.InPyTorch(" (torch.nn.RMSNorm or LayerNorm, or torch.compile)") + "."};
+          run.InPyTorch(" (torch.nn.RMSNorm or LayerNorm, or torch.compile)") + ".",
+      run.LaunchSites([&](const Setup& /*setup*/, uint32_t brick) {
+        const BrickTree& bricks = run.source.names().bricks;
+        while (brick != BrickTree::kRoot && !places.contains(WithoutIndexes(bricks.name(brick))))
+          brick = bricks.parent(brick);
+        return brick != BrickTree::kRoot;
+      })};
 }
 
 Found FindUnfusedAttention(const Case& run) {
   const int64_t ns = run.Showing(Pattern::kAttention).total().gpu_ns;
   return Finding{
-      "unfused_attention", ns,
+      "unfused_attention",
+      ns,
       absl::StrCat("Attention is unfused: the softmax and masking between its two matmuls take ",
                    OfGpuTime(run, ns), "."),
       PlacesOf(run.Showing(Pattern::kAttention)),
       "Use a fused attention kernel (" + run.InPyTorch("scaled_dot_product_attention, ") +
-          "FlashAttention)."};
+          "FlashAttention).",
+      run.Showing(Pattern::kAttention).LaunchSites()};
 }
 
 Found FindPlainMath(const Case& run) {
   const Suspects math = run.Showing(Pattern::kPlainMath);
   return Finding{
-      "no_tensor_cores", math.total().gpu_ns,
+      "no_tensor_cores",
+      math.total().gpu_ns,
       absl::StrCat("GEMMs and convolutions that do not use the tensor cores, such as ",
                    math.Longest(), ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
       PlacesOf(math),
       "Use mixed precision (FP16 or BF16 instead of FP32), or allow TF32 on Ampere and later "
-      "GPUs."};
+      "GPUs.",
+      math.LaunchSites()};
 }
 
 Found FindMisaligned(const Case& run) {
   const Suspects math = run.Showing(Pattern::kMisaligned);
-  return Finding{"misaligned_gemm", math.total().gpu_ns,
+  return Finding{"misaligned_gemm",
+                 math.total().gpu_ns,
                  absl::StrCat("GEMMs that fall back to unaligned kernels, such as ", math.Longest(),
                               ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
-                 PlacesOf(math), "Pad the matrices' dimensions to multiples of 8."};
+                 PlacesOf(math),
+                 "Pad the matrices' dimensions to multiples of 8.",
+                 math.LaunchSites()};
 }
 
 Found FindSmallGrids(const Case& run) {
@@ -151,7 +169,8 @@ Found FindSmallGrids(const Case& run) {
                    " a call."),
       PlacesOf(run.Showing(Pattern::kSmallGrid)),
       "Split the kernel's work into at least as many blocks as there are SMs, or batch the "
-      "launches."};
+      "launches.",
+      run.Showing(Pattern::kSmallGrid).LaunchSites()};
 }
 
 Found FindSmallBlocks(const Case& run) {
@@ -163,11 +182,14 @@ Found FindSmallBlocks(const Case& run) {
     if (ValidUtf8(run.source.names().kernels.short_name(kernel)) == name)
       threads = std::max(threads, own.value);
   }
-  return Finding{"small_blocks", small.total().gpu_ns,
+  return Finding{"small_blocks",
+                 small.total().gpu_ns,
                  absl::StrCat("Blocks are smaller than a warp: ", name, " has ",
                               Counted(threads, "thread", "threads"), " in each, so ", 32 - threads,
                               " of a warp's 32 lanes do nothing."),
-                 PlacesOf(small), "Give each block a multiple of 32 threads, such as 128 or 256."};
+                 PlacesOf(small),
+                 "Give each block a multiple of 32 threads, such as 128 or 256.",
+                 small.LaunchSites()};
 }
 
 Found FindFarBelowRoof(const Case& run) {
@@ -177,7 +199,7 @@ Found FindFarBelowRoof(const Case& run) {
   std::map<std::string, int64_t> savings_ns;
   for (const v1::Report::Intensity& row : run.report.intensity()) {
     if (!row.has_roof_percent() || row.roof_percent() >= kFarBelowRoofPercent ||
-        row.bound() == Limit::kLatency ||
+        row.bound() == Limit::kLatency || run.explained_kernels.contains(row.name()) ||
         Percent(row.gpu_ns(), SummedGpuNs(run.report)) <= kBigKernelPercent)
       continue;
     saving += {1, row.saves_at_most_ns()};
@@ -216,6 +238,7 @@ Found FindFarBelowRoof(const Case& run) {
               : ""),
       ListPlaces(Ranked(kernels)),
       fix,
+      run.LaunchSites(kernels),
       run.Shortening(savings_ns)};
 }
 

@@ -36,8 +36,15 @@ std::string ListRanks(const google::protobuf::RepeatedField<int32_t>& ranks) {
 }
 
 void WriteText(v1::Report::Finding& row) {
+  std::string lines;
+  for (const v1::Site& site : row.sites()) {
+    if (!IsWorthNaming(site, row)) continue;
+    absl::StrAppend(&lines, lines.empty() ? " Code: " : "; ", SiteLabel(site),
+                    site.has_source() ? ": `" + site.source() + "`" : "");
+  }
   row.set_text(absl::StrCat(row.has_effect() ? row.effect() + ". " : "", row.evidence(),
-                            row.has_place() ? " Where: " + row.place() + "." : "", " ", row.fix()));
+                            row.has_place() ? " Where: " + row.place() + "." : "", lines,
+                            lines.empty() ? " " : ". ", row.fix()));
 }
 
 }  // namespace
@@ -48,6 +55,7 @@ v1::Report::Finding RowOf(const Finding& finding) {
   row.set_evidence(finding.evidence);
   if (!finding.place.empty()) row.set_place(finding.place);
   row.set_fix(finding.fix);
+  row.mutable_sites()->Add(finding.sites.begin(), finding.sites.end());
   WriteText(row);
   return row;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/analysis/findings/finding.h"
+#include "collector/analysis/names/transfers.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/base/figures.h"
 
@@ -22,10 +23,8 @@ std::string NameOfProcess(const v1::Report::Process& process) {
                                                   : absl::StrCat("pid ", process.pid());
 }
 
-}  // namespace
-
 // One finding, as the three ways of copying badly mostly come together.
-Found FindCopies(const Case& run) {
+Found JudgeCopies(const Case& run) {
   const PatternSums& patterns = run.patterns;
   const Tally copies = run.Showing(Pattern::kHostCopy).total();
   if (copies.gpu_ns == 0) return std::nullopt;
@@ -77,6 +76,7 @@ Found FindCopies(const Case& run) {
                    place,
                    "Move fewer bytes: keep data on the device, use a smaller type, or do more work "
                    "on each chunk.",
+                   {},
                    {&replay::Remedy::FewerBytes()}};
   if (blocks && compute_ns >= exposed_ns / 2)
     return Finding{"synchronous_copies", exposed_ns, evidence, place,
@@ -89,6 +89,20 @@ Found FindCopies(const Case& run) {
                                        "overlap with asynchronous copies could save only %.0f%%.",
                                        Percent(compute_ns, run.span_ns))
                      : "Copy on a stream of its own, ahead of the kernels that need the data."};
+}
+
+}  // namespace
+
+Found FindCopies(const Case& run) {
+  Found found = JudgeCopies(run);
+  if (!found) return found;
+  // A pinned copy beside the pageable ones is not at fault.
+  found->sites = found->id == std::string_view("pageable_copies")
+                     ? run.LaunchSites([](const Setup& setup, BrickId /*brick*/) {
+                         return IsWithTheHost(setup.shape) && IsPageable(setup.shape);
+                       })
+                     : run.Showing(Pattern::kHostCopy).LaunchSites();
+  return found;
 }
 
 Found FindMigrations(const Case& run) {
@@ -112,12 +126,14 @@ Found FindDeviceCopies(const Case& run) {
       copies.total().gpu_ns,
       WrappingSub(SummedBudget(run.report).transfer_ns(), run.patterns.host_copies_alone_ns));
   return Finding{
-      "device_copies", exposed_ns,
+      "device_copies",
+      exposed_ns,
       absl::StrCat("Memsets and copies within or between GPUs run with no kernel beside them for ",
                    run.Cost(exposed_ns), "."),
       ListPlaces(copies.Places()),
       "Work in place or swap pointers instead of copying, and overlap copies between GPUs with "
-      "kernels."};
+      "kernels.",
+      copies.LaunchSites()};
 }
 
 Found FindExposedCommunication(const Case& run) {
@@ -125,13 +141,15 @@ Found FindExposedCommunication(const Case& run) {
   const int64_t exposed_ns =
       std::min(collectives.total().gpu_ns, SummedBudget(run.report).communication_ns());
   return Finding{
-      "exposed_communication", exposed_ns,
+      "exposed_communication",
+      exposed_ns,
       absl::StrCat("Communication takes ", FormatDuration(collectives.total().gpu_ns), ", mostly ",
                    collectives.Longest(), ". It is exposed, with no compute beside it, for ",
                    run.Cost(exposed_ns), "."),
       ListPlaces(collectives.Places()),
       "Overlap communication with compute, or send less. It includes waiting for other ranks, so "
-      "check that they are balanced."};
+      "check that they are balanced.",
+      collectives.LaunchSites()};
 }
 
 // A collective ends on all ranks together, so the rank that arrives last spends least time in it.

@@ -49,6 +49,7 @@ struct HostRow {
   bool is_overhead = false;
   bool is_added = false;  // By brick.
   bool has_failed = false;
+  uint32_t stack = 0;
 };
 
 // What many pieces of GPU work have in common.
@@ -77,6 +78,7 @@ struct WorkSite {
   const HostThread* main_thread = nullptr;
   uint32_t launch_name = 0;
   uint32_t launch_brick = 0;
+  int64_t launch_stack = 0;
   bool is_graph_launch = false;
 
   // Only if it is placed. See PlacedWork.
@@ -119,6 +121,12 @@ struct NoteRow {
   size_t process;
   SeenNote seen;
 };
+// Context has these too.
+struct SampleRow {
+  size_t process;
+  const HostThread* thread;
+  const Note& note;
+};
 // The host has entered a range with declared work.
 struct DeclaredRow {
   size_t process;
@@ -126,7 +134,7 @@ struct DeclaredRow {
   DeclaredWork work;
   int64_t host_ns;
 };
-// It follows the HostRow of a call that failed, or that has a stack.
+// It follows the HostRow of a call that failed, or that has a stack where few do.
 struct CallDetails {
   size_t process;
   SeenCall seen;
@@ -149,8 +157,8 @@ struct ReachedRow {
 
 class Columns {
  public:
-  using OtherRow = std::variant<MarkRow, NoteRow, DeclaredRow, CallDetails, UnansweredRow,
-                                MemoryRow, ReachedRow>;
+  using OtherRow = std::variant<MarkRow, NoteRow, SampleRow, DeclaredRow, CallDetails,
+                                UnansweredRow, MemoryRow, ReachedRow>;
 
   // Calls `reader.On(row)` for all rows of the types that it takes, in the order of the join.
   template <typename Reader>

@@ -73,6 +73,7 @@ class ProcessWalk {
         process_(process),
         output_(output),
         takes_all_(walk.selection().starts.empty() && walk.selection().launches.empty()),
+        has_few_stacks_(!HasAllStacks(walk.stream(process).process)),
         expects_work_(!walk.stream(process).awaits_work &&
                       !walk.stream(process).process.some_devices_only()) {}
 
@@ -350,15 +351,20 @@ class ProcessWalk {
       row.is_overhead = call.is_overhead();
       row.is_added = call.added != 0;
       row.has_failed = call.result != 0;
+      row.stack = static_cast<uint32_t>(call.stack);
     }
-    if (((call.result | call.stack) != 0 || output_.has_observers()) && !is_context)
+    if ((HasDetails(call) || output_.has_observers()) && !is_context)
       TellOf(SeenCall(seen), invoked);
+  }
+
+  bool HasDetails(const Call& call) const {
+    return call.result != 0 || (has_few_stacks_ && call.stack != 0);
   }
 
   [[gnu::noinline]] void TellOf(const SeenCall& seen,
                                 const std::shared_ptr<const Invoked>& invoked) {
     Tell(&Observer::OnCall, seen);
-    if (seen.call.result != 0 || seen.call.stack != 0) Write<CallDetails>(seen, invoked);
+    if (HasDetails(seen.call)) Write<CallDetails>(seen, invoked);
   }
 
   template <typename Resolve>
@@ -425,6 +431,7 @@ class ProcessWalk {
       site.main_thread = launch->main_thread;
       site.launch_name = launch->name;
       site.launch_brick = launch->brick;
+      site.launch_stack = launch->stack;
       site.is_graph_launch = launch->is_graph;
       site.operands = launch->operands;
     }
@@ -461,6 +468,7 @@ class ProcessWalk {
   JoinOutput& output_;
   const Launch no_launch_ = {};
   const bool takes_all_;
+  const bool has_few_stacks_;
   const bool expects_work_;
   LaunchJoin<Waiting, ProcessWalk> join_{*this};
   StickyMap<int64_t, ThreadState> threads_;

@@ -91,6 +91,8 @@ class Resolver final : public EventSink {
     process_.Write<MarkRow>(mark, NameOf(mark.scope), is_context);
   }
   void On(const Note& note) override {
+    if (note.type == Note::kSample)
+      return process_.Write<SampleRow>(process_.ThreadOf(note.thread, dictionary_).host, note);
     if (is_context || !process_.Overlaps(note)) return;
     const int64_t scope =
         note.attached == Note::kToMark ? dictionary_.scope(note.scope).parent : note.scope;

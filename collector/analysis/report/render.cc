@@ -32,6 +32,7 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
   AddLayersAndFusions(report);
   AddRooflineRows(run, request.peaks, ptx, report);
   AddAnnotationRows(run, report);
+  AddTensorMemoryRows(run, report);
   AddFailureRows(run, report);
   AddProcessRows(run, steps, report);
   AddStepRow(steps, report);
@@ -48,7 +49,7 @@ Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part) {
 }
 
 void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportRequest& request,
-           v1::Report& report, ReplayPlan* plan) {
+           PtxSource ptx, v1::Report& report, ReplayPlan* plan) {
   if (part.steps.extent) {
     const v1::Report::Device budget = SummedBudget(report);
     v1::Report::Steady& steady = *report.mutable_steady() = *part.steps.extent;
@@ -60,12 +61,14 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportR
     steady.set_p99_ns(report.steps().p99_ns());
     *steady.mutable_devices() = report.devices();
     *steady.mutable_idle() = report.idle();
+    *steady.mutable_host_sites() = report.host_sites();
     *steady.mutable_hotspots() = report.hotspots();
   }
   AddVerdict(report);
   Evidence evidence = EvidenceOf(run, part);
   if (request.predicts && !part.replayed.list.empty()) evidence.replayed = &part.replayed;
   evidence.rules = request.rules;
+  evidence.ptx = ptx;
   Fixes fixes = AddFindings(evidence, report);
   if (plan != nullptr) *plan = {part.replayed, std::move(fixes)};
 }
@@ -124,14 +127,14 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
-    Judge(whole, summary.whole, request, report, plan);
+    Judge(whole, summary.whole, request, ptx, report, plan);
     return report;
   }
   AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole), report);
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
-  Judge(steady, *summary.steady, request, judged, plan);
+  Judge(steady, *summary.steady, request, ptx, judged, plan);
   AdoptJudgement(std::move(judged), report);
   return report;
 }

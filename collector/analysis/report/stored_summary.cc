@@ -42,8 +42,10 @@ struct StoredIds {
 
   template <typename Enum>
   bool operator()(std::type_identity<Enum> /*type*/, int64_t value) const {
-    constexpr std::tuple kLast{Category::kEmbedding,   Pattern::kDeviceCopy, Basis::kUnknown,
-                               ptx::Precision::kOther, DeclaredWork::kMicro, StepSource::kKernels};
+    constexpr std::tuple kLast{
+        Category::kEmbedding,         Pattern::kDeviceCopy, Basis::kUnknown,
+        ptx::Precision::kOther,       DeclaredWork::kMicro, StepSource::kKernels,
+        Summary::Role::kWorkersOwner, HostState::kNoCore};
     return value >= 0 && value <= static_cast<int64_t>(get<Enum>(kLast));
   }
 

@@ -146,7 +146,8 @@ absl::StatusOr<v1::WhatIf> WhatIf(const RunReader& run, WhatIfRequest request) {
   if (!all.ok()) return all.status();
   request.report.predicts = false;
   request.report.needs_ptx = std::ranges::any_of(request.fixes, [](const std::string& id) {
-    return id == "below_roof" || id == "fusible_chain";
+    return id == "below_roof" || id == "fusible_chain" || id == "uncoalesced" ||
+           id == "bank_conflicts";
   });
   ReplayPlan plan;
   const absl::StatusOr<v1::Report> report = Analyze(run, request.report, &plan);

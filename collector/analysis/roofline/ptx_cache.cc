@@ -41,6 +41,18 @@ std::optional<ptx::Counts> PtxCache::Counts(const std::string& key, const ptx::K
   return std::nullopt;
 }
 
+std::optional<LaunchRequests> PtxCache::Requests(
+    const std::string& key, absl::FunctionRef<std::optional<LaunchRequests>()> count) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = requests_.find(key); known != requests_.end()) return known->second;
+  lock.unlock();
+  std::optional<LaunchRequests> requests = count();
+  lock.lock();
+  if (requests_.size() >= kMaxKernels) requests_.clear();
+  if (requests) requests_.try_emplace(key, *requests);
+  return requests;
+}
+
 void PtxCache::Share(const std::string& family, std::optional<Usual>& usual) {
   const std::lock_guard lock(mutex_);
   const auto known = families_.find(family);

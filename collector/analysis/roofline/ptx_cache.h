@@ -12,6 +12,7 @@
 #include <string>
 #include <thread>
 
+#include "collector/analysis/roofline/launch_requests.h"
 #include "collector/code/ptx/evaluate.h"
 
 namespace brick {
@@ -32,6 +33,9 @@ class PtxCache {
   // If they are not known, it starts to evaluate them.
   std::optional<ptx::Counts> Counts(const std::string& key, const ptx::Kernel& code,
                                     const ptx::KernelLaunch& launch);
+  // `count` runs on the caller's thread. A failure is not kept.
+  std::optional<LaunchRequests> Requests(const std::string& key,
+                                         absl::FunctionRef<std::optional<LaunchRequests>()> count);
   // Keeps `usual` if it is set, and else fills it.
   void Share(const std::string& family, std::optional<Usual>& usual);
 
@@ -54,6 +58,7 @@ class PtxCache {
   absl::flat_hash_map<std::string, absl::StatusOr<ptx::Kernel>> code_;
   absl::flat_hash_map<std::string, std::optional<ptx::Counts>> counts_;  // Absent while queued.
   absl::flat_hash_map<std::string, Usual> families_;
+  absl::flat_hash_map<std::string, LaunchRequests> requests_;
   std::deque<Job> queue_;  // The first is being evaluated.
   std::atomic<uint64_t> misses_ = 0;
   std::jthread worker_;  // Started by the first job.

@@ -66,6 +66,8 @@ absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
   return absl::NotFoundError("its PTX was not asked for");
 }
 
+}  // namespace
+
 // Code under `#if __CUDA_ARCH__` differs between generations, so PTX that was built for another may
 // do other work than what ran, or none.
 std::string Mismatch(uint32_t ptx_arch, const v1::KernelCode& code, const v1::Device& device) {
@@ -75,8 +77,6 @@ std::string Mismatch(uint32_t ptx_arch, const v1::KernelCode& code, const v1::De
   if (arch == 0 || ptx_arch == 0 || (ptx_arch <= arch && !ran_other_code)) return "";
   return absl::StrCat("its PTX is for sm_", ptx_arch, ", and the GPU ran code for sm_", arch);
 }
-
-}  // namespace
 
 size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool has_shape,
                          const v1::Device& device) {
@@ -121,13 +121,8 @@ uint32_t PtxWork::CaseOf(uint32_t kernel, const Setup& setup, const v1::Device& 
   Family& family = families_[family_id];
   const auto next_id = static_cast<uint32_t>(cases_.size());
   if (family.code != nullptr && !setup.is_sampled) {
-    if (setup.arguments) {
-      const std::string& buffer = *setup.arguments;
-      for (const ptx::Parameter& parameter : family.code->parameters()) {
-        const bool fits = size_t{parameter.offset} + parameter.size <= buffer.size();
-        launch.arguments.push_back({fits ? buffer.substr(parameter.offset, parameter.size) : ""});
-      }
-    }
+    if (setup.arguments)
+      launch.arguments = ptx::Unpack(*setup.arguments, family.code->parameters());
     std::string key = family.code->Key(launch);
     if (const auto known = family.cases.find(key); known != family.cases.end())
       return known->second;

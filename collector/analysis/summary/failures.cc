@@ -25,7 +25,7 @@ void AddUnfinished(Summary::Unfinished::key_type launch, Summary::Unfinished& ol
 // A launch whose stack was not taken gets the last of its kernel and brick.
 void Failures::AddStack(size_t process, const SeenCall& seen) {
   if (!StartsWork(seen.kind) || seen.kind == CallKind::kTransfer ||
-      scan_.walk.stream(process).process.source() != v1::Process::SOURCE_CAPTURE)
+      HasAllStacks(scan_.walk.stream(process).process))
     return;
   auto& stacks = scan_.stretches.Ending(process).own->stacks;
   if (stacks.size() >= kMaxStacks) return;

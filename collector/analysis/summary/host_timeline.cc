@@ -50,18 +50,18 @@ void HostTimeline::OpenRange(const Open& range) {
 // In a long wait, the older ones become one piece for each activity. Their order is lost, which
 // matters only to a gap that starts or ends among them.
 void HostTimeline::Condense() {
-  absl::btree_map<std::tuple<uint32_t, uint32_t, CallKind>, int64_t> sums_ns;
+  absl::btree_map<std::tuple<uint32_t, uint32_t, CallKind, uint32_t>, int64_t> sums_ns;
   const auto kept = past_.end() - kMaxPieces / 2;
   // The first piece may be endless, so it stays.
   int64_t end_ns = past_.front().end_ns;
   for (const Piece& piece : std::span(past_.begin() + 1, kept)) {
     const Activity activity = sums_ns.size() < kMaxPieces / 4 ? piece.activity : Activity{};
-    int64_t& sum_ns = sums_ns[{activity.brick, activity.call, activity.kind}];
+    int64_t& sum_ns = sums_ns[{activity.brick, activity.call, activity.kind, activity.stack}];
     sum_ns = WrappingAdd(sum_ns, WrappingSub(piece.end_ns, std::exchange(end_ns, piece.end_ns)));
   }
   auto first = kept;
   for (const auto& [key, sum_ns] : sums_ns) {
-    *--first = {end_ns, {std::get<0>(key), std::get<1>(key), std::get<2>(key)}};
+    *--first = {end_ns, std::make_from_tuple<Activity>(key)};
     end_ns = WrappingSub(end_ns, sum_ns);
   }
   past_.erase(past_.begin() + 1, first);

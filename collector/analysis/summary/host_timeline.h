@@ -11,6 +11,7 @@
 
 #include "collector/analysis/join/name_tables.h"
 #include "collector/analysis/names/call_rules.h"
+#include "collector/analysis/summary/host_samples.h"
 
 namespace brick {
 
@@ -23,10 +24,12 @@ class HostTimeline {
     uint32_t brick = BrickTree::kRoot;
     uint32_t call = kNoCall;  // The id of its name.
     CallKind kind = CallKind::kOther;
+    uint32_t stack = 0;  // A call's.
   };
 
   // Ranges and calls, in order of their starts. The latest that is open is what the thread does.
-  void Enter(int64_t start_ns, int64_t end_ns, uint32_t brick, uint32_t call, CallKind kind) {
+  void Enter(int64_t start_ns, int64_t end_ns, uint32_t brick, uint32_t call, CallKind kind,
+             uint32_t stack = 0) {
     if (listed_end_ == listed_.size()) [[unlikely]]
       MakeRoomInList();
     Open& entry = listed_[listed_end_++];
@@ -35,7 +38,10 @@ class HostTimeline {
     entry.activity.brick = latest_brick_ = brick;
     entry.activity.call = call;
     entry.activity.kind = kind;
+    entry.activity.stack = latest_stack_ = stack;
   }
+  void AddSample(const Note& note) { samples_.Add(note, start_ns_); }
+  const HostSamples& samples() const { return samples_; }
 
   // Visits (activity, start, end) for pieces that make up the span exactly. Every event that starts
   // before its end must have been entered.
@@ -56,7 +62,8 @@ class HostTimeline {
     }
   }
 
-  // That of the latest range or call, which for an overhead record is the call that it lies in.
+  // Those of the latest range or call, which for an overhead record is the call that it lies in.
+  uint32_t latest_stack() const { return latest_stack_; }
   uint32_t latest_brick() const { return latest_brick_; }
 
   // What lies before then counts as untraced.
@@ -113,6 +120,8 @@ class HostTimeline {
   size_t listed_start_ = 0;
   size_t listed_end_ = 0;
   uint32_t latest_brick_ = BrickTree::kRoot;
+  uint32_t latest_stack_ = 0;
+  HostSamples samples_;
   std::vector<Open> open_;
   std::vector<Piece> past_;  // Each starts where the one before ends.
   size_t forgotten_ = 0;     // Its first ones.

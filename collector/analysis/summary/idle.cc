@@ -46,6 +46,8 @@ void IdleFinder::On(const MarkRow& row) {
   if (row.name == kResumedMark) processes_[row.process].resumed_ns = row.mark.start_ns;
 }
 
+void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(row.note); }
+
 void IdleFinder::On(const HostRow& row) {
   if (!IsTimed(row) || row.brick == HostRow::kNoBrick) return;
   HostTimeline& thread = TimelineOf(*row.thread);
@@ -63,7 +65,7 @@ void IdleFinder::On(const HostRow& row) {
     return;
   own.last_thread = &thread;
   thread.Enter(row.start_ns, row.end_ns, row.is_overhead ? thread.latest_brick() : row.brick,
-               row.name, row.kind);
+               row.name, row.kind, row.is_overhead ? thread.latest_stack() : row.stack);
 }
 
 void IdleFinder::On(const WorkRow& work) {
@@ -162,7 +164,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
           .device = from.shape->shape.device(),
           .place = place,
           .launch = {site.thread, site.main_thread, work.launch_start_ns, work.launch_end_ns,
-                     from.is_graph_launch},
+                     from.is_graph_launch, from.launch_stack},
           .is_stall = gap_ns >= kStallNs,
           .is_first_wait = is_new && gap_ns >= kFirstUseNs,
           .follows_host_function = follows_host_function};
@@ -177,7 +179,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
   if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&
       !is_migration && !follows_host_function && !listener_)
-    site.queued = &place.own->idle[{BrickTree::kRoot, CallTable::kQueued}];
+    site.queued = &place.own->idle[{BrickTree::kRoot, CallTable::kQueued, 0, {}}];
 }
 
 void IdleFinder::Finish() {
@@ -283,15 +285,39 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
                                                         int64_t start_ns, int64_t end_ns,
                                                         Tally after_sync) {
   const int64_t ns = WrappingSub(end_ns, start_ns);
-  const Summary::IdleKey key(activity.brick, activity.call);
-  Summary::Idle& row =
-      *rows_.Get({gap.place.serial, uint64_t{activity.brick} << 32 | activity.call},
-                 [&] { return &gap.place.own->idle[key]; });
+  const GapEnd& launch = gap.launch;
+  const bool is_in_code = activity.call == Activity::kNoCall;
+  const int64_t stack = is_in_code ? launch.stack : activity.stack;
+  const bool is_workers = launch.thread != launch.main_thread;
+  const Summary::Role role = is_workers ? Summary::Role::kWorker : Summary::Role::kAlone;
+  if (is_in_code && launch.thread->samples().MayHaveFrom(start_ns))
+    AddSamples(gap, launch.thread->samples(), role, activity.brick, start_ns, end_ns);
+  if (is_workers && launch.main_thread->samples().MayHaveFrom(start_ns)) {
+    AddSamples(gap, launch.main_thread->samples(), Summary::Role::kWorkersOwner, activity.brick,
+               start_ns, end_ns);
+  }
+  const Summary::IdleKey key(activity.brick, activity.call, stack, role);
+  Summary::Idle& row = *rows_.Get({gap.place.serial, uint64_t{activity.brick} << 32 | activity.call,
+                                   static_cast<uint64_t>(stack) << 1 | (is_workers ? 1 : 0)},
+                                  [&] { return &gap.place.own->idle[key]; });
   if (!gap.is_stall && !gap.is_warm_up && after_sync.count == 0 && !listener_)
     return Merge(row.ns, ns);
-  AddRarely(gap, key,
-            {ns, gap.is_stall && !gap.is_warm_up ? ns : 0, gap.is_warm_up ? ns : 0, after_sync},
-            start_ns);
+  AddRarely(gap, key, IdleOf(gap, ns, after_sync), start_ns);
+}
+
+Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
+  return {ns, gap.is_stall && !gap.is_warm_up ? ns : 0, gap.is_warm_up ? ns : 0, after_sync};
+}
+
+[[gnu::noinline]] void IdleFinder::AddSamples(const Gap& gap, const HostSamples& samples,
+                                              Summary::Role role, uint32_t brick, int64_t start_ns,
+                                              int64_t end_ns) {
+  samples.ForEachIn(start_ns, end_ns, [&](const HostSamples::Sample& sample, int64_t ns) {
+    const bool has_stack = sample.stack != 0;
+    Merge(gap.place.own->samples[{brick, role, has_stack ? sample.stack : gap.launch.stack,
+                                  !has_stack, sample.state}],
+          IdleOf(gap, ns));
+  });
 }
 
 [[gnu::noinline]] void IdleFinder::AddRarely(const Gap& gap, const Summary::IdleKey& key,
@@ -303,8 +329,12 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
     Merge(scan_.stretches.Ending(gap.process).own->first_waits[{launch_ns, key}], idle);
   }
   if (!listener_) return;
-  listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), get<BrickId>(key),
-             [&] { return IdleCause::Of(*scan_.walk.names(), step_names_, key).name; }});
+  const BrickId brick = get<BrickId>(key);
+  const CallId call = get<CallId>(key);
+  listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick,
+             [&] { return IdleCause::Of(*scan_.walk.names(), step_names_, brick, call).name; },
+             get<Summary::StackId>(key),
+             call == Activity::kNoCall ? &gap.launch.main_thread->samples() : nullptr});
 }
 
 }  // namespace brick

@@ -43,6 +43,9 @@ class IdleFinder final : public ColumnReader {
     int64_t end_ns;
     uint32_t brick;
     absl::FunctionRef<std::string()> cause;
+    int64_t stack;  // As in Summary::IdleKey.
+    // Those of the thread that the user's code runs on. Null for a piece inside a call.
+    const HostSamples* samples;
   };
   using Listener = std::function<void(const Piece& piece)>;
 
@@ -61,6 +64,7 @@ class IdleFinder final : public ColumnReader {
   void Read(const Columns& columns) override;
   void On(const HostRow& row);
   void On(const MarkRow& row);
+  void On(const SampleRow& row);
   void On(const WorkRow& work);
   // For timed work in order of its start, whose shape is not lost.
   void Add(const WorkRow& work, const Stretches::Place& place, Site& site);
@@ -77,6 +81,7 @@ class IdleFinder final : public ColumnReader {
     int64_t start_ns = 0;
     int64_t end_ns = 0;
     bool is_graph = false;
+    int64_t stack = 0;
   };
   struct Gap {
     size_t process;
@@ -129,6 +134,9 @@ class IdleFinder final : public ColumnReader {
   void ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void AddPiece(const Gap& gap, const Activity& activity, int64_t start_ns, int64_t end_ns,
                 Tally after_sync = {});
+  void AddSamples(const Gap& gap, const HostSamples& samples, Summary::Role role, uint32_t brick,
+                  int64_t start_ns, int64_t end_ns);
+  static Summary::Idle IdleOf(const Gap& gap, int64_t ns, Tally after_sync = {});
   void AddRarely(const Gap& gap, const Summary::IdleKey& key, const Summary::Idle& idle,
                  int64_t start_ns);
 
@@ -138,7 +146,7 @@ class IdleFinder final : public ColumnReader {
   std::vector<Process> processes_;
   std::vector<std::unique_ptr<HostTimeline>> threads_;  // By number.
   SiteCache<Site> sites_;                               // If it reads columns itself.
-  Recent<2, Summary::Idle*> rows_;
+  Recent<3, Summary::Idle*> rows_;
   absl::node_hash_map<const DeviceTable::Device*, Gpu> gpus_;
 };
 

@@ -35,8 +35,7 @@ Cause CauseOf(CallKind kind) {
 }  // namespace
 
 IdleCause IdleCause::Of(const NameTables& names, const std::vector<std::string>& step_names,
-                        const Summary::IdleKey& key) {
-  const auto [innermost, call] = key;
+                        BrickId innermost, CallId call) {
   if (call == CallTable::kQueued) return {Cause::kQueued, "queued work"};
   if (call == CallTable::kBehindHostFunction)
     return {Cause::kHostFunction, "a stream's host function"};

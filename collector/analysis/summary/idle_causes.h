@@ -12,7 +12,7 @@ namespace brick {
 struct IdleCause {
   // A step's own range says nothing of what the host did.
   static IdleCause Of(const NameTables& names, const std::vector<std::string>& step_names,
-                      const Summary::IdleKey& key);
+                      BrickId innermost, CallId call);
 
   Cause cause;
   std::string name;

@@ -24,7 +24,7 @@ enum class Pattern : uint8_t {
   kDeviceCopy,  // Memsets too.
 };
 
-// Work that shows a pattern: its kernel, its brick, and in a PyTorch trace its stack.
+// Work that shows a pattern: its kernel, its brick, and its stack.
 using Suspect = std::tuple<Pattern, std::optional<KernelId>, BrickId, int64_t>;
 
 struct PatternSums {
@@ -69,7 +69,7 @@ struct PatternSums {
   Tally overlapping_copies;  // Those that start beside work on another stream.
   Tally replayed;            // Work from graphs, after warm-up.
   Tally eager;
-  bool has_python_stacks = false;
+  bool has_python_stacks = false;  // From PyTorch's tracer, which slows the host.
 };
 
 }  // namespace brick

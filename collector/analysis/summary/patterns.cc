@@ -9,7 +9,7 @@
 namespace brick {
 namespace {
 
-constexpr size_t kMaxPythonStacks = 1 << 17;
+constexpr size_t kMaxSuspectStacks = 1 << 17;
 constexpr size_t kMostPendingSyncs = 1 << 16;
 constexpr size_t kRecentDownloads = 8;
 
@@ -17,7 +17,7 @@ constexpr size_t kRecentDownloads = 8;
 
 [[gnu::noinline]] Tally& PatternFinder::RowOf(Pattern pattern, const Work& work,
                                               const Stretches::Place& place) {
-  const int64_t stack = stacks_ < kMaxPythonStacks ? work.stack : 0;
+  const int64_t stack = stacks_ < kMaxSuspectStacks ? work.stack : 0;
   const auto find = [&] {
     auto& suspects = place.own->suspects;
     const size_t rows = suspects.size();
@@ -37,12 +37,6 @@ KernelFaults PatternFinder::FaultsOf(uint32_t kernel) {
   return faults_[kernel].emplace(KernelFaults::Of(kernels.name(kernel), kernels.kind(kernel)));
 }
 
-// Only a PyTorch trace has a stack for every launch.
-bool PatternFinder::HasPythonStack(const WorkSite& site) const {
-  return site.stack != 0 &&
-         scan_.walk.stream(site.process).process.source() == v1::Process::SOURCE_KINETO;
-}
-
 PatternFinder::Site PatternFinder::Describe(const WorkSite& from) {
   Site site;
   const v1::Shape& shape = from.shape->shape;
@@ -55,7 +49,8 @@ PatternFinder::Site PatternFinder::Describe(const WorkSite& from) {
   site.is_with_host = IsWithTheHost(shape);
   if (!from.is_placed) return site;
   site.syncs = &syncs_[from.process];
-  site.work = {from.kernel, from.brick, HasPythonStack(from) ? from.stack : 0};
+  site.work = {from.kernel, from.brick,
+               HasAllStacks(scan_.walk.stream(from.process).process) ? from.stack : 0};
   site.stream = &streams_[{from.process, shape.device(), shape.stream()}];
   if (!from.kernel || from.shape->kind == Category::kCommunication) return site;
   site.faults = FaultsOf(*from.kernel).On(*site.device);
@@ -139,7 +134,8 @@ void PatternFinder::FollowRoundTrips(const WorkRow& work, bool is_alone, Pattern
 void PatternFinder::AddPlaced(const WorkTotals& totals) {
   const WorkSite& from = totals.site();
   PatternSums& sums = totals.place.all->patterns;
-  sums.has_python_stacks |= HasPythonStack(from);
+  sums.has_python_stacks |= from.stack != 0 && scan_.walk.stream(from.process).process.source() ==
+                                                   v1::Process::SOURCE_KINETO;
   if (from.has_launch() && !scan_.bounds[from.process].IsWarmUp(totals.first->launch_start_ns))
     (from.is_graph_launch ? sums.replayed : sums.eager) += totals.exclusive();
 }

@@ -82,7 +82,6 @@ class PatternFinder {
   };
 
   KernelFaults FaultsOf(uint32_t kernel);
-  bool HasPythonStack(const WorkSite& site) const;
   Tally& RowOf(Pattern pattern, const Work& work, const Stretches::Place& place);
   static int64_t SyncsBefore(const WorkRow& work, Syncs& syncs);
   void AddSuspect(const WorkRow& work, const Stretches::Place& place, const Site& site);

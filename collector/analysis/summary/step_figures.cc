@@ -65,13 +65,33 @@ StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& step
     slowest_ = longest;
 }
 
-StepMeasurer::Times StepMeasurer::Profile::WithIdle() const {
-  Times all = work;
+uint32_t StepMeasurer::Profile::BusiestDevice() const {
   const auto busiest =
       std::ranges::max_element(work_ns, {}, [](const auto& entry) { return entry.second; });
-  const auto own = busiest != work_ns.end() ? idle.find(busiest->first) : idle.begin();
-  if (own != idle.end()) Merge(all, own->second);
+  return busiest != work_ns.end() ? busiest->first : idle.empty() ? 0 : idle.begin()->first;
+}
+
+StepMeasurer::Times StepMeasurer::Profile::WithIdle() const {
+  Times all = work;
+  if (const auto own = idle.find(BusiestDevice()); own != idle.end()) Merge(all, own->second);
   return all;
+}
+
+// The samples in a piece share its time.
+void StepMeasurer::Profile::AddSites(const IdleFinder::Piece& piece, int64_t from_ns,
+                                     int64_t to_ns) {
+  auto& own = sites[piece.device];
+  const int64_t ns = WrappingSub(to_ns, from_ns);
+  if (piece.samples == nullptr) return Merge(own[{piece.stack, false, HostState::kNotSampled}], ns);
+  int64_t sampled_ns = 0;
+  piece.samples->ForEachIn(
+      from_ns, to_ns, [&](const auto& /*sample*/, int64_t part_ns) { Merge(sampled_ns, part_ns); });
+  if (sampled_ns <= 0) return Merge(own[{piece.stack, true, HostState::kUnknown}], ns);
+  piece.samples->ForEachIn(from_ns, to_ns, [&](const HostSamples::Sample& sample, int64_t part_ns) {
+    const bool has_stack = sample.stack != 0;
+    Merge(own[{has_stack ? sample.stack : piece.stack, !has_stack, sample.state}],
+          ShareOf(ns, part_ns, sampled_ns));
+  });
 }
 
 StepMeasurer::Profile* StepMeasurer::ProfileOf(int64_t launch_ns) {
@@ -103,6 +123,7 @@ IdleFinder::Listener StepMeasurer::Listener() {
       if (from_ns >= to_ns || piece.process != process_) continue;
       step.profile->idle[piece.device]["idle in " + piece.cause()] +=
           {0, WrappingSub(to_ns, from_ns)};
+      step.profile->AddSites(piece, from_ns, to_ns);
     }
   };
 }
@@ -246,6 +267,15 @@ StepFigures StepMeasurer::Figures() const {
   if (median_) WriteLengths(figures.row);
   if (median_) WriteClasses(figures.row);
   if (slowest_) WriteSlowest(figures.row);
+  for (const auto& [profile, sign] : {std::pair(&slowest_profile_, 1), {&median_profile_, -1}}) {
+    const auto own = profile->sites.find(profile->BusiestDevice());
+    if (own == profile->sites.end()) continue;
+    for (const auto& [site, ns] : own->second) {
+      if (get<Summary::StackId>(site) == 0) continue;
+      Merge(figures.slowest_sites[std::tuple_cat(std::tuple(index_.streams[process_].id), site)],
+            sign > 0 ? ns : WrappingSub(0, ns));
+    }
+  }
   if (names_ != nullptr) WriteLayers(figures.row);
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Steps& own = steps_[i];

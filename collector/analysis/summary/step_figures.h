@@ -16,7 +16,7 @@ namespace brick {
 // What a report says of steps. It follows from their list, and so is found after merging.
 struct StepFigures {
   static auto Fields(auto& self) {
-    return std::tie(self.row, self.processes, self.names, self.extent);
+    return std::tie(self.row, self.processes, self.names, self.extent, self.slowest_sites);
   }
 
   v1::Report::Steps row;  // Of the process with the most steps. Its layers are by kernels.
@@ -24,6 +24,8 @@ struct StepFigures {
   std::map<uint64_t, std::pair<int64_t, int64_t>> processes;
   std::vector<std::string> names;            // Of their ranges.
   std::optional<v1::Report::Steady> extent;  // Where they lie in the run, if they were chosen.
+  // The slowest step's idle time less the median's, by stream and stack. See Summary::SampleKey.
+  std::map<std::tuple<uint64_t, Summary::StackId, bool, HostState>, int64_t> slowest_sites;
 };
 
 class StepMeasurer final : public ColumnReader {
@@ -48,12 +50,15 @@ class StepMeasurer final : public ColumnReader {
   using Times = std::map<std::string, Tally>;
   struct Profile {
     // A stall leaves all of a process's GPUs idle, and counts once: for the busiest.
+    uint32_t BusiestDevice() const;
     Times WithIdle() const;
+    void AddSites(const IdleFinder::Piece& piece, int64_t from_ns, int64_t to_ns);
 
     Times work;
     std::map<uint32_t, int64_t> work_ns;  // By device.
     // The same. The listener fills only this, and may run on another thread than On.
     std::map<uint32_t, Times> idle;
+    std::map<uint32_t, std::map<std::tuple<Summary::StackId, bool, HostState>, int64_t>> sites;
   };
 
   Profile* ProfileOf(int64_t launch_ns);

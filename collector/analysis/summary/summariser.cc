@@ -114,6 +114,8 @@ void Summariser::On(const MarkRow& row) {
 
 void Summariser::On(const NoteRow& row) { annotations_.AddNote(row.process, row.seen); }
 
+void Summariser::On(const SampleRow& row) { idle_.On(row); }
+
 void Summariser::On(const DeclaredRow& row) {
   annotations_.AddDeclared(row.process, row.brick, row.work, row.host_ns);
 }

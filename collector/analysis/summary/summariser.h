@@ -37,6 +37,7 @@ class Summariser final : public ColumnReader {
   void On(const WorkRow& work);
   void On(const MarkRow& row);
   void On(const NoteRow& row);
+  void On(const SampleRow& row);
   void On(const DeclaredRow& row);
   void On(const CallDetails& row);
   void On(const UnansweredRow& row);

@@ -28,6 +28,7 @@
 #include "collector/analysis/summary/step_times.h"
 #include "collector/base/merge.h"
 #include "collector/base/row_table.h"
+#include "collector/trace/model/events.h"
 
 namespace brick {
 
@@ -35,17 +36,17 @@ enum class Phase : uint8_t { kData, kForward, kBackward, kOptimizer, kOther };
 inline constexpr std::array kPhaseNames = {"data", "forward", "backward", "optimizer", "other"};
 
 struct Summary {
+  using StackId = int64_t;  // Among the details of its process.
   static constexpr size_t kMaxUnfinished = 256;
   // Of markers, and of counters. Later ones share a row.
   static constexpr size_t kMaxNames = 1024;
   static constexpr const char* kMoreNames = "(more)";
 
-  // Timed GPU work with one setup in one brick. All tables of GPU time are sums of these.
-  using WorkKey = std::tuple<SetupId, BrickId>;
+  // Timed GPU work with one setup, brick and stack. All tables of GPU time are sums of these.
+  using WorkKey = std::tuple<SetupId, BrickId, StackId>;
   struct Work {
     static auto Fields(auto& self) {
-      return std::tie(self.all, self.overlapped_ns, self.bytes, self.by_ptx, self.first_ns,
-                      self.stack);
+      return std::tie(self.all, self.overlapped_ns, self.bytes, self.by_ptx, self.first_ns);
     }
 
     Tally all;
@@ -53,7 +54,6 @@ struct Summary {
     int64_t bytes = 0;
     Tally by_ptx;  // The kernels whose work no operator gave, in exclusive time.
     Least first_ns;
-    Most stack;  // That of one of its launches.
   };
 
   // What one process added to a device's time. Each of the last three lies inside the one before.
@@ -72,8 +72,14 @@ struct Summary {
     int64_t compute_ns = 0;
   };
 
-  // What the host was in while a GPU stood idle.
-  using IdleKey = std::tuple<BrickId, CallId>;
+  // The thread that launches may be a worker, such as autograd's, which another thread waits for.
+  enum class Role : uint8_t { kAlone, kWorker, kWorkersOwner };
+  // What the host was in while a GPU stood idle. Outside a call, the stack is that of the launch
+  // that ended the gap.
+  using IdleKey = std::tuple<BrickId, CallId, StackId, Role>;
+  // What was sampled in the parts of gaps that lie outside calls. With the flag, the sample had no
+  // stack, and this one is again that of the launch.
+  using SampleKey = std::tuple<BrickId, Role, StackId, bool, HostState>;
   struct Idle {
     static auto Fields(auto& self) {
       return std::tie(self.ns, self.stall_ns, self.warm_up_ns, self.after_sync);
@@ -125,10 +131,10 @@ struct Summary {
 
   struct Process {
     static auto Fields(auto& self) {
-      return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.first_waits,
-                      self.first_waits_end_ns, self.suspects, self.phase_ns, self.memory,
-                      self.pools, self.failures, self.running, self.running_count, self.unanswered,
-                      self.stacks);
+      return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.samples,
+                      self.first_waits, self.first_waits_end_ns, self.suspects, self.phase_ns,
+                      self.memory, self.pools, self.failures, self.running, self.running_count,
+                      self.unanswered, self.stacks);
     }
 
     ProcessFacts facts;
@@ -136,7 +142,8 @@ struct Summary {
     RowTable<WorkKey, Work> work;
     RowTable<uint32_t, DeviceTime> devices;  // By its own number for each.
     RowTable<IdleKey, Idle> idle;
-    // Of that, the long waits before work that ran for the first time, by the time of its launch.
+    RowTable<SampleKey, Idle> samples;  // The time that they stand for.
+    // Of `idle`, the long waits before work that ran for the first time, by the time of its launch.
     // They are start-up if the run has no steady state to go by. See ApplySteps.
     std::map<std::tuple<std::optional<int64_t>, IdleKey>, Idle> first_waits;
     Most first_waits_end_ns;

@@ -74,9 +74,8 @@ Sums::Site Sums::Describe(const WorkSite& site, const Stretches::Place& place) {
   const auto [setup, added] =
       setups_.try_emplace({site.shape->id, site.invoked != nullptr ? site.invoked->id : 0});
   if (added) setup->second = scan_.walk.names()->setups.IdOf(SetupOf(site));
-  const Summary::WorkKey key(setup->second, site.brick);
+  const Summary::WorkKey key(setup->second, site.brick, site.stack);
   Summary::Work& sums = place.own->work[key];
-  sums.stack.Add({site.stack});
   if (!site.kernel) return {key, &sums};
   KernelTimes& kernel = place.all->kernels[*site.kernel];
   kernel.is_sampled |= site.is_sampled();

@@ -14,6 +14,7 @@
 #include "collector/analysis/join/locations.h"
 #include "collector/analysis/join/walk.h"
 #include "collector/analysis/names/kernel_names.h"
+#include "collector/analysis/roofline/launch_requests.h"
 #include "collector/analysis/tree/module_sources.h"
 #include "collector/base/utf8.h"
 #include "collector/code/bytes.h"
@@ -74,6 +75,8 @@ class SourceObserver final : public Observer {
     std::map<std::pair<size_t, int64_t>, std::set<uint32_t>> bricks = {};  // By process and stack.
     std::vector<v1::Source::Arguments> arguments = {};
     absl::flat_hash_map<std::string, size_t> argument_places = {};
+    // For each of `arguments`.
+    std::vector<std::pair<v1::Shape, std::string>> launches = {};
   };
 
   SourceObserver(Walk& walk, const std::string& query) : walk_(walk), query_(query) {}
@@ -106,7 +109,10 @@ class SourceObserver final : public Observer {
     if (kernel.arguments.size() == kMaxArgumentSets && !kernel.argument_places.contains(key))
       return;
     const auto [place, added] = kernel.argument_places.try_emplace(key, kernel.arguments.size());
-    if (added) kernel.arguments.push_back(ArgumentsOf(shape, invocation));
+    if (added) {
+      kernel.arguments.push_back(ArgumentsOf(shape, invocation));
+      kernel.launches.emplace_back(shape, invocation.arguments());
+    }
     v1::Source::Arguments& set = kernel.arguments[place->second];
     set.set_count(set.count() + 1);
   }
@@ -115,10 +121,11 @@ class SourceObserver final : public Observer {
   const std::string& query_;
 };
 
-// The interpreter's own frames say nothing, so those of the modules around the brick go before
-// them.
+// For a stack with no Python frames, such as autograd's: the modules around the brick stand in for
+// them, before the interpreter's own frames if there are any.
 Stack WithModules(Stack stack, const BrickTree& bricks, uint32_t brick,
                   const ModuleDefinitions& modules) {
+  if (std::ranges::any_of(stack, &v1::Location::python)) return stack;
   const int native_count = stack.size();
   const auto interpreter =
       std::ranges::find_if(stack,
@@ -174,6 +181,27 @@ void AddSites(Walk& walk, const SourceObserver::Kernel& seen, const ModuleDefini
   for (Site& site : sites) *kernel.add_sites() = std::move(site.row);
 }
 
+void MarkWaste(const RunReader& run, const v1::KernelCode& code, const SourceObserver::Kernel& seen,
+               v1::Source::Kernel& kernel) {
+  const auto usual = std::ranges::max_element(seen.arguments, {}, &v1::Source::Arguments::count);
+  if (usual == seen.arguments.end()) return;
+  const auto& [shape, arguments] =
+      seen.launches[static_cast<size_t>(usual - seen.arguments.begin())];
+  const std::optional<LaunchRequests> counted = LaunchRequests::Of(run, code, shape, arguments);
+  if (!counted) return;
+  std::map<std::pair<std::string, uint32_t>, std::string> wastes;
+  for (const ptx::Requests::Row& row : counted->requests.rows) {
+    if (std::string waste = DescribeWaste(MessageOf(row)); !waste.empty())
+      wastes[{ValidUtf8(row.line.text), row.line.occurrence}] = std::move(waste);
+  }
+  std::map<std::string, uint32_t> occurrences;
+  for (v1::Source::PtxLine& line : *kernel.mutable_ptx()) {
+    const std::string text(absl::StripAsciiWhitespace(line.text()));
+    if (const auto waste = wastes.find({text, occurrences[text]++}); waste != wastes.end())
+      line.set_waste(waste->second);
+  }
+}
+
 absl::Status NoMatch(Walk& walk, const SourceObserver& seen, const std::string& query) {
   std::set<std::pair<int64_t, std::string>> longest;
   for (const auto& [id, kernel] : seen.kernels)
@@ -182,9 +210,9 @@ absl::Status NoMatch(Walk& walk, const SourceObserver& seen, const std::string& 
   for (const auto& [rank, name] : longest) {
     if (std::ssize(names) < kSuggestions) names.push_back(name);
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "no kernel matches '", query, "'",
-      names.empty() ? ": the run has none" : ". The longest are: ", absl::StrJoin(names, "; ")));
+  return absl::InvalidArgumentError(
+      absl::StrCat("no kernel, CUDA call, brick or finding matches '", query, "'",
+                   names.empty() ? "" : ". The longest kernels are: ", absl::StrJoin(names, "; ")));
 }
 
 }  // namespace
@@ -204,7 +232,7 @@ void AddPtx(const RunReader& run, const ProcessDetails& details, const v1::Kerne
   }
   if (!with_lines) return;
   code::SourcePlace last;
-  for (const auto& [text, place] : listing.lines) {
+  for (const auto& [text, place, own_place] : listing.lines) {
     if (absl::StripAsciiWhitespace(text).empty()) continue;
     v1::Source::PtxLine& line = *kernel.add_ptx();
     line.set_text(ValidUtf8(text));
@@ -234,6 +262,7 @@ absl::StatusOr<v1::Source> FindSource(const RunReader& run, const std::string& q
     AddSites(walk, found, modules, kernel);
     if (const v1::KernelCode* code = walk.kernels().code(id)) {
       AddPtx(run, walk.details(found.process), *code, with_ptx, kernel);
+      if (with_ptx) MarkWaste(run, *code, found, kernel);
     }
   }
   std::stable_sort(source.mutable_kernels()->pointer_begin(),

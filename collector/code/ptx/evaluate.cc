@@ -48,6 +48,15 @@ Counts CountLaunch(const Program& program, const Flow& flow, const KernelLaunch&
           .steps = budget};
 }
 
+uint64_t DeclaredLocalBytes(const ModuleSyntax& syntax) {
+  uint64_t bytes = 0;
+  for (const auto& [name, function] : syntax.functions) {
+    for (const auto& [place, declared] : function.names)
+      bytes += declared.kind == Declaration::Kind::kLocal ? declared.bytes : 0;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 struct Kernel::Code {
@@ -55,13 +64,17 @@ struct Kernel::Code {
   ArgumentUse arguments;
   Flow flow;
   uint32_t target_arch;
+  uint64_t declared_local_bytes;
+  std::vector<RequestLine> request_lines;
 };
 
-absl::StatusOr<Kernel> Kernel::Parse(absl::string_view module_text, absl::string_view name) {
-  return Parse(code::PtxModule(module_text), name);
+absl::StatusOr<Kernel> Kernel::Parse(absl::string_view module_text, absl::string_view name,
+                                     Purpose purpose) {
+  return Parse(code::PtxModule(module_text), name, purpose);
 }
 
-absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string_view name) {
+absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string_view name,
+                                     Purpose purpose) {
   const std::optional<code::KernelPtx> ptx = module.Extract(name);
   if (!ptx) {
     return module.is_whole()
@@ -74,7 +87,7 @@ absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string
   }
   const absl::StatusOr<ModuleSyntax> syntax = ParseSyntax(ptx->text);
   if (!syntax.ok()) return syntax.status();
-  absl::StatusOr<Program> program = Lower(*syntax, name);
+  absl::StatusOr<Program> program = Lower(*syntax, name, purpose);
   if (!program.ok()) return program.status();
   Slice(*program);
   if (program->registers > kMaxRegisters) return absl::InvalidArgumentError("its code is too long");
@@ -84,8 +97,11 @@ absl::StatusOr<Kernel> Kernel::Parse(const code::PtxModule& module, absl::string
   static const auto& target = *new RE2(R"(\.target\s[^\n]*?sm_(\d+))");
   uint32_t arch = 0;
   RE2::PartialMatch(ptx->text, target, &arch);
-  return Kernel(std::make_shared<Code>(
-      Code{*std::move(program), std::move(arguments), *std::move(flow), arch}));
+  std::vector<RequestLine> lines;
+  if (!program->requests.empty()) lines = LinesOfRequests(*program, ptx->text, name);
+  return Kernel(
+      std::make_shared<Code>(Code{*std::move(program), std::move(arguments), *std::move(flow), arch,
+                                  DeclaredLocalBytes(*syntax), std::move(lines)}));
 }
 
 uint32_t Kernel::target_arch() const { return code_->target_arch; }
@@ -130,5 +146,15 @@ Accesses Kernel::Trace(const KernelLaunch& launch, uint64_t budget) const {
   Machine machine(code_->program, code_->flow, launch, arguments, steps);
   return TraceGrid(machine, arguments, steps);
 }
+
+Requests Kernel::CountRequests(const KernelLaunch& launch, uint64_t budget) const {
+  if (!CanLaunch(launch)) return {.reason = kCannotLaunch};
+  const BoundArguments arguments = code_->arguments.Bind(code_->program, launch);
+  Budget steps(budget);
+  Machine machine(code_->program, code_->flow, launch, arguments, steps);
+  return ptx::CountRequests(machine, code_->request_lines, steps);
+}
+
+uint64_t Kernel::declared_local_bytes() const { return code_->declared_local_bytes; }
 
 }  // namespace brick::ptx

@@ -20,6 +20,7 @@
 #include "collector/code/ptx/counts.h"
 #include "collector/code/ptx/footprint/accesses.h"
 #include "collector/code/ptx/launch.h"
+#include "collector/code/ptx/requests.h"
 #include "collector/code/ptx_module.h"
 
 namespace brick::ptx {
@@ -31,8 +32,10 @@ inline constexpr uint64_t kDefaultBudget = 20'000'000;
 class Kernel {
  public:
   // NotFound if the module is whole and lacks it, InvalidArgument if its PTX is malformed.
-  static absl::StatusOr<Kernel> Parse(absl::string_view module_text, absl::string_view name);
-  static absl::StatusOr<Kernel> Parse(const code::PtxModule& module, absl::string_view name);
+  static absl::StatusOr<Kernel> Parse(absl::string_view module_text, absl::string_view name,
+                                      Purpose purpose = Purpose::kWork);
+  static absl::StatusOr<Kernel> Parse(const code::PtxModule& module, absl::string_view name,
+                                      Purpose purpose = Purpose::kWork);
 
   uint32_t target_arch() const;  // 90 for sm_90 and sm_90a. 0 if it names none.
   std::vector<Parameter> parameters() const;
@@ -57,6 +60,11 @@ class Kernel {
   // Equal for launches that must give equal accesses, and equal counts.
   std::string TraceKey(const KernelLaunch& launch) const;
   Accesses Trace(const KernelLaunch& launch, uint64_t budget = kDefaultBudget) const;
+
+  // This needs a kernel that was parsed for kRequests, and all above need one for kWork.
+  Requests CountRequests(const KernelLaunch& launch, uint64_t budget = kDefaultBudget) const;
+  // What its variables take of each thread's local memory. Spilled registers come on top.
+  uint64_t declared_local_bytes() const;
 
  private:
   struct Code;

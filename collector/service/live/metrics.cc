@@ -152,7 +152,7 @@ void MetricCounters::AddWork(const Summary& summary, double elapsed_seconds) {
   std::map<uint32_t, int64_t> brick_ns;
   for (const auto& [stream, process] : summary.processes) {
     for (const auto& [key, work] : process.work) {
-      const auto [setup, brick] = key;
+      const auto [setup, brick, stack] = key;
       const int64_t ns = WrappingSub(work.all.gpu_ns, work.overlapped_ns);
       Merge(category_ns_[std::string(
                 NameOf(names.bricks.CategoryOf(brick, names.setups[setup].kind)))],
@@ -178,9 +178,11 @@ void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapsh
   AddDevices(part, snapshot);
   AddWork(summary, Seconds(epoch.end_ns - epoch.begin_ns));
   for (const auto& [stream, process] : summary.processes) {
-    for (const auto& [key, idle] : process.idle)
-      Merge(idle_ns_[WordFor(IdleCause::Of(*summary.names, part.run.whole.steps.names, key).cause)],
-            idle.ns);
+    for (const auto& [key, idle] : process.idle) {
+      const IdleCause cause = IdleCause::Of(*summary.names, part.run.whole.steps.names,
+                                            get<BrickId>(key), get<CallId>(key));
+      Merge(idle_ns_[WordFor(cause.cause)], idle.ns);
+    }
     Merge(steps_, process.steps);
     untimed_ += process.facts.untimed;
   }

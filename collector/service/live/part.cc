@@ -187,8 +187,9 @@ std::optional<LivePart::Stack> LivePart::StackOf(const std::string& kernel) cons
   for (const auto& [stream, process] : run.whole.summary.processes) {
     for (const auto& [key, work] : process.work) {
       const std::optional<KernelId>& id = names.setups[get<SetupId>(key)].kernel;
-      if (work.stack.value > 0 && id && ValidUtf8(names.kernels.name(*id)) == kernel)
-        return Stack(stream, work.stack.value);
+      const int64_t stack = get<Summary::StackId>(key);
+      if (stack != 0 && id && ValidUtf8(names.kernels.name(*id)) == kernel)
+        return Stack(stream, stack);
     }
   }
   return std::nullopt;

@@ -13,7 +13,8 @@ double MeanNs(const StepTimes& steps) { return steps.sum_ns / static_cast<double
 
 // What is known of the steps of several pieces is their histogram.
 StepFigures MergedSteps(const RunSummary::Part& part) {
-  StepFigures figures{.row = {}, .processes = {}, .names = part.steps.names, .extent = {}};
+  StepFigures figures{
+      .row = {}, .processes = {}, .names = part.steps.names, .extent = {}, .slowest_sites = {}};
   for (const auto& [stream, process] : part.summary.processes) {
     if (process.steps.whole > 0)
       figures.processes[stream] = {process.steps.count, std::llround(MeanNs(process.steps))};
@@ -81,7 +82,7 @@ void AddGapsBetweenPieces(const RunIndex& index, LivePart& part) {
     if (missing_ns[key] <= 0) continue;
     Summary::Process& own = summary.processes[user.first];
     Merge(own.devices[user.second].idle_ns, missing_ns[key]);
-    Merge(own.idle[{BrickTree::kRoot, CallTable::kBetweenParts}].ns, missing_ns[key]);
+    Merge(own.idle[{BrickTree::kRoot, CallTable::kBetweenParts, 0, {}}].ns, missing_ns[key]);
   }
 }
 

@@ -13,6 +13,7 @@
 #include "collector/code/ptx_lines.h"
 #include "collector/trace/model/compression.h"
 #include "collector/trace/model/range_name.h"
+#include "collector/trace/model/user_code.h"
 
 namespace brick::relay {
 namespace {
@@ -103,20 +104,16 @@ code::CodeCatalog& DetailWorker::Catalog() {
     changed_.wait_for(lock, kArchWait, [&] { return arch_ != 0 || finishing_; });
     catalog_.emplace(arch_, [this] { return !may_search_; });
   }
-  for (code::Symbolizer::Object& object : std::exchange(objects_for_catalog_, {})) {
+  for (code::LoadedObject& object : std::exchange(objects_for_catalog_, {})) {
     catalog_->AddObject(std::move(object.path), std::move(object.build_id));
   }
   return *catalog_;
 }
 
-void DetailWorker::AddObject(const ring::Object& object, std::string path) {
-  const code::Symbolizer::Object described{
-      std::move(path), {object.build_id.data(), object.build_id.size()},
-      object.start,    object.end,
-      object.bias,     object.loads};
-  Enqueue([this, described] {
-    symbolizer_.AddObject(described);
-    objects_for_catalog_.push_back(described);
+void DetailWorker::AddObject(const code::LoadedObject& object) {
+  Enqueue([this, object] {
+    symbolizer_.AddObject(object);
+    objects_for_catalog_.push_back(object);
     has_new_objects_ = true;
   });
 }
@@ -202,7 +199,8 @@ void DetailWorker::Describe(const std::string& name, uint32_t module) {
     sources_.Want(listing.definition.file, listing.definition.line, kContextLines,
                   found.file_modified_s);
     for (const code::PtxLine& line : listing.lines) {
-      sources_.Want(line.source.file, line.source.line, 0, found.file_modified_s);
+      for (const code::SourcePlace* place : {&line.source, &line.own_source})
+        sources_.Want(place->file, place->line, 0, found.file_modified_s);
     }
     DeliverSource();
     v1::Ptx ptx;
@@ -215,19 +213,20 @@ void DetailWorker::Describe(const std::string& name, uint32_t module) {
   Deliver([kernel](DetailsWriter& details) { details.AddKernel(kernel); });
 }
 
-void DetailWorker::Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads) {
-  Enqueue([this, stack, loads, addresses = std::move(addresses)] {
-    std::vector<v1::Frame> frames = symbolizer_.Symbolize(addresses, loads, may_read_symbols_);
+void DetailWorker::Symbolize(uint32_t id, code::RawStack stack) {
+  Enqueue([this, id, stack = std::move(stack)] {
+    std::vector<v1::Frame> frames = symbolizer_.Symbolize(stack, may_read_symbols_);
     for (const v1::Frame& frame : frames) {
+      if (frame.python() && !IsUserCode(frame)) continue;
       sources_.Want(frame.file(), frame.line(), kContextLines,
                     symbolizer_.ModifiedSeconds(frame.object()));
     }
     DeliverSource();
-    Deliver([stack, frames = std::move(frames)](DetailsWriter& details) {
+    Deliver([id, frames = std::move(frames)](DetailsWriter& details) {
       std::vector<uint32_t> ids;
       ids.reserve(frames.size());
       for (const v1::Frame& frame : frames) ids.push_back(details.FrameId(frame));
-      details.AddStack(stack, ids);
+      details.AddStack(id, ids);
     });
   });
 }

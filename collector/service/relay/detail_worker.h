@@ -11,6 +11,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -29,13 +30,13 @@ class DetailWorker {
  public:
   DetailWorker(ring::Header& header, std::span<char> spool);
 
-  void AddObject(const ring::Object& object, std::string path);
+  void AddObject(const code::LoadedObject& object);
   void AddImage(const ring::Image& image, std::string path);
   void Unload(uint32_t module);
   void FindKernel(std::string name, uint32_t module);
   // For a function with no name, which may be a new library's kernel of a name that is known.
   void FindKernelsAgain();
-  void Symbolize(uint32_t stack, std::vector<uint64_t> addresses, uint64_t loads);
+  void Symbolize(uint32_t id, code::RawStack stack);
   // Keeps the lines of the Python module that the range is a call of, if any.
   void AddRange(absl::string_view name);
   // 90 for sm_90. Code waits a while for this, as it decides among a fatbin's entries.
@@ -79,7 +80,7 @@ class DetailWorker {
 
   // The worker's own.
   std::optional<code::CodeCatalog> catalog_;
-  std::vector<code::Symbolizer::Object> objects_for_catalog_;
+  std::vector<code::LoadedObject> objects_for_catalog_;
   bool has_new_objects_ = false;
   std::set<std::string> found_by_name_;
   code::Symbolizer symbolizer_;

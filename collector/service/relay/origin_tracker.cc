@@ -17,7 +17,6 @@ constexpr size_t kMaxSets = 1 << 16;
 constexpr size_t kMaxSetBytes = kLargeArgumentBytes * 3 / 4;
 
 constexpr size_t kMaxFunctions = 1 << 17;
-constexpr size_t kMaxStacks = 1 << 16;
 
 v1::Invocation AddressesOf(const ring::Transfer& transfer) {
   v1::Invocation content;
@@ -80,24 +79,6 @@ void OriginTracker::AddFunction(const ring::Function& record, std::string_view t
 void OriginTracker::AddKernelName(const std::string& name) {
   if (requested_names_.size() > kMaxFunctions) return;
   if (requested_names_.insert(absl::Hash<std::string>()(name)).second) worker_.FindKernel(name, 0);
-}
-
-void OriginTracker::AddStack(const ring::Stack& stack, std::string_view text) {
-  if (stacks_.contains(stack.id)) return;
-  if (stacks_.size() == kMaxStacks) {
-    has_too_many_stacks_ = true;
-    return;
-  }
-  std::vector<uint64_t> addresses(text.size() / sizeof(uint64_t));
-  text.copy(reinterpret_cast<char*>(addresses.data()), addresses.size() * sizeof(uint64_t));
-  const auto id = static_cast<uint32_t>(stacks_.size() + 1);
-  stacks_[stack.id] = id;
-  worker_.Symbolize(id, std::move(addresses), stack.loads);
-}
-
-int64_t OriginTracker::StackId(uint64_t host_id) const {
-  const auto stack = host_id != 0 ? stacks_.find(host_id) : stacks_.end();
-  return stack == stacks_.end() ? 0 : stack->second;
 }
 
 const std::shared_ptr<Invocation>& OriginTracker::InvocationOf(const ring::Origin& origin,

@@ -1,4 +1,4 @@
-// Numbers the host's stacks, and keeps the distinct arguments of its kernels.
+// Keeps the distinct arguments of the host's kernels.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -39,15 +39,10 @@ class OriginTracker {
   void AddFunction(const ring::Function& record, std::string_view text);
   // For a kernel that ran. Its code is looked for by name, unless a launch has led to it.
   void AddKernelName(const std::string& name);
-  void AddStack(const ring::Stack& stack, std::string_view text);
 
-  // 0 or null for what the host has not defined.
-  int64_t StackId(uint64_t host_id) const;
   // The reference holds until the next call.
   const std::shared_ptr<Invocation>& InvocationOf(const ring::Origin& origin,
                                                   std::string_view arguments);
-
-  bool has_too_many_stacks() const { return has_too_many_stacks_; }
 
  private:
   struct Function {
@@ -64,8 +59,6 @@ class OriginTracker {
   absl::flat_hash_map<uint64_t, Function> functions_;
   std::deque<uint64_t> function_order_;
   absl::flat_hash_set<size_t> requested_names_;  // Hashes.
-  absl::flat_hash_map<uint64_t, uint32_t> stacks_;
-  bool has_too_many_stacks_ = false;
 
   // By a hash of the function, the shape and the arguments.
   absl::flat_hash_map<size_t, std::shared_ptr<Invocation>> sets_;

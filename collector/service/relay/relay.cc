@@ -71,6 +71,7 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   process.set_nvtx_attached_late(host.nvtx_attached_late);
   process.set_cuda_attached_late(host.cuda_attached_late);
   process.set_follows_memory(true);
+  process.set_has_all_stacks(true);
   for (const auto& [rank_name, size_name] : kRankVariables) {
     int rank = 0;
     uint32_t size = 0;
@@ -152,6 +153,7 @@ class Relay {
     const int64_t exit_ns = ring::MonotonicNs();
     Drain();
     translator_.notes().PlaceWaiting(/*is_last=*/true);
+    translator_.tensors().Update(builder_, 0, /*is_last=*/true);
     translator_.ranges().CloseAll(translator_.clock().Check());
     builder_.Cut();
     if (!worker_.Finish())
@@ -276,6 +278,7 @@ class Relay {
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
     worker_.MoveResultsTo(builder_);
     translator_.notes().PlaceWaiting(/*is_last=*/false);
+    translator_.tensors().Update(builder_, progress.realtime_ns(), /*is_last=*/false);
     translator_.ranges().ForgetOldEnds();
     if (translator_.ranges().has_lost_a_brick()) {
       translator_.AddProblem(

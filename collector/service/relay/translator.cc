@@ -54,6 +54,9 @@ void Translator::Read(const ring::Piece& piece) {
     relayed_.Add(record.type);
     builder_.CutIfFull();
   });
+  if (stacks_.is_full())
+    AddProblem(v1::Process::LOSS_DETAILS,
+               "it has too many distinct stacks, and later ones are not kept");
   if (has_ended) carried_.erase(piece.writer);
   if (!whole)
     AddProblem(v1::Process::LOSS_EVENTS,
@@ -106,11 +109,7 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
     case Type::kOrigin:
       return AddOrigin(BodyOf<ring::Origin>(record), record.text, carried);
     case Type::kStack:
-      origins_.AddStack(BodyOf<ring::Stack>(record), record.text);
-      if (origins_.has_too_many_stacks())
-        AddProblem(v1::Process::LOSS_DETAILS,
-                   "it has too many distinct stacks, and later ones are not kept");
-      return;
+      return stacks_.AddStack(BodyOf<ring::Stack>(record), record.text);
     case Type::kFailure:
       return AddFailure(BodyOf<ring::Failure>(record), record.text, thread);
     case Type::kNcclPayload:
@@ -155,6 +154,10 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       return notes_.AddPart(BodyOf<ring::TensorPart>(record), record.text, carried.notes, thread);
     case Type::kGraphEvent:
       return AddGraphEvent(BodyOf<ring::GraphEvent>(record), thread, carried);
+    case Type::kTensorChange: {
+      const auto change = BodyOf<ring::TensorChange>(record);
+      return tensors_.Add(change, stacks_.IdOf(change.stack), thread.RangesAt(change.time_ns));
+    }
     case Type::kThreadEnd:
       return ranges_.Exit(thread, BodyOf<ring::ThreadEnd>(record).time_ns);
     default:
@@ -197,7 +200,11 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
                                                                         : v1::Process::LOSS_DETAILS,
                         record.text);
     case Type::kObject:
-      return worker_.AddObject(BodyOf<ring::Object>(record), std::string(record.text));
+      return stacks_.AddObject(BodyOf<ring::Object>(record), record.text);
+    case Type::kPythonFrame:
+      return stacks_.AddPythonFrame(BodyOf<ring::PythonFrame>(record), record.text);
+    case Type::kSample:
+      return AddSample(BodyOf<ring::Sample>(record), record.text);
     case Type::kFunction:
       return origins_.AddFunction(BodyOf<ring::Function>(record), record.text);
     case Type::kImage:
@@ -213,9 +220,21 @@ void Translator::AddOrigin(const ring::Origin& origin, std::string_view argument
                            Carried& carried) {
   const bool is_new_call =
       std::exchange(carried.correlation, origin.correlation) != origin.correlation;
-  if (is_new_call || origin.stack != 0) carried.stack = origins_.StackId(origin.stack);
+  if (is_new_call || origin.stack != 0) carried.stack = stacks_.IdOf(origin.stack);
   if (is_new_call || origin.function != 0)
     carried.invocation = origins_.InvocationOf(origin, arguments);
+}
+
+void Translator::AddSample(const ring::Sample& sample, std::string_view text) {
+  static_assert(static_cast<int>(ring::HostState::kNoCore) == static_cast<int>(HostState::kNoCore));
+  builder_.events().notes.push_back({.start_ns = sample.time_ns,
+                                     .end_ns = sample.time_ns,
+                                     .thread = sample.thread,
+                                     .type = Note::kSample,
+                                     .value = sample.period_us,
+                                     .stack = stacks_.IdOf(sample, text),
+                                     .state = static_cast<int64_t>(sample.state),
+                                     .content = {}});
 }
 
 void Translator::AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
@@ -223,9 +242,9 @@ void Translator::AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thre
   const bool has_origin =
       event.kind == ring::GraphEvent::Kind::kParameters && carried.correlation == event.correlation;
   const int64_t correlation = correlations_.Unwrap(event.correlation);
-  graphs_.Add({event, correlation, origins_.StackId(event.stack),
-               has_origin ? carried.invocation : nullptr},
-              correlations_.last(), thread.RangesAt(event.time_ns));
+  graphs_.Add(
+      {event, correlation, stacks_.IdOf(event.stack), has_origin ? carried.invocation : nullptr},
+      correlations_.last(), thread.RangesAt(event.time_ns));
 }
 
 void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
@@ -243,7 +262,7 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
        .name = builder_.dictionary().StringId(call),
        .result = failure.result,
        .invocation = IdOf(origins_.InvocationOf({.function = failure.function}, {})),
-       .stack = origins_.StackId(failure.stack),
+       .stack = stacks_.IdOf(failure.stack),
        .added = failure.added ? 1 : 0});
 }
 

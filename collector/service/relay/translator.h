@@ -14,6 +14,8 @@
 #include "collector/service/relay/note_recorder.h"
 #include "collector/service/relay/pauses.h"
 #include "collector/service/relay/range_tracker.h"
+#include "collector/service/relay/stack_table.h"
+#include "collector/service/relay/tensor_owners.h"
 #include "collector/service/relay/unanswered_launches.h"
 #include "collector/trace/model/batch_builder.h"
 #include "inject/ring/apis.h"
@@ -52,6 +54,7 @@ class Translator {
   RangeTracker& ranges() { return ranges_; }
   NoteRecorder& notes() { return notes_; }
   GraphTracker& graphs() { return graphs_; }
+  TensorOwners& tensors() { return tensors_; }
   ClockSteps& clock() { return clock_; }
   UnansweredLaunches& unanswered() { return unanswered_; }
 
@@ -88,6 +91,7 @@ class Translator {
   int64_t IdOf(const std::shared_ptr<Invocation>& invocation) {
     return invocation != nullptr ? invocation->IdIn(builder_.dictionary()) : 0;
   }
+  void AddSample(const ring::Sample& sample, std::string_view text);
   void AddPause(const ring::Pause& pause);
   void AddDefects(const ring::Defects& defects);
   void JudgeGraphLaunches();
@@ -104,6 +108,7 @@ class Translator {
   RangeTracker ranges_;
   NoteRecorder notes_{builder_, ranges_};
   OriginTracker origins_;
+  StackTable stacks_{worker_};
   absl::flat_hash_map<uint32_t, Carried> carried_;
   GraphTracker graphs_;
   LibraryShapes library_shapes_{builder_, graphs_};
@@ -112,6 +117,7 @@ class Translator {
   UnansweredLaunches unanswered_;
   Pauses pauses_;
   MemoryGauge memory_;
+  TensorOwners tensors_;
   CorrelationUnwrapper correlations_;
   int64_t last_graph_launch_ns_ = 0;
   int64_t graphs_spoilt_ns_ = INT64_MAX;

@@ -54,7 +54,7 @@ constexpr auto TableOf(const MemoryEvent& /*row*/) {
 }
 constexpr auto TableOf(const Note& /*row*/) {
   return Table("note", &Note::thread, &Note::scope, &Note::type, &Note::attached, &Note::name,
-               &Note::position, &Note::value);
+               &Note::position, &Note::value, &Note::stack, &Note::state);
 }
 
 bool ParseBatch(absl::string_view word, v1::Batch& batch) {

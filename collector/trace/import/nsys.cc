@@ -11,6 +11,7 @@
 #include <map>
 #include <set>
 
+#include "collector/trace/import/nsys_samples.h"
 #include "collector/trace/import/sqlite.h"
 #include "collector/trace/import/unordered_trace.h"
 #include "collector/trace/model/problems.h"
@@ -56,10 +57,11 @@ class Importer {
   explicit Importer(Sqlite& database) : database_(database) {}
 
   void Read(const OnProgress& on_progress) {
-    constexpr std::array kParts = {
-        &Importer::ReadStrings, &Importer::ReadGpuIds,     &Importer::ReadWork,
-        &Importer::ReadCalls,   &Importer::ReadSyncs,      &Importer::ReadMemory,
-        &Importer::ReadNvtx,    &Importer::ReadGraphNodes, &Importer::ReadLosses};
+    constexpr std::array kParts = {&Importer::ReadStrings, &Importer::ReadGpuIds,
+                                   &Importer::ReadWork,    &Importer::ReadCalls,
+                                   &Importer::ReadSyncs,   &Importer::ReadMemory,
+                                   &Importer::ReadNvtx,    &Importer::ReadGraphNodes,
+                                   &Importer::ReadSamples, &Importer::ReadLosses};
     for (size_t i = 0; i < kParts.size(); ++i) {
       if (on_progress) on_progress(static_cast<double>(i) / kParts.size());
       (this->*kParts[i])();
@@ -135,7 +137,7 @@ class Importer {
                 .first;
   }
 
-  // nsys also reports on what brick does not read, such as CPU samples, and on helper processes.
+  // nsys also reports on what costs no event, such as CPU samples, and on helper processes.
   void ReadLosses() {
     static const auto& loss = *new RE2(
         R"((?i)\b(dropped|lost|overflow|not all .* collected|not been started correctly))");
@@ -233,6 +235,7 @@ class Importer {
 
   void AddCall(const Row& row, absl::string_view name, int64_t correlation, int64_t result) {
     Process& process = ProcessOf(row.Number(2));
+    callers_.insert(row.Number(2));
     process.last_ns = std::max(process.last_ns, row.Number(1));
     process.trace.Add(Call{.start_ns = row.Number(0),
                            .end_ns = std::max(row.Number(0), row.Number(1)),
@@ -321,6 +324,15 @@ class Importer {
                          });
   }
 
+  // Only those of threads that call CUDA.
+  void ReadSamples() {
+    const auto trace_of = [&](int64_t global_id) {
+      return std::pair(callers_.contains(global_id) ? &ProcessOf(global_id).trace : nullptr,
+                       ThreadOf(global_id));
+    };
+    ReadNsysSamples(database_, trace_of, [&](int64_t id) { return String(id); });
+  }
+
   void ReadNvtx() {
     database_.ForEachRow(
         "NVTX_EVENTS", {"start", "end", "globalTid", "eventType", "text", "textId"},
@@ -381,6 +393,7 @@ class Importer {
   absl::flat_hash_map<int64_t, std::string> strings_;
   std::map<int64_t, Process> processes_;
   std::map<std::pair<int64_t, uint32_t>, uint32_t> gpu_ids_;  // By pid and its own number.
+  absl::flat_hash_set<int64_t> callers_;                      // Global ids of threads.
   bool ids_clash_ = false;
 };
 

@@ -3,7 +3,10 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <string>
+
+#include "collector/trace/model/user_code.h"
 
 namespace brick {
 namespace {
@@ -35,36 +38,76 @@ std::vector<PythonStacks::Open>& PythonStacks::OpenAround(int64_t thread, int64_
   // As for ranges, what starts just as a call ends is inside it only if it ends there too.
   while (!open.empty() && (open.back().call.end_ns < start_ns ||
                            (open.back().call.end_ns == start_ns && end_ns > start_ns))) {
+    const Open ended = open.back();
     open.pop_back();
+    if (ended.frames->is_users) AddSample(thread, ended.call.end_ns, open);
   }
   return open;
 }
 
 void PythonStacks::Enter(const PythonCall& call, absl::string_view text) {
-  OpenAround(call.thread, call.start_ns, call.end_ns).push_back({call, text});
+  std::vector<Open>& open = OpenAround(call.thread, call.start_ns, call.end_ns);
+  open.push_back({call, &FramesOf(call, text)});
+  if (open.back().frames->is_users) AddSample(call.thread, call.start_ns, open);
 }
 
-const std::vector<uint32_t>& PythonStacks::FramesOf(const Open& open) {
-  const auto [entry, added] = frames_.try_emplace(open.call.text);
-  if (!added) return entry->second;
-  if (!open.call.is_whole_stack) return entry->second = {details_.FrameId(ParseFrame(open.text))};
-  for (const absl::string_view text : absl::StrSplit(open.text, ';', absl::SkipWhitespace())) {
-    entry->second.push_back(details_.FrameId(ParseFrame(text)));
+void PythonStacks::Finish() {
+  for (const auto& [thread, open] : threads_) OpenAround(thread, INT64_MAX, INT64_MAX);
+}
+
+// It lasts until the next. The trace does not say whether the thread runs or waits.
+void PythonStacks::AddSample(int64_t thread, int64_t time_ns, const std::vector<Open>& open) {
+  const bool is_users =
+      std::ranges::any_of(open, [](const Open& one) { return one.frames->is_users; });
+  builder_.events().notes.push_back(
+      {.start_ns = time_ns,
+       .end_ns = time_ns,
+       .thread = thread,
+       .type = Note::kSample,
+       .stack = is_users ? IdOf(open) : 0,
+       .state = static_cast<int64_t>(is_users ? HostState::kUnknown : HostState::kNotSampled),
+       .content = {}});
+}
+
+const PythonStacks::Frames& PythonStacks::FramesOf(const PythonCall& call, absl::string_view text) {
+  const auto [entry, added] = frames_.try_emplace(call.text);
+  Frames& frames = entry->second;
+  const auto add = [&](absl::string_view one) {
+    const v1::Frame frame = ParseFrame(one);
+    frames.is_users = frames.is_users || IsUserCode(frame);
+    frames.ids.push_back(builder_.details().FrameId(frame));
+  };
+  if (added && !call.is_whole_stack) add(text);
+  if (added && call.is_whole_stack) {
+    for (const absl::string_view one : absl::StrSplit(text, ';', absl::SkipWhitespace())) add(one);
   }
-  return entry->second;
+  return frames;
 }
 
 int64_t PythonStacks::StackAround(int64_t thread, int64_t start_ns, int64_t end_ns) {
-  const std::vector<Open>& open = OpenAround(thread, start_ns, end_ns);
+  return IdOf(OpenAround(thread, start_ns, end_ns));
+}
+
+int64_t PythonStacks::IdOf(const std::vector<Open>& open) {
   std::vector<uint32_t> frames;
   for (auto call = open.rbegin(); call != open.rend() && frames.size() < kMaxFrames; ++call) {
-    const std::vector<uint32_t>& own = FramesOf(*call);
-    frames.insert(frames.end(), own.begin(), own.end());
+    frames.insert(frames.end(), call->frames->ids.begin(), call->frames->ids.end());
     if (call->call.is_whole_stack) break;
   }
+  return IdOf(frames);
+}
+
+int64_t PythonStacks::IdOf(const std::vector<v1::Frame>& frames) {
+  std::vector<uint32_t> ids;
+  ids.reserve(frames.size());
+  for (const v1::Frame& frame : frames) ids.push_back(builder_.details().FrameId(frame));
+  return IdOf(ids);
+}
+
+int64_t PythonStacks::IdOf(const std::vector<uint32_t>& frames) {
   if (frames.empty()) return 0;
   const auto [entry, added] = stacks_.try_emplace(frames, stacks_.size() + 1);
-  if (added) details_.AddStack(entry->second, frames);
+  if (added) builder_.details().AddStack(entry->second, frames);
   return entry->second;
 }
 

@@ -1,13 +1,16 @@
-// Turns the Python frames of a PyTorch trace into the stacks of its CUDA calls.
+// Turns the Python frames of a PyTorch trace into the stacks of its CUDA calls, and into samples
+// that say which of the user's functions each thread is in.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 #include <absl/strings/string_view.h>
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
-#include "collector/trace/model/details.h"
+#include "collector/trace/model/batch_builder.h"
 
 namespace brick {
 
@@ -24,25 +27,35 @@ struct PythonCall {
 // Calls and questions must come in order of time.
 class PythonStacks {
  public:
-  explicit PythonStacks(DetailsWriter& details) : details_(details) {}
+  explicit PythonStacks(BatchBuilder& builder) : builder_(builder) {}
 
-  // `text` must outlive this.
   void Enter(const PythonCall& call, absl::string_view text);
   // The id of the stack around an event on a thread, or 0.
   int64_t StackAround(int64_t thread, int64_t start_ns, int64_t end_ns);
+  // The id of a stack that the trace gives whole, innermost first.
+  int64_t IdOf(const std::vector<v1::Frame>& frames);
+  // After the last event.
+  void Finish();
 
  private:
+  struct Frames {
+    std::vector<uint32_t> ids;
+    bool is_users = false;
+  };
   struct Open {
     PythonCall call;
-    absl::string_view text;
+    const Frames* frames;
   };
 
   std::vector<Open>& OpenAround(int64_t thread, int64_t start_ns, int64_t end_ns);
-  const std::vector<uint32_t>& FramesOf(const Open& open);
+  const Frames& FramesOf(const PythonCall& call, absl::string_view text);
+  int64_t IdOf(const std::vector<Open>& open);
+  int64_t IdOf(const std::vector<uint32_t>& frames);
+  void AddSample(int64_t thread, int64_t time_ns, const std::vector<Open>& open);
 
-  DetailsWriter& details_;
-  absl::flat_hash_map<int64_t, std::vector<Open>> threads_;
-  absl::flat_hash_map<int64_t, std::vector<uint32_t>> frames_;  // By text.
+  BatchBuilder& builder_;
+  std::map<int64_t, std::vector<Open>> threads_;
+  absl::node_hash_map<int64_t, Frames> frames_;  // By text.
   absl::flat_hash_map<std::vector<uint32_t>, uint32_t> stacks_;
 };
 

@@ -33,7 +33,7 @@ int64_t NextStartNs(const std::deque<Row>& rows) {
 class UnorderedTrace::Writer {
  public:
   Writer(const UnorderedTrace& trace, BatchBuilder& builder)
-      : trace_(trace), builder_(builder), stacks_(builder.details()) {}
+      : trace_(trace), builder_(builder), stacks_(builder) {}
 
   // Writes the first row if it starts at `time_ns`.
   template <typename Row>
@@ -46,6 +46,7 @@ class UnorderedTrace::Writer {
   }
 
   void Finish() {
+    stacks_.Finish();
     for (auto& [id, thread] : threads_) {
       thread.ranges.CloseEndedBy(OpenRanges::kEndUnknown);
       builder_.CutIfFull();
@@ -172,6 +173,23 @@ class UnorderedTrace::Writer {
     builder_.events().marks.push_back(mark);
   }
 
+  void Write(const Sample& sample) {
+    std::vector<v1::Frame> frames;
+    for (const auto& [function, object] : sample.frames) {
+      v1::Frame& frame = frames.emplace_back();
+      frame.set_function(String(function));
+      frame.set_object(String(object));
+    }
+    builder_.events().notes.push_back({.start_ns = sample.start_ns,
+                                       .end_ns = sample.start_ns,
+                                       .thread = sample.thread,
+                                       .type = Note::kSample,
+                                       .value = (sample.period_ns + 999) / 1000,
+                                       .stack = stacks_.IdOf(frames),
+                                       .state = static_cast<int64_t>(sample.state),
+                                       .content = {}});
+  }
+
   void Write(const PythonCall& call) { stacks_.Enter(call, String(call.text)); }
 
   const UnorderedTrace& trace_;
@@ -206,7 +224,7 @@ void UnorderedTrace::WriteTo(BatchBuilder& builder) {
       wrote = (writer.WriteNext(tables, time_ns) || ...);
     }
   };
-  write_all(python_calls_, ranges_, marks_, calls_, nodes_, works_, syncs_, memory_);
+  write_all(python_calls_, ranges_, marks_, calls_, nodes_, works_, syncs_, memory_, samples_);
   writer.Finish();
 }
 

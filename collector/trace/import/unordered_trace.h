@@ -31,6 +31,21 @@ class UnorderedTrace {
     int64_t original_id;  // Of the node that it is an instance or a clone of, or 0.
   };
 
+  // A sample of a thread's native stack.
+  struct Sample {
+    struct Frame {
+      int64_t function;  // These two are StringId's.
+      int64_t object;
+    };
+
+    int64_t start_ns;
+    int64_t end_ns;
+    int64_t thread;
+    int64_t period_ns;  // With 0, it lasts until the thread's next.
+    HostState state;
+    std::vector<Frame> frames;  // Innermost first.
+  };
+
   int64_t StringId(absl::string_view text);
   int64_t ShapeId(const v1::Shape& shape);
 
@@ -42,6 +57,7 @@ class UnorderedTrace {
   void Add(const MemoryEvent& event) { memory_.push_back(event); }
   void Add(const PythonCall& call) { python_calls_.push_back(call); }
   void Add(const NewNode& node) { nodes_.push_back(node); }
+  void Add(Sample sample) { samples_.push_back(std::move(sample)); }
   void NameThread(int64_t thread, const std::string& name) { thread_names_[thread] = name; }
 
   // Adds everything in order of time, with each call inside the ranges open on its thread. The
@@ -64,6 +80,7 @@ class UnorderedTrace {
   std::deque<MemoryEvent> memory_;
   std::deque<PythonCall> python_calls_;
   std::deque<NewNode> nodes_;
+  std::deque<Sample> samples_;
 };
 
 }  // namespace brick

@@ -129,6 +129,8 @@ constexpr auto ColumnsOf(std::type_identity<Note> /*row*/) {
       {Table::kNameFieldNumber, &Note::name, Coding::kPlain},
       {Table::kPositionFieldNumber, &Note::position, Coding::kDelta},
       {Table::kValueFieldNumber, &Note::value, Coding::kPlain},
+      {Table::kStackFieldNumber, &Note::stack, Coding::kPlain},
+      {Table::kStateFieldNumber, &Note::state, Coding::kPlain},
   });
 }
 

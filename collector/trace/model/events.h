@@ -97,8 +97,22 @@ struct MemoryEvent {
   bool operator==(const MemoryEvent&) const = default;
 };
 
+// What a sampled thread of the host was doing. See Notes.state in events.proto.
+enum class HostState : uint8_t {
+  kNotSampled,
+  kUnknown,
+  kRunning,
+  kCollecting,
+  kGil,
+  kLock,
+  kIo,
+  kSleep,
+  kMpi,
+  kNoCore,
+};
+
 struct Note {
-  enum : int64_t { kText = 1, kCounter, kTensor, kPosition };
+  enum : int64_t { kText = 1, kCounter, kTensor, kPosition, kSample };
   enum : int64_t { kToMark = 1, kToSpan };
   int64_t start_ns = 0;
   int64_t end_ns = 0;
@@ -109,6 +123,8 @@ struct Note {
   int64_t name = 0;
   int64_t position = 0;
   int64_t value = 0;
+  int64_t stack = 0;
+  int64_t state = 0;  // A HostState.
   std::string content;
   bool operator==(const Note&) const = default;
 };

@@ -31,7 +31,6 @@
 #include "inject/capture/session/guest.h"
 #include "inject/capture/session/thread_recorder.h"
 #include "inject/capture/stacks/objects.h"
-#include "inject/capture/stacks/unwinder.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/system.h"
 
@@ -189,7 +188,6 @@ void CuptiClient::Start() {
         "program starts itself may get no GPU work. Use `brickctl run` or LD_PRELOAD to avoid "
         "that");
   }
-  if (settings.stacks != Sampling::kOff) LoadUnwinder();
   if (settings.sync != SyncMode::kDeferred) AddedSync::Enable();
   if (defects_.flushing_crashes && cupti_.flush_period != nullptr) cupti_.flush_period(100);
   ListenToCublasLt();
@@ -202,7 +200,7 @@ void CuptiClient::Start() {
   started_ = this;
   FollowPause();
 
-  if (const int error = timer_.Start(); error != 0) {
+  if (const int error = timer_.Start(session_); error != 0) {
     Session::Stop(std::string("cannot start a thread: ") + std::strerror(error));
     return Detach();
   }

@@ -16,11 +16,11 @@ constexpr int64_t kLongestLastFlushNs = 5 * ring::kSecondNs;
 
 // A process whose main thread called pthread_exit ends with its last thread, so ours must not stay.
 // This opens nothing, since the host may count on its next descriptor's number.
-bool IsLastThread() {
-  constexpr nlink_t kMainAndOurs = 2 + 2;
+bool AreLastThreads(nlink_t ours) {
+  constexpr nlink_t kFolderAndMain = 2 + 1;
   struct stat threads {};
   char target = 0;
-  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == kMainAndOurs &&
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == kFolderAndMain + ours &&
          readlink("/proc/self/exe", &target, 1) < 0 && errno == ENOENT;
 }
 
@@ -28,7 +28,8 @@ bool IsLastThread() {
 
 FlushTimer::FlushTimer(std::function<void(bool)> flush) : flush_(std::move(flush)) {}
 
-int FlushTimer::Start() {
+int FlushTimer::Start(Session& session) {
+  is_sampling_ = sampler_.emplace(session).Start();
   const auto run = [](void* timer) -> void* {
     pthread_setname_np(pthread_self(), "brick-flush");
     static_cast<FlushTimer*>(timer)->Run();
@@ -40,7 +41,9 @@ int FlushTimer::Start() {
 void FlushTimer::Run() {
   for (bool last = false; !last;) {
     ring::FutexWait(state_, State::kRunning, kPeriodNs);
-    last = state_ != State::kRunning || IsLastThread();
+    last = state_ != State::kRunning || AreLastThreads(is_sampling_ ? 2 : 1);
+    // The last thread runs the exit handlers, and the sampler does not have the host's descriptors.
+    if (last && is_sampling_) sampler_->Stop();
     flush_(last);
   }
   ring::StoreAndWake(state_, State::kStopped);

@@ -14,6 +14,8 @@
 namespace brick::capture {
 namespace {
 
+constexpr int kMostAliases = 4;
+
 // Writing through this file changes no page's protection. mprotect could instead fault a thread
 // that is relocating the same library.
 class OwnMemory {
@@ -84,18 +86,20 @@ bool RedirectSymbols(std::span<const Redirect> redirects) {
   OwnMemory memory;
   const void* inside_library = nullptr;
   for (const auto& [original, replacement] : redirects) {
-    Dl_info library{};
-    const ElfW(Sym)* symbol = nullptr;
-    if (original == nullptr ||
-        dladdr1(original, &library, const_cast<void**>(reinterpret_cast<const void**>(&symbol)),
-                RTLD_DL_SYMENT) == 0 ||
-        symbol == nullptr || library.dli_saddr != original) {
-      continue;
+    // Each round finds another of the function's names.
+    for (int i = 0; original != nullptr && i < kMostAliases; ++i) {
+      Dl_info library{};
+      const ElfW(Sym)* symbol = nullptr;
+      if (dladdr1(original, &library, const_cast<void**>(reinterpret_cast<const void**>(&symbol)),
+                  RTLD_DL_SYMENT) == 0 ||
+          symbol == nullptr || library.dli_saddr != original) {
+        break;
+      }
+      inside_library = original;
+      // The loader adds the library's base, and the sum may wrap.
+      memory.Write(&symbol->st_value, symbol->st_value + reinterpret_cast<uintptr_t>(replacement) -
+                                          reinterpret_cast<uintptr_t>(original));
     }
-    inside_library = original;
-    // The loader adds the library's base, and the sum may wrap.
-    memory.Write(&symbol->st_value, symbol->st_value + reinterpret_cast<uintptr_t>(replacement) -
-                                        reinterpret_cast<uintptr_t>(original));
   }
   ForEachObject([&](const dl_phdr_info& object) {
     if (!Holds(object, inside_library)) Rebind(object, redirects, memory);

@@ -7,6 +7,7 @@
 
 #include "inject/capture/cupti/cupti_client.h"
 #include "inject/capture/nvtx/tensor_log.h"
+#include "inject/capture/nvtx/torch_allocator.h"
 #include "inject/capture/session/guest.h"
 #include "inject/capture/session/thread_recorder.h"
 
@@ -119,6 +120,9 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"tensor", Log, {"value", "dtype", "shape", "stream", "span", "marker"}},
     {"pause", Pause, {"scoped"}},
     {"resume", Resume, {"scoped"}},
+    {"torch_allocator",
+     [](Session& session, const Directive&) { WatchTorchAllocator(session); },
+     {}},
 });
 
 }  // namespace

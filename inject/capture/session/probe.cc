@@ -127,8 +127,9 @@ void Probe(int fd) {
   Tell(key::kMagic, std::to_string(ring::kMagic));
   Tell(key::kBrickctl, FindBrickctl());
   ProbeSettings();
-  Tell(key::kUnwinder,
-       LoadUnwinder() ? PathOf(dlopen("libunwind.so.8", RTLD_LAZY | RTLD_NOLOAD)) : "");
+  std::vector<NativeFrame> frames;
+  Unwind(__builtin_frame_address(0), frames);
+  Tell(key::kUnwinder, std::to_string(frames.size()));
   ProbeDriver();
   if (!injected) ProbeCupti();
 }

@@ -76,6 +76,7 @@ Settings ReadSettings() {
   settings.sync = static_cast<SyncMode>(Choice("BRICK_SYNC", {"deferred", "layer", "immediate"}));
   settings.stacks = static_cast<Sampling>(Choice("BRICK_STACKS", {"first", "all", "off"}));
   settings.arguments = static_cast<Sampling>(Choice("BRICK_ARGS", {"first", "all", "off"}));
+  settings.samples = Choice("BRICK_SAMPLES", {"on", "off"}) == 0;
   settings.source = Choice("BRICK_SOURCE", {"on", "off"}) == 0;
   settings.shapes = Choice("BRICK_SHAPES", {"off", "on"}) == 1;
   settings.page_faults = Choice("BRICK_PAGE_FAULTS", {"off", "on"}) == 1;

@@ -25,6 +25,7 @@ struct Settings {
   Sampling stacks = Sampling::kSome;
   Sampling arguments = Sampling::kSome;
   uint64_t tensor_values = 64;
+  bool samples = true;
   bool source = true;
   bool shapes = false;
   bool page_faults = false;

@@ -20,7 +20,6 @@ constexpr size_t kMaxDepth = 256;
 // The id of a start/end range whose start was dropped. Real ids hold a writer's id, never 0, above
 // a counter.
 constexpr uint64_t kLostRange = 1;
-constexpr size_t kMaxStarted = 16;
 
 // For a thread that launches into a capture that another began.
 constinit std::atomic<int64_t> latest_capture_start_ns = 0;
@@ -36,7 +35,8 @@ void Compose(const Label& label, std::string& text) {
 ThreadRecorder::ThreadRecorder(Session& session)
     : session_(&session),
       writer_(session.NewWriter(ring::Lane::kThread)),
-      origins_(session, writer_) {}
+      origins_(session, writer_),
+      stacks_(session, writer_) {}
 
 ThreadRecorder* ThreadRecorder::Attach(Session& session) {
   const Undisturbed undisturbed;
@@ -75,6 +75,7 @@ void ThreadRecorder::RecordSystemName() {
 void ThreadRecorder::OnThreadExit(void* recorder) {
   auto* self = static_cast<ThreadRecorder*>(recorder);
   this_thread_ = nullptr;
+  if (self->watched_ != nullptr) WatchedThreads::Remove(*self->watched_);
   if (self->session_ == Session::Running()) {
     if (!self->Record(ring::ThreadEnd{self->clock_.NowNs()})) {
       self->session_->losses().host += self->depth_ - self->mirrored_;
@@ -116,28 +117,42 @@ bool ThreadRecorder::EnterCall(uint16_t api, uint32_t correlation) {
   call_depth_ = FindCall(api);
   if (call_depth_ == 0) call_ = {};
   if (call_depth_ < calls_.size()) calls_[call_depth_++] = {api, correlation, clock_.NowNs()};
+  TellSampler(WatchedThread::kInACall);
   return call_depth_ == 1;
+}
+
+inline void ThreadRecorder::TellSampler(int64_t last_call_ns) {
+  if (watched_ == nullptr) [[unlikely]]
+    watched_ = &WatchedThreads::AddThisThread();
+  watched_->python_thread.store(stacks_.python_thread(), std::memory_order_relaxed);
+  watched_->last_call_ns.store(last_call_ns, std::memory_order_relaxed);
+}
+
+void ThreadRecorder::EnterMpi(uint64_t call) {
+  if (watched_ != nullptr && !session_->paused()) watched_->mpi_stack = stacks_.Take(call);
+}
+
+void ThreadRecorder::LeaveMpi() {
+  if (watched_ != nullptr) watched_->mpi_stack = 0;
 }
 
 bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   const size_t index = FindCall(api);
   if (index == call_depth_ || calls_[index].correlation != correlation) return false;
+  const int64_t end_ns = clock_.NowNs();
   if (IsMuted(api)) {
     call_depth_ = index;
+    if (index == 0) TellSampler(end_ns);
     return false;
   }
-  const int64_t end_ns = clock_.NowNs();
-  const bool needs_stack = result != 0 && call_.stack == 0 && index == 0;
-  if (!call_.is_described || needs_stack) {
-    const uint64_t stack =
-        result != 0 ? origins_.TakeStack()
-                    : origins_.SampleStack(Mix(CurrentBrickKey(), calls_[0].api), end_ns);
-    if (stack != 0) {
-      call_.stack = stack;
+  if (call_.stack == 0 && (!call_.is_described || result != 0)) {
+    call_.stack = stacks_.Take(calls_[0].api);
+    if (call_.stack != 0) {
       call_.has_origin |=
-          origins_.Write({.stack = stack, .correlation = calls_[0].correlation}, {}, {});
+          origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation}, {}, {});
     }
   }
+  if (index == 0) TellSampler(end_ns);
   call_depth_ = index;
   // A nested call gets this far only if it has an id of its own, which its work may carry.
   const ring::Call record{
@@ -169,15 +184,6 @@ bool ThreadRecorder::IsMuted(uint16_t api) const {
   return session_->paused() && ring::IsOffInAPause(ring::kApis[api].effect);
 }
 
-uint64_t ThreadRecorder::CurrentBrickKey() {
-  size_t known = depth_;
-  while (known > 0 && stack_[known - 1].key == 0) --known;
-  uint64_t key = known > 0 ? stack_[known - 1].key : 1;
-  for (; known < depth_; ++known) key = stack_[known].key = Mix(key, BrickKey(stack_[known].text));
-  for (const Started& range : started_) key = Mix(key, range.key);
-  return key;
-}
-
 void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch) {
   if (call_depth_ == 0 || (call_.captured_node == 0 && IsMuted(calls_[0].api))) return;
   call_.is_described = true;
@@ -185,8 +191,7 @@ void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch
   // A node has its stack from its creation.
   const bool is_for_node =
       call_.captured_node != 0 || (launch != nullptr && launch->node != nullptr);
-  if (!is_for_node)
-    call_.stack = origins_.SampleStack(Mix(CurrentBrickKey(), function->id), calls_[0].start_ns);
+  if (!is_for_node) call_.stack = stacks_.Take(function->id);
   call_.has_origin = origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation},
                                     function, launch);
   if (call_.captured_node != 0) {
@@ -213,13 +218,13 @@ void ThreadRecorder::EnterWatched(bool is_runtime) {
 void ThreadRecorder::ExitWatched(bool is_runtime, const char* name, int result) {
   if (is_runtime) in_watched_runtime_call_ = false;
   if (result == 0 || name == nullptr || call_depth_ > 0 || in_watched_runtime_call_) return;
-  const uint64_t stack = origins_.TakeStack();
+  const uint64_t stack = stacks_.Take(0);
   if (!Record(ring::Failure{clock_.NowNs(), 0, stack, result, false}, name)) CountLoss();
 }
 
 void ThreadRecorder::RecordAddedFailure(int result, bool follows_launch) {
   if (result == 0) return;
-  const uint64_t stack = origins_.TakeStack();
+  const uint64_t stack = stacks_.Take(0);
   const ring::Failure failure{clock_.NowNs(), follows_launch ? call_.function : 0, stack, result,
                               true};
   if (!Record(failure, "cuCtxSynchronize")) CountLoss();
@@ -240,7 +245,7 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
           !captures_.empty() ? captures_.back() : latest_capture_start_ns.load();
     }
   }
-  if (event.is_work && !is_copy_of_a_node) event.stack = origins_.TakeStack();
+  if (event.is_work && !is_copy_of_a_node) event.stack = stacks_.Take(0);
   // In a pause a copy itself is not seen.
   if (event.capture_start_ns == 0 && session_->paused() && !captures_.empty())
     event.capture_start_ns = captures_.back();
@@ -270,7 +275,6 @@ int ThreadRecorder::Push(const Label& label) {
   if (depth_ == stack_.size()) stack_.emplace_back();
   Pushed& pushed = stack_[depth_];
   pushed.domain = label.domain;
-  pushed.key = 0;
   Compose(label, pushed.text);
   pushed.start_ns = clock_.NowNs();
   ++depth_;
@@ -294,10 +298,7 @@ int ThreadRecorder::Pop(std::string_view domain) {
     must_unwind_ = must_unwind_ || index < mirrored_;
     mirrored_ = std::min(mirrored_, index);
   }
-  for (--depth_; index < depth_; ++index) {
-    std::swap(stack_[index], stack_[index + 1]);
-    stack_[index].key = 0;
-  }
+  for (--depth_; index < depth_; ++index) std::swap(stack_[index], stack_[index + 1]);
   return DepthIn(domain);
 }
 
@@ -310,14 +311,11 @@ uint64_t ThreadRecorder::Start(const Label& label) {
     CountLoss();
     return kLostRange;
   }
-  if (started_.size() == kMaxStarted) started_.erase(started_.begin());
-  started_.push_back({id, BrickKey(scratch_)});
   return id;
 }
 
 void ThreadRecorder::End(uint64_t id) {
   if (id <= kLostRange) return;
-  std::erase_if(started_, [&](const Started& range) { return range.id == id; });
   if (std::erase(started_layers_, id) > 0) {
     RecordAddedFailure(AddedSync::Get()->Synchronize(), /*follows_launch=*/false);
   }
@@ -371,6 +369,12 @@ void ThreadRecorder::RecordTensor(ring::Tensor& tensor, std::string_view text) {
 
 bool ThreadRecorder::RecordTensorPart(uint64_t offset, std::string_view values) {
   return RecordOrWait(ring::TensorPart{clock_.NowNs(), offset}, values);
+}
+
+void ThreadRecorder::RecordTensorChange(ring::TensorChange change) {
+  change.time_ns = clock_.NowNs();
+  if (change.bytes > 0) change.stack = stacks_.Take(0);
+  if (!Record(change)) CountLoss();
 }
 
 void ThreadRecorder::RecordPayload(const ring::NcclPayload& payload) {

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "inject/capture/session/session.h"
+#include "inject/capture/stacks/call_stacks.h"
 #include "inject/capture/stacks/origin_recorder.h"
+#include "inject/capture/stacks/watched_threads.h"
 #include "inject/ring/event_clock.h"
 #include "inject/ring/notes.h"
 #include "inject/ring/transfer.h"
@@ -44,6 +46,12 @@ class ThreadRecorder {
     });
   }
 
+  // The same, but only for a thread that has recorded something before.
+  template <typename Body>
+  static void IfRecording(Body body) noexcept {
+    if (this_thread_ != nullptr && Session::Running() != nullptr) With(body);
+  }
+
   // A runtime call and the driver call inside it are recorded as one. Both return whether the call
   // is an outermost one.
   bool EnterCall(uint16_t api, uint32_t correlation);
@@ -55,6 +63,10 @@ class ThreadRecorder {
   void ExitWatched(bool is_runtime, const char* name, int result);
   // After a synchronization of brick's own has failed.
   void RecordAddedFailure(int result, bool follows_launch);
+
+  // Around a blocking call of MPI. `call` is any number for it.
+  void EnterMpi(uint64_t call);
+  void LeaveMpi();
 
   // For the open call. `launch` is null if its arguments may not be read.
   void RecordOrigin(const Function* function, const Launch* launch);
@@ -80,6 +92,8 @@ class ThreadRecorder {
   void RecordTensor(ring::Tensor& tensor, std::string_view text);
   bool RecordTensorPart(uint64_t offset, std::string_view values);
 
+  // Fills in the time, and the stack of an allocation.
+  void RecordTensorChange(ring::TensorChange change);
   void RecordPayload(const ring::NcclPayload& payload);
   // The label's domain is the function that logs.
   void RecordGemmLog(const Label& line);
@@ -89,7 +103,6 @@ class ThreadRecorder {
     int64_t start_ns = 0;
     std::string_view domain;
     std::string text;  // As the ring carries it.
-    uint64_t key = 0;  // Of the path up to it, once that has been needed.
   };
   struct OpenCall {
     uint16_t api = 0;
@@ -104,10 +117,6 @@ class ThreadRecorder {
     uint64_t captured_node = 0;
     bool is_described = false;
     bool has_origin = false;  // In the ring.
-  };
-  struct Started {
-    uint64_t id = 0;
-    uint64_t key = 0;
   };
 
   explicit ThreadRecorder(Session& session);
@@ -130,7 +139,7 @@ class ThreadRecorder {
   size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
   int DepthIn(std::string_view domain) const;
   bool SyncsAfter(std::string_view range_name) const;
-  uint64_t CurrentBrickKey();
+  void TellSampler(int64_t last_call_ns);
   bool IsMuted(uint16_t api) const;
   void CountLoss() { ++session_->losses().host; }
 
@@ -139,6 +148,8 @@ class ThreadRecorder {
   Session* session_;
   ring::Writer writer_;
   OriginRecorder origins_;
+  CallStacks stacks_;
+  WatchedThread* watched_ = nullptr;  // From its first CUDA call.
   ring::EventClock clock_;
   uint32_t switches_ = 0;
   bool busy_ = false;
@@ -155,7 +166,6 @@ class ThreadRecorder {
   size_t mirrored_ = 0;       // The relay has this many of `stack_` right,
   bool must_unwind_ = false;  // and, if this is set, stale ones above them.
   uint32_t last_start_ = 0;
-  std::vector<Started> started_;  // The latest start/end ranges that it has not ended itself.
   std::vector<uint64_t> started_layers_;  // For BRICK_SYNC=layer.
   uint64_t position_ = 0;                 // Plus one.
   bool has_mark_ = false;                 // Its last one is in the ring.

@@ -1,5 +1,6 @@
 #include "inject/capture/stacks/objects.h"
 
+#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
@@ -85,6 +86,21 @@ const void* ObjectOf(const void* address) {
     return found != nullptr;
   });
   return found;
+}
+
+void* OpenLoaded(const char* symbol, std::string_view prefix) {
+  if (dlsym(RTLD_DEFAULT, symbol) != nullptr) return dlopen(nullptr, RTLD_LAZY);
+  std::vector<std::string> paths;
+  ForEachObject([&](const dl_phdr_info& object) {
+    const std::string_view path = NameOf(object);
+    if (path.substr(path.rfind('/') + 1).starts_with(prefix)) paths.emplace_back(path);
+    return false;
+  });
+  for (const std::string& path : paths) {
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library != nullptr && dlsym(library, symbol) != nullptr) return library;
+  }
+  return nullptr;
 }
 
 uint64_t ClosedObjects() { return closed_objects.load(std::memory_order_relaxed); }

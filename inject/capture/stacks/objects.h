@@ -28,6 +28,10 @@ bool Holds(const dl_phdr_info& object, const void* address);
 // The same pointer for all addresses of one object. Null outside every object.
 const void* ObjectOf(const void* address);
 
+// A handle through which dlsym finds `symbol`, or null. It is the program's, or else that of a
+// loaded library whose file's name starts with `prefix`. That library then stays loaded.
+void* OpenLoaded(const char* symbol, std::string_view prefix);
+
 // Tells the relay of those that are new, so that it can read their files after the host has gone.
 // Returns how many have been loaded in all.
 uint64_t RecordObjects(Session& session);

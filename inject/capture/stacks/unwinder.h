@@ -1,17 +1,18 @@
-// Takes the calling thread's stack.
+// Takes the calling thread's native stack.
 #pragma once
 
-#include <cstddef>
-#include <span>
+#include <cstdint>
+#include <vector>
 
 namespace brick::capture {
 
-// Opens libunwind. It must never be linked or global: its _Unwind_* functions would replace the
-// host's. Without it, stacks come from the compiler's unwinder, which is twenty times slower.
-// Returns whether libunwind is used.
-bool LoadUnwinder();
+struct NativeFrame {
+  uintptr_t return_address;
+  uintptr_t stack_pointer;  // Of the function that holds that address, as it made its call.
+};
 
-// Fills in return addresses, innermost first, and returns their number.
-size_t Unwind(std::span<void*> addresses);
+// Innermost first, from the frames at or above `from`, an address on the stack. It takes about a
+// microsecond for each frame.
+void Unwind(const void* from, std::vector<NativeFrame>& frames);
 
 }  // namespace brick::capture

@@ -129,12 +129,20 @@ CUgraphNode_st KernelWork(CUfunction function, std::array<uint32_t, 3> grid,
                           std::array<uint32_t, 3> block, uint32_t shared_bytes) {
   const auto threads = static_cast<double>(Product(grid) * Product(block));
   const auto by_size_ns = static_cast<int64_t>((1500 + threads / 8) * (0.97 + 0.06 * Jitter()));
+  const Options& options = GetOptions();
+  const char* name = LastingName(*function);
+  int64_t duration_ns = options.kernel_ns >= 0 ? options.kernel_ns : by_size_ns;
+  for (const auto& [text, ns] : options.ns_of) {
+    if (std::string_view(name).find(text) != std::string_view::npos) duration_ns = ns;
+  }
   return {.type = CU_GRAPH_NODE_TYPE_KERNEL,
-          .operation = {.name = LastingName(*function),
+          .operation = {.name = name,
                         .grid = grid,
                         .block = block,
-                        .dynamic_shared_bytes = shared_bytes},
-          .duration_ns = GetOptions().kernel_ns >= 0 ? GetOptions().kernel_ns : by_size_ns};
+                        .dynamic_shared_bytes = shared_bytes,
+                        .registers = static_cast<uint16_t>(options.registers),
+                        .local_bytes = static_cast<uint32_t>(options.local_bytes)},
+          .duration_ns = duration_ns};
 }
 
 }  // namespace sim

@@ -16,6 +16,8 @@ Options Parse(const char* text) {
       {"first_uuid", &Options::first_uuid},
       {"clock_khz", &Options::clock_khz},
       {"kernel_ns", &Options::kernel_ns},
+      {"registers", &Options::registers},
+      {"local_bytes", &Options::local_bytes},
       {"launch_ns", &Options::launch_ns},
       {"first_correlation", &Options::first_correlation},
       {"clock_offset_ns", &Options::clock_offset_ns},
@@ -64,6 +66,8 @@ Options Parse(const char* text) {
       options.meeting = value;
     } else if (name == "counts") {
       options.counts = value;
+    } else if (constexpr std::string_view kPrefix = "ns_of_"; name.starts_with(kPrefix)) {
+      options.ns_of[name.substr(kPrefix.size())] = std::stoll(value);
     } else if (numbers.contains(name)) {
       options.*numbers.at(name) = std::stoll(value);
     } else if (!name.empty()) {

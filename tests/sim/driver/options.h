@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 namespace sim {
@@ -13,7 +14,11 @@ struct Options {
   int64_t first_uuid = 0;  // As CUDA_VISIBLE_DEVICES would shift it.
   int64_t clock_khz = 0;   // Kernels' times follow no clock, so by default the device states none.
   int64_t kernel_ns = -1;  // Every kernel's time. By default it follows the launch's size.
-  int64_t launch_ns = 0;   // The mean host time of a launch.
+  // From `ns_of_TEXT=N`: the time of the kernels whose names have that text.
+  std::map<std::string, int64_t> ns_of;
+  int64_t registers = 32;  // These two are every kernel's, for each thread.
+  int64_t local_bytes = 0;
+  int64_t launch_ns = 0;  // The mean host time of a launch.
   int64_t first_correlation = 1;
   int64_t clock_offset_ns = 0;  // CUPTI's clock minus the realtime clock, as under WSL.
   int64_t gpu_skew_ns = 0;      // Added to GPU times only.

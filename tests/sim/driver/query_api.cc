@@ -71,7 +71,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice /*device*/, unsigned* flags, int* i
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
   return Traced(ID(cuFuncGetAttribute), [&] {
-    *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS                ? sim::Operation{}.registers
+    *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? static_cast<int>(sim::GetOptions().registers)
              : attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024
                                                                     : 0;
   });

@@ -1,9 +1,8 @@
-// Time by stream, by CUDA call, by kind of copy, by sync, and by the cause of idle time.
+// Time by stream, by CUDA call, by kind of copy and by sync.
 #include <map>
 #include <tuple>
 
 #include "collector/analysis/names/transfers.h"
-#include "collector/analysis/summary/idle_causes.h"
 #include "collector/analysis/summary/rows/rows.h"
 #include "collector/base/utf8.h"
 
@@ -110,23 +109,6 @@ void AddBreakdownRows(const SummarisedRun& run, Report& report) {
   AddCalls(run.summary(), report);
   AddCopies(run, report);
   AddSyncs(run.summary(), report);
-}
-
-void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, Report& report) {
-  RowTable<Summary::IdleKey, Summary::Idle> rows;
-  for (size_t i = 0; i < run.process_count(); ++i) Merge(rows, run.process(i).idle);
-  for (const auto& [key, sums] : rows) {
-    const auto [cause, name] = IdleCause::Of(run.names(), steps.names, key);
-    Report::Idle& row = *report.add_idle();
-    row.set_cause(WordFor(cause));
-    row.set_name(name);
-    run.names().bricks.WritePath(get<BrickId>(key), *row.mutable_path());
-    row.set_ns(sums.ns);
-    row.set_stall_ns(sums.stall_ns);
-    row.set_warm_up_ns(sums.warm_up_ns);
-  }
-  SortRows(*report.mutable_idle(), &Report::Idle::ns,
-           [](const auto& row) { return std::tuple(absl::string_view(row.name()), PathOf(row)); });
 }
 
 }  // namespace brick

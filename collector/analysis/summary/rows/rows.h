@@ -25,6 +25,7 @@ void AddBreakdownRows(const SummarisedRun& run, v1::Report& report);
 void AddRooflineRows(const SummarisedRun& run, const StatedPeaks& peaks, PtxSource ptx,
                      v1::Report& report);
 void AddAnnotationRows(const SummarisedRun& run, v1::Report& report);
+void AddTensorMemoryRows(const SummarisedRun& run, v1::Report& report);
 void AddFailureRows(const SummarisedRun& run, v1::Report& report);
 void AddProcessRows(const SummarisedRun& run, const StepFigures& steps, v1::Report& report);
 void AddStepRow(const StepFigures& steps, v1::Report& report);

@@ -23,4 +23,9 @@ const ProcessDetails& SummarisedRun::details(size_t process) const {
   return entry->second;
 }
 
+std::optional<uint32_t> SummarisedRun::SiteOf(size_t process, Summary::StackId stack) const {
+  if (stack == 0 || !HasAllStacks(stream(process).process)) return std::nullopt;
+  return sites_.IdOf(process, details(process), stack);
+}
+
 }  // namespace brick

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "collector/analysis/join/site_table.h"
 #include "collector/analysis/summary/device_table.h"
 #include "collector/analysis/summary/summary.h"
 #include "collector/trace/run_reader.h"
@@ -26,6 +27,9 @@ class SummarisedRun {
   const IndexedStream& stream(size_t process) const { return run_.index().streams[process]; }
   const Summary::Process& process(size_t process) const { return *processes_[process]; }
   const ProcessDetails& details(size_t process) const;
+  // An id of `sites`. Nothing for a process that has stacks for only a few of its calls.
+  std::optional<uint32_t> SiteOf(size_t process, Summary::StackId stack) const;
+  const SiteTable& sites() const { return sites_; }
   const DeviceTable::Device& device(size_t process, uint32_t number) const {
     return devices_.Get(stream(process), number);
   }
@@ -47,6 +51,7 @@ class SummarisedRun {
   std::vector<const Summary::Process*> processes_;
   Facts facts_;
   mutable DeviceTable devices_;
+  mutable SiteTable sites_;
   mutable std::map<size_t, ProcessDetails> details_;  // Each is read when it is first needed.
 };
 

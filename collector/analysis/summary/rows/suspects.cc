@@ -15,7 +15,7 @@ namespace {
 std::string PythonHelper(const ProcessDetails& details, int64_t stack) {
   std::string helper;
   for (const v1::Frame* frame : details.Stack(stack)) {
-    if (!frame->python()) break;
+    if (!frame->python()) continue;
     if (frame->function() == "forward") return helper;
     const bool is_torchs =
         absl::StartsWith(frame->file(), "torch/") || absl::StrContains(frame->file(), "/torch/");
@@ -42,7 +42,7 @@ Suspects::Suspects(const SummarisedRun& run, Pattern pattern) : run_(run) {
     for (const auto& [suspect, tally] : run.process(i).suspects) {
       if (get<Pattern>(suspect) != pattern) continue;
       total_ += tally;
-      rows_.push_back({i, suspect, tally.gpu_ns});
+      rows_.push_back({i, suspect, tally});
     }
   }
 }
@@ -56,7 +56,7 @@ std::vector<Place> Suspects::Places() const {
     if (name.empty() && !brick_places.contains(brick.value))
       brick_places[brick.value] = BrickPlace(run_.names().bricks, brick);
     if (name.empty()) name = brick_places[brick.value];
-    if (!name.empty()) Merge(places[name], row.ns);
+    if (!name.empty()) Merge(places[name], row.tally.gpu_ns);
   }
   return Ranked(places);
 }
@@ -65,9 +65,15 @@ std::vector<Place> Suspects::Kernels() const {
   std::map<std::string, int64_t> kernels;
   for (const Row& row : rows_) {
     if (const auto& kernel = get<std::optional<KernelId>>(row.suspect))
-      Merge(kernels[ValidUtf8(run_.names().kernels.short_name(*kernel))], row.ns);
+      Merge(kernels[ValidUtf8(run_.names().kernels.short_name(*kernel))], row.tally.gpu_ns);
   }
   return Ranked(kernels);
+}
+
+Sites Suspects::LaunchSites() const {
+  SiteSums sites(run_, SiteSums::kGpu);
+  for (const Row& row : rows_) sites.Add({row.process, get<int64_t>(row.suspect)}, row.tally);
+  return sites.Longest();
 }
 
 std::string Suspects::Longest() const {

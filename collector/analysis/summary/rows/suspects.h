@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/analysis/summary/rows/places.h"
-#include "collector/analysis/summary/rows/summarised_run.h"
+#include "collector/analysis/summary/rows/site_sums.h"
 
 namespace brick {
 
@@ -19,12 +19,13 @@ class Suspects {
   std::vector<Place> Places() const;
   std::vector<Place> Kernels() const;
   std::string Longest() const;  // Of those.
+  Sites LaunchSites() const;
 
  private:
   struct Row {
     size_t process;
     Suspect suspect;
-    int64_t ns;
+    Tally tally;
   };
 
   const SummarisedRun& run_;

@@ -62,6 +62,8 @@ const Machine::Region& Machine::RegionOf(uint32_t index) {
     region.end = std::max(region.end, at + 1);
     for (const Instruction& instruction : block.instructions) {
       if (instruction.out != kNoRegister) region.written.push_back(instruction.out);
+      if (instruction.op == Op::kRequest)
+        region.requests.push_back(static_cast<uint32_t>(instruction.origins));
       region.stores_private |= instruction.op == Op::kStorePrivate;
       MarkUnlimited(instruction, region.unlimited);
     }
@@ -89,6 +91,7 @@ void Machine::BranchOnUnknown(uint32_t index, Mask lanes, uint8_t cause) {
       (nested_sides_ + 1) * region.written.size() > kMaxSavedRegisters) {
     if (has_work) (region.is_cyclic ? doubts_.loops : doubts_.branches) |= cause;
     pass_.tally.Add(region.unlimited, 1);
+    for (const uint32_t request : region.requests) pass_.requests.AddUnknown(request);
     if (is_tracing_ && has_work) RunAnyIteration(index, region, lanes, cause);
     Forget(region, lanes, cause);
   } else if (region.end > 0) {

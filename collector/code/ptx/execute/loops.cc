@@ -60,6 +60,7 @@ void Machine::RunLoop(uint32_t head) {
       waiting = uint64_t{1} << std::min((failures - kPatience) / 2, 10);
     }
     pass_.footprint.Tidy(first_touch_, budget_);
+    pass_.requests.Tidy(first_request_);
   }
 }
 

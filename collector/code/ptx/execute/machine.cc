@@ -87,7 +87,7 @@ absl::StatusOr<Pass> Machine::Run(const Blocks& blocks, std::vector<Carry>* carr
   pass_ = {};
   pass_.sweep.ListCarriesIn(carries);
   blocks_ = blocks;
-  first_touch_ = 0;
+  first_touch_ = first_request_ = 0;
   std::ranges::fill(pending_, 0);
   for (const Register i : {2U, 1U, 0U}) {
     warp_[kBlockIndex + i] = Value::Uniform(blocks.first[i]);
@@ -95,7 +95,9 @@ absl::StatusOr<Pass> Machine::Run(const Blocks& blocks, std::vector<Carry>* carr
   }
   // Among neighboring blocks, the lanes that part would change from each to the next.
   const bool is_periodic = BlocksIn(blocks.stride) > 1 || flat_threads_ > 0;
-  const size_t most_groups = has_free_lanes_ && is_periodic ? kMostGroups : 1;
+  // The lanes of a request must stay together.
+  const size_t most_groups =
+      has_free_lanes_ && is_periodic && program_.requests.empty() ? kMostGroups : 1;
   for (uint64_t warp = 0; warp < starts_.size() && !is_stopped();) {
     warp += Along(starts_[warp].in_line, [&](size_t) { RunWarp(warp, most_groups); });
     pass_.footprint.Tidy(0, budget_);

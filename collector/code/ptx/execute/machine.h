@@ -55,6 +55,7 @@ class Machine {
   // The blocks between a branch and its join.
   struct Region {
     std::vector<Register> written = {};
+    std::vector<uint32_t> requests = {};
     Tally unlimited = {};  // On every meter that it has work for.
     uint32_t begin = kNoBlock;
     uint32_t end = 0;
@@ -69,6 +70,7 @@ class Machine {
   uint64_t Along(uint64_t length, Body body) {
     const Tally before = std::exchange(pass_.tally, {});
     const size_t outer_first_touch = std::exchange(first_touch_, pass_.footprint.size());
+    const size_t outer_first_request = std::exchange(first_request_, pass_.requests.size());
     const size_t axis = pass_.sweep.Open(length);
     body(axis);
     length = pass_.sweep.length(axis);
@@ -76,6 +78,7 @@ class Machine {
     budget_.Spend(4 + (pass_.footprint.size() - first_touch_) * (length > 1 ? 2 : 1) / 2);
     pass_.footprint.Fold(first_touch_, axis, length);
     first_touch_ = outer_first_touch;
+    pass_.requests.Fold(std::exchange(first_request_, outer_first_request), axis, length);
     const Tally once = std::exchange(pass_.tally, before);
     pass_.tally.Add(once, static_cast<double>(length));
     return length;
@@ -123,6 +126,7 @@ class Machine {
   size_t nested_sides_ = 0;
   std::vector<uint32_t> open_exits_;  // The branches that RunAnyIteration is running from.
   size_t first_touch_ = 0;            // Of the innermost axis.
+  size_t first_request_ = 0;          // The same.
   absl::node_hash_map<uint32_t, Region> regions_;
   // For each loop, what its carried registers last changed by in one iteration.
   absl::node_hash_map<uint32_t, std::vector<int64_t>> steps_;

@@ -115,6 +115,8 @@ void Warp::Execute(const Instruction& instruction, Mask lanes) {
       Count(instruction.variant, per_lane * std::popcount(which), which, is_certain);
     } else if (instruction.op == Op::kAccess) {
       Access(instruction, which, is_certain);
+    } else if (instruction.op == Op::kRequest) {
+      Request(instruction, which, is_certain);
     } else if (instruction.op == Op::kStorePrivate) {
       StorePrivate(instruction, which, is_certain);
     } else if (instruction.op == Op::kObstacle) {

@@ -9,6 +9,7 @@
 
 #include "collector/code/ptx/arguments.h"
 #include "collector/code/ptx/execute/budget.h"
+#include "collector/code/ptx/execute/request_tally.h"
 #include "collector/code/ptx/execute/sweep.h"
 #include "collector/code/ptx/execute/tally.h"
 #include "collector/code/ptx/execute/value.h"
@@ -44,6 +45,7 @@ struct Pass {
   Sweep sweep = {};
   Tally tally = {};
   Footprint footprint = {};
+  RequestTally requests = {};
   // The first lanes that pinned an axis of the grid by moving unlike the rest of their warp.
   Mask apart = 0;
 };
@@ -91,6 +93,7 @@ class Warp {
   void Combine(const Instruction& instruction, Mask lanes, Value& result);
   void Count(uint8_t meter, double amount, Mask lanes, bool is_certain);
   void Access(const Instruction& instruction, Mask lanes, bool is_certain);
+  void Request(const Instruction& instruction, Mask lanes, bool is_certain);
 
   // Calls `visit(address, lanes)` for each distinct address that is local or a parameter's.
   template <typename Visit>

@@ -96,6 +96,15 @@ void Warp::Access(const Instruction& instruction, Mask lanes, bool is_certain) {
   }
 }
 
+void Warp::Request(const Instruction& instruction, Mask lanes, bool is_certain) {
+  const auto index = static_cast<uint32_t>(instruction.origins);
+  const Value& address = Use(instruction.in[0], lanes);
+  if (!is_certain || side_.depth > 0 || (lanes & ~address.known) != 0)
+    return pass_.requests.AddUnknown(index);
+  budget_.Spend(pass_.requests.Add(program_.requests[index], index, address, instruction.number,
+                                   lanes, pass_.sweep.live()));
+}
+
 std::vector<Register> Warp::WithLocalMemory(std::vector<Register> registers) const {
   for (Register r = program_.registers; r < values_.size(); ++r) registers.push_back(r);
   return registers;

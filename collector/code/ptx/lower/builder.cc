@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "collector/code/ptx/lower/lower.h"
@@ -77,7 +78,11 @@ uint64_t Builder::Bind(const Declaration& declared) {
       if (absl::StartsWith(declared.name, "__cudart_")) return WindowOf(Space::kConst);
       return kFirstVariable + ((variables_.size() + 1) << kVariableBits);
     default:
-      const uint64_t offset = (next_offset_ / declared.alignment + 1) * declared.alignment;
+      // Code may swizzle the low bits of a shared address, and expects its array to start at 0.
+      constexpr uint64_t kSharedAlignment = 1024;
+      const uint64_t alignment =
+          std::max(declared.alignment, declared.kind == Kind::kShared ? kSharedAlignment : 1);
+      const uint64_t offset = (next_offset_ / alignment + 1) * alignment;
       next_offset_ = offset + declared.bytes;
       return offset;
   }
@@ -177,6 +182,8 @@ void Builder::Emit(Instruction instruction) {
 }
 
 void Builder::EmitUnguarded(const Instruction& instruction) {
+  const bool counts_work = instruction.op == Op::kAccess || instruction.op == Op::kCount;
+  if (counts_work && purpose_ != Purpose::kWork) return;
   program_.instructions.push_back(instruction);
 }
 
@@ -216,15 +223,38 @@ void Builder::Count(uint8_t meter, uint64_t per_warp) {
   if (per_warp > 0) Emit({.op = Op::kCount, .variant = meter, .number = per_warp});
 }
 
+Register Builder::GuardAnd(Register condition) {
+  if (guard_ == kNoRegister) return condition;
+  const Register runs =
+      is_guard_negated_ ? Compute(Op::kXor, kPredicate, guard_, Constant(1)) : guard_;
+  return Compute(Op::kAnd, kPredicate, runs, condition);
+}
+
 void Builder::CountEachLane(uint8_t meter, uint64_t per_lane, Register condition) {
   constexpr uint64_t kLanes = 32;
-  if (guard_ != kNoRegister) {
-    const Register runs =
-        is_guard_negated_ ? Compute(Op::kXor, kPredicate, guard_, Constant(1)) : guard_;
-    condition = Compute(Op::kAnd, kPredicate, runs, condition);
-  }
-  EmitUnguarded(
-      {.op = Op::kCount, .variant = meter, .number = kLanes * per_lane, .guard = condition});
+  EmitUnguarded({.op = Op::kCount,
+                 .variant = meter,
+                 .number = kLanes * per_lane,
+                 .guard = GuardAnd(condition)});
+}
+
+void Builder::Request(size_t i, Space space, uint32_t bytes, bool is_atomic, uint32_t lanes) {
+  if (purpose_ != Purpose::kRequests || bytes == 0 ||
+      (space != Space::kGlobal && space != Space::kShared && space != Space::kGeneric))
+    return;
+  const Address address = AddressOf(i, space);
+  EmitUnguarded({.op = Op::kRequest,
+                 .in = {address.base},
+                 .number = address.offset,
+                 .guard = GuardAnd(Compare(kLess, kU32, kLaneIndex, Constant(lanes))),
+                 .origins = program_.requests.size()});
+  program_.requests.push_back({statement_->opcode.data(), space, bytes, is_atomic});
+}
+
+void Builder::OpaqueRequest(Space space) {
+  if (purpose_ != Purpose::kRequests) return;
+  Emit({.op = Op::kRequest, .in = {Unknown(kNotModeled)}, .origins = program_.requests.size()});
+  program_.requests.push_back({statement_->opcode.data(), space, 1, false});
 }
 
 void Builder::Obstacle(absl::string_view what, uint8_t hides) {

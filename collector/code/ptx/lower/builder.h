@@ -31,7 +31,7 @@ struct Address {
 
 class Builder {
  public:
-  explicit Builder(const ModuleSyntax& module) : module_(module) {}
+  Builder(const ModuleSyntax& module, Purpose purpose) : module_(module), purpose_(purpose) {}
 
   Program& program() { return program_; }
   const absl::Status& status() const { return status_; }
@@ -73,14 +73,20 @@ class Builder {
   void Count(uint8_t meter, uint64_t per_warp);
   // For each lane in which the predicate `condition` holds.
   void CountEachLane(uint8_t meter, uint64_t per_lane, Register condition);
+  // For the address in operand `i`, by the first `lanes` of a warp.
+  void Request(size_t i, Space space, uint32_t bytes, bool is_atomic = false, uint32_t lanes = 32);
+  // One whose lanes' addresses PTX does not define.
+  void OpaqueRequest(Space space);
   void Obstacle(absl::string_view what, uint8_t hides = kHidesAll);
 
  private:
+  Register GuardAnd(Register condition);
   uint64_t Bind(const Declaration& declared);
   std::optional<uint64_t> Binding(absl::string_view name);
   Register ReadName(const Term& term);
 
   const ModuleSyntax& module_;
+  Purpose purpose_;
   Program program_;
   absl::Status status_;
   Frame* frame_ = nullptr;

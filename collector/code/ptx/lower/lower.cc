@@ -17,7 +17,7 @@ constexpr size_t kMaxInstructions = 4'000'000;
 
 class Lowering {
  public:
-  explicit Lowering(const ModuleSyntax& module) : module_(module), out_(module) {}
+  Lowering(const ModuleSyntax& module, Purpose purpose) : module_(module), out_(module, purpose) {}
 
   absl::StatusOr<Program> Run(const Function& kernel) {
     Frame frame{&kernel};
@@ -171,12 +171,13 @@ class Lowering {
 
 }  // namespace
 
-absl::StatusOr<Program> Lower(const ModuleSyntax& module, absl::string_view kernel) {
+absl::StatusOr<Program> Lower(const ModuleSyntax& module, absl::string_view kernel,
+                              Purpose purpose) {
   const auto found = module.functions.find(kernel);
   if (found == module.functions.end() || !found->second.is_defined) {
     return absl::InvalidArgumentError("malformed PTX: the kernel has no body");
   }
-  return Lowering(module).Run(found->second);
+  return Lowering(module, purpose).Run(found->second);
 }
 
 }  // namespace brick::ptx

@@ -13,7 +13,8 @@
 
 namespace brick::ptx {
 
-absl::StatusOr<Program> Lower(const ModuleSyntax& module, absl::string_view kernel);
+absl::StatusOr<Program> Lower(const ModuleSyntax& module, absl::string_view kernel,
+                              Purpose purpose);
 
 // Each takes one family of instructions, and returns false for any other.
 bool LowerArithmetic(const Opcode& opcode, Builder& out);

@@ -17,6 +17,9 @@ void Transfer(const Opcode& opcode, size_t i, int flags, Builder& out) {
   const Space space = opcode.space();
   if (opcode.type_count() == 0) out.Fail("no type for", opcode.text());
   const Address address = out.AddressOf(i, space);
+  // An atomic comes here twice, to read and to write.
+  const bool is_atomic = opcode.Is({"atom", "red"});
+  if (!is_atomic || flags == kWrites) out.Request(i, space, bytes, is_atomic);
   if (space == Space::kShared) out.Count(kMicroBytes, 32 * bytes);
   if (space == Space::kGeneric) flags |= kIsGeneric;
   if (space == Space::kGlobal || space == Space::kGeneric) {
@@ -87,6 +90,8 @@ void LowerBulkCopy(const Opcode& opcode, Builder& out) {
 void LowerCopy(const Opcode& opcode, Builder& out) {
   if (opcode.HasAny({"commit_group", "wait_group", "wait_all", "mbarrier", "prefetch"})) return;
   if (opcode.Has("bulk")) return LowerBulkCopy(opcode, out);
+  out.Request(0, Space::kShared, static_cast<uint32_t>(out.term(2).number));
+  out.Request(1, Space::kGlobal, static_cast<uint32_t>(out.term(2).number));
   Register bytes = out.Read(2, kU32);
   if (out.operand_count() > (opcode.Has("L2::cache_hint") ? 4 : 3)) {
     const Declaration* declared = out.Find(out.term(3));

@@ -103,6 +103,7 @@ enum class Op : uint8_t {
   kLoadPrivate,   // From local memory or the parameters. `variant` is 1 if generic.
   kStorePrivate,  // in[1] to local memory. `variant` is 1 if generic.
   kAccess,        // in[1] bytes. `variant` is AccessFlags. Without in[0], it is only counted.
+  kRequest,       // `origins` is its position in Program::requests.
 
   kCount,     // Adds `number` for each warp of 32 lanes to the Meter `variant`.
   kObstacle,  // `number` is its position in Program::obstacles, and `variant` what it Hides.
@@ -140,6 +141,14 @@ struct Field {
   uint32_t size = 0;
 };
 
+// An instruction with which a whole warp accesses global or shared memory.
+struct RequestSite {
+  const char* opcode;  // It points into the PTX, and may be used only while that is there.
+  Space space;
+  uint32_t bytes;  // For each lane.
+  bool is_atomic;
+};
+
 struct Program {
   std::vector<Parameter> parameters;
   std::array<uint32_t, 3> cluster = {};
@@ -149,6 +158,7 @@ struct Program {
   std::vector<Field> fields;
   std::vector<uint32_t> pointer_offsets;  // Of the fields that `origins` has bits for.
   std::vector<std::string> obstacles;
+  std::vector<RequestSite> requests;
   bool has_generic_private = false;  // A generic address may be of local memory or a parameter.
   bool has_generic_parameters = false;
   bool indexes_parameters = false;  // It may read any of their bytes.

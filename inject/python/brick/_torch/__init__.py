@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import backward, loop, modules, outputs
+from .guest import nvtx, torch
 
 
 def install(mode: str) -> None:
@@ -16,3 +17,6 @@ def install(mode: str) -> None:
     modules.install(trace_operators, outputs.logger() if mode == "tensors" else None)
     loop.install()
     backward.install()
+    if torch.version.cuda:
+        # It starts the recording, which a process that only imports torch should not pay for.
+        torch.cuda._lazy_call(lambda: nvtx.send("torch_allocator"))
