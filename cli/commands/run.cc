@@ -48,6 +48,7 @@ struct RunOptions {
   std::string start;
   std::string devices;
   std::string stacks;
+  std::string samples;
   std::string arguments;
   std::string source;
   std::string shapes;
@@ -109,6 +110,7 @@ void ExportSettings(const RunOptions& options, const std::string& directory) {
   Set("BRICK_START", options.start);
   Set("BRICK_DEVICES", options.devices);
   Set("BRICK_STACKS", options.stacks);
+  Set("BRICK_SAMPLES", options.samples);
   Set("BRICK_ARGS", options.arguments);
   Set("BRICK_SOURCE", options.source);
   Set("BRICK_TENSOR_VALUES", options.tensor_values);
@@ -326,7 +328,10 @@ void AddRun(const Command::Group& group) {
   add({"--devices", "BRICK_DEVICES", "LIST", "Only these GPUs, as in 0,2"}, options->devices)
       ->check(CheckDevices);
   choice("--stacks", "BRICK_STACKS", {"first", "all", "off"}, options->stacks,
-         "Which stacks to record. The first is that of each kernel in each brick (first)");
+         "Unwind each place's stack the first time, all of them even if that is slow, or none "
+         "(first)");
+  choice("--samples", "BRICK_SAMPLES", {"on", "off"}, options->samples,
+         "Sample what the host does between its CUDA calls (on)");
   choice(
       "--args", "BRICK_ARGS", {"first", "all", "off"}, options->arguments,
       "Which kernel arguments to record. The first are 64 sets of each kernel and shape (first)");

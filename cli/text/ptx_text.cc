@@ -43,7 +43,8 @@ std::string RequestsText(const v1::PtxCounts& counts, const Style& style) {
     const Row row{absl::StrCat(one.has_line() ? absl::StrCat(file, ":", one.line(), "  ") : "",
                                one.instruction()),
                   one.has_sectors_per_request()
-                      ? absl::StrFormat("%.3g sectors (best %.3g)", one.sectors_per_request(),
+                      ? absl::StrFormat("%.3g sector%s (best %.3g)", one.sectors_per_request(),
+                                        one.sectors_per_request() == 1 ? "" : "s",
                                         one.fewest_sectors_per_request())
                   : !one.has_count() ? "unknown"
                   : one.bank_conflict_ways() == 1
@@ -100,7 +101,7 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
   narrow.width = std::min(style.width, kCountsWidth);
   std::string text =
       absl::StrCat(Truncate(Printable(counts.short_name()), name_columns), "  ", launch, "\n\n",
-                   table.Render(narrow), "\n", RequestsText(counts, style));
+                   table.Render(narrow), "\n", RequestsText(counts, narrow));
   if (counts.has_reason()) {
     text += style.Paragraph(counts.data_dependent() ? "Data-dependent: " : "Not exact: ",
                             counts.reason() + ".");

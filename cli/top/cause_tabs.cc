@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "cli/text/format.h"
@@ -195,7 +196,9 @@ Sheet IdleSheet(const v1::View& view) {
     const size_t parent = sheet.Add(
         {"lines", cells({"(the same time by line of code)", Tone::kStrong}, 0, all.gpu_ns),
          [](Pane& pane) { pane.Text("Where the host was while the GPU waited."); }});
-    for (const v1::Site& site : report.host_sites()) {
+    // The causes must stay in sight, and each of their rows has its own lines.
+    constexpr int kMostLines = 5;
+    for (const v1::Site& site : report.host_sites() | std::views::take(kMostLines)) {
       sheet.Add({absl::StrCat("line\n", site.file(), "\n", SiteText(site)),
                  cells({SiteText(site)}, 0, site.idle_ns()),
                  [&site](Pane& pane) { Describe(site, pane); }, parent});

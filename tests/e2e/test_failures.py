@@ -78,8 +78,7 @@ def test_a_hung_and_then_killed_run_lists_candidates_oldest_first(box):
     report = box.report_when(lambda report: report["processes"][0]["state"] == "vanished")
     assert candidates(report) == expected[-report["unfinished_count"]:]
     assert all(launch["stack"] for launch in report["unfinished"]) and report["unfinished"][-1]["is_graph"]
-    assert [launch["stack_is_borrowed"] for launch in report["unfinished"]] == [
-        False, True, False, False][-report["unfinished_count"]:]
+    assert not any(launch["stack_is_borrowed"] for launch in report["unfinished"])
     text = box.text("report")
     assert "These are candidates" in text and "stuck" in text
 

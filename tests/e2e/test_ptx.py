@@ -276,6 +276,11 @@ WORK                                                   count  FLOPs/byte
   midi bytes (blocks)                          at most 8,040
   micro bytes (registers)                             12,000       0.083
 
+MEMORY REQUESTS                          count                      each
+    ld.global.u32                           40         1 sector (best 1)
+    ld.global.f32                                                unknown
+    st.global.f32                           40  3.62 sectors (best 3.25)
+
 Data-dependent: addresses depend on loaded data.
 This is logical work, counted from PTX and not by the hardware.
 """

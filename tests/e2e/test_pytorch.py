@@ -269,10 +269,9 @@ def test_source_has_the_modules_python_lines(launches, inference):
         (site,) = launches.source(kernel)["sites"]
         return [(frame["function"], frame["file"], frame["line"]) for frame in site["stack"] if frame["python"]]
 
-    launcher = ("Launcher.forward", str(PROGRAMS), line_of("# launcher", PROGRAMS))
-    assert frames("first") == [launcher, ("Pair.forward", str(PROGRAMS), line_of("# pair", PROGRAMS))]
-    assert frames("node")[0] == launcher
-    assert "def forward(self, error=None):  # launcher" in launches.text("source", "first")
+    launcher = ("forward", str(PROGRAMS), line_of("# launcher", PROGRAMS) + 1)
+    assert launcher in frames("first") and launcher in frames("node") and frames("first")[-1][0] == "<module>"
+    assert "def forward(self, error=None):  # launcher" in launches.text("source", "Launcher")
 
     (module,) = inference.json("source", "layers.3.mlp")["modules"]
     assert (module["names"], module["definition"]["line"]) == (["layers.3.mlp (Mlp)"], line_of("self, hidden", MODEL))

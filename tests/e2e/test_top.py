@@ -53,7 +53,7 @@ def test_every_tab_shows_the_example_that_started_after_top(box, terminal):
             [r"^gemv<false> +matmul +[\d,]+ +[\d.]+ ms +[\d.]+ ms +[\d.]+ m?s +[\d.]+%", "^rmsnorm +norm"],
             ["^▾ step", "^  . layer_1"],
             [r"^ +ffn +[\d,]+", r"^ +matmul +[\d,]+"],
-            [r"launch calls .*%"],
+            [r"(launch calls|returning from syncs) .*%", r"^ +decode.cu:\d+ in Model::.*%"],
             [r"pageable to device +\d+ +[\d.]+ MB", "device to pinned", r"device 0 +[\d.]+ MB"],
             [r"^gemv<false> +ptx.* [\d.]+ [kMG]", "not hardware counters"],
             [rf"^decode.* {example.pid} +running"],
