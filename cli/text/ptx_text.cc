@@ -67,9 +67,9 @@ std::string RequestsText(const v1::PtxCounts& counts, const Style& style) {
   std::vector<std::string> means;
   if (counts.has_sectors_per_request())
     means.push_back(
-        absl::StrFormat("%.3g sectors for a global request", counts.sectors_per_request()));
+        absl::StrFormat("sectors per global request %.3g", counts.sectors_per_request()));
   if (counts.has_bank_conflict_ways())
-    means.push_back(absl::StrFormat("%.3g ways for a shared one (1 is no conflict)",
+    means.push_back(absl::StrFormat("ways per shared request %.3g (1 is no conflict)",
                                     counts.bank_conflict_ways()));
   if (!means.empty()) text += style.Paragraph("  Mean: ", absl::StrJoin(means, ", ") + ".");
   if (counts.has_requests_reason())

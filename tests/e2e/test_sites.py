@@ -144,22 +144,33 @@ def test_the_python_frames_of_a_pytorch_trace_fill_the_table(box):
     assert [site["function"] for site in finding(report, "host_stall")["sites"]] == ["tokenize", "log"]
 
 
-def test_the_samples_of_an_nsys_export_fill_the_table(box):
+def sampled_export(box, step_ns, samples):
+    """Eleven kernels that each take a tenth of a step. A sample is its time and a function's position in `strings`."""
     strings = ["", "solve", "cudaLaunchKernel", "assemble(Mesh&)", "/home/u/solver", "memcpy", "/usr/lib/libc.so.6",
                "main", "write_output()"]
     host, gpu = {"globalTid": 41 << 24 | 5}, {"globalPid": 41 << 24, "deviceId": 0, "contextId": 1, "streamId": 7}
-    starts = [step * 10_000_000 for step in range(11)]
-    # A gap's first six samples are in one function, and its last two in another.
-    samples = [(start + (2 + i) * 1_000_000 - 500_000, 3 if i < 6 else 8) for start in starts[:-1] for i in range(8)]
-    report = box.report(export(box, {
+    starts = [step * step_ns for step in range(11)]
+    return export(box, {
         "StringIds": [{"id": i, "value": text} for i, text in enumerate(strings)],
         KIND + "RUNTIME": [{"start": start + 1, "end": start + 5000, "nameId": 2, "correlationId": i + 1, **host}
                            for i, start in enumerate(starts)],
-        KIND + "KERNEL": [{"start": start + 6000, "end": start + 1_000_000, "correlationId": i + 1,
+        KIND + "KERNEL": [{"start": start + 6000, "end": start + step_ns // 10, "correlationId": i + 1,
                            "demangledName": 1, **gpu} for i, start in enumerate(starts)],
         "COMPOSITE_EVENTS": [{"id": i, "start": time, "cpuCycles": 1, **host} for i, (time, _) in enumerate(samples)],
         "SAMPLING_CALLCHAINS": [{"id": i, "stackDepth": depth, "symbol": symbol, "module": module}
                                 for i, (_, own) in enumerate(samples)
-                                for depth, (symbol, module) in enumerate([(5, 6), (own, 4), (7, 4)])]}))
+                                for depth, (symbol, module) in enumerate([(5, 6), (own, 4), (7, 4)])]})
+
+
+def test_the_samples_of_an_nsys_export_fill_the_table(box):
+    # A gap's first six samples are in one function, and its last two in another.
+    samples = [(step * 10_000_000 + (2 + i) * 1_000_000 - 500_000, 3 if i < 6 else 8)
+               for step in range(10) for i in range(8)]
+    report = box.report(sampled_export(box, 10_000_000, samples))
     assert [(site["function"], site["idle_ns"]) for site in report["host_sites"]] == [
         ("assemble(Mesh&)", pytest.approx(67.5e6, rel=0.01)), ("write_output()", pytest.approx(22.5e6, rel=0.01))]
+
+
+def test_a_few_samples_do_not_decide_whose_the_short_gaps_are(box):
+    samples = [(step * 500_000 + 250_000, 3) for step in (2, 5, 8)]
+    assert box.report(sampled_export(box, 500_000, samples))["host_sites"] == []

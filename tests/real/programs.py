@@ -110,8 +110,8 @@ def slow_preparation():
         sum(range(100))
 
 
-def planted():
-    """Two needless syncs and a slow function. It writes how long that took to spent.txt."""
+def slow():
+    """It writes how long its slow function took to spent.txt."""
     model, x = model_and_input()
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     spent = 0
@@ -120,13 +120,26 @@ def planted():
         start = time.perf_counter()
         slow_preparation()
         spent += time.perf_counter() - start
-        loss = model(x).mean()
-        for _ in range(3):
-            (loss + 1).item()  # frequent
-        (loss + 2).item()  # rare
-        loss.backward()
+        model(x).mean().backward()
         optimizer.step()
     Path("spent.txt").write_text(str(spent))
+
+
+def backward():
+    model, x = model_and_input()
+    for _ in range(100 * STEPS):
+        model(x).mean().backward()  # many
+
+
+@torch.no_grad()
+def synced():
+    model, x = model_and_input()
+    for _ in range(2 * STEPS):
+        y = x
+        for layer in model.layers:
+            y = layer(y)
+            y.max().item()  # frequent
+        y.sum().item()  # rare
 
 
 def hoard():

@@ -118,19 +118,28 @@ def test_a_kernel_without_a_module_costs_the_relay_little_and_the_others_keep_th
     assert all(row["ptx_hash"] for row in box.report()["kernels"] if "elementwise" in row["name"])
 
 
-def test_plain_injection_names_the_planted_lines(box, run):
-    run(box, "injected", "planted")
+def test_plain_injection_names_a_slow_function_with_its_idle_time(box, run):
+    run(box, "injected", "slow")
     report = box.report()
     slow = [site for site in report["host_sites"] if site["function"] == "slow_preparation"]
     spent_ns = 1e9 * float((box.folder / "spent.txt").read_text())
     assert sum(site["idle_ns"] for site in slow) == pytest.approx(spent_ns, rel=0.2)
-    findings = {finding["id"]: finding for finding in report["findings"]}
-    assert findings["host_stall"]["sites"][0]["function"] == "slow_preparation"
-    counts = {site["line"]: site["count"] for site in findings["needless_syncs"]["sites"]}
+    (stall,) = (finding for finding in report["findings"] if finding["id"] == "host_stall")
+    assert stall["sites"][0]["function"] == "slow_preparation"
+
+
+def test_the_time_of_autograds_thread_goes_to_the_line_that_waits_for_it(box, run):
+    run(box, "injected", "backward")
+    first = box.report()["steady"]["host_sites"][0]
+    assert first["line"] == line_of("# many", PROGRAMS) and "worker" in [state["name"] for state in first["states"]]
+
+
+def test_plain_injection_names_each_needless_sync(box, run):
+    run(box, "injected", "synced", sim="kernel_ns=15000")
+    (finding,) = (finding for finding in box.report()["findings"] if finding["id"] == "needless_syncs")
+    counts = {site["line"]: site["count"] for site in finding["sites"]}
     frequent, rare = (counts[line_of(f"# {mark}", PROGRAMS)] for mark in ("frequent", "rare"))
-    assert frequent == pytest.approx(3 * rare, rel=0.2)
-    # Autograd's thread runs no line of the program, so its time goes to the line that waits for it.
-    assert any(site["source"] == "loss.backward()" for site in report["steady"]["host_sites"])
+    assert frequent == pytest.approx(LAYERS * rare, rel=0.2)
 
 
 def test_the_allocators_peak_has_its_owners_and_an_out_of_memory_error_comes_first(box, run):

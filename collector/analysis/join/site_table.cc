@@ -40,9 +40,11 @@ std::optional<uint32_t> SiteTable::Find(const ProcessDetails& details, int64_t s
     if (added) entry->second = IsUserCode(*frame);
     return entry->second;
   };
-  // An extension that was built without -g has no lines, and the Python that calls it has.
-  auto found = std::ranges::find_if(
-      frames, [&](const v1::Frame* frame) { return frame->line() != 0 && is_users(frame); });
+  // A line that can be opened comes first. An extension built without -g has none, nor has the code
+  // that `dataclasses` and the like generate, but the Python that calls them has.
+  auto found = std::ranges::find_if(frames, [&](const v1::Frame* frame) {
+    return frame->line() != 0 && frame->file() != "<string>" && is_users(frame);
+  });
   if (found == frames.end()) found = std::ranges::find_if(frames, is_users);
   const bool is_library = found == frames.end();
   if (is_library) {

@@ -22,6 +22,9 @@ class HostSamples {
     int64_t period_ns;  // The time that it stands for. With 0, it lasts until the next.
     int64_t stack;
     HostState state;
+
+    // It comes from a trace of every function's start and end.
+    bool is_exact() const { return period_ns == 0 && state == HostState::kUnknown; }
   };
 
   // In order of time. Those that end before `needed_from_ns` may be forgotten.
@@ -37,6 +40,16 @@ class HostSamples {
                is_known ? static_cast<HostState>(note.state) : HostState::kUnknown});
     reach_ns_ = sample.period_ns == 0 && sample.state != HostState::kNotSampled ? INT64_MAX
                                                                                 : sample.time_ns;
+    is_blocked_ = reach_ns_ == INT64_MAX && sample.state != HostState::kUnknown;
+  }
+
+  // A call shows that the thread's wait is over, sooner than its next sample does.
+  void NoteCall(int64_t time_ns) {
+    if (!is_blocked_ || time_ns <= samples_.back().time_ns) [[likely]]
+      return;
+    samples_.push_back({time_ns, 0, 0, HostState::kNotSampled});
+    reach_ns_ = time_ns;
+    is_blocked_ = false;
   }
 
   bool MayHaveFrom(int64_t time_ns) const { return reach_ns_ >= time_ns; }
@@ -61,6 +74,7 @@ class HostSamples {
 
   std::deque<Sample> samples_;
   int64_t reach_ns_ = INT64_MIN;
+  bool is_blocked_ = false;  // The last sample is of a wait that lasts.
 };
 
 }  // namespace brick

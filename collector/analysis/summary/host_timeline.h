@@ -39,6 +39,7 @@ class HostTimeline {
     entry.activity.call = call;
     entry.activity.kind = kind;
     entry.activity.stack = latest_stack_ = stack;
+    samples_.NoteCall(start_ns);
   }
   void AddSample(const Note& note) { samples_.Add(note, start_ns_); }
   const HostSamples& samples() const { return samples_; }

@@ -312,8 +312,20 @@ Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
 [[gnu::noinline]] void IdleFinder::AddSamples(const Gap& gap, const HostSamples& samples,
                                               Summary::Role role, uint32_t brick, int64_t start_ns,
                                               int64_t end_ns) {
+  // A piece that is as long as a period was sure to be sampled, so its samples stand for just that.
+  const int64_t piece_ns = WrappingSub(end_ns, start_ns);
+  int64_t sampled_ns = 0;
+  int64_t period_ns = 0;
   samples.ForEachIn(start_ns, end_ns, [&](const HostSamples::Sample& sample, int64_t ns) {
+    Merge(sampled_ns, ns);
+    period_ns = std::max(period_ns, sample.period_ns);
+  });
+  const bool is_covered = period_ns > 0 && period_ns <= piece_ns && piece_ns / 2 <= sampled_ns;
+  samples.ForEachIn(start_ns, end_ns, [&](const HostSamples::Sample& sample, int64_t ns) {
+    if (is_covered) ns = ShareOf(piece_ns, ns, sampled_ns);
     const bool has_stack = sample.stack != 0;
+    if (!gap.is_stall && !gap.is_warm_up && role != Summary::Role::kWorkersOwner)
+      Merge(gap.place.own->short_gap_samples, sample.is_exact() ? Summary::kEnoughSamples : 1);
     Merge(gap.place.own->samples[{brick, role, has_stack ? sample.stack : gap.launch.stack,
                                   !has_stack, sample.state}],
           IdleOf(gap, ns));

@@ -80,6 +80,8 @@ struct Summary {
   // What was sampled in the parts of gaps that lie outside calls. With the flag, the sample had no
   // stack, and this one is again that of the launch.
   using SampleKey = std::tuple<BrickId, Role, StackId, bool, HostState>;
+  // Fewer samples than this say nothing of how short gaps divide. An exact one counts as this many.
+  static constexpr int64_t kEnoughSamples = 20;
   struct Idle {
     static auto Fields(auto& self) {
       return std::tie(self.ns, self.stall_ns, self.warm_up_ns, self.after_sync);
@@ -132,9 +134,9 @@ struct Summary {
   struct Process {
     static auto Fields(auto& self) {
       return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.samples,
-                      self.first_waits, self.first_waits_end_ns, self.suspects, self.phase_ns,
-                      self.memory, self.pools, self.failures, self.running, self.running_count,
-                      self.unanswered, self.stacks);
+                      self.short_gap_samples, self.first_waits, self.first_waits_end_ns,
+                      self.suspects, self.phase_ns, self.memory, self.pools, self.failures,
+                      self.running, self.running_count, self.unanswered, self.stacks);
     }
 
     ProcessFacts facts;
@@ -143,6 +145,7 @@ struct Summary {
     RowTable<uint32_t, DeviceTime> devices;  // By its own number for each.
     RowTable<IdleKey, Idle> idle;
     RowTable<SampleKey, Idle> samples;  // The time that they stand for.
+    int64_t short_gap_samples = 0;  // How many fell in gaps that are neither stalls nor warm-up.
     // Of `idle`, the long waits before work that ran for the first time, by the time of its launch.
     // They are start-up if the run has no steady state to go by. See ApplySteps.
     std::map<std::tuple<std::optional<int64_t>, IdleKey>, Idle> first_waits;

@@ -19,10 +19,10 @@ using ring::kSecondNs;
 constexpr size_t kMostSampledThreads = 8;  // Those that have called CUDA last.
 constexpr int64_t kShortestPeriodNs = 2 * kMillisecondNs;
 constexpr int64_t kLongestPeriodNs = 2048 * kMillisecondNs;
-constexpr int64_t kPeriodsPerCost = 160;  // So it takes 0.6% of a core.
+constexpr int64_t kPeriodsPerCost = 128;  // So it takes 0.8% of a core.
 // The samples that a file has room for: these at first, and more with each event and with time.
 constexpr int64_t kFreeSamples = 2000;
-constexpr int64_t kCallsPerSample = 100;
+constexpr int64_t kCallsPerSample = 200;
 constexpr int64_t kNsPerSample = 4 * kSecondNs;
 constexpr int64_t kLookPeriodNs = 100 * kMillisecondNs;
 

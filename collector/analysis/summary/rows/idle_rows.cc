@@ -78,13 +78,15 @@ void ScaleTo(const Times& ns, Portions& portions) {
 class ProcessPortions {
  public:
   ProcessPortions(const SummarisedRun& run, size_t process) : run_(run) {
+    const bool has_enough = run.process(process).short_gap_samples >= Summary::kEnoughSamples;
     for (const auto& [key, idle] : run.process(process).samples) {
       const auto& [brick, role, stack, is_next_launch, state] = key;
       const bool is_owners = role == Role::kWorkersOwner;
-      const Portion portion{{process, stack, is_next_launch},
-                            is_owners && state == HostState::kLock ? kWorkerState : NameOf(state),
-                            TimesOf(idle)};
+      Portion portion{{process, stack, is_next_launch},
+                      is_owners && state == HostState::kLock ? kWorkerState : NameOf(state),
+                      TimesOf(idle)};
       if (!is_owners) {
+        if (!has_enough) portion.ns[kShort] = 0;
         samples_[{brick, role}].push_back(portion);
       } else if (IsUsers(portion) && !is_next_launch) {
         Merge(owners_[{stack, portion.state}], portion.ns);

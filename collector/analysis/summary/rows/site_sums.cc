@@ -99,7 +99,10 @@ bool IsWorthNaming(const v1::Site& site, const v1::Report::Finding& finding) {
 
 Sites LongestOf(Sites sites, int64_t all_ns) {
   for (v1::Site& site : sites) site.set_percent(std::min(100.0, Percent(TimeOf(site), all_ns)));
-  std::erase_if(sites, [](const v1::Site& site) { return site.percent() < kLeastListedPercent; });
+  // A library's function with no line, as on autograd's thread, leads the user nowhere.
+  std::erase_if(sites, [](const v1::Site& site) {
+    return site.percent() < kLeastListedPercent || (site.is_library() && site.line() == 0);
+  });
   std::ranges::sort(sites, IsLonger);
   sites.resize(std::min(sites.size(), kListedSites));
   return sites;
