@@ -21,6 +21,10 @@ brick_expose_headers(brick ${folders})
 target_link_libraries(brick PRIVATE brick_ring brick_layer_name brick_cuda_headers brick_warnings Threads::Threads
                                     ${CMAKE_DL_LIBS})
 target_compile_options(brick PRIVATE -ffunction-sections -fdata-sections)
+# Other CPUs have TLS descriptors (session/thread_state.h) and a prefetch for writing by default.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(brick PRIVATE -mtls-dialect=gnu2 -mprfchw)
+endif()
 # A launch passes through a dozen small functions in several files.
 set_target_properties(brick PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON UNITY_BUILD ${BRICK_UNITY})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/capture/exports.map)

@@ -256,4 +256,6 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuDevicePrimaryCtxReset", {389, 545}, Effect::kEndsContext},
 });
 
+static_assert(kApis.size() <= UINT8_MAX);
+
 }  // namespace brick::ring

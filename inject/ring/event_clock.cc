@@ -31,7 +31,7 @@ bool CounterHasConstantRate() {
 
 }  // namespace
 
-int64_t EventClock::Anchor() {
+[[gnu::noinline]] int64_t EventClock::Anchor() {
   if (window_ticks_ == 0 && calibration_ns_ >= 0) Calibrate();
   const uint64_t before_ticks = Ticks();
   anchor_ns_ = RealtimeNs();

@@ -15,9 +15,10 @@ namespace brick::ring {
 // counter. That is too short for drift to matter, and bounds the harm of a counter that jumps.
 class EventClock {
  public:
-  int64_t NowNs() {
+  [[gnu::always_inline]] int64_t NowNs() {
     const uint64_t ticks = Ticks() - anchor_ticks_;
-    if (ticks >= window_ticks_) return Anchor();
+    if (ticks >= window_ticks_) [[unlikely]]
+      return Anchor();
     return last_ns_ = anchor_ns_ + static_cast<int64_t>(ticks * scaled_ns_per_tick_ >> kScaleBits);
   }
 

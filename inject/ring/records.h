@@ -48,6 +48,8 @@ enum class Type : uint16_t {
   kPythonFrame,
   kSample,
   kTensorChange,
+  kKernelShape,
+  kKernel,
 };
 
 // Counts the records that become events of a run. A range is counted at its end.
@@ -57,7 +59,7 @@ struct EventCounts {
 
   constexpr void Add(Type type) {
     using enum Type;
-    if (type == kWork) ++work;
+    if (type == kWork || type == kKernel) ++work;
     if (type == kCall || type == kFailure || type == kPop || type == kEnd || type == kMark ||
         type == kSync || type == kMemory || type == kNote || type == kTensor || type == kOverhead)
       ++host;
@@ -102,11 +104,16 @@ struct Part {
 // Transfer (transfer.h). A second one in a call adds to the first.
 struct Origin {
   static constexpr Type kType = Type::kOrigin;
-  uint64_t function = 0;     // The id of a Function, or 0.
-  uint64_t stack = 0;        // The id of a Stack, or 0.
-  uint32_t correlation = 0;  // Of the outermost call.
-  uint32_t shape : 31 = 0;   // A hash of the grid, the block and the shared memory.
+  static constexpr uint16_t kPassing = 1;  // The number of one that only its own call refers to.
+  static constexpr uint16_t kNumbers = 1 << 15;
+  static constexpr uint16_t kSetsPerShape = 64;  // The sets of arguments that are kept by default.
+  uint64_t function = 0;                         // The id of a Function, or 0.
+  uint64_t stack = 0;                            // The id of a Stack, or 0.
+  uint32_t correlation = 0;                      // Of the outermost call.
+  uint32_t shape : 31 = 0;  // A hash of the grid, the block and the shared memory.
   uint32_t has_arguments : 1 = 0;
+  uint16_t number = kPassing;  // It stands for this one in its thread, until another takes it.
+  Flag is_over_limit = false;  // Its arguments were not looked at, as its shape has all its sets.
 };
 
 // The text is 64-bit words, innermost first: return addresses, and the words of PythonFrames. Those
@@ -136,16 +143,17 @@ struct Failure {
   Flag added;  // It is brick's own synchronization.
 };
 
+// If it failed, the text is its result, as an int32_t.
 struct Call {
   static constexpr Type kType = Type::kCall;
+  static constexpr uint8_t kCaptured = 1;
+  static constexpr uint8_t kNested = 2;
   int64_t start_ns;
   int64_t end_ns;
   uint32_t correlation;
-  uint16_t api : 15;        // An index into kApis.
-  uint16_t has_origin : 1;  // The last Origin is its own.
-  uint16_t result : 14;
-  uint16_t captured : 1;
-  uint16_t nested : 1;
+  uint16_t origin;  // The number of an Origin, or 0.
+  uint8_t api;      // An index into kApis.
+  uint8_t flags;
 };
 
 // The text of these three is the NVTX domain, a zero byte and the message.
@@ -293,6 +301,24 @@ struct Shape {
   uint16_t migration;
 };
 
+// Kernels refer to it by its number, until another takes that.
+struct KernelShape {
+  static constexpr Type kType = Type::kKernelShape;
+  static constexpr uint32_t kNumbers = 1 << 12;
+  uint32_t number;
+  Shape shape;
+};
+
+struct Kernel {
+  static constexpr Type kType = Type::kKernel;
+  int64_t start_ns;
+  int64_t end_ns;
+  uint64_t graph_node;
+  uint32_t correlation;
+  uint32_t shape;
+};
+
+// Any other work.
 struct Work {
   static constexpr Type kType = Type::kWork;
   int64_t start_ns;
@@ -435,9 +461,8 @@ struct Unload {
   uint32_t module;
 };
 
-static_assert(RecordBytes(sizeof(Origin), 0) == 32);
 static_assert(RecordBytes(sizeof(Call), 0) == 32);
-static_assert(RecordBytes(sizeof(Work), 0) == 120);
+static_assert(RecordBytes(sizeof(Kernel), 0) == 40);
 static_assert(sizeof(Shape) == 72);
 
 }  // namespace brick::ring

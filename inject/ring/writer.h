@@ -14,6 +14,22 @@ namespace brick::ring {
 
 enum class OnFull { kDrop, kWait };
 
+// Most names need no call: two moves that overlap cover them.
+[[gnu::always_inline]] inline void CopyText(void* to, std::string_view text) {
+  const auto copy_ends = [&](auto size) {
+    std::memcpy(to, text.data(), size);
+    std::memcpy(static_cast<char*>(to) + text.size() - size, text.data() + text.size() - size,
+                size);
+  };
+  if (text.size() >= 8 && text.size() <= 16) {
+    copy_ends(std::integral_constant<size_t, 8>());
+  } else if (text.size() >= 16 && text.size() <= 32) {
+    copy_ends(std::integral_constant<size_t, 16>());
+  } else if (!text.empty()) {
+    std::memcpy(to, text.data(), text.size());
+  }
+}
+
 class Writer {
  public:
   // `id` tells this writer from every other of the ring.
@@ -22,7 +38,7 @@ class Writer {
 
   // Returns false if there was no room. The caller counts the loss. A long text is cut.
   template <typename Body>
-  [[nodiscard]] bool Write(const Body& body, std::string_view text = {}) {
+  [[nodiscard, gnu::always_inline]] bool Write(const Body& body, std::string_view text = {}) {
     return Append(body, text.substr(0, kMaxTextBytes), /*continues=*/false);
   }
 
@@ -39,7 +55,7 @@ class Writer {
   // The same for what `make` returns, which is built in place: a large body that was just written
   // field by field is slow to copy.
   template <typename Make>
-  [[nodiscard]] bool Emplace(Make make) {
+  [[nodiscard, gnu::always_inline]] bool Emplace(Make make) {
     using Body = decltype(make());
     return Append<Body>([&](std::byte* out) { new (out) Body(make()); }, {}, /*continues=*/false);
   }
@@ -56,36 +72,45 @@ class Writer {
   static constexpr size_t kPrefetchBytes = 512;
 
   template <typename Body>
-  bool Append(const Body& body, std::string_view text, bool continues) {
+  [[gnu::always_inline]] bool Append(const Body& body, std::string_view text, bool continues) {
     return Append<Body>([&](std::byte* out) { std::memcpy(out, &body, sizeof(body)); }, text,
                         continues);
   }
 
   template <typename Body>
-  bool Append(std::invocable<std::byte*> auto put_body, std::string_view text, bool continues) {
+  [[gnu::always_inline]] bool Append(std::invocable<std::byte*> auto put_body,
+                                     std::string_view text, bool continues) {
     const size_t size = RecordBytes(sizeof(Body), text.size());
-    if ((block_ == nullptr || size > Block::kCapacity - fill_) && !NextBlock()) return false;
+    if (size > Block::kCapacity - fill_ && !NextBlock()) [[unlikely]]
+      return false;
     const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), continues};
     std::byte* out = block_->data.data() + fill_;
     // The relay has read these lines, so each must first come back from its core.
     __builtin_prefetch(out + kPrefetchBytes, /*rw=*/1);
-    __builtin_prefetch(out + kPrefetchBytes + 64, /*rw=*/1);
+    if (sizeof(Body) > 56) __builtin_prefetch(out + kPrefetchBytes + 64, /*rw=*/1);
     std::memcpy(out, &prefix, sizeof(prefix));
     put_body(out + sizeof(prefix));
-    if (!text.empty()) std::memcpy(out + sizeof(prefix) + sizeof(Body), text.data(), text.size());
+    CopyText(out + sizeof(prefix) + sizeof(Body), text);
     fill_ += static_cast<uint32_t>(size);
     events_.Add(Body::kType);
+    if constexpr (Body::kType == Type::kPop || Body::kType == Type::kEnd ||
+                  Body::kType == Type::kMark)
+      ++ranges_;
     block_->fill.store(fill_, std::memory_order_release);
     return true;
   }
 
   bool NextBlock();
-  bool TakeBlock();
+  bool WaitForBlock(size_t among, int64_t longest_ns);
+  bool TakeBlock(size_t among);
 
   Header* header_;
   Block* block_ = nullptr;
-  uint32_t fill_ = 0;
-  EventCounts events_;  // In the block.
+  uint32_t fill_ = Block::kCapacity;  // That much while it has no block.
+  EventCounts events_;                // In the block.
+  uint32_t ranges_ = 0;               // Those of them that are ranges or marks.
+  int64_t block_taken_ns_ = 0;
+  bool has_outrun_relay_ = false;  // A flood has waited in vain.
   Lane lane_;
   uint32_t id_;
   uint32_t thread_;

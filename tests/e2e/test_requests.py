@@ -85,7 +85,8 @@ def test_an_intrinsic_has_the_line_that_calls_it(box, ptx):
 def record(box, *flags, sim=""):
     program = nvcc(WASTEFUL, box.folder / "wasteful", "-cudart=shared", "-lineinfo", "-g", "-arch=compute_90", *flags)
     assert box.run(BRICKCTL, "run", "--", program, sim=f"kernel_ns=60000,{sim}").returncode == 0
-    return {finding["id"]: finding for finding in box.json("report", "--peak-tflops", 60, "--peak-gbps", 3000)["findings"]}
+    report = box.json("report", "--peak-tflops", 60, "--peak-gbps", 3000)
+    return {finding["id"]: finding for finding in report["findings"]}
 
 
 def test_findings_name_the_kernels_own_lines(box):
@@ -93,7 +94,8 @@ def test_findings_name_the_kernels_own_lines(box):
     assert INSIDE & findings.keys() == {"uncoalesced", "bank_conflicts"} and "below_roof" not in findings
     for name in ("uncoalesced", "bank_conflicts"):
         (site,) = findings[name]["sites"]
-        assert (site["file"], site["line"], site["is_in_kernel"]) == (str(WASTEFUL), line_of(f"// {name}", WASTEFUL), True)
+        assert (site["file"], site["line"]) == (str(WASTEFUL), line_of(f"// {name}", WASTEFUL))
+        assert site["is_in_kernel"]
         assert findings[name]["predicted_step_ns"] < findings[name]["step_ns"]
         assert f"> {site['line']:5} |   const float value" in box.text("source", name)
     marked = [line for line in box.source("columns", "--ptx")["ptx"] if line["waste"]]

@@ -216,7 +216,8 @@ def test_a_wait_with_no_cause_in_the_trace_gives_no_prediction(box):
     result = whatif(box, loop(step), "--free", "host")
     assert (result["predicted_step_ns"], result["step_ns"] - result["replayed_step_ns"]) == (
         None, pytest.approx(1.5 * MS, rel=0.01))
-    assert "misses the recorded step by 10%" in result["no_prediction"] and "cudaDeviceSynchronize" in result["no_prediction"]
+    assert "misses the recorded step by 10%" in result["no_prediction"]
+    assert "cudaDeviceSynchronize" in result["no_prediction"]
     report = box.report("a.json")
     assert [(row["id"], row["predicted_step_ns"]) for row in report["findings"]] == [("input_pipeline", None)]
     assert report["no_prediction"] == result["no_prediction"]
@@ -235,7 +236,8 @@ def test_the_time_between_two_steps_ranges_is_part_of_the_step(box):
 
 
 def test_a_fault_of_every_fourth_step_is_predicted_for_the_mean(box):
-    (finding,) = report_on(box, training(lambda trace, step: load(trace, 12_000 if step % 4 == 3 else 10), 16))["findings"]
+    uneven = training(lambda trace, step: load(trace, 12_000 if step % 4 == 3 else 10), 16)
+    (finding,) = report_on(box, uneven)["findings"]
     assert finding["effect"].startswith("mean step 6.29 ms → about 3.3 ms")
 
 
@@ -384,7 +386,8 @@ def test_free_communication_leaves_the_wait_for_a_late_rank(box):
     assert_predicts(box, program(2000), program(0), "--free", "communication")
 
 
-@pytest.mark.parametrize("rank, factor, gemms", [(0, 0.5, (2500, 6000)), (1, 0.5, (5000, 3000)), (0, 2, (10_000, 6000))])
+@pytest.mark.parametrize("rank, factor, gemms",
+                         [(0, 0.5, (2500, 6000)), (1, 0.5, (5000, 3000)), (0, 2, (10_000, 6000))])
 def test_one_rank_can_be_changed(box, rank, factor, gemms):
     assert_predicts(box, data_parallel(2, gemm=(5000, 6000).__getitem__), data_parallel(2, gemm=gemms.__getitem__),
                     "--rank", rank, "--scale", f"kernel:gemm={factor}")

@@ -152,5 +152,6 @@ def test_the_allocators_peak_has_its_owners_and_an_out_of_memory_error_comes_fir
     assert any("mlp" in module["name"] for module in memory["peak"]["modules"])
     failure = memory["out_of_memory"]
     assert (failure["requested_bytes"], failure["site"]["line"]) == (1 << 46, line_of("# too much", PROGRAMS))
-    assert {site["line"]: site["bytes"] for site in failure["held"]["sites"]}[line_of("# kept", PROGRAMS)] == STEPS << 23
+    held = {site["line"]: site["bytes"] for site in failure["held"]["sites"]}
+    assert held[line_of("# kept", PROGRAMS)] == STEPS << 23
     assert box.text("report").split("\n\n")[1].startswith("OUT OF MEMORY")

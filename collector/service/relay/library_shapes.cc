@@ -138,7 +138,7 @@ void LibraryShapes::BeforePush(OpenRanges::Entry& entry, Thread& thread, OpenRan
 
 void LibraryShapes::AfterCall(const ring::Call& call, Thread& thread, OpenRanges& ranges) {
   const ring::Effect effect = ring::kApis[call.api].effect;
-  if (call.nested != 0 || !ring::IsOffInAPause(effect)) return;
+  if ((call.flags & ring::Call::kNested) != 0 || !ring::IsOffInAPause(effect)) return;
   // A communicator of one rank only copies.
   if (ranges.size() > 0 && ranges[ranges.size() - 1].domain == "NCCL") thread.queued.reset();
   if (effect == ring::Effect::kLaunches) CloseOwnRange(call.end_ns, thread, ranges);

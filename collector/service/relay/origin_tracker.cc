@@ -10,7 +10,6 @@
 namespace brick::relay {
 namespace {
 
-constexpr size_t kSetsPerShape = 64;
 // Over all kernels. They fit in one dictionary, so a steady job states each set once. Further sets
 // of a shape may take only half, which leaves room for the first set of later kernels.
 constexpr size_t kMaxSets = 1 << 16;
@@ -98,6 +97,7 @@ const std::shared_ptr<Invocation>& OriginTracker::InvocationOf(const ring::Origi
   }
   const auto function = functions_.find(origin.function);
   if (function == functions_.end()) return none_;
+  if (origin.is_over_limit) return function->second.over_limit;
   if (origin.has_arguments == 0) return function->second.bare;
   if (!Admit(*function->second.name, origin.shape)) return function->second.over_limit;
   v1::Invocation content = function->second.layout;
@@ -119,7 +119,7 @@ bool OriginTracker::Admit(const std::string& kernel, uint32_t shape) {
   }
   if (!has_room(1)) return false;
   size_t& count = set_counts_[{absl::Hash<std::string>()(kernel), shape}];
-  if (count == kSetsPerShape || (count > 0 && !has_room(2))) return false;
+  if (count == ring::Origin::kSetsPerShape || (count > 0 && !has_room(2))) return false;
   ++count;
   return true;
 }

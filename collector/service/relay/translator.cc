@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "collector/trace/model/own_marks.h"
 #include "collector/trace/model/problems.h"
@@ -41,6 +42,7 @@ void Translator::Read(const ring::Piece& piece) {
     if (dictionary_number_ != builder_.dictionary().number()) {
       dictionary_number_ = builder_.dictionary().number();
       shape_ids_.clear();
+      std::ranges::fill(kernel_shape_ids_, 0);
       api_name_ids_.fill(0);
     }
     if (piece.lane != ring::Lane::kThread) {
@@ -102,7 +104,10 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
     case Type::kCall: {
       const auto call = BodyOf<ring::Call>(record);
       if (call.api >= ring::kApis.size()) return;
-      AddCall(call, thread, carried);
+      int32_t result = 0;
+      if (record.text.size() == sizeof(result))
+        std::memcpy(&result, record.text.data(), sizeof(result));
+      AddCall(call, result, thread, carried);
       if (!library.is_idle()) LibraryShapes::AfterCall(call, library, thread.ranges());
       return;
     }
@@ -167,6 +172,10 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
 
 void Translator::ReadOtherRecord(const ring::Record& record) {
   switch (record.type) {
+    case Type::kKernel:
+      return AddKernel(BodyOf<ring::Kernel>(record));
+    case Type::kKernelShape:
+      return AddKernelShape(BodyOf<ring::KernelShape>(record));
     case Type::kWork:
       return AddWork(BodyOf<ring::Work>(record));
     case Type::kSync:
@@ -220,9 +229,13 @@ void Translator::AddOrigin(const ring::Origin& origin, std::string_view argument
                            Carried& carried) {
   const bool is_new_call =
       std::exchange(carried.correlation, origin.correlation) != origin.correlation;
-  if (is_new_call || origin.stack != 0) carried.stack = stacks_.IdOf(origin.stack);
+  Origin& passing = carried.origins[ring::Origin::kPassing];
+  if (is_new_call || origin.stack != 0) passing.stack = stacks_.IdOf(origin.stack);
   if (is_new_call || origin.function != 0)
-    carried.invocation = origins_.InvocationOf(origin, arguments);
+    passing.invocation = origins_.InvocationOf(origin, arguments);
+  if (origin.number <= ring::Origin::kPassing) return;
+  carried.origins.resize(std::max<size_t>(carried.origins.size(), origin.number + 1));
+  carried.origins[origin.number] = carried.origins[ring::Origin::kPassing];
 }
 
 void Translator::AddSample(const ring::Sample& sample, std::string_view text) {
@@ -242,9 +255,9 @@ void Translator::AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thre
   const bool has_origin =
       event.kind == ring::GraphEvent::Kind::kParameters && carried.correlation == event.correlation;
   const int64_t correlation = correlations_.Unwrap(event.correlation);
-  graphs_.Add(
-      {event, correlation, stacks_.IdOf(event.stack), has_origin ? carried.invocation : nullptr},
-      correlations_.last(), thread.RangesAt(event.time_ns));
+  graphs_.Add({event, correlation, stacks_.IdOf(event.stack),
+               carried.origins[has_origin ? ring::Origin::kPassing : 0].invocation},
+              correlations_.last(), thread.RangesAt(event.time_ns));
 }
 
 void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
@@ -266,40 +279,40 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
        .added = failure.added ? 1 : 0});
 }
 
-void Translator::AddCall(const ring::Call& call, RangeTracker::Thread& thread,
+void Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
                          const Carried& carried) {
   int64_t& name = api_name_ids_[call.api];
   if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
   const int64_t scope = thread.ScopeAt(call.start_ns);
-  const bool has_origin = call.has_origin != 0;
+  const Origin& origin = carried.origins[call.origin < carried.origins.size() ? call.origin : 0];
+  const bool is_nested = (call.flags & ring::Call::kNested) != 0;
+  const bool is_captured = (call.flags & ring::Call::kCaptured) != 0;
   builder_.events().calls.push_back({.start_ns = call.start_ns,
                                      .end_ns = std::max(call.start_ns, call.end_ns),
                                      .thread = thread.id(),
                                      .scope = scope,
                                      .name = name,
                                      .correlation = correlations_.Unwrap(call.correlation),
-                                     .result = call.result,
-                                     .nested = call.nested,
-                                     .captured = call.captured,
-                                     .invocation = has_origin ? IdOf(carried.invocation) : 0,
-                                     .stack = has_origin ? carried.stack : 0});
+                                     .result = result,
+                                     .nested = is_nested ? 1 : 0,
+                                     .captured = is_captured ? 1 : 0,
+                                     .invocation = IdOf(origin.invocation),
+                                     .stack = origin.stack});
   const ring::Api& api = ring::kApis[call.api];
   pauses_.NoteCall(builder_.events().calls.back(), ring::IsOffInAPause(api.effect));
-  if (api.effect == ring::Effect::kEndsContext && api.name.ends_with("Reset") && call.result == 0) {
+  if (api.effect == ring::Effect::kEndsContext && api.name.ends_with("Reset") && result == 0) {
     memory_.NoteReset(call.start_ns);
   }
-  if (api.effect == ring::Effect::kBeginsCapture && call.result == 0 && call.nested == 0)
+  if (api.effect == ring::Effect::kBeginsCapture && result == 0 && !is_nested)
     graphs_.captures().Begin(thread.id(), call.start_ns);
-  if (api.effect == ring::Effect::kEndsCapture && call.nested == 0)
-    graphs_.captures().End(thread.id());
+  if (api.effect == ring::Effect::kEndsCapture && !is_nested) graphs_.captures().End(thread.id());
   if (api.effect != ring::Effect::kLaunches) return;
   const bool is_graph = api.name.ends_with("GraphLaunch");
   if (is_graph) {
     last_graph_launch_ns_ = call.start_ns;
     JudgeGraphLaunches();
   }
-  if (call.result == 0 && call.nested == 0 && call.captured == 0 &&
-      !builder_.process().some_devices_only())
+  if (result == 0 && !is_nested && !is_captured && !builder_.process().some_devices_only())
     unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
 }
 
@@ -324,24 +337,50 @@ void Translator::AddOverhead(const ring::Overhead& overhead, std::string_view na
                                      .nested = 1});
 }
 
+int64_t Translator::IdOf(const ring::Shape& shape) {
+  int64_t& id = shape_ids_[std::bit_cast<ShapeBytes>(shape)];
+  if (id == 0) id = builder_.dictionary().ShapeId(ToShape(shape));
+  return id;
+}
+
+void Translator::AddKernelShape(const ring::KernelShape& shape) {
+  kernel_shapes_[shape.number % ring::KernelShape::kNumbers] = shape.shape;
+  kernel_shape_ids_[shape.number % ring::KernelShape::kNumbers] = 0;
+}
+
+void Translator::AddKernel(const ring::Kernel& kernel) {
+  const uint32_t number = kernel.shape % ring::KernelShape::kNumbers;
+  int64_t& shape = kernel_shape_ids_[number];
+  if (shape == 0) shape = IdOf(kernel_shapes_[number]);
+  AddWork({.start_ns = kernel.start_ns,
+           .end_ns = kernel.end_ns,
+           .shape = shape,
+           .graph_node = static_cast<int64_t>(kernel.graph_node)},
+          kernel.correlation);
+}
+
 void Translator::AddWork(const ring::Work& work) {
-  int64_t& shape = shape_ids_[std::bit_cast<ShapeBytes>(work.shape)];
-  if (shape == 0) shape = builder_.dictionary().ShapeId(ToShape(work.shape));
-  const int64_t correlation = correlations_.Unwrap(work.correlation);
-  unanswered_.NoteWork(correlation);
-  NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work.graph_node, correlation) : nullptr;
-  builder_.events().works.push_back(
-      {.start_ns = work.start_ns,
-       .end_ns = work.end_ns,
-       .shape = shape,
-       .correlation = correlation,
-       .driver_correlation = correlations_.Unwrap(work.driver_correlation),
-       .bytes = static_cast<int64_t>(work.bytes),
-       .graph_node = static_cast<int64_t>(work.graph_node),
-       .node_scope = node != nullptr ? node->ScopeIn(builder_.dictionary()) : 0,
-       .node_opens = node != nullptr ? node->opens : 0,
-       .node_invocation = node != nullptr ? IdOf(node->invocation) : 0,
-       .node_stack = node != nullptr ? node->stack : 0});
+  AddWork({.start_ns = work.start_ns,
+           .end_ns = work.end_ns,
+           .shape = IdOf(work.shape),
+           .driver_correlation = correlations_.Unwrap(work.driver_correlation),
+           .bytes = static_cast<int64_t>(work.bytes),
+           .graph_node = static_cast<int64_t>(work.graph_node)},
+          work.correlation);
+}
+
+inline void Translator::AddWork(Work work, uint32_t correlation) {
+  work.correlation = correlations_.Unwrap(correlation);
+  unanswered_.NoteWork(work.correlation);
+  if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(static_cast<uint64_t>(work.graph_node),
+                                                             work.correlation)
+                                              : nullptr) {
+    work.node_scope = node->ScopeIn(builder_.dictionary());
+    work.node_opens = node->opens;
+    work.node_invocation = IdOf(node->invocation);
+    work.node_stack = node->stack;
+  }
+  builder_.events().works.push_back(work);
 }
 
 v1::Shape Translator::ToShape(const ring::Shape& shape) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "collector/service/relay/clock_steps.h"
 #include "collector/service/relay/graph_tracker.h"
@@ -66,12 +67,16 @@ class Translator {
     }
   };
 
+  struct Origin {
+    int64_t stack = 0;
+    std::shared_ptr<Invocation> invocation;
+  };
+
   // What a writer's earlier records leave for its next.
   struct Carried {
     std::string text;
-    uint32_t correlation = 0;  // The call that the two below are for.
-    int64_t stack = 0;
-    std::shared_ptr<Invocation> invocation;
+    uint32_t correlation = 0;  // The call that the passing origin is for.
+    std::vector<Origin> origins = std::vector<Origin>(ring::Origin::kPassing + 1);  // By number.
     LibraryShapes::Thread library_calls;
     NoteRecorder::Thread notes;
   };
@@ -83,7 +88,8 @@ class Translator {
   void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
   void ReadOtherRecord(const ring::Record& record);
   void AddOrigin(const ring::Origin& origin, std::string_view arguments, Carried& carried);
-  void AddCall(const ring::Call& call, RangeTracker::Thread& thread, const Carried& carried);
+  void AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
+               const Carried& carried);
   void AddFailure(const ring::Failure& failure, std::string_view name,
                   RangeTracker::Thread& thread);
   void AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
@@ -96,7 +102,11 @@ class Translator {
   void AddDefects(const ring::Defects& defects);
   void JudgeGraphLaunches();
   void AddOverhead(const ring::Overhead& overhead, std::string_view name);
+  void AddKernelShape(const ring::KernelShape& shape);
+  void AddKernel(const ring::Kernel& kernel);
   void AddWork(const ring::Work& work);
+  void AddWork(Work work, uint32_t correlation);
+  int64_t IdOf(const ring::Shape& shape);
   void AddSync(const ring::Sync& sync);
   void AddMemory(const ring::Memory& memory);
   void AddKernelName(const ring::KernelName& name, std::string_view text);
@@ -122,10 +132,12 @@ class Translator {
   int64_t last_graph_launch_ns_ = 0;
   int64_t graphs_spoilt_ns_ = INT64_MAX;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;
+  std::vector<ring::Shape> kernel_shapes_ = std::vector<ring::Shape>(ring::KernelShape::kNumbers);
 
   // Ids in the dictionary with this number.
   uint32_t dictionary_number_ = 0;
   absl::flat_hash_map<ShapeBytes, int64_t, ShapeHash> shape_ids_;
+  std::vector<int64_t> kernel_shape_ids_ = std::vector<int64_t>(ring::KernelShape::kNumbers);
   std::array<int64_t, ring::kApis.size()> api_name_ids_{};
 };
 

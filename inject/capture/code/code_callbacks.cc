@@ -8,8 +8,6 @@ namespace {
 using Role = ring::Image::Role;
 
 // The image of such a call is recorded, so the cubin that the driver announces inside it is not.
-constinit thread_local bool in_load = false;
-
 bool IsLoad(CUpti_CallbackId id) {
   return (id >= CUPTI_DRIVER_TRACE_CBID_cuModuleLoad &&
           id <= CUPTI_DRIVER_TRACE_CBID_cuModuleLoadFatBinary) ||
@@ -22,7 +20,7 @@ const void* HandleAt(const void* address) { return *static_cast<const void* cons
 }  // namespace
 
 void CodeCallbacks::OnEnter(CUpti_CallbackId id) {
-  if (IsLoad(id)) in_load = true;
+  if (IsLoad(id)) ThisThread().loads_code = true;
   if (id == CUPTI_DRIVER_TRACE_CBID_cuModuleUnload || id == CUPTI_DRIVER_TRACE_CBID_cuLibraryUnload)
     functions_.BeforeUnload();
 }
@@ -34,7 +32,7 @@ ring::Image CodeCallbacks::NewModule(const void* handle_address) {
 
 // In each of these calls the result comes first, then what it is made from, then a name.
 void CodeCallbacks::OnLeave(CUpti_CallbackId id, const CUpti_CallbackData& call, bool succeeded) {
-  if (IsLoad(id)) in_load = false;
+  if (IsLoad(id)) ThisThread().loads_code = false;
   const auto* words = static_cast<const void* const*>(call.functionParams);
   if (!succeeded || words == nullptr || words[0] == nullptr) return;
   const Undisturbed undisturbed;
@@ -67,7 +65,7 @@ void CodeCallbacks::OnLeave(CUpti_CallbackId id, const CUpti_CallbackData& call,
 void CodeCallbacks::OnModuleLoaded(const CUpti_ResourceData& resource) {
   ++session_.header().modules_announced;
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
-  if (in_load || module == nullptr || module->pCubin == nullptr) return;
+  if (ThisThread().loads_code || module == nullptr || module->pCubin == nullptr) return;
   const Undisturbed undisturbed;
   images_.RecordCopy({.role = Role::kAnnounced}, {module->pCubin, module->cubinSize});
 }

@@ -25,7 +25,7 @@ void FunctionTable::Derive(const void* handle, const void* from, const char* nam
   if (known.module == source.module && known.name == source.name) return;
   handles_[source.module].insert(handle);
   known = std::move(source);
-  if (functions_.erase(handle) > 0) ++generation_;
+  if (functions_.erase(handle) > 0) NextGeneration();
 }
 
 uint32_t FunctionTable::RemoveModule(const void* handle) {
@@ -44,7 +44,7 @@ void FunctionTable::Forget(uint32_t module) {
     const auto source = sources_.find(handle);
     if (source != sources_.end() && source->second.module != module) continue;
     sources_.erase(handle);
-    if (functions_.erase(handle) > 0) ++generation_;
+    if (functions_.erase(handle) > 0) NextGeneration();
   }
 }
 
@@ -56,7 +56,7 @@ void FunctionTable::ForgetUnplaced() {
 void FunctionTable::ForgetFunctions() {
   const std::lock_guard lock(mutex_);
   functions_.clear();
-  ++generation_;
+  NextGeneration();
 }
 
 std::shared_ptr<const Function> FunctionTable::Describe(const void* handle, const char* symbol,

@@ -59,6 +59,10 @@ class FunctionTable {
   };
 
   void Forget(uint32_t module);  // Under the lock.
+  void NextGeneration() {
+    ++generation_;
+    Session::StartEpoch();
+  }
 
   Session& session_;
   ParameterQuery parameters_;

@@ -15,7 +15,6 @@ namespace {
 
 // From CUPTI 12.1 on, records have only grown at their tails. So each is read as its 12.1 version,
 // field by field, and never copied whole.
-using KernelActivity = CUpti_ActivityKernel9;
 using CopyActivity = CUpti_ActivityMemcpy5;
 using PeerCopyActivity = CUpti_ActivityMemcpyPtoP4;
 using MemsetActivity = CUpti_ActivityMemset4;
@@ -31,17 +30,10 @@ constexpr size_t kOverheadDataOffset = 48;
 // CUpti_ActivityMemcpy6::copyCount, from CUPTI 12.8.
 constexpr size_t kCopyCountOffset = 88;
 
-constexpr uint32_t kNoName = UINT32_MAX;
-constexpr size_t kMaxNameBytes = 1 << 20;
-// When the known names pass this size, they are forgotten and sent again as they recur.
-constexpr size_t kMaxNameTableBytes = 8 << 20;
-
 template <typename Activity>
 const Activity& As(const CUpti_Activity& activity) {
   return *reinterpret_cast<const Activity*>(&activity);
 }
-
-uint32_t Unsigned(int32_t value) { return static_cast<uint32_t>(value); }
 
 // The names are those that Nsight Systems and torch.profiler use. Empty for overhead that lies
 // inside no call of the program's, such as a flush.
@@ -77,52 +69,44 @@ ActivityRecorder::ActivityRecorder(Session& session, uint32_t cupti_version,
 
 void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
   const std::lock_guard lock(mutex_);
-  ++buffer_;
+  shapes_.StartBuffer();
   clock_.Calibrate();
   for (const CUpti_Activity* activity : records) {
-    switch (activity->kind) {
-      case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-      case CUPTI_ACTIVITY_KIND_KERNEL:
-        RecordKernel(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_MEMCPY:
-        RecordCopy(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_MEMCPY2:
-        Write(CopyFrom(As<PeerCopyActivity>(*activity)));
-        break;
-      case CUPTI_ACTIVITY_KIND_MEMSET:
-        RecordMemset(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
-        RecordSync(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
-        RecordEvent(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_MEMORY2:
-        RecordMemory(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
-        RecordPool(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_DEVICE:
-        RecordDevice(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_OVERHEAD:
-        RecordOverhead(*activity);
-        break;
-      case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
-        RecordUnifiedMemory(*activity);
-        break;
-      default:
-        if (activity->kind == HostLaunchActivity::kKind)
-          RecordHostFunction(As<HostLaunchActivity>(*activity));
-        if (activity->kind == GraphHostNodeActivity::kKind)
-          RecordHostFunction(As<GraphHostNodeActivity>(*activity));
-    }
+    const bool is_kernel = activity->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
+                           activity->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+    is_kernel ? RecordKernel(*activity) : RecordOther(*activity);
   }
   if (session_.header().host.may_end_container) ring::Wake(session_.header().host_exiting);
+}
+
+[[gnu::noinline]] void ActivityRecorder::RecordOther(const CUpti_Activity& activity) {
+  switch (activity.kind) {
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return RecordCopy(activity);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return Write(CopyFrom(As<PeerCopyActivity>(activity)));
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return RecordMemset(activity);
+    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
+      return RecordSync(activity);
+    case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
+      return RecordEvent(activity);
+    case CUPTI_ACTIVITY_KIND_MEMORY2:
+      return RecordMemory(activity);
+    case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
+      return RecordPool(activity);
+    case CUPTI_ACTIVITY_KIND_DEVICE:
+      return RecordDevice(activity);
+    case CUPTI_ACTIVITY_KIND_OVERHEAD:
+      return RecordOverhead(activity);
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
+      return RecordUnifiedMemory(activity);
+    default:
+      if (activity.kind == HostLaunchActivity::kKind)
+        RecordHostFunction(As<HostLaunchActivity>(activity));
+      if (activity.kind == GraphHostNodeActivity::kKind)
+        RecordHostFunction(As<GraphHostNodeActivity>(activity));
+  }
 }
 
 void ActivityRecorder::UseClock(CUpti_TimestampCallbackFunc clock) {
@@ -154,27 +138,16 @@ ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
   return work;
 }
 
-void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
+[[gnu::always_inline]] inline void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
   const auto& kernel = As<KernelActivity>(activity);
   if (!session_.settings().HasDevice(kernel.deviceId)) return;
   saw_work_.store(true, std::memory_order_relaxed);
-  const uint32_t name = NameId(kernel.name != nullptr ? kernel.name : "");
+  const uint32_t shape = shapes_.NumberOf(kernel);
   const auto make = [&] {
-    ring::Work work = WorkFrom(kernel);
-    work.shape.type = ring::Shape::kKernel;
-    work.shape.name = name;
-    work.shape.grid = {Unsigned(kernel.gridX), Unsigned(kernel.gridY), Unsigned(kernel.gridZ)};
-    work.shape.block = {Unsigned(kernel.blockX), Unsigned(kernel.blockY), Unsigned(kernel.blockZ)};
-    work.shape.static_shared_bytes = Unsigned(kernel.staticSharedMemory);
-    work.shape.dynamic_shared_bytes = Unsigned(kernel.dynamicSharedMemory);
-    work.shape.registers = kernel.registersPerThread;
-    work.shape.local_bytes = kernel.localMemoryPerThread;
-    work.shape.cluster = {static_cast<uint16_t>(kernel.clusterX),
-                          static_cast<uint16_t>(kernel.clusterY),
-                          static_cast<uint16_t>(kernel.clusterZ)};
-    return work;
+    return ring::Kernel{TimeNs(kernel.start), TimeNs(kernel.end), kernel.graphNodeId,
+                        kernel.correlationId, shape};
   };
-  if (name == kNoName || !writer_.Emplace(make)) ++session_.losses().work;
+  if (shape == KernelShapes::kNone || !writer_.Emplace(make)) ++session_.losses().work;
 }
 
 void ActivityRecorder::RecordCopy(const CUpti_Activity& activity) {
@@ -352,32 +325,6 @@ void ActivityRecorder::Write(const ring::Work& work) {
   if (!session_.settings().HasDevice(work.shape.device)) return;
   saw_work_.store(true, std::memory_order_relaxed);
   if (!writer_.Write(work)) ++session_.losses().work;
-}
-
-// CUPTI may reuse a name's address after a module is unloaded, so an address stands for its text
-// only within one buffer. Returns kNoName if a new name found no room in the ring.
-uint32_t ActivityRecorder::NameId(const char* name) {
-  RecentName& recent = recent_names_[reinterpret_cast<uintptr_t>(name) % recent_names_.size()];
-  if (recent.pointer == name && (recent.buffer == buffer_ || *recent.text == name)) {
-    recent.buffer = buffer_;
-    return recent.id;
-  }
-
-  const std::string_view text(name, strnlen(name, kMaxNameBytes));
-  auto known = name_ids_.find(text);
-  if (known == name_ids_.end()) {
-    if (name_bytes_ > kMaxNameTableBytes) {
-      recent_names_.fill({});
-      name_ids_.clear();
-      name_bytes_ = 0;
-    }
-    const auto id = static_cast<uint32_t>(name_ids_.size());
-    if (!writer_.WriteWhole(ring::KernelName{id}, text)) return kNoName;
-    known = name_ids_.emplace(text, id).first;
-    name_bytes_ += text.size() + sizeof(*known);
-  }
-  recent = {name, buffer_, &known->first, known->second};
-  return recent.id;
 }
 
 }  // namespace brick::capture

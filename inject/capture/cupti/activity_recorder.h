@@ -3,14 +3,11 @@
 
 #include <cupti.h>
 
-#include <array>
 #include <atomic>
 #include <mutex>
 #include <span>
-#include <string>
-#include <string_view>
-#include <unordered_map>
 
+#include "inject/capture/cupti/kernel_shapes.h"
 #include "inject/capture/cupti/record_clock.h"
 #include "inject/capture/session/session.h"
 
@@ -30,21 +27,12 @@ class ActivityRecorder {
   bool lacks_devices() const { return saw_work_ && !saw_device_; }
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-  struct RecentName {
-    const char* pointer = nullptr;
-    uint64_t buffer = 0;  // The last buffer in which `pointer` was seen to hold `text`.
-    const std::string* text = nullptr;
-    uint32_t id = 0;
-  };
-
   template <typename Activity>
   ring::Work WorkFrom(const Activity& activity) const;
   template <typename Activity>
   ring::Work CopyFrom(const Activity& activity) const;
   void RecordKernel(const CUpti_Activity& activity);
+  void RecordOther(const CUpti_Activity& activity);
   void RecordCopy(const CUpti_Activity& activity);
   void RecordMemset(const CUpti_Activity& activity);
   void RecordSync(const CUpti_Activity& activity);
@@ -59,7 +47,6 @@ class ActivityRecorder {
   void Write(const ring::Work& work);
   void Write(const ring::Memory& memory);
   int64_t TimeNs(uint64_t time) const { return clock_.RealtimeNs(time); }
-  uint32_t NameId(const char* name);
 
   Session& session_;
   const uint32_t cupti_version_;
@@ -70,10 +57,7 @@ class ActivityRecorder {
   std::mutex mutex_;
   RecordClock clock_;
   ring::Writer writer_;
-  uint64_t buffer_ = 0;
-  std::array<RecentName, 1021> recent_names_;
-  std::unordered_map<std::string, uint32_t, Hash, std::equal_to<>> name_ids_;
-  size_t name_bytes_ = 0;
+  KernelShapes shapes_{writer_};
 };
 
 }  // namespace brick::capture

@@ -6,13 +6,9 @@
 #include <mutex>
 
 #include "inject/capture/session/guest.h"
+#include "inject/capture/session/thread_state.h"
 
 namespace brick::capture {
-namespace {
-
-constinit thread_local bool synchronizing = false;
-
-}  // namespace
 
 void AddedSync::Enable() {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
@@ -27,9 +23,9 @@ int AddedSync::Synchronize() {
   if (open_captures_ > 0) return 0;
   const std::shared_lock lock(mutex_);
   if (open_captures_ > 0) return 0;
-  synchronizing = true;
+  ThisThread().adds_a_sync = true;
   const int result = synchronize_();
-  synchronizing = false;
+  ThisThread().adds_a_sync = false;
   // These say that the thread has no context to wait for.
   const bool is_fault = result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_CONTEXT &&
                         result != CUDA_ERROR_NOT_INITIALIZED &&
@@ -38,7 +34,7 @@ int AddedSync::Synchronize() {
   return is_fault && !has_failed_.exchange(true) ? result : 0;
 }
 
-bool AddedSync::IsSynchronizing() { return synchronizing; }
+bool AddedSync::IsSynchronizing() { return ThisThread().adds_a_sync; }
 
 void AddedSync::CaptureBegins() {
   ++open_captures_;

@@ -29,7 +29,7 @@
 #include "inject/capture/nvtx/gemm_log.h"
 #include "inject/capture/session/environment.h"
 #include "inject/capture/session/guest.h"
-#include "inject/capture/session/thread_recorder.h"
+#include "inject/capture/session/repeated_launch.h"
 #include "inject/capture/stacks/objects.h"
 #include "inject/ring/apis.h"
 #include "inject/ring/system.h"
@@ -41,6 +41,16 @@ struct StateData {
   CUptiResult result;
   const char* message;
 };
+
+// By "is a runtime call" and callback id.
+constexpr auto kLaunchForms = [] {
+  std::array<std::array<LaunchForm, kCallbackIdLimit>, 2> forms{};
+  for (CUpti_CallbackId id = 0; id < kCallbackIdLimit; ++id) {
+    forms[0][id] = FormOf(CUPTI_CB_DOMAIN_DRIVER_API, id);
+    forms[1][id] = FormOf(CUPTI_CB_DOMAIN_RUNTIME_API, id);
+  }
+  return forms;
+}();
 
 int ResultOf(const CUpti_CallbackData& call) {
   const int* returned = static_cast<const int*>(call.functionReturnValue);
@@ -114,13 +124,28 @@ class CuptiClient final : public OwnClient {
  private:
   static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void* data);
+  static void OnLaunchEnter(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                            const CUpti_CallbackData& call, ThreadState& state);
+  template <typename Parameters>
+  static void OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                           const CUpti_CallbackData& call, ThreadState& state);
   static void OnExit();
 
+  void GoTheLongWay(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
+                    const void* frame);
+  void OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
+                     const void* frame);
   bool Check(const char* call, CUptiResult result);
   void OnGraph(CUpti_CallbackId id, const CUpti_ResourceData& resource);
   void OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
-  void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
-  bool RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call,
+               const void* frame);
+  bool RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call,
+                  const void* frame);
+  void AfterLaunch() {
+    pacer_.NoteLaunch();
+    buffers_.GiveWay();
+  }
   void NoteCaptures(int change);
   void SetPaused(bool paused);
   void FollowPause();
@@ -210,7 +235,61 @@ void CuptiClient::Start() {
 
 void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                              const void* data) {
+  static constexpr std::array kExits = {
+      OnLaunchExit<void>, OnLaunchExit<void>, OnLaunchExit<cuLaunchKernel_params>,
+      OnLaunchExit<cuLaunchKernelEx_params>, OnLaunchExit<cuLaunchCooperativeKernel_params>};
+  const uint32_t row = domain - 1;
+  const LaunchForm form =
+      row < 2 && id < kCallbackIdLimit ? kLaunchForms[row][id] : LaunchForm::kNone;
+  if (form == LaunchForm::kNone || data == nullptr) [[unlikely]]
+    return static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, data, nullptr);
+  ThreadState& state = thread_state;
+  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (call.callbackSite != CUPTI_API_ENTER)
+    return kExits[static_cast<size_t>(form)](self, domain, id, call, state);
+  // The driver's call inside the runtime's has the same id.
+  if (state.launch != call.correlationId) OnLaunchEnter(self, domain, id, call, state);
+}
+
+[[gnu::noinline]] void CuptiClient::OnLaunchEnter(void* self, CUpti_CallbackDomain domain,
+                                                  CUpti_CallbackId id,
+                                                  const CUpti_CallbackData& call,
+                                                  ThreadState& state) {
+  if (!RepeatedLaunch::Enter(state, kApiIndex[domain - 1][id], call.correlationId))
+    static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, &call, nullptr);
+}
+
+// The runtime's calls have no parameters that are of use.
+template <typename Parameters>
+void CuptiClient::OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                               const CUpti_CallbackData& call, ThreadState& state) {
   auto& client = *static_cast<CuptiClient*>(self);
+  const bool may_repeat = state.launch == call.correlationId && ResultOf(call) == 0;
+  if constexpr (std::is_void_v<Parameters>) {
+    if (may_repeat && RepeatedLaunch::Exit(state, kApiIndex[1][id])) [[likely]]
+      return client.AfterLaunch();
+    client.GoTheLongWay(domain, id, &call, nullptr);
+  } else {
+    const void* const frame = __builtin_frame_address(0);
+    const auto* parameters = static_cast<const Parameters*>(call.functionParams);
+    if (may_repeat && parameters != nullptr &&
+        RepeatedLaunch::Describe(*state.recorder, *parameters, call, frame)) [[likely]] {
+      if (RepeatedLaunch::Exit(state, kApiIndex[0][id])) client.AfterLaunch();
+      return;
+    }
+    client.GoTheLongWay(domain, id, &call, frame);
+    asm volatile("");  // No tail call: the frame must stay.
+  }
+}
+
+[[gnu::noinline]] void CuptiClient::GoTheLongWay(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                                 const void* data, const void* frame) {
+  subscription_.Dispatch(domain, id, data, [&] { OnOwnCallback(domain, id, data, frame); });
+  RepeatedLaunch::Review(ThisThread());
+}
+
+void CuptiClient::OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
+                                const void* frame) {
   if (data == nullptr || Session::ForkedAfterCuda()) return;
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
@@ -221,20 +300,19 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
     if (api == kNoApi) return OnWatchedCall(runtime, call);
     if (ring::kApis[api].effect == ring::Effect::kFindsCode) {
       if (call.callbackSite == CUPTI_API_EXIT)
-        Guarded([&] { client.code_.OnLeave(id, call, ResultOf(call) == 0); });
+        Guarded([&] { code_.OnLeave(id, call, ResultOf(call) == 0); });
       return OnWatchedCall(runtime, call);
     }
-    call.callbackSite == CUPTI_API_ENTER ? client.OnEnter(api, id, call)
-                                         : client.OnLeave(api, id, call);
+    call.callbackSite == CUPTI_API_ENTER ? OnEnter(api, id, call) : OnLeave(api, id, call, frame);
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
-    Guarded([&] { client.code_.OnModuleLoaded(*static_cast<const CUpti_ResourceData*>(data)); });
+    Guarded([&] { code_.OnModuleLoaded(*static_cast<const CUpti_ResourceData*>(data)); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
              id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
-    Guarded([&] { client.code_.OnModuleUnloading(); });
+    Guarded([&] { code_.OnModuleUnloading(); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-    client.OnGraph(id, *static_cast<const CUpti_ResourceData*>(data));
+    OnGraph(id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
-    Guarded([&] { client.OnFatalError(*static_cast<const StateData*>(data)); });
+    Guarded([&] { OnFatalError(*static_cast<const StateData*>(data)); });
   }
 }
 
@@ -275,14 +353,16 @@ void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
 
 // Returns whether it is an outermost call. Parameters are read from a driver call inside a runtime
 // call too, since only those have the handles.
-bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_CallbackData& call,
+                             const void* frame) {
   const ring::Api& api = ring::kApis[index];
   const int result = ResultOf(call);
   const bool succeeded = result == 0;
   bool outermost = false;
   if (api.effect == ring::Effect::kLaunches) {
-    const auto launch =
+    auto launch =
         KernelLaunchOf(static_cast<CUpti_CallbackDomain>(api.domain), id, call, succeeded);
+    if (launch) launch->frame = frame;
     bool is_new = false;
     ThreadRecorder::With([&](ThreadRecorder& r) {
       is_new = launch && !code_.OnKnownLaunch(r, *launch, succeeded);
@@ -313,11 +393,12 @@ bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_Ca
   return outermost;
 }
 
-void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call,
+                          const void* frame) {
   using enum ring::Effect;
   const ring::Effect effect = ring::kApis[api].effect;
   const int result = ResultOf(call);
-  const bool outermost = RecordExit(api, id, call);
+  const bool outermost = RecordExit(api, id, call, frame);
   // The first CUDA call may be this one, and have loaded us too late for its entry.
   if (effect == kPauses || effect == kResumes) Guarded([&] { SetPaused(effect == kPauses); });
   if (effect == kAllocatesManaged && result == 0 && tracing_->NoteManagedMemory())
@@ -340,8 +421,11 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   if (capture_ended) NoteCaptures(-1);
   if (result != 0) return;
   if (effect == kLaunches) {
-    pacer_.NoteLaunch();
-    buffers_.GiveWay();
+    const uint64_t epoch = Session::epoch();
+    if (!session_.paused() && AddedSync::Get() == nullptr && !subscription_.is_shared() &&
+        !exiting_)
+      ThreadRecorder::With([&](ThreadRecorder& r) { r.AllowRepeats(epoch); });
+    AfterLaunch();
   } else if (effect == kBeginsCapture) {
     NoteCaptures(+1);
   } else {
@@ -436,12 +520,16 @@ bool CuptiClient::TakeBuffer(uint8_t* buffer, size_t valid_size) {
 
 // CUPTI walks the buffer, because only it knows its version's record sizes.
 void CuptiClient::ReadBuffer(uint8_t* buffer, size_t valid_size) {
+  constexpr size_t kPrefetchBytes = 2048;
   if (valid_size == 0) return;
   std::vector<const CUpti_Activity*> records;
-  records.reserve(valid_size / sizeof(CUpti_ActivityKernel9) + 1);
+  records.reserve(valid_size / sizeof(KernelActivity) + 1);
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
   while ((result = cupti_.next_record(buffer, valid_size, &record)) == CUPTI_SUCCESS) {
+    // Another core has written the buffer.
+    for (size_t at = 0; at < sizeof(KernelActivity); at += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(record) + kPrefetchBytes + at);
     records.push_back(record);
   }
   // There is no way past a record that CUPTI rejects, and no way to count those after it.
@@ -532,6 +620,7 @@ void CuptiClient::OnExit() {
   if (client.pid_ != getpid() || client.has_finished_.exchange(true)) return;
   if (client.timer_.Stop()) {
     client.exiting_ = true;
+    Session::StartEpoch();
   } else {
     client.detached_ = true;
     Session::Stop("CUPTI did not finish its last flush in time");

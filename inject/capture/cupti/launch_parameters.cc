@@ -3,19 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "inject/capture/session/key_map.h"
-
 namespace brick::capture {
 namespace {
-
-// The three structs that describe a launch have the same names for its dimensions.
-template <typename Dimensions>
-uint64_t ShapeOf(const Dimensions& launch) {
-  const auto pair = [](uint64_t high, uint64_t low) { return high << 32 | low; };
-  const uint64_t grid = Mix(Mix(1, pair(launch.gridDimX, launch.gridDimY)), launch.gridDimZ);
-  return Mix(Mix(grid, pair(launch.blockDimX, launch.blockDimY)),
-             pair(launch.blockDimZ, launch.sharedMemBytes));
-}
 
 // Which of a call's parameters, all of a pointer's size, holds what. -1 if none does.
 struct NodeCall {
@@ -46,40 +35,24 @@ struct AnyNodeParameters {
   CUDA_KERNEL_NODE_PARAMS_v2 kernel;
 };
 
-// cudaLaunchKernel, cudaLaunchCooperativeKernel, cudaLaunchKernelExC and __cudaLaunchKernel.
-constexpr auto kRuntimeLaunches =
-    std::to_array<CUpti_CallbackId>({211, 214, 269, 270, 430, 431, 505, 506});
-
 }  // namespace
 
 // `symbolName` holds garbage in any other call than these.
 std::optional<Launch> KernelLaunchOf(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                      const CUpti_CallbackData& call, bool succeeded) {
-  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
-    if (std::ranges::find(kRuntimeLaunches, id) == kRuntimeLaunches.end()) return std::nullopt;
-    return Launch{.handle = call.symbolName, .symbol = call.symbolName, .is_name_only = true};
-  }
-  if (call.functionParams == nullptr) return std::nullopt;
-  switch (id) {
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz: {
-      const auto& p = *static_cast<const cuLaunchKernel_params*>(call.functionParams);
-      return Launch{p.f, call.symbolName, ShapeOf(p), p.kernelParams, p.extra};
-    }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: {
-      const auto& p = *static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams);
-      return Launch{p.f, call.symbolName, ShapeOf(p), p.kernelParams};
-    }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: {
-      const auto& p = *static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
-      return Launch{p.f, call.symbolName, succeeded ? ShapeOf(*p.config) : 0, p.kernelParams,
-                    p.extra};
-    }
-    default:
-      return std::nullopt;
-  }
+  const LaunchForm form = FormOf(domain, id);
+  if (form == LaunchForm::kNone) return std::nullopt;
+  const char* symbol = call.symbolName;
+  if (form == LaunchForm::kRuntime)
+    return Launch{.handle = symbol, .symbol = symbol, .is_name_only = true};
+  const void* parameters = call.functionParams;
+  if (parameters == nullptr) return std::nullopt;
+  if (form == LaunchForm::kPlain)
+    return LaunchOf(*static_cast<const cuLaunchKernel_params*>(parameters), symbol);
+  if (form == LaunchForm::kCooperative)
+    return LaunchOf(*static_cast<const cuLaunchCooperativeKernel_params*>(parameters), symbol);
+  const auto& extended = *static_cast<const cuLaunchKernelEx_params*>(parameters);
+  return succeeded ? LaunchOf(extended, symbol) : Launch{extended.f, symbol};
 }
 
 std::optional<Launch> KernelNodeOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {

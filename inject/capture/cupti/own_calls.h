@@ -4,24 +4,26 @@
 
 #include <cstdint>
 
+#include "inject/capture/session/thread_state.h"
+
 namespace brick::capture {
 
 // While one exists, this thread's calls are brick's.
 class OwnCalls {
  public:
-  OwnCalls() { active_ = true; }
-  ~OwnCalls() { active_ = false; }
+  OwnCalls() {
+    ThisThread().makes_own_calls = true;
+    ThisThread().epoch = 0;
+  }
+  ~OwnCalls() { ThisThread().makes_own_calls = false; }
   OwnCalls(const OwnCalls&) = delete;
   OwnCalls& operator=(const OwnCalls&) = delete;
 
-  static bool active() { return active_; }
+  static bool active() { return ThisThread().makes_own_calls; }
   // CUPTI's records of this call are ignored.
   static void Remember(uint32_t correlation);
   // Only the latest are remembered: more than CUPTI holds back.
   static bool Contains(uint32_t correlation);
-
- private:
-  static inline constinit thread_local bool active_ = false;
 };
 
 }  // namespace brick::capture

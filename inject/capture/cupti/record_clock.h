@@ -34,10 +34,9 @@ class RecordClock {
 
   // Zero means that CUPTI has no time, and stays zero.
   int64_t RealtimeNs(uint64_t time) const {
-    if (time == 0) return 0;
-    if (ticks_ == nullptr) return static_cast<int64_t>(time + static_cast<uint64_t>(offset_ns_));
-    const auto ticks_ago = static_cast<double>(static_cast<int64_t>(latest_.ticks - time));
-    return latest_.realtime_ns - std::lround(ticks_ago * ns_per_tick_);
+    if (ticks_ == nullptr && offset_ns_ == 0) [[likely]]
+      return static_cast<int64_t>(time);
+    return Convert(time);
   }
 
  private:
@@ -46,6 +45,13 @@ class RecordClock {
     int64_t monotonic_ns = 0;
     int64_t realtime_ns = 0;
   };
+
+  [[gnu::noinline]] int64_t Convert(uint64_t time) const {
+    if (time == 0) return 0;
+    if (ticks_ == nullptr) return static_cast<int64_t>(time + static_cast<uint64_t>(offset_ns_));
+    const auto ticks_ago = static_cast<double>(static_cast<int64_t>(latest_.ticks - time));
+    return latest_.realtime_ns - std::lround(ticks_ago * ns_per_tick_);
+  }
 
   // The quickest of a few, since the thread may be interrupted in one.
   Reading Read() const {

@@ -1,11 +1,11 @@
 #include "inject/capture/cupti/subscription.h"
 
+#include "inject/capture/session/session.h"
+
 namespace brick::capture {
 
 CUptiResult Subscription::Open(CUpti_CallbackFunc callback, void* user_data) {
-  own_callback_ = callback;
-  own_data_ = user_data;
-  const CUptiResult result = cupti_.subscribe(&handle_, Dispatch, this);
+  const CUptiResult result = cupti_.subscribe(&handle_, callback, user_data);
   is_open_ = result == CUPTI_SUCCESS;
   return result;
 }
@@ -22,6 +22,7 @@ CUptiResult Subscription::Join(CUpti_SubscriberHandle* handle, CUpti_CallbackFun
   if (is_joined_.exchange(true)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   program_data_ = user_data;
   program_callback_ = callback;
+  Session::StartEpoch();
   *handle = handle_;
   return CUPTI_SUCCESS;
 }
@@ -64,18 +65,6 @@ void Subscription::DisableAll(Side side) {
       if (IsEnabled(side, domain, id)) Enable(side, false, domain, id);
     }
   }
-}
-
-void Subscription::Dispatch(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                            const void* data) {
-  const auto& shared = *static_cast<const Subscription*>(self);
-  const CUpti_CallbackFunc program = shared.program_callback_.load(std::memory_order_acquire);
-  if (program == nullptr) [[likely]]
-    return shared.own_callback_(shared.own_data_, domain, id, data);
-  // brick goes first, since the program's callback may finalize CUPTI.
-  if (shared.IsEnabled(kBrick, domain, id))
-    shared.own_callback_(shared.own_data_, domain, id, data);
-  if (shared.IsEnabled(kProgram, domain, id)) program(shared.program_data_, domain, id, data);
 }
 
 }  // namespace brick::capture

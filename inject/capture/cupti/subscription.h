@@ -20,7 +20,17 @@ class Subscription {
 
   explicit Subscription(const CuptiLibrary& cupti) : cupti_(cupti) {}
 
+  // While the subscription is shared, `callback` must go through Dispatch.
   CUptiResult Open(CUpti_CallbackFunc callback, void* user_data);
+  template <typename Own>
+  void Dispatch(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data, Own own) const {
+    const CUpti_CallbackFunc program = program_callback_.load(std::memory_order_acquire);
+    // brick goes first, since the program's callback may finalize CUPTI.
+    if (program == nullptr || IsEnabled(kBrick, domain, id)) own();
+    if (program != nullptr && IsEnabled(kProgram, domain, id))
+      program(program_data_, domain, id, data);
+  }
+  bool is_shared() const { return is_joined_; }
   // Ends brick's callbacks, and the subscription too unless the program shares it.
   void Close();
 
@@ -42,16 +52,12 @@ class Subscription {
  private:
   static constexpr size_t kDomains = 8;
 
-  static void Dispatch(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                       const void* data);
   void DisableAll(Side side);
 
   const CuptiLibrary& cupti_;
   CUpti_SubscriberHandle handle_ = nullptr;
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> brick_has_left_ = false;
-  CUpti_CallbackFunc own_callback_ = nullptr;
-  void* own_data_ = nullptr;
   std::atomic<bool> is_joined_ = false;
   std::atomic<CUpti_CallbackFunc> program_callback_ = nullptr;
   std::atomic<void*> program_data_ = nullptr;

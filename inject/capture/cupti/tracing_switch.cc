@@ -6,6 +6,7 @@
 
 #include "inject/capture/cupti/api_index.h"
 #include "inject/capture/cupti/graph_callbacks.h"
+#include "inject/capture/cupti/launch_parameters.h"
 #include "inject/capture/cupti/newer_records.h"
 #include "inject/capture/cupti/program_client.h"
 #include "inject/capture/session/guest.h"
@@ -24,13 +25,6 @@ constexpr std::array kWorkKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
 
 // These stay on in a pause: what a program allocates then still counts in its peak.
 constexpr std::array kMemoryKinds = {CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL};
-
-constexpr std::array kKernelLaunches = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-                                        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
-                                        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
-                                        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
-                                        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
-                                        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz};
 
 // Calls that are not recorded are watched for failures, except those with these words. Frameworks
 // make several of them for each launch, and a refusal is one of their normal answers.
@@ -205,10 +199,10 @@ void TracingSwitch::SetCalls(bool pausable, bool on, bool but_launches) {
     if (ring::IsOffInAPause(api.effect) != pausable) continue;
     for (const uint16_t id : api.callback_ids) {
       if (id == 0) continue;
-      const bool stays_on = but_launches && api.domain == ring::kDriver &&
-                            std::ranges::find(kKernelLaunches, id) != kKernelLaunches.end();
-      subscription_.Enable(Subscription::kBrick, on || stays_on,
-                           static_cast<CUpti_CallbackDomain>(api.domain), id);
+      const auto domain = static_cast<CUpti_CallbackDomain>(api.domain);
+      const bool stays_on =
+          but_launches && api.domain == ring::kDriver && FormOf(domain, id) != LaunchForm::kNone;
+      subscription_.Enable(Subscription::kBrick, on || stays_on, domain, id);
     }
   }
 }

@@ -53,8 +53,8 @@ std::string Copy(const Driver& driver, uint64_t address, size_t bytes, CUstream 
 
 std::string ReadDevice(uint64_t address, size_t bytes, uint64_t stream,
                        const std::function<void(std::string_view)>& on_piece) {
-  static constinit thread_local Driver driver;
-  if (driver.synchronize == nullptr && !driver.Find()) return "no CUDA driver is loaded";
+  Driver driver;
+  if (!driver.Find()) return "no CUDA driver is loaded";
   const OwnCalls own;
   auto* handle = std::bit_cast<CUstream>(stream);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

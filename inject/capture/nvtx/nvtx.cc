@@ -73,7 +73,7 @@ void End(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
 }
 
 template <typename Text>
-int Push(nvtxDomainHandle_t domain, Text text) {
+[[gnu::flatten]] int Push(nvtxDomainHandle_t domain, Text text) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With([&](ThreadRecorder& r) {
     depth = r.Push({TextOf(domain), Message(text).view()});
@@ -81,7 +81,7 @@ int Push(nvtxDomainHandle_t domain, Text text) {
   return depth;
 }
 
-int Pop(nvtxDomainHandle_t domain) {
+[[gnu::flatten]] int Pop(nvtxDomainHandle_t domain) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With([&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
   return depth;

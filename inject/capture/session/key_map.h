@@ -1,6 +1,7 @@
 // The hash and the table of the launch path, where std::unordered_map's division would be felt.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -9,9 +10,18 @@
 
 namespace brick::capture {
 
+inline constexpr uint64_t kSpread = 0x9e3779b97f4a7c15;
+
 inline uint64_t Mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  hash = (hash ^ value) * kSpread;
   return hash ^ hash >> 32;
+}
+
+// For a long run of values: their multiplications do not wait for each other.
+inline uint64_t Fold(uint64_t hash, uint64_t value) {
+  __extension__ const auto product = static_cast<unsigned __int128>(value) * kSpread;
+  return std::rotl(hash, 23) +
+         (static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64));
 }
 
 inline uint64_t Mix(uint64_t hash, std::string_view bytes) {
@@ -34,16 +44,19 @@ class KeyMap {
     return slot.first != 0 ? &slot.second : nullptr;
   }
 
-  void Set(uint64_t key, Value value) {
+  Value& Set(uint64_t key, Value value) {
     if (2 * size_ >= kMaxSlots) Clear();
-    if (2 * size_ >= slots_.size()) {
-      for (Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+    // A small table is kept emptier, as a second probe is a mispredicted branch.
+    if ((slots_.size() < kSparseSlots ? 8 : 2) * size_ >= slots_.size()) {
+      mask_ = 2 * slots_.size() - 1;
+      for (Slot& slot : std::exchange(slots_, std::vector<Slot>(mask_ + 1))) {
         if (slot.first != 0) SlotOf(slot.first) = std::move(slot);
       }
     }
     Slot& slot = SlotOf(key);
     if (slot.first == 0) ++size_;
     slot = {key, std::move(value)};
+    return slot.second;
   }
 
   void Clear() { *this = {}; }
@@ -51,15 +64,17 @@ class KeyMap {
  private:
   using Slot = std::pair<uint64_t, Value>;
   static constexpr size_t kMaxSlots = 1 << 17;
+  static constexpr size_t kSparseSlots = 1 << 12;
 
   Slot& SlotOf(uint64_t key) {
-    for (uint64_t at = Mix(0, key);; ++at) {
-      Slot& slot = slots_[at & (slots_.size() - 1)];
+    for (uint64_t at = key * kSpread >> 40;; ++at) {
+      Slot& slot = slots_[at & mask_];
       if (slot.first == key || slot.first == 0) return slot;
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  size_t mask_ = 15;
+  std::vector<Slot> slots_ = std::vector<Slot>(mask_ + 1);
   size_t size_ = 0;
 };
 

@@ -62,9 +62,9 @@ Session* Session::Start() {
 
 void Session::Stop(std::string_view reason) noexcept {
   stopped_ = true;
-  if (Session* session = recording_.exchange(nullptr)) {
-    session->WriteControl(ring::Problem{.costs_events = 1}, reason);
-  }
+  Session* session = recording_.exchange(nullptr);
+  StartEpoch();
+  if (session != nullptr) session->WriteControl(ring::Problem{.costs_events = 1}, reason);
   SayStopped(reason);
 }
 
@@ -78,6 +78,7 @@ void Session::CheckRelay() {
 void Session::Finish() {
   stopped_ = true;
   recording_ = nullptr;
+  StartEpoch();
   Session* session = started;
   // A child of a raw clone or _Fork has run no fork handler, and still sees its parent's ring.
   if (session == nullptr || session->header_.host.pid != getpid()) return;
@@ -95,6 +96,7 @@ bool Session::ForkedAfterCuda() { return forked_after_cuda.load(std::memory_orde
 void Session::InForkedChild() {
   new (&start_mutex) std::mutex;
   recording_ = nullptr;
+  StartEpoch();
   if (Session* inherited = started.exchange(nullptr)) {
     munmap(&inherited->header_,
            ring::SpoolOffset(inherited->header_.block_count) + inherited->header_.spool_bytes);

@@ -33,6 +33,11 @@ class Session {
   static void NoteCudaStarted();
   static bool ForkedAfterCuda();
 
+  // It changes with anything that a launch would have to look at again: a pause, the end of the
+  // recording, a fork, or code that is unloaded. It is never 0.
+  static uint64_t epoch() { return epoch_.load(std::memory_order_relaxed); }
+  static void StartEpoch() { ++epoch_; }
+
   ring::Writer NewWriter(ring::Lane lane);
   const Settings& settings() const { return settings_; }
 
@@ -44,7 +49,10 @@ class Session {
   bool paused() const { return header_.pause.paused(); }
   // Callbacks have been or will be switched. A call that was entered under another count may never
   // report its exit.
-  void NoteSwitch() { ++switches_; }
+  void NoteSwitch() {
+    ++switches_;
+    StartEpoch();
+  }
   uint32_t switches() const { return switches_.load(std::memory_order_relaxed); }
 
   ring::Header& header() { return header_; }
@@ -72,6 +80,7 @@ class Session {
 
   static inline constinit std::atomic<Session*> recording_ = nullptr;
   static inline constinit std::atomic<bool> stopped_ = false;
+  alignas(64) static inline constinit std::atomic<uint64_t> epoch_ = 1;
 
   ring::Header& header_;
   const Settings settings_;

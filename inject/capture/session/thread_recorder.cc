@@ -38,7 +38,9 @@ ThreadRecorder::ThreadRecorder(Session& session)
       origins_(session, writer_),
       stacks_(session, writer_) {}
 
-ThreadRecorder* ThreadRecorder::Attach(Session& session) {
+[[gnu::noinline]] ThreadRecorder* ThreadRecorder::Attach() {
+  Session* session = Session::Get();
+  if (session == nullptr) return nullptr;
   const Undisturbed undisturbed;
   // A key's destructor does not run at exit, so the main thread can record in atexit handlers.
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -46,8 +48,8 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
   static constinit bool have_key = false;
   pthread_once(&once, [] { have_key = pthread_key_create(&key, OnThreadExit) == 0; });
 
-  auto* recorder = new ThreadRecorder(session);
-  if (ThreadRecorder* parents = this_thread_) {
+  auto* recorder = new ThreadRecorder(*session);
+  if (ThreadRecorder* parents = ThisThread().recorder) {
     // This is a forked child. The ranges open at the fork go on in it.
     recorder->stack_ = std::move(parents->stack_);
     recorder->depth_ = parents->depth_;
@@ -59,7 +61,7 @@ ThreadRecorder* ThreadRecorder::Attach(Session& session) {
   if (have_key) pthread_setspecific(key, recorder);
   ThreadIds::AddThisThread();
   recorder->RecordSystemName();
-  return this_thread_ = recorder;
+  return ThisThread().recorder = recorder;
 }
 
 // Analysis knows autograd's threads by their names. A thread that was never named has the
@@ -74,7 +76,7 @@ void ThreadRecorder::RecordSystemName() {
 
 void ThreadRecorder::OnThreadExit(void* recorder) {
   auto* self = static_cast<ThreadRecorder*>(recorder);
-  this_thread_ = nullptr;
+  ThisThread() = {};
   if (self->watched_ != nullptr) WatchedThreads::Remove(*self->watched_);
   if (self->session_ == Session::Running()) {
     if (!self->Record(ring::ThreadEnd{self->clock_.NowNs()})) {
@@ -85,17 +87,12 @@ void ThreadRecorder::OnThreadExit(void* recorder) {
   delete self;
 }
 
-template <typename Body>
-bool ThreadRecorder::Record(const Body& body, std::string_view text) {
-  return RepairMirror() && writer_.Write(body, text);
-}
-
-inline bool ThreadRecorder::RepairMirror() {
+[[gnu::noinline]] bool ThreadRecorder::RepairMirror() {
   if (must_unwind_ && !writer_.Write(ring::Unwind{mirrored_})) return false;
   must_unwind_ = false;
   for (; mirrored_ < depth_; ++mirrored_) {
     const Pushed& pushed = stack_[mirrored_];
-    if (!writer_.Write(ring::Push{pushed.start_ns}, pushed.text)) return false;
+    if (!writer_.Write(ring::Push{pushed.start_ns}, pushed.text())) return false;
   }
   return true;
 }
@@ -147,24 +144,24 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   }
   if (call_.stack == 0 && (!call_.is_described || result != 0)) {
     call_.stack = stacks_.Take(calls_[0].api);
-    if (call_.stack != 0) {
-      call_.has_origin |=
-          origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation}, {}, {});
-    }
+    if (call_.stack != 0 &&
+        origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation}, {}, {}) != 0)
+      call_.origin = ring::Origin::kPassing;
   }
   if (index == 0) TellSampler(end_ns);
   call_depth_ = index;
   // A nested call gets this far only if it has an id of its own, which its work may carry.
+  const bool is_nested = index > 0 || (result != 0 && in_watched_runtime_call_);
   const ring::Call record{
       .start_ns = calls_[index].start_ns,
       .end_ns = end_ns,
       .correlation = correlation,
-      .api = static_cast<uint16_t>(api & 0x7fff),
-      .has_origin = call_.has_origin ? uint16_t{1} : uint16_t{0},
-      .result = static_cast<uint16_t>(result & 0x3fff),
-      .captured = call_.captured_node != 0 ? uint16_t{1} : uint16_t{0},
-      .nested = index > 0 || (result != 0 && in_watched_runtime_call_) ? uint16_t{1} : uint16_t{0}};
-  if (!Record(record)) CountLoss();
+      .origin = call_.origin,
+      .api = static_cast<uint8_t>(api),
+      .flags = static_cast<uint8_t>((call_.captured_node != 0 ? ring::Call::kCaptured : 0) |
+                                    (is_nested ? ring::Call::kNested : 0))};
+  if (!Record(record, {reinterpret_cast<const char*>(&result), result != 0 ? sizeof(result) : 0}))
+    CountLoss();
   const ring::Effect effect = ring::kApis[api].effect;
   if (index == 0 && effect == ring::Effect::kBeginsCapture && result == 0) {
     // A capture into a graph during another is the body of a conditional node, and so a part of it.
@@ -191,21 +188,34 @@ void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch
   // A node has its stack from its creation.
   const bool is_for_node =
       call_.captured_node != 0 || (launch != nullptr && launch->node != nullptr);
-  if (!is_for_node) call_.stack = stacks_.Take(function->id);
-  call_.has_origin = origins_.Write({.stack = call_.stack, .correlation = calls_[0].correlation},
-                                    function, launch);
+  CallStacks::Place* place = nullptr;
+  if (!is_for_node && launch != nullptr && launch->frame != nullptr) {
+    place = stacks_.Locate(reinterpret_cast<uintptr_t>(launch->handle), launch->frame);
+    call_.stack = place != nullptr ? place->stack : 0;
+  } else if (!is_for_node) {
+    call_.stack = stacks_.Take(function->id);
+  }
+  const ring::Origin origin{.stack = call_.stack, .correlation = calls_[0].correlation};
+  call_.origin = place != nullptr ? origins_.Number(origin, *function, *launch, place->launch)
+                                  : origins_.Write(origin, function, launch);
   if (call_.captured_node != 0) {
     RecordGraphEvent({.node = call_.captured_node, .kind = ring::GraphEvent::Kind::kParameters});
   }
 }
 
+void ThreadRecorder::AllowRepeats(uint64_t epoch) {
+  if (session_->switches() != switches_ || watched_ == nullptr) return;
+  if (std::exchange(ThisThread().epoch, epoch) != epoch) origins_.DistrustPlaces();
+}
+
 void ThreadRecorder::RecordTransfer(const ring::Transfer& transfer) {
   if (call_depth_ == 0 || (call_.captured_node == 0 && IsMuted(calls_[0].api))) return;
   const ring::Origin origin{.function = ring::Transfer::kFunction,
+                            .stack = call_.stack,
                             .correlation = calls_[0].correlation};
   if (!writer_.WriteWhole(origin, {reinterpret_cast<const char*>(&transfer), sizeof(transfer)}))
     return CountLoss();
-  call_.has_origin = true;
+  call_.origin = origin.number;
   if (call_.captured_node != 0) {
     RecordGraphEvent({.node = call_.captured_node, .kind = ring::GraphEvent::Kind::kParameters});
   }
@@ -222,7 +232,7 @@ void ThreadRecorder::ExitWatched(bool is_runtime, const char* name, int result) 
   if (!Record(ring::Failure{clock_.NowNs(), 0, stack, result, false}, name)) CountLoss();
 }
 
-void ThreadRecorder::RecordAddedFailure(int result, bool follows_launch) {
+[[gnu::noinline]] void ThreadRecorder::RecordAddedFailure(int result, bool follows_launch) {
   if (result == 0) return;
   const uint64_t stack = stacks_.Take(0);
   const ring::Failure failure{clock_.NowNs(), follows_launch ? call_.function : 0, stack, result,
@@ -254,44 +264,58 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
   if (!Record(event)) CountLoss();
 }
 
-int ThreadRecorder::DepthIn(std::string_view domain) const {
-  const auto open_end = stack_.begin() + static_cast<ptrdiff_t>(depth_);
-  return static_cast<int>(std::count_if(stack_.begin(), open_end, [&](const Pushed& pushed) {
-    return pushed.domain.data() == domain.data();
-  }));
+inline size_t ThreadRecorder::CountUpToInnermost(std::string_view domain) const {
+  size_t count = depth_;
+  while (count > 0 && stack_[count - 1].domain.data() != domain.data()) --count;
+  return count;
 }
 
-bool ThreadRecorder::SyncsAfter(std::string_view range_name) const {
-  return session_->settings().sync == SyncMode::kLayer && AddedSync::Get() != nullptr &&
+inline int ThreadRecorder::DepthIn(std::string_view domain) const {
+  const size_t count = CountUpToInnermost(domain);
+  return count > 0 ? stack_[count - 1].depth + 1 : 0;
+}
+
+inline bool ThreadRecorder::SyncsAfter(std::string_view range_name) const {
+  return AddedSync::Get() != nullptr && session_->settings().sync == SyncMode::kLayer &&
          !session_->paused() && IsLayerName(range_name);
 }
 
 int ThreadRecorder::Push(const Label& label) {
   const int depth = DepthIn(label.domain);
-  if (depth_ == kMaxDepth) {
+  if (depth_ == kMaxDepth) [[unlikely]] {
     CountLoss();
     return depth + too_deep_++;
   }
-  if (depth_ == stack_.size()) stack_.emplace_back();
+  if (depth_ == stack_.size()) [[unlikely]]
+    stack_.emplace_back();
   Pushed& pushed = stack_[depth_];
   pushed.domain = label.domain;
-  Compose(label, pushed.text);
+  pushed.depth = depth;
+  pushed.size = label.domain.size() + 1 + std::min(label.message.size(), ring::kMaxTextBytes);
+  if (pushed.size > pushed.buffer.size()) [[unlikely]]
+    pushed.buffer.resize(pushed.size);
+  char* text = pushed.buffer.data();
+  ring::CopyText(text, label.domain);
+  text[label.domain.size()] = '\0';
+  ring::CopyText(text + label.domain.size() + 1, label.message.substr(0, ring::kMaxTextBytes));
   pushed.start_ns = clock_.NowNs();
+  if (Record(ring::Push{pushed.start_ns}, pushed.text())) ++mirrored_;
   ++depth_;
-  RepairMirror();
   return depth;
 }
 
 int ThreadRecorder::Pop(std::string_view domain) {
-  if (too_deep_ > 0) return DepthIn(domain) + --too_deep_;
-  size_t index = depth_;
-  while (index > 0 && stack_[index - 1].domain.data() != domain.data()) --index;
+  if (too_deep_ > 0) [[unlikely]]
+    return DepthIn(domain) + --too_deep_;
+  size_t index = CountUpToInnermost(domain);
   if (index-- == 0) return -1;
-  if (SyncsAfter(std::string_view(stack_[index].text).substr(domain.size() + 1))) {
+  const int depth = stack_[index].depth;
+  if (AddedSync::Get() != nullptr && SyncsAfter(stack_[index].text().substr(domain.size() + 1)))
+      [[unlikely]] {
     RecordAddedFailure(AddedSync::Get()->Synchronize(), /*follows_launch=*/false);
   }
 
-  if (Record(ring::Pop{clock_.NowNs(), index})) {
+  if (Record(ring::Pop{clock_.NowNs(), index})) [[likely]] {
     --mirrored_;
   } else {
     CountLoss();
@@ -299,7 +323,7 @@ int ThreadRecorder::Pop(std::string_view domain) {
     mirrored_ = std::min(mirrored_, index);
   }
   for (--depth_; index < depth_; ++index) std::swap(stack_[index], stack_[index + 1]);
-  return DepthIn(domain);
+  return depth;
 }
 
 uint64_t ThreadRecorder::Start(const Label& label) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "inject/capture/session/session.h"
+#include "inject/capture/session/thread_state.h"
 #include "inject/capture/stacks/call_stacks.h"
 #include "inject/capture/stacks/origin_recorder.h"
 #include "inject/capture/stacks/watched_threads.h"
@@ -49,7 +50,7 @@ class ThreadRecorder {
   // The same, but only for a thread that has recorded something before.
   template <typename Body>
   static void IfRecording(Body body) noexcept {
-    if (this_thread_ != nullptr && Session::Running() != nullptr) With(body);
+    if (ThisThread().recorder != nullptr && Session::Running() != nullptr) With(body);
   }
 
   // A runtime call and the driver call inside it are recorded as one. Both return whether the call
@@ -71,7 +72,9 @@ class ThreadRecorder {
   // For the open call. `launch` is null if its arguments may not be read.
   void RecordOrigin(const Function* function, const Launch* launch);
   void RecordTransfer(const ring::Transfer& transfer);
-  bool call_has_function() const { return call_.function != 0; }
+  bool call_has_function() const { return call_.is_described; }
+  // After a launch, with the epoch that was read before seeing that nothing stands against it.
+  void AllowRepeats(uint64_t epoch);
   OriginRecorder& origins() { return origins_; }
 
   // Fills in the time, the order and the call that it happened in.
@@ -99,10 +102,16 @@ class ThreadRecorder {
   void RecordGemmLog(const Label& line);
 
  private:
+  friend class RepeatedLaunch;
+
   struct Pushed {
     int64_t start_ns = 0;
     std::string_view domain;
-    std::string text;  // As the ring carries it.
+    int depth = 0;  // In its domain.
+    // As the ring carries it. The buffer only grows.
+    std::string_view text() const { return {buffer.data(), size}; }
+    std::vector<char> buffer;
+    size_t size = 0;
   };
   struct OpenCall {
     uint16_t api = 0;
@@ -115,35 +124,37 @@ class ThreadRecorder {
     uint64_t function = 0;
     uint64_t stack = 0;
     uint64_t captured_node = 0;
+    uint16_t origin = 0;  // Its number, if it is in the ring.
     bool is_described = false;
-    bool has_origin = false;  // In the ring.
   };
 
   explicit ThreadRecorder(Session& session);
   static ThreadRecorder* Current() {
-    Session* session = Session::Get();
-    if (session == nullptr) return nullptr;
-    ThreadRecorder* recorder = this_thread_;
-    return recorder != nullptr && recorder->session_ == session ? recorder : Attach(*session);
+    ThreadRecorder* recorder = ThisThread().recorder;
+    if (recorder != nullptr && recorder->session_ == Session::Running()) [[likely]]
+      return recorder;
+    return Attach();
   }
-  static ThreadRecorder* Attach(Session& session);
+  static ThreadRecorder* Attach();  // Null if nothing is being recorded.
   static void OnThreadExit(void* recorder);
   void RecordSystemName();
 
   template <typename Body>
-  bool Record(const Body& body, std::string_view text = {});
+  [[gnu::always_inline]] bool Record(const Body& body, std::string_view text = {}) {
+    return (is_mirrored() || RepairMirror()) && writer_.Write(body, text);
+  }
+  bool is_mirrored() const { return !must_unwind_ && mirrored_ == depth_; }
   template <typename Body>
   bool RecordOrWait(const Body& body, std::string_view text);
   void Stamp(ring::Note& note);
   bool RepairMirror();
-  size_t FindCall(uint16_t api) const;  // `call_depth_` if it is not open.
+  size_t FindCall(uint16_t api) const;                       // `call_depth_` if it is not open.
+  size_t CountUpToInnermost(std::string_view domain) const;  // 0 if none of its ranges is open.
   int DepthIn(std::string_view domain) const;
   bool SyncsAfter(std::string_view range_name) const;
   void TellSampler(int64_t last_call_ns);
   bool IsMuted(uint16_t api) const;
   void CountLoss() { ++session_->losses().host; }
-
-  static inline constinit thread_local ThreadRecorder* this_thread_ = nullptr;
 
   Session* session_;
   ring::Writer writer_;

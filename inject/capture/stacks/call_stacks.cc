@@ -9,39 +9,40 @@
 namespace brick::capture {
 namespace {
 
-constexpr size_t kMaxSlots = 1 << 19;  // 8 MB.
+constexpr size_t kMaxSlots = 1 << 19;  // 4 MB.
 // The time spent on unwinding is at most this part of the thread's, after a first second of it.
 constexpr int64_t kUnwindingShare = 100;
 constexpr int64_t kFreeUnwindingNs = ring::kSecondNs;
 // Arm's pointer authentication signs a saved return address in the bits above these.
 constexpr uintptr_t kAddressBits = (uintptr_t{1} << 48) - 1;
 
-constinit const DirectMemory kMemory;
+constexpr DirectMemory kMemory;
 
 }  // namespace
 
+CallStacks::Place* CallStacks::Locate(uint64_t hint, const void* from) {
+  // A closed library gives addresses new meanings.
+  if (const uint64_t closed = ClosedObjects(); std::exchange(closed_objects_, closed) != closed) {
+    known_.Clear();
+    slots_.clear();
+  }
+  uint64_t key = 0;
+  if (Place* place = Find(hint, reinterpret_cast<uintptr_t>(from), key)) return place;
+  return are_on_ ? Learn(key, from) : &known_.Set(key, {});
+}
+
 [[gnu::noinline]] uint64_t CallStacks::Take(uint64_t hint) {
-  if (session_.settings().stacks == Sampling::kOff) return 0;
-  const void* const from = __builtin_frame_address(0);
-  uint64_t key = Mix(Mix(hint, ClosedObjects()), reinterpret_cast<uintptr_t>(from));
-  if (const PythonRuntime* python = PythonRuntime::Get()) {
-    python_thread_ = python->ThisThread();
-    if (python_thread_ != 0) {
-      ForEachPythonFrame(*python, python_thread_, kMemory, [&](const PythonFrame& frame) {
-        key = Mix(key, PlaceKey(python->layout(), frame, kMemory));
-      });
-    }
-  }
-  for (;;) {
-    const Known* known = known_.Find(key |= 1);
-    if (known == nullptr) return Learn(key, from);
-    const Slot* slots = slots_.data() + known->first_slot;
-    uint32_t same = 0;
-    while (same < known->slot_count && Load(kMemory, slots[same].address) == slots[same].value)
-      ++same;
-    if (same >= known->slot_count) return known->id;
-    key = Mix(key + same, Load(kMemory, slots[same].address));
-  }
+  const Place* place = are_on_ ? Locate(hint, __builtin_frame_address(0)) : nullptr;
+  return place != nullptr ? place->stack : 0;
+}
+
+[[gnu::noinline]] uint64_t CallStacks::FoldPythonFrames(uint64_t key, const PythonRuntime& python) {
+  python_thread_ = python.ThisThread();
+  if (python_thread_ == 0) return key;
+  ForEachPythonFrame(python, python_thread_, kMemory, [&](const PythonFrame& frame) {
+    key = Fold(key, PlaceKey(python.layout(), frame, kMemory));
+  });
+  return key;
 }
 
 bool CallStacks::MayUnwind() {
@@ -51,25 +52,25 @@ bool CallStacks::MayUnwind() {
          session_.settings().stacks == Sampling::kAll;
 }
 
-[[gnu::noinline]] uint64_t CallStacks::Learn(uint64_t key, const void* from) {
-  if (!MayUnwind()) return 0;
+[[gnu::noinline]] CallStacks::Place* CallStacks::Learn(uint64_t key, const void* from) {
+  if (!MayUnwind()) return nullptr;
   const int64_t start_ns = ring::MonotonicNs();
   Unwind(from, native_);
   uintptr_t evaluator = UINTPTR_MAX;
-  if (!MergeFrames(evaluator)) return 0;
+  if (!MergeFrames(evaluator)) return nullptr;
   // This also finds whether a library has been closed, which gives addresses new meanings.
   const uint64_t loads = RecordObjects(session_);
   const std::string_view bytes(reinterpret_cast<const char*>(words_.data()),
                                words_.size() * sizeof(uint64_t));
   const uint64_t id = Mix(ClosedObjects(), bytes) | 1;
   if (written_.Find(id) == nullptr) {
-    if (!writer_.WriteWhole(ring::Stack{id, loads, InterpreterAddress()}, bytes)) return 0;
+    if (!writer_.WriteWhole(ring::Stack{id, loads, InterpreterAddress()}, bytes)) return nullptr;
     written_.Set(id, true);
   }
   // Beyond the innermost Python frame, the key and the stack pointer tell stacks apart.
-  Remember(key, id, reinterpret_cast<uintptr_t>(from), evaluator);
+  Place& place = Remember(key, id, reinterpret_cast<uintptr_t>(from), evaluator);
   paid_until_ns_ += (ring::MonotonicNs() - start_ns) * kUnwindingShare;
-  return id;
+  return &place;
 }
 
 // Fills `words_`. The Python frames of each evaluator go before the first native frame beyond it.
@@ -110,12 +111,13 @@ bool CallStacks::MergeFrames(uintptr_t& innermost_evaluator) {
   return std::ranges::count(words_, 0) == 0;
 }
 
-void CallStacks::Remember(uint64_t key, uint64_t id, uintptr_t from, uintptr_t to) {
+CallStacks::Place& CallStacks::Remember(uint64_t key, uint64_t id, uintptr_t from, uintptr_t to) {
   if (slots_.size() + native_.size() > kMaxSlots) {
     slots_.clear();
-    return known_.Clear();
+    known_.Clear();
   }
-  Known known{id, static_cast<uint32_t>(slots_.size())};
+  Place place{id, static_cast<uint32_t>(slots_.size())};
+  const uintptr_t start = from;
   // A frame's return address lies below its stack pointer, in the frame of the function it called.
   // The search fails where the stack goes on elsewhere, as it does in a signal's handler.
   constexpr uintptr_t kLargestFrameBytes = 1 << 20;
@@ -125,11 +127,11 @@ void CallStacks::Remember(uint64_t key, uint64_t id, uintptr_t from, uintptr_t t
     while (slot >= from && (Load(kMemory, slot) & kAddressBits) != frame.return_address)
       slot -= sizeof(uintptr_t);
     if (slot < from) break;
-    slots_.push_back({slot, Load(kMemory, slot)});
-    ++known.slot_count;
+    slots_.push_back({static_cast<uint32_t>(slot - start), Load<uint32_t>(kMemory, slot)});
+    ++place.slot_count;
     from = frame.stack_pointer;
   }
-  known_.Set(key, known);
+  return known_.Set(key, place);
 }
 
 }  // namespace brick::capture

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "inject/capture/stacks/origin_recorder.h"
 #include "inject/capture/stacks/python_places.h"
 #include "inject/capture/stacks/unwinder.h"
 
@@ -19,12 +20,31 @@ namespace brick::capture {
 
 class CallStacks {
  public:
-  CallStacks(Session& session, ring::Writer& writer)
-      : session_(session), writer_(writer), places_(writer) {}
+  // A place in the program that makes calls.
+  struct Place {
+    uint64_t stack = 0;  // Its id. It is 0 if stacks are off.
+    uint32_t first_slot = 0;
+    uint32_t slot_count = 0;
+    OriginRecorder::LastLaunch launch = {};
+  };
 
-  // Returns the id of the calling thread's stack. It is 0 if stacks are off, if the ring is full,
-  // or if new stacks come so fast that unwinding them would slow the host. `hint` is any number
-  // that tends to differ between places, such as the kernel's id.
+  CallStacks(Session& session, ring::Writer& writer)
+      : session_(session),
+        writer_(writer),
+        places_(writer),
+        are_on_(session.settings().stacks != Sampling::kOff) {}
+
+  // The place that the calling thread is at, from the frame at `from` outwards. `hint` is any
+  // number that tends to differ between places, such as the kernel's handle. It is null if the ring
+  // is full, or if new stacks come so fast that unwinding them would slow the host. The pointer
+  // holds until the next call.
+  Place* Locate(uint64_t hint, const void* from);
+  // The same, but null for a new place. It needs a Locate since the last library was closed.
+  [[gnu::always_inline]] Place* Find(uint64_t hint, const void* from) {
+    uint64_t key = 0;
+    return Find(hint, reinterpret_cast<uintptr_t>(from), key);
+  }
+  // The id of the caller's stack, or 0.
   uint64_t Take(uint64_t hint);
 
   // The thread's PyThreadState at that call, or 0.
@@ -32,26 +52,40 @@ class CallStacks {
 
  private:
   struct Slot {
-    uintptr_t address;
-    uintptr_t value;
-  };
-  struct Known {
-    uint64_t id = 0;
-    uint32_t first_slot = 0;
-    uint32_t slot_count = 0;
+    uint32_t offset;  // From `from`.
+    uint32_t value;   // The low half of the return address.
   };
 
-  uint64_t Learn(uint64_t key, const void* from);
+  [[gnu::always_inline]] Place* Find(uint64_t hint, uintptr_t from, uint64_t& key) {
+    key = Fold(from, hint);
+    if (const PythonRuntime* python = PythonRuntime::Get(); python != nullptr && are_on_)
+      key = FoldPythonFrames(key, *python);
+    for (;;) {
+      Place* place = known_.Find(key |= 1);
+      if (place == nullptr) return nullptr;
+      const Slot* slot = slots_.data() + place->first_slot;
+      const Slot* const end = slot + place->slot_count;
+      const DirectMemory memory;
+      while (slot != end && Load<uint32_t>(memory, from + slot->offset) == slot->value) ++slot;
+      if (slot == end) [[likely]]
+        return place;
+      key = Mix(key + slot->offset, Load(memory, from + slot->offset));
+    }
+  }
+  uint64_t FoldPythonFrames(uint64_t key, const PythonRuntime& python);
+  Place* Learn(uint64_t key, const void* from);
   bool MayUnwind();
   bool MergeFrames(uintptr_t& innermost_evaluator);
-  void Remember(uint64_t key, uint64_t id, uintptr_t from, uintptr_t to);
+  Place& Remember(uint64_t key, uint64_t id, uintptr_t from, uintptr_t to);
 
   Session& session_;
   ring::Writer& writer_;
   PythonPlaces places_;
+  const bool are_on_;
   uintptr_t python_thread_ = 0;
-  KeyMap<Known> known_;
+  KeyMap<Place> known_;
   std::vector<Slot> slots_;
+  uint64_t closed_objects_ = 0;  // When those were learnt.
   KeyMap<bool> written_;
   int64_t paid_until_ns_ = 0;  // See MayUnwind.
   std::vector<NativeFrame> native_;

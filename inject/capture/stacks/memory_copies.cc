@@ -15,7 +15,7 @@ namespace {
 // A process may read itself in this way without any right to trace. Its id is that of the calling
 // thread, since the main thread may have ended.
 size_t CopyAll(std::span<const iovec> from, std::span<const iovec> to) {
-  static thread_local const pid_t self = gettid();
+  static const pid_t self = gettid();  // Only the sampler's thread copies.
   return static_cast<size_t>(std::max(
       0L, syscall(SYS_process_vm_readv, self, to.data(), to.size(), from.data(), from.size(), 0)));
 }

@@ -115,7 +115,7 @@ uint64_t RecordObjects(Session& session) {
   std::vector<std::pair<ring::Object, std::string>> objects;
   ForEachObject([&](const dl_phdr_info& object) {
     loads = object.dlpi_adds;
-    closed_objects = object.dlpi_subs;
+    if (closed_objects.exchange(object.dlpi_subs) != object.dlpi_subs) Session::StartEpoch();
     if (loads == recorded_loads) return true;
     objects.emplace_back(Describe(object), NameOf(object));
     return false;

@@ -91,7 +91,7 @@ uint64_t PlaceKey(const PythonLayout& layout, const PythonFrame& frame, auto& me
   constexpr uintptr_t kHashOffset = 24;
   const uint64_t key = frame.code + (frame.instruction << 48);
   if (layout.minor >= 12)
-    return Mix(Mix(0, key), Load<uint32_t>(memory, frame.code + kVersionOffset)) | 1;
+    return (key + Load<uint32_t>(memory, frame.code + kVersionOffset) * kSpread * 2) | 1;
   const auto [file, name] = Load<std::array<uintptr_t, 2>>(memory, frame.code + layout.code_file);
   const uintptr_t lines = Load(memory, frame.code + layout.code_lines);
   // The end of the file's name, unless that is a subclass of str, whose text lies elsewhere.

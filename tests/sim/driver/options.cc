@@ -51,6 +51,7 @@ Options Parse(const char* text) {
       {"mapped_memory_records", &Options::mapped_memory_records},
       {"no_migration_tracing", &Options::no_migration_tracing},
       {"gemm_without_module", &Options::gemm_without_module},
+      {"time_callbacks", &Options::time_callbacks},
       {"no_worker", &Options::no_worker},
       {"allow_finalize", &Options::allow_finalize},
   };

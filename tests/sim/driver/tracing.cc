@@ -12,6 +12,8 @@ std::atomic<Tool*> attached = nullptr;
 thread_local Correlation current;
 thread_local int own_callbacks = 0;
 std::atomic<int> all_callbacks = 0;
+thread_local int64_t callbacks_ns = 0;
+thread_local int64_t timed_callbacks = 0;
 
 uint32_t NextCorrelation() {
   static std::atomic<uint32_t> next = static_cast<uint32_t>(GetOptions().first_correlation);
@@ -69,10 +71,16 @@ CUcontext TheContext() {
 
 InCallback::InCallback() {
   ++own_callbacks;
-  if (GetOptions().lock_in_callbacks != 0) ++all_callbacks;
+  const Options& options = GetOptions();
+  if (options.lock_in_callbacks != 0) ++all_callbacks;
+  if (options.time_callbacks != 0) start_ns_ = ReadNs<std::chrono::steady_clock>();
 }
 
 InCallback::~InCallback() {
+  if (start_ns_ != 0) {
+    callbacks_ns += ReadNs<std::chrono::steady_clock>() - start_ns_;
+    ++timed_callbacks;
+  }
   --own_callbacks;
   if (GetOptions().lock_in_callbacks != 0) --all_callbacks;
 }
@@ -113,3 +121,10 @@ void Trace(const Operation& operation) {
 }
 
 }  // namespace sim
+
+// For benchmarks: the time that this thread has spent in a client's callbacks, and their number.
+extern "C" void simCallbackTimes(int64_t* ns,
+                                 int64_t* count) {  // NOLINT(readability-identifier-naming)
+  *ns = sim::callbacks_ns;
+  *count = sim::timed_callbacks;
+}

@@ -94,6 +94,9 @@ class InCallback {
 
   static bool OnThisThread();
   static bool OnAnyThread();  // Only with the option lock_in_callbacks.
+
+ private:
+  int64_t start_ns_ = 0;
 };
 
 // Raises a call's ENTER callback now, and its EXIT callback when destroyed.

@@ -1,4 +1,4 @@
-"""brick's FLOPs, bytes, sectors and bank conflicts, against the kernels' formulas and then against Nsight Compute's counters."""
+"""brick's FLOPs, bytes, sectors and bank conflicts, against the kernels' formulas and Nsight Compute's counters."""
 
 from __future__ import annotations
 

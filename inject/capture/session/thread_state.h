@@ -1,0 +1,29 @@
+// All that the library keeps for each thread.
+#pragma once
+
+#include <cstdint>
+
+namespace brick::capture {
+
+class ThreadRecorder;
+
+struct ThreadState {
+  ThreadRecorder* recorder = nullptr;
+  // While this is Session::epoch, its launches may take the short way (repeated_launch.h).
+  uint64_t epoch = 0;
+  // The correlation id of the launch that it has entered that way and may leave that way, or -1.
+  int64_t launch = -1;
+  bool makes_own_calls = false;
+  bool adds_a_sync = false;
+  bool loads_code = false;
+};
+
+// It is reached through a TLS descriptor, in four instructions. Before glibc 2.40, a descriptor's
+// slow path can overwrite vector registers. So only a callback's first lines may name it, where
+// those hold nothing. All other code calls ThisThread.
+inline constinit thread_local ThreadState thread_state;
+
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
+[[gnu::noipa]] inline ThreadState& ThisThread() { return thread_state; }
+
+}  // namespace brick::capture
