@@ -38,7 +38,7 @@ brick_layer(brick_export collector/export USES brick_steps brick_import)
 brick_layer(brick_explorer collector/export/explorer USES brick_report brick_tree brick_compare)
 
 brick_layer(brick_client collector/service/client USES brick_trace brick_ring)
-brick_layer(brick_relay collector/service/relay USES brick_client brick_code)
+brick_layer(brick_relay collector/service/relay USES brick_client brick_code brick_names)
 brick_layer(brick_live collector/service/live USES brick_report)
 brick_layer(brick_server collector/service/server USES brick_live brick_diff brick_client)
 

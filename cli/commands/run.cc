@@ -31,6 +31,7 @@
 #include "collector/trace/model/versions.h"
 #include "collector/trace/recorder_folder.h"
 #include "inject/ring/cublas_ranges.h"
+#include "inject/ring/duty.h"
 
 namespace brick::cli {
 namespace {
@@ -49,6 +50,9 @@ struct RunOptions {
   std::string devices;
   std::string stacks;
   std::string samples;
+  std::string graphs;
+  std::string duty;
+  std::string hardware_trace;
   std::string arguments;
   std::string source;
   std::string shapes;
@@ -111,6 +115,9 @@ void ExportSettings(const RunOptions& options, const std::string& directory) {
   Set("BRICK_DEVICES", options.devices);
   Set("BRICK_STACKS", options.stacks);
   Set("BRICK_SAMPLES", options.samples);
+  Set("BRICK_GRAPHS", options.graphs);
+  Set("BRICK_DUTY", options.duty);
+  Set("BRICK_HARDWARE_TRACE", options.hardware_trace);
   Set("BRICK_ARGS", options.arguments);
   Set("BRICK_SOURCE", options.source);
   Set("BRICK_TENSOR_VALUES", options.tensor_values);
@@ -327,6 +334,18 @@ void AddRun(const Command::Group& group) {
          "With paused, wait for cudaProfilerStart or `brickctl start`");
   add({"--devices", "BRICK_DEVICES", "LIST", "Only these GPUs, as in 0,2"}, options->devices)
       ->check(CheckDevices);
+  choice("--graphs", "BRICK_GRAPHS", {"nodes", "whole"}, options->graphs,
+         "Trace a graph's nodes, or each replay whole, which costs the GPU less (nodes)");
+  add({"--duty", "BRICK_DUTY", "WINDOW/PERIOD",
+       "Trace only for a part of each period, as in 1s/20s"},
+      options->duty)
+      ->check([](const std::string& text) {
+        return ring::Duty::Parse(text)
+                   ? ""
+                   : absl::StrCat("must be ", ring::Duty::kAllowed, ", not '", text, "'");
+      });
+  choice("--hardware-trace", "BRICK_HARDWARE_TRACE", {"on", "off"}, options->hardware_trace,
+         "With on, let a Blackwell GPU time its own kernels, which costs it less");
   choice("--stacks", "BRICK_STACKS", {"first", "all", "off"}, options->stacks,
          "Unwind each place's stack the first time, all of them even if that is slow, or none "
          "(first)");

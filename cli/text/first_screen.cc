@@ -112,7 +112,14 @@ std::string Slowest(const Report::Steps::Slowest& step) {
 std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& style) {
   constexpr double kLeastPercent = 5;
   const bool is_brief = !style.top_is_exact && !style.in_full;
-  Table table("HOST CODE", {{"time"}, {"of idle"}});
+  // With fewer, a share of a half may be off by over five points.
+  constexpr int64_t kManySamples = 400;
+  const int64_t samples =
+      whole.has_steady() ? whole.steady().host_sample_count() : whole.host_sample_count();
+  const bool is_rough = samples > 0 && samples < kManySamples;
+  Table table(is_rough ? "HOST CODE (estimated from " + Counted(samples, "sample", "samples") + ")"
+                       : "HOST CODE",
+              {{"time"}, {"of idle"}});
   size_t rows = 0;
   for (const v1::Site& site :
        whole.has_steady() ? whole.steady().host_sites() : whole.host_sites()) {
@@ -135,7 +142,11 @@ std::string StepsLine(const Report& report) {
           ? absl::StrCat(" | after ", steps.warm_up_count(), " of warm-up: mean ")
           : absl::StrCat(" | from step ", steps.first_steady(), " on: mean ");
   std::string line =
-      absl::StrCat(FormatCount(steps.count()), ", from ",
+      absl::StrCat(FormatCount(steps.count()),
+                   steps.has_untraced_count()
+                       ? " (" + FormatCount(steps.count() - steps.untraced_count()) + " traced)"
+                       : "",
+                   ", from ",
                    steps.has_name()                           ? "the range " + steps.name()
                    : steps.source() == StepSource::kGraphs    ? "graph launches"
                    : steps.source() == StepSource::kOptimizer ? "the optimizer's updates"
@@ -237,6 +248,15 @@ std::string Bar(double percent) {
 std::string VerdictText(const Report& report, const Style& style) {
   std::string text;
   for (const std::string& warning : report.quality().warnings()) text += style.Warning(warning);
+  if (const Report::Duty& duty = report.duty(); duty.has_estimated_gpu_ns()) {
+    text += style.Paragraph(
+        "IN ALL   ",
+        absl::StrCat("With the untraced ", FormatDuration(duty.untraced_ns()), ", about ",
+                     report.totals().kernel_count() > 0
+                         ? Counted(duty.estimated_kernel_count(), "kernel", "kernels") + " and "
+                         : "",
+                     FormatDuration(duty.estimated_gpu_ns()), " of GPU time."));
+  }
   return text + style.Paragraph("VERDICT  ", report.verdict().text());
 }
 

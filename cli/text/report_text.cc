@@ -43,11 +43,23 @@ std::string Memory(const Report& report, const Style& style) {
   return Joined({MemoryText(report, style), TensorPeakText(report, style)});
 }
 
+std::string CostText(const Report& report, const Style& style) {
+  if (!report.has_cost()) return "";
+  const Report::Cost& cost = report.cost();
+  const int64_t own_ns = WrappingAdd(cost.calls_ns(), cost.setup_ns());
+  return style.Paragraph(
+      "COST     ", absl::StrCat("brick: ", FormatDuration(own_ns), " in the program's calls (",
+                                FormatPercent(Percent(own_ns, cost.process_ns())), "), ",
+                                FormatDuration(WrappingAdd(cost.threads_ns(), cost.relay_ns())),
+                                " beside them | CUPTI reports ",
+                                cost.cupti_ns() > 0 ? FormatDuration(cost.cupti_ns()) : "none"));
+}
+
 constexpr auto kSections = std::to_array<Section>({
     {"failures", Failures, "failures unfinished_count unfinished"},
-    {"verdict", VerdictText, "verdict steady totals quality", true},
+    {"verdict", VerdictText, "verdict steady totals quality duty", true},
     {"budget", BudgetText, "devices"},
-    {"idle", IdleText, "idle host_sites"},
+    {"idle", IdleText, "idle host_sites host_sample_count"},
     {"findings", FindingsText, "findings no_prediction", true},
     {"steps", StepsText, "steps phases utilization", true},
     {"counters", CountersText, "counters"},
@@ -67,6 +79,7 @@ constexpr auto kSections = std::to_array<Section>({
     {"calls", CallsText, "calls overheads"},
     {"memory", Memory, "devices pinned_memory pools tensor_memory"},
     {"markers", MarkersText, "markers"},
+    {"cost", CostText, "cost"},
 });
 
 bool IsChosen(const Section& section, const std::vector<std::string>& sections) {

@@ -29,10 +29,11 @@ std::string OwnersText(const TensorMemory::Moment& moment, const Style& style) {
   Table lines("ALLOCATED AT", {{"bytes"}, {"share"}});
   for (int i = 0; i < std::min(rows, moment.sites_size()); ++i) {
     const v1::Site& site = moment.sites(i);
-    add(lines,
-        TruncateEnd(SiteText(site) + (site.has_source() ? " | " + site.source() : ""),
-                    style.width - 22),
-        site.bytes());
+    const std::string place =
+        site.is_library() && site.line() == 0
+            ? "(no line of yours, as in the backward pass)"
+            : SiteText(site) + (site.has_source() ? " | " + site.source() : "");
+    add(lines, TruncateEnd(place, style.width - 22), site.bytes());
   }
   return (moment.modules().empty() ? "" : modules.Render(style)) +
          (moment.sites().empty() ? "" : lines.Render(style));

@@ -192,6 +192,13 @@ Lines Notices(const Model& model, int width) {
         paused < connected ? absl::StrCat(" in ", paused, " of ", connected, " processes") : "",
         model.chosen.once() ? ". `brickctl start` resumes it." : ". Press S to start it."));
   }
+  if (const v1::Report::Duty& duty = model.view->report().duty(); duty.untraced_ns() > 0) {
+    const double percent =
+        Percent(duty.traced_ns(), WrappingAdd(duty.traced_ns(), duty.untraced_ns()));
+    add(absl::StrCat("Traced for ", FormatPercent(percent),
+                     " of the time. Shares stand for all of it, and totals are about ",
+                     FormatFigure(100 / std::max(percent, 1e-3)), " times these."));
+  }
   if (model.view->catching_up())
     add("Catching up: earlier work is still being analysed, and is not counted yet.");
   if (model.view->truncated())

@@ -46,6 +46,10 @@ struct Api {
   Effect effect = Effect::kNone;
 };
 
+// These show the pace of the steps, and so stay on between the windows of a duty cycle.
+constexpr bool IsAReplay(const Api& api) { return api.name.ends_with("GraphLaunch"); }
+constexpr bool IsABlockingSync(const Api& api) { return api.name.ends_with("Synchronize"); }
+
 inline constexpr auto kApis = std::to_array<Api>({
     // Launches.
     {kRuntime, "cudaLaunch", {13, 213}, Effect::kLaunches},

@@ -56,6 +56,8 @@ struct HostInfo {
   int64_t pid;
   int64_t start_ns;
   int64_t attach_ns;  // When the ring was made.
+  int64_t duty_window_ns;
+  int64_t duty_period_ns;
   // The host has an flock on the ring that lasts until it ends or calls exec.
   bool holds_life_lock;
   bool nvtx_attached_late;
@@ -76,6 +78,13 @@ struct Losses {
   std::atomic<uint64_t> by_cupti;
   // Ends of start/end ranges. These are in `host` too.
   std::atomic<uint64_t> range_ends;
+};
+
+// The time that brick has taken in the host. See capture/session/own_cost.h.
+struct Costs {
+  std::atomic<int64_t> calls_ns;
+  std::atomic<int64_t> setup_ns;
+  std::atomic<int64_t> threads_ns;
 };
 
 // If the relay dies, the exiting host starts a successor on a copy of the header. From this, that
@@ -113,6 +122,7 @@ struct alignas(4096) Header {
   // A writer has waited for a block in vain. No other waits until one has been taken.
   std::atomic<bool> is_stuck;
   alignas(64) Losses losses;
+  Costs costs;
   std::atomic<uint64_t> last_serial;
   // The events in the blocks that have been sealed.
   std::atomic<uint64_t> sealed_work;

@@ -280,7 +280,7 @@ struct KernelName {
 
 // The enumerations are those of brick.v1.Shape. It has no padding, so it can be hashed as bytes.
 struct Shape {
-  enum : uint8_t { kKernel, kCopy, kMemset };
+  enum : uint8_t { kKernel, kCopy, kMemset, kGraph };
   enum : uint16_t { kOnDemand = 1, kPrefetch };
   uint8_t type;
   uint8_t direction;

@@ -3,7 +3,6 @@
 BRICK_BASELINE may name the brickctl of another build, whose library is then measured side by side.
 """
 
-import json
 import os
 import re
 import statistics
@@ -12,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loops import BRICK, BRICKCTL, BUILD, NULL_CLIENT, check_run, environment, loop, show
+from loops import BRICK, BUILD, NULL_CLIENT, check_run, environment, loop, show
 
 ROUNDS, COUNT = 25, 1_024_000
 ROOT = Path(__file__).resolve().parents[2]
@@ -64,9 +63,7 @@ def added_in_pytorch_ns() -> list[float]:
         plain_ns, plain_callbacks, plain_others_ns = figures(NULL_CLIENT)
         rounds.append([ns - callbacks * plain_ns / plain_callbacks + others_ns - plain_others_ns
                        for ns, callbacks, others_ns in map(figures, CLIENTS)])
-    steps = json.loads(subprocess.check_output([BRICKCTL, "report", "--json"]))
-    launches = steps["totals"]["launch_count"] / steps["steps"]["count"]
-    return [statistics.median(column) / launches for column in zip(*rounds)]
+    return [statistics.median(column) for column in zip(*rounds)]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Runs a model in CUDA PyTorch on the simulated GPU, and prints what a CUPTI client costs for each step.
+"""Runs a model in CUDA PyTorch on the simulated GPU, and prints what a CUPTI client costs for each launch.
 
 That is the time in its callbacks with their number, in the median step, and the CPU time of all other threads.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 torch: Any = importlib.import_module("torch")
 WARM_UP, STEPS, LAYERS, WIDTH = 300, 3000, 8, 256
+LAUNCHES = 5 * LAYERS  # In a step.
 
 
 def callback_times(driver: ctypes.CDLL) -> tuple[int, int]:
@@ -36,8 +37,8 @@ def main() -> None:
         model(x)
         marks.append(callback_times(driver))
     others_ns = time.process_time_ns() - time.thread_time_ns() - others_ns
-    print(statistics.median(after[0] - before[0] for before, after in zip(marks, marks[1:])),
-          marks[-1][1] - marks[-2][1], others_ns / STEPS)
+    print(statistics.median(after[0] - before[0] for before, after in zip(marks, marks[1:])) / LAUNCHES,
+          (marks[-1][1] - marks[-2][1]) / LAUNCHES, others_ns / STEPS / LAUNCHES)
 
 
 if __name__ == "__main__":

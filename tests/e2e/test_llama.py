@@ -57,3 +57,20 @@ def test_counts_are_exact_and_every_view_reads_the_run(box, models, model, matve
 
 def test_run_gives_the_same(box, models):
     assert bench(box, models / "Q4_K_M.gguf", "run")["steps"]["source"] == "graphs"
+
+
+@pytest.mark.parametrize("has_graphs", [True, False])
+def test_a_duty_cycle_gives_the_shares_and_the_steps_of_a_full_run(box, models, has_graphs):
+    def record(**variables):
+        real.run(box, "llama", "injected", "llama-bench", "-m", models / "Q4_K_M.gguf", "-ngl", 99, "-p", 0, "-n", 400,
+                 "-r", 5, sim="version=130401,kernel_ns=-1", GGML_CUDA_DISABLE_GRAPHS=None if has_graphs else 1,
+                 **variables)
+        report = box.report()
+        all_ns = sum(row["exclusive_ns"] for row in report["kernels"])
+        return report, {row["name"]: 100 * row["exclusive_ns"] / all_ns for row in report["kernels"]}
+
+    full, full_shares = record()
+    sampled, shares = record(BRICK_DUTY="20ms/200ms")
+    assert sampled["totals"]["kernel_count"] < full["totals"]["kernel_count"] / 2
+    assert {name: shares.get(name, 0) for name in full_shares} == pytest.approx(full_shares, abs=2)
+    assert sampled["steps"]["count"] == pytest.approx(full["steps"]["count"], rel=0.02)

@@ -102,6 +102,13 @@ def test_what_the_interpreter_does_is_told_apart(box, python, way, state, advice
     assert way == "collect" or advice in box.text("report", "--section", "findings")
 
 
+def test_another_threads_collection_is_not_this_ones(box, python):
+    report, _ = stalled(box, python, "beside_a_collector")
+    (site,) = [site for site in report["host_sites"] if site["line"] == line_of("# beside", HOSTS / "stalls.py")]
+    assert state_ns([site], "gc") == 0 < state_ns([site], "running")
+    assert "HOST CODE (estimated from" in box.text("report") or report["steady"]["host_sample_count"] >= 400
+
+
 @pytest.mark.parametrize("way", ["io", "lock"])
 def test_waits_are_told_apart(box, way):
     report, spent_ns = stalled(box, PYTHONS[0], way)

@@ -66,9 +66,13 @@ def test_a_loop_of_unknown_length_and_a_branch_on_data_are_unknown(box, ptx):
     assert set(figures(counts, "st.")) == {None} and counts["sectors_per_request"] is None
 
 
-def test_atomics_on_one_word_do_not_share_it(box, ptx):
+def test_atomics_on_one_word_are_no_bank_conflict(box, ptx):
     counts = count(box, ptx, "tally", "ptr")
-    assert figures(counts, ("atom.shared", "red.shared")) == [4]
+    assert figures(counts, ("atom.shared", "red.shared")) == [1]
+
+
+def test_two_shared_arrays_follow_each_other_in_the_banks(box, ptx):
+    assert figures(count(box, ptx, "two_arrays", "ptr", block="32"), "ld.shared") == [1]
 
 
 @pytest.mark.parametrize("pitch, ways", [(64, 8), (72, 1)])
@@ -116,3 +120,13 @@ def test_spills_and_low_occupancy(box):
     assert "400 B of local memory" in findings["register_spills"]["evidence"]
     assert "each thread takes 255 registers" in findings["low_occupancy"]["evidence"]
     assert findings["low_occupancy"]["sites"][0]["function"] == "main"
+
+
+@pytest.mark.parametrize("strided", [1, 8])
+def test_waste_is_charged_only_to_the_launches_with_those_arguments(box, strided):
+    program = nvcc(WASTEFUL.with_name("strides.cu"), box.folder / "strides", "-cudart=shared", "-arch=compute_90")
+    assert box.run(BRICKCTL, "run", "--", program, strided, sim="kernel_ns=40000").returncode == 0
+    report = box.report()
+    shares = [one["saves_at_most_ns"] / report["totals"]["kernel_ns"] for one in report["findings"]
+              if one["id"] == "uncoalesced"]
+    assert shares == ([pytest.approx(8 / 20 * 7 / 8, rel=0.05)] if strided == 8 else [])

@@ -14,7 +14,7 @@ TEST_F(Ring, ScribblingIsReportedAndReadsNothingOutsideTheBlock) {
   block.fill = 0x7fffffff;
   BatchBuilder builder([](const v1::Batch&) {});
   static auto& worker = *new relay::DetailWorker(header_, {});
-  relay::Translator translator(builder, worker, /*all_arguments=*/false);
+  relay::Translator translator(builder, worker, header_);
   EXPECT_EQ(reader_.Drain([&](const Piece& piece) { translator.Read(piece); }), Block::kCapacity);
   EXPECT_EQ(builder.process().problems_size(), 1);
 }

@@ -256,6 +256,31 @@ Found FindInputPipeline(const Case& run) {
                  idle.sites()};
 }
 
+// Whether the profiler's own cost comes to half of the host's wait, by brick's measured time for a
+// call and CUPTI's published time for tracing one operation.
+std::string ProfilersShare(const Case& run, int64_t idle_ns, int64_t launch_ns) {
+  constexpr double kCuptisNs = 800;
+  double own_ns = 0;
+  for (size_t i = 0; i < run.source.process_count(); ++i) {
+    const v1::OwnCost& cost = run.source.stream(i).progress.cost();
+    if (cost.host_events() > 0)
+      own_ns = std::max(own_ns, 1e3 * static_cast<double>(cost.calls_us()) /
+                                    static_cast<double>(cost.host_events()));
+  }
+  const double eager_ns = (own_ns + kCuptisNs) * static_cast<double>(run.patterns.eager.count);
+  // A graph's nodes cost the host only inside its launch.
+  const double nodes_ns =
+      FindIssue(run.report, Issue::kWholeGraphs) != nullptr
+          ? 0
+          : std::min(kCuptisNs * static_cast<double>(run.patterns.replayed.count),
+                     static_cast<double>(launch_ns));
+  if (2 * (eager_ns + nodes_ns) < static_cast<double>(idle_ns)) return "";
+  return absl::StrCat(" The profiler itself could cause ",
+                      eager_ns + nodes_ns >= static_cast<double>(idle_ns) ? "all" : "most",
+                      " of this wait: confirm it by the step time under --duty",
+                      nodes_ns > eager_ns ? " or --graphs whole." : " or with no profiler.");
+}
+
 Found FindLaunchBound(const Case& run) {
   const ChosenIdle idle(run.report, Gaps::kShort,
                         [&](const Idle& row) { return IsHostCode(run, row); });
@@ -263,10 +288,10 @@ Found FindLaunchBound(const Case& run) {
   const int64_t host_ns = WrappingSub(idle.ns(), run.patterns.page_fault_gaps_ns);
   const int64_t launch_ns = idle.NsOf(Cause::kLaunch);
   const Tally& eager = run.patterns.eager;
-  const char* caveat =
+  const std::string caveat =
       run.patterns.has_python_stacks
           ? " Python stacks were recorded, which slows the host: confirm this without them."
-          : "";
+          : ProfilersShare(run, host_ns, launch_ns);
   const std::string place = PlacesOf(run, weight);
   const std::string split =
       absl::StrCat(FormatDuration(WrappingSub(host_ns, launch_ns)), " in host code",

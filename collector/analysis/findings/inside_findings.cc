@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "collector/analysis/findings/finding.h"
 #include "collector/analysis/names/vocabulary.h"
@@ -16,7 +17,8 @@
 namespace brick {
 namespace {
 
-constexpr double kExaminedPercent = 5;  // Of GPU time.
+constexpr double kExaminedPercent = 5;        // Of GPU time: a kernel's,
+constexpr double kExaminedSortPercent = 2.5;  // and that of one sort of its launches.
 // A kernel's requests must take this many times the transactions that they need.
 constexpr double kWastedFactor = 2;
 // The transactions that it wastes must take this much of its time, even at the SMs' full speed.
@@ -30,14 +32,14 @@ constexpr double kNearRoofPercent = 50;
 constexpr uint64_t kFewSpilledBytes = 32;
 constexpr double kLowOccupancy = 0.25;
 
-// A kernel that has much of the time, as its longest-running launches show it.
+// One sort of launch of a kernel that has much of the time.
 struct Examined {
   KernelId id = 0;
   std::string name;
   size_t process = 0;
   const Setup* setup = nullptr;
   Tally launches;  // Those of that setup.
-  int64_t ns = 0;  // All of its time with that grid and block.
+  int64_t ns = 0;  // The time that they stand for.
   v1::Device device;
   LaunchRequests counted;
   const v1::Report::Intensity* roofline = nullptr;  // Null if it has no place under a roof.
@@ -47,35 +49,91 @@ struct Examined {
   }
 };
 
+// The launches that differ only in their pointers, whose values change no pattern of access.
+struct Alike {
+  std::pair<const Setup*, size_t> longest = {};  // A setup with its process.
+  Tally launches;                                // Those of that one.
+  int64_t ns = 0;
+};
+
+std::string WithoutPointers(const Setup& setup) {
+  constexpr uint64_t kLeastPointer = uint64_t{1} << 40;
+  constexpr uint64_t kPointerLimit = uint64_t{1} << 57;
+  std::string bytes = setup.arguments.value_or("");
+  for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], sizeof(word));
+    if (word >= kLeastPointer && word < kPointerLimit)
+      std::memcpy(&bytes[at], &kLeastPointer, sizeof(word));
+  }
+  return bytes + setup.shape.SerializeAsString();
+}
+
+// A sort of launch with much of a kernel's time stands for itself, and the median of the others for
+// all those. Launches whose arguments are unknown are taken to divide as the known ones do.
+std::vector<Alike> Representatives(const std::map<std::pair<const Setup*, size_t>, Tally>& setups) {
+  constexpr double kOwnPercent = 10;
+  const bool has_arguments = std::ranges::any_of(
+      setups, [](const auto& entry) { return entry.first.first->arguments.has_value(); });
+  std::map<std::string, Alike> sorts;
+  int64_t all_ns = 0;
+  int64_t known_ns = 0;
+  for (const auto& [key, tally] : setups) {
+    Merge(all_ns, tally.gpu_ns);
+    if (key.first->arguments.has_value() != has_arguments) continue;
+    Merge(known_ns, tally.gpu_ns);
+    Alike& sort = sorts[WithoutPointers(*key.first)];
+    Merge(sort.ns, tally.gpu_ns);
+    if (sort.longest.first == nullptr ||
+        std::tie(tally.gpu_ns, key.first->arguments, key.second) >
+            std::tie(sort.launches.gpu_ns, sort.longest.first->arguments, sort.longest.second))
+      sort = {key, tally, sort.ns};
+  }
+  std::vector<Alike> chosen;
+  std::vector<Alike> others;
+  int64_t others_ns = 0;
+  for (const auto& [key, sort] : sorts) {
+    const bool is_small = Percent(sort.ns, known_ns) < kOwnPercent;
+    (is_small ? others : chosen).push_back(sort);
+    if (is_small) Merge(others_ns, sort.ns);
+  }
+  int64_t passed_ns = 0;
+  for (const Alike& sort : others) {
+    Merge(passed_ns, sort.ns);
+    if (passed_ns < others_ns / 2) continue;
+    chosen.push_back({sort.longest, sort.launches, others_ns});
+    break;
+  }
+  for (Alike& sort : chosen) sort.ns = replay::Times(all_ns, Percent(sort.ns, known_ns) / 100);
+  return chosen;
+}
+
 std::vector<Examined> LongestKernels(const Case& run) {
   const NameTables& names = run.source.names();
   std::map<KernelId, std::map<std::pair<const Setup*, size_t>, Tally>> setups;
+  std::map<KernelId, int64_t> times_ns;
   run.source.ForEachWork(
       [&](size_t process, const Setup& setup, BrickId, const Summary::Work& work) {
         if (!setup.kernel) return;
         const v1::KernelCode* code = names.kernels.code(*setup.kernel);
-        if (code != nullptr && !code->ptx_hash().empty())
-          setups[*setup.kernel][{&setup, process}] +=
-              {work.all.count, WrappingSub(work.all.gpu_ns, work.overlapped_ns)};
+        if (code == nullptr || code->ptx_hash().empty()) return;
+        const int64_t ns = WrappingSub(work.all.gpu_ns, work.overlapped_ns);
+        setups[*setup.kernel][{&setup, process}] += {work.all.count, ns};
+        Merge(times_ns[*setup.kernel], ns);
       });
   std::vector<Examined> kernels;
   for (const auto& [id, own] : setups) {
-    const auto& [key, launches] = *std::ranges::max_element(own, {}, [](const auto& entry) {
-      const Setup& setup = *entry.first.first;
-      return std::tuple(setup.arguments.has_value(), entry.second.gpu_ns, setup.arguments);
-    });
-    Examined kernel;
-    kernel.id = id;
-    std::tie(kernel.setup, kernel.process) = key;
-    kernel.launches = launches;
-    for (const auto& [other, tally] : own) {
-      if (std::ranges::equal(other.first->shape.block(), kernel.setup->shape.block()))
-        Merge(kernel.ns, tally.gpu_ns);
+    if (Percent(times_ns[id], SummedGpuNs(run.report)) < kExaminedPercent) continue;
+    for (const Alike& sort : Representatives(own)) {
+      if (Percent(sort.ns, SummedGpuNs(run.report)) < kExaminedSortPercent) continue;
+      Examined& kernel = kernels.emplace_back();
+      kernel.id = id;
+      std::tie(kernel.setup, kernel.process) = sort.longest;
+      kernel.launches = sort.launches;
+      kernel.ns = sort.ns;
     }
-    if (Percent(kernel.ns, SummedGpuNs(run.report)) >= kExaminedPercent)
-      kernels.push_back(std::move(kernel));
   }
-  std::ranges::sort(kernels, std::greater(), [&](const Examined& kernel) {
+  std::ranges::stable_sort(kernels, std::greater(), [&](const Examined& kernel) {
     return std::pair(kernel.ns, names.kernels.name(kernel.id));
   });
   return kernels;

@@ -61,6 +61,11 @@ v1::Report::Finding RowOf(const Finding& finding) {
 }
 
 std::string WhyNoReplay(const v1::Report& report) {
+  if (report.has_duty() &&
+      std::ranges::count_if(report.processes(), [](const v1::Report::Process& process) {
+        return process.communication_ns() > 0;
+      }) > 1)
+    return "with --duty, the ranks were traced in different steps";
   const v1::Report::Issue* issue = Invalidating(report, figure::kIdle | figure::kShares);
   return issue != nullptr ? "the trace cannot show why the GPU waits (" + issue->code() + ")" : "";
 }

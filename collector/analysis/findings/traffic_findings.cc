@@ -159,7 +159,8 @@ Found FindLateRank(const Case& run) {
   for (int i = 0; i < run.report.processes_size(); ++i) {
     if (run.report.processes(i).communication_ns() > 0) ranks.push_back(i);
   }
-  if (ranks.size() < 2) return std::nullopt;
+  // A duty cycle traces each rank in steps of its own.
+  if (ranks.size() < 2 || run.report.has_duty()) return std::nullopt;
   const auto facts = [&](int rank) -> const ProcessFacts& {
     return run.processes[static_cast<size_t>(rank)];
   };

@@ -13,6 +13,7 @@
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/summary/rows/process_rows.h"
+#include "collector/analysis/summary/rows/profiler_rows.h"
 #include "collector/base/figures.h"
 
 namespace brick {
@@ -78,6 +79,7 @@ class RunJudge {
     const int64_t span_ns = report_.devices().empty() ? 0 : report_.devices(0).span_ns();
     for (const Issue& issue : IssuesOfProcesses(run_, facts_, span_ns)) AddIssue(issue, quality_);
     AddDrops();
+    AddDutyCycle();
     AddMissingRecords();
     AddUnplacedWork();
     if (budget_.span_ns() > 0) AddBudgetDoubts();
@@ -92,6 +94,16 @@ class RunJudge {
  private:
   void Add(Issue::Code code, Figures invalidates, std::string text, int64_t count = 1) {
     if (count != 0) AddIssue({code, invalidates, std::move(text), count}, quality_);
+  }
+
+  void AddDutyCycle() {
+    const std::optional<Report::Duty> duty = DutyOf(index_);
+    if (!duty) return;
+    Add(Issue::kDutyCycle, figure::kTotals,
+        absl::StrCat("With --duty, GPU work was traced for ",
+                     FormatPercent(Percent(duty->traced_ns(),
+                                           WrappingAdd(duty->traced_ns(), duty->untraced_ns()))),
+                     " of the time. Counts, GPU time and idle time are those of the traced part."));
   }
 
   void Count() {
@@ -281,8 +293,13 @@ class RunJudge {
     const int64_t graphs = facts_.Sum(&ProcessFacts::whole_graphs);
     Add(Issue::kWholeGraphs, figure::kTotals,
         Counted(graphs, "graph launch was", "graph launches were") +
-            " traced whole. They count as compute, and their kernels are not known: record again "
-            "with nsys profile --cuda-graph-trace=node.",
+            " traced whole. They count as compute, and their kernels are not known: for those, "
+            "record " +
+            (std::ranges::any_of(
+                 index_.streams,
+                 [](const IndexedStream& stream) { return IsCaptured(stream.process); })
+                 ? "without --graphs whole."
+                 : "with nsys profile --cuda-graph-trace=node."),
         graphs);
   }
 
@@ -348,8 +365,8 @@ class RunJudge {
                        LongestWait(report_, unexplained_ns)));
     }
     const Report::Steps& steps = report_.steps();
-    const double steps_ns =
-        static_cast<double>(steps.mean_ns()) * static_cast<double>(steps.count());
+    const double steps_ns = static_cast<double>(steps.mean_ns()) *
+                            static_cast<double>(steps.count() - steps.untraced_count());
     if (steps_ns >= kLongStepsNs &&
         100 * static_cast<double>(budget_.span_ns()) < kShortSpanPercent * steps_ns) {
       Add(Issue::kShortSpan, figure::kNone,

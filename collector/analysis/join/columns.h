@@ -49,6 +49,7 @@ struct HostRow {
   bool is_overhead = false;
   bool is_added = false;  // By brick.
   bool has_failed = false;
+  bool is_untraced = false;  // A range between the windows of a duty cycle.
   uint32_t stack = 0;
 };
 

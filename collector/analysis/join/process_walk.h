@@ -125,9 +125,10 @@ class ProcessWalk {
     if (!is_context) Tell(&Observer::OnRange, range, brick);
     if (Columns* columns = output_.columns()) {
       const uint32_t name_id = columns->AddRecordedName(name);
-      columns->AddHost() = {
+      HostRow& row = columns->AddHost() = {
           range.start_ns, range.end_ns,     thread.host, brick.value_or(HostRow::kNoBrick),
           name_id,        CallKind::kOther, true,        is_context};
+      row.is_untraced = range.untraced != 0;
     }
   }
 

@@ -60,7 +60,7 @@ struct Draft {
   };
 
   // An earlier step's work gets its task when it is first needed.
-  uint32_t TaskOf(uint32_t op);
+  uint32_t TaskOf(uint32_t id);
   uint32_t Previous(const Op& op) const {
     return op.position > 0 ? streams[op.stream].ops[op.position - 1] : kNone;
   }

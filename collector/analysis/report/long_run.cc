@@ -1,7 +1,6 @@
 #include "collector/analysis/report/long_run.h"
 
 #include <algorithm>
-#include <functional>
 #include <iterator>
 #include <map>
 #include <utility>
@@ -83,7 +82,7 @@ class LongRun {
   RunSummary SummarisePiece(ColumnReader& reader) && {
     RunSummary summary;
     summary.devices = ReadAll(SIZE_MAX, {&reader});
-    for (Steps& own : all_.steps) std::erase_if(own.list, std::mem_fn(&Step::is_context));
+    for (Steps& own : all_.steps) own.EraseContext();
     summary.whole.steps = MeasureSteps(StepMeasurer::kLayers);
     summary.whole.summary = std::move(stretches_.front().summary);
     summary.whole.summary.Merge(ending_);

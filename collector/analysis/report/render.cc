@@ -7,6 +7,7 @@
 #include "collector/analysis/findings/issue.h"
 #include "collector/analysis/summary/rows/folded_rows.h"
 #include "collector/analysis/summary/rows/hotspots.h"
+#include "collector/analysis/summary/rows/profiler_rows.h"
 #include "collector/analysis/summary/rows/rows.h"
 #include "collector/trace/model/versions.h"
 
@@ -36,6 +37,7 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
   AddFailureRows(run, report);
   AddProcessRows(run, steps, report);
   AddStepRow(steps, report);
+  AddProfilerRows(run.run().index(), report);
   // Launch overhead is no part of a subset, so its hotspots come before the idle time is there.
   if (is_subset) AddHotspots(report);
   AddIdleRows(run, steps, report);
@@ -62,6 +64,7 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportR
     *steady.mutable_devices() = report.devices();
     *steady.mutable_idle() = report.idle();
     *steady.mutable_host_sites() = report.host_sites();
+    if (report.has_host_sample_count()) steady.set_host_sample_count(report.host_sample_count());
     *steady.mutable_hotspots() = report.hotspots();
   }
   AddVerdict(report);
@@ -126,7 +129,9 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   v1::Report report = TablesOf(whole, summary.whole.steps, request, ptx);
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
+  const bool is_all = !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start;
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
+    if (is_all) EstimateUntraced(report, report);
     Judge(whole, summary.whole, request, ptx, report, plan);
     return report;
   }
@@ -134,6 +139,7 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
+  if (is_all) EstimateUntraced(judged, report);
   Judge(steady, *summary.steady, request, ptx, judged, plan);
   AdoptJudgement(std::move(judged), report);
   return report;

@@ -1,7 +1,6 @@
 #include "collector/analysis/report/run_summary.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "collector/analysis/summary/summariser.h"
@@ -60,7 +59,7 @@ RunSummary::Part SummariseChosen(const RunReader& run, const ReportRequest& requ
                                  DeviceTable& devices, std::vector<ColumnReader*> readers) {
   // A step that is only context still tells where warm-up is over.
   std::vector<StepBounds> bounds = StepBounds::Of(chosen.steps);
-  for (Steps& own : chosen.steps) std::erase_if(own.list, std::mem_fn(&Step::is_context));
+  for (Steps& own : chosen.steps) own.EraseContext();
   StepMeasurer measurer(run.index(), chosen.steps, chosen.first_indexes);
   Walk walk(run, request.rules, chosen.selection);
   Scan scan(walk, devices, std::move(bounds));

@@ -94,6 +94,10 @@ void Keep(size_t first, size_t end, Steps& steps, size_t& first_index) {
   std::vector<Step>& list = steps.list;
   list.resize(std::min(end, list.size()));
   list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(std::min(first, list.size())));
+  std::erase_if(steps.untraced, [&](const Step& step) {
+    return list.empty() || step.start_ns < list.front().start_ns ||
+           (end != SIZE_MAX && step.start_ns > list.back().start_ns);
+  });
   if (list.size() < list.capacity() / 4) list.shrink_to_fit();
   first_index += first;
 }

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "collector/analysis/findings/ranking.h"
@@ -42,8 +43,8 @@ absl::StatusOr<Change> ParseScale(const std::string& text) {
         absl::StrCat("--scale needs TARGET:TEXT=FACTOR, where TARGET is one of ",
                      NamesOf(Remedy::ForScales()), ", not '", text, "'"));
   }
-  if (!absl::SimpleAtod(text.substr(equals + 1), &change.factor) ||
-      !(change.factor >= 0 && change.factor <= kLargestFactor)) {
+  if (!absl::SimpleAtod(text.substr(equals + 1), &change.factor) || std::isnan(change.factor) ||
+      change.factor < 0 || change.factor > kLargestFactor) {
     return absl::InvalidArgumentError(
         absl::StrCat("--scale needs a factor from 0 to 1000, such as 0.5 for half the time, not '",
                      text.substr(equals + 1), "'"));

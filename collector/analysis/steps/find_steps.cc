@@ -14,6 +14,7 @@
 #include "collector/analysis/steps/optimizer_steps.h"
 #include "collector/analysis/steps/range_steps.h"
 #include "collector/analysis/steps/steps.h"
+#include "collector/analysis/steps/untraced_steps.h"
 
 namespace brick {
 namespace {
@@ -26,7 +27,8 @@ void Measure(Steps& steps, int64_t backlog_end_ns) {
     Step& step = list[i];
     const int64_t end_ns = std::max(step.end_ns, step.done_ns);
     int64_t start_ns = i > 0 ? std::max(list[i - 1].end_ns, list[i - 1].done_ns) : backlog_end_ns;
-    if (i == 0 && list.size() > 1 && list[1].start_ns < step.done_ns)
+    const bool follows_unknown_work = i == 0 || list[i - 1].until_ns != INT64_MAX;
+    if (follows_unknown_work && i + 1 < list.size() && list[i + 1].start_ns < step.done_ns)
       start_ns = std::max(start_ns, step.begun_ns);
     start_ns = std::max(start_ns, step.start_ns);
     step.length_ns = start_ns < end_ns ? WrappingSub(end_ns, start_ns) : DurationNs(step);
@@ -42,9 +44,11 @@ void KeepBestFits(Steps& steps) {
   const Step::Fit best =
       std::max(Step::Fit::kWithoutDetails, std::ranges::max(steps.list, {}, &Step::fit).fit);
   for (size_t i = 1; i < steps.list.size(); ++i) {
-    if (steps.list[i].fit != best) steps.list[i - 1].until_ns = steps.list[i].start_ns;
+    if (steps.list[i].fit != best)
+      steps.list[i - 1].until_ns = std::min(steps.list[i - 1].until_ns, steps.list[i].start_ns);
   }
-  std::erase_if(steps.list, [&](const Step& step) { return step.fit != best; });
+  for (std::vector<Step>* list : {&steps.list, &steps.untraced})
+    std::erase_if(*list, [&](const Step& step) { return step.fit != best; });
 }
 
 // Shows each process's events to its detectors, and notes what measuring its steps needs.
@@ -73,6 +77,7 @@ class Survey final : public ColumnReader {
     OptimizerSteps optimizer;
     KernelSteps kernels;
     OneTimeWork one_time;
+    std::optional<UntracedSteps> untraced;  // With a duty cycle.
     int64_t work_count = 0;
     int64_t first_correlation = INT64_MAX;  // Of the launches on record.
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
@@ -82,8 +87,10 @@ class Survey final : public ColumnReader {
     // A live view searches again in every epoch, which in a flood would cost more than all the
     // rest.
     const size_t searched = walk.index().is_live ? Sequences::kMostKept / 8 : Sequences::kMostKept;
-    for (size_t i = 0; i < walk.process_count(); ++i)
+    for (size_t i = 0; i < walk.process_count(); ++i) {
       processes.push_back(std::make_unique<Process>(clues_, name, searched));
+      if (walk.stream(i).process.duty_period_ns() > 0) processes.back()->untraced.emplace();
+    }
   }
 
   void Read(const Columns& columns) override {
@@ -97,11 +104,14 @@ class Survey final : public ColumnReader {
     if (row.kind == CallKind::kLoad || row.kind == CallKind::kAllocation ||
         row.kind == CallKind::kRelease || row.kind == CallKind::kGraphSetup)
       process.one_time.AddOnHost(row.start_ns, row.end_ns);
+    if (process.untraced) process.untraced->OnCall(row);
     process.ForEachDetector([&](auto& detector) { detector.OnCall(row); });
   }
 
   void On(const MarkRow& mark) {
-    processes[mark.process]->ForEachDetector([&](auto& detector) { detector.OnMark(mark); });
+    Process& process = *processes[mark.process];
+    if (process.untraced) process.untraced->OnMark(mark);
+    process.ForEachDetector([&](auto& detector) { detector.OnMark(mark); });
   }
 
   [[gnu::flatten]] void On(const WorkRow& work) {
@@ -282,8 +292,9 @@ std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others) {
 
   std::vector<Steps> found;
   for (size_t i = 0; i < count; ++i) {
-    const Survey::Process& process = *survey.processes[i];
+    Survey::Process& process = *survey.processes[i];
     Steps& steps = found.emplace_back(std::move(chosen[i].steps));
+    if (process.untraced) process.untraced->Separate(steps);
     Measure(steps, process.backlog_end_ns);
     steps.backlog_end_ns = process.backlog_end_ns;
     KeepBestFits(steps);

@@ -26,7 +26,23 @@ std::vector<int64_t> Steps::Lengths() const {
   for (const Step& step : list) {
     if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
   }
+  for (const Step& step : untraced) lengths.push_back(step.length_ns);
   return lengths;
+}
+
+Selection::Window Steps::Starts() const {
+  Selection::Window starts{INT64_MAX, INT64_MIN};
+  for (const std::vector<Step>* steps : {&list, &untraced}) {
+    if (steps->empty()) continue;
+    starts = {std::min(starts.start_ns, steps->front().start_ns),
+              std::max(starts.end_ns, steps->back().start_ns)};
+  }
+  return starts;
+}
+
+void Steps::EraseContext() {
+  for (std::vector<Step>* steps : {&list, &untraced})
+    std::erase_if(*steps, [](const Step& step) { return step.is_context; });
 }
 
 size_t Steps::FirstSteady() const {

@@ -85,9 +85,13 @@ struct Steps {
   // The position of the one that holds the time.
   std::optional<size_t> At(int64_t time_ns) const;
   bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
-  // These two are of the whole steps.
   size_t WholeCount() const;
+  // Of the whole steps, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
+  // These two take in the untraced steps. The second needs a step.
+  int64_t Count() const { return std::ssize(list) + std::ssize(untraced); }
+  Selection::Window Starts() const;
+  void EraseContext();
   // The position after the last step of warm-up. 0 if no whole step follows that.
   size_t FirstSteady() const;
   // Gives the work to the step that holds its launch, and returns that step or null.
@@ -98,6 +102,9 @@ struct Steps {
   StepSource source = StepSource::kRanges;
   std::string name = {};        // Of the ranges.
   std::vector<Step> list = {};  // In order of time, with no overlap.
+  // Those between the windows of a duty cycle. They have only times, so they count in the figures
+  // of steps and in nothing else.
+  std::vector<Step> untraced = {};
   std::vector<std::string> classes = {""};
   int64_t backlog_end_ns = 0;  // Of the work that was queued before the recording began.
   bool hold_most_work = true;

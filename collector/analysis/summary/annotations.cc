@@ -1,5 +1,6 @@
 #include "collector/analysis/summary/annotations.h"
 
+#include "collector/trace/model/own_marks.h"
 #include "tensor.pb.h"
 
 namespace brick {
@@ -13,6 +14,7 @@ std::string RowName(absl::flat_hash_set<std::string>& known, absl::string_view n
 }  // namespace
 
 void Annotations::AddMark(size_t process, const Mark& mark, absl::string_view name) {
+  if (IsOfADutyCycle(name)) return;
   Summary& all = *scan_.stretches.Of(process, mark).all;
   ++all.counts.marks;
   ++all.markers[RowName(markers_, name)].count;

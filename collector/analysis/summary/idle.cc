@@ -43,7 +43,8 @@ HostTimeline& IdleFinder::TimelineOf(const HostThread& thread) {
 }
 
 void IdleFinder::On(const MarkRow& row) {
-  if (row.name == kResumedMark) processes_[row.process].resumed_ns = row.mark.start_ns;
+  if (row.name == kResumedMark || row.name == kWindowMark)
+    processes_[row.process].resumed_ns = row.mark.start_ns;
 }
 
 void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(row.note); }
@@ -324,6 +325,9 @@ Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
   samples.ForEachIn(start_ns, end_ns, [&](const HostSamples::Sample& sample, int64_t ns) {
     if (is_covered) ns = ShareOf(piece_ns, ns, sampled_ns);
     const bool has_stack = sample.stack != 0;
+    if (gap.is_stall && !gap.is_warm_up && role != Summary::Role::kWorkersOwner &&
+        !sample.is_exact())
+      ++gap.place.own->stall_samples;
     if (!gap.is_stall && !gap.is_warm_up && role != Summary::Role::kWorkersOwner)
       Merge(gap.place.own->short_gap_samples, sample.is_exact() ? Summary::kEnoughSamples : 1);
     Merge(gap.place.own->samples[{brick, role, has_stack ? sample.stack : gap.launch.stack,

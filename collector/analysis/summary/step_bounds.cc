@@ -47,10 +47,10 @@ void AddFacts(const IndexedStream& stream, const Steps& steps, ProcessFacts& fac
 
 StepTimes TimesOf(const Steps& steps) {
   StepTimes times;
-  if (steps.list.empty()) return times;
-  times.count = std::ssize(steps.list);
-  times.first_start_ns = {steps.list.front().start_ns};
-  times.last_start_ns = {steps.list.back().start_ns};
+  if (steps.Count() == 0) return times;
+  times.count = steps.Count();
+  times.first_start_ns = {steps.Starts().start_ns};
+  times.last_start_ns = {steps.Starts().end_ns};
   for (const int64_t length_ns : steps.Lengths()) {
     const auto ns = static_cast<double>(length_ns);
     ++times.whole;

@@ -147,7 +147,8 @@ void StepMeasurer::On(const WorkRow& work) {
 void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   const Steps& steps = steps_[process_];
   std::vector<int64_t> lengths = steps.Lengths();
-  row.set_count(std::ssize(steps.list));
+  row.set_count(steps.Count());
+  if (!steps.untraced.empty()) row.set_untraced_count(std::ssize(steps.untraced));
   row.set_source(WordFor(steps.source));
   if (!steps.name.empty()) row.set_name(ValidUtf8(steps.name));
   row.set_mean_ns(std::llround(Mean(lengths)));
@@ -156,12 +157,10 @@ void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   row.set_warm_up_count(
       std::ranges::count(std::span(steps.list).first(first_steady_), true, &Step::is_warm_up));
   row.set_first_steady(static_cast<int64_t>(first_steady_));
-  if (lengths.size() < steps.list.size()) row.set_cut_short_ns(steps.list.back().length_ns);
+  if (std::ssize(lengths) < steps.Count()) row.set_cut_short_ns(steps.list.back().length_ns);
   row.set_steady_mean_ns(std::llround(Mean(steady)));
   if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
-  if (steps.list.size() > 1)
-    row.set_period_ns(WrappingSub(steps.list.back().start_ns, steps.list.front().start_ns) /
-                      (std::ssize(steps.list) - 1));
+  if (steps.Count() > 1) row.set_period_ns(DurationNs(steps.Starts()) / (steps.Count() - 1));
   row.set_p50_ns(PercentileOf(50, lengths));
   row.set_p99_ns(PercentileOf(99, std::move(lengths)));
 }

@@ -134,9 +134,10 @@ struct Summary {
   struct Process {
     static auto Fields(auto& self) {
       return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.samples,
-                      self.short_gap_samples, self.first_waits, self.first_waits_end_ns,
-                      self.suspects, self.phase_ns, self.memory, self.pools, self.failures,
-                      self.running, self.running_count, self.unanswered, self.stacks);
+                      self.short_gap_samples, self.stall_samples, self.first_waits,
+                      self.first_waits_end_ns, self.suspects, self.phase_ns, self.memory,
+                      self.pools, self.failures, self.running, self.running_count, self.unanswered,
+                      self.stacks);
     }
 
     ProcessFacts facts;
@@ -145,7 +146,8 @@ struct Summary {
     RowTable<uint32_t, DeviceTime> devices;  // By its own number for each.
     RowTable<IdleKey, Idle> idle;
     RowTable<SampleKey, Idle> samples;  // The time that they stand for.
-    int64_t short_gap_samples = 0;  // How many fell in gaps that are neither stalls nor warm-up.
+    int64_t short_gap_samples = 0;  // How many fell in gaps that are neither stalls nor warm-up,
+    int64_t stall_samples = 0;      // and how many that are not exact in stalls.
     // Of `idle`, the long waits before work that ran for the first time, by the time of its launch.
     // They are start-up if the run has no steady state to go by. See ApplySteps.
     std::map<std::tuple<std::optional<int64_t>, IdleKey>, Idle> first_waits;

@@ -43,7 +43,9 @@ Tally& Sums::RangesOf(uint32_t brick, const Stretches::Place& place) {
 
 void Sums::AddRange(const HostRow& range, const Stretches::Place& place) {
   ++place.own->facts.ranges;
-  if (range.brick != HostRow::kNoBrick) RangesOf(range.brick, place) += {1, DurationNs(range)};
+  // A brick's calls and host time go with its GPU time.
+  if (range.brick != HostRow::kNoBrick && !range.is_untraced)
+    RangesOf(range.brick, place) += {1, DurationNs(range)};
 }
 
 void Sums::AddReplayed(const WorkTotals& totals) {

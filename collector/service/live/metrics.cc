@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,28 @@ constexpr const char* kOthers = "(other)";
 constexpr const char* kOutside = "(no brick)";
 
 double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+// What a process's traced work stands for, under a duty cycle.
+double FactorOf(const LiveStream& stream) {
+  return std::max(1.0F, stream.indexed.progress.duty_factor());
+}
+
+int64_t Scaled(int64_t ns, double factor) {
+  return factor == 1 ? ns : std::llround(std::min(static_cast<double>(ns) * factor, 1e18));
+}
+
+// That of all its work.
+double FactorOf(const Summary& summary, const LiveStore::Snapshot& snapshot) {
+  double traced = 0;
+  double all = 0;
+  for (const LiveStream& stream : snapshot.streams) {
+    const Summary::Process* own = summary.processes.Find(stream.indexed.id);
+    const auto work = static_cast<double>(own != nullptr ? own->facts.work : 0);
+    traced += work;
+    all += work * FactorOf(stream);
+  }
+  return traced > 0 ? all / traced : 1;
+}
 
 std::string Shortened(const std::string& name) { return ValidUtf8(name.substr(0, kMaxLabelBytes)); }
 
@@ -111,13 +134,18 @@ MetricCounters::MetricCounters() {
 
 void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot& snapshot) {
   std::map<std::string, Device> added;
+  std::set<std::string> sampled;
   for (const LiveStream& stream : snapshot.streams) {
     const Summary::Process* own = part.run.whole.summary.processes.Find(stream.indexed.id);
     if (own == nullptr) continue;
     for (const auto& [number, time] : own->devices) {
       Device& device = added[DeviceTable::KeyOf(stream.indexed, number)];
       device.host = stream.indexed.process.host();
-      Merge(device.time, time);
+      Summary::DeviceTime scaled = time;
+      for (int64_t* ns : {&scaled.idle_ns, &scaled.busy_ns, &scaled.kernels_ns, &scaled.compute_ns})
+        *ns = Scaled(*ns, FactorOf(stream));
+      Merge(device.time, scaled);
+      if (FactorOf(stream) > 1) sampled.insert(DeviceTable::KeyOf(stream.indexed, number));
     }
   }
   for (const auto& [key, more] : added) {
@@ -128,6 +156,10 @@ void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot&
     const auto activity = part.activity.devices.find(key);
     if (!has_room || activity == part.activity.devices.end() || !activity->second.has_work())
       continue;
+    if (sampled.contains(key)) {
+      device.last_ns = INT64_MIN;
+      continue;
+    }
     // Its last work may be further back than the epoch's context.
     const int64_t last_ns = activity->second.last_ns();
     const int64_t gap_ns = device.last_ns == INT64_MIN
@@ -142,18 +174,19 @@ void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot&
   }
 }
 
-void MetricCounters::AddWork(const Summary& summary, double elapsed_seconds) {
+void MetricCounters::AddWork(const Summary& summary, double factor, double elapsed_seconds) {
   const NameTables& names = *summary.names;
   std::map<std::string, TopSeries::Counts> kernels;
   for (const auto& [id, times] : summary.kernels) {
     TopSeries::Counts& sum = kernels[Shortened(names.kernels[id].plain_name)];
-    sum = {sum.seconds + Seconds(times.exclusive_ns), sum.calls + times.tally.count};
+    sum = {sum.seconds + factor * Seconds(times.exclusive_ns),
+           sum.calls + Scaled(times.tally.count, factor)};
   }
   std::map<uint32_t, int64_t> brick_ns;
   for (const auto& [stream, process] : summary.processes) {
     for (const auto& [key, work] : process.work) {
       const auto [setup, brick, stack] = key;
-      const int64_t ns = WrappingSub(work.all.gpu_ns, work.overlapped_ns);
+      const int64_t ns = Scaled(WrappingSub(work.all.gpu_ns, work.overlapped_ns), factor);
       Merge(category_ns_[std::string(
                 NameOf(names.bricks.CategoryOf(brick, names.setups[setup].kind)))],
             ns);
@@ -176,12 +209,13 @@ void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapsh
   if (part.parts == 0) return;
   const Summary& summary = part.run.whole.summary;
   AddDevices(part, snapshot);
-  AddWork(summary, Seconds(epoch.end_ns - epoch.begin_ns));
+  const double factor = FactorOf(summary, snapshot);
+  AddWork(summary, factor, Seconds(epoch.end_ns - epoch.begin_ns));
   for (const auto& [stream, process] : summary.processes) {
     for (const auto& [key, idle] : process.idle) {
       const IdleCause cause = IdleCause::Of(*summary.names, part.run.whole.steps.names,
                                             get<BrickId>(key), get<CallId>(key));
-      Merge(idle_ns_[WordFor(cause.cause)], idle.ns);
+      Merge(idle_ns_[WordFor(cause.cause)], Scaled(idle.ns, factor));
     }
     Merge(steps_, process.steps);
     untimed_ += process.facts.untimed;
@@ -243,6 +277,13 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
   out.Add("", snapshot.epochs.empty() || !counted_until_ns_
                   ? 0
                   : Seconds(snapshot.epochs.back()->end_ns - *counted_until_ns_));
+  out.Begin("traced_ratio", "gauge",
+            "The least share of its time that a running process is traced for.");
+  double factor = 1;
+  for (const LiveStream& stream : snapshot.streams) {
+    if (stream.is_running()) factor = std::max(factor, FactorOf(stream));
+  }
+  out.Add("", 1 / factor);
   out.Begin("processes", "gauge", "Connected processes.");
   for (const bool paused : {false, true}) {
     out.Add(Label("state", paused ? "paused" : "running"),

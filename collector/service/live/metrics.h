@@ -47,7 +47,7 @@ class MetricCounters {
   };
 
   void AddDevices(const LivePart& part, const LiveStore::Snapshot& snapshot);
-  void AddWork(const Summary& summary, double elapsed_seconds);
+  void AddWork(const Summary& summary, double factor, double elapsed_seconds);
 
   std::map<std::string, int64_t> category_ns_;
   std::map<std::string, int64_t> idle_ns_;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "collector/analysis/report/render.h"
+#include "collector/analysis/summary/rows/profiler_rows.h"
 
 namespace brick {
 namespace {
@@ -109,7 +110,7 @@ v1::Report ReportOf(LivePart part, const RunReader& processes, const DeviceTable
   whole.summary.facts.is_partial_view = has_holes;
   if (part.parts > 1) whole.steps = MergedSteps(whole);
   if (part.parts > 1 || part.lacks_start) TakeMemoryFromProgress(index, whole.summary);
-  if (part.parts > 1 && !has_holes) AddGapsBetweenPieces(index, part);
+  if (part.parts > 1 && !has_holes && !DutyOf(index)) AddGapsBetweenPieces(index, part);
   part.run.devices.Include(devices);
   ReportRequest request;
   request.ptx_cache = ptx_cache;

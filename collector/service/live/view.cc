@@ -58,8 +58,11 @@ void AddDevices(const ViewParts& parts, const DeviceTable& devices, const v1::Re
                                      own != inside.end() ? own->second.last_ns() : begin_ns});
     const auto budget = std::ranges::find(report.devices(), row.id(), &v1::Report::Device::id);
     const int64_t span_ns = budget != report.devices().end() ? budget->span_ns() : 0;
-    row.set_elapsed_ns(parts.has_holes ? span_ns : std::max(span_ns, end_ns - begin_ns));
+    row.set_elapsed_ns(parts.has_holes || report.has_duty() ? span_ns
+                                                            : std::max(span_ns, end_ns - begin_ns));
     view.set_covered_ns(std::max(view.covered_ns(), row.elapsed_ns()));
+    // Its history would show the untraced time as idle.
+    if (report.has_duty()) continue;
 
     // The last step is only partly over, and is left out while too little of it is.
     const int64_t last = (history_end_ns - step_ns / 4) / step_ns;
@@ -131,6 +134,8 @@ void AddStepRate(const ViewParts& parts, uint64_t stream, const StepTimes& steps
                            static_cast<double>(view.covered_ns()));
     return;
   }
+  if (view.report().has_duty())
+    return view.set_steps_per_s(StepsPerSecond(steps, steps.last_start_ns.value));
   // Steps are dated by the host, which may be far ahead of the work that is known.
   const auto backlog = parts.backlogs.find(stream);
   int64_t until_ns =

@@ -70,6 +70,8 @@ v1::Process DescribeProcess(const ring::HostInfo& host) {
   process.set_dataflow(host.dataflow);
   process.set_nvtx_attached_late(host.nvtx_attached_late);
   process.set_cuda_attached_late(host.cuda_attached_late);
+  process.set_duty_window_ns(host.duty_window_ns);
+  process.set_duty_period_ns(host.duty_period_ns);
   process.set_follows_memory(true);
   process.set_has_all_stacks(true);
   for (const auto& [rank_name, size_name] : kRankVariables) {
@@ -101,6 +103,12 @@ void ReadProgress(const ring::Header& header, int64_t now_ns, v1::Progress& prog
   progress.set_dropped_work(header.losses.work);
   progress.set_dropped_host(header.losses.host);
   progress.set_dropped_by_cupti(header.losses.by_cupti);
+  const auto microseconds = [](int64_t ns) { return static_cast<uint64_t>(ns / 1000); };
+  v1::OwnCost& cost = *progress.mutable_cost();
+  cost.set_calls_us(microseconds(header.costs.calls_ns));
+  cost.set_setup_us(microseconds(header.costs.setup_ns));
+  cost.set_threads_us(microseconds(header.costs.threads_ns));
+  cost.set_relay_us(microseconds(ring::ClockNs(CLOCK_PROCESS_CPUTIME_ID)));
 }
 
 // The host may be reading the first message, so there is no second.
@@ -142,7 +150,7 @@ class Relay {
             [this](v1::Batch batch) { uploader_.Add(std::move(batch), translator_.relayed()); },
             [this](EventTables& events) { translator_.BeforeCut(events); }),
         worker_(header, spool),
-        translator_(builder_, worker_, header.host.all_arguments),
+        translator_(builder_, worker_, header),
         uploader_(UploaderOptions(block_count), header) {
     if (header.host.starts_paused) translator_.SetPaused(true, 0);
   }
@@ -276,6 +284,8 @@ class Relay {
     const size_t bytes =
         reader_.Drain([&](const ring::Piece& piece) { translator_.Read(piece); },
                       [&](uint64_t serial) { translator_.graphs().ApplyUpTo(serial); });
+    progress.mutable_cost()->set_host_events(translator_.relayed().host);
+    if (translator_.duty()) translator_.duty()->Tick(progress.realtime_ns());
     worker_.MoveResultsTo(builder_);
     translator_.notes().PlaceWaiting(/*is_last=*/false);
     translator_.tensors().Update(builder_, progress.realtime_ns(), /*is_last=*/false);

@@ -1,11 +1,14 @@
 #include "collector/service/relay/translator.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
+#include "collector/analysis/names/framework_names.h"
 #include "collector/trace/model/own_marks.h"
 #include "collector/trace/model/problems.h"
 
@@ -93,6 +96,7 @@ void Translator::AddPause(const ring::Pause& pause) {
 }
 
 void Translator::BeforeCut(EventTables& events) {
+  if (duty_) duty_->Filter(events);
   pauses_.Filter(events);
   memory_.Update(events.memory, builder_.progress());
 }
@@ -128,6 +132,7 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       OpenRanges::Entry entry = ToEntry(record.text, BodyOf<ring::Push>(record).time_ns);
       if (!library.is_idle()) LibraryShapes::BeforePush(entry, library, thread.ranges());
       worker_.AddRange(entry.name);
+      if (duty_) duty_->OnRange(entry.name, thread.ranges().size(), entry.start_ns);
       graphs_.captures().NotePush(thread.id(), entry);
       return thread.Push(std::move(entry));
     }
@@ -139,11 +144,15 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       return thread.Unwind(BodyOf<ring::Unwind>(record).keep);
     case Type::kStart: {
       const auto start = BodyOf<ring::Start>(record);
-      return ranges_.Start(thread, ToEntry(record.text, start.time_ns, start.id));
+      OpenRanges::Entry entry = ToEntry(record.text, start.time_ns, start.id);
+      if (duty_) duty_->OnRange(entry.name, 0, entry.start_ns);
+      return ranges_.Start(thread, std::move(entry));
     }
     case Type::kMark: {
       const OpenRanges::Entry& mark = carried.notes.last_mark =
           ToEntry(record.text, BodyOf<ring::Mark>(record).time_ns);
+      if (duty_ && absl::StartsWith(mark.name, kRootModuleStepPrefix))
+        duty_->OnRange(mark.name, 0, mark.start_ns);
       const int64_t scope =
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
@@ -300,6 +309,7 @@ void Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
                                      .stack = origin.stack});
   const ring::Api& api = ring::kApis[call.api];
   pauses_.NoteCall(builder_.events().calls.back(), ring::IsOffInAPause(api.effect));
+  if (duty_) duty_->OnCall(api);
   if (api.effect == ring::Effect::kEndsContext && api.name.ends_with("Reset") && result == 0) {
     memory_.NoteReset(call.start_ns);
   }
@@ -307,12 +317,13 @@ void Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
     graphs_.captures().Begin(thread.id(), call.start_ns);
   if (api.effect == ring::Effect::kEndsCapture && !is_nested) graphs_.captures().End(thread.id());
   if (api.effect != ring::Effect::kLaunches) return;
-  const bool is_graph = api.name.ends_with("GraphLaunch");
+  const bool is_graph = ring::IsAReplay(api);
   if (is_graph) {
     last_graph_launch_ns_ = call.start_ns;
     JudgeGraphLaunches();
   }
-  if (result == 0 && !is_nested && !is_captured && !builder_.process().some_devices_only())
+  if (result == 0 && !is_nested && !is_captured && !builder_.process().some_devices_only() &&
+      !(duty_ && duty_->is_resting()))
     unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
 }
 
@@ -400,6 +411,9 @@ v1::Shape Translator::ToShape(const ring::Shape& shape) {
     if (shape.cluster[0] != 0)
       out.mutable_cluster()->Add(shape.cluster.begin(), shape.cluster.end());
   }
+  if (shape.type == ring::Shape::kGraph)
+    out.set_name(
+        static_cast<uint32_t>(builder_.dictionary().StringId(absl::StrCat("graph ", shape.name))));
   out.set_direction(static_cast<v1::Shape::Direction>(shape.direction));
   out.set_source(static_cast<v1::Shape::Memory>(shape.source));
   out.set_destination(static_cast<v1::Shape::Memory>(shape.destination));

@@ -5,10 +5,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "collector/service/relay/clock_steps.h"
+#include "collector/service/relay/duty_cycle.h"
 #include "collector/service/relay/graph_tracker.h"
 #include "collector/service/relay/library_shapes.h"
 #include "collector/service/relay/memory_gauge.h"
@@ -42,8 +44,13 @@ class CorrelationUnwrapper {
 
 class Translator {
  public:
-  Translator(BatchBuilder& builder, DetailWorker& worker, bool all_arguments)
-      : builder_(builder), worker_(worker), ranges_(builder), origins_(worker, all_arguments) {}
+  Translator(BatchBuilder& builder, DetailWorker& worker, ring::Header& header)
+      : builder_(builder),
+        worker_(worker),
+        ranges_(builder),
+        origins_(worker, header.host.all_arguments) {
+    if (header.host.duty_period_ns > 0) duty_.emplace(builder, header);
+  }
 
   void Read(const ring::Piece& piece);
   // At time 0 for a process that starts paused.
@@ -56,6 +63,7 @@ class Translator {
   NoteRecorder& notes() { return notes_; }
   GraphTracker& graphs() { return graphs_; }
   TensorOwners& tensors() { return tensors_; }
+  std::optional<DutyCycle>& duty() { return duty_; }
   ClockSteps& clock() { return clock_; }
   UnansweredLaunches& unanswered() { return unanswered_; }
 
@@ -126,6 +134,7 @@ class Translator {
   ClockSteps clock_;
   UnansweredLaunches unanswered_;
   Pauses pauses_;
+  std::optional<DutyCycle> duty_;
   MemoryGauge memory_;
   TensorOwners tensors_;
   CorrelationUnwrapper correlations_;

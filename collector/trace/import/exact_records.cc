@@ -29,7 +29,7 @@ constexpr auto Table(absl::string_view word, int64_t Row::*first, Rest... rest) 
 
 constexpr auto TableOf(const Range& /*row*/) {
   return Table("range", &Range::thread, &Range::scope, &Range::sequence, &Range::in_graph,
-               &Range::unclosed);
+               &Range::unclosed, &Range::untraced);
 }
 constexpr auto TableOf(const Mark& /*row*/) { return Table("mark", &Mark::thread, &Mark::scope); }
 constexpr auto TableOf(const Call& /*row*/) {

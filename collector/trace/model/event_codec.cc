@@ -49,6 +49,7 @@ constexpr auto ColumnsOf(std::type_identity<Range> /*row*/) {
       {Table::kUnclosedFieldNumber, &Range::unclosed, Coding::kPlain},
       {Table::kSequenceFieldNumber, &Range::sequence, Coding::kDelta},
       {Table::kInGraphFieldNumber, &Range::in_graph, Coding::kPlain},
+      {Table::kUntracedFieldNumber, &Range::untraced, Coding::kPlain},
   });
 }
 

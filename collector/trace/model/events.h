@@ -18,6 +18,7 @@ struct Range {
   int64_t unclosed = 0;
   int64_t sequence = 0;
   int64_t in_graph = 0;
+  int64_t untraced = 0;
   bool operator==(const Range&) const = default;
 };
 

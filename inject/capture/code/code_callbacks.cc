@@ -1,6 +1,7 @@
 #include "inject/capture/code/code_callbacks.h"
 
 #include "inject/capture/session/guest.h"
+#include "inject/capture/session/own_cost.h"
 
 namespace brick::capture {
 namespace {
@@ -35,6 +36,8 @@ void CodeCallbacks::OnLeave(CUpti_CallbackId id, const CUpti_CallbackData& call,
   if (IsLoad(id)) ThisThread().loads_code = false;
   const auto* words = static_cast<const void* const*>(call.functionParams);
   if (!succeeded || words == nullptr || words[0] == nullptr) return;
+  std::optional<WorkTimer> timer;
+  if (IsLoad(id)) timer.emplace(WorkTimer::kInACall);
   const Undisturbed undisturbed;
   switch (id) {
     case CUPTI_DRIVER_TRACE_CBID_cuModuleLoad:
@@ -67,6 +70,7 @@ void CodeCallbacks::OnModuleLoaded(const CUpti_ResourceData& resource) {
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
   if (ThisThread().loads_code || module == nullptr || module->pCubin == nullptr) return;
   const Undisturbed undisturbed;
+  const WorkTimer timer(WorkTimer::kInACall);
   images_.RecordCopy({.role = Role::kAnnounced}, {module->pCubin, module->cubinSize});
 }
 

@@ -18,6 +18,7 @@ namespace {
 using CopyActivity = CUpti_ActivityMemcpy5;
 using PeerCopyActivity = CUpti_ActivityMemcpyPtoP4;
 using MemsetActivity = CUpti_ActivityMemset4;
+using GraphActivity = CUpti_ActivityGraphTrace;
 using SyncActivity = CUpti_ActivitySynchronization;
 using EventActivity = CUpti_ActivityCudaEvent;
 using MemoryActivity = CUpti_ActivityMemory3;
@@ -67,14 +68,30 @@ ActivityRecorder::ActivityRecorder(Session& session, uint32_t cupti_version,
       clock_(clock_offset_ns),
       writer_(session.NewWriter(ring::Lane::kActivity)) {}
 
-void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
+void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records,
+                              const BufferPool& pool) {
   const std::lock_guard lock(mutex_);
   shapes_.StartBuffer();
   clock_.Calibrate();
+  const auto is_kernel = [](const CUpti_Activity* activity) {
+    return activity->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
+           activity->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+  };
+  int64_t end_ns = 0;
+  if (pool.holds_many()) {
+    for (const CUpti_Activity* activity : records) {
+      if (is_kernel(activity)) end_ns = std::max(end_ns, TimeNs(As<KernelActivity>(*activity).end));
+    }
+  }
+  const bool sheds_kernels = pool.MustShed(end_ns);
+  if (sheds_kernels)
+    session_.losses().work += static_cast<uint64_t>(std::ranges::count_if(records, is_kernel));
   for (const CUpti_Activity* activity : records) {
-    const bool is_kernel = activity->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
-                           activity->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-    is_kernel ? RecordKernel(*activity) : RecordOther(*activity);
+    if (!is_kernel(activity)) {
+      RecordOther(*activity);
+    } else if (!sheds_kernels) {
+      RecordKernel(*activity);
+    }
   }
   if (session_.header().host.may_end_container) ring::Wake(session_.header().host_exiting);
 }
@@ -87,6 +104,8 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records) {
       return Write(CopyFrom(As<PeerCopyActivity>(activity)));
     case CUPTI_ACTIVITY_KIND_MEMSET:
       return RecordMemset(activity);
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE:
+      return RecordGraph(activity);
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
       return RecordSync(activity);
     case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
@@ -172,6 +191,20 @@ void ActivityRecorder::RecordMemset(const CUpti_Activity& activity) {
   work.bytes = fill.bytes;
   work.shape.type = ring::Shape::kMemset;
   work.shape.destination = static_cast<uint8_t>(fill.memoryKind);
+  Write(work);
+}
+
+void ActivityRecorder::RecordGraph(const CUpti_Activity& activity) {
+  const auto& graph = As<GraphActivity>(activity);
+  ring::Work work{};
+  work.start_ns = TimeNs(graph.start);
+  work.end_ns = TimeNs(graph.end);
+  work.correlation = graph.correlationId;
+  work.shape.type = ring::Shape::kGraph;
+  work.shape.device = graph.deviceId;
+  work.shape.context = graph.contextId;
+  work.shape.stream = graph.streamId;
+  work.shape.name = graph.graphId;
   Write(work);
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <span>
 
+#include "inject/capture/cupti/buffer_pool.h"
 #include "inject/capture/cupti/kernel_shapes.h"
 #include "inject/capture/cupti/record_clock.h"
 #include "inject/capture/session/session.h"
@@ -19,7 +20,7 @@ class ActivityRecorder {
   ActivityRecorder(Session& session, uint32_t cupti_version, int64_t clock_offset_ns);
 
   // Takes the records of one buffer. It makes no CUPTI call, since it holds a lock.
-  void Record(std::span<const CUpti_Activity* const> records);
+  void Record(std::span<const CUpti_Activity* const> records, const BufferPool& pool);
 
   void UseClock(CUpti_TimestampCallbackFunc clock);
 
@@ -35,6 +36,7 @@ class ActivityRecorder {
   void RecordOther(const CUpti_Activity& activity);
   void RecordCopy(const CUpti_Activity& activity);
   void RecordMemset(const CUpti_Activity& activity);
+  void RecordGraph(const CUpti_Activity& activity);
   void RecordSync(const CUpti_Activity& activity);
   void RecordEvent(const CUpti_Activity& activity);
   void RecordMemory(const CUpti_Activity& activity);

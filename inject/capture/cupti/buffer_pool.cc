@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kMaxSpare = 32;
 constexpr size_t kMostLent = (16 << 20) / BufferPool::kBufferBytes;
+constexpr int64_t kOverdueNs = 300 * ring::kMillisecondNs;  // Three flushes.
 constexpr int64_t kLongestWaitNs = 200 * ring::kMillisecondNs;
 
 }  // namespace
@@ -29,7 +30,7 @@ uint8_t* BufferPool::Lend() {
     spare_.pop_back();
   }
   lent_.insert(buffer);
-  if (lent_.size() > kMostLent) is_behind_ = true;
+  NoteCount();
   return buffer;
 }
 
@@ -49,7 +50,7 @@ void BufferPool::TakeBack(uint8_t* buffer) {
   const std::lock_guard lock(mutex_);
   lent_.erase(buffer);
   wait_until_ns_ = 0;
-  if (is_behind_ && lent_.size() <= kMostLent) is_behind_ = false;
+  NoteCount();
   if (spare_.size() < kMaxSpare) {
     spare_.push_back(buffer);
   } else {
@@ -57,10 +58,23 @@ void BufferPool::TakeBack(uint8_t* buffer) {
   }
 }
 
+void BufferPool::NoteCount() {
+  const bool holds_many = lent_.size() > kMostLent;
+  if (holds_many == holds_many_) return;
+  holds_many_ = holds_many;
+  must_wait_ = holds_many && on_full_ == ring::OnFull::kWait;
+}
+
+// Many buffers may also wait for the GPU, behind a deep queue. Those come back fresh.
+bool BufferPool::MustShed(int64_t work_end_ns) const {
+  return on_full_ == ring::OnFull::kDrop && holds_many_ && work_end_ns != 0 &&
+         ring::RealtimeNs() - work_end_ns > kOverdueNs;
+}
+
 void BufferPool::WaitWhileEmptying() const {
   const Undisturbed undisturbed;
   const int64_t until_ns = wait_until_ns_;
-  while (is_behind_ && wait_until_ns_ != 0 && ring::MonotonicNs() < until_ns)
+  while (must_wait_ && wait_until_ns_ != 0 && ring::MonotonicNs() < until_ns)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 

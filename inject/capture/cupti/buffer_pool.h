@@ -8,6 +8,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "inject/ring/writer.h"
+
 namespace brick::capture {
 
 // CUPTI calls in with its own lock held, so nothing here calls CUPTI.
@@ -16,9 +18,10 @@ class BufferPool {
   // Small, because one unfinished record withholds its whole buffer.
   static constexpr size_t kBufferBytes = 128 << 10;
 
+  explicit BufferPool(ring::OnFull on_full) : on_full_(on_full) {}
+
   // Never declines for lack of room, which crashes CUPTI before 12.9. Memory stays bounded because
-  // a returned buffer is emptied at once, into the ring or into the count of drops, and launching
-  // threads give way to that.
+  // a returned buffer is emptied at once, into the ring or into the count of drops.
   uint8_t* Lend();
   // False for another CUPTI client's buffer, which must be left alone. Else TakeBack must follow.
   bool BeginEmptying(uint8_t* buffer);
@@ -26,16 +29,22 @@ class BufferPool {
   // Only a buffer that CUPTI has returned is ever reused or freed, at exit too.
   void TakeBack(uint8_t* buffer);
 
-  // With more launching threads than cores, CUPTI's one worker gets too little time, and full
-  // buffers pile up. Then this waits for the one that is being emptied, and never for the GPU.
+  bool holds_many() const { return holds_many_; }
+  // With many more launching threads than cores, CUPTI's one worker gets too little time, and full
+  // buffers pile up. Whether one whose work ended at that time must be dropped unread for that.
+  bool MustShed(int64_t work_end_ns) const;
+  // With BRICK_ON_FULL=wait, a launch waits for the one that is being emptied instead.
   void GiveWay() const {
-    if (is_behind_.load(std::memory_order_relaxed)) WaitWhileEmptying();
+    if (must_wait_.load(std::memory_order_relaxed)) WaitWhileEmptying();
   }
 
  private:
   void WaitWhileEmptying() const;
+  void NoteCount();
 
-  std::atomic<bool> is_behind_ = false;
+  const ring::OnFull on_full_;
+  std::atomic<bool> holds_many_ = false;
+  std::atomic<bool> must_wait_ = false;
   std::atomic<int64_t> wait_until_ns_ = 0;
   std::mutex mutex_;
   std::unordered_set<uint8_t*> lent_;

@@ -29,6 +29,7 @@
 #include "inject/capture/nvtx/gemm_log.h"
 #include "inject/capture/session/environment.h"
 #include "inject/capture/session/guest.h"
+#include "inject/capture/session/own_cost.h"
 #include "inject/capture/session/repeated_launch.h"
 #include "inject/capture/stacks/objects.h"
 #include "inject/ring/apis.h"
@@ -124,6 +125,8 @@ class CuptiClient final : public OwnClient {
  private:
   static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void* data);
+  static void OnOther(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                      const void* data);
   static void OnLaunchEnter(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                             const CUpti_CallbackData& call, ThreadState& state);
   template <typename Parameters>
@@ -165,7 +168,7 @@ class CuptiClient final : public OwnClient {
   const CuptiDefects defects_{cupti_.version};
   Subscription subscription_{cupti_};
   std::optional<TracingSwitch> tracing_;
-  BufferPool buffers_;
+  BufferPool buffers_{session_.settings().on_full};
   std::optional<ActivityRecorder> recorder_;
   CodeCallbacks code_;
   MappedMemory mapped_memory_{session_};
@@ -242,7 +245,7 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   const LaunchForm form =
       row < 2 && id < kCallbackIdLimit ? kLaunchForms[row][id] : LaunchForm::kNone;
   if (form == LaunchForm::kNone || data == nullptr) [[unlikely]]
-    return static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, data, nullptr);
+    return OnOther(self, domain, id, data);
   ThreadState& state = thread_state;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (call.callbackSite != CUPTI_API_ENTER)
@@ -251,10 +254,17 @@ void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_Call
   if (state.launch != call.correlationId) OnLaunchEnter(self, domain, id, call, state);
 }
 
+[[gnu::noinline]] void CuptiClient::OnOther(void* self, CUpti_CallbackDomain domain,
+                                            CUpti_CallbackId id, const void* data) {
+  const CallTimer timer(ThisThread());
+  static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, data, nullptr);
+}
+
 [[gnu::noinline]] void CuptiClient::OnLaunchEnter(void* self, CUpti_CallbackDomain domain,
                                                   CUpti_CallbackId id,
                                                   const CUpti_CallbackData& call,
                                                   ThreadState& state) {
+  const CallTimer timer(state);
   if (!RepeatedLaunch::Enter(state, kApiIndex[domain - 1][id], call.correlationId))
     static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, &call, nullptr);
 }
@@ -264,6 +274,7 @@ template <typename Parameters>
 void CuptiClient::OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                const CUpti_CallbackData& call, ThreadState& state) {
   auto& client = *static_cast<CuptiClient*>(self);
+  const CallTimer timer(state);
   const bool may_repeat = state.launch == call.correlationId && ResultOf(call) == 0;
   if constexpr (std::is_void_v<Parameters>) {
     if (may_repeat && RepeatedLaunch::Exit(state, kApiIndex[1][id])) [[likely]]
@@ -290,7 +301,11 @@ void CuptiClient::OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_Ca
 
 void CuptiClient::OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
                                 const void* frame) {
-  if (data == nullptr || Session::ForkedAfterCuda()) return;
+  // The driver's start has no data.
+  if (Session::ForkedAfterCuda() ||
+      (data == nullptr &&
+       (domain != CUPTI_CB_DOMAIN_RESOURCE || id != CUPTI_CBID_RESOURCE_CU_INIT_FINISHED)))
+    return;
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if ((runtime || domain == CUPTI_CB_DOMAIN_DRIVER_API) && id < kCallbackIdLimit) {
     const uint16_t api = kApiIndex[runtime ? 1 : 0][id];
@@ -309,6 +324,8 @@ void CuptiClient::OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
              id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     Guarded([&] { code_.OnModuleUnloading(); });
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) {
+    Guarded([&] { tracing_->UseHardwareTrace(); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     OnGraph(id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
@@ -340,7 +357,7 @@ void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
     Guarded([&] { OwnCalls::Remember(call.correlationId); });
   } else if (effect == ring::Effect::kInstantiates) {
     tracing_->NoteGraph();
-    if (tracing_->MustTraceInAPause() && session_.paused()) Guarded([&] { FollowPause(); });
+    if (tracing_->MustTraceInAPause() && session_.is_quiet()) Guarded([&] { FollowPause(); });
   }
   bool outermost = false;
   ThreadRecorder::With(
@@ -422,7 +439,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   if (result != 0) return;
   if (effect == kLaunches) {
     const uint64_t epoch = Session::epoch();
-    if (!session_.paused() && AddedSync::Get() == nullptr && !subscription_.is_shared() &&
+    if (!session_.is_quiet() && AddedSync::Get() == nullptr && !subscription_.is_shared() &&
         !exiting_)
       ThreadRecorder::With([&](ThreadRecorder& r) { r.AllowRepeats(epoch); });
     AfterLaunch();
@@ -438,7 +455,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
 
 void CuptiClient::NoteCaptures(int change) {
   pacer_.NoteCaptures(change);
-  if (session_.paused() && !detached_) Guarded([&] { FollowPause(); });
+  if (session_.is_quiet() && !detached_) Guarded([&] { FollowPause(); });
 }
 
 void CuptiClient::SetPaused(bool paused) {
@@ -522,6 +539,7 @@ bool CuptiClient::TakeBuffer(uint8_t* buffer, size_t valid_size) {
 void CuptiClient::ReadBuffer(uint8_t* buffer, size_t valid_size) {
   constexpr size_t kPrefetchBytes = 2048;
   if (valid_size == 0) return;
+  const WorkTimer timer(WorkTimer::kOnCuptisThread);
   std::vector<const CUpti_Activity*> records;
   records.reserve(valid_size / sizeof(KernelActivity) + 1);
   CUpti_Activity* record = nullptr;
@@ -538,7 +556,7 @@ void CuptiClient::ReadBuffer(uint8_t* buffer, size_t valid_size) {
     session_.WriteControl(ring::Problem{.costs_events = 1},
                           "CUPTI could not read the rest of a buffer: " + cupti_.Describe(result));
   }
-  recorder_->Record(records);
+  recorder_->Record(records, buffers_);
 }
 
 void CuptiClient::OnTick(bool last) {
@@ -551,6 +569,12 @@ void CuptiClient::OnTick(bool last) {
       // When `brickctl stop` returns, the work that has ended is in the run.
       if (paused) FlushRoutinely();
     });
+    if (!last) {
+      session_.header().pause.ServeRest([&] {
+        session_.NoteSwitch();
+        FollowPause();
+      });
+    }
     // For kernels whose launches named no function.
     if (pacer_.used()) RecordObjects(session_);
     if (!last) {

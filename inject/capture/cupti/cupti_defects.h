@@ -12,7 +12,8 @@ struct CuptiDefects {
         disabling_kernels_deadlocks(version == 130000),
         flushing_crashes(version == 130000),
         later_sessions_mislabel_graphs(version < 130101),
-        late_tracing_misses_loops(version >= 130000 && version < 130100) {}
+        late_tracing_misses_loops(version >= 130000 && version < 130100),
+        hardware_trace_leaks(version < 130401) {}
 
   // 12.8: SYNCHRONIZATION records turn on the timing of events on the device, which can make
   // streams wait for each other.
@@ -24,6 +25,7 @@ struct CuptiDefects {
   bool later_sessions_mislabel_graphs;
   // If tracing starts after instantiation, the body of a WHILE node gives one record a launch.
   bool late_tracing_misses_loops;
+  bool hardware_trace_leaks;
 };
 
 }  // namespace brick::capture

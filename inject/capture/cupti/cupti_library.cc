@@ -55,6 +55,7 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   optional(cupti.result_string, "cuptiGetResultString");
   optional(cupti.enable_all_sync_records, "cuptiActivityEnableAllSyncRecords");
   optional(cupti.enable_event_timestamps, "cuptiActivityEnableCudaEventDeviceTimestamps");
+  optional(cupti.enable_hardware_trace, "cuptiActivityEnableHWTrace");
   optional(cupti.flush_period, "cuptiActivityFlushPeriod");
   optional(cupti.configure_migrations, "cuptiActivityConfigureUnifiedMemoryCounter");
   optional(cupti.callback_name, "cuptiGetCallbackName");

@@ -45,6 +45,7 @@ struct CuptiLibrary {
   decltype(&cuptiActivityFlushPeriod) flush_period = nullptr;
   decltype(&cuptiActivityConfigureUnifiedMemoryCounter) configure_migrations = nullptr;
   CUptiResult (*enable_event_timestamps)(uint8_t) = nullptr;
+  CUptiResult (*enable_hardware_trace)(uint8_t) = nullptr;
   CUptiResult (*enable_all_sync_records)(uint8_t) = nullptr;
 };
 

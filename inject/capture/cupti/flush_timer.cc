@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "inject/capture/session/guest.h"
+#include "inject/capture/session/thread_state.h"
 #include "inject/ring/system.h"
 
 namespace brick::capture {
@@ -39,12 +40,17 @@ int FlushTimer::Start(Session& session) {
 }
 
 void FlushTimer::Run() {
+  ThisThread().is_bricks = true;
+  int64_t used_ns = 0;
   for (bool last = false; !last;) {
     ring::FutexWait(state_, State::kRunning, kPeriodNs);
     last = state_ != State::kRunning || AreLastThreads(is_sampling_ ? 2 : 1);
     // The last thread runs the exit handlers, and the sampler does not have the host's descriptors.
     if (last && is_sampling_) sampler_->Stop();
     flush_(last);
+    const int64_t before_ns = std::exchange(used_ns, ring::ClockNs(CLOCK_THREAD_CPUTIME_ID));
+    if (Session* session = Session::Running())
+      session->header().costs.threads_ns += used_ns - before_ns;
   }
   ring::StoreAndWake(state_, State::kStopped);
 }

@@ -18,11 +18,6 @@ namespace {
 static_assert(int{ring::kDriver} == CUPTI_CB_DOMAIN_DRIVER_API);
 static_assert(int{ring::kRuntime} == CUPTI_CB_DOMAIN_RUNTIME_API);
 
-// KERNEL would serialize the GPU.
-constexpr std::array kWorkKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                   CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
-                                   CUPTI_ACTIVITY_KIND_MEMSET};
-
 // These stay on in a pause: what a program allocates then still counts in its peak.
 constexpr std::array kMemoryKinds = {CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL};
 
@@ -50,11 +45,35 @@ void TracingSwitch::EnableConstant() {
   const auto enable = [&](CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     subscription_.Enable(Subscription::kBrick, true, domain, id);
   };
-  SetCalls(/*pausable=*/false, /*on=*/true);
+  SetCalls(/*pausable=*/false);
   for (const CUpti_CallbackId id : kGraphResourceCallbacks) enable(CUPTI_CB_DOMAIN_RESOURCE, id);
   enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED);
   enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING);
   enable(kStateDomain, kFatalError);
+  if (session_.settings().hardware_trace)
+    enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CU_INIT_FINISHED);
+  if (session_.settings().duty.is_on() && defects_.later_sessions_mislabel_graphs) {
+    Say(std::string(defects_.disabling_kernels_deadlocks
+                        ? "CUPTI 13.0.48 can deadlock when its kernel records are switched off"
+                        : "CUPTI before 13.1 Update 1 mislabels graphs once its kernel records "
+                          "have been off") +
+        ", so they stay on between the windows of BRICK_DUTY, which saves only the cost of the "
+        "callbacks and of the run");
+  }
+}
+
+void TracingSwitch::UseHardwareTrace() const {
+  if (cupti_.enable_hardware_trace == nullptr)
+    return Say("BRICK_HARDWARE_TRACE needs CUPTI 12.8 or newer; tracing as usual");
+  if (const CUptiResult result = cupti_.enable_hardware_trace(1); result != CUPTI_SUCCESS) {
+    return Say(
+        "BRICK_HARDWARE_TRACE needs a Blackwell GPU with no MIG, vGPU or WSL, and CUPTI refused it "
+        "with " +
+        cupti_.Describe(result) + "; tracing as usual");
+  }
+  if (defects_.hardware_trace_leaks)
+    Say("before CUPTI 13.4 Update 1, the hardware trace leaks about 100 bytes a kernel, and can "
+        "crash");
 }
 
 // Records are on whenever calls are, so that a launch on another thread never looks unanswered.
@@ -67,12 +86,12 @@ void TracingSwitch::Follow(bool capturing) {
     if (cupti_.enable_all_sync_records != nullptr) cupti_.enable_all_sync_records(0);
     if (cupti_.enable_event_timestamps != nullptr) cupti_.enable_event_timestamps(0);
   }
-  const bool is_on = !session_.paused();
+  const bool is_on = !session_.is_quiet();
   if (is_on) {
     EnableWork();
     EnableOthers();
   }
-  SetCalls(/*pausable=*/true, is_on, /*but_launches=*/capturing);
+  SetCalls(/*pausable=*/true, /*but_launches=*/capturing);
   SetWatchedCalls(is_on);
   if (is_on) return;
   if (is_aside) {
@@ -82,11 +101,12 @@ void TracingSwitch::Follow(bool capturing) {
     return DisableKinds();
   }
   for (const CUpti_ActivityKind kind : OtherKinds()) Disable(kind);
-  // Where a pause would spoil later records, work stays traced, and the relay leaves it out.
+  // Where a pause would spoil later records, work stays traced, and the relay leaves it out. A
+  // duty cycle goes on for good, so graphs may yet come.
   if (MustTraceInAPause()) {
     EnableWork();
   } else if (!defects_.disabling_kernels_deadlocks &&
-             !(defects_.later_sessions_mislabel_graphs && has_graphs_)) {
+             !(defects_.later_sessions_mislabel_graphs && (has_graphs_ || !session_.paused()))) {
     DisableWork();
   }
 }
@@ -110,10 +130,14 @@ void TracingSwitch::WarnIfTheirGraphsAreSpoilt() {
 
 void TracingSwitch::EnableWork() {
   if (std::exchange(traces_work_, true)) return;
-  for (const CUpti_ActivityKind kind : kWorkKinds) {
+  for (const CUpti_ActivityKind kind : WorkKinds()) {
     const CUptiResult result = cupti_.enable_activity(kind);
     if (result == CUPTI_SUCCESS) continue;
     if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return on_refusal_(result);
+    if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
+      Say("BRICK_GRAPHS=whole has no effect, as CUPTI refused it with " + cupti_.Describe(result));
+      continue;
+    }
     session_.WriteControl(
         ring::Problem{.costs_events = 1},
         "copies or memsets are missing, as CUPTI refused them with " + cupti_.Describe(result));
@@ -128,7 +152,7 @@ void TracingSwitch::EnableWork() {
 void TracingSwitch::DisableWork() {
   if (!std::exchange(traces_work_, false)) return;
   was_interrupted_ = true;
-  for (const CUpti_ActivityKind kind : kWorkKinds) {
+  for (const CUpti_ActivityKind kind : WorkKinds()) {
     if (kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || !defects_.disabling_kernels_deadlocks)
       Disable(kind);
   }
@@ -137,6 +161,14 @@ void TracingSwitch::DisableWork() {
 void TracingSwitch::EnableOthers() {
   if (has_managed_memory_ && !traces_migrations_) TraceMigrations();
   for (const CUpti_ActivityKind kind : OtherKinds()) cupti_.enable_activity(kind);
+}
+
+// KERNEL would serialize the GPU. GRAPH_TRACE takes the place of the records of a graph's nodes.
+std::vector<CUpti_ActivityKind> TracingSwitch::WorkKinds() const {
+  std::vector kinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                       CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+  if (session_.settings().whole_graphs) kinds.push_back(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  return kinds;
 }
 
 std::vector<CUpti_ActivityKind> TracingSwitch::OtherKinds() const {
@@ -194,7 +226,7 @@ void TracingSwitch::DisableKinds() {
 }
 
 // Failures are expected: an older CUPTI lacks the newest ids.
-void TracingSwitch::SetCalls(bool pausable, bool on, bool but_launches) {
+void TracingSwitch::SetCalls(bool pausable, bool but_launches) {
   for (const ring::Api& api : ring::kApis) {
     if (ring::IsOffInAPause(api.effect) != pausable) continue;
     for (const uint16_t id : api.callback_ids) {
@@ -202,7 +234,7 @@ void TracingSwitch::SetCalls(bool pausable, bool on, bool but_launches) {
       const auto domain = static_cast<CUpti_CallbackDomain>(api.domain);
       const bool stays_on =
           but_launches && api.domain == ring::kDriver && FormOf(domain, id) != LaunchForm::kNone;
-      subscription_.Enable(Subscription::kBrick, on || stays_on, domain, id);
+      subscription_.Enable(Subscription::kBrick, !session_.Mutes(api) || stays_on, domain, id);
     }
   }
 }

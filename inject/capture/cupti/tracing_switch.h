@@ -36,6 +36,9 @@ class TracingSwitch {
   // Leaves the kinds that the program's own client has enabled.
   void DisableKinds();
 
+  // Once the driver has started, and before it has a context.
+  void UseHardwareTrace() const;
+
   void NoteGraph();
   void NoteConditionalNode() { has_conditional_nodes_ = true; }
   bool MustTraceInAPause() const {
@@ -45,12 +48,13 @@ class TracingSwitch {
   bool NoteManagedMemory() { return !has_managed_memory_.exchange(true); }
 
  private:
-  void SetCalls(bool pausable, bool on, bool but_launches = false);
+  void SetCalls(bool pausable, bool but_launches = false);
   void SetWatchedCalls(bool on);
   void EnableWork();
   void DisableWork();
   void EnableOthers();
   void Disable(CUpti_ActivityKind kind) const;
+  std::vector<CUpti_ActivityKind> WorkKinds() const;
   std::vector<CUpti_ActivityKind> OtherKinds() const;
   void TraceMigrations();
   void WarnIfTheirGraphsAreSpoilt();

@@ -11,6 +11,7 @@
 #include "inject/capture/nvtx/gemm_log.h"
 #include "inject/capture/nvtx/nccl_payloads.h"
 #include "inject/capture/nvtx/nvtx_strings.h"
+#include "inject/capture/session/own_cost.h"
 #include "inject/capture/session/thread_recorder.h"
 
 namespace brick::capture {
@@ -74,6 +75,7 @@ void End(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
 
 template <typename Text>
 [[gnu::flatten]] int Push(nvtxDomainHandle_t domain, Text text) {
+  const CallTimer timer(ThisThread());
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With([&](ThreadRecorder& r) {
     depth = r.Push({TextOf(domain), Message(text).view()});
@@ -82,6 +84,7 @@ template <typename Text>
 }
 
 [[gnu::flatten]] int Pop(nvtxDomainHandle_t domain) {
+  const CallTimer timer(ThisThread());
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With([&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
   return depth;

@@ -152,6 +152,8 @@ ring::Header* StartRelay(const Settings& settings, std::string& error) {
   header->host = DescribeHost();
   header->host.dataflow = settings.dataflow;
   header->host.all_arguments = settings.arguments == Sampling::kAll;
+  header->host.duty_window_ns = settings.duty.window_ns;
+  header->host.duty_period_ns = settings.duty.period_ns;
   header->host.with_source = settings.source;
   header->host.starts_paused = settings.start_paused;
   header->host.may_end_container = getpid() == 1 || getppid() == 1;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "inject/capture/session/settings.h"
+#include "inject/ring/apis.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -47,6 +48,13 @@ class Session {
   void SetAside(bool aside);
   bool is_aside() const { return header_.pause.is_aside(); }
   bool paused() const { return header_.pause.paused(); }
+  // In a pause, or between the windows of a duty cycle.
+  bool is_quiet() const { return paused() || header_.pause.is_resting(); }
+  // Whether the call is left out now. In a pause, launches are seen only for the sake of a capture.
+  bool Mutes(const ring::Api& api) const {
+    return is_quiet() && ring::IsOffInAPause(api.effect) &&
+           (paused() || !(ring::IsAReplay(api) || ring::IsABlockingSync(api)));
+  }
   // Callbacks have been or will be switched. A call that was entered under another count may never
   // report its exit.
   void NoteSwitch() {

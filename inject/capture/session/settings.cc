@@ -67,6 +67,13 @@ std::vector<uint32_t> Devices() {
   return devices;
 }
 
+ring::Duty Duty() {
+  constexpr const char* kName = "BRICK_DUTY";
+  const std::optional<ring::Duty> duty = ring::Duty::Parse(Variable(kName));
+  if (!duty && !Variable(kName).empty()) Complain(kName, ring::Duty::kAllowed, "full tracing");
+  return duty.value_or(ring::Duty());
+}
+
 }  // namespace
 
 Settings ReadSettings() {
@@ -87,6 +94,9 @@ Settings ReadSettings() {
   if (settings.start_paused && !settings.gpu) {
     Say("with BRICK_GPU=off, cudaProfilerStart is not seen: only `brickctl start` ends the pause");
   }
+  settings.whole_graphs = Choice("BRICK_GRAPHS", {"nodes", "whole"}) == 1;
+  settings.hardware_trace = Choice("BRICK_HARDWARE_TRACE", {"off", "on"}) == 1;
+  settings.duty = Duty();
   settings.tensor_values = TensorValues(settings.tensor_values);
   settings.devices = Devices();
   return settings;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "inject/ring/duty.h"
 #include "inject/ring/writer.h"
 
 namespace brick::capture {
@@ -31,6 +32,9 @@ struct Settings {
   bool page_faults = false;
   bool dataflow = false;
   bool gpu = true;
+  bool whole_graphs = false;
+  bool hardware_trace = false;
+  ring::Duty duty;
   bool start_paused = false;
   std::vector<uint32_t> devices;  // Empty for all.
 };

@@ -126,7 +126,7 @@ inline void ThreadRecorder::TellSampler(int64_t last_call_ns) {
 }
 
 void ThreadRecorder::EnterMpi(uint64_t call) {
-  if (watched_ != nullptr && !session_->paused()) watched_->mpi_stack = stacks_.Take(call);
+  if (watched_ != nullptr && !session_->is_quiet()) watched_->mpi_stack = stacks_.Take(call);
 }
 
 void ThreadRecorder::LeaveMpi() {
@@ -176,11 +176,6 @@ bool ThreadRecorder::ExitCall(uint16_t api, uint32_t correlation, int result) {
   return index == 0;
 }
 
-// In a pause, launches are seen only for the sake of a capture.
-bool ThreadRecorder::IsMuted(uint16_t api) const {
-  return session_->paused() && ring::IsOffInAPause(ring::kApis[api].effect);
-}
-
 void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch) {
   if (call_depth_ == 0 || (call_.captured_node == 0 && IsMuted(calls_[0].api))) return;
   call_.is_described = true;
@@ -205,6 +200,7 @@ void ThreadRecorder::RecordOrigin(const Function* function, const Launch* launch
 
 void ThreadRecorder::AllowRepeats(uint64_t epoch) {
   if (session_->switches() != switches_ || watched_ == nullptr) return;
+  watched_->has_launched.store(true, std::memory_order_relaxed);
   if (std::exchange(ThisThread().epoch, epoch) != epoch) origins_.DistrustPlaces();
 }
 
@@ -257,7 +253,7 @@ void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
   }
   if (event.is_work && !is_copy_of_a_node) event.stack = stacks_.Take(0);
   // In a pause a copy itself is not seen.
-  if (event.capture_start_ns == 0 && session_->paused() && !captures_.empty())
+  if (event.capture_start_ns == 0 && session_->is_quiet() && !captures_.empty())
     event.capture_start_ns = captures_.back();
   event.time_ns = clock_.NowNs();
   event.serial = session_->NextSerial();
@@ -277,7 +273,7 @@ inline int ThreadRecorder::DepthIn(std::string_view domain) const {
 
 inline bool ThreadRecorder::SyncsAfter(std::string_view range_name) const {
   return AddedSync::Get() != nullptr && session_->settings().sync == SyncMode::kLayer &&
-         !session_->paused() && IsLayerName(range_name);
+         !session_->is_quiet() && IsLayerName(range_name);
 }
 
 int ThreadRecorder::Push(const Label& label) {

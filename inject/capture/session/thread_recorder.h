@@ -153,7 +153,7 @@ class ThreadRecorder {
   int DepthIn(std::string_view domain) const;
   bool SyncsAfter(std::string_view range_name) const;
   void TellSampler(int64_t last_call_ns);
-  bool IsMuted(uint16_t api) const;
+  bool IsMuted(uint16_t api) const { return session_->Mutes(ring::kApis[api]); }
   void CountLoss() { ++session_->losses().host; }
 
   Session* session_;

@@ -13,6 +13,8 @@ struct ThreadState {
   uint64_t epoch = 0;
   // The correlation id of the launch that it has entered that way and may leave that way, or -1.
   int64_t launch = -1;
+  uint32_t until_timed = 1;  // See own_cost.h.
+  bool is_bricks = false;    // All its time is being counted as brick's.
   bool makes_own_calls = false;
   bool adds_a_sync = false;
   bool loads_code = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "inject/capture/session/own_cost.h"
 #include "inject/capture/stacks/objects.h"
 #include "inject/ring/system.h"
 
@@ -39,9 +40,23 @@ CallStacks::Place* CallStacks::Locate(uint64_t hint, const void* from) {
 [[gnu::noinline]] uint64_t CallStacks::FoldPythonFrames(uint64_t key, const PythonRuntime& python) {
   python_thread_ = python.ThisThread();
   if (python_thread_ == 0) return key;
-  ForEachPythonFrame(python, python_thread_, kMemory, [&](const PythonFrame& frame) {
-    key = Fold(key, PlaceKey(python.layout(), frame, kMemory));
-  });
+  const PythonLayout layout = python.layout();
+  if (layout.minor < 12) {
+    ForEachPythonFrame(python, python_thread_, kMemory, [&](const PythonFrame& frame) {
+      key = Fold(key, PlaceKey(layout, frame, kMemory));
+    });
+    return key;
+  }
+  // The address of its instruction and its code's number are all that a key needs of a frame.
+  uintptr_t frame = InnermostFrame(python, python_thread_, kMemory).first;
+  for (size_t i = 0; frame != 0 && i < kMaxPythonFrames; ++i) {
+    if (Load<uint8_t>(kMemory, frame + layout.frame_entry) < kOwnedByTheEvaluator) {
+      const uintptr_t code = Load(kMemory, frame + layout.frame_code) & ~kPythonTagBits;
+      const uint64_t version = code != 0 ? Load<uint32_t>(kMemory, code + kPythonVersionOffset) : 0;
+      key = Fold(key, Load(kMemory, frame + layout.frame_instruction) + (version << 40));
+    }
+    frame = Load(kMemory, frame + layout.frame_previous);
+  }
   return key;
 }
 
@@ -54,6 +69,7 @@ bool CallStacks::MayUnwind() {
 
 [[gnu::noinline]] CallStacks::Place* CallStacks::Learn(uint64_t key, const void* from) {
   if (!MayUnwind()) return nullptr;
+  const WorkTimer timer(WorkTimer::kInACall);
   const int64_t start_ns = ring::MonotonicNs();
   Unwind(from, native_);
   uintptr_t evaluator = UINTPTR_MAX;

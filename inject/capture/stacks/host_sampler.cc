@@ -16,14 +16,15 @@ namespace {
 using ring::kMillisecondNs;
 using ring::kSecondNs;
 
-constexpr size_t kMostSampledThreads = 8;  // Those that have called CUDA last.
+constexpr size_t kMostSampledThreads = 8;  // Those that launch first, and of them the latest.
 constexpr int64_t kShortestPeriodNs = 2 * kMillisecondNs;
-constexpr int64_t kLongestPeriodNs = 2048 * kMillisecondNs;
+constexpr int64_t kLongestPeriodNs = 512 * kMillisecondNs;
 constexpr int64_t kPeriodsPerCost = 128;  // So it takes 0.8% of a core.
-// The samples that a file has room for: these at first, and more with each event and with time.
-constexpr int64_t kFreeSamples = 2000;
+// The samples that a file has room for: these at first, and more with its events or else with time.
+constexpr int64_t kFreeSamples = 1000;
 constexpr int64_t kCallsPerSample = 200;
-constexpr int64_t kNsPerSample = 4 * kSecondNs;
+constexpr int64_t kKernelsPerSample = 1000;
+constexpr int64_t kNsPerSample = kSecondNs / 10;
 constexpr int64_t kLookPeriodNs = 100 * kMillisecondNs;
 
 }  // namespace
@@ -64,18 +65,19 @@ void HostSampler::Run() {
                           "its samples have no stacks, as the system forbids process_vm_readv");
   }
   // The intervals vary, so that the samples do not keep step with the program.
-  std::minstd_rand random(static_cast<uint32_t>(start_ns_ = ring::MonotonicNs()));
+  std::minstd_rand random(static_cast<uint32_t>(reviewed_ns_ = ring::MonotonicNs()));
   int64_t used_ns = ring::ClockNs(CLOCK_THREAD_CPUTIME_ID);
   for (int64_t period_ns = kShortestPeriodNs, looked_ns = 0;;) {
     const int64_t wait_ns = std::uniform_int_distribution(period_ns / 2, period_ns * 3 / 2)(random);
-    ring::FutexWait(is_stopping_, 0U, session_.paused() ? kLookPeriodNs : wait_ns);
+    ring::FutexWait(is_stopping_, 0U, session_.is_quiet() ? kLookPeriodNs : wait_ns);
     if (is_stopping_ != 0 || Session::Running() == nullptr) break;
     if (const int64_t now_ns = ring::MonotonicNs(); now_ns - looked_ns >= kLookPeriodNs) {
       looked_ns = now_ns;
       LookAtNewLibraries();
     }
-    if (!session_.paused()) SampleThreads(period_ns);
+    if (!session_.is_quiet()) SampleThreads(period_ns);
     const int64_t before_ns = std::exchange(used_ns, ring::ClockNs(CLOCK_THREAD_CPUTIME_ID));
+    session_.header().costs.threads_ns += used_ns - before_ns;
     period_ns = NextPeriodNs(used_ns - before_ns);
   }
   writer_.Seal();
@@ -88,10 +90,10 @@ void HostSampler::LookAtNewLibraries() {
 }
 
 void HostSampler::SampleThreads(int64_t period_ns) {
-  std::vector<std::pair<int64_t, const WatchedThread*>> latest;
+  std::vector<std::pair<std::pair<bool, int64_t>, const WatchedThread*>> latest;
   for (const WatchedThread& thread : WatchedThreads::All()) {
     if (const int64_t call_ns = thread.last_call_ns; call_ns != 0)
-      latest.emplace_back(call_ns, &thread);
+      latest.emplace_back(std::pair(thread.has_launched.load(), call_ns), &thread);
   }
   if (latest.size() > kMostSampledThreads) {
     std::ranges::nth_element(latest, latest.begin() + kMostSampledThreads, std::greater());
@@ -101,7 +103,7 @@ void HostSampler::SampleThreads(int64_t period_ns) {
     return entry.first->id != entry.second.id() ||
            std::ranges::count(latest, entry.first, &decltype(latest)::value_type::second) == 0;
   });
-  for (const auto& [call_ns, thread] : latest) {
+  for (const auto& [rank, thread] : latest) {
     const pid_t id = thread->id;
     if (id == 0) continue;
     ThreadSampler& sampler =
@@ -126,10 +128,12 @@ int64_t HostSampler::NextPeriodNs(int64_t cost_ns) {
   // One slow round, such as a look at a new library, must not stop the sampling for long.
   mean_cost_ns_ += (std::min(cost_ns, 4 * mean_cost_ns_ + 100'000) - mean_cost_ns_) / kSmoothing;
   if (const int64_t now_ns = ring::MonotonicNs(); now_ns - reviewed_ns_ >= kSecondNs) {
-    reviewed_ns_ = now_ns;
-    const int64_t room = kFreeSamples + (now_ns - start_ns_) / kNsPerSample +
-                         static_cast<int64_t>(session_.header().sealed_host) / kCallsPerSample -
-                         samples_;
+    const ring::Header& header = session_.header();
+    const auto by_events = static_cast<int64_t>(header.sealed_host / kCallsPerSample +
+                                                header.sealed_work / kKernelsPerSample);
+    earned_ += std::max(by_events - std::exchange(earned_by_events_, by_events),
+                        (now_ns - std::exchange(reviewed_ns_, now_ns)) / kNsPerSample);
+    const int64_t room = kFreeSamples + earned_ - samples_;
     // The rate is halved while the last second's samples would use up the room in a few more.
     constexpr int64_t kSecondsOfRoom = 4;
     const int64_t recent = samples_ - std::exchange(samples_at_review_, samples_);

@@ -43,7 +43,8 @@ class HostSampler {
   std::string text_;
 
   int64_t mean_cost_ns_ = 0;
-  int64_t start_ns_ = 0;
+  int64_t earned_ = 0;
+  int64_t earned_by_events_ = 0;
   int64_t samples_ = 0;
   int64_t samples_at_review_ = 0;
   int64_t reviewed_ns_ = 0;

@@ -37,6 +37,8 @@ bool PythonRuntime::Load(void* library, int minor) {
   const auto* code_type = static_cast<const uintptr_t*>(dlsym(library, "PyCode_Type"));
   void* state = dlsym(library, "_PyRuntime");
   this_thread_ = reinterpret_cast<void* (*)()>(dlsym(library, "PyGILState_GetThisThreadState"));
+  if (minor < 12)
+    gil_holder_ = reinterpret_cast<void* (*)()>(dlsym(library, "_PyThreadState_UncheckedGet"));
   is_finalizing_ = reinterpret_cast<int (*)()>(
       dlsym(library, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing"));
   if (layout_ == kLayouts.end() || code_type == nullptr || state == nullptr ||

@@ -45,6 +45,10 @@ class PythonRuntime {
 
   // The calling thread's PyThreadState, or 0.
   uintptr_t ThisThread() const { return reinterpret_cast<uintptr_t>(this_thread_()); }
+  // Before 3.12 only: the PyThreadState that has the GIL, or 0.
+  uintptr_t GilHolder() const {
+    return gil_holder_ != nullptr ? reinterpret_cast<uintptr_t>(gil_holder_()) : 0;
+  }
   // Once this is true, the states of daemon threads may have been freed.
   bool IsFinalizing() const { return is_finalizing_() != 0; }
   // Whether a futex is one of the GIL's.
@@ -60,6 +64,7 @@ class PythonRuntime {
 
   const PythonLayout* layout_ = nullptr;
   void* (*this_thread_)() = nullptr;
+  void* (*gil_holder_)() = nullptr;
   int (*is_finalizing_)() = nullptr;
   uintptr_t code_type_ = 0;
   uintptr_t state_ = 0;

@@ -42,11 +42,19 @@ bool PythonSampler::ReadFrames(const PythonRuntime& python, uintptr_t thread, ui
   return true;
 }
 
+bool PythonSampler::HoldsTheGil(const PythonRuntime& python, uintptr_t thread) {
+  const int minor = python.layout().minor;
+  if (minor < 12) return python.GilHolder() == thread;
+  constexpr uint32_t kActive = 1 << 4;  // In `_status`.
+  return (Load<uint32_t>(frames_memory_, thread + (minor == 12 ? 24 : 32)) & kActive) != 0;
+}
+
 void PythonSampler::ReadCollecting(const PythonRuntime& python, uintptr_t thread) {
   const uintptr_t interpreter = Load(frames_memory_, thread + kInterpreterOffset);
   if (std::exchange(interpreter_, interpreter) != interpreter)
     collecting_flag_ = FindCollectingFlag(python, interpreter);
-  is_collecting_ = collecting_flag_ != 0 && Load<int32_t>(frames_memory_, collecting_flag_) == 1;
+  is_collecting_ = collecting_flag_ != 0 && Load<int32_t>(frames_memory_, collecting_flag_) == 1 &&
+                   HoldsTheGil(python, thread);
 }
 
 bool PythonSampler::Sample(const PythonRuntime& python, uintptr_t thread, uintptr_t handle,

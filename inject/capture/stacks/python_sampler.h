@@ -25,6 +25,7 @@ class PythonSampler {
  private:
   bool ReadFrames(const PythonRuntime& python, uintptr_t thread, uintptr_t handle,
                   std::vector<PythonFrame>& frames);
+  bool HoldsTheGil(const PythonRuntime& python, uintptr_t thread);
   void ReadCollecting(const PythonRuntime& python, uintptr_t thread);
 
   PythonPlaces& places_;

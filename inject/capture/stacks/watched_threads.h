@@ -18,7 +18,8 @@ struct alignas(64) WatchedThread {
   std::atomic<uintptr_t> handle = 0;  // Its pthread_t.
   std::atomic<uintptr_t> python_thread = 0;
   std::atomic<int64_t> last_call_ns = 0;  // When its last CUDA call ended, or kInACall.
-  std::atomic<uint64_t> mpi_stack = 0;    // The id of the stack of the MPI call that it is in.
+  std::atomic<bool> has_launched = false;
+  std::atomic<uint64_t> mpi_stack = 0;  // The id of the stack of the MPI call that it is in.
 };
 
 class WatchedThreads {
@@ -39,6 +40,7 @@ class WatchedThreads {
   static void Remove(WatchedThread& entry) {
     entry.python_thread = entry.mpi_stack = 0;
     entry.last_call_ns = 0;
+    entry.has_launched = false;
     entry.id = 0;
   }
   // Some may be free.

@@ -32,6 +32,14 @@ extern "C" __global__ void tally(int* out) {
   out[threadIdx.x] = bins[0];
 }
 
+extern "C" __global__ void two_arrays(float* out) {
+  __shared__ float first[48], second[48];
+  first[threadIdx.x] = out[threadIdx.x];
+  second[threadIdx.x] = out[threadIdx.x + 32];
+  __syncthreads();
+  out[threadIdx.x] = (threadIdx.x < 16 ? first : second)[threadIdx.x % 16];
+}
+
 // Each lane has a row of `pitch` halves.
 extern "C" __global__ void staged(unsigned* out, const float4* in, int pitch) {
   __shared__ __align__(16) unsigned short tile[32 * 72];

@@ -58,6 +58,19 @@ class Model:
                    2)
 
 
+class Built:
+    def __init__(self, is_last):
+        self.cleared = is_last and clear()
+
+
+def reload_edited():
+    """Each version takes the place of the one before, and differs only in a late line."""
+    for lines in range(4):
+        scope = {"clear": clear}
+        exec(compile("def edited():\n" + " x = 1\n" * 8 + "\n" * lines + " clear()", "edited.py", "exec"), scope)
+        scope.pop("edited")()
+
+
 def main():
     assert cuda.cudaMalloc(ctypes.byref(buffer), ctypes.c_size_t(4096)) == 0
     for _ in range(3):
@@ -68,6 +81,9 @@ def main():
     größe_数(100)
     Model()()
     assert Model().value == 2
+    for left in reversed(range(100)):  # The interpreter specializes the call.
+        Built(left == 0)
+    reload_edited()
     sorted([1, 2], key=lambda _: clear() or 0)
     for lines in range(0, 900, 300):
         exec(compile("\n" * lines + "clear()", f"made_{lines}.py", "exec"))

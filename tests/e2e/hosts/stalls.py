@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
+import hashlib
 import os
 import sys
 import threading
 import time
 
 STEPS, STALL_S = 25, 0.04
+ZEROS = bytes(20_000_000)
 cuda = ctypes.CDLL("libcudart.so.13")
 buffer = ctypes.c_void_p()
 
@@ -48,6 +50,14 @@ def collect():
     gc.collect()  # collect
 
 
+def beside_a_collector():
+    """It hashes without the GIL, while another thread collects."""
+    collector = threading.Timer(0.002, gc.collect)
+    collector.start()
+    hashlib.md5(ZEROS)  # beside
+    collector.join()
+
+
 def no_core():
     compute(STALL_S)
 
@@ -64,7 +74,7 @@ def crowd_one_core():
 
 def main():
     way = globals()[sys.argv[1]]
-    kept = [[[]] for _ in range(500_000 if way is collect else 0)]
+    kept = [[[]] for _ in range(500_000 if way in (collect, beside_a_collector) else 0)]
     assert cuda.cudaMalloc(ctypes.byref(buffer), ctypes.c_size_t(4096)) == 0
     if way is no_core:
         crowd_one_core()

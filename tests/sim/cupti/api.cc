@@ -134,8 +134,6 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   const Entry cupti(__func__, kind);
   if (kind == CUPTI_ACTIVITY_KIND_KERNEL) sim::Violation("KERNEL records serialize the GPU");
-  if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
-    sim::Violation("GRAPH_TRACE hides a graph's kernels");
   if (sim::RecordBytes(kind) == 0) return CUPTI_ERROR_INVALID_KIND;
   if (kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && GetOptions().version == 26)
     sim::Violation("on CUPTI 12.8, SYNCHRONIZATION records make streams wait for each other");
@@ -207,6 +205,13 @@ CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(uint8_t enable) {
   const Entry cupti(__func__, enable);
   if (enable != 0) sim::Violation("timing events on the device makes streams wait for each other");
   return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableHWTrace(uint8_t enable) {
+  const Entry cupti(__func__, enable);
+  if (GetOptions().version < 26) return CUPTI_ERROR_API_NOT_IMPLEMENTED;
+  if (!cupti->is_announcing_driver) return CUPTI_ERROR_NOT_INITIALIZED;
+  return GetOptions().hardware_trace != 0 ? CUPTI_SUCCESS : CUPTI_ERROR_NOT_SUPPORTED;
 }
 
 // There is no pool of device buffers to limit. `bad_times_after` plays one that has run out.

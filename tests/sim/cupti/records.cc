@@ -73,7 +73,7 @@ Record PackTimed(Activity activity, const Operation& operation, Correlation corr
   activity.streamId = operation.stream;
   if constexpr (kOnDevice) {
     activity.deviceId = operation.device;
-    activity.graphNodeId = operation.graph_node;
+    if constexpr (requires { activity.graphNodeId; }) activity.graphNodeId = operation.graph_node;
     activity.graphId = static_cast<uint32_t>(operation.graph_node >> 32);
   }
   Record record = Pack(activity);
@@ -242,6 +242,8 @@ size_t RecordBytes(CUpti_ActivityKind kind) {
       return version >= 130000 ? 80 : 72;
     case CUPTI_ACTIVITY_KIND_DEVICE:
       return version >= 130200 ? 192 : version >= 22 ? 184 : 176;
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE:
+      return sizeof(CUpti_ActivityGraphTrace2);
     case CUPTI_ACTIVITY_KIND_RUNTIME:
     case CUPTI_ACTIVITY_KIND_DRIVER:
       return 40;
@@ -265,6 +267,12 @@ Record MakeRecord(const Operation& operation, Correlation correlation) {
   }
   if (operation.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
     return PackTimed(Copy<CUpti_ActivityMemcpyPtoP4>(operation), operation, correlation);
+  }
+  if (operation.kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
+    CUpti_ActivityGraphTrace2 graph{};
+    graph.endDeviceId = operation.device;
+    graph.endContextId = operation.device + 1;
+    return PackTimed(graph, operation, correlation);
   }
   if (operation.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
     CUpti_ActivityMemset4 fill{};

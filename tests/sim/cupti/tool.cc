@@ -1,6 +1,7 @@
 #include "tests/sim/cupti/tool.h"
 
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "callback_names.h"
@@ -51,6 +52,9 @@ Cupti& Cupti::Get() {
 }
 
 void Cupti::OnDriverReady() {
+  is_announcing_driver = true;
+  OnResource(CUPTI_CBID_RESOURCE_CU_INIT_FINISHED, nullptr);
+  is_announcing_driver = false;
   if (GetOptions().devices_only_on_dump == 0) DumpDevices();
 }
 
@@ -95,10 +99,25 @@ bool Cupti::IsWanted(const Operation& operation) const {
          operation.sync_type != CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE;
 }
 
+// With GRAPH_TRACE, a launch gives one record, from its first node to its last, and they give none.
+bool Cupti::FoldIntoGraph(const Operation& operation, Correlation correlation) {
+  thread_local std::optional<Operation> graph;
+  if (!kinds_[CUPTI_ACTIVITY_KIND_GRAPH_TRACE] || operation.graph_node == 0) return false;
+  if (operation.kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
+    if (!graph) graph = operation;
+    graph->end_ns = graph->done_ns = std::max(graph->end_ns, operation.end_ns);
+  } else if (graph) {
+    graph->kind = operation.kind;
+    graph->graph_node = operation.graph_node;
+    buffers.Append(MakeRecord(*std::exchange(graph, std::nullopt), correlation));
+  }
+  return true;
+}
+
 void Cupti::OnOperation(const Operation& operation, Correlation correlation) {
   const Options& options = GetOptions();
   const std::lock_guard lock(CuptiLock());
-  if (!IsWanted(operation)) return;
+  if (FoldIntoGraph(operation, correlation) || !IsWanted(operation)) return;
   if (flusher_ != std::thread::id() && flusher_ != std::this_thread::get_id())
     Violation("CUPTI 13.0.48 can crash in a flush");
   // NVIDIA says only that the ids are wrong.

@@ -47,11 +47,13 @@ class Cupti final : public Tool {
   std::array<std::array<std::atomic<bool>, kIdLimit>, CUPTI_CB_DOMAIN_SIZE> enabled_callbacks{};
   std::array<std::bitset<kIdLimit>, CUPTI_CB_DOMAIN_SIZE> unrecorded_calls;
   std::bitset<CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_COUNT> counters;
+  bool is_announcing_driver = false;  // It has started, and has no context yet.
   bool all_sync_records = true;
   Buffers buffers;
 
  private:
   void RecordCall(CUpti_CallbackDomain domain, uint32_t id, const CUpti_CallbackData& data);
+  bool FoldIntoGraph(const Operation& operation, Correlation correlation);
   bool IsWanted(const Operation& operation) const;
 
   std::bitset<128> kinds_;

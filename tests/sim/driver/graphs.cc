@@ -94,6 +94,8 @@ bool UpdateGraph(CUgraph executable, CUgraph source) {
 
 void LaunchGraph(CUgraphExec executable, CUstream stream) {
   for (const auto& node : executable->graph->nodes) Run(*node, stream, executable->was_traced);
+  Trace({.kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
+         .graph_node = uint64_t{executable->graph->id} << 32});
 }
 
 void RunOrCapture(CUgraphNode_st work, CUstream stream) {

@@ -52,6 +52,7 @@ Options Parse(const char* text) {
       {"no_migration_tracing", &Options::no_migration_tracing},
       {"gemm_without_module", &Options::gemm_without_module},
       {"time_callbacks", &Options::time_callbacks},
+      {"hardware_trace", &Options::hardware_trace},
       {"no_worker", &Options::no_worker},
       {"allow_finalize", &Options::allow_finalize},
   };

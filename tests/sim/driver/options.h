@@ -52,6 +52,7 @@ struct Options {
   int64_t mapped_memory_records = 0;  // cuMemCreate and cuMemRelease give MEMORY2 records.
   int64_t no_migration_tracing = 0;   // CUPTI refuses the unified memory counters.
   int64_t gemm_without_module = 0;    // cuBLAS's kernels come from no module that was seen to load.
+  int64_t hardware_trace = 0;         // The device has one, as Blackwell does.
   int64_t time_callbacks = 0;         // For simCallbackTimes.
   int64_t hang_forced_flush = 0;
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.

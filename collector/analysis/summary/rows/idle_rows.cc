@@ -195,6 +195,12 @@ void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report&
   SiteSums sites(run, SiteSums::kIdle);
   Rows rows;
   for (size_t i = 0; i < run.process_count(); ++i) AddProcess(run, i, sites, rows);
+  for (size_t i = 0; i < run.process_count(); ++i) {
+    const Summary::Process& own = run.process(i);
+    if (own.stall_samples == 0) continue;
+    report.set_host_sample_count(report.host_sample_count() + own.stall_samples +
+                                 own.short_gap_samples);
+  }
   std::map<SiteSums::Key, uint32_t> positions;
   for (auto& [key, site] : sites.All()) {
     positions[key] = static_cast<uint32_t>(report.host_sites_size());

@@ -36,9 +36,9 @@ RequestSums GlobalCost(const Lanes& addresses, Mask lanes, uint64_t shift, uint3
 
 // One pass serves 128 bytes: a warp's 32-bit accesses, half a warp's 64-bit ones, or a quarter's
 // 128-bit ones. Within such a group, each further word in a bank takes another pass. Lanes that
-// read or write one word share it, unless the access is atomic.
-RequestSums SharedCost(const Lanes& addresses, Mask lanes, uint64_t shift, uint32_t bytes,
-                       bool is_atomic) {
+// read or write one word share it. Atomics on one word may wait for each other, but no layout of
+// the banks would change that.
+RequestSums SharedCost(const Lanes& addresses, Mask lanes, uint64_t shift, uint32_t bytes) {
   const uint64_t words = (bytes + kBankBytes - 1) / kBankBytes;
   const size_t group_lanes = kBanks / words;
   int passes = 0;
@@ -52,7 +52,7 @@ RequestSums SharedCost(const Lanes& addresses, Mask lanes, uint64_t shift, uint3
     }
     if (touched.empty()) continue;
     std::ranges::sort(touched);
-    if (!is_atomic) touched.erase(std::unique(touched.begin(), touched.end()), touched.end());
+    touched.erase(std::unique(touched.begin(), touched.end()), touched.end());
     std::array<int, kBanks> in_bank{};
     for (const uint64_t word : touched) ++in_bank[word % kBanks];
     passes += std::ranges::max(in_bank);
@@ -98,9 +98,8 @@ uint64_t RequestTally::Add(const RequestSite& site, uint32_t index, const Value&
     }
     for (uint64_t shift = 0; shift < kSectorBytes;
          shift += uint64_t{1} << std::countr_zero(all_shifts)) {
-      entry.phases.push_back(is_shared
-                                 ? SharedCost(addresses, in_space[i], shift, bytes, site.is_atomic)
-                                 : GlobalCost(addresses, in_space[i], shift, bytes));
+      entry.phases.push_back(is_shared ? SharedCost(addresses, in_space[i], shift, bytes)
+                                       : GlobalCost(addresses, in_space[i], shift, bytes));
       steps += 16;
     }
   }

@@ -77,11 +77,19 @@ uint64_t Builder::Bind(const Declaration& declared) {
       // The math library's tables of coefficients are constants in all but name.
       if (absl::StartsWith(declared.name, "__cudart_")) return WindowOf(Space::kConst);
       return kFirstVariable + ((variables_.size() + 1) << kVariableBits);
+    case Kind::kShared: {
+      // Arrays follow each other, as ptxas lays them out. Code may swizzle the low bits of an
+      // address in the first or in the dynamic one, and expects those to start at 0.
+      constexpr uint64_t kStartAlignment = 1024;
+      const bool starts_anew = next_shared_ == 0 || declared.bytes == 0;
+      const uint64_t alignment = std::max(declared.alignment, starts_anew ? kStartAlignment : 1);
+      const uint64_t offset =
+          (std::max<uint64_t>(next_shared_, 1) + alignment - 1) / alignment * alignment;
+      next_shared_ = offset + declared.bytes;
+      return offset;
+    }
     default:
-      // Code may swizzle the low bits of a shared address, and expects its array to start at 0.
-      constexpr uint64_t kSharedAlignment = 1024;
-      const uint64_t alignment =
-          std::max(declared.alignment, declared.kind == Kind::kShared ? kSharedAlignment : 1);
+      const uint64_t alignment = std::max<uint64_t>(declared.alignment, 1);
       const uint64_t offset = (next_offset_ / alignment + 1) * alignment;
       next_offset_ = offset + declared.bytes;
       return offset;
@@ -238,7 +246,7 @@ void Builder::CountEachLane(uint8_t meter, uint64_t per_lane, Register condition
                  .guard = GuardAnd(condition)});
 }
 
-void Builder::Request(size_t i, Space space, uint32_t bytes, bool is_atomic, uint32_t lanes) {
+void Builder::Request(size_t i, Space space, uint32_t bytes, uint32_t lanes) {
   if (purpose_ != Purpose::kRequests || bytes == 0 ||
       (space != Space::kGlobal && space != Space::kShared && space != Space::kGeneric))
     return;
@@ -248,13 +256,13 @@ void Builder::Request(size_t i, Space space, uint32_t bytes, bool is_atomic, uin
                  .number = address.offset,
                  .guard = GuardAnd(Compare(kLess, kU32, kLaneIndex, Constant(lanes))),
                  .origins = program_.requests.size()});
-  program_.requests.push_back({statement_->opcode.data(), space, bytes, is_atomic});
+  program_.requests.push_back({statement_->opcode.data(), space, bytes});
 }
 
 void Builder::OpaqueRequest(Space space) {
   if (purpose_ != Purpose::kRequests) return;
   Emit({.op = Op::kRequest, .in = {Unknown(kNotModeled)}, .origins = program_.requests.size()});
-  program_.requests.push_back({statement_->opcode.data(), space, 1, false});
+  program_.requests.push_back({statement_->opcode.data(), space, 1});
 }
 
 void Builder::Obstacle(absl::string_view what, uint8_t hides) {

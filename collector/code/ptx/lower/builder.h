@@ -74,7 +74,7 @@ class Builder {
   // For each lane in which the predicate `condition` holds.
   void CountEachLane(uint8_t meter, uint64_t per_lane, Register condition);
   // For the address in operand `i`, by the first `lanes` of a warp.
-  void Request(size_t i, Space space, uint32_t bytes, bool is_atomic = false, uint32_t lanes = 32);
+  void Request(size_t i, Space space, uint32_t bytes, uint32_t lanes = 32);
   // One whose lanes' addresses PTX does not define.
   void OpaqueRequest(Space space);
   void Obstacle(absl::string_view what, uint8_t hides = kHidesAll);
@@ -95,6 +95,7 @@ class Builder {
   bool is_guard_negated_ = false;
   uint64_t next_number_ = 0;
   uint64_t next_offset_ = 0;
+  uint64_t next_shared_ = 0;
   absl::flat_hash_map<absl::string_view, uint64_t> variables_;
   absl::flat_hash_map<uint64_t, Register> constants_;
   absl::flat_hash_map<std::tuple<uint64_t, uint64_t, uint32_t>, Register> parts_;

@@ -111,7 +111,7 @@ bool LowerMatrix(const Opcode& opcode, Builder& out) {
     const uint32_t element_bytes = opcode.Has("b16") ? 2 : 1;
     out.Count(kMicroBytes, uint64_t{shape.m} * shape.n * element_bytes * opcode.Multiplier('x'));
     // A lane gives the address of a row of 16 bytes.
-    out.Request(opcode.name() == "ldmatrix" ? 1 : 0, opcode.space(), 16, false,
+    out.Request(opcode.name() == "ldmatrix" ? 1 : 0, opcode.space(), 16,
                 shape.m * opcode.Multiplier('x'));
   } else if (opcode.name() == "wmma" && opcode.HasAny({"load", "store"})) {
     out.OpaqueRequest(opcode.space());

@@ -19,7 +19,7 @@ void Transfer(const Opcode& opcode, size_t i, int flags, Builder& out) {
   const Address address = out.AddressOf(i, space);
   // An atomic comes here twice, to read and to write.
   const bool is_atomic = opcode.Is({"atom", "red"});
-  if (!is_atomic || flags == kWrites) out.Request(i, space, bytes, is_atomic);
+  if (!is_atomic || flags == kWrites) out.Request(i, space, bytes);
   if (space == Space::kShared) out.Count(kMicroBytes, 32 * bytes);
   if (space == Space::kGeneric) flags |= kIsGeneric;
   if (space == Space::kGlobal || space == Space::kGeneric) {

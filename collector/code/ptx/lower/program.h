@@ -146,7 +146,6 @@ struct RequestSite {
   const char* opcode;  // It points into the PTX, and may be used only while that is there.
   Space space;
   uint32_t bytes;  // For each lane.
-  bool is_atomic;
 };
 
 struct Program {
