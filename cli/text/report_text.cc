@@ -48,8 +48,8 @@ std::string CostText(const Report& report, const Style& style) {
   const Report::Cost& cost = report.cost();
   const int64_t own_ns = WrappingAdd(cost.calls_ns(), cost.setup_ns());
   return style.Paragraph(
-      "COST     ", absl::StrCat("brick: ", FormatDuration(own_ns), " in the program's calls (",
-                                FormatPercent(Percent(own_ns, cost.process_ns())), "), ",
+      "COST     ", absl::StrCat("brick took ", FormatDuration(own_ns), " in the program's calls (",
+                                FormatPercent(Percent(own_ns, cost.process_ns())), ") and ",
                                 FormatDuration(WrappingAdd(cost.threads_ns(), cost.relay_ns())),
                                 " beside them | CUPTI reports ",
                                 cost.cupti_ns() > 0 ? FormatDuration(cost.cupti_ns()) : "none"));

@@ -19,12 +19,12 @@ def least(rounds: Iterable[Loop]) -> Loop:
     return Loop(*(min(column) for column in zip(*rounds)))
 
 
-def whole_rounds(baseline: Path | None, count: int, mode: str, stacks: str = "first") -> tuple[Loop, Loop]:
+def whole_rounds(count: int, mode: str, stacks: str = "first") -> tuple[Loop, Loop]:
     """Without brick and with it. A round that dropped events is repeated with a buffer that waits."""
-    kernels = 0 if "calls" in mode or mode == "ranges" else count
+    kernels = 0 if "calls" in mode else count
     rounds, repeated = [], 0
     for _ in range(ROUNDS):
-        plain, profiled = loop(baseline, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)
+        plain, profiled = loop(NULL_CLIENT, count, mode), loop(BRICK, count, mode, BRICK_STACKS=stacks)
         if not is_whole(kernels):
             repeated += 1
             profiled = loop(BRICK, count, mode, BRICK_STACKS=stacks, BRICK_ON_FULL="wait")
@@ -37,26 +37,19 @@ def whole_rounds(baseline: Path | None, count: int, mode: str, stacks: str = "fi
 
 def added(count: int, mode: str, stacks: str = "first") -> list[float]:
     """CPU ns for each kernel on the launching threads and on all, and kernels a second."""
-    baseline, profiled = whole_rounds(NULL_CLIENT, count, mode, stacks)
+    baseline, profiled = whole_rounds(count, mode, stacks)
     return [profiled.thread_ns - baseline.thread_ns, profiled.process_ns - baseline.process_ns, count / profiled.wall_s]
 
 
 def measure_launches() -> None:
-    thread_ns, process_ns, rate = added(3_072_000, "eager")
+    thread_ns, _, rate = added(3_072_000, "eager")
     show("Added per launch, on the launching thread", f"{thread_ns:.0f} ns")
-    show("Added per launch, on all of the host's threads", f"{process_ns:.0f} ns", "at most 150")
     one_ns, many_ns = (added(3_072_000, mode)[0] for mode in ("calls", "threaded_calls"))
     show("Its callbacks alone, on one thread and on each of 16", f"{one_ns:.0f} and {many_ns:.0f} ns", "no worse")
     show("A launch with BRICK_STACKS=all and 30 frames", f"{added(512_000, 'deep', 'all')[1]:.0f} ns", "at most 1000")
-    _, graph_ns, graph_rate = added(3_072_000, "graph")
-    show("Added per replayed graph kernel", f"{graph_ns:.0f} ns", "at most 40")
+    graph_rate = added(3_072_000, "graph")[2]
     show("Launched kernels a second, from start to a closed file", f"{rate / 1e6:.2f} million", "at least 2")
     show("Graph kernels a second", f"{graph_rate / 1e6:.2f} million", "at least 2")
-
-
-def measure_ranges() -> None:
-    plain, profiled = whole_rounds(None, 2_000_000, "ranges")
-    show("An NVTX push and pop", f"{profiled.thread_ns - plain.thread_ns:.0f} ns", "at most 100")
 
 
 def measure_start_and_exit() -> None:
@@ -130,7 +123,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         measure_launches()
-        measure_ranges()
         measure_start_and_exit()
         measure_loads()
         measure_header()

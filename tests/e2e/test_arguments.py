@@ -33,7 +33,8 @@ def test_each_parameter_has_its_place(box, fatbin, load, run):
 def test_each_kernel_and_shape_keeps_64_sets(box, mode, kept):
     report = box.profile("sweep:full:64:1 sweep:over:500:1 sweep:shapes:60:1 sweep:shapes:60:2 sync", BRICK_ARGS=mode)
     assert {name: len(box.source(name)["arguments"]) for name in kept} == kept
-    assert {row["count"] for row in box.source("over")["arguments"]} <= {2}
+    # Each set comes twice, and after the 65th no more are read.
+    assert {row["count"] for row in box.source("over")["arguments"]} <= {2 if mode == "all" else 1}
     sampled = {name for name, kernel in kernels_by_name(report).items() if kernel["arguments_sampled"]}
     assert sampled == ({"over"} if mode is None else set())
     assert ("sampled" in box.text("source", "over")) == (mode is None)

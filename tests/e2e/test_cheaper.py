@@ -55,6 +55,12 @@ def test_a_duty_cycle_traces_whole_steps_and_times_all(box, paced, way, source):
     assert body["count"] == kernels_by_name(report)["small"]["count"] and report["totals"]["mark_count"] == 0
 
 
+def test_a_time_window_that_ends_in_a_rest_has_no_idle_edge(box, paced):
+    record(box, paced, "r", steps=1200, BRICK_DUTY=DUTY)
+    (device,) = box.json("report", "--from", "300ms", "--to", "900ms")["devices"]
+    assert 0 < device["idle_ns"] < device["compute_ns"]
+
+
 def test_the_text_says_what_was_sampled_and_a_slow_untraced_step_shows(box, paced):
     report, _ = record(box, paced, "rs", steps=90, sim=MENDED + ",ns_of_small=9100000", BRICK_DUTY="100ms/1m")
     assert report["steps"]["p99_ns"] > 50e6 and report["steps"]["untraced_count"] > 45
@@ -126,8 +132,8 @@ def test_the_report_says_what_profiling_cost(box, paced):
     few, many = (record(box, paced, "r", steps, "ns_of_big=1,ns_of_small=1")[0]["cost"] for steps in (1, 20_000))
     assert all(0 < many[key] < many["process_ns"] for key in ("calls_ns", "setup_ns", "threads_ns", "relay_ns"))
     assert many["calls_ns"] > few["calls_ns"]
-    assert re.fullmatch(r"COST +brick: .* in the program's calls \([\d.]+%\), .* beside them \| CUPTI reports .*",
-                        box.text("report", "--section", "cost").splitlines()[-1])
+    assert re.search(r"COST brick took .* in the program's calls \([\d.]+%\) and .* beside them \| CUPTI reports",
+                     " ".join(box.text("report", "--section", "cost").split()))
 
 
 @pytest.mark.parametrize("host_us, is_suspect", [(1, True), (20, False)])
@@ -136,7 +142,7 @@ def test_a_wait_that_the_profiler_could_cause_says_so(box, host_us, is_suspect):
     for _ in trace.steps(10):
         for _ in range(100):
             trace.host(host_us)
-            trace.kernel(GEMM, 5)
+            trace.kernel(GEMM, 3.5)
         trace.sync()
     (finding,) = [one for one in report_on(box, trace)["findings"] if one["id"] == "launch_bound"]
     assert ("The profiler itself could cause" in finding["evidence"]) == is_suspect

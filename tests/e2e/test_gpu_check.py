@@ -118,6 +118,9 @@ def test_what_needs_hardware_is_skipped_and_the_rest_passes(whole):
     assert "kernels: 740" in whole.lines("example/graph", "passed")
     for setup in ("no profiler", "do-nothing client", "brick"):
         assert f"a launch with {setup}: " in whole.lines("slowdown/launch_loop")
+    graphs = whole.lines("slowdown/graph_decode")
+    assert "kernels with brick --graphs whole: " in graphs and "brick --duty, between windows: " in graphs
+    assert "needs a Blackwell GPU" in graphs and "with brick --hardware-trace" not in graphs
     probes = {path.stem for path in (ROOT / "tests/gpu/probes").glob("*.cu")}
     assert {f"probe/{name}" for name in probes} <= whole.statuses.keys()
 

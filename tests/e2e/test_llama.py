@@ -62,8 +62,8 @@ def test_run_gives_the_same(box, models):
 @pytest.mark.parametrize("has_graphs", [True, False])
 def test_a_duty_cycle_gives_the_shares_and_the_steps_of_a_full_run(box, models, has_graphs):
     def record(**variables):
-        real.run(box, "llama", "injected", "llama-bench", "-m", models / "Q4_K_M.gguf", "-ngl", 99, "-p", 0, "-n", 400,
-                 "-r", 5, sim="version=130401,kernel_ns=-1", GGML_CUDA_DISABLE_GRAPHS=None if has_graphs else 1,
+        real.run(box, "llama", "injected", "llama-bench", "-m", models / "Q4_K_M.gguf", "-ngl", 99, "-p", 0, "-n", 250,
+                 "-r", 8, sim="version=130401,kernel_ns=-1", GGML_CUDA_DISABLE_GRAPHS=None if has_graphs else 1,
                  **variables)
         report = box.report()
         all_ns = sum(row["exclusive_ns"] for row in report["kernels"])

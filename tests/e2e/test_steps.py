@@ -204,3 +204,12 @@ def test_the_replays_are_the_steps_when_ranges_only_mark_the_warm_up_and_the_cap
     step = "push:step on_stream:a on_stream:b pop"
     report = box.profile(f"{step} sync begin_capture {step} end_capture instantiate " + "replay:1 sync " * 20)
     assert (report["steps"]["count"], report["steps"]["source"]) == (20, "graphs")
+
+
+def test_like_graphs_that_each_have_a_long_phase_are_steps_one_by_one(box):
+    trace = Trace()
+    for _ in range(5):
+        for kernel in [GEMM] * 64 + [FLASH] * 40:
+            trace.graph((kernel, 500), (NORM, 20))
+            trace.sync()
+    assert report_on(box, trace)["steps"]["count"] == 5 * 104

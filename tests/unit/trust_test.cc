@@ -155,6 +155,12 @@ const auto& Flaws() {
          job.events().ranges.push_back({kStartNs + kSecondNs, kStartNs + kSecondNs + 19 * kMs, 0, job.Scope(0, "step")});
          job.Launch(kStartNs + kSecondNs + 1, 5 * kMs);
        }},
+      {"duty_cycle", "totals",
+       [](Job& job) {
+         job.process().set_duty_period_ns(kSecondNs);
+         job.progress().set_traced_ns(kMs);
+         job.progress().set_untraced_ns(kSecondNs);
+       }},
       {"never_started", "completeness", [](Job& job) { job.process().set_always_paused(true); }},
       {"graph_launches_suspect", "bricks idle steps verdict", [](Job& job) { job.process().set_graph_launches_are_suspect(true); }},
       {"graph_loops_suspect", "idle totals verdict", [](Job& job) { job.process().set_graph_loops_are_suspect(true); }},

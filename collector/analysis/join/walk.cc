@@ -86,9 +86,10 @@ class Resolver final : public EventSink {
   }
 
   void On(const Mark& mark) override {
-    if (!process_.Overlaps(mark)) return;
-    if (!is_context) process_.Tell(&Observer::OnMark, mark, NameOf(mark.scope));
-    process_.Write<MarkRow>(mark, NameOf(mark.scope), is_context);
+    // One between two selected steps may say that the gap there is not idle.
+    const bool is_counted = !is_context && process_.Overlaps(mark);
+    if (is_counted) process_.Tell(&Observer::OnMark, mark, NameOf(mark.scope));
+    process_.Write<MarkRow>(mark, NameOf(mark.scope), !is_counted);
   }
   void On(const Note& note) override {
     if (note.type == Note::kSample)

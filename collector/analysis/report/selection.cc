@@ -66,8 +66,9 @@ void MarkIdleEdges(const RunIndex& index, const DeviceFinder::Uses& uses, const 
       if (steps.empty()) continue;
       from_ns = selection.periods[process].start_ns;
       to_ns = selection.periods[process].end_ns;
-    } else if (!index.streams[process].process.has_paused()) {
-      // An edge that lies in a pause is not idle.
+    } else if (const v1::Process& own = index.streams[process].process;
+               !own.has_paused() && own.duty_period_ns() == 0) {
+      // An edge that lies in an untraced stretch is not idle.
       if (outside.earlier_end_ns != INT64_MIN)
         from_ns = std::max(outside.earlier_end_ns, selection.starts[process].start_ns);
       if (outside.has_later) to_ns = selection.starts[process].end_ns;

@@ -14,6 +14,13 @@ namespace {
 constexpr size_t kConcurrentReplays = 16;
 constexpr size_t kMostSearchedReplays = 1 << 18;
 
+// As decoding does, whose graph changes when the context passes a size.
+bool StaysWithEachGraph(std::span<const uint32_t> round) {
+  size_t changes = round.front() != round.back() ? 1 : 0;
+  for (size_t i = 1; i < round.size(); ++i) changes += round[i] != round[i - 1] ? 1 : 0;
+  return round.size() >= changes * threshold::kReplaysOfAPhase;
+}
+
 }  // namespace
 
 void GraphSteps::OnWork(const WorkRow& work) {
@@ -50,7 +57,7 @@ std::vector<GraphSteps::Replay> GraphSteps::MainReplays() const {
 }
 
 // Where several graphs take turns, one replay in each round. Where they come in no order, as with a
-// graph for each batch size, the main replays.
+// graph for each batch size, or like graphs each have a long phase, the main replays.
 std::vector<GraphSteps::Replay> GraphSteps::StepStarts() const {
   if (replays_.size() < threshold::kFewestRepeats) return {};
   std::vector<uint32_t> graphs;
@@ -59,6 +66,10 @@ std::vector<GraphSteps::Replay> GraphSteps::StepStarts() const {
   const std::optional<Repeat> repeat = FindRepeat(graphs);
   if (!repeat || repeat->period == 1) return MainReplays();
   const auto round = std::span(graphs).subspan(repeat->start, repeat->period);
+  if (StaysWithEachGraph(round)) {
+    std::vector<Replay> main = MainReplays();
+    if (main.size() == replays_.size()) return main;
+  }
   const auto turns = static_cast<size_t>(std::ranges::count(round, round.front()));
   std::vector<Replay> starts;
   size_t seen = 0;

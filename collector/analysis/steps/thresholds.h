@@ -16,6 +16,8 @@ inline constexpr double kWholeStepPercent = 80;
 
 // A graph that is this many times shorter than the busiest one only assists a step.
 inline constexpr int64_t kAssistantGraphFactor = 4;
+// A graph that is replayed this often in a row is a phase of the loop, and no part of a step.
+inline constexpr size_t kReplaysOfAPhase = 32;
 
 // The optimizer's updates.
 

@@ -1,6 +1,8 @@
 #include "collector/service/relay/duty_cycle.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "collector/trace/model/own_marks.h"
 
@@ -58,7 +60,11 @@ void DutyCycle::Switch(int64_t time_ns) {
   rests_.push_back({.start_ns = time_ns, .last_before = last_correlation_});
   if (rests_.size() > kMostRests) rests_.pop_front();
   due_ns_ = kOpen;
-  builder_.mutable_process().set_has_paused(true);
+  // Rests vary evenly by a quarter either way, so that they keep no step with the program's phases.
+  phase_ = std::fmod(phase_ + std::numbers::phi, 1);
+  const int64_t usual_ns = period_ns_ - window_ns_;
+  rest_until_ns_ = std::max(window_start_ns_ + period_ns_, time_ns + usual_ns / 2) +
+                   std::llround((phase_ - 0.5) / 2 * static_cast<double>(usual_ns));
 }
 
 void DutyCycle::Tick(int64_t now_ns) {
@@ -71,9 +77,7 @@ void DutyCycle::Tick(int64_t now_ns) {
   progress.set_untraced_ns(untraced_ns_ + open_ns);
   progress.set_traced_ns(latest_ns_ - first_launch_ns_ - progress.untraced_ns());
 
-  const bool wants_rest =
-      is_resting() && now_ns < std::max(window_start_ns_ + period_ns_,
-                                        rests_.back().start_ns + (period_ns_ - window_ns_) / 2);
+  const bool wants_rest = is_resting() && now_ns < rest_until_ns_;
   const bool has_obeyed = host_.RequestRest(wants_rest);
   if (due_ns_ == kOpen && !wants_rest && has_obeyed) due_ns_ = now_ns;
   if (now_ns < due_ns_) return;

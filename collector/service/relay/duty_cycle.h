@@ -61,6 +61,8 @@ class DutyCycle {
   int64_t first_launch_ns_ = 0;
   int64_t latest_ns_ = 0;  // Of any call or range.
   int64_t window_start_ns_ = 0;
+  int64_t rest_until_ns_ = 0;
+  double phase_ = 0;         // From 0 to 1, and another for each rest.
   int64_t due_ns_ = kOpen;   // The next edge from then on is the next switch.
   int64_t untraced_ns_ = 0;  // In the rests that have ended.
 };

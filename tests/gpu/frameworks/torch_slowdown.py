@@ -5,7 +5,8 @@ from typing import Callable
 
 import harness
 
-ROUNDS, OPERATORS, REPLAYS, BLOCKS = 7, 1000, 20, 32
+ROUNDS, OPERATORS, REPLAYS, BLOCKS = 8, 1000, 20, 32
+WARM_UP_S = 1  # By then a duty cycle has found the loop, and rests.
 
 torch = harness.require("torch")
 model = harness.mlp(torch, BLOCKS, 512)
@@ -25,6 +26,10 @@ def time_rounds(key: str, count: int, work: Callable[[], object]) -> None:
 
 with torch.no_grad():
     graph = harness.capture(torch, lambda: model(token))
+    end_s = time.monotonic() + WARM_UP_S
+    while time.monotonic() < end_s:
+        graph.replay()
+        torch.cuda.synchronize()
     with harness.traced_if_asked():
         time_rounds("operator_ns", OPERATORS, lambda: counter.add_(1))
         time_rounds("replay_ns", REPLAYS, graph.replay)

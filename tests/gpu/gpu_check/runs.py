@@ -60,6 +60,12 @@ class Run:
     def warnings(self) -> str:
         return " ".join(self.report["quality"]["warnings"])
 
+    def take_notices(self) -> str:
+        """What brick said on stderr, which `check_whole` then no longer holds against the run."""
+        notices = re.findall(r"(?m)^brick: (.*)$", self.output.stderr)
+        self.output.stderr = re.sub(r"(?m)^brick: .*$", "", self.output.stderr)
+        return " ".join(notices)
+
     def check_whole(self) -> None:
         quality = self.report["quality"]
         faults = [f"{key} is {quality[key]}" for key in ("dropped", "untimed", "no_launch", "no_record")
