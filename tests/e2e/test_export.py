@@ -107,6 +107,9 @@ def test_without_its_own_records_the_chrome_export_is_a_pytorch_trace(box):
     plain = box.report("plain.json")
     assert plain["processes"][0]["source"] == "kineto"
     assert (kernels_by_brick(plain), own_ns(plain)) == (kernels_by_brick(report), own_ns(report))
+    # A PyTorch trace has no native stacks.
+    if report["steps"]["slowest"]:
+        report["steps"]["slowest"]["sites"] = []
     for key in ("copies", "categories", "steps"):
         assert plain[key] == report[key]
     assert [(d["name"], d["busy_ns"]) for d in plain["devices"]] == [

@@ -136,7 +136,7 @@ std::string JudgedStretch(const Report& report) {
   const Report::Steady& steady = report.steady();
   if (!report.has_steady()) return report.is_time_window() ? "the chosen time" : "the run";
   if (report.has_duty() && steady.step_count() > 1)
-    return absl::StrCat(steady.step_count(), " traced steps");
+    return FormatCount(steady.step_count()) + " traced steps";
   return steady.step_count() == 1 ? absl::StrCat("step ", steady.first_step())
                                   : absl::StrCat("steps ", steady.first_step(), " to ",
                                                  steady.first_step() + steady.step_count() - 1);
