@@ -55,7 +55,7 @@ def added_in_pytorch_ns() -> list[float]:
     def figures(client: Path) -> list[float]:
         Path("run.pb").unlink(missing_ok=True)
         variables = dict(os.environ, SIM_GPU=f"{SIM},time_callbacks", CUDA_INJECTION64_PATH=str(client))
-        command = [ROOT / "scripts/with-real", "torch", Path("python"), ROOT / "tests/bench/torch_launches.py"]
+        command = [f"{ROOT}/scripts/with-real", "torch", "python", f"{ROOT}/tests/bench/torch_launches.py"]
         return [*map(float, subprocess.check_output(command, env=variables).split())]
 
     rounds = []

@@ -47,7 +47,7 @@ void TestOneInput(absl::string_view input) {
   std::optional<relay::Translator> translator;
   BatchBuilder builder([&](v1::Batch batch) { batches.push_back(std::move(batch)); },
                        [&](EventTables& events) { translator->BeforeCut(events); });
-  translator.emplace(builder, worker, /*all_arguments=*/false);
+  translator.emplace(builder, worker, memory.header);
   ring::Reader(memory.header, kBlocks)
       .Drain([&](const ring::Piece& piece) { translator->Read(piece); },
              [&](uint64_t serial) { translator->graphs().ApplyUpTo(serial); });

@@ -103,10 +103,11 @@ void TracingSwitch::Follow(bool capturing) {
   for (const CUpti_ActivityKind kind : OtherKinds()) Disable(kind);
   // Where a pause would spoil later records, work stays traced, and the relay leaves it out. A
   // duty cycle goes on for good, so graphs may yet come.
+  const bool would_spoil_graphs =
+      defects_.later_sessions_mislabel_graphs && (has_graphs_ || !session_.paused());
   if (MustTraceInAPause()) {
     EnableWork();
-  } else if (!defects_.disabling_kernels_deadlocks &&
-             !(defects_.later_sessions_mislabel_graphs && (has_graphs_ || !session_.paused()))) {
+  } else if (!defects_.disabling_kernels_deadlocks && !would_spoil_graphs) {
     DisableWork();
   }
 }

@@ -123,8 +123,8 @@ void Trace(const Operation& operation) {
 }  // namespace sim
 
 // For benchmarks: the time that this thread has spent in a client's callbacks, and their number.
-extern "C" void simCallbackTimes(int64_t* ns,
-                                 int64_t* count) {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" void simCallbackTimes(int64_t* ns, int64_t* count) {
   *ns = sim::callbacks_ns;
   *count = sim::timed_callbacks;
 }

@@ -19,8 +19,8 @@ NONE, NULL_CLIENT = "no profiler", "do-nothing client"
 LAYERS = 16
 WHOLE, HARDWARE = "brick --graphs whole", "brick --hardware-trace"
 RESTING = "brick --duty, between windows"
-FLAGS = {"brick": [], WHOLE: ["--graphs", "whole"], RESTING: ["--duty", "5ms/10m"],
-         HARDWARE: ["--hardware-trace", "on"]}
+FLAGS: dict[str, list[str]] = {"brick": [], WHOLE: ["--graphs", "whole"], RESTING: ["--duty", "5ms/10m"],
+                               HARDWARE: ["--hardware-trace", "on"]}
 
 
 def with_null_client(job: Job, command: Sequence[object], variables: dict[str, object]) -> Output:
