@@ -26,6 +26,12 @@ void WarnOfLosses(const RunReader& run) {
   auto& issues = *report.mutable_quality()->mutable_issues();
   if (!issues.empty() && issues.rbegin()->code() == Issue::kCodeNames[Issue::kNoGpuWork])
     issues.RemoveLast();
+  if (const auto running =
+          std::ranges::find(issues, Issue::kCodeNames[Issue::kRunning], &v1::Report::Issue::code);
+      running != issues.end()) {
+    Warn("this run is still being recorded, and is read as far as it has come");
+    issues.erase(running);
+  }
   if (Invalidating(report, figure::kCompleteness | figure::kTotals | figure::kBricks) != nullptr) {
     Warn("this run is not whole, and `brickctl report` says what is missing");
   }

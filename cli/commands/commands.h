@@ -33,6 +33,7 @@ struct ReportOptions {
   std::string step_name;
   std::string from;
   std::string to;
+  std::string last;
   std::string steps;
   std::vector<uint32_t> devices;
   std::string brick;

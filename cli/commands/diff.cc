@@ -49,7 +49,7 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
   const absl::StatusOr<Profile> new_profile =
       ProfileOf(options.after, *after, *request, old_profile->is_whole ? kWhole : kSteps);
   if (!new_profile.ok()) return new_profile.status();
-  if (request->to_ns && new_profile->is_whole)
+  if (request->to && new_profile->is_whole)
     return absl::InvalidArgumentError(
         "there is nothing to compare, as a run has no whole step before --to");
   if (new_profile->is_whole && !old_profile->is_whole)

@@ -5,7 +5,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/time.h>
 
 #include <cmath>
 #include <fstream>
@@ -14,7 +13,6 @@ namespace brick::cli {
 namespace {
 
 constexpr size_t kMaxRuleBytes = 1 << 20;
-constexpr absl::Duration kLatest = absl::Hours(24 * 365 * 100);
 
 absl::StatusOr<UserRules> ReadRules(const std::string& path) {
   const absl::StatusOr<std::string> text = ReadRuleFile(path);
@@ -25,17 +23,20 @@ absl::StatusOr<UserRules> ReadRules(const std::string& path) {
   return rules;
 }
 
-// A bare number is seconds.
-absl::Status ParseTime(const char* flag, const std::string& text, std::optional<int64_t>& time_ns) {
-  absl::Duration time;
+absl::Status ParseTime(const char* flag, const std::string& text, std::optional<Moment>& moment) {
   if (text.empty()) return absl::OkStatus();
-  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
-      time < absl::ZeroDuration() || time > kLatest) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(flag, " needs a time such as 1.5s or 200ms, not '", text, "'"));
-  }
-  time_ns = absl::ToInt64Nanoseconds(time);
-  return absl::OkStatus();
+  moment = Moment::Parse(text);
+  return moment ? absl::OkStatus()
+                : absl::InvalidArgumentError(absl::StrCat(
+                      flag, " needs a time such as 1.5s, -6m or 10:43, not '", text, "'"));
+}
+
+absl::Status ParseLast(const std::string& text, std::optional<Moment>& from) {
+  if (text.empty()) return absl::OkStatus();
+  from = Moment::Parse("-" + text);
+  return from && from->base == Moment::kLastEvent && from->ns < 0
+             ? absl::OkStatus()
+             : absl::InvalidArgumentError("--last needs a length such as 5m, not '" + text + "'");
 }
 
 // "3", "3:7", "3:" or ":7". A dash or two dots do as well as the colon.
@@ -73,11 +74,13 @@ absl::StatusOr<ReportRequest> RequestOf(const ReportOptions& options) {
     request.rules = *std::move(rules);
   }
   for (const absl::Status& status :
-       {ParseTime("--from", options.from, request.from_ns),
-        ParseTime("--to", options.to, request.to_ns), ParseSteps(options.steps, request.steps)}) {
+       {ParseTime("--from", options.from, request.from), ParseLast(options.last, request.from),
+        ParseTime("--to", options.to, request.to), ParseSteps(options.steps, request.steps)}) {
     if (!status.ok()) return status;
   }
-  if (request.to_ns && *request.to_ns <= request.from_ns.value_or(0))
+  if (const Moment from = request.from.value_or(Moment());
+      request.to && request.to->base == Moment::kFirstEvent && from.base == Moment::kFirstEvent &&
+      request.to->ns <= from.ns)
     return absl::InvalidArgumentError("--to must be after --from");
   if (std::isnan(options.peak_tflops.value_or(0) + options.peak_gb_per_s.value_or(0) +
                  options.min_us))

@@ -33,6 +33,7 @@ std::string TitleOf(const ReportOptions& options) {
   for (const auto& [words, value] :
        {std::pair{"from ", options.from},
         {"to ", options.to},
+        {"the last ", options.last},
         {"steps ", options.steps},
         {"GPU ", absl::StrJoin(options.devices, ",")},
         {"only bricks with ", options.brick},
@@ -78,7 +79,7 @@ int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {
       OpenPage(is_stdout ? "" : html.output, options.files);
   if (!output.ok()) return Fail(output.status());
   ReportOptions summarised = options;
-  summarised.from = summarised.to = "";
+  summarised.from = summarised.to = summarised.last = "";
   ProgressLine progress;
   const absl::StatusOr<RunReader> run = OpenInputs(options, progress);
   const absl::StatusOr<ExplorerPage> page =

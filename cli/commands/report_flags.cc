@@ -38,9 +38,12 @@ void AddPart(Command& command, ReportOptions& options) {
   AddStep(command, options.step_name,
           [&options](int64_t step) { options.steps = absl::StrCat(step); });
   command.Option("--steps", "A:B", options.steps, "Only these steps, counted from 0");
-  command.Option("--from", "TIME", options.from,
-                 "Only from this time after the first event, as in 1.5s");
+  CLI::Option* from =
+      command.Option("--from", "TIME", options.from,
+                     "Only from this time: 1.5s after the start, -6m before the end, or 10:43");
   command.Option("--to", "TIME", options.to, "Only up to this time");
+  command.Option("--last", "TIME", options.last, "Only the end of the run, as in 5m")
+      ->excludes(from);
 }
 
 void AddFormat(Command& command, const std::vector<std::string>& formats, ReportOptions& options) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <set>
 #include <utility>
 
 #include "cli/commands/capture_flags.h"
@@ -15,6 +16,7 @@
 #include "cli/text/report_text.h"
 #include "cli/top/screen.h"
 #include "cli/top/session.h"
+#include "collector/base/utf8.h"
 #include "collector/trace/import/open_trace.h"
 
 namespace brick::cli {
@@ -24,6 +26,7 @@ struct TopOptions {
   std::string file;  // With none, the collector is watched.
   std::string collector;
   std::string window;
+  std::string run;
   int64_t pid = 0;
   std::string device;
   std::string tab;
@@ -72,6 +75,14 @@ absl::StatusOr<std::unique_ptr<top::Source>> OpenSource(const top::Model& model)
 
 // What was picked and is not there would otherwise look like a process that does nothing.
 absl::Status CheckPicks(const top::Model& model) {
+  if (!model.chosen.run_name().empty() && model.ChosenProcesses().empty()) {
+    std::set<std::string> names;
+    for (const v1::View::Process& process : model.view->processes())
+      names.insert(process.run_name());
+    return absl::NotFoundError(absl::StrCat("no process is in the run '", model.chosen.run_name(),
+                                            "': the collector has ",
+                                            names.empty() ? "none" : absl::StrJoin(names, ", ")));
+  }
   if (model.chosen.pid() != 0 && model.ChosenProcesses().empty())
     return absl::NotFoundError(absl::StrCat("no process has pid ", model.chosen.pid(),
                                             ": leave out --pid to see them all"));
@@ -117,6 +128,7 @@ int Top(const TopOptions& options) {
         options.collector.empty() && variable != nullptr ? variable : options.collector;
   model.tab = tab->value_or(0);
   model.chosen.set_window_ns(*window_ns);
+  model.chosen.set_run_name(ValidUtf8(options.run));
   model.chosen.set_pid(options.pid);
   model.chosen.set_device(options.device);
   const absl::StatusOr<std::unique_ptr<top::Source>> source = OpenSource(model);
@@ -144,6 +156,7 @@ void AddTop(const Command::Group& group) {
   AddCollector(command, options->collector)->excludes(file);
   AddCredentials(command);
   command.Option("--window", "TIME", options->window, "How far back to look: up to 60s, or all");
+  command.Option("--run", "NAME", options->run, "Only the run of this name")->excludes(file);
   command.Pid(options->pid)->check(Command::AtLeast(1));
   command.Option("--device", "N", options->device, "Only this GPU");
   command.Option("--tab", "NAME", options->tab, "The tab to start with, or the only one to print");

@@ -59,7 +59,7 @@ void AddDataflow(const RunReader& run, const std::string& step_name, v1::Explore
 absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportRequest& request,
                                            const std::string& title, int64_t max_events) {
   ReportRequest whole = request;
-  whole.from_ns = whole.to_ns = std::nullopt;
+  whole.from = whole.to = std::nullopt;
   absl::StatusOr<v1::Report> report = Analyze(run, whole);
   if (!report.ok()) return report.status();
   DeviceTable devices;
@@ -73,7 +73,9 @@ absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportReq
     if (process.has_file()) process.set_file(FileName(process.file()));
   }
   const Clock clock(run.index());
-  Windows windows(request, data.report(), *chosen, clock, max_events);
+  const absl::StatusOr<Selection::Window> time = TimeBetween(run.index(), request.from, request.to);
+  if (!time.ok()) return time.status();
+  Windows windows(request, *time, data.report(), *chosen, clock, max_events);
   Walk walk(run, request.rules, chosen->selection);
   Catalog catalog(walk, data);
   Timeline timeline(walk, devices, clock, windows, catalog);
@@ -83,7 +85,7 @@ absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportReq
   walk.Visit({&timeline, &stack_times}, {&idle});
 
   Tracks tracks = timeline.Finish();
-  if (windows.are_empty() && (request.from_ns || request.to_ns))
+  if (windows.are_empty() && request.ChoosesATime())
     return absl::InvalidArgumentError("nothing happens in the time that --from and --to choose");
   const std::string events = tracks.Encode(data);
   windows.Write(data);

@@ -18,7 +18,7 @@ struct ExplorerPage {
   std::string scope;  // Which events it has, in words.
 };
 
-// The request's `from_ns` and `to_ns` choose only the timeline's events, not the summary.
+// The request's `from` and `to` choose only the timeline's events, not the summary.
 absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportRequest& request,
                                            const std::string& title, int64_t max_events);
 

@@ -12,6 +12,7 @@
 #include "cli/text/sections.h"
 #include "cli/text/stack_text.h"
 #include "cli/text/table.h"
+#include "collector/analysis/findings/issue.h"
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/names/category.h"
 #include "collector/analysis/names/vocabulary.h"
@@ -83,30 +84,6 @@ void AddIdleRows(std::vector<Place> rows, int64_t idle_ns, const Style& style, T
 }
 
 std::string Variation(double cv) { return absl::StrFormat("CV %.1f%%", 100 * cv); }
-
-std::string Slowest(const Report::Steps::Slowest& step) {
-  std::vector<std::string> parts;
-  for (const Report::Steps::Difference& difference : step.differences()) {
-    parts.push_back(absl::StrCat(FormatDuration(difference.extra_ns()), " more ",
-                                 difference.count() > 0 ? "in " : "", difference.name()));
-    if (difference.count() != difference.median_count()) {
-      absl::StrAppend(&parts.back(), " (", Counted(difference.count(), "call", "calls"),
-                      " against ", difference.median_count(), ")");
-    }
-  }
-  std::string lines;
-  for (const v1::Site& site : step.sites()) {
-    const std::string states = StatesText(site);
-    absl::StrAppend(&lines, lines.empty() ? " The GPU waits " : ", and ",
-                    FormatDuration(site.idle_ns()), " longer ", site.is_next_launch() ? "" : "for ",
-                    SiteText(site), states.empty() ? "" : " (" + states + ")");
-  }
-  return absl::StrCat("Step ", step.index(), " took ", FormatDuration(step.ns()),
-                      " against the median's ", FormatDuration(step.median_ns()),
-                      parts.empty() ? ", with no single cause on the GPU or before its launches"
-                                    : ": " + absl::StrJoin(parts, "; "),
-                      ".", lines, lines.empty() ? "" : ".");
-}
 
 // Where the host was, for the few lines that have much of the idle time.
 std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& style) {
@@ -247,7 +224,11 @@ std::string Bar(double percent) {
 
 std::string VerdictText(const Report& report, const Style& style) {
   std::string text;
-  for (const std::string& warning : report.quality().warnings()) text += style.Warning(warning);
+  const Report::Issue* running = FindIssue(report, Issue::kRunning);
+  if (running != nullptr) text += style.Paragraph("RUNNING  ", running->text());
+  for (const std::string& warning : report.quality().warnings()) {
+    if (running == nullptr || warning != running->text()) text += style.Warning(warning);
+  }
   if (const Report::Duty& duty = report.duty(); duty.has_estimated_gpu_ns()) {
     text += style.Paragraph(
         "IN ALL   ",
@@ -384,7 +365,7 @@ std::string StepsText(const Report& report, const Style& style) {
                             StepsLine(report) + CutShortRemark(steps) + BacklogRemark(report));
   text += StartUpText(report, style);
   if (!steps.classes().empty()) text += style.Paragraph("CLASSES  ", ClassesLine(steps, style));
-  if (steps.has_slowest()) text += style.Paragraph("SLOWEST  ", Slowest(steps.slowest()));
+  text += IncidentsText(report, style);
   const std::string kernels = Counted(steps.kernels_per_repeat(), "kernel", "kernels");
   if (steps.has_layers()) {
     text += style.Paragraph(

@@ -15,7 +15,9 @@
 #include "cli/text/roofline_text.h"
 #include "cli/text/sections.h"
 #include "cli/text/tensor_memory_text.h"
+#include "collector/analysis/names/category.h"
 #include "collector/analysis/summary/rows/hotspots.h"
+#include "collector/trace/model/events.h"
 
 namespace brick::cli {
 namespace {

@@ -15,6 +15,8 @@ std::string RanksText(const v1::Report& report, const Style& style);
 std::string IdleText(const v1::Report& whole, const Style& style);
 std::string FindingsText(const v1::Report& report, const Style& style);
 std::string StepsText(const v1::Report& report, const Style& style);
+// The part of that on slow steps, long waits and lasting changes.
+std::string IncidentsText(const v1::Report& report, const Style& style);
 
 // The breakdowns.
 std::string HotspotsText(const v1::Report& report, const Style& style);

@@ -49,7 +49,8 @@ std::vector<Gauge> GaugesOf(const Model& model) {
     return device.host() != view.devices(0).host();
   });
   const std::string& named = model.shown.device();
-  const bool is_of_one_process = model.shown.stream() != 0 || model.shown.pid() != 0;
+  const bool is_of_one_process =
+      model.shown.stream() != 0 || model.shown.pid() != 0 || !model.shown.run_name().empty();
   std::vector<Gauge> gauges;
   for (const v1::View::Device& device : view.devices()) {
     const v1::Report::Device* budget = BudgetOf(view, device);

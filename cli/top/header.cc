@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <set>
@@ -71,7 +72,16 @@ Line Subject(const Model& model) {
         Tone::kWarning);
   }
   std::set<std::string> programs;
-  for (const v1::View::Process* process : processes) programs.insert(ProgramOf(*process));
+  std::set<std::string> runs;
+  for (const v1::View::Process* process : processes) {
+    programs.insert(ProgramOf(*process));
+    runs.insert(process->run_name());
+  }
+  if (!model.chosen.run_name().empty()) {
+    add("only run " + model.chosen.run_name(), Tone::kWarning);
+  } else if (runs.size() > 1 || (!model.collector.empty() && runs.size() == 1)) {
+    add((runs.size() > 1 ? "runs " : "run ") + absl::StrJoin(runs, ", "), Tone::kPlain);
+  }
   if (processes.size() > 1) add(absl::StrCat(processes.size(), " processes"), Tone::kPlain);
   if (model.IsRecording()) return line;
   if (programs.size() == 1) add(*programs.begin(), Tone::kPlain);

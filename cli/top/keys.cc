@@ -154,6 +154,10 @@ Effect Control(Control action, Model& model) {
                                              : "There is no process to control.");
     return {};
   }
+  if (pid == 0 && std::cmp_less(chosen.size(), model.view->processes_size())) {
+    model.message = Line("That would reach the other runs too: pick a process with p.");
+    return {};
+  }
   model.pending = {action, pid};
   if (action == Control::kStart) return {.command = model.pending};
   model.mode = Mode::kConfirm;
@@ -170,6 +174,7 @@ void Back(Model& model) {
     model.chosen.clear_stream();
     model.chosen.clear_pid();
     model.chosen.clear_device();
+    model.chosen.clear_run_name();
   }
 }
 

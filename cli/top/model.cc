@@ -12,7 +12,7 @@ namespace {
 
 bool HaveOneScope(const v1::ViewRequest& a, const v1::ViewRequest& b) {
   return a.window_ns() == b.window_ns() && a.back_ns() == b.back_ns() && a.stream() == b.stream() &&
-         a.pid() == b.pid() && a.device() == b.device();
+         a.pid() == b.pid() && a.device() == b.device() && a.run_name() == b.run_name();
 }
 
 }  // namespace
@@ -53,7 +53,8 @@ std::vector<const v1::View::Process*> Model::ChosenProcesses() const {
   if (view == nullptr) return processes;
   for (const v1::View::Process& process : view->processes()) {
     if ((chosen.stream() == 0 || chosen.stream() == process.stream()) &&
-        (chosen.pid() == 0 || chosen.pid() == process.summary().pid()))
+        (chosen.pid() == 0 || chosen.pid() == process.summary().pid()) &&
+        (chosen.run_name().empty() || chosen.run_name() == process.run_name()))
       processes.push_back(&process);
   }
   return processes;

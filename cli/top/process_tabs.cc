@@ -60,6 +60,14 @@ void Describe(const Process& process, const std::string& state, Pane& pane) {
              If(summary.has_cupti_version(), absl::StrCat("version ", summary.cupti_version())));
 }
 
+// With its run's name, if there are several.
+std::string LabelOf(const Process& process, const v1::View& view) {
+  const bool is_one_run = std::ranges::all_of(view.processes(), [&](const Process& other) {
+    return other.run_name() == process.run_name();
+  });
+  return is_one_run ? CommandOf(process) : process.run_name() + ": " + CommandOf(process);
+}
+
 }  // namespace
 
 std::string ProgramOf(const Process& process) {
@@ -100,7 +108,7 @@ Sheet ProcessesSheet(const v1::View& view) {
     for (const v1::DeviceMemory& memory : process.memory())
       live_bytes += static_cast<double>(memory.live_bytes());
     sheet.Add({absl::StrCat(process.stream()),
-               {CommandOf(process), summary.host(), Known(summary.has_pid(), summary.pid()),
+               {LabelOf(process, view), summary.host(), Known(summary.has_pid(), summary.pid()),
                 Known(summary.has_rank(), int64_t{summary.rank()}), state,
                 Known(summary.has_step_count(), summary.step_count()),
                 Known(summary.has_step_mean_ns(), summary.step_mean_ns()),
@@ -120,7 +128,7 @@ Sheet ProcessChoices(const v1::View& view) {
   for (const Process& process : view.processes()) {
     const v1::Report::Process& summary = process.summary();
     sheet.Add({absl::StrCat(process.stream()),
-               {CommandOf(process), summary.host(), Known(summary.has_pid(), summary.pid()),
+               {LabelOf(process, view), summary.host(), Known(summary.has_pid(), summary.pid()),
                 Known(summary.has_rank(), int64_t{summary.rank()}),
                 StateOf(process, view.has_recording_ns())}});
   }

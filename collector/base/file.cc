@@ -21,6 +21,15 @@ struct stat Stat(int fd) {
   return status;
 }
 
+// An flock cannot be tested without taking it, so a lock on one byte goes with it.
+struct flock WritersByte(int16_t type) {
+  struct flock range {};
+  range.l_type = type;
+  range.l_start = 8;  // The stored summaries use those before it, and some far beyond.
+  range.l_len = 1;
+  return range;
+}
+
 }  // namespace
 
 absl::Status SystemError(absl::string_view what) {
@@ -97,9 +106,23 @@ bool File::WriteAt(uint64_t offset, absl::string_view bytes) const {
   return true;
 }
 
-// Some cluster file systems have no locks. There, the file is taken to be free.
-void File::Unlock() const { flock(fd_, LOCK_UN); }
+void File::Unlock() const {
+  struct flock range = WritersByte(F_UNLCK);
+  fcntl(fd_, F_OFD_SETLK, &range);
+  flock(fd_, LOCK_UN);
+}
 
-bool File::TryLock() const { return flock(fd_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
+// Some cluster file systems have no locks. There, the file is taken to be free.
+bool File::TryLock() const {
+  if (flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
+  struct flock range = WritersByte(F_RDLCK);
+  fcntl(fd_, F_OFD_SETLK, &range);
+  return true;
+}
+
+bool File::HasWriter() const {
+  struct flock range = WritersByte(F_WRLCK);
+  return fcntl(fd_, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
 
 }  // namespace brick

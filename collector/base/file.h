@@ -45,6 +45,8 @@ class File {
   // Takes the writer's lock. Returns false if another has it.
   bool TryLock() const;
   void Unlock() const;
+  // Whether another has it. Asking keeps nobody from taking it.
+  bool HasWriter() const;
 
  private:
   int fd_ = -1;

@@ -47,6 +47,15 @@ int64_t RunIndex::OriginNs() const {
   return origin_ns;
 }
 
+int64_t RunIndex::EndNs() const {
+  int64_t end_ns = INT64_MIN;
+  for (const IndexedBatch& batch : batches) {
+    const v1::Process& process = streams[dictionaries[batch.dictionary].stream].process;
+    end_ns = std::max(end_ns, WrappingAdd(batch.last_ns, process.time_base_ns()));
+  }
+  return end_ns;
+}
+
 bool RunIndex::IsValid() const {
   return std::ranges::all_of(dictionaries,
                              [&](const auto& own) { return own.stream < streams.size(); }) &&
@@ -122,6 +131,7 @@ size_t RunIndexer::DictionaryOf(size_t stream, uint32_t number) {
 }
 
 absl::Status RunIndexer::Add(const File& file, Extent extent, size_t number, size_t input) {
+  if (file.HasWriter()) index_.open_inputs.insert(input);
   uint64_t end = extent.begin;
   absl::flat_hash_map<uint64_t, std::pair<uint64_t, bool>> ends;
   file_number_ = 0;

@@ -47,6 +47,7 @@ struct IndexedStream {
   bool awaits_work = false;
   // The steps of the wall clock that are still in its events' times. See clock_repair.h.
   ClockHistory clock = ClockHistory();
+  std::string run_name = {};  // Only in a live view.
 };
 
 struct IndexedDictionary {
@@ -83,6 +84,9 @@ struct LeftOutInput {
   bool is_unreadable = false;  // Else the job is whole without it.
 };
 
+// Some traces count from their own start, or from that of the machine.
+inline bool IsATimeOfDay(int64_t time_ns) { return time_ns >= 1'000'000'000'000'000'000; }
+
 struct RunIndex {
   // Those that are stored with a summary: all that a whole, single file can have.
   static auto Fields(auto& self) {
@@ -94,6 +98,7 @@ struct RunIndex {
   bool IsWhole() const;
   // The first event's time, on the clock that the processes' time bases lead to.
   int64_t OriginNs() const;
+  int64_t EndNs() const;  // The last one's.
   // Whether its events are worth reading in a way that has a cost of its own.
   static constexpr size_t kLongBytes = 8 << 20;
   bool IsLong() const;
@@ -110,11 +115,12 @@ struct RunIndex {
   uint64_t cut_off_bytes = 0;  // After that.
   bool lacks_end = false;      // Its writer promised an end mark.
   std::vector<LeftOutInput> left_out;
-  bool is_folder = false;    // Or several files: it is meant to hold all ranks.
-  bool is_trimmed = false;   // A flight recorder has deleted its start.
-  bool lacks_start = false;  // For that or any other reason.
-  bool is_growing = false;   // More batches may come while it is being read.
-  bool is_live = false;      // So a process that has not ended is no fault.
+  absl::flat_hash_set<size_t> open_inputs;  // A collector is writing them now.
+  bool is_folder = false;                   // Or several files: it is meant to hold all ranks.
+  bool is_trimmed = false;                  // A flight recorder has deleted its start.
+  bool lacks_start = false;                 // For that or any other reason.
+  bool is_growing = false;                  // More batches may come while it is being read.
+  bool is_live = false;                     // So a process that has not ended is no fault.
 };
 
 // The bytes of a file that hold a run.

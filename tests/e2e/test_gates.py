@@ -9,6 +9,7 @@ import pytest
 from collectors import Collector
 from conftest import BRICKCTL, HOST, issues, wait_until, warnings
 from made_up import GEMM, MUL, Trace, report_on, training
+from test_metrics import series
 
 MIB = 1 << 20
 
@@ -161,7 +162,7 @@ def test_a_run_that_is_cut_between_two_processes_is_not_whole(box):
 
 def lost_events(collector, reason):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(collector.metrics) as answer:
-        return int(answer.read().decode().split(f'brick_lost_events_total{{reason="{reason}"}} ')[1].split()[0])
+        return series(answer.read().decode(), "lost_events_total")[f'reason="{reason}"']
 
 
 def test_top_and_the_metrics_count_what_a_takeover_costs_while_it_lasts(box):

@@ -13,7 +13,7 @@ import urllib.request
 import pytest
 
 from collectors import Collector, certify
-from conftest import DECODE, ROOT, TIMEOUT, wait_until
+from conftest import BRICKCTL, DECODE, ROOT, TIMEOUT, wait_until
 
 MANUAL = (ROOT / "docs/collector.md").read_text()
 
@@ -24,9 +24,14 @@ def get(url, headers=None, context=None):
         return response.read().decode()
 
 
-def series(text, name):
-    """{labels: value}"""
-    return {labels: float(value) for labels, value in re.findall(rf"^brick_{name}(?:{{(.*)}})? (\S+)$", text, re.M)}
+def series(text, name, run=None):
+    """{labels: value}, summed over the ranks, and over the runs unless one is named."""
+    sums = {}
+    for labels, value in re.findall(rf"^brick_{name}(?:{{(.*)}})? (\S+)$", text, re.M):
+        own, owner = re.fullmatch(r'(.*?)(?:,?\brun="([^"]*)"(?:,rank="\d+")?)?', labels).groups()
+        if run in (None, owner or ""):
+            sums[own] = sums.get(own, 0) + float(value)
+    return sums
 
 
 def assert_promtool_accepts(text):
@@ -36,7 +41,7 @@ def assert_promtool_accepts(text):
 
 def decode(box, collector, name, tokens):
     result = box.run(DECODE, "--tokens", tokens, "--layers", 2, sim="drop_every=100",
-                     **box.injected({"BRICK_COLLECTOR": collector.address, "BRICK_RUN": name}))
+                     **box.injected({"BRICK_COLLECTOR": collector.address, "BRICK_OUTPUT": f"{name}.pb"}))
     assert (result.returncode, result.stderr) == (0, "")
     return box.report(f"stored/{name}.pb")
 
@@ -76,11 +81,11 @@ def shares(pairs):
 def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box):
     collector = Collector(box, "--metrics", "127.0.0.1:0")
     # A rate starts at a series' first sample, so the first job is in none.
-    first = decode(box, collector, "first", 10)
+    first = decode(box, collector, "job", 10)
     prometheus = Prometheus(box, collector)
     # A window that starts just before a sample leaves Prometheus nothing to extrapolate there.
     at = f"{prometheus.wait_for_scrape() + 5 * 60 - 0.001:.3f}"
-    report = decode(box, collector, "second", 20)
+    report = decode(box, collector, "job", 20)
     prometheus.wait_for_scrape()
     assert_promtool_accepts(get(collector.metrics))
 
@@ -115,6 +120,43 @@ def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box
     assert median / 3 <= max(report["steps"]["p50_ns"] / 1e9, 0.00025) <= median * 3
     assert answer("Events lost so far") == {"": first["quality"]["dropped"] + report["quality"]["dropped"]}
     assert not queries
+
+    dashboard = json.loads((ROOT / "examples/dashboard.json").read_text())
+    assert dashboard["templating"]["list"][1]["query"] == "label_values(brick_processes, run)"
+    assert prometheus.query('group by (run) (brick_processes{run!=""})', at) == {"job": 1}
+    for panel in dashboard["panels"]:
+        (target,) = panel["targets"]
+        values = prometheus.query(target["expr"].replace("$run", "job").replace("$__rate_interval", "5m"), at)
+        assert values and all(value >= 0 for value in values.values()), panel["title"]
+
+
+def test_jobs_at_once_have_their_own_series_and_top_chooses_one(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    hosts = [box.start_host(f"{launches} sync flush wait", BRICK_COLLECTOR=collector.address, BRICK_RUN=run, RANK=rank)
+             for run, rank, launches in (("a", 0, "launch:x"), ("a", 1, "launch:x launch:x"), ("b", None, "launch:y"))]
+    wanted = {'kernel="x",run="a",rank="0"} 1', 'kernel="x",run="a",rank="1"} 2', 'kernel="y",run="b"} 1'}
+    wait_until(lambda: set(re.findall(r"^brick_kernel_runs_total{(.*)", get(collector.metrics), re.M)) == wanted)
+    assert_promtool_accepts(get(collector.metrics))
+    assert series(get(collector.metrics), "processes", "a")['state="running"'] == 2
+    top = ("top", "--collector", collector.address)
+    assert "runs a, b" in box.text(*top, "--once")
+    assert [(row["name"], row["count"]) for row in box.json(*top, "--run", "a")["kernels"]] == [("x", 3)]
+    refusal = box.run(BRICKCTL, *top, "--run", "c")
+    assert refusal.returncode == 2 and "the collector has a, b" in refusal.stderr
+    for host in hosts:
+        host.kill()
+
+
+def test_work_that_does_not_finish_is_overdue_and_an_idle_process_is_not(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    started = time.time()
+    hosts = [box.start_host(steps, BRICK_COLLECTOR=collector.address, BRICK_RUN=run)
+             for run, steps in (("idle", "launch:k sync wait"), ("hung", "timed:k:600000 wait"))]
+    since = wait_until(lambda: series(get(collector.metrics), "overdue_since_timestamp_seconds", "hung"))[""]
+    assert started < since < time.time()
+    assert not series(get(collector.metrics), "overdue_since_timestamp_seconds", "idle")
+    for host in hosts:
+        host.kill()
 
 
 def test_the_counters_are_the_reports_figures(box):

@@ -180,7 +180,31 @@ TEST_F(LiveView, AResetClearsViewsAndNoCounter) {
   RunFor(4 * kSecondNs);
   Deliver(/*ends=*/true);
   EXPECT_EQ(View().report().totals().kernel_count(), 600);
-  EXPECT_THAT(live_->Metrics(), HasSubstr("brick_kernel_runs_total{kernel=\"kernel0\"} 700\n"));
+  EXPECT_THAT(live_->Metrics(),
+              HasSubstr("brick_kernel_runs_total{kernel=\"kernel0\",run=\"run\"} 700\n"));
+}
+
+TEST_F(LiveView, ARunsSeriesEndAfterItAndItsLossesStay) {
+  Open();
+  recording_.builder.progress().set_dropped_by_cupti(5);
+  RunFor(kSecondNs);
+  Deliver(/*ends=*/true);
+  live_->Disconnect(recording_.builder.stream());
+  EXPECT_THAT(live_->Metrics(), testing::AllOf(HasSubstr("{reason=\"cupti\",run=\"run\"} 5\n"),
+                                               HasSubstr("{reason=\"cupti\"} 0\n")));
+  for (int i = 0; i < 2; ++i) {
+    now_ns_ += 61 * kSecondNs;
+    EXPECT_THAT(live_->Metrics(), testing::AllOf(testing::Not(HasSubstr("run=\"")),
+                                                 HasSubstr("{reason=\"cupti\"} 5\n")));
+  }
+}
+
+TEST_F(LiveView, RunsOfOneNameAreToldApartAndSeriesAreBounded) {
+  Open();
+  for (uint64_t id = 2; id < 400; ++id) live_->Connect(id, {}, "/elsewhere/run.pb", id);
+  const std::string text = live_->Metrics();
+  EXPECT_THAT(text, HasSubstr("brick_processes{state=\"running\",run=\"run#2\"} 1\n"));
+  EXPECT_THAT(text, HasSubstr("brick_processes{state=\"running\",run=\"(other)\"} 143\n"));
 }
 
 TEST(Metrics, SayHowFarBehindTheyAre) {

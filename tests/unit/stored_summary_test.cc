@@ -76,8 +76,8 @@ TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
   std::vector<ReportRequest> requests(4);
   requests[0].steps = {0, 3};
   requests[1].steps = {20'000, 20'100};
-  requests[2].from_ns = 1'000'000'000;
-  requests[2].to_ns = 1'020'000'000;
+  requests[2].from = Moment{.ns = 1'000'000'000};
+  requests[2].to = Moment{.ns = 1'020'000'000};
   requests[3].steps = {.first = kSteps - 500};
   for (const ReportRequest& request : requests)
     EXPECT_EQ(Differences(Analyze(events, request).value(), Analyze(stored, request).value()), "");

@@ -362,6 +362,11 @@ TEST_F(Trust, EveryCodeIsTried) {
   ASSERT_EQ(view.quality().issues_size(), 1);
   EXPECT_TRUE(view.verdict().trusted());
   std::vector<std::string> tried = {view.quality().issues(0).code()};
+  // And this one only a file that has a writer.
+  RunIndex open = run.index();
+  open.lacks_end = true;
+  open.open_inputs = {0};
+  tried.push_back(Analyze(run.With(std::move(open))).quality().issues(0).code());
   for (const Flaw& flaw : Flaws()) tried.emplace_back(flaw.code);
   EXPECT_THAT(tried, testing::UnorderedElementsAreArray(Issue::kCodeNames));
 }

@@ -84,7 +84,7 @@ absl::StatusOr<Profile> Profile::Of(const RunReader& run, ReportRequest request,
   request.judges_steps = request.predicts = false;
   // The steps' windows have done the choosing, and needed the work that runs after their ranges
   // too.
-  if (!profile->is_whole) request.from_ns = request.to_ns = std::nullopt;
+  if (!profile->is_whole) request.from = request.to = std::nullopt;
   request.steps.reset();
   absl::StatusOr<v1::Report> report = Analyze(run, request);
   if (!report.ok()) return report.status();

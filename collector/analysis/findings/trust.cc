@@ -197,7 +197,10 @@ class RunJudge {
     const auto is_running = [](const IndexedStream& stream) {
       return stream.progress.state() == v1::Progress::STATE_RUNNING;
     };
-    if (index_.cut_off_bytes > 0) {
+    if (!index_.open_inputs.empty() && index_.lacks_end) {
+      Add(Issue::kRunning, figure::kCompleteness,
+          "The run is still being recorded. These are its figures so far.");
+    } else if (index_.cut_off_bytes > 0) {
       Add(Issue::kCutOff, figure::kCompleteness,
           absl::StrCat("The file's last ", index_.cut_off_bytes,
                        " bytes are no whole chunk: it was cut off, or is being written."));

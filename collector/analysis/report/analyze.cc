@@ -21,7 +21,7 @@ absl::StatusOr<v1::Report> ReportOn(const RunReader& run, const ReportRequest& r
   const absl::StatusOr<RunSummary> summary = SummaryOf(run, request);
   if (!summary.ok()) return summary.status();
   const auto has_work = [](const auto& entry) { return entry.second.facts.work > 0; };
-  if ((request.from_ns || request.to_ns) && !request.subset.is_set() &&
+  if (request.ChoosesATime() && !request.subset.is_set() &&
       std::ranges::none_of(summary->whole.summary.processes, has_work))
     return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
   return Render(run, *summary, request, results, plan);
@@ -52,7 +52,7 @@ absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& re
 
 absl::StatusOr<v1::Report> AnalyzeSteps(const RunReader& run, ReportRequest request, size_t first,
                                         size_t count, const RunSummary* whole) {
-  request.from_ns = request.to_ns = std::nullopt;
+  request.from = request.to = std::nullopt;
   request.steps.reset();
   request.predicts = false;
   const std::optional<RunSummary> stored = ReadStoredSummary(run, request);

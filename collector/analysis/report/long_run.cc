@@ -56,7 +56,7 @@ class LongRun {
     const RunIndex& index = run_.index();
     FindEdges();
     RunSummary summary{{Merged([&](Edge& edge) { return ReadAgain(edge); }),
-                        MeasureSteps(StepMeasurer::kLayersAndSlowest)}};
+                        MeasureSteps(StepMeasurer::kLayersAndIncidents)}};
     summary.whole.summary.Merge(ending_);
     ApplySteps(index, all_.steps, summary.whole.summary);
     summary.whole.replayed = replay::ChosenSteps::OfSpan(index, summary.whole.summary);
@@ -239,7 +239,7 @@ class LongRun {
       if (std::cmp_greater(timed, Sequences::kMostKept)) return measurer.Figures();
       windows.emplace_back();
     }
-    const bool explains_gaps = depth == StepMeasurer::kLayersAndSlowest;
+    const bool explains_gaps = depth == StepMeasurer::kLayersAndIncidents;
     const RunReader part =
         Around(run_, std::move(windows), explains_gaps ? kFirstMargin * all_.steps.size() : 0);
     Walk walk(part, names_, all_.selection);

@@ -21,7 +21,7 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
                     const ReportRequest& request, PtxSource ptx) {
   v1::Report report;
   report.set_schema_version(kSchemaVersion);
-  report.set_is_time_window(request.from_ns || request.to_ns);
+  report.set_is_time_window(request.ChoosesATime());
   AddBrickRows(run, AddTotalRows(run, report), report);
   const bool is_subset = request.subset.is_set();
   if (is_subset) {

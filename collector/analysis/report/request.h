@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collector/analysis/names/user_rules.h"
+#include "collector/analysis/report/moment.h"
 #include "collector/analysis/roofline/roof.h"
 #include "collector/analysis/summary/subset.h"
 #include "collector/trace/run_index.h"
@@ -23,7 +24,8 @@ struct ReportRequest {
     size_t last = SIZE_MAX;
   };
 
-  bool ChoosesAPart() const { return steps || from_ns || to_ns; }
+  bool ChoosesAPart() const { return steps || ChoosesATime(); }
+  bool ChoosesATime() const { return from || to; }
   bool ChoosesDevices() const { return !devices.empty() || has_device; }
 
   UserRules rules;
@@ -31,8 +33,8 @@ struct ReportRequest {
   std::string step_name;  // Of the ranges that are steps. If empty, they are recognised.
 
   // These choose a part of the run, which is then judged as a whole.
-  std::optional<int64_t> from_ns;  // From the run's first event.
-  std::optional<int64_t> to_ns;
+  std::optional<Moment> from;
+  std::optional<Moment> to;
   std::optional<StepRange> steps;
   std::vector<uint32_t> devices;
   // Instead of `devices`. It is given the process's own number.

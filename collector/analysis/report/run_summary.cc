@@ -11,7 +11,7 @@ namespace {
 // Dataflow analysis is too slow for the live view, and needs all the work of a step.
 bool CanFollowData(const RunIndex& index, const ReportRequest& request) {
   return request.needs_ptx && request.ptx_cache == nullptr && !request.ChoosesDevices() &&
-         !request.from_ns && !request.to_ns && index.HasAddresses();
+         !request.ChoosesATime() && index.HasAddresses();
 }
 
 std::optional<v1::Report::Steady> ExtentOf(const Chosen& chosen) {
@@ -50,7 +50,8 @@ std::optional<size_t> FirstSteadyStep(const RunIndex& index, const std::vector<S
 }
 
 StepFigures FiguresOfChosen(const RunIndex& index, const Chosen& chosen) {
-  StepFigures figures = StepMeasurer(index, chosen.steps, chosen.first_indexes).Figures();
+  StepFigures figures =
+      StepMeasurer(index, chosen.steps, chosen.first_indexes, StepMeasurer::kLayers).Figures();
   figures.extent = ExtentOf(chosen);
   return figures;
 }

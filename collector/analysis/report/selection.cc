@@ -79,14 +79,17 @@ void MarkIdleEdges(const RunIndex& index, const DeviceFinder::Uses& uses, const 
 }
 
 // Each process has times of its own, which its time base puts on a common clock.
-std::vector<Selection::Window> TimeWindows(const RunIndex& index, const ReportRequest& request) {
+absl::StatusOr<std::vector<Selection::Window>> TimeWindows(const RunIndex& index,
+                                                           const ReportRequest& request) {
+  const absl::StatusOr<Selection::Window> time = TimeBetween(index, request.from, request.to);
+  if (!time.ok()) return time.status();
   const int64_t origin_ns = index.OriginNs();
   std::vector<Selection::Window> windows;
   for (const IndexedStream& stream : index.streams) {
     const int64_t own_origin_ns = WrappingSub(origin_ns, stream.process.time_base_ns());
     Selection::Window& window = windows.emplace_back();
-    if (request.from_ns) window.start_ns = WrappingAdd(own_origin_ns, *request.from_ns);
-    if (request.to_ns) window.end_ns = WrappingAdd(own_origin_ns, *request.to_ns);
+    if (time->start_ns != INT64_MIN) window.start_ns = WrappingAdd(own_origin_ns, time->start_ns);
+    if (time->end_ns != INT64_MAX) window.end_ns = WrappingAdd(own_origin_ns, time->end_ns);
   }
   return windows;
 }
@@ -159,7 +162,11 @@ absl::StatusOr<Chosen> ChooseAmong(const RunIndex& index, std::vector<Steps> ste
   for (Steps& own : chosen.steps) {
     for (Step& step : own.list) step.is_warm_up = step.is_warm_up && !request.steps;
   }
-  if (request.from_ns || request.to_ns) chosen.selection.starts = TimeWindows(index, request);
+  if (request.ChoosesATime()) {
+    absl::StatusOr<std::vector<Selection::Window>> windows = TimeWindows(index, request);
+    if (!windows.ok()) return windows.status();
+    chosen.selection.starts = *std::move(windows);
+  }
   for (size_t i = 0; i < chosen.selection.starts.size(); ++i) {
     const Selection::Window& window = chosen.selection.starts[i];
     const std::vector<Step>& list = chosen.steps[i].list;
@@ -198,9 +205,10 @@ void MarkEdges(const RunReader& part, const Summary& whole, const Chosen& chosen
 
 absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request,
                               DeviceTable& devices) {
-  DeviceFinder finder(run.index(), devices,
-                      request.ChoosesAPart() ? TimeWindows(run.index(), request)
-                                             : std::vector<Selection::Window>());
+  absl::StatusOr<std::vector<Selection::Window>> windows =
+      request.ChoosesAPart() ? TimeWindows(run.index(), request) : std::vector<Selection::Window>();
+  if (!windows.ok()) return windows.status();
+  DeviceFinder finder(run.index(), devices, *std::move(windows));
   absl::StatusOr<Chosen> found =
       ChooseAmong(run.index(), FindSteps(run, request.step_name, {&finder}), request);
   if (!found.ok()) return found;

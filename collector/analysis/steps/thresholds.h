@@ -30,6 +30,14 @@ inline constexpr size_t kLongestEvenStep = 2;
 
 // The order of kernels.
 
+// A step that is less above the median than this has nothing to explain.
+inline constexpr double kSlowStepPercent = 2;
+// A wait between steps stands out if it is longer than a step, and this many times the usual one.
+inline constexpr int64_t kUnusualWaitFactor = 3;
+// A lasting change is of at least this much, and has at least so many steps on either side.
+inline constexpr double kLevelChangePercent = 5;
+inline constexpr size_t kStepsOfALevel = 10;
+
 // Two equal stretches may be chance, or a forward pass and its recomputation.
 inline constexpr size_t kFewestRepeats = 3;
 // A shorter exact repeat is an inner loop, and not the program's main one.

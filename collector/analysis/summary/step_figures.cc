@@ -1,25 +1,19 @@
 #include "collector/analysis/summary/step_figures.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <span>
 
-#include "collector/analysis/names/transfers.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/steps/layers.h"
 #include "collector/analysis/steps/repeats.h"
+#include "collector/analysis/steps/thresholds.h"
 #include "collector/base/order_statistics.h"
 #include "collector/base/utf8.h"
 
 namespace brick {
 namespace {
-
-// A step that is less above the median than this has nothing to explain.
-constexpr double kSlowPercent = 2;
-constexpr double kDifferencePercent = 10;  // Of the step's excess.
-constexpr size_t kDifferences = 3;
 
 double Mean(std::span<const int64_t> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -38,14 +32,13 @@ std::optional<double> Variation(std::span<const int64_t> values) {
 
 StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& steps,
                            const std::vector<size_t>& first_indexes, Depth depth)
-    : index_(index), steps_(steps) {
+    : index_(index), steps_(steps), first_indexes_(first_indexes), profiles_(index, steps) {
   if (steps.empty()) return;
   process_ = static_cast<size_t>(
       std::ranges::max_element(steps, {}, [](const Steps& own) { return own.list.size(); }) -
       steps.begin());
   const Steps& own = steps[process_];
   if (own.list.empty()) return;
-  first_index_ = first_indexes[process_];
   first_steady_ = own.FirstSteady();
   const std::span steady = std::span(own.list).first(own.WholeCount()).subspan(first_steady_);
   std::vector<std::pair<int64_t, size_t>> ranks;
@@ -61,87 +54,27 @@ StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& step
       longest = i;
   }
   const int64_t median_ns = own.list[*median_].length_ns;
-  if (Percent(WrappingSub(own.list[longest].length_ns, median_ns), median_ns) >= kSlowPercent)
+  if (Percent(WrappingSub(own.list[longest].length_ns, median_ns), median_ns) >=
+      threshold::kSlowStepPercent) {
     slowest_ = longest;
-}
-
-uint32_t StepMeasurer::Profile::BusiestDevice() const {
-  const auto busiest =
-      std::ranges::max_element(work_ns, {}, [](const auto& entry) { return entry.second; });
-  return busiest != work_ns.end() ? busiest->first : idle.empty() ? 0 : idle.begin()->first;
-}
-
-StepMeasurer::Times StepMeasurer::Profile::WithIdle() const {
-  Times all = work;
-  if (const auto own = idle.find(BusiestDevice()); own != idle.end()) Merge(all, own->second);
-  return all;
-}
-
-// The samples in a piece share its time.
-void StepMeasurer::Profile::AddSites(const IdleFinder::Piece& piece, int64_t from_ns,
-                                     int64_t to_ns) {
-  auto& own = sites[piece.device];
-  const int64_t ns = WrappingSub(to_ns, from_ns);
-  if (piece.samples == nullptr) return Merge(own[{piece.stack, false, HostState::kNotSampled}], ns);
-  int64_t sampled_ns = 0;
-  piece.samples->ForEachIn(
-      from_ns, to_ns, [&](const auto& /*sample*/, int64_t part_ns) { Merge(sampled_ns, part_ns); });
-  if (sampled_ns <= 0) return Merge(own[{piece.stack, true, HostState::kUnknown}], ns);
-  piece.samples->ForEachIn(from_ns, to_ns, [&](const HostSamples::Sample& sample, int64_t part_ns) {
-    const bool has_stack = sample.stack != 0;
-    Merge(own[{has_stack ? sample.stack : piece.stack, !has_stack, sample.state}],
-          ShareOf(ns, part_ns, sampled_ns));
-  });
-}
-
-StepMeasurer::Profile* StepMeasurer::ProfileOf(int64_t launch_ns) {
-  if (!slowest_) return nullptr;
-  const std::vector<Step>& list = steps_[process_].list;
-  if (list[*slowest_].Holds(launch_ns)) return &slowest_profile_;
-  return list[*median_].Holds(launch_ns) ? &median_profile_ : nullptr;
-}
-
-// Idle time is that of the step in whose time it falls, though the next may launch what ends it.
-IdleFinder::Listener StepMeasurer::Listener() {
-  struct Watched {
-    int64_t start_ns = 0;
-    int64_t end_ns = 0;
-    Profile* profile = nullptr;
-  };
-  const auto watch = [&](size_t index, Profile& profile) {
-    const Step& step = steps_[process_].list[index];
-    return Watched{step.counted_from_ns(), step.finish_ns(), &profile};
-  };
-  std::array<Watched, 2> watched;
-  if (slowest_ && median_)
-    watched = {watch(*slowest_, slowest_profile_), watch(*median_, median_profile_)};
-  if (!slowest_) return {};
-  return [this, watched](const IdleFinder::Piece& piece) {
-    for (const Watched& step : watched) {
-      const int64_t from_ns = std::max(piece.start_ns, step.start_ns);
-      const int64_t to_ns = std::min(piece.end_ns, step.end_ns);
-      if (from_ns >= to_ns || piece.process != process_) continue;
-      step.profile->idle[piece.device]["idle in " + piece.cause()] +=
-          {0, WrappingSub(to_ns, from_ns)};
-      step.profile->AddSites(piece, from_ns, to_ns);
-    }
-  };
+    profiles_.Watch({process_, longest, *median_});
+  }
+  incidents_ = FindIncidents(index, steps);
+  for (const Incident& incident : incidents_) {
+    for (const Contrast& contrast : incident.contrasts) profiles_.Watch(contrast);
+  }
 }
 
 void StepMeasurer::Read(const Columns& columns) { columns.ShowTo(*this); }
 
 void StepMeasurer::On(const WorkRow& work) {
   const WorkSite& site = *work.site;
-  if (site.process != process_ || !site.is_on_timeline()) return;
-  if (!median_ ||
-      (site.has_launch() && steps_[process_].list[*median_].Holds(work.launch_start_ns)))
+  if (!site.is_on_timeline()) return;
+  if (site.has_launch()) profiles_.Add(work, *names_);
+  if (site.process == process_ &&
+      (!median_ ||
+       (site.has_launch() && steps_[process_].list[*median_].Holds(work.launch_start_ns))))
     sequences_.Add(work);
-  Profile* profile = site.has_launch() ? ProfileOf(work.launch_start_ns) : nullptr;
-  if (profile == nullptr) return;
-  const WorkShape& shape = *site.shape;
-  Merge(profile->work_ns[shape.shape.device()], work.ns());
-  profile->work[shape.kernel ? ValidUtf8(names_->kernels[*shape.kernel].plain_name)
-                             : TransferName(shape.shape)] += {1, work.ns()};
 }
 
 void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
@@ -205,27 +138,64 @@ void StepMeasurer::WriteClasses(v1::Report::Steps& row) const {
   }
 }
 
-void StepMeasurer::WriteSlowest(v1::Report::Steps& steps) const {
-  v1::Report::Steps::Slowest& row = *steps.mutable_slowest();
-  row.set_index(static_cast<int64_t>(first_index_ + *slowest_));
-  row.set_ns(steps_[process_].list[*slowest_].length_ns);
-  row.set_median_index(static_cast<int64_t>(first_index_ + *median_));
-  row.set_median_ns(steps_[process_].list[*median_].length_ns);
-  std::vector<v1::Report::Steps::Difference> differences;
-  Times median = median_profile_.WithIdle();
-  for (const auto& [name, tally] : slowest_profile_.WithIdle()) {
-    const Tally usual = median[name];
-    const int64_t extra_ns = WrappingSub(tally.gpu_ns, usual.gpu_ns);
-    if (Percent(extra_ns, WrappingSub(row.ns(), row.median_ns())) < kDifferencePercent) continue;
-    v1::Report::Steps::Difference& difference = differences.emplace_back();
-    difference.set_name(name);
-    difference.set_extra_ns(extra_ns);
-    difference.set_count(tally.count);
-    difference.set_median_count(usual.count);
+void StepMeasurer::WriteSlowest(size_t slowest, size_t median, StepFigures& figures) const {
+  v1::Report::Steps::Slowest& row = *figures.row.mutable_slowest();
+  row.set_index(static_cast<int64_t>(first_indexes_[process_] + slowest));
+  row.set_ns(steps_[process_].list[slowest].length_ns);
+  row.set_median_index(static_cast<int64_t>(first_indexes_[process_] + median));
+  row.set_median_ns(steps_[process_].list[median].length_ns);
+  StepProfiles::Differences found = profiles_.Compare(
+      {process_, slowest, median}, StepProfiles::kStep, WrappingSub(row.ns(), row.median_ns()));
+  row.mutable_differences()->Add(found.rows.begin(), found.rows.end());
+  figures.sites.push_back(std::move(found.sites));
+}
+
+// Of the ranks that an incident held up, the cause is in the one that did not merely wait.
+void StepMeasurer::WriteIncident(const Incident& incident, StepFigures& figures) const {
+  v1::Report::Steps::Incident& row = incident.kind == Incident::kSlowStep ? *figures.row.add_slow()
+                                     : incident.kind == Incident::kWait
+                                         ? *figures.row.add_waits()
+                                         : *figures.row.add_changes();
+  if (incident.position)
+    row.set_index(static_cast<int64_t>(first_indexes_[incident.process] + *incident.position));
+  const int64_t start_ns =
+      WrappingAdd(incident.start_ns, index_.streams[incident.process].process.time_base_ns());
+  if (IsATimeOfDay(start_ns)) row.set_start_unix_ns(start_ns);
+  row.set_ns(incident.ns);
+  row.set_usual_ns(incident.usual_ns);
+  SiteTimes& sites = figures.sites.emplace_back();
+  if (incident.contrasts.empty()) return;
+
+  const bool is_gain = incident.excess_ns() < 0;
+  const int64_t excess_ns = is_gain ? WrappingSub(0, incident.excess_ns()) : incident.excess_ns();
+  const StepProfiles::Span span = incident.contrasts.size() > 1      ? StepProfiles::kBoth
+                                  : incident.kind == Incident::kWait ? StepProfiles::kWait
+                                                                     : StepProfiles::kStep;
+  std::vector<StepProfiles::Differences> all;
+  all.reserve(incident.contrasts.size());
+  for (const Contrast& contrast : incident.contrasts)
+    all.push_back(profiles_.Compare(contrast, span, excess_ns));
+  const auto is_cause = [&](const auto& one) { return one.own_ns >= excess_ns / 2; };
+  auto cause = std::ranges::find_if(all, is_cause);
+  // What several processes do at once, such as saving a checkpoint, is the fault of none of them.
+  if (std::ranges::count_if(all, is_cause) == 1) {
+    const v1::Process& process =
+        index_.streams[incident.contrasts[static_cast<size_t>(cause - all.begin())].process]
+            .process;
+    if (process.has_rank()) row.set_rank(process.rank());
+    if (process.pid() != 0) row.set_pid(process.pid());
   }
-  std::ranges::stable_sort(differences, std::greater(), &v1::Report::Steps::Difference::extra_ns);
-  differences.resize(std::min(kDifferences, differences.size()));
-  row.mutable_differences()->Add(differences.begin(), differences.end());
+  if (cause == all.end()) cause = all.begin();
+  for (v1::Report::Steps::Difference difference : cause->rows) {
+    if (is_gain) {
+      const int64_t earlier_count = difference.count();
+      difference.set_count(difference.median_count());
+      difference.set_median_count(earlier_count);
+      difference.set_extra_ns(WrappingSub(0, difference.extra_ns()));
+    }
+    *row.add_differences() = std::move(difference);
+  }
+  if (!is_gain) sites = std::move(cause->sites);
 }
 
 void StepMeasurer::WriteLayers(v1::Report::Steps& row) const {
@@ -250,13 +220,11 @@ void StepMeasurer::WriteLayers(v1::Report::Steps& row) const {
 }
 
 std::vector<Selection::Window> StepMeasurer::Needs() const {
-  std::vector<Selection::Window> windows;
-  for (const std::optional<size_t>& index : {median_, slowest_}) {
-    if (!index) continue;
-    // The next step's first work ends the last gap.
+  std::vector<Selection::Window> windows = profiles_.Needs();
+  if (median_) {
     const std::vector<Step>& list = steps_[process_].list;
-    windows.push_back({list[*index - std::min<size_t>(*index, 1)].start_ns,
-                       list[std::min(*index + 1, list.size() - 1)].finish_ns()});
+    windows.push_back({list[*median_ - std::min<size_t>(*median_, 1)].start_ns,
+                       list[std::min(*median_ + 1, list.size() - 1)].finish_ns()});
   }
   return windows;
 }
@@ -265,16 +233,8 @@ StepFigures StepMeasurer::Figures() const {
   StepFigures figures;
   if (median_) WriteLengths(figures.row);
   if (median_) WriteClasses(figures.row);
-  if (slowest_) WriteSlowest(figures.row);
-  for (const auto& [profile, sign] : {std::pair(&slowest_profile_, 1), {&median_profile_, -1}}) {
-    const auto own = profile->sites.find(profile->BusiestDevice());
-    if (own == profile->sites.end()) continue;
-    for (const auto& [site, ns] : own->second) {
-      if (get<Summary::StackId>(site) == 0) continue;
-      Merge(figures.slowest_sites[std::tuple_cat(std::tuple(index_.streams[process_].id), site)],
-            sign > 0 ? ns : WrappingSub(0, ns));
-    }
-  }
+  if (slowest_ && median_) WriteSlowest(*slowest_, *median_, figures);
+  for (const Incident& incident : incidents_) WriteIncident(incident, figures);
   if (names_ != nullptr) WriteLayers(figures.row);
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Steps& own = steps_[i];

@@ -28,13 +28,12 @@ Clock::Clock(const RunIndex& index) {
     offsets_ns_.push_back(WrappingSub(stream.process.time_base_ns(), origin_ns));
 }
 
-Windows::Windows(const ReportRequest& request, const v1::Report& report, const Chosen& chosen,
-                 const Clock& clock, int64_t max_events) {
+Windows::Windows(const ReportRequest& request, Selection::Window time, const v1::Report& report,
+                 const Chosen& chosen, const Clock& clock, int64_t max_events) {
   ListSteps(report, chosen, clock);
   if (request.steps && !steps_.empty()) NarrowExtent(chosen, clock);
-  if (request.from_ns || request.to_ns) {
-    windows_.push_back(
-        {"the chosen time", request.from_ns.value_or(0), request.to_ns.value_or(INT64_MAX)});
+  if (request.ChoosesATime()) {
+    windows_.push_back({"the chosen time", std::max<int64_t>(0, time.start_ns), time.end_ns});
   } else if (CountEvents(report) > max_events) {
     AddRemarkedSteps();
   }

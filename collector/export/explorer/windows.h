@@ -28,8 +28,8 @@ class Clock {
 
 class Windows {
  public:
-  Windows(const ReportRequest& request, const v1::Report& report, const Chosen& chosen,
-          const Clock& clock, int64_t max_events);
+  Windows(const ReportRequest& request, Selection::Window time, const v1::Report& report,
+          const Chosen& chosen, const Clock& clock, int64_t max_events);
 
   bool Overlaps(int64_t start_ns, int64_t end_ns) const;
   // The same, and charges the event to its window. One that is full ends where it has got to.

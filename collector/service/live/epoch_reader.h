@@ -13,13 +13,15 @@ namespace brick {
 // Zero or empty chooses all.
 struct Filter {
   bool Has(const IndexedStream& indexed) const {
-    return (stream == 0 || indexed.id == stream) && (pid == 0 || indexed.process.pid() == pid);
+    return (stream == 0 || indexed.id == stream) && (pid == 0 || indexed.process.pid() == pid) &&
+           (run_name.empty() || indexed.run_name == run_name);
   }
   auto operator<=>(const Filter&) const = default;
 
   uint64_t stream = 0;
   int64_t pid = 0;
   std::string device;  // Its key.
+  std::string run_name = {};
 };
 
 // It counts the epoch's events that end at `from_ns` or later. As context it has the batches just

@@ -188,6 +188,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
   for (size_t i = 0; i < snapshot.streams.size(); ++i) {
     v1::View::Process& row = *view.mutable_processes(static_cast<int>(i));
     row.set_run(ValidUtf8(snapshot.streams[i].run));
+    row.set_run_name(snapshot.streams[i].indexed.run_name);
     row.set_connected(IsActive(snapshot.streams[i]));
   }
   view.set_catching_up(all.catching_up);
@@ -214,7 +215,8 @@ bool Live::State::CountOne() {
   const std::shared_ptr<const LivePart> part =
       epoch != nullptr ? parts.Of(snapshot, *epoch, {}) : nullptr;
   const std::lock_guard lock(metrics_mutex);
-  counters.FollowResets(snapshot.resets);
+  // A scrape may have seen a later snapshot meanwhile.
+  counters.Follow(store.Take(now_ns(), /*for_counters=*/true), now_ns());
   if (missed > 0) counters.AddMissed(missed);
   if (epoch != nullptr) counters.Add(*part, snapshot, *epoch);
   return epoch != nullptr;
@@ -287,9 +289,10 @@ std::string Live::Metrics() {
          state.CountOne() && Clock::now() < deadline;) {
     }
   }
-  const LiveStore::Snapshot counted = state.store.Take(state.now_ns(), /*for_counters=*/true);
   const RunReader processes = ReadEpoch(state.store.Take(state.now_ns()), {}, {});
   const std::lock_guard lock(state.metrics_mutex);
+  const LiveStore::Snapshot counted = state.store.Take(state.now_ns(), /*for_counters=*/true);
+  state.counters.Follow(counted, state.now_ns());
   return state.counters.Text(counted, processes);
 }
 

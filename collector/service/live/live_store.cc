@@ -1,8 +1,13 @@
 #include "collector/service/live/live_store.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
+#include <filesystem>
+#include <set>
 #include <utility>
 
+#include "collector/base/utf8.h"
 #include "collector/trace/model/events.h"
 
 namespace brick {
@@ -82,6 +87,26 @@ std::vector<SharedChunk> ChunkLog::chunks() const {
   return chunks_;
 }
 
+// A run has its file's name, or with no file its program's. Those that run at once are told apart.
+std::string LiveStore::NameFor(const v1::Process& process, const std::string& run,
+                               uint64_t run_id) const {
+  constexpr size_t kMostBytes = 120;
+  std::set<std::string> taken;
+  for (const auto& [id, other] : streams_) {
+    const std::string& name = other.shown.indexed.run_name;
+    if (name.empty() || (run_id == 0 && other.shown.run_id == 0)) continue;
+    if (other.shown.run_id == run_id) return name;
+    if (other.shown.connections > 0 && other.shown.is_running()) taken.insert(name);
+  }
+  const std::filesystem::path path = !run.empty() ? run : process.command();
+  const std::string wanted = ValidUtf8(
+      (path.extension() == ".pb" ? path.stem() : path.filename()).string().substr(0, kMostBytes));
+  const std::string first = wanted.empty() ? "run" : wanted;
+  std::string name = first;
+  for (int number = 2; taken.contains(name); ++number) name = absl::StrCat(first, "#", number);
+  return name;
+}
+
 void LiveStore::Connect(uint64_t id, const v1::Process& process, const std::string& run,
                         uint64_t run_id, int64_t now_ns) {
   const std::lock_guard lock(mutex_);
@@ -101,6 +126,7 @@ void LiveStore::Connect(uint64_t id, const v1::Process& process, const std::stri
     stream.indexed.id = id;
     stream.indexed.process = process;
     stream.first_epoch = state_.tail.number;
+    stream.indexed.run_name = NameFor(process, run, run_id);
   }
   if (stream.details == nullptr) stream.details = std::make_shared<ChunkLog>();
   stream.run = run;
@@ -151,7 +177,7 @@ void LiveStore::Add(const v1::Batch& batch, int64_t now_ns, int64_t wall_ns) {
 
   if (indexed.last_sequence == 0 && batch.sequence() > 1) stream.shown.first_epoch = -1;
   for (const auto& [reason, count] : LostEventsOf(batch.progress())) {
-    uint64_t& counted = stream.lost_events[reason];
+    uint64_t& counted = stream.shown.lost_events[reason];
     state_.lost_events[reason] += Beyond(count, counted);
     counted = std::max(counted, count);
   }

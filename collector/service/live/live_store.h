@@ -81,7 +81,8 @@ struct LiveStream {
   int connections = 0;
   // The first that it may have events in. Negative if another collector got its first batches.
   int64_t first_epoch = 0;
-  std::shared_ptr<ChunkLog> details;  // Null once it has ended and its batches are gone.
+  std::map<std::string, uint64_t> lost_events;  // By reason, whatever the resets.
+  std::shared_ptr<ChunkLog> details;            // Null once it has ended and its batches are gone.
 };
 
 // Any thread may use it, and none is kept waiting for more than a copy.
@@ -133,13 +134,13 @@ class LiveStore {
     uint64_t serial = 0;
     bool is_hidden = false;
     Losses at_reset;
-    std::map<std::string, uint64_t> lost_events;  // As far as they have been counted.
-    int64_t clock_offset_ns = 0;                  // For a process on this machine.
+    int64_t clock_offset_ns = 0;  // For a process on this machine.
     uint32_t dictionary = 0;
     std::shared_ptr<ChunkLog> definitions;
     std::weak_ptr<const LiveBatch> latest;
   };
 
+  std::string NameFor(const v1::Process& process, const std::string& run, uint64_t run_id) const;
   void AddEvents(Stream& stream, const v1::Batch& batch, int64_t now_ns);
   void ResetStream(Stream& stream, int64_t now_ns);
   bool IsFlooded() const;

@@ -5,57 +5,23 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <set>
 #include <utility>
-#include <vector>
 
 #include "collector/analysis/findings/issue.h"
-#include "collector/analysis/names/brick_rules.h"
-#include "collector/analysis/names/category.h"
-#include "collector/analysis/summary/idle_causes.h"
-#include "collector/base/utf8.h"
 #include "collector/service/live/part_report.h"
 
 namespace brick {
 namespace {
 
-constexpr size_t kNamedSeries = 32;
-constexpr size_t kCandidates = 8 * kNamedSeries;
-// A name needs this much more recent time than one that has a series to take its place.
-constexpr double kTenure = 2;
-constexpr double kHalfLifeSeconds = 300;
 constexpr size_t kMaxDevices = 1024;
-constexpr size_t kMaxLabelBytes = 120;
-constexpr const char* kOthers = "(other)";
-constexpr const char* kOutside = "(no brick)";
+constexpr size_t kMaxRanks = 256;
+constexpr int64_t kLingerNs = 60 * kSecondNs;  // So that a scrape gets a run's last figures.
 
 double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 
-// What a process's traced work stands for, under a duty cycle.
 double FactorOf(const LiveStream& stream) {
   return std::max(1.0F, stream.indexed.progress.duty_factor());
 }
-
-int64_t Scaled(int64_t ns, double factor) {
-  return factor == 1 ? ns : std::llround(std::min(static_cast<double>(ns) * factor, 1e18));
-}
-
-// That of all its work.
-double FactorOf(const Summary& summary, const LiveStore::Snapshot& snapshot) {
-  double traced = 0;
-  double all = 0;
-  for (const LiveStream& stream : snapshot.streams) {
-    const Summary::Process* own = summary.processes.Find(stream.indexed.id);
-    const auto work = static_cast<double>(own != nullptr ? own->facts.work : 0);
-    traced += work;
-    all += work * FactorOf(stream);
-  }
-  return traced > 0 ? all / traced : 1;
-}
-
-std::string Shortened(const std::string& name) { return ValidUtf8(name.substr(0, kMaxLabelBytes)); }
 
 std::string Label(absl::string_view name, absl::string_view value) {
   return absl::StrCat(name, "=\"",
@@ -72,10 +38,13 @@ class Exposition {
 
   template <typename Number>
   void Add(const std::string& labels, Number value, absl::string_view suffix = "") {
+    const std::string all =
+        absl::StrCat(labels, labels.empty() || common.empty() ? "" : ",", common);
     absl::StrAppendFormat(&text, "%s%s%s %.15g\n", name_, suffix,
-                          labels.empty() ? "" : "{" + labels + "}", static_cast<double>(value));
+                          all.empty() ? "" : "{" + all + "}", static_cast<double>(value));
   }
 
+  std::string common;  // Labels that each series gets too.
   std::string text;
 
  private:
@@ -83,12 +52,24 @@ class Exposition {
 };
 
 void WriteSteps(const StepTimes& steps, Exposition& out) {
-  out.Begin("step_duration_seconds", "histogram", "The steps of all processes.");
   for (size_t i = 0; i < steps.at_most.size(); ++i)
     out.Add(Label("le", absl::StrCat(StepTimes::kBucketSeconds[i])), steps.at_most[i], "_bucket");
   out.Add(Label("le", "+Inf"), steps.whole, "_bucket");
   out.Add("", steps.sum_ns / 1e9, "_sum");
   out.Add("", steps.whole, "_count");
+}
+
+void WriteBudget(const std::string& host, const std::string& key, const Summary::DeviceTime& time,
+                 Exposition& out) {
+  const std::string labels =
+      Label("host", key.empty() ? kOtherSeries : ShortLabel(host)) + "," +
+      Label("gpu", key.empty() ? kOtherSeries : ShortLabel(key.substr(key.rfind(' ') + 1)));
+  for (const auto& [state, ns] : {std::pair{"compute", time.compute_ns},
+                                  {"communication", WrappingSub(time.kernels_ns, time.compute_ns)},
+                                  {"transfer", WrappingSub(time.busy_ns, time.kernels_ns)},
+                                  {"idle", time.idle_ns}}) {
+    out.Add(labels + "," + Label("state", state), Seconds(ns));
+  }
 }
 
 void WriteTrust(const v1::Report& report, Exposition& out) {
@@ -105,58 +86,91 @@ void WriteTrust(const v1::Report& report, Exposition& out) {
 
 }  // namespace
 
-void TopSeries::Add(const std::map<std::string, Counts>& added, double elapsed_seconds) {
-  const double fading = std::exp2(-std::max(0.0, elapsed_seconds) / kHalfLifeSeconds);
-  for (auto& [name, seconds] : recent_seconds_) seconds *= fading;
-  for (const auto& [name, counts] : added) {
-    if (name != kOthers) recent_seconds_[name] += counts.seconds;
-  }
-  std::vector<std::pair<double, std::string>> ranks;
-  ranks.reserve(recent_seconds_.size());
-  for (const auto& [name, seconds] : recent_seconds_)
-    ranks.emplace_back(seconds * (series_.contains(name) ? kTenure : 1), name);
-  std::ranges::sort(ranks, std::greater());
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    i < kNamedSeries ? void(series_[ranks[i].second]) : void(series_.erase(ranks[i].second));
-    if (i >= kCandidates) recent_seconds_.erase(ranks[i].second);
-  }
-  for (const auto& [name, counts] : added) {
-    Counts& sum = series_[series_.contains(name) ? name : kOthers];
-    sum = {sum.seconds + counts.seconds, sum.calls + counts.calls};
-  }
+std::string MetricCounters::LabelsFor(const IndexedStream& stream) const {
+  std::string labels = Label("run", stream.run_name);
+  if (stream.process.has_rank()) labels += "," + Label("rank", absl::StrCat(stream.process.rank()));
+  return ranks_.size() <= kMaxRanks || ranks_.contains(labels) ? labels
+                                                               : Label("run", kOtherSeries);
 }
 
-// A rate misses what a series counted before its first sample.
-MetricCounters::MetricCounters() {
-  for (const absl::string_view name : kCategoryNames) category_ns_[std::string(name)] = 0;
-  for (const char* cause : WordsOf(Cause())) idle_ns_[cause] = 0;
+// What is counted after its series have ended is the collector's.
+MetricCounters::Rank& MetricCounters::RankOf(uint64_t stream) {
+  const auto labels = labels_.find(stream);
+  const auto rank = labels != labels_.end() ? ranks_.find(labels->second) : ranks_.end();
+  return rank != ranks_.end() ? rank->second : ranks_[""];
+}
+
+void MetricCounters::Follow(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
+  if (std::exchange(resets_, snapshot.resets) != snapshot.resets) evidence_ = {};
+  for (auto& [labels, rank] : ranks_) {
+    rank.running = rank.paused = rank.overdue_since_ns = 0;
+    rank.duty_factor = 1;
+  }
+  const absl::flat_hash_map<uint64_t, std::string> known = std::exchange(labels_, {});
+  for (const LiveStream& stream : snapshot.streams) {
+    const v1::Progress& progress = stream.indexed.progress;
+    const bool is_active = stream.connections > 0 && stream.is_running();
+    const auto earlier = known.find(stream.indexed.id);
+    const bool is_new = earlier == known.end() || (is_active && earlier->second.empty());
+    const std::string& labels = labels_[stream.indexed.id] =
+        is_new ? LabelsFor(stream.indexed) : earlier->second;
+    if (labels.empty()) continue;
+    Rank& rank = ranks_[labels];
+    rank.losses[stream.indexed.id] = stream.lost_events;
+    if (is_new || is_active) rank.active_ns = now_ns;
+    if (!is_active) continue;
+    ++(progress.paused() ? rank.paused : rank.running);
+    rank.duty_factor = std::max(rank.duty_factor, FactorOf(stream));
+    if (progress.overdue_since_ns() != 0) {
+      const int64_t since_ns = WrappingAdd(progress.overdue_since_ns(), progress.clock_offset_ns());
+      rank.overdue_since_ns = std::max(rank.overdue_since_ns, since_ns);
+    }
+  }
+  for (auto next = ranks_.begin(); next != ranks_.end();) {
+    const auto entry = next++;
+    Rank& rank = entry->second;
+    // The store has forgotten these processes, and 0 stands for them all.
+    for (auto own = rank.losses.upper_bound(0); own != rank.losses.end();) {
+      const bool is_gone = !labels_.contains(own->first);
+      if (is_gone) Merge(rank.losses[0], own->second);
+      own = is_gone ? rank.losses.erase(own) : std::next(own);
+    }
+    if (entry->first.empty() || now_ns - rank.active_ns <= kLingerNs) continue;
+    for (auto own = rank.losses.upper_bound(0); own != rank.losses.end(); ++own)
+      labels_[own->first].clear();
+    ranks_[""].untimed += rank.untimed;
+    ranks_.erase(entry);
+  }
 }
 
 void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot& snapshot) {
-  std::map<std::string, Device> added;
-  std::set<std::string> sampled;
+  struct Use {
+    Summary::DeviceTime time;
+    const IndexedStream* first = nullptr;  // Whose work on it began first.
+    bool is_sampled = false;
+  };
+  std::map<std::string, Use> uses;
   for (const LiveStream& stream : snapshot.streams) {
     const Summary::Process* own = part.run.whole.summary.processes.Find(stream.indexed.id);
     if (own == nullptr) continue;
     for (const auto& [number, time] : own->devices) {
-      Device& device = added[DeviceTable::KeyOf(stream.indexed, number)];
-      device.host = stream.indexed.process.host();
-      Summary::DeviceTime scaled = time;
-      for (int64_t* ns : {&scaled.idle_ns, &scaled.busy_ns, &scaled.kernels_ns, &scaled.compute_ns})
-        *ns = Scaled(*ns, FactorOf(stream));
-      Merge(device.time, scaled);
-      if (FactorOf(stream) > 1) sampled.insert(DeviceTable::KeyOf(stream.indexed, number));
+      std::string key = DeviceTable::KeyOf(stream.indexed, number);
+      if (devices_.size() >= kMaxDevices && !devices_.contains(key)) key.clear();
+      devices_[key].host = stream.indexed.process.host();
+      ranks_[""].counters.devices[key];
+      RankOf(stream.indexed.id).counters.AddDevice(key, time, FactorOf(stream));
+      Use& use = uses[key];
+      if (use.first == nullptr || time.first_ns.value < use.time.first_ns.value)
+        use.first = &stream.indexed;
+      Merge(use.time, time);
+      use.is_sampled = use.is_sampled || FactorOf(stream) > 1;
     }
   }
-  for (const auto& [key, more] : added) {
-    const bool has_room = devices_.size() < kMaxDevices || devices_.contains(key);
-    Device& device = devices_[has_room ? key : ""];
-    device.host = more.host;
-    Merge(device.time, more.time);
+  for (const auto& [key, use] : uses) {
+    Device& device = devices_[key];
     const auto activity = part.activity.devices.find(key);
-    if (!has_room || activity == part.activity.devices.end() || !activity->second.has_work())
-      continue;
-    if (sampled.contains(key)) {
+    if (activity == part.activity.devices.end() || !activity->second.has_work()) continue;
+    if (use.is_sampled) {
       device.last_ns = INT64_MIN;
       continue;
     }
@@ -165,60 +179,29 @@ void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot&
     const int64_t gap_ns = device.last_ns == INT64_MIN
                                ? 0
                                : WrappingSub(last_ns - device.last_ns,
-                                             WrappingAdd(more.time.busy_ns, more.time.idle_ns));
-    if (gap_ns > 0) {
-      Merge(device.time.idle_ns, gap_ns);
-      Merge(idle_ns_[WordFor(Cause::kUnknown)], gap_ns);
-    }
+                                             WrappingAdd(use.time.busy_ns, use.time.idle_ns));
+    const bool is_one_job =
+        std::exchange(device.last_run, use.first->run_name) == use.first->run_name;
+    if (gap_ns > 0)
+      (is_one_job ? RankOf(use.first->id) : ranks_[""]).counters.AddUnexplainedIdle(key, gap_ns);
     device.last_ns = std::max(device.last_ns, last_ns);
   }
-}
-
-void MetricCounters::AddWork(const Summary& summary, double factor, double elapsed_seconds) {
-  const NameTables& names = *summary.names;
-  std::map<std::string, TopSeries::Counts> kernels;
-  for (const auto& [id, times] : summary.kernels) {
-    TopSeries::Counts& sum = kernels[Shortened(names.kernels[id].plain_name)];
-    sum = {sum.seconds + factor * Seconds(times.exclusive_ns),
-           sum.calls + Scaled(times.tally.count, factor)};
-  }
-  std::map<uint32_t, int64_t> brick_ns;
-  for (const auto& [stream, process] : summary.processes) {
-    for (const auto& [key, work] : process.work) {
-      const auto [setup, brick, stack] = key;
-      const int64_t ns = Scaled(WrappingSub(work.all.gpu_ns, work.overlapped_ns), factor);
-      Merge(category_ns_[std::string(
-                NameOf(names.bricks.CategoryOf(brick, names.setups[setup].kind)))],
-            ns);
-      Merge(brick_ns[brick], ns);
-    }
-  }
-  std::map<std::string, TopSeries::Counts> bricks;
-  for (const auto& [id, ns] : brick_ns) {
-    if (ns == 0) continue;
-    bricks[id == BrickTree::kRoot ? kOutside : Shortened(WithoutIndexes(names.bricks.name(id)))]
-        .seconds += Seconds(ns);
-  }
-  kernels_.Add(kernels, elapsed_seconds);
-  bricks_.Add(bricks, elapsed_seconds);
 }
 
 void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapshot,
                          const Epoch& epoch) {
   counted_until_ns_ = epoch.end_ns;
   if (part.parts == 0) return;
-  const Summary& summary = part.run.whole.summary;
   AddDevices(part, snapshot);
-  const double factor = FactorOf(summary, snapshot);
-  AddWork(summary, factor, Seconds(epoch.end_ns - epoch.begin_ns));
-  for (const auto& [stream, process] : summary.processes) {
-    for (const auto& [key, idle] : process.idle) {
-      const IdleCause cause = IdleCause::Of(*summary.names, part.run.whole.steps.names,
-                                            get<BrickId>(key), get<CallId>(key));
-      Merge(idle_ns_[WordFor(cause.cause)], Scaled(idle.ns, factor));
-    }
-    Merge(steps_, process.steps);
-    untimed_ += process.facts.untimed;
+  for (const LiveStream& stream : snapshot.streams) {
+    const Summary::Process* own = part.run.whole.summary.processes.Find(stream.indexed.id);
+    if (own == nullptr || (own->work.size() == 0 && own->idle.size() == 0 &&
+                           own->steps.count == 0 && own->facts.untimed == 0))
+      continue;
+    Rank& rank = RankOf(stream.indexed.id);
+    rank.counters.Add(part.run.whole, *own, FactorOf(stream),
+                      Seconds(epoch.end_ns - epoch.begin_ns));
+    rank.untimed += own->facts.untimed;
   }
   evidence_.MergeEvidence(part);
   evidence_.Forget(snapshot);
@@ -229,45 +212,73 @@ void MetricCounters::AddMissed(int64_t epochs) {
   for (auto& [key, device] : devices_) device.last_ns = INT64_MIN;
 }
 
-void MetricCounters::FollowResets(uint64_t resets) {
-  if (std::exchange(resets_, resets) != resets) evidence_ = {};
-}
-
 std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
                                  const RunReader& processes) const {
   Exposition out;
-  out.Begin("gpu_seconds_total", "counter",
-            "GPU time by category. Work on several streams adds up.");
-  for (const auto& [name, ns] : category_ns_) out.Add(Label("category", name), Seconds(ns));
-  out.Begin("kernel_seconds_total", "counter", "GPU time of the top kernels.");
-  for (const auto& [name, counts] : kernels_.series())
-    out.Add(Label("kernel", name), counts.seconds);
-  out.Begin("kernel_runs_total", "counter", "How often the top kernels ran.");
-  for (const auto& [name, counts] : kernels_.series()) out.Add(Label("kernel", name), counts.calls);
-  out.Begin("brick_seconds_total", "counter",
-            "GPU time of the top bricks, without their children's.");
-  for (const auto& [name, counts] : bricks_.series()) out.Add(Label("brick", name), counts.seconds);
-  out.Begin("device_seconds_total", "counter",
-            "Each device's budget. A gap counts once work has ended it.");
-  for (const auto& [key, device] : devices_) {
-    const Summary::DeviceTime& time = device.time;
-    const std::string labels =
-        Label("host", key.empty() ? kOthers : Shortened(device.host)) + "," +
-        Label("gpu", key.empty() ? kOthers : Shortened(key.substr(key.rfind(' ') + 1)));
-    for (const auto& [state, ns] :
-         {std::pair{"compute", time.compute_ns},
-          {"communication", WrappingSub(time.kernels_ns, time.compute_ns)},
-          {"transfer", WrappingSub(time.busy_ns, time.kernels_ns)},
-          {"idle", time.idle_ns}}) {
-      out.Add(labels + "," + Label("state", state), Seconds(ns));
+  const auto by_rank = [&](absl::string_view name, absl::string_view type, absl::string_view help,
+                           auto write) {
+    out.Begin(name, type, help);
+    for (const auto& [labels, rank] : ranks_) {
+      out.common = labels;
+      write(rank);
+    }
+    out.common.clear();
+  };
+  by_rank("gpu_seconds_total", "counter", "GPU time by category. Work on several streams adds up.",
+          [&](const Rank& rank) {
+            for (const auto& [name, ns] : rank.counters.category_ns)
+              out.Add(Label("category", name), Seconds(ns));
+          });
+  by_rank("kernel_seconds_total", "counter", "GPU time of the top kernels.", [&](const Rank& rank) {
+    for (const auto& [name, counts] : rank.counters.kernels.series())
+      out.Add(Label("kernel", name), counts.seconds);
+  });
+  by_rank("kernel_runs_total", "counter", "How often the top kernels ran.", [&](const Rank& rank) {
+    for (const auto& [name, counts] : rank.counters.kernels.series())
+      out.Add(Label("kernel", name), counts.calls);
+  });
+  by_rank("brick_seconds_total", "counter", "GPU time of the top bricks, without their children's.",
+          [&](const Rank& rank) {
+            for (const auto& [name, counts] : rank.counters.bricks.series())
+              out.Add(Label("brick", name), counts.seconds);
+          });
+  by_rank("device_seconds_total", "counter",
+          "Each device's budget. A gap counts once work has ended it.", [&](const Rank& rank) {
+            for (const auto& [key, time] : rank.counters.devices)
+              WriteBudget(devices_.at(key).host, key, time, out);
+          });
+  by_rank("idle_seconds_total", "counter", "Idle GPU time by cause.", [&](const Rank& rank) {
+    for (const auto& [cause, ns] : rank.counters.idle_ns)
+      out.Add(Label("cause", cause), Seconds(ns));
+  });
+  by_rank("step_duration_seconds", "histogram", "How long the steps took.",
+          [&](const Rank& rank) { WriteSteps(rank.counters.steps, out); });
+
+  Losses of_no_run = snapshot.lost_events;
+  for (const auto& [labels, rank] : ranks_) {
+    for (const auto& [stream, losses] : rank.losses) {
+      for (const auto& [reason, count] : losses) of_no_run[reason] -= count;
     }
   }
-  out.Begin("idle_seconds_total", "counter", "Idle GPU time by cause.");
-  for (const auto& [cause, ns] : idle_ns_) out.Add(Label("cause", cause), Seconds(ns));
-  WriteSteps(steps_, out);
-  out.Begin("lost_events_total", "counter", "Events that are missing from the runs' figures.");
-  for (const auto& [reason, count] : snapshot.lost_events) out.Add(Label("reason", reason), count);
-  out.Add(Label("reason", "untimed"), untimed_);
+  by_rank("lost_events_total", "counter", "Events that are missing from the runs' figures.",
+          [&](const Rank& rank) {
+            Losses own;
+            for (const auto& [stream, losses] : rank.losses) Merge(own, losses);
+            for (const auto& [reason, count] : of_no_run)
+              out.Add(Label("reason", reason), out.common.empty() ? count : own[reason]);
+            out.Add(Label("reason", "untimed"), rank.untimed);
+          });
+  by_rank("overdue_since_timestamp_seconds", "gauge",
+          "When the oldest launch was made whose work has not finished, if that is overdue.",
+          [&](const Rank& rank) {
+            if (rank.overdue_since_ns != 0) out.Add("", Seconds(rank.overdue_since_ns));
+          });
+  by_rank("traced_ratio", "gauge", "The share of its time that a running process is traced for.",
+          [&](const Rank& rank) { out.Add("", 1 / rank.duty_factor); });
+  by_rank("processes", "gauge", "Connected processes.", [&](const Rank& rank) {
+    out.Add(Label("state", "running"), rank.running);
+    out.Add(Label("state", "paused"), rank.paused);
+  });
   WriteTrust(QualityOf(evidence_, processes), out);
   out.Begin("skipped_epochs_total", "counter",
             "Intervals that were recorded but left out of these metrics, because the collector "
@@ -277,21 +288,6 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
   out.Add("", snapshot.epochs.empty() || !counted_until_ns_
                   ? 0
                   : Seconds(snapshot.epochs.back()->end_ns - *counted_until_ns_));
-  out.Begin("traced_ratio", "gauge",
-            "The least share of its time that a running process is traced for.");
-  double factor = 1;
-  for (const LiveStream& stream : snapshot.streams) {
-    if (stream.is_running()) factor = std::max(factor, FactorOf(stream));
-  }
-  out.Add("", 1 / factor);
-  out.Begin("processes", "gauge", "Connected processes.");
-  for (const bool paused : {false, true}) {
-    out.Add(Label("state", paused ? "paused" : "running"),
-            std::ranges::count_if(snapshot.streams, [&](const LiveStream& stream) {
-              return stream.connections > 0 && stream.is_running() &&
-                     stream.indexed.progress.paused() == paused;
-            }));
-  }
   return out.text;
 }
 

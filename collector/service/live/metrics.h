@@ -1,5 +1,10 @@
 // Counters for Prometheus, from each epoch in turn.
+//
+// Each rank of each run has series of its own, which end a minute after it. The series with no run
+// are the collector's: they have the time between jobs, and the losses of those that have ended.
 #pragma once
+
+#include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <map>
@@ -7,58 +12,48 @@
 #include <string>
 
 #include "collector/service/live/part.h"
+#include "collector/service/live/rank_counters.h"
 
 namespace brick {
 
-// Keeps a series for the few names with the most recent time, and one for all others. A name that
-// loses its place disappears, so that each series only grows and their rates add up to the whole.
-class TopSeries {
- public:
-  struct Counts {
-    double seconds = 0;
-    int64_t calls = 0;
-  };
-
-  // What an epoch added, and how long after the last it ended.
-  void Add(const std::map<std::string, Counts>& added, double elapsed_seconds);
-  const std::map<std::string, Counts>& series() const { return series_; }
-
- private:
-  std::map<std::string, Counts> series_;
-  std::map<std::string, double> recent_seconds_;  // Of the leading names, named or not.
-};
-
 class MetricCounters {
  public:
-  MetricCounters();
-
+  // Starts and ends series. It comes before Add and Text, each time with the latest snapshot.
+  void Follow(const LiveStore::Snapshot& snapshot, int64_t now_ns);
   void Add(const LivePart& part, const LiveStore::Snapshot& snapshot, const Epoch& epoch);
   void AddMissed(int64_t epochs);
-  // Trust is judged on what the live view shows, which a reset or a new job clears.
-  void FollowResets(uint64_t resets);
   // `processes` are those of the live view, and need no events.
   std::string Text(const LiveStore::Snapshot& snapshot, const RunReader& processes) const;
 
  private:
+  using Losses = std::map<std::string, uint64_t>;  // By reason.
+  struct Rank {
+    RankCounters counters;
+    std::map<uint64_t, Losses> losses;  // By stream.
+    int64_t untimed = 0;
+    int64_t active_ns = 0;  // When it last had a process.
+    // These are of its connected processes.
+    int64_t running = 0;
+    int64_t paused = 0;
+    int64_t overdue_since_ns = 0;
+    double duty_factor = 1;
+  };
   struct Device {
     std::string host;
-    Summary::DeviceTime time;
     int64_t last_ns = INT64_MIN;
+    std::string last_run = {};
   };
 
+  std::string LabelsFor(const IndexedStream& stream) const;
+  Rank& RankOf(uint64_t stream);
   void AddDevices(const LivePart& part, const LiveStore::Snapshot& snapshot);
-  void AddWork(const Summary& summary, double factor, double elapsed_seconds);
 
-  std::map<std::string, int64_t> category_ns_;
-  std::map<std::string, int64_t> idle_ns_;
-  std::map<std::string, Device> devices_;  // By key.
-  TopSeries kernels_;
-  TopSeries bricks_;
-  StepTimes steps_;
+  std::map<std::string, Rank> ranks_ = {{"", {}}};     // By their labels.
+  absl::flat_hash_map<uint64_t, std::string> labels_;  // By stream.
+  std::map<std::string, Device> devices_;              // By key.
   std::optional<int64_t> counted_until_ns_;
   int64_t missed_epochs_ = 0;
-  int64_t untimed_ = 0;
-  LivePart evidence_;
+  LivePart evidence_;  // Trust is judged on what the live view shows, which a reset clears.
   uint64_t resets_ = 0;
 };
 

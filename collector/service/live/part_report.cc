@@ -15,7 +15,7 @@ double MeanNs(const StepTimes& steps) { return steps.sum_ns / static_cast<double
 // What is known of the steps of several pieces is their histogram.
 StepFigures MergedSteps(const RunSummary::Part& part) {
   StepFigures figures{
-      .row = {}, .processes = {}, .names = part.steps.names, .extent = {}, .slowest_sites = {}};
+      .row = {}, .processes = {}, .names = part.steps.names, .extent = {}, .sites = {}};
   for (const auto& [stream, process] : part.summary.processes) {
     if (process.steps.whole > 0)
       figures.processes[stream] = {process.steps.count, std::llround(MeanNs(process.steps))};

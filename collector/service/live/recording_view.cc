@@ -15,14 +15,8 @@ constexpr int64_t kContextNs = 30 * kSecondNs;
 
 RecordingView::RecordingView(const RunReader& run) : run_(run) {
   const RunIndex& index = run.index();
-  for (const IndexedBatch& batch : index.batches) {
-    const int64_t base_ns =
-        index.streams[index.dictionaries[batch.dictionary].stream].process.time_base_ns();
-    begin_ns_ = std::min(begin_ns_, WrappingAdd(batch.first_ns, base_ns));
-    end_ns_ = std::max(end_ns_, WrappingAdd(batch.last_ns, base_ns));
-  }
-  begin_ns_ = std::max<int64_t>(0, index.batches.empty() ? 0 : begin_ns_);
-  end_ns_ = std::max(begin_ns_, end_ns_);
+  begin_ns_ = std::max<int64_t>(0, index.batches.empty() ? 0 : index.OriginNs());
+  end_ns_ = std::max(begin_ns_, index.EndNs());
   history_step_ns_ = (end_ns_ - begin_ns_) / (kHistorySteps - 1) + 1;
   whole_ = LivePart::Of(run, {.device = "", .history_step_ns = history_step_ns_});
 }

@@ -151,7 +151,7 @@ void AddStepRate(const ViewParts& parts, uint64_t stream, const StepTimes& steps
 
 absl::StatusOr<Filter> FilterOf(const v1::ViewRequest& request, const RunIndex& processes,
                                 const Activity& activity) {
-  Filter filter{request.stream(), request.pid(), request.device()};
+  Filter filter{request.stream(), request.pid(), request.device(), request.run_name()};
   const DeviceTable devices = Numbered(activity);
   for (const auto& [key, device] : devices.all()) {
     if (absl::StrCat(device.id) == request.device()) filter.device = key;

@@ -298,6 +298,12 @@ class Relay {
     *progress.mutable_clock_steps() = {clock.steps().begin(), clock.steps().end()};
     if (translator_.unanswered().Count(progress.realtime_ns(), /*has_ended=*/false, progress))
       has_new_losses_ = true;
+    // CUPTI 13.0.48 is never flushed.
+    const bool expects_work = !progress.paused() && progress.handed_over_since_ns() == 0 &&
+                              builder_.process().cupti_version() != 130000 &&
+                              !(translator_.duty() && translator_.duty()->is_resting());
+    if (translator_.unanswered().NoteOverdue(progress.realtime_ns(), expects_work, progress))
+      has_new_losses_ = true;
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {

@@ -39,6 +39,19 @@ class UnansweredLaunches {
     return waiting_.size() != before;
   }
 
+  // Likewise. `expects_work` is false while CUPTI delivers nothing by design.
+  bool NoteOverdue(int64_t now_ns, bool expects_work, v1::Progress& progress) {
+    if (!expects_work) excused_ns_ = now_ns;
+    const auto oldest = std::ranges::find_if(waiting_, [&](const Launch& launch) {
+      return launch.time_ns > excused_ns_ && launch.correlation > answered_;
+    });
+    const int64_t since_ns =
+        oldest != waiting_.end() && oldest->time_ns <= now_ns - kOverdueNs ? oldest->time_ns : 0;
+    if (since_ns == progress.overdue_since_ns()) return false;
+    progress.set_overdue_since_ns(since_ns);
+    return true;
+  }
+
  private:
   struct Launch {
     int64_t correlation;
@@ -53,6 +66,7 @@ class UnansweredLaunches {
 
   std::deque<Launch> waiting_;
   int64_t answered_ = 0;
+  int64_t excused_ns_ = 0;
   bool is_silent_ = false;
 };
 

@@ -169,23 +169,37 @@ void AddProcess(const SummarisedRun& run, size_t process, SiteSums& sites, Rows&
   }
 }
 
-void AddSlowestSites(const SummarisedRun& run, const StepFigures& steps, v1::Report& report) {
-  if (!report.steps().has_slowest()) return;
+void AddSites(const SummarisedRun& run, const SiteTimes& times, int64_t excess_ns,
+              google::protobuf::RepeatedPtrField<v1::Site>& rows) {
   SiteSums sums(run, SiteSums::kIdle);
   const auto& streams = run.run().index().streams;
-  for (const auto& [key, ns] : steps.slowest_sites) {
+  for (const auto& [key, ns] : times) {
     const auto& [id, stack, is_next_launch, state] = key;
     if (const auto stream = std::ranges::find(streams, id, &IndexedStream::id);
         stream != streams.end())
       sums.Add({static_cast<size_t>(stream - streams.begin()), stack, is_next_launch}, {0, ns},
                NameOf(state));
   }
-  v1::Report::Steps::Slowest& slowest = *report.mutable_steps()->mutable_slowest();
   Sites sites;
   for (auto& [key, site] : sums.All()) sites.push_back(std::move(site));
-  for (v1::Site& site :
-       LongestOf(std::move(sites), WrappingSub(slowest.ns(), slowest.median_ns()))) {
-    if (site.percent() >= kSlowestSitePercent) *slowest.add_sites() = std::move(site);
+  for (v1::Site& site : LongestOf(std::move(sites), excess_ns)) {
+    if (site.percent() >= kSlowestSitePercent) rows.Add(std::move(site));
+  }
+}
+
+void AddSitesOfSteps(const SummarisedRun& run, const StepFigures& figures, v1::Report& report) {
+  auto times = figures.sites.begin();
+  if (times == figures.sites.end()) return;
+  v1::Report::Steps& steps = *report.mutable_steps();
+  if (steps.has_slowest()) {
+    v1::Report::Steps::Slowest& row = *steps.mutable_slowest();
+    AddSites(run, *times++, WrappingSub(row.ns(), row.median_ns()), *row.mutable_sites());
+  }
+  for (auto* rows : {steps.mutable_slow(), steps.mutable_waits(), steps.mutable_changes()}) {
+    for (v1::Report::Steps::Incident& row : *rows) {
+      if (times == figures.sites.end()) return;
+      AddSites(run, *times++, WrappingSub(row.ns(), row.usual_ns()), *row.mutable_sites());
+    }
   }
 }
 
@@ -230,7 +244,7 @@ void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report&
   }
   SortRows(*report.mutable_idle(), &v1::Report::Idle::ns,
            [](const auto& row) { return std::tuple(absl::string_view(row.name()), PathOf(row)); });
-  AddSlowestSites(run, steps, report);
+  AddSitesOfSteps(run, steps, report);
 }
 
 }  // namespace brick
