@@ -149,7 +149,7 @@ def test_a_time_that_cannot_be_is_refused(box, file, flags, words):
 @pytest.mark.parametrize("keep", [None, "10m"])
 def test_one_command_finds_both_stalls_of_a_live_server(box, keep):
     step = "push:step timed:k:2 sync pop "
-    host = box.start_host(step * 150 + "push:step push:evict sleep:400 pop timed:k:2 sync pop " + step * 150
+    host = box.start_host("init " + step * 150 + "push:step push:evict sleep:400 pop timed:k:2 sync pop " + step * 150
                           + "push:step timed:k:2 timed:rebuild:300 sync pop " + step * 50 + "wait", BRICK_KEEP=keep)
     wait_until(lambda: (result := box.run(BRICKCTL, "report", "--json")).returncode == 0
                and json.loads(result.stdout)["totals"]["kernel_count"] == 353)

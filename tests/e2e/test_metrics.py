@@ -151,7 +151,7 @@ def test_work_that_does_not_finish_is_overdue_and_an_idle_process_is_not(box):
     collector = Collector(box, "--metrics", "127.0.0.1:0")
     started = time.time()
     hosts = [box.start_host(steps, BRICK_COLLECTOR=collector.address, BRICK_RUN=run)
-             for run, steps in (("idle", "launch:k sync wait"), ("hung", "timed:k:600000 wait"))]
+             for run, steps in (("idle", "launch:k sync wait"), ("hung", "init timed:k:600000 wait"))]
     since = wait_until(lambda: series(get(collector.metrics), "overdue_since_timestamp_seconds", "hung"))[""]
     assert started < since < time.time()
     assert not series(get(collector.metrics), "overdue_since_timestamp_seconds", "idle")
