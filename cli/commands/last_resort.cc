@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <mutex>
 #include <new>
@@ -28,6 +30,13 @@ std::atomic<int> exit_status = kBadInput;
   _exit(exit_status);
 }
 
+// gRPC aborts where malloc fails.
+void OnAbort(int number) {
+  if (errno == ENOMEM) Leave(kNoMemory);
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
 }  // namespace
 
 void LeaveWhenOutOfMemory() {
@@ -43,6 +52,9 @@ void LeaveAfter(const std::exception& error) {
   _exit(exit_status);
 }
 
-void SetLastResortStatus(int status) { exit_status = status; }
+void SetLastResortStatus(int status) {
+  exit_status = status;
+  std::signal(SIGABRT, OnAbort);
+}
 
 }  // namespace brick::cli

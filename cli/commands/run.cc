@@ -263,6 +263,7 @@ int Run(const RunOptions& options) {
 
   ExportRun(*library, *choice, *hold);
   const ChildProcess::Outcome outcome = child.Run(program, options.command);
+  if (outcome.start_error == 0) SetLastResortStatus(outcome.exit_status);
   absl::SleepFor(kGrace);
   if (IsEmpty(hold->run)) absl::SleepFor(kGraceIfEmpty);
   // It fails if the collector was lost meanwhile. Descendants have found the run by its id then.
@@ -270,7 +271,6 @@ int Run(const RunOptions& options) {
   // A closed stderr must not replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   if (outcome.start_error != 0) return CannotRun(options, outcome.start_error);
-  SetLastResortStatus(outcome.exit_status);
   ShowRun(options, hold->run);
   return outcome.exit_status;
 }

@@ -45,7 +45,7 @@ class IncidentWriter {
                                   row.has_index() && row.index() == steps_.slowest().index();
       if (style_.in_full || is_the_slowest || IsAStall(row)) lines.push_back(SlowStep(row));
     }
-    if (lines.empty() && steps_.has_slowest()) {
+    if (lines.empty() && steps_.has_slowest() && steps_.changes().empty()) {
       IncidentRow row;
       row.set_index(steps_.slowest().index());
       row.set_ns(steps_.slowest().ns());

@@ -58,7 +58,9 @@ std::vector<Gauge> GaugesOf(const Model& model) {
                       : named != device.key() && named != absl::StrCat(device.id()))
       continue;
     if (budget == nullptr) budget = &v1::Report::Device::default_instance();
-    const int64_t whole_ns = std::max(device.elapsed_ns(), budget->span_ns());
+    const int64_t whole_ns = view.report().has_duty()
+                                 ? budget->span_ns()
+                                 : std::max(device.elapsed_ns(), budget->span_ns());
     gauges.push_back(
         {absl::StrCat(device.id()),
          absl::StrCat(has_hosts ? device.host() + " " : "",

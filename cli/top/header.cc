@@ -206,8 +206,8 @@ Lines Notices(const Model& model, int width) {
     const double percent =
         Percent(duty.traced_ns(), WrappingAdd(duty.traced_ns(), duty.untraced_ns()));
     add(absl::StrCat("Traced for ", FormatPercent(percent),
-                     " of the time. Shares stand for all of it, and totals are about ",
-                     FormatFigure(100 / std::max(percent, 1e-3)), " times these."));
+                     " of the time. The totals of a process with --duty are about ",
+                     FormatFigure(100 / std::max(percent, 1e-3)), " times what is shown."));
   }
   if (model.view->catching_up())
     add("Catching up: earlier work is still being analysed, and is not counted yet.");

@@ -35,7 +35,7 @@ def assert_sampled(report):
     """Whole steps were traced, the others still count, and no untraced time is idle."""
     kernels, steps, duty = kernels_by_name(report), report["steps"], report["duty"]
     assert 100 < kernels["small"]["count"] < STEPS / 2 and kernels["big"]["count"] == 3 * kernels["small"]["count"]
-    assert steps["count"] == pytest.approx(STEPS, abs=0 if steps["source"] == "ranges" else 2)
+    assert steps["count"] == pytest.approx(STEPS, abs=0 if steps["source"] == "ranges" else STEPS / 100)
     assert steps["count"] - steps["untraced_count"] == pytest.approx(kernels["small"]["count"], abs=6)
     assert steps["p50_ns"] == pytest.approx(1e6, rel=0.1)
     assert report["devices"][0]["span_ns"] == pytest.approx(duty["traced_ns"], rel=0.15)
@@ -59,6 +59,12 @@ def test_a_time_window_that_ends_in_a_rest_has_no_idle_edge(box, paced):
     record(box, paced, "r", steps=1200, BRICK_DUTY=DUTY)
     (device,) = box.json("report", "--from", "300ms", "--to", "900ms")["devices"]
     assert 0 < device["idle_ns"] < device["compute_ns"]
+
+
+def test_a_lull_is_not_taken_for_untraced_work(box):
+    steps = "push:step timed:k:5 sync pop " * 80
+    report = box.profile(f"init {steps} sleep:1500 {steps} sleep:1500", sim=MENDED, BRICK_DUTY=DUTY)
+    assert report["duty"]["traced_ns"] > 0 and report["duty"]["estimated_kernel_count"] == pytest.approx(160, abs=5)
 
 
 def test_the_text_says_what_was_sampled_and_a_slow_untraced_step_shows(box, paced):

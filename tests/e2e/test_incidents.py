@@ -91,6 +91,43 @@ def test_a_gpu_that_slows_down_for_good_is_a_change_with_its_rank(box):
     assert change["ns"] - change["usual_ns"] == change["differences"][0]["extra_ns"] == 3_000_000
 
 
+@pytest.mark.parametrize("waits_on_the_host", [False, True])
+def test_a_stall_after_a_steps_last_collective_is_still_one_incident(box, waits_on_the_host):
+    def step(traces, index):
+        latest = max(trace.now for trace in traces)
+        for trace in traces:
+            if waits_on_the_host:
+                with trace.range("barrier"):
+                    trace.host(latest + 1 - trace.now)
+            trace.kernel(GEMM, 10_000)
+        all_reduce(traces, 500)
+        for trace in traces:
+            trace.sync()
+        traces[2].call("cudaMalloc", 80_000 if index == 15 else 1)
+
+    (box.folder / "job").mkdir()
+    for trace in job(4, step, 30):
+        trace.write(box.folder / f"job/rank{trace.rank}.json")
+    (row,) = box.report("job")["steps"]["slow"]
+    assert (row["index"], row["rank"], names(row)) == (15, 2, ["idle in cudaMalloc"])
+
+
+def test_a_change_neither_counts_as_slow_steps_nor_hides_one(box):
+    steps = report_on(box, with_lengths([10_000] * 30 + [18_000] + [10_000] * 39 + [25_000] * 30))["steps"]
+    assert ([row["index"] for row in steps["slow"]], [row["index"] for row in steps["changes"]]) == ([30], [70])
+
+
+def test_a_change_in_one_of_two_uncoupled_ranks(box):
+    (box.folder / "job").mkdir()
+    for rank in range(2):
+        trace = Trace(rank)
+        for index in trace.steps(60):
+            trace.kernel(GEMM, 15_000 if rank == 1 and index >= 30 else 10_000)
+            trace.sync()
+        trace.write(box.folder / f"job/rank{rank}.json")
+    assert [(row["index"], row["rank"]) for row in box.report("job")["steps"]["changes"]] == [(30, 1)]
+
+
 def noisy(levels, seed):
     """With a noise of 2%, and a stall in one step of fifty."""
     draw = random.Random(seed)
@@ -101,10 +138,13 @@ def noisy(levels, seed):
 @pytest.mark.parametrize("levels, starts", [
     ([1000] * 400, []),
     (range(1000, 1800, 2), []),
+    (range(10_000, 16_000, 100), []),
+    (([1000] * 20 + [1200] * 20) * 50, []),
     ([1000, 1500] * 200, []),
     ([1000] * 380 + [1300] * 20, [380]),
     ([1000] * 150 + [1200] * 60 + [1000] * 190, [150, 210]),
-    ([1000] * 7001 + [1150] * 3000, [7001])], ids=["steady", "drift", "turns", "late", "spell", "long"])
+    ([1000] * 7001 + [1150] * 3000, [7001])],
+    ids=["steady", "drift", "steep", "phases", "turns", "late", "spell", "long"])
 def test_only_a_jump_that_lasts_is_a_change(box, levels, starts, seed):
     changes = report_on(box, with_lengths(noisy(levels, seed)))["steps"]["changes"]
     assert [row["index"] for row in changes] == pytest.approx(starts, abs=1)

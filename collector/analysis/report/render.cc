@@ -129,9 +129,13 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   v1::Report report = TablesOf(whole, summary.whole.steps, request, ptx);
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
-  const bool is_all = !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start;
+  const bool can_scale =
+      !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start &&
+      std::ranges::all_of(run.index().streams, [](const IndexedStream& stream) {
+        return stream.process.duty_period_ns() > 0 || stream.process.cupti_version() == 0;
+      });
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
-    if (is_all) EstimateUntraced(report, report);
+    if (can_scale) EstimateUntraced(report, report);
     Judge(whole, summary.whole, request, ptx, report, plan);
     return report;
   }
@@ -139,7 +143,7 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
-  if (is_all) EstimateUntraced(judged, report);
+  if (can_scale) EstimateUntraced(judged, report);
   Judge(steady, *summary.steady, request, ptx, judged, plan);
   AdoptJudgement(std::move(judged), report);
   return report;

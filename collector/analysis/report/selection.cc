@@ -98,10 +98,6 @@ void Keep(size_t first, size_t end, Steps& steps, size_t& first_index) {
   std::vector<Step>& list = steps.list;
   list.resize(std::min(end, list.size()));
   list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(std::min(first, list.size())));
-  std::erase_if(steps.untraced, [&](const Step& step) {
-    return list.empty() || step.start_ns < list.front().start_ns ||
-           (end != SIZE_MAX && step.start_ns > list.back().start_ns);
-  });
   if (list.size() < list.capacity() / 4) list.shrink_to_fit();
   first_index += first;
 }
@@ -119,6 +115,10 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
       before.reset();
     Keep(range.first, range.last == SIZE_MAX ? SIZE_MAX : range.last + 1, chosen.steps[i],
          chosen.first_indexes[i]);
+    std::erase_if(chosen.steps[i].untraced, [&](const Step& step) {
+      return list.empty() || step.start_ns < list.front().start_ns ||
+             (range.last != SIZE_MAX && step.start_ns > list.back().start_ns);
+    });
     Selection::Window launches{INT64_MIN, INT64_MIN};
     Selection::Window period{INT64_MAX, INT64_MAX};
     if (!list.empty()) {
@@ -170,6 +170,9 @@ absl::StatusOr<Chosen> ChooseAmong(const RunIndex& index, std::vector<Steps> ste
   for (size_t i = 0; i < chosen.selection.starts.size(); ++i) {
     const Selection::Window& window = chosen.selection.starts[i];
     const std::vector<Step>& list = chosen.steps[i].list;
+    std::erase_if(chosen.steps[i].untraced, [&](const Step& step) {
+      return step.start_ns < window.start_ns || step.end_ns > window.end_ns;
+    });
     Keep(static_cast<size_t>(
              std::ranges::lower_bound(list, window.start_ns, {}, &Step::counted_from_ns) -
              list.begin()),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "collector/analysis/steps/level_changes.h"
@@ -41,12 +42,15 @@ class Baseline {
     }
     has_one_class_ = counts.size() == 1;
     if (!waits_ns.empty()) usual_wait_ns_ = MedianOf(std::move(waits_ns));
+    FindChanges();
   }
 
-  // A step of median length in the same class.
+  // A step of median length in the same class, and between the same lasting changes.
   std::optional<size_t> UsualFor(size_t position) const {
-    return first_ <= position && position < end_ ? usual_[steps_.list[position].kind]
-                                                 : std::nullopt;
+    if (position < first_ || position >= end_) return std::nullopt;
+    const uint16_t kind = steps_.list[position].kind;
+    return changes_.empty() || kind != main_kind_ ? usual_[kind]
+                                                  : UsualAt(steps_.list[position].start_ns);
   }
 
   void AddSlowSteps(size_t process, std::vector<Incident>& found) const {
@@ -68,7 +72,7 @@ class Baseline {
     if (const std::optional<size_t> usual = has_one_class_ ? UsualFor(first_) : std::nullopt) {
       for (Step step : steps_.untraced) {
         step.done_ns = step.end_ns = WrappingAdd(step.start_ns, step.length_ns);
-        consider(step, std::nullopt, *usual);
+        consider(step, std::nullopt, changes_.empty() ? *usual : UsualAt(step.start_ns));
       }
     }
     longest.MoveTo(found);
@@ -91,19 +95,11 @@ class Baseline {
   }
 
   void AddChanges(size_t process, std::vector<Incident>& found) const {
-    std::vector<size_t> positions;
-    for (size_t i = first_; i < end_ && !has_one_class_; ++i) {
-      if (steps_.list[i].kind == main_kind_) positions.push_back(i);
-    }
-    const auto position_of = [&](size_t i) { return has_one_class_ ? first_ + i : positions[i]; };
-    const auto length_of = [&](size_t i) { return steps_.list[position_of(i)].length_ns; };
-    for (const LevelChange& change :
-         FindLevelChanges(has_one_class_ ? end_ - first_ : positions.size(), length_of)) {
-      Incident& incident = found.emplace_back(
-          Incident{Incident::kChange, process, position_of(change.first),
-                   steps_.list[position_of(change.first)].counted_from_ns(),
-                   length_of(change.usual_after), length_of(change.usual_before)});
-      Contrast contrast{process, position_of(change.usual_after), position_of(change.usual_before)};
+    for (const auto& [start_ns, change] : changes_) {
+      Incident& incident = found.emplace_back(Incident{
+          Incident::kChange, process, change.first, start_ns,
+          steps_.list[change.usual_after].length_ns, steps_.list[change.usual_before].length_ns});
+      Contrast contrast{process, change.usual_after, change.usual_before};
       if (incident.excess_ns() < 0) std::swap(contrast.step, contrast.usual);
       incident.contrasts = {contrast};
     }
@@ -127,12 +123,49 @@ class Baseline {
     std::vector<Incident> kept_;
   };
 
+  void FindChanges() {
+    std::vector<size_t> positions;
+    for (size_t i = first_; i < end_ && !has_one_class_; ++i) {
+      if (steps_.list[i].kind == main_kind_) positions.push_back(i);
+    }
+    const auto position_of = [&](size_t i) { return has_one_class_ ? first_ + i : positions[i]; };
+    const auto length_of = [&](size_t i) { return steps_.list[position_of(i)].length_ns; };
+    for (const LevelChange& change :
+         FindLevelChanges(has_one_class_ ? end_ - first_ : positions.size(), length_of)) {
+      int64_t start_ns = steps_.list[position_of(change.first)].start_ns;
+      // It may have begun between the windows of a duty cycle.
+      const auto untraced_from = [&](int64_t time_ns) {
+        return std::ranges::lower_bound(steps_.untraced, time_ns, {}, &Step::start_ns);
+      };
+      const std::span<const Step> between(
+          untraced_from(steps_.list[position_of(change.first - 1)].start_ns),
+          untraced_from(start_ns));
+      const size_t first = FirstAtNewLevel(
+          between.size(), [&](size_t i) { return between[i].length_ns; },
+          length_of(change.usual_before), length_of(change.usual_after));
+      if (first < between.size()) start_ns = between[first].start_ns;
+      changes_.emplace_back(start_ns,
+                            LevelChange{position_of(change.first), position_of(change.usual_before),
+                                        position_of(change.usual_after)});
+    }
+  }
+
+  // It needs a change.
+  size_t UsualAt(int64_t start_ns) const {
+    for (const auto& [from_ns, change] : changes_) {
+      if (start_ns < from_ns) return change.usual_before;
+    }
+    return changes_.back().second.usual_after;
+  }
+
   const Steps& steps_;
   size_t first_;
   size_t end_;
   std::vector<std::optional<size_t>> usual_;  // By class.
   std::optional<uint16_t> main_kind_;
   bool has_one_class_ = false;
+  // In the main class: when each began, and positions in the list.
+  std::vector<std::pair<int64_t, LevelChange>> changes_;
   int64_t usual_wait_ns_ = 0;
 };
 
@@ -160,24 +193,65 @@ class Joiner {
     std::ranges::move(kept, std::back_inserter(found));
   }
 
-  void AddPeers(Incident& incident) const {
-    if (incident.contrasts.empty()) return;
-    const Contrast own = incident.contrasts.front();
-    for (size_t process = 0; process < steps_.size(); ++process) {
-      const std::optional<size_t> step = SameStep(own.process, own.step, process);
-      if (process == own.process || !step) continue;
-      const std::optional<size_t> usual = incident.kind == Incident::kChange
-                                              ? SameStep(own.process, own.usual, process)
-                                              : baselines[process].UsualFor(*step);
-      if (usual && WrappingSub(PeriodNs(process, *step), PeriodNs(process, *usual)) >=
-                       std::abs(incident.excess_ns() / 2))
-        incident.contrasts.push_back({process, *step, *usual});
+  // One change of a job shows in each rank, give or take a few steps.
+  void AddChanges(std::vector<Incident> candidates, std::vector<Incident>& found) const {
+    std::vector<Incident> kept;
+    for (Incident& change : candidates) {
+      const auto is_the_same = [&](const Incident& other) {
+        const size_t own = change.position.value_or(0);
+        const std::optional<size_t> same =
+            SameStep(other.process, other.position.value_or(0), change.process);
+        return other.process != change.process && same &&
+               std::max(*same, own) - std::min(*same, own) < threshold::kStepsOfALevel;
+      };
+      if (kept.size() == kMostOfAKind || std::ranges::any_of(kept, is_the_same)) continue;
+      const Contrast own = change.contrasts.front();
+      for (size_t process = 0; process < steps_.size(); ++process) {
+        if (process != own.process)
+          AddIfAsSlow(process, SameStep(own.process, own.step, process),
+                      SameStep(own.process, own.usual, process), change);
+      }
+      kept.push_back(std::move(change));
     }
+    std::ranges::stable_sort(kept, {}, [&](const Incident& change) {
+      return WrappingAdd(change.start_ns, index_.streams[change.process].process.time_base_ns());
+    });
+    std::ranges::move(kept, std::back_inserter(found));
   }
 
   std::vector<Baseline> baselines;
 
  private:
+  bool AddIfAsSlow(size_t process, std::optional<size_t> step, std::optional<size_t> usual,
+                   Incident& incident) const {
+    if (!step || !usual ||
+        WrappingSub(PeriodNs(process, *step), PeriodNs(process, *usual)) <
+            std::abs(incident.excess_ns() / 2))
+      return false;
+    incident.contrasts.push_back({process, *step, *usual});
+    return true;
+  }
+
+  // A rank that stalls after a step's last collective holds the others up in their next step.
+  void AddPeers(Incident& incident) const {
+    if (incident.contrasts.empty()) return;
+    const Contrast own = incident.contrasts.front();
+    const int64_t middle_ns = WrappingAdd(WrappingAdd(incident.start_ns, incident.ns / 2),
+                                          index_.streams[own.process].process.time_base_ns());
+    for (size_t process = 0; process < steps_.size(); ++process) {
+      if (process == own.process) continue;
+      const std::vector<Step>& list = steps_[process].list;
+      const auto meanwhile = std::ranges::upper_bound(
+          list, WrappingSub(middle_ns, index_.streams[process].process.time_base_ns()), {},
+          &Step::finish_ns);
+      for (const std::optional<size_t> step :
+           {SameStep(own.process, own.step, process),
+            std::optional(static_cast<size_t>(meanwhile - list.begin()))}) {
+        if (step && AddIfAsSlow(process, step, baselines[process].UsualFor(*step), incident)) break;
+      }
+    }
+  }
+
   int64_t PeriodNs(size_t process, size_t position) const {
     return WrappingAdd(steps_[process].list[position].length_ns,
                        DurationNs(WaitBefore(steps_[process], position)));
@@ -224,19 +298,16 @@ std::vector<Incident> FindIncidents(const RunIndex& index, const std::vector<Ste
   Joiner joiner(index, steps);
   std::vector<Incident> slow;
   std::vector<Incident> waits;
+  std::vector<Incident> changes;
   for (size_t i = 0; i < steps.size(); ++i) {
     joiner.baselines[i].AddSlowSteps(i, slow);
+    joiner.baselines[i].AddChanges(i, changes);
     // A pause looks like a wait.
     if (!index.streams[i].process.has_paused()) joiner.baselines[i].AddWaits(i, waits);
   }
   joiner.Add(std::move(slow), found);
   joiner.Add(std::move(waits), found);
-  const auto most = static_cast<size_t>(
-      std::ranges::max_element(steps, {}, [](const Steps& own) { return own.list.size(); }) -
-      steps.begin());
-  std::vector<Incident> changes;
-  joiner.baselines[most].AddChanges(most, changes);
-  for (Incident& change : changes) joiner.AddPeers(found.emplace_back(std::move(change)));
+  joiner.AddChanges(std::move(changes), found);
   return found;
 }
 

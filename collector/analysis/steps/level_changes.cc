@@ -19,6 +19,8 @@ constexpr size_t kShortest = threshold::kStepsOfALevel;
 using Block = std::pair<double, size_t>;  // The logarithm of its median length, and where that is.
 using Blocks = std::span<const Block>;
 
+double LevelOf(int64_t ns) { return std::log(static_cast<double>(std::max<int64_t>(1, ns))); }
+
 Block Quantile(Blocks blocks, double share) {
   std::vector<Block> sorted(blocks.begin(), blocks.end());
   const auto place = sorted.begin() + std::lround(share * static_cast<double>(sorted.size() - 1));
@@ -47,29 +49,43 @@ void Split(std::span<const double> smooth, size_t offset, int depth, std::vector
 double Clarity(Blocks before, Blocks after) {
   constexpr double kTail = 0.1;
   const double rise = Quantile(after, 0.5).first - Quantile(before, 0.5).first;
-  const double jump =
-      Quantile(after.first(kShortest), 0.5).first - Quantile(before.last(kShortest), 0.5).first;
+  const auto level = [](Blocks blocks) { return Quantile(blocks, 0.5).first; };
+  const auto trend = [&](Blocks blocks) {
+    return level(blocks.last(kShortest / 2)) - level(blocks.first(kShortest / 2));
+  };
+  // Without what the slopes on its two sides would add by themselves.
+  const double jump = level(after.first(kShortest)) - level(before.last(kShortest)) -
+                      trend(after.first(kShortest)) - trend(before.last(kShortest));
   const auto [low, high] = rise > 0 ? std::pair(before, after) : std::pair(after, before);
   const double spread = Quantile(low, 1 - kTail).first - Quantile(low, 0.5).first +
                         Quantile(high, 0.5).first - Quantile(high, kTail).first;
-  const double least = std::max(std::log1p(threshold::kLevelChangePercent / 100), spread);
+  const double least = std::max(std::log1p(threshold::kLevelChangePercent / 100), 1.25 * spread);
   return std::min(std::abs(rise), 1.5 * (rise > 0 ? jump : -jump)) / least;
 }
 
 }  // namespace
 
+size_t FirstAtNewLevel(size_t count, absl::FunctionRef<int64_t(size_t)> length_of, int64_t old_ns,
+                       int64_t new_ns) {
+  std::pair<int64_t, size_t> best{0, 0};
+  int64_t score = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const double level = LevelOf(length_of(i));
+    score += std::abs(level - LevelOf(old_ns)) < std::abs(level - LevelOf(new_ns)) ? 1 : -1;
+    best = std::max(best, {score, i + 1});
+  }
+  return best.second;
+}
+
 std::vector<LevelChange> FindLevelChanges(size_t count,
                                           absl::FunctionRef<int64_t(size_t)> length_of) {
-  const auto level_of = [&](size_t i) {
-    return std::log(static_cast<double>(std::max<int64_t>(1, length_of(i))));
-  };
   const size_t width = count / kMostBlocks + 1;
   std::vector<Block> all;
   for (size_t first = 0; first + width <= count; first += width) {
     std::vector<std::pair<int64_t, size_t>> lengths(width);
     for (size_t i = 0; i < width; ++i) lengths[i] = {length_of(first + i), first + i};
     const size_t median = MedianOf(std::move(lengths)).second;
-    all.emplace_back(level_of(median), median);
+    all.emplace_back(LevelOf(length_of(median)), median);
   }
   const Blocks blocks = all;
   std::vector<double> smooth(all.size());
@@ -94,15 +110,11 @@ std::vector<LevelChange> FindLevelChanges(size_t count,
   for (size_t i = 1; i + 1 < cuts.size(); ++i) {
     const Block before = Quantile(stretch(i - 1), 0.5);
     const Block after = Quantile(stretch(i), 0.5);
-    // The exact place has the most lengths on their own sides.
-    std::pair<int64_t, size_t> best{0, (cuts[i] - 2) * width};
-    int64_t score = 0;
-    for (size_t at = best.second; at < (cuts[i] + 2) * width; ++at) {
-      score +=
-          std::abs(level_of(at) - before.first) < std::abs(level_of(at) - after.first) ? 1 : -1;
-      best = std::max(best, {score, at + 1});
-    }
-    changes.push_back({best.second, before.second, after.second});
+    const size_t from = (cuts[i] - 2) * width;
+    const size_t offset = FirstAtNewLevel(
+        4 * width, [&](size_t at) { return length_of(from + at); }, length_of(before.second),
+        length_of(after.second));
+    changes.push_back({from + offset, before.second, after.second});
   }
   return changes;
 }

@@ -22,4 +22,8 @@ struct LevelChange {
 std::vector<LevelChange> FindLevelChanges(size_t count,
                                           absl::FunctionRef<int64_t(size_t)> length_of);
 
+// The place that has the most lengths on their own sides. It is `count` if all are old.
+size_t FirstAtNewLevel(size_t count, absl::FunctionRef<int64_t(size_t)> length_of, int64_t old_ns,
+                       int64_t new_ns);
+
 }  // namespace brick

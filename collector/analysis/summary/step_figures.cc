@@ -28,6 +28,20 @@ std::optional<double> Variation(std::span<const int64_t> values) {
   return std::sqrt(squares / static_cast<double>(values.size())) / mean;
 }
 
+// The only process that lost the time outside collectives. Or the only one that lost it in another
+// place than all the others, which then waited for it on the host, as in a barrier.
+std::optional<size_t> CulpritAmong(const std::vector<StepProfiles::Differences>& all,
+                                   int64_t excess_ns) {
+  std::map<std::string, std::vector<size_t>> by_place;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].own_ns >= excess_ns / 2)
+      by_place[all[i].rows.empty() ? "" : all[i].rows.front().name()].push_back(i);
+  }
+  const auto is_alone = [](const auto& place) { return place.second.size() == 1; };
+  if (by_place.size() > 2 || std::ranges::count_if(by_place, is_alone) != 1) return std::nullopt;
+  return std::ranges::find_if(by_place, is_alone)->second.front();
+}
+
 }  // namespace
 
 StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& steps,
@@ -175,18 +189,22 @@ void StepMeasurer::WriteIncident(const Incident& incident, StepFigures& figures)
   all.reserve(incident.contrasts.size());
   for (const Contrast& contrast : incident.contrasts)
     all.push_back(profiles_.Compare(contrast, span, excess_ns));
-  const auto is_cause = [&](const auto& one) { return one.own_ns >= excess_ns / 2; };
-  auto cause = std::ranges::find_if(all, is_cause);
-  // What several processes do at once, such as saving a checkpoint, is the fault of none of them.
-  if (std::ranges::count_if(all, is_cause) == 1) {
-    const v1::Process& process =
-        index_.streams[incident.contrasts[static_cast<size_t>(cause - all.begin())].process]
-            .process;
+  const std::optional<size_t> culprit = CulpritAmong(all, excess_ns);
+  if (culprit) {
+    const Contrast& contrast = incident.contrasts[*culprit];
+    if (incident.kind == Incident::kSlowStep)
+      row.set_index(static_cast<int64_t>(first_indexes_[contrast.process] + contrast.step));
+    const v1::Process& process = index_.streams[contrast.process].process;
     if (process.has_rank()) row.set_rank(process.rank());
     if (process.pid() != 0) row.set_pid(process.pid());
   }
-  if (cause == all.end()) cause = all.begin();
-  for (v1::Report::Steps::Difference difference : cause->rows) {
+  // With no culprit, the first that did not wait in a collective stands for all.
+  const auto own =
+      std::ranges::find_if(all, [&](const auto& one) { return one.own_ns >= excess_ns / 2; });
+  StepProfiles::Differences& cause = culprit            ? all[*culprit]
+                                     : own != all.end() ? *own
+                                                        : all.front();
+  for (v1::Report::Steps::Difference difference : cause.rows) {
     if (is_gain) {
       const int64_t earlier_count = difference.count();
       difference.set_count(difference.median_count());
@@ -195,7 +213,12 @@ void StepMeasurer::WriteIncident(const Incident& incident, StepFigures& figures)
     }
     *row.add_differences() = std::move(difference);
   }
-  if (!is_gain) sites = std::move(cause->sites);
+  if (!is_gain) sites = std::move(cause.sites);
+  // The GPU was not waiting, but ran something else, such as an evaluation.
+  if (incident.kind == Incident::kWait && row.differences().empty()) {
+    figures.row.mutable_waits()->RemoveLast();
+    figures.sites.pop_back();
+  }
 }
 
 void StepMeasurer::WriteLayers(v1::Report::Steps& row) const {

@@ -47,6 +47,7 @@ void DutyCycle::OnEdge(int64_t time_ns) {
 }
 
 void DutyCycle::Switch(int64_t time_ns) {
+  NoteTimes();
   AddMark(is_resting() ? kWindowMark : kRestMark, time_ns, builder_.process().pid());
   if (is_resting()) {
     rests_.back().end_ns = window_start_ns_ = time_ns;
@@ -67,15 +68,21 @@ void DutyCycle::Switch(int64_t time_ns) {
                    std::llround((phase_ - 0.5) / 2 * static_cast<double>(usual_ns));
 }
 
+// The time since the last event counts only once another follows.
+void DutyCycle::NoteTimes() {
+  const int64_t since_ns = is_resting() ? rests_.back().start_ns : window_start_ns_;
+  if (latest_ns_ < since_ns) return;
+  v1::Progress& progress = builder_.progress();
+  progress.set_untraced_ns(untraced_ns_ + (is_resting() ? latest_ns_ - since_ns : 0));
+  progress.set_traced_ns(latest_ns_ - first_launch_ns_ - progress.untraced_ns());
+}
+
 void DutyCycle::Tick(int64_t now_ns) {
   v1::Progress& progress = builder_.progress();
   if (first_launch_ns_ == 0) return;
   if (untraced_ns_ == 0)
     progress.set_duty_factor(static_cast<float>(period_ns_) / static_cast<float>(window_ns_));
-  const int64_t open_ns =
-      is_resting() ? std::max<int64_t>(0, latest_ns_ - rests_.back().start_ns) : 0;
-  progress.set_untraced_ns(untraced_ns_ + open_ns);
-  progress.set_traced_ns(latest_ns_ - first_launch_ns_ - progress.untraced_ns());
+  NoteTimes();
 
   const bool wants_rest = is_resting() && now_ns < rest_until_ns_;
   const bool has_obeyed = host_.RequestRest(wants_rest);

@@ -30,6 +30,7 @@ class DutyCycle {
   void Filter(EventTables& events);
 
   bool is_resting() const { return !rests_.empty() && rests_.back().end_ns == kOpen; }
+  int64_t rest_start_ns() const { return rests_.back().start_ns; }
 
  private:
   static constexpr int64_t kOpen = INT64_MAX;
@@ -44,6 +45,7 @@ class DutyCycle {
 
   void OnEdge(int64_t time_ns);
   void Switch(int64_t time_ns);
+  void NoteTimes();
   void AddMark(absl::string_view name, int64_t time_ns, int64_t thread);
   bool IsInARest(int64_t start_ns, int64_t end_ns) const;
   bool IsInARest(const Work& work) const;

@@ -299,10 +299,12 @@ class Relay {
     if (translator_.unanswered().Count(progress.realtime_ns(), /*has_ended=*/false, progress))
       has_new_losses_ = true;
     // CUPTI 13.0.48 is never flushed.
-    const bool expects_work = !progress.paused() && progress.handed_over_since_ns() == 0 &&
-                              builder_.process().cupti_version() != 130000 &&
-                              !(translator_.duty() && translator_.duty()->is_resting());
-    if (translator_.unanswered().NoteOverdue(progress.realtime_ns(), expects_work, progress))
+    if (progress.paused() || progress.handed_over_since_ns() != 0 ||
+        builder_.process().cupti_version() == 130000)
+      translator_.unanswered().ExcuseSince(INT64_MIN);
+    if (const auto& duty = translator_.duty(); duty && duty->is_resting())
+      translator_.unanswered().ExcuseSince(duty->rest_start_ns());
+    if (translator_.unanswered().NoteOverdue(progress.realtime_ns(), progress))
       has_new_losses_ = true;
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.

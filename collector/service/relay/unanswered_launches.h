@@ -39,11 +39,17 @@ class UnansweredLaunches {
     return waiting_.size() != before;
   }
 
-  // Likewise. `expects_work` is false while CUPTI delivers nothing by design.
-  bool NoteOverdue(int64_t now_ns, bool expects_work, v1::Progress& progress) {
-    if (!expects_work) excused_ns_ = now_ns;
+  // These launches may get no work by design, as at the edge of a pause.
+  void ExcuseSince(int64_t time_ns) {
+    for (auto launch = waiting_.rbegin();
+         launch != waiting_.rend() && launch->time_ns >= time_ns && !launch->is_excused; ++launch)
+      launch->is_excused = true;
+  }
+
+  // Returns whether `progress` has changed.
+  bool NoteOverdue(int64_t now_ns, v1::Progress& progress) const {
     const auto oldest = std::ranges::find_if(waiting_, [&](const Launch& launch) {
-      return launch.time_ns > excused_ns_ && launch.correlation > answered_;
+      return !launch.is_excused && launch.correlation > answered_;
     });
     const int64_t since_ns =
         oldest != waiting_.end() && oldest->time_ns <= now_ns - kOverdueNs ? oldest->time_ns : 0;
@@ -57,6 +63,7 @@ class UnansweredLaunches {
     int64_t correlation;
     int64_t time_ns;
     bool is_graph;
+    bool is_excused = false;
   };
 
   // Behind a kernel that hangs, the launch queue and CUPTI's buffer hold fewer launches than this.
@@ -66,7 +73,6 @@ class UnansweredLaunches {
 
   std::deque<Launch> waiting_;
   int64_t answered_ = 0;
-  int64_t excused_ns_ = 0;
   bool is_silent_ = false;
 };
 

@@ -29,8 +29,12 @@ void EstimateUntraced(const v1::Report& judged, v1::Report& whole) {
   for (const v1::Report::Device& device : judged.devices())
     span_ns = std::max(span_ns, device.span_ns());
   if (!whole.has_duty() || span_ns <= 0) return;
+  // A server's lulls have no steps.
+  const int64_t judged_steps = judged.steps().count() - judged.steps().untraced_count();
   const double times =
-      static_cast<double>(whole.duty().untraced_ns()) / static_cast<double>(span_ns);
+      whole.steps().untraced_count() > 0 && judged_steps > 0
+          ? static_cast<double>(whole.steps().untraced_count()) / static_cast<double>(judged_steps)
+          : static_cast<double>(whole.duty().untraced_ns()) / static_cast<double>(span_ns);
   const auto estimate = [&](int64_t traced, int64_t in_judged) {
     return WrappingAdd(traced,
                        std::llround(std::clamp(times * static_cast<double>(in_judged), 0.0, 1e18)));
