@@ -143,7 +143,7 @@ def test_work_is_flushed_before_a_reset(box):
 def test_work_reaches_the_file_while_the_program_runs(box):
     host = box.start_host("launch:k sync wait", sim=f"log={box.runtime}/log")
     report = box.report_when(lambda r: r["totals"]["kernel_count"] == 1)
-    assert not report["quality"]["complete"] and "still running" in warnings(report)
+    assert not report["quality"]["complete"] and "still being recorded" in warnings(report)
     assert box.finish(host) == ""
     assert_clean(box.report())
 

@@ -195,8 +195,8 @@ void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapsh
   AddDevices(part, snapshot);
   for (const LiveStream& stream : snapshot.streams) {
     const Summary::Process* own = part.run.whole.summary.processes.Find(stream.indexed.id);
-    if (own == nullptr || (own->work.size() == 0 && own->idle.size() == 0 &&
-                           own->steps.count == 0 && own->facts.untimed == 0))
+    if (own == nullptr || (own->work.empty() && own->idle.empty() && own->steps.count == 0 &&
+                           own->facts.untimed == 0))
       continue;
     Rank& rank = RankOf(stream.indexed.id);
     rank.counters.Add(part.run.whole, *own, FactorOf(stream),

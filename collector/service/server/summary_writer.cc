@@ -135,7 +135,9 @@ void SummaryWriter::Store(const RunReader& run) {
   if (!CanHaveASummary(index) || !FitsAFrame(summary)) return;
   const uint64_t events_end = index.intact_end;
   const uint64_t room = events_end / kLargestShare;
-  if (steps.size() > room / 2) steps.clear();
+  // The summary is stored twice, and the second time with a profile.
+  const size_t others = 4 * FrameSummary(index, summary, "", 0, events_end).size();
+  if (steps.size() > room / 2 && steps.size() + others > room) steps.clear();
   const uint64_t steps_offset = steps.empty() ? 0 : events_end;
   const std::string first =
       steps + FrameSummary(index, summary, "", steps_offset, events_end + steps.size());
