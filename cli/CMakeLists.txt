@@ -5,7 +5,7 @@ set_source_files_properties(top/terminal.cc top/terminfo.cc PROPERTIES SKIP_UNIT
 brick_layer(brick_html cli/html USES brick_text brick_explorer)
 brick_layer(brick_install cli/install USES brick_third_party)
 brick_layer(brick_doctor cli/doctor USES brick_install brick_top)
-brick_layer(brick_commands cli/commands USES brick_export brick_html brick_top brick_compare brick_diff brick_ptx brick_import brick_server brick_relay
+brick_layer(brick_commands cli/commands USES brick_summaries brick_html brick_top brick_compare brick_diff brick_ptx brick_import brick_server brick_relay
             brick_doctor)
 brick_layer(brick_usage cli/usage USES brick_text brick_install)
 

@@ -3,7 +3,7 @@ file(MAKE_DIRECTORY ${generated})
 set(protoc ${PROTOC} --experimental_allow_proto3_optional -I ${CMAKE_CURRENT_SOURCE_DIR})
 set(outputs)
 # A command for each, so that a change to one schema does not rebuild the users of all.
-foreach(name events code modules run collector report ptx live tensor dataflow diff pprof explorer doctor)
+foreach(name events code modules run collector report history ptx live tensor dataflow diff pprof explorer doctor)
   set(schema ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
   set(files ${generated}/${name}.pb.cc ${generated}/${name}.pb.h)
   set(options --cpp_out=${generated})

@@ -90,5 +90,10 @@ target_link_libraries(launch_bytes PRIVATE brick_import brick_names brick_warnin
 add_executable(annotate bench/annotate.cc)
 target_link_libraries(annotate PRIVATE brick_header brick_warnings)
 
-add_custom_target(benchmarks DEPENDS annotate launch_loop load_time null_client launch_bytes)
+add_executable(make_job fleet/make_job.cc fleet/job_model.cc)
+brick_expose_headers(make_job tests/fleet)
+target_link_libraries(make_job PRIVATE brick_server brick_relay brick_warnings)
+set_target_properties(make_job PROPERTIES UNITY_BUILD ${BRICK_UNITY})
+
+add_custom_target(benchmarks DEPENDS make_job annotate launch_loop load_time null_client launch_bytes)
 add_custom_target(tests DEPENDS unit_tests ring_races sim_host ${sanitized} benchmarks)

@@ -19,8 +19,10 @@ struct DataflowOptions {
 };
 
 int Dataflow(const DataflowOptions& options) {
-  const absl::StatusOr<RunReader> run = OpenTrace(options.file);
+  absl::StatusOr<RunReader> run = OpenTrace(options.file);
   if (!run.ok()) return Fail(run.status());
+  if (const std::optional<int64_t> step = options.request.step)
+    run = std::move(*run).ForSteps(static_cast<uint64_t>(*step), static_cast<uint64_t>(*step));
   const absl::StatusOr<v1::Dataflow> graph = BuildDataflow(*run, options.request);
   if (!graph.ok()) return Fail(graph.status());
   WarnOfLosses(*run);

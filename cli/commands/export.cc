@@ -10,6 +10,7 @@
 #include "cli/text/format.h"
 #include "collector/export/chrome_file.h"
 #include "collector/export/formats.h"
+#include "collector/export/summaries/summaries.h"
 #include "collector/trace/import/open_trace.h"
 
 namespace brick::cli {
@@ -64,12 +65,16 @@ std::vector<GpuProfile::Level> LevelsOf(const std::vector<std::string>& words) {
 
 absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& path) {
   const bool is_profile = options.format == "pprof" || options.format == "folded";
+  const bool is_database = options.format == "sqlite" || options.format == "summaries";
+  if (options.format == "summaries" && (options.pid || options.rank))
+    return absl::InvalidArgumentError(
+        "the format summaries has all processes: choose among them in SQL");
   if (!is_profile && !options.by.empty())
     return absl::InvalidArgumentError("--by is only for the formats pprof and folded");
   if (path.empty() && options.json) return absl::InvalidArgumentError("--json needs -o FILE");
   // SQLite would apply the older database's pages to the new one.
   for (const char* suffix : {"-wal", "-journal"}) {
-    if (options.format == "sqlite" && !path.empty() && access((path + suffix).c_str(), F_OK) == 0) {
+    if (is_database && !path.empty() && access((path + suffix).c_str(), F_OK) == 0) {
       return absl::InvalidArgumentError(absl::StrCat("cannot write ", path, ": it is in use, as ",
                                                      path, suffix, " is beside it"));
     }
@@ -93,7 +98,9 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
     options.format == "pprof" ? WritePprof(profile, output) : WriteFolded(profile, output);
   } else if (options.format == "chrome") {
     WriteChrome(*run, output);
-  } else if (absl::Status status = WriteSqlite(*run, output); !status.ok()) {
+  } else if (absl::Status status =
+                 (options.format == "sqlite" ? WriteSqlite : WriteSummaries)(*run, output);
+             !status.ok()) {
     return status;
   }
   progress.Erase();
@@ -122,7 +129,8 @@ void AddExport(const Command::Group& group) {
   auto options = std::make_shared<ExportOptions>();
   const CLI::Option* file = command.Argument("file", options->file, kOneJob);
   command
-      .Choice("--format", {"chrome", "pprof", "folded", "sqlite"}, options->format, "What to write")
+      .Choice("--format", {"chrome", "pprof", "folded", "sqlite", "summaries"}, options->format,
+              "What to write")
       ->required();
   CLI::Option* output = command.Option("-o,--output", "FILE", options->output,
                                        "Write here instead of to stdout. A .gz is compressed");

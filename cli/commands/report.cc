@@ -13,6 +13,7 @@
 #include "cli/text/format.h"
 #include "cli/text/report_text.h"
 #include "collector/analysis/report/analyze.h"
+#include "collector/analysis/report/earlier.h"
 #include "collector/export/output.h"
 #include "collector/trace/import/open_trace.h"
 #include "collector/trace/recorder_folder.h"
@@ -44,10 +45,13 @@ std::string TitleOf(const ReportOptions& options) {
   return title;
 }
 
-absl::StatusOr<RunReader> OpenInputs(const ReportOptions& options, ProgressLine& progress,
+absl::StatusOr<RunReader> OpenInputs(const ReportOptions& options, const ReportRequest& request,
+                                     ProgressLine& progress,
                                      std::optional<StoredPart> answer = {}) {
   absl::StatusOr<RunReader> run = OpenJob(options.files, progress.For("Reading"), answer);
-  if (run.ok()) run->set_on_progress(progress.For("Analysing"));
+  if (!run.ok()) return run;
+  run = EventsFor(*std::move(run), request);
+  run->set_on_progress(progress.For("Analysing"));
   return run;
 }
 
@@ -81,7 +85,7 @@ int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {
   ReportOptions summarised = options;
   summarised.from = summarised.to = summarised.last = "";
   ProgressLine progress;
-  const absl::StatusOr<RunReader> run = OpenInputs(options, progress);
+  const absl::StatusOr<RunReader> run = OpenInputs(options, *request, progress);
   const absl::StatusOr<ExplorerPage> page =
       run.ok() ? BuildExplorer(*run, *request, TitleOf(summarised), html.max_events) : run.status();
   progress.Erase();
@@ -103,7 +107,8 @@ absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
   const absl::StatusOr<ReportRequest> request = RequestOf(options);
   if (!request.ok()) return request.status();
   ProgressLine progress;
-  const absl::StatusOr<RunReader> run = OpenInputs(options, progress, StoredPart::kSummary);
+  const absl::StatusOr<RunReader> run =
+      OpenInputs(options, *request, progress, StoredPart::kSummary);
   absl::StatusOr<v1::Report> report = run.ok() ? Analyze(*run, *request) : run.status();
   progress.Erase();
   return report;

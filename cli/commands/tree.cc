@@ -22,8 +22,10 @@ struct TreeOptions {
 };
 
 int Tree(const TreeOptions& options) {
-  const absl::StatusOr<RunReader> run = OpenJob({options.file});
+  absl::StatusOr<RunReader> run = OpenJob({options.file});
   if (!run.ok()) return Fail(run.status());
+  if (const std::optional<int64_t> step = options.request.step)
+    run = std::move(*run).ForSteps(static_cast<uint64_t>(*step), static_cast<uint64_t>(*step));
   const absl::StatusOr<v1::Tree> tree = BuildTree(*run, options.request);
   if (!tree.ok()) return Fail(tree.status());
   WarnOfLosses(*run);

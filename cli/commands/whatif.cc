@@ -1,4 +1,5 @@
 #include "collector/analysis/report/whatif.h"
+#include "collector/analysis/report/earlier.h"
 
 #include <unistd.h>
 
@@ -27,6 +28,7 @@ int PrintWhatIf(WhatIfOptions options) {
   ProgressLine progress;
   absl::StatusOr<RunReader> run =
       OpenJob(options.report.files, progress.For("Reading"), StoredPart::kSummary);
+  if (run.ok()) run = EventsFor(*std::move(run), options.request.report);
   if (run.ok()) run->set_on_progress(progress.For("Analysing"));
   const absl::StatusOr<v1::WhatIf> result = run.ok() ? WhatIf(*run, options.request) : run.status();
   progress.Erase();

@@ -18,12 +18,16 @@ namespace brick::cli::doctor {
 namespace {
 
 constexpr auto kNames = std::to_array<absl::string_view>(
-    {"BRICK_ARGS",    "BRICK_BUFFER_MB", "BRICK_COLLECTOR", "BRICK_CUPTI",   "BRICK_DATAFLOW",
-     "BRICK_DEVICES", "BRICK_DUTY",      "BRICK_GPU",       "BRICK_GRAPHS",  "BRICK_HARDWARE_TRACE",
-     "BRICK_KEEP",    "BRICK_KEEP_SIZE", "BRICK_ON_FULL",   "BRICK_OUTPUT",  "BRICK_PAGE_FAULTS",
-     "BRICK_PYTHON",  "BRICK_RUN",       "BRICK_SAMPLES",   "BRICK_SHAPES",  "BRICK_SOURCE",
-     "BRICK_STACKS",  "BRICK_START",     "BRICK_SYNC",      "BRICK_TENSORS", "BRICK_TENSOR_VALUES",
-     "BRICK_TLS_CA",  "BRICK_TOKEN",     "BRICK_TOKEN_FILE"});
+    {"BRICK_ARGS",           "BRICK_BUFFER_MB",     "BRICK_COLLECTOR",
+     "BRICK_CUPTI",          "BRICK_DATAFLOW",      "BRICK_DEVICES",
+     "BRICK_DUTY",           "BRICK_GPU",           "BRICK_GRAPHS",
+     "BRICK_HARDWARE_TRACE", "BRICK_KEEP",          "BRICK_KEEP_SIZE",
+     "BRICK_NVML",           "BRICK_ON_FULL",       "BRICK_OUTPUT",
+     "BRICK_PAGE_FAULTS",    "BRICK_PYTHON",        "BRICK_RUN",
+     "BRICK_SAMPLES",        "BRICK_SHAPES",        "BRICK_SOURCE",
+     "BRICK_STACKS",         "BRICK_START",         "BRICK_SYNC",
+     "BRICK_TENSORS",        "BRICK_TENSOR_VALUES", "BRICK_TLS_CA",
+     "BRICK_TOKEN",          "BRICK_TOKEN_FILE"});
 
 void AddUnknownNames(std::vector<std::string>& remarks) {
   for (char** entry = environ; *entry != nullptr; ++entry) {

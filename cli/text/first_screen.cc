@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <map>
 
 #include "cli/text/format.h"
@@ -16,6 +15,7 @@
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/names/category.h"
 #include "collector/analysis/names/vocabulary.h"
+#include "collector/analysis/ranks/ranks.h"
 #include "collector/analysis/summary/rows/places.h"
 #include "collector/analysis/summary/rows/site_sums.h"
 #include "collector/trace/model/events.h"
@@ -53,8 +53,7 @@ Report Judged(const Report& report) {
   return judged;
 }
 
-std::string OneDevice(const Report::Device& device, const std::string& stretch,
-                      const Style& style) {
+std::string Bars(const Report::Device& device, const std::string& title, const Style& style) {
   std::string bars;
   for (const auto& [name, ns] : {std::pair{"compute", device.compute_ns()},
                                  {"communication", device.communication_ns()},
@@ -65,8 +64,7 @@ std::string OneDevice(const Report::Device& device, const std::string& stretch,
     absl::StrAppendFormat(&bars, "  %-13s %-*s %6s %8s\n", name, kBarColumns, Bar(percent),
                           FormatPercent(percent), FormatDuration(ns));
   }
-  return style.Paragraph("", absl::StrCat(Describe(device), " | ", stretch, " ",
-                                          FormatDuration(device.span_ns()))) +
+  return style.Paragraph("", absl::StrCat(title, " ", FormatDuration(device.span_ns()))) +
          style.Verbatim(bars);
 }
 
@@ -117,7 +115,7 @@ std::string StepsLine(const Report& report) {
   const std::string part =
       steps.first_steady() == steps.warm_up_count()
           ? absl::StrCat(" | after ", steps.warm_up_count(), " of warm-up: mean ")
-          : absl::StrCat(" | from step ", steps.first_steady(), " on: mean ");
+          : absl::StrCat(" | from step ", steps.first_index() + steps.first_steady(), " on: mean ");
   std::string line =
       absl::StrCat(FormatCount(steps.count()),
                    steps.has_untraced_count()
@@ -226,9 +224,18 @@ std::string VerdictText(const Report& report, const Style& style) {
   std::string text;
   const Report::Issue* running = FindIssue(report, Issue::kRunning);
   if (running != nullptr) text += style.Paragraph("RUNNING  ", running->text());
-  for (const std::string& warning : report.quality().warnings()) {
-    if (running == nullptr || warning != running->text()) text += style.Warning(warning);
+  // Each of many ranks may have its own count of one fault.
+  constexpr int kMostOfACode = 2;
+  std::map<std::string, int> counts;
+  int64_t unshown = 0;
+  for (const Report::Issue& issue : report.quality().issues()) {
+    if (&issue == running) continue;
+    const bool is_shown =
+        ++counts[issue.code()] <= kMostOfACode || style.in_full || !HasManyRanks(report);
+    is_shown ? void(text += style.Warning(issue.text())) : void(++unshown);
   }
+  if (unshown > 0)
+    text += style.Warning(absl::StrCat("--section verdict has ", unshown, " more like these."));
   if (const Report::Duty& duty = report.duty(); duty.has_estimated_gpu_ns()) {
     text += style.Paragraph(
         "IN ALL   ",
@@ -244,9 +251,20 @@ std::string VerdictText(const Report& report, const Style& style) {
 std::string BudgetText(const Report& whole, const Style& style) {
   const Report report = Judged(whole);
   if (report.devices().empty()) return "";
+  const std::string stretch = whole.has_steady() ? JudgedStretch(whole) + ":" : "span";
   if (report.devices_size() == 1)
-    return OneDevice(report.devices(0), whole.has_steady() ? JudgedStretch(whole) + ":" : "span",
-                     style);
+    return Bars(report.devices(0), Describe(report.devices(0)) + " | " + stretch, style);
+  if (HasManyRanks(report) && !style.in_full) {
+    const Report::Device sum = SummedBudget(report);
+    const int64_t gpus = CountBusyDevices(report);
+    Report::Device mean;
+    mean.set_span_ns(sum.span_ns() / gpus);
+    mean.set_compute_ns(sum.compute_ns() / gpus);
+    mean.set_communication_ns(sum.communication_ns() / gpus);
+    mean.set_transfer_ns(sum.transfer_ns() / gpus);
+    mean.set_idle_ns(sum.idle_ns() / gpus);
+    return Bars(mean, absl::StrCat("The mean of ", FormatCount(gpus), " GPUs | ", stretch), style);
+  }
   std::vector<Report::Device> devices(report.devices().begin(), report.devices().end());
   std::sort(devices.begin(), devices.end(), [](auto& a, auto& b) { return a.id() < b.id(); });
   const bool has_several_hosts = std::ranges::any_of(
@@ -258,28 +276,6 @@ std::string BudgetText(const Report& whole, const Style& style) {
     table.AddRow({Describe(device, has_several_hosts), FormatDuration(device.span_ns()),
                   share(device.compute_ns()), share(device.communication_ns()),
                   share(device.transfer_ns()), share(device.idle_ns())});
-  }
-  return table.Render(style);
-}
-
-std::string RanksText(const Report& report, const Style& style) {
-  std::vector<Report::Process> ranks(report.processes().begin(), report.processes().end());
-  std::erase_if(ranks, [](const Report::Process& rank) {
-    return (rank.compute_ns() | rank.communication_ns() | rank.transfer_ns()) == 0;
-  });
-  if (ranks.size() < 2) return "";
-  std::ranges::stable_sort(ranks, {}, &Report::Process::rank);
-  Table table("RANKS", {{"steps"}, {"mean step"}, {"compute"}, {"comm"}, {"transfer"}});
-  for (const Report::Process& rank : ranks) {
-    std::vector<std::string> name;
-    if (rank.has_rank()) name.push_back(absl::StrCat("rank ", rank.rank()));
-    if (rank.has_pid()) name.push_back(absl::StrCat("pid ", rank.pid()));
-    if (rank.has_file()) name.push_back(std::filesystem::path(rank.file()).filename());
-    table.AddRow({absl::StrJoin(name, " | "),
-                  rank.has_step_count() ? FormatCount(rank.step_count()) : "",
-                  rank.has_step_mean_ns() ? FormatDuration(rank.step_mean_ns()) : "",
-                  FormatDuration(rank.compute_ns()), FormatDuration(rank.communication_ns()),
-                  FormatDuration(rank.transfer_ns())});
   }
   return table.Render(style);
 }
@@ -348,9 +344,11 @@ std::string FindingsText(const Report& report, const Style& style) {
       text += style.Verbatim(SiteLine(
           "     > ", site, has_all ? "" : absl::StrFormat("%.0f%%", site.percent()), style.width));
     }
-    text +=
-        style.Aside("     ", finding.evidence() +
-                                 (finding.has_place() ? " Where: " + finding.place() + "." : ""));
+    // The advice on a rank opens with its place.
+    const bool has_place =
+        finding.has_place() && !finding.fix().starts_with(Capitalised(finding.place()) + ":");
+    text += style.Aside("     ",
+                        finding.evidence() + (has_place ? " Where: " + finding.place() + "." : ""));
   }
   if (report.has_no_prediction())
     text += style.Aside("  ", "There is no prediction: " + report.no_prediction() + ".");

@@ -35,8 +35,9 @@ class IncidentWriter {
       : steps_(report.steps()),
         style_(style),
         has_peers_(report.processes_size() > 1),
-        has_times_(static_cast<double>(steps_.period_ns()) * static_cast<double>(steps_.count()) >=
-                   kShortestTimedRunNs) {}
+        has_times_(report.has_earlier() ||
+                   static_cast<double>(steps_.period_ns()) * static_cast<double>(steps_.count()) >=
+                       kShortestTimedRunNs) {}
 
   std::string Slow() const {
     std::vector<std::string> lines;
@@ -72,9 +73,10 @@ class IncidentWriter {
   std::string Changes() const {
     std::vector<std::string> lines;
     for (const IncidentRow& row : steps_.changes()) {
-      lines.push_back(absl::StrCat("From step ", row.index(), When(row, " at "),
-                                   " on, a step takes ", FormatDuration(row.ns()), " instead of ",
-                                   FormatDuration(row.usual_ns()), Causes(row)));
+      lines.push_back(absl::StrCat(
+          "From step ", row.index(), When(row, " at "),
+          row.is_between_steps() ? " on, the wait before a step takes " : " on, a step takes ",
+          FormatDuration(row.ns()), " instead of ", FormatDuration(row.usual_ns()), Causes(row)));
     }
     return Paragraphs("CHANGE   ", lines);
   }
@@ -92,6 +94,10 @@ class IncidentWriter {
   }
 
   std::string Causes(const IncidentRow& row) const {
+    return Differences(row) + (row.is_deleted() ? " Its events are deleted." : "");
+  }
+
+  std::string Differences(const IncidentRow& row) const {
     std::vector<std::string> parts;
     for (const v1::Report::Steps::Difference& difference : row.differences()) {
       const int64_t ns = difference.extra_ns();

@@ -17,6 +17,7 @@
 #include "cli/text/tensor_memory_text.h"
 #include "collector/analysis/names/category.h"
 #include "collector/analysis/summary/rows/hotspots.h"
+#include "collector/analysis/summary/step_figures.h"
 #include "collector/trace/model/events.h"
 
 namespace brick::cli {
@@ -37,8 +38,8 @@ std::string Joined(std::vector<std::string> parts) {
 }
 
 std::string Failures(const Report& report, const Style& style) {
-  return Joined(
-      {OutOfMemoryText(report, style), FailureText(report, style), UnfinishedText(report, style)});
+  return Joined({OutOfMemoryText(report, style), FailureText(report, style),
+                 report.has_hang() && !style.in_full ? "" : UnfinishedText(report, style)});
 }
 
 std::string Memory(const Report& report, const Style& style) {
@@ -58,14 +59,17 @@ std::string CostText(const Report& report, const Style& style) {
 }
 
 constexpr auto kSections = std::to_array<Section>({
+    {"hang", HangText, "hang"},
     {"failures", Failures, "failures unfinished_count unfinished"},
     {"verdict", VerdictText, "verdict steady totals quality duty", true},
     {"budget", BudgetText, "devices"},
     {"idle", IdleText, "idle host_sites host_sample_count"},
     {"findings", FindingsText, "findings no_prediction", true},
+    {"stragglers", StragglersText, "stragglers"},
     {"steps", StepsText, "steps phases utilization", true},
+    {"earlier", EarlierText, "earlier"},
     {"counters", CountersText, "counters"},
-    {"ranks", RanksText, "processes"},
+    {"ranks", RanksText, "processes peer_groups"},
     {"hotspots", HotspotsText, "hotspots"},
     {"categories", CategoriesText, "categories"},
     {"kinds", KindsText, "kinds"},
@@ -121,6 +125,35 @@ std::string Header(const Report& report, const std::string& title, const Style& 
   return style.Paragraph("", title + " | " + who) + style.Paragraph("", counts);
 }
 
+// A large job's report is one screen: its first findings, and what compares its ranks.
+std::vector<std::string> ScreenOfALargeJob(Report report, const Style& style) {
+  constexpr int kMostFindings = 2;
+  constexpr int kMostIncidents = 1;
+  const auto keep = [](auto& rows, int most) {
+    if (rows.size() > most) rows.DeleteSubrange(most, rows.size() - most);
+  };
+  // The section on a hang says all that its finding does, and the others are about a job that runs.
+  keep(*report.mutable_findings(), report.has_hang() ? 0 : kMostFindings);
+  for (auto* rows : IncidentLists(*report.mutable_steps())) keep(*rows, kMostIncidents);
+  report.mutable_steps()->clear_layers();
+  report.mutable_steps()->clear_repeats();
+  report.clear_phases();
+  report.clear_no_prediction();
+  return {
+      HangText(report, style),
+      Failures(report, style),
+      VerdictText(report, style),
+      BudgetText(report, style),
+      report.has_hang() ? "" : FindingsText(report, style),
+      StragglersText(report, style),
+      StepsText(report, style),
+      EarlierText(report, style),
+      RanksText(report, style),
+      style.Aside(
+          "",
+          "--section has all of these in full, and the rest, as in --section findings,kernels.")};
+}
+
 }  // namespace
 
 std::vector<std::string> SectionNames() {
@@ -139,7 +172,12 @@ bool NeedPtx(const std::vector<std::string>& sections) {
 std::string ReportText(const Report& report, const std::string& title, const Style& style,
                        const std::vector<std::string>& sections) {
   std::vector<std::string> parts;
-  if (sections.empty()) parts.push_back(Header(report, title, style));
+  const bool has_events = !report.processes().empty() || !report.has_earlier();
+  if (sections.empty())
+    parts.push_back(has_events ? Header(report, title, style) : style.Paragraph("", title));
+  const bool is_one_screen = sections.empty() && !style.top_is_exact && !style.markdown &&
+                             std::cmp_greater(report.devices_size(), RunIndex::kMostJointRanks);
+  if (is_one_screen) std::ranges::move(ScreenOfALargeJob(report, style), std::back_inserter(parts));
   // Where no brick names a part of the model, the two tables are one.
   const bool has_one_table =
       sections.empty() &&
@@ -147,7 +185,8 @@ std::string ReportText(const Report& report, const std::string& title, const Sty
         return a.name() == b.name() && a.gpu_ns() == b.gpu_ns();
       });
   for (const Section& section : kSections) {
-    if (IsChosen(section, sections) && (!has_one_table || section.text != KindsText))
+    if (!is_one_screen && IsChosen(section, sections) &&
+        (!has_one_table || section.text != KindsText))
       parts.push_back(section.text(report, style));
   }
   std::erase(parts, "");

@@ -8,7 +8,13 @@
 
 namespace brick::cli {
 
+// Then no table has a row for each, unless its section is asked for.
+inline bool HasManyRanks(const v1::Report& report) { return report.devices_size() > 16; }
+
 // The first screen.
+std::string HangText(const v1::Report& report, const Style& style);
+std::string StragglersText(const v1::Report& report, const Style& style);
+std::string EarlierText(const v1::Report& report, const Style& style);
 std::string VerdictText(const v1::Report& report, const Style& style);
 std::string BudgetText(const v1::Report& whole, const Style& style);
 std::string RanksText(const v1::Report& report, const Style& style);

@@ -174,9 +174,10 @@ std::string TreeText(const v1::Tree& whole, bool ascii, size_t width) {
     return absl::StrCat(absl::StripTrailingAsciiWhitespace(row), "\n");
   };
   const size_t label_columns = width - (whole.has_critical_path() ? 34 : 21);
-  const std::string title = whole.has_step() ? absl::StrCat("STEP ", whole.step(), " (of 0 to ",
-                                                            whole.step_count() - 1, ")")
-                                             : "WHOLE RUN";
+  const std::string title =
+      whole.has_step() ? absl::StrCat("STEP ", whole.step(), " (of ", whole.first_step(), " to ",
+                                      whole.first_step() + whole.step_count() - 1, ")")
+                       : "WHOLE RUN";
   std::string text = line(title, "calls", "GPU time", "on the path");
   SiblingNames names(tree);
   std::vector<std::string> indents(last_children.size());  // For each node's children.

@@ -17,6 +17,17 @@ struct sqlite3_stmt;
 
 namespace brick {
 
+template <typename Value>
+std::optional<Value> If(bool is_known, const Value& value) {
+  return is_known ? std::optional(value) : std::nullopt;
+}
+
+// 0 and empty text become NULL.
+template <typename Value>
+std::optional<Value> Known(const Value& value) {
+  return If(value != Value{}, value);
+}
+
 // After a failure it does nothing, and CopyTo returns the reason.
 class Database {
  public:

@@ -11,6 +11,7 @@
 #include "collector/export/database.h"
 #include "collector/export/formats.h"
 #include "collector/export/names.h"
+#include "collector/export/process_keys.h"
 
 namespace brick {
 namespace {
@@ -19,7 +20,8 @@ namespace {
 constexpr const char* kSchema = R"(
 PRAGMA user_version = 1;
 CREATE TABLE run (origin_ns INTEGER, complete INTEGER, dropped INTEGER, untimed INTEGER);
-CREATE TABLE processes (id INTEGER PRIMARY KEY, host TEXT, pid INTEGER, rank INTEGER, command TEXT);
+CREATE TABLE processes (id INTEGER PRIMARY KEY, host TEXT, pid INTEGER, rank INTEGER, command TEXT,
+  key TEXT);
 CREATE TABLE devices (process INTEGER, device INTEGER, name TEXT, uuid TEXT, sm_count INTEGER,
   memory_bytes INTEGER);
 CREATE TABLE bricks (id INTEGER PRIMARY KEY, parent INTEGER, name TEXT, path TEXT);
@@ -49,17 +51,6 @@ CREATE VIEW named_work AS
   SELECT coalesce(kernels.short_name, work.type) AS name, bricks.path, work.* FROM work
   LEFT JOIN kernels ON kernels.id = work.kernel LEFT JOIN bricks ON bricks.id = work.brick;
 )";
-
-template <typename Value>
-std::optional<Value> If(bool is_known, const Value& value) {
-  return is_known ? std::optional(value) : std::nullopt;
-}
-
-// 0 and empty text become NULL.
-template <typename Value>
-std::optional<Value> Known(const Value& value) {
-  return If(value != Value{}, value);
-}
 
 std::optional<uint32_t> Axis(const google::protobuf::RepeatedField<uint32_t>& sizes, int axis) {
   return axis < sizes.size() ? std::optional(sizes[axis]) : std::nullopt;
@@ -181,7 +172,8 @@ class Tables final : public Observer {
   }
 
   std::optional<size_t> StepAt(size_t process, int64_t time_ns) const {
-    return steps_[process].At(time_ns);
+    const std::optional<size_t> position = steps_[process].At(time_ns);
+    return position ? std::optional(steps_[process].first_number + *position) : std::nullopt;
   }
 
   std::optional<int64_t> StackId(size_t process, int64_t stack) {
@@ -196,13 +188,13 @@ class Tables final : public Observer {
 
   void AddProcess(size_t id, const v1::Process& process) {
     database_.Insert("processes", id, Known(process.host()), Known(process.pid()),
-                     If(process.has_rank(), process.rank()), Known(process.command()));
+                     If(process.has_rank(), process.rank()), Known(process.command()), keys_[id]);
     for (const v1::Device& device : process.devices()) {
       database_.Insert("devices", id, device.id(), Known(device.name()),
                        Known(absl::BytesToHexString(device.uuid())), Known(device.sm_count()),
                        Known(device.memory_bytes()));
     }
-    size_t number = 0;
+    size_t number = steps_[id].first_number;
     for (const Step& step : steps_[id].list) {
       database_.Insert("steps", id, number++, Time(id, step.start_ns),
                        If(!step.is_cut_short, step.length_ns));
@@ -213,6 +205,7 @@ class Tables final : public Observer {
   Database& database_;
   std::vector<Steps> steps_;
   int64_t origin_ns_;
+  const std::vector<std::string> keys_ = ProcessKeys(walk_.index());
   absl::flat_hash_set<std::pair<size_t, int64_t>> stacks_;
   int64_t untimed_ = 0;
 };

@@ -16,6 +16,9 @@ namespace {
 
 // A limit is spread over this many files, and one of them is what a deletion costs.
 constexpr int64_t kFiles = 8;
+// This part of the size is for what outlasts the events. With no size, that has the second.
+constexpr uint64_t kKeptShare = 4;
+constexpr uint64_t kKeptWithNoSizeBytes = 256 << 20;
 constexpr int64_t kMillisecondNs = 1'000'000;
 
 int64_t NowMs() { return absl::ToUnixMillis(absl::Now()); }
@@ -45,7 +48,10 @@ absl::StatusOr<std::vector<File>> RecorderFolder::OpenFiles(const std::string& f
 }
 
 RecorderFolder::RecorderFolder(std::string path, Retention retention, uint32_t umask)
-    : path_(std::move(path)), retention_(retention), umask_(umask) {
+    : path_(std::move(path)),
+      retention_(retention),
+      kept_bytes_(retention.bytes > 0 ? retention.bytes / kKeptShare : kKeptWithNoSizeBytes),
+      umask_(umask) {
   static const auto& name = *new RE2(R"(events-(\d{1,18})-(\d{1,15})\.pb)");
   std::error_code error;
   for (const auto& found : std::filesystem::directory_iterator(path_, error)) {
@@ -72,8 +78,15 @@ uint64_t RecorderFolder::EventBytes() const {
   return bytes;
 }
 
+void RecorderFolder::LimitSize(uint64_t bytes) {
+  if (retention_.bytes > 0) return;
+  retention_.bytes = bytes;
+  kept_bytes_ = std::min(kept_bytes_, bytes / kKeptShare);
+}
+
 bool RecorderFolder::NeedsNewFile(uint64_t event_bytes) const {
-  return files_.empty() || (retention_.bytes > 0 && event_bytes > retention_.bytes / kFiles) ||
+  return files_.empty() ||
+         (retention_.bytes > 0 && event_bytes > (retention_.bytes - kept_bytes_) / kFiles) ||
          (retention_.ns > 0 && event_bytes > 0 &&
           NowMs() - files_.back().start_ms > retention_.ns / kMillisecondNs / kFiles);
 }
@@ -86,14 +99,14 @@ absl::StatusOr<File> RecorderFolder::StartFile() {
 }
 
 bool RecorderFolder::HasRoomForCode(uint64_t code_bytes) const {
-  return retention_.bytes == 0 || code_bytes <= retention_.bytes / 2;
+  return retention_.bytes == 0 || code_bytes <= (retention_.bytes - kept_bytes_) / 2;
 }
 
 void RecorderFolder::Trim(uint64_t newest_bytes, uint64_t code_bytes) {
   const int64_t now_ms = NowMs();
   files_.back().bytes = newest_bytes;
   files_.back().written_ms = now_ms;
-  uint64_t bytes = code_bytes + EventBytes();
+  uint64_t bytes = code_bytes + kept_bytes_ + EventBytes();
   for (; files_.size() > 1; files_.pop_front()) {
     const Entry& oldest = files_.front();
     const bool is_too_large = retention_.bytes > 0 && bytes > retention_.bytes;

@@ -1,5 +1,5 @@
 // A flight recorder's folder: numbered files of events, of which the oldest are deleted, and one
-// file of code. Each is a valid run by itself.
+// file of code. Each is a valid run by itself. kept_files.h has what outlasts the events.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -26,7 +26,8 @@ class RecorderFolder {
   // Whether a flight recorder has files of this name.
   static bool NamesAPart(const std::string& file_name) {
     return file_name == "code.pb" ||
-           (file_name.starts_with("events-") && file_name.ends_with(".pb"));
+           ((file_name.starts_with("events-") || file_name.starts_with("kept-")) &&
+            file_name.ends_with(".pb"));
   }
   // Its writer locks this file.
   static std::string CodePath(const std::string& folder) { return folder + "/code.pb"; }
@@ -40,9 +41,7 @@ class RecorderFolder {
   void MoveTo(std::string path) { path_ = std::move(path); }
   uint64_t EventBytes() const;
   // Unless it has a limit on its size already.
-  void LimitSize(uint64_t bytes) {
-    if (retention_.bytes == 0) retention_.bytes = bytes;
-  }
+  void LimitSize(uint64_t bytes);
 
   // Whether the newest file has had its share of the limits, or there is none.
   bool NeedsNewFile(uint64_t event_bytes) const;
@@ -50,6 +49,10 @@ class RecorderFolder {
   // Empty if there is none.
   std::string NewestPath() const { return files_.empty() ? "" : PathOf(files_.back()); }
   uint64_t newest_number() const { return files_.empty() ? 0 : files_.back().number; }
+
+  // The part of the size that is left free for KeptFiles.
+  uint64_t kept_bytes() const { return kept_bytes_; }
+  uint32_t umask() const { return umask_; }
 
   bool HasRoomForCode(uint64_t code_bytes) const;
   // After each write. The newest file is never deleted.
@@ -67,6 +70,7 @@ class RecorderFolder {
 
   std::string path_;
   Retention retention_;
+  uint64_t kept_bytes_;
   uint32_t umask_;
   std::deque<Entry> files_;
 };

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <set>
+
 #include <algorithm>
 
 #include "collector/trace/chunks.h"
@@ -32,13 +34,12 @@ FilePool::FilePool() {
 
 absl::StatusOr<RunPart> FilePool::Keep(File file) {
   constexpr size_t kCopyBytes = 1 << 20;
-  RunPart part;
-  part.extent_.end = file.size();
   if (room_ > 0) {
     --room_;
-    part.file_ = std::make_shared<File>(std::move(file));
-    return part;
+    return RunPart(std::move(file));
   }
+  RunPart part;
+  part.extent_.end = file.size();
   if (part.path_ = file.Path(); !part.path_.empty()) return part;
   if (copies_ == nullptr) {
     absl::StatusOr<File> copies = File::Temporary();
@@ -55,17 +56,33 @@ absl::StatusOr<RunPart> FilePool::Keep(File file) {
   return part;
 }
 
+bool RunFiles::AddStored(const RunPart& part, const File& file) {
+  std::optional<RunIndex> index =
+      use_ != kIgnored && part.extent().end == file.size() ? ReadStoredIndex(file) : std::nullopt;
+  if (!index) return false;
+  if (use_ == kChecked || file.size() <= kMostCheckedBytes / inputs_) {
+    RunIndexer check;
+    if (!check.Add(file, part.extent(), 0, 0).ok() || std::move(check).Finish().damaged_bytes > 0)
+      return false;
+  }
+  stored_.push_back({*std::move(index), parts_.size(), names_.size()});
+  parts_.push_back(part);
+  return true;
+}
+
 absl::Status RunFiles::Add(const std::vector<RunPart>& parts, std::string name) {
   absl::Status status = absl::DataLossError("no part of it is an intact brick run");
   for (const RunPart& part : parts) {
     const std::shared_ptr<const File> file = part.Open();
     if (file == nullptr) continue;
-    if (use_ != kIgnored && parts.size() == 1 && part.extent().end == file->size())
-      stored_ = ReadStoredIndex(*file);
-    if (stored_ && use_ == kTrusted && file->size() > kMostCheckedBytes) {
-      parts_.push_back(part);
+    if (parts.size() == 1 && AddStored(part, *file)) {
       status = absl::OkStatus();
       break;
+    }
+    const std::optional<StoredChunk> first = ReadChunk(*file, part.extent().begin);
+    if (first && first->chunk.segment().has_excerpt() && parts.size() > 1 && reads_recorders_) {
+      excerpts_.push_back({first->chunk.segment().excerpt(), {part, parts.back()}, names_.size()});
+      continue;
     }
     const absl::Status added = indexer_.Add(*file, part.extent(), parts_.size(), names_.size());
     parts_.push_back(part);
@@ -86,10 +103,26 @@ RunReader RunFiles::Finish(std::vector<LeftOutInput> left_out, bool is_folder) &
     return stored ? std::make_shared<v1::Chunk>(std::move(stored->chunk)) : nullptr;
   };
   RunIndex index = std::move(indexer_).Finish();
-  if (stored_ && index.damaged_bytes == 0) index = *std::move(stored_);
+  for (StoredIndex& stored : stored_)
+    index.Append(std::move(stored.index), stored.file, stored.input);
+  if (names_.size() == 1 && !stored_.empty()) index.summary = index.input_summaries[0];
   index.left_out = std::move(left_out);
   index.is_folder = is_folder;
-  return RunReader::OfFiles(std::move(index), read, std::move(names_));
+  RunReader::Excerpts excerpts;
+  for (const KeptExcerpt& kept : excerpts_) excerpts.list.push_back(kept.description);
+  excerpts.open = [kept = std::move(excerpts_), names = names_](const std::vector<size_t>& chosen) {
+    RunFiles files(kIgnored);
+    files.reads_recorders_ = false;
+    std::set<size_t> inputs;
+    for (const size_t i : chosen) {
+      if (inputs.insert(kept[i].input).second)
+        files.Add(kept[i].parts, names[kept[i].input]).IgnoreError();
+    }
+    return std::move(files).Finish();
+  };
+  RunReader run = RunReader::OfFiles(std::move(index), read, std::move(names_));
+  run.set_excerpts(std::move(excerpts));
+  return run;
 }
 
 }  // namespace brick

@@ -14,6 +14,11 @@ namespace brick {
 // One run file's bytes.
 class RunPart {
  public:
+  RunPart() = default;
+  // All that the file has now. It stays open.
+  explicit RunPart(File file)
+      : file_(std::make_shared<File>(std::move(file))), extent_{0, file_->size()} {}
+
   // Null if the file is gone.
   std::shared_ptr<const File> Open() const;
   Extent extent() const { return extent_; }
@@ -45,17 +50,35 @@ class RunFiles {
   // once all chunks have been found intact. With a trusted one, those of a large file are not read.
   enum Stored { kIgnored, kChecked, kTrusted };
 
-  explicit RunFiles(Stored use) : use_(use) {}
+  // The more inputs a job has, the smaller is a file that counts as large.
+  explicit RunFiles(Stored use, size_t inputs = 1) : use_(use), inputs_(inputs) {}
 
-  // An input is a file, or the files of a flight recorder.
+  // An input is a file, or the files of a flight recorder with that of its code last.
   absl::Status Add(const std::vector<RunPart>& parts, std::string name);
   void LeaveOut(uint64_t stream) { indexer_.LeaveOut(stream); }
   RunReader Finish(std::vector<LeftOutInput> left_out = {}, bool is_folder = false) &&;
 
  private:
+  struct StoredIndex {
+    RunIndex index;
+    size_t file;
+    size_t input;
+  };
+  struct KeptExcerpt {
+    v1::Excerpt description;
+    std::vector<RunPart> parts;  // It, and its recorder's file of code.
+    size_t input;
+  };
+
+  // Returns whether the file needs no indexing.
+  bool AddStored(const RunPart& part, const File& file);
+
   RunIndexer indexer_;
   const Stored use_;
-  std::optional<RunIndex> stored_;
+  const size_t inputs_;
+  bool reads_recorders_ = true;  // Else its inputs are excerpts.
+  std::vector<StoredIndex> stored_;
+  std::vector<KeptExcerpt> excerpts_;
   std::vector<RunPart> parts_;
   std::vector<std::string> names_;
 };

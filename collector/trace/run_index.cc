@@ -32,9 +32,9 @@ bool Insert(std::map<uint64_t, uint64_t>& runs, uint64_t sequence) {
 bool RunIndex::IsWhole() const {
   return damaged_bytes == 0 && cut_off_bytes == 0 && !lacks_end &&
          std::ranges::none_of(left_out, &LeftOutInput::is_unreadable) &&
-         std::ranges::all_of(streams, [](const IndexedStream& stream) {
+         std::ranges::all_of(streams, [&](const IndexedStream& stream) {
            return stream.missing_batches == 0 && stream.progress.loss_cause().empty() &&
-                  stream.progress.state() == v1::Progress::STATE_EXITED;
+                  (is_excerpt || stream.progress.state() == v1::Progress::STATE_EXITED);
          });
 }
 
@@ -74,6 +74,78 @@ bool RunIndex::HasAddresses() const {
                              [](const IndexedStream& stream) { return stream.process.dataflow(); });
 }
 
+bool RunIndex::IsOfALargeJob() const {
+  return std::ranges::any_of(streams, [](const IndexedStream& stream) {
+    return stream.process.world_size() > kMostJointRanks;
+  });
+}
+
+void RunIndex::Append(RunIndex stored, size_t file, size_t input) {
+  for (IndexedBatch& batch : stored.batches) {
+    batch.place.file = file;
+    batch.dictionary += dictionaries.size();
+    batches.push_back(batch);
+  }
+  for (IndexedDictionary& dictionary : stored.dictionaries) {
+    dictionary.stream += streams.size();
+    for (ChunkPlace& place : dictionary.definitions) place.file = file;
+    dictionaries.push_back(std::move(dictionary));
+  }
+  for (IndexedStream& stream : stored.streams) {
+    stream.input = input;
+    for (ChunkPlace& place : stream.details) place.file = file;
+    streams.push_back(std::move(stream));
+  }
+  for (const auto& [hash, place] : stored.code) code[hash] = {file, place.offset};
+  if (stored.summary) input_summaries[input] = {file, stored.summary->offset};
+  run_id = stored.run_id;
+  intact_end = stored.intact_end;
+}
+
+std::vector<RunIndex> RunIndex::ByInput(size_t inputs) const {
+  RunIndex empty = *this;
+  empty.streams = {};
+  empty.dictionaries = {};
+  empty.batches = {};
+  empty.history = {};
+  empty.input_summaries = {};
+  std::vector<RunIndex> parts(inputs, empty);
+  std::vector<size_t> stream_places;
+  for (const IndexedStream& stream : streams) {
+    stream_places.push_back(parts[stream.input].streams.size());
+    parts[stream.input].streams.push_back(stream);
+  }
+  std::vector<size_t> dictionary_places;
+  for (const IndexedDictionary& dictionary : dictionaries) {
+    auto& own = parts[streams[dictionary.stream].input].dictionaries;
+    dictionary_places.push_back(own.size());
+    own.emplace_back(dictionary).stream = stream_places[dictionary.stream];
+  }
+  for (const IndexedBatch& batch : batches) {
+    parts[streams[dictionaries[batch.dictionary].stream].input]
+        .batches.emplace_back(batch)
+        .dictionary = dictionary_places[batch.dictionary];
+  }
+  for (const IndexedHistory& kept : history) parts[kept.input].history.push_back(kept);
+  for (const auto& [input, place] : input_summaries) parts[input].summary = place;
+  return parts;
+}
+
+void RunIndexer::AddHistory(const v1::StoredHistory& history, ChunkPlace place, size_t input) {
+  constexpr size_t kMostMarks = 64;
+  if (!history.content().empty())
+    index_.history.push_back(
+        {place, input, history.start_ns(), history.end_ns(), history.is_steps()});
+  if (history.is_steps()) return;
+  uint64_t& summarised = summarised_files_[index_.run_id];
+  summarised = std::max(summarised, history.end_file());
+  for (const v1::StoredHistory::StepMark& mark : history.marks()) {
+    std::deque<v1::StoredHistory::StepMark>& marks = marks_[mark.stream()];
+    marks.push_back(mark);
+    if (marks.size() > kMostMarks) marks.pop_front();
+  }
+}
+
 void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input) {
   if (left_out_streams_.contains(batch.stream())) return;
   const auto [known, added] = streams_.try_emplace(batch.stream(), index_.streams.size());
@@ -81,7 +153,7 @@ void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input
   if (added) {
     index_.streams.emplace_back().id = batch.stream();
     index_.streams.back().input = input;
-    pending_.emplace_back();
+    pending_.emplace_back().run_id = index_.run_id;
   }
   IndexedStream& stream = index_.streams[position];
   const bool restated = batch.sequence() == 0;
@@ -121,7 +193,8 @@ void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input
                             .last_ns = batch.last_ns(),
                             .dictionary = dictionary,
                             .monotonic_ns = batch.progress().monotonic_ns(),
-                            .bytes = PlainSize(batch.events())});
+                            .bytes = PlainSize(batch.events()),
+                            .file_number = file_number_});
 }
 
 size_t RunIndexer::DictionaryOf(size_t stream, uint32_t number) {
@@ -136,6 +209,7 @@ absl::Status RunIndexer::Add(const File& file, Extent extent, size_t number, siz
   absl::flat_hash_map<uint64_t, std::pair<uint64_t, bool>> ends;
   file_number_ = 0;
   bool is_closed = false;
+  bool is_history = false;  // The run is whole without the end of such a file.
   for (std::optional<StoredChunk> stored;
        (stored = FindChunk(file, end, extent.end)) && stored->offset < extent.end;) {
     const v1::Chunk& chunk = stored->chunk;
@@ -147,6 +221,8 @@ absl::Status RunIndexer::Add(const File& file, Extent extent, size_t number, siz
     append_offset_ = chunk.has_end() ? stored->offset : end;
     if (chunk.has_batch()) AddBatch(chunk.batch(), {number, stored->offset}, input);
     if (chunk.has_code()) index_.code[chunk.code().hash()] = {number, stored->offset};
+    if (chunk.has_history()) AddHistory(chunk.history(), {number, stored->offset}, input);
+    is_history = chunk.has_history();
     if (chunk.has_end()) ends[index_.run_id] = {file_number_, true};
     if (!chunk.has_segment()) continue;
     const v1::Segment& segment = chunk.segment();
@@ -157,12 +233,13 @@ absl::Status RunIndexer::Add(const File& file, Extent extent, size_t number, siz
     }
     index_.run_id = segment.run_id();
     file_number_ = segment.file_number();
+    index_.is_excerpt = index_.is_excerpt || segment.has_excerpt();
     if (segment.promises_end()) ends[index_.run_id] = {file_number_, false};
   }
   if (end == extent.begin) return absl::DataLossError("no part of it is an intact brick run");
   for (const auto& [run, last] : ends) ends_[run] = std::max(ends_[run], last);
   index_.intact_end = end;
-  if (extent.end > end && !(is_closed && StartsASummary(file, end)))
+  if (extent.end > end && !is_history && !(is_closed && StartsASummary(file, end)))
     index_.cut_off_bytes += extent.end - end;
   return absl::OkStatus();
 }
@@ -186,7 +263,12 @@ void RunIndexer::AddEarlierAllocations() {
 }
 
 RunIndex RunIndexer::Finish() && {
+  index_.lacks_history =
+      !index_.is_excerpt && std::ranges::any_of(first_file_numbers_, [&](const auto& run) {
+        return run.second > summarised_files_[run.first];
+      });
   index_.lacks_start = index_.is_trimmed =
+      index_.is_excerpt ||
       std::ranges::any_of(first_file_numbers_, [](const auto& run) { return run.second > 0; });
   index_.lacks_end = std::ranges::any_of(ends_, [](const auto& run) { return !run.second.second; });
   AddEarlierAllocations();
@@ -197,6 +279,9 @@ RunIndex RunIndexer::Finish() && {
     stream.process.set_time_base_ns(
         WrappingAdd(stream.process.time_base_ns(), stream.progress.clock_offset_ns()));
     readings.push_back(std::move(pending_[i].readings));
+    stream.step_marks = {marks_[stream.id].begin(), marks_[stream.id].end()};
+    stream.summarised_files = summarised_files_[pending_[i].run_id];
+    stream.awaits_work = index_.is_excerpt;
     const auto& sequences = pending_[i].sequences;
     if (sequences.empty()) continue;
     uint64_t previous = index_.is_trimmed ? sequences.begin()->first - 1 : 0;

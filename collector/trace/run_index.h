@@ -6,6 +6,7 @@
 #include <absl/status/status.h>
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -48,6 +49,10 @@ struct IndexedStream {
   // The steps of the wall clock that are still in its events' times. See clock_repair.h.
   ClockHistory clock = ClockHistory();
   std::string run_name = {};  // Only in a live view.
+  // In a flight recorder: its latest marks, oldest first, and the number of the first file of
+  // events that has not been summarised.
+  std::vector<v1::StoredHistory::StepMark> step_marks = {};
+  uint64_t summarised_files = 0;
 };
 
 struct IndexedDictionary {
@@ -75,6 +80,16 @@ struct IndexedBatch {
   int64_t monotonic_ns = 0;  // When it was cut.
   size_t bytes = 0;          // Of its events once unpacked: 5 to 20 for each kernel.
   bool is_restated = false;  // Its events are `Batch.allocations`.
+  uint64_t file_number = 0;  // In a flight recorder.
+};
+
+// A StoredHistory that has content.
+struct IndexedHistory {
+  ChunkPlace place;
+  size_t input = 0;
+  int64_t start_ns = 0;  // Both are since the epoch.
+  int64_t end_ns = 0;
+  bool is_steps = false;
 };
 
 // A file among a job's that was not read, or not to its end.
@@ -103,6 +118,14 @@ struct RunIndex {
   static constexpr size_t kLongBytes = 8 << 20;
   bool IsLong() const;
   bool HasAddresses() const;  // Some process was recorded for dataflow.
+  // Whether it has a few ranks of a job whose files are too many to be read together.
+  static constexpr size_t kMostJointRanks = 64;
+  bool IsOfALargeJob() const;
+
+  // Adds the index that was stored in a file, which has none of this one's processes.
+  void Append(RunIndex stored, size_t file, size_t input);
+  // An index for each of its inputs. Their processes keep their order.
+  std::vector<RunIndex> ByInput(size_t inputs) const;
 
   uint64_t run_id = 0;
   std::vector<IndexedStream> streams;
@@ -110,6 +133,8 @@ struct RunIndex {
   std::vector<IndexedBatch> batches;
   absl::flat_hash_map<std::string, ChunkPlace> code;  // By hash.
   std::optional<ChunkPlace> summary;                  // A StoredSummary of just these batches.
+  std::map<size_t, ChunkPlace> input_summaries;       // Those of single inputs.
+  std::vector<IndexedHistory> history;
   uint64_t intact_end = 0;     // Where the last intact chunk of the last file ends.
   uint64_t damaged_bytes = 0;  // Before that, in each file.
   uint64_t cut_off_bytes = 0;  // After that.
@@ -118,9 +143,11 @@ struct RunIndex {
   absl::flat_hash_set<size_t> open_inputs;  // A collector is writing them now.
   bool is_folder = false;                   // Or several files: it is meant to hold all ranks.
   bool is_trimmed = false;                  // A flight recorder has deleted its start.
-  bool lacks_start = false;                 // For that or any other reason.
-  bool is_growing = false;                  // More batches may come while it is being read.
-  bool is_live = false;                     // So a process that has not ended is no fault.
+  bool lacks_history = false;               // It has deleted files that it has not summarised.
+  bool is_excerpt = false;   // It has only the events that a flight recorder kept around a step.
+  bool lacks_start = false;  // For that or any other reason.
+  bool is_growing = false;   // More batches may come while it is being read.
+  bool is_live = false;      // So a process that has not ended is no fault.
 };
 
 // The bytes of a file that hold a run.
@@ -146,9 +173,11 @@ class RunIndexer {
     std::vector<IndexedBatch> restated;      // Allocations, since its last batch,
     std::vector<IndexedBatch> allocations;   // and before its earliest.
     std::vector<ClockReading> readings;
+    uint64_t run_id = 0;
   };
 
   void AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input);
+  void AddHistory(const v1::StoredHistory& history, ChunkPlace place, size_t input);
   size_t DictionaryOf(size_t stream, uint32_t number);
   void AddEarlierAllocations();
 
@@ -165,6 +194,8 @@ class RunIndexer {
   absl::flat_hash_set<std::pair<size_t, size_t>> details_;
   uint64_t file_number_ = 0;                                    // Of the segment being read.
   absl::flat_hash_map<uint64_t, uint64_t> first_file_numbers_;  // With batches, by run.
+  absl::flat_hash_map<uint64_t, uint64_t> summarised_files_;    // By run.
+  absl::flat_hash_map<uint64_t, std::deque<v1::StoredHistory::StepMark>> marks_;  // By stream.
 };
 
 }  // namespace brick

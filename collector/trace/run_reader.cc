@@ -73,13 +73,43 @@ void RunReader::UpdateDetails(size_t stream, ProcessDetails& details) const {
 std::string RunReader::ReadStored(StoredPart part) const {
   auto chunk = index_.summary ? chunks_(*index_.summary) : nullptr;
   if (chunk != nullptr && part == StoredPart::kSteps)
-    chunk = chunks_({0, chunk->summary().steps_offset()});
+    chunk = chunks_({index_.summary->file, chunk->summary().steps_offset()});
   if (chunk == nullptr) return "";
   const v1::StoredSummary& stored = chunk->summary();
   return Decompress(part == StoredPart::kSummary ? stored.summary()
                     : part == StoredPart::kSteps ? stored.steps()
                                                  : stored.profile())
       .value_or("");
+}
+
+std::string RunReader::ReadHistory(const IndexedHistory& history) const {
+  const auto chunk = chunks_(history.place);
+  return chunk != nullptr ? chunk->history().content() : "";
+}
+
+std::vector<RunReader> RunReader::ByInput() const {
+  std::vector<RunReader> inputs;
+  for (RunIndex& index : index_.ByInput(names_.size()))
+    inputs.emplace_back(std::move(index), chunks_, names_);
+  return inputs;
+}
+
+std::optional<RunReader> RunReader::ExcerptThat(
+    absl::FunctionRef<bool(const v1::Excerpt&)> holds) const {
+  const int64_t origin_ns = index_.OriginNs();
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < excerpts_.list.size(); ++i) {
+    if (excerpts_.list[i].start_ns() < origin_ns && holds(excerpts_.list[i]))
+      positions.push_back(i);
+  }
+  return positions.empty() ? std::nullopt : std::optional(excerpts_.open(positions));
+}
+
+RunReader RunReader::ForSteps(uint64_t first, uint64_t last) && {
+  return ExcerptThat([&](const v1::Excerpt& excerpt) {
+           return excerpt.first_step() <= first && last <= excerpt.last_step();
+         })
+      .value_or(std::move(*this));
 }
 
 std::optional<std::string> RunReader::ReadPtx(const std::string& hash) const {

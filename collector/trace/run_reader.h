@@ -79,9 +79,26 @@ class RunReader {
   // Reads the same chunks through another index.
   RunReader With(RunIndex index) const {
     index.summary.reset();
+    index.input_summaries.clear();
     index.is_growing = false;
     return {std::move(index), chunks_, names_};
   }
+
+  // A reader for each input, with that input's own summary.
+  std::vector<RunReader> ByInput() const;
+
+  // The events that flight recorders have kept around anomalous steps.
+  struct Excerpts {
+    std::vector<v1::Excerpt> list;
+    // Opens those at these positions, one for each input, as a run of their own.
+    std::function<RunReader(const std::vector<size_t>& positions)> open;
+  };
+  void set_excerpts(Excerpts excerpts) { excerpts_ = std::move(excerpts); }
+  // Those that reach into deleted time, and that `holds`. Nothing if there is none.
+  std::optional<RunReader> ExcerptThat(absl::FunctionRef<bool(const v1::Excerpt&)> holds) const;
+  // The kept events of these steps, if the recorder has deleted them. Else this run itself.
+  RunReader ForSteps(uint64_t first, uint64_t last) &&;
+  const std::vector<v1::Excerpt>& excerpts() const { return excerpts_.list; }
 
   void set_on_progress(OnProgress on_progress) { on_progress_ = std::move(on_progress); }
   const std::vector<std::string>& names() const { return names_; }
@@ -104,6 +121,8 @@ class RunReader {
   void UpdateDetails(size_t stream, ProcessDetails& details) const;
   // Empty if there is none.
   std::string ReadStored(StoredPart part) const;
+  // A zstd frame, which is empty if its chunk cannot be read.
+  std::string ReadHistory(const IndexedHistory& history) const;
   // Nothing if its chunk is missing or damaged.
   std::optional<std::string> ReadPtx(const std::string& hash) const;
 
@@ -124,6 +143,7 @@ class RunReader {
   ChunkSource chunks_;
   std::vector<std::string> names_;
   OnProgress on_progress_;
+  Excerpts excerpts_;
 };
 
 }  // namespace brick

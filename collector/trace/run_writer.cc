@@ -170,7 +170,8 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
     absl::StatusOr<std::vector<File>> files = RecorderFolder::OpenFiles(path);
     absl::StatusOr<File> newest = File::Open(writer.folder_->NewestPath(), O_RDWR | O_NONBLOCK);
     if (!files.ok() || !newest.ok()) return files.ok() ? newest.status() : files.status();
-    for (size_t i = 0; i + 2 < files->size(); ++i) add((*files)[i]).IgnoreError();
+    for (size_t i = 0; i + 2 < files->size(); ++i)
+      add(writer.finished_.emplace_back(std::move((*files)[i]))).IgnoreError();
     writer.events_.file = *std::move(newest);
     outputs.push_back(&writer.events_);
   }
@@ -304,7 +305,8 @@ absl::Status RunWriter::AppendCode(const v1::Code& code) {
 }
 
 absl::StatusOr<File> RunWriter::OpenFileAgain() const {
-  return File::Open(absl::StrCat("/proc/self/fd/", events_.file.fd()), O_RDWR | O_NOCTTY);
+  return File::Open(absl::StrCat("/proc/self/fd/", (folder_ ? code_ : events_).file.fd()),
+                    O_RDWR | O_NOCTTY);
 }
 
 uint64_t RunWriter::LastSequence(uint64_t stream) const {
@@ -340,6 +342,7 @@ absl::Status RunWriter::StartFile() {
   folder_->MoveTo(IsAtItsPath() ? path_ : code.parent_path().string());
   absl::StatusOr<File> file = folder_->StartFile();
   if (!file.ok()) return file.status();
+  if (events_.end > 0) finished_.push_back(std::move(events_.file));
   events_ = {*std::move(file)};
   file_bytes_ = 0;
   return StartSegment();

@@ -77,7 +77,11 @@ class RunWriter {
   bool IsDeleted() const { return !(folder_ ? code_ : events_).file.HasName(); }
   // These two are for a reader that follows it. A flight recorder has no one file, and gives zero.
   uint64_t file_end() const { return folder_ ? 0 : events_.end; }
-  absl::StatusOr<File> OpenFileAgain() const;
+  absl::StatusOr<File> OpenFileAgain() const;  // The one that is locked.
+
+  const std::optional<RecorderFolder>& folder() const { return folder_; }
+  // The files of events that a flight recorder has finished since the last call, oldest first.
+  std::vector<File> TakeFinishedFiles() { return std::exchange(finished_, {}); }
   File TakeFile() && { return std::move(events_.file); }
 
   // For tests: segments are large.
@@ -106,6 +110,7 @@ class RunWriter {
   DiskBudget budget_;
   Output events_;
   Output code_;  // Only in a folder.
+  std::vector<File> finished_;
   std::string path_;
   uint64_t run_id_;
   uint64_t segment_ = 0;

@@ -44,6 +44,11 @@ struct flock BytesOf(int16_t type, StoredPart first, StoredPart last) {
   return range;
 }
 
+// The length of the lock that lies in the range, or 0.
+off_t LockedLength(struct flock range, const File& file) {
+  return fcntl(file.fd(), F_OFD_GETLK, &range) == 0 && range.l_type == F_RDLCK ? range.l_len : 0;
+}
+
 }  // namespace
 
 std::string FrameSteps(const std::string& steps) {
@@ -99,11 +104,21 @@ void ShowEffort(std::chrono::milliseconds cpu_time, const File& file) {
   fcntl(file.fd(), F_OFD_SETLK, &range);
 }
 
+void PromiseHistory(bool is_promised, const File& file) {
+  struct flock promise =
+      BytesOf(is_promised ? F_RDLCK : F_UNLCK, StoredPart::kSummary, StoredPart::kSummary);
+  fcntl(file.fd(), F_OFD_SETLK, &promise);
+}
+
+void AwaitHistory(const File& file) {
+  const struct flock promise = BytesOf(F_WRLCK, StoredPart::kSummary, StoredPart::kSummary);
+  for (auto waited = kPollPeriod; waited <= 4 * kPatience && LockedLength(promise, file) > 0;
+       waited += kPollPeriod)
+    std::this_thread::sleep_for(kPollPeriod);
+}
+
 void AwaitPart(StoredPart part, const File& file) {
-  // The length of the lock that lies in the range, or 0.
-  const auto locked = [&](struct flock range) {
-    return fcntl(file.fd(), F_OFD_GETLK, &range) == 0 && range.l_type == F_RDLCK ? range.l_len : 0;
-  };
+  const auto locked = [&](struct flock range) { return LockedLength(range, file); };
   const struct flock promise = BytesOf(F_WRLCK, part, part);
   struct flock effort = promise;
   effort.l_start = kFirstEffortByte;

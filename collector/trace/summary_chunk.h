@@ -34,4 +34,9 @@ void ShowEffort(std::chrono::milliseconds cpu_time, const File& file);
 // fair share of a core. Otherwise the reader is quicker by itself.
 void AwaitPart(StoredPart part, const File& file);
 
+// These two take a flight recorder's file of code. The first tells readers whether it is
+// summarising events that it has already deleted. The second waits a little for that.
+void PromiseHistory(bool is_promised, const File& file);
+void AwaitHistory(const File& file);
+
 }  // namespace brick

@@ -31,7 +31,7 @@
 namespace brick::ring {
 
 // "BRICKRG" and the version of this layout and of records.h.
-inline constexpr uint64_t kMagic = 0x0a'47'52'4b'43'49'52'42;
+inline constexpr uint64_t kMagic = 0x0b'47'52'4b'43'49'52'42;
 // The relay inherits the ring under this descriptor.
 inline constexpr int kRelayFd = 3;
 

@@ -407,6 +407,7 @@ struct Cupti {
   static constexpr Type kType = Type::kCupti;
   uint32_t version;
   Flag some_devices_only;
+  Flag is_never_flushed;  // So work may be on record only long after it has ended.
 };
 
 struct Problem {

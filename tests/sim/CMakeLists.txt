@@ -37,6 +37,11 @@ endfunction()
 
 brick_simulated_gpu(sim)
 
+add_library(sim_nvml SHARED nvml/api.cc)
+target_link_libraries(sim_nvml PRIVATE brick_warnings)
+set_target_properties(sim_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+
 # The parts that scripts/with-real links into the libraries of a real program's environment.
 set(cubin ${CMAKE_CURRENT_BINARY_DIR}/blas_cubin)
 get_filename_component(tools ${BRICK_NVCC} DIRECTORY)

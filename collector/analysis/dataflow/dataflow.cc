@@ -124,13 +124,13 @@ absl::StatusOr<v1::Dataflow> BuildDataflow(const RunReader& run, const DataflowR
     return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
   Window window;
   if (!steps.empty() && !request.whole_run) {
-    const size_t step = request.step ? static_cast<size_t>(*request.step) : UsualStep(steps);
-    if (step >= steps.size()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("there is no step ", step, ": the run has steps 0 to ", steps.size() - 1));
-    }
-    graph.set_step(static_cast<int64_t>(step));
-    window = WindowOf(steps, step);
+    const size_t first = all_steps[*process].first_number;
+    const absl::StatusOr<size_t> step =
+        request.step ? all_steps[*process].Numbered(static_cast<size_t>(*request.step))
+                     : UsualStep(steps);
+    if (!step.ok()) return step.status();
+    graph.set_step(static_cast<int64_t>(first + *step));
+    window = WindowOf(steps, *step);
   }
   if (absl::Status status = Build(run, *process, window, request.focus, graph); !status.ok())
     return status;

@@ -98,7 +98,8 @@ absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRe
   if (!chosen.ok()) return chosen.status();
   SteadySteps steady = Among(run.index(), chosen->steps);
   if (steady.count == 0) return Whole(run, request);
-  if (!chosen->first_indexes.empty()) steady.first += std::ranges::max(chosen->first_indexes);
+  steady.first += std::ranges::max(request.ChoosesAPart() ? chosen->first_indexes
+                                                          : FirstNumbers(chosen->steps));
   return steady;
 }
 

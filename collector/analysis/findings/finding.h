@@ -23,6 +23,7 @@ struct Finding {
   Sites sites = {};
   // What a replay changes for it. With no remedy, that is the one of its id.
   replay::Change change = {};
+  std::vector<int32_t> ranks = {};  // If comparing them has shown whose fault it is.
 };
 
 struct Case : Evidence {
@@ -77,7 +78,10 @@ Found FindSmallGrids(const Case& run);
 Found FindSmallBlocks(const Case& run);
 Found FindFarBelowRoof(const Case& run);
 Found FindExposedCommunication(const Case& run);
+// About ranks.
 Found FindLateRank(const Case& run);
+Found FindSlowLink(const Case& run);
+Finding OfAHang(const v1::Report::Hang& hang);
 
 // Those about what happens inside the longest kernels, which need their PTX.
 std::vector<Finding> FindInsideKernels(const Case& run);

@@ -30,7 +30,7 @@ constexpr std::array kAboutWork = {
     FindUnfusedChains, FindUnfusedNorms,         FindUnfusedAttention,
     FindPlainMath,     FindMisaligned,           FindSmallGrids,
     FindFarBelowRoof,  FindExposedCommunication, FindLateRank,
-    FindMigrations,    FindSmallBlocks};
+    FindMigrations,    FindSmallBlocks,          FindSlowLink};
 
 // It saves memory, and no time. A brick that does all the allocating stands out from nothing, and
 // one that allocates a little many times holds little.
@@ -161,6 +161,7 @@ Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
   // One who records addresses asks for this, however little it saves.
   if (Found found = FindFusibleChains(run)) ranking.Add(*std::move(found));
   if (Found found = FindLargeBrick(run)) ranking.Add(*std::move(found));
+  if (report.has_hang()) *report.add_findings() = RowOf(OfAHang(report.hang()));
   return std::move(ranking).WriteTo(report);
 }
 

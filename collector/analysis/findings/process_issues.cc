@@ -86,7 +86,7 @@ class ProcessJudge {
   void AddEnd() {
     const Figures figures = !IsCaptured(process_) ? figure::kOfLostEvents
                                                   : figure::If(!is_helper_, figure::kCompleteness);
-    if (progress_.state() == v1::Progress::STATE_RUNNING && !index_.is_live &&
+    if (progress_.state() == v1::Progress::STATE_RUNNING && !index_.is_live && !index_.is_excerpt &&
         !(index_.lacks_end && index_.open_inputs.contains(stream_.input))) {
       Add(Issue::kNoEnd, figures,
           "it has no end in the file: it is still running, or its last events were lost");

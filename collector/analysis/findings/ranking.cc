@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/analysis/findings/issue.h"
+#include "collector/analysis/ranks/ranks.h"
 #include "collector/base/figures.h"
 
 namespace brick {
@@ -18,21 +19,11 @@ constexpr double kWorthShare = 0.05;    // What could save less of the run is no
 constexpr double kNothingShare = 0.01;  // A smaller saving is within the replay's own error.
 // Beside predictions, a finding that has none is ranked by this share of its ceiling.
 constexpr double kShareOfACeiling = 0.5;
-constexpr size_t kListedRanks = 4;
 
 int64_t LongestSpanNs(const v1::Report& report) {
   int64_t ns = 0;
   for (const v1::Report::Device& device : report.devices()) ns = std::max(ns, device.span_ns());
   return ns;
-}
-
-// "Rank 2", "Ranks 2, 3, 6, 7 and 4 more".
-std::string ListRanks(const google::protobuf::RepeatedField<int32_t>& ranks) {
-  const auto listed = std::min<ptrdiff_t>(ranks.size(), kListedRanks);
-  return absl::StrCat(
-      ranks.size() > 1 ? "Ranks " : "Rank ",
-      absl::StrJoin(ranks.begin(), ranks.begin() + listed, ", "),
-      listed < ranks.size() ? absl::StrCat(" and ", ranks.size() - listed, " more") : "");
 }
 
 void WriteText(v1::Report::Finding& row) {
@@ -55,6 +46,7 @@ v1::Report::Finding RowOf(const Finding& finding) {
   row.set_evidence(finding.evidence);
   if (!finding.place.empty()) row.set_place(finding.place);
   row.set_fix(finding.fix);
+  row.mutable_ranks()->Add(finding.ranks.begin(), finding.ranks.end());
   row.mutable_sites()->Add(finding.sites.begin(), finding.sites.end());
   WriteText(row);
   return row;
@@ -97,7 +89,7 @@ void Ranking::SetCeiling(Entry& entry) const {
 void Ranking::NameRanks(const replay::Forecaster& forecaster, const replay::Culprits& culprits,
                         Entry& entry) const {
   const std::vector<size_t> all = forecaster.Processes();
-  if (all.size() < 2) return;
+  if (all.size() < 2 || !entry.finding.ranks.empty()) return;
   for (const size_t process : culprits.processes.empty() ? all : culprits.processes)
     entry.row.add_ranks(replay::RankOf(run_.source.run().index(), process));
   std::ranges::sort(*entry.row.mutable_ranks());
@@ -109,7 +101,7 @@ void Ranking::NameRanks(const replay::Forecaster& forecaster, const replay::Culp
                              entry.row.evidence());
     return;
   }
-  const std::string ranks = ListRanks(entry.row.ranks());
+  const std::string ranks = Capitalised(ListRanks(entry.row.ranks()));
   entry.row.set_evidence(
       absl::StrCat(ranks, culprits.processes.size() == 1 ? " loses " : " lose up to ",
                    FormatDuration(culprits.excess_ns), forecaster.step() ? " a step" : "",
@@ -196,10 +188,17 @@ void Ranking::PutLateRankFirst() {
     lateness->row.set_fix("Mend the first finding, which is what makes the rank late.");
   }
   if (first != entries_.end()) std::rotate(entries_.begin(), first, first + 1);
+  // With no prediction, a straggler's ceiling is below that of the waiting which it causes.
+  std::stable_partition(entries_.begin() + (first != entries_.end() ? 1 : 0), entries_.end(),
+                        [](const Entry& entry) {
+                          return !entry.finding.ranks.empty() && !entry.row.has_predicted_step_ns();
+                        });
 }
 
 Fixes Ranking::WriteTo(v1::Report& report) && {
-  const auto saves_time = [](const Entry& entry) { return entry.finding.change.remedy != nullptr; };
+  const auto saves_time = [](const Entry& entry) {
+    return entry.finding.change.remedy != nullptr || !entry.finding.ranks.empty();
+  };
   std::optional<replay::Forecaster> forecaster;
   std::string refusal;
   if (run_.replayed != nullptr && std::ranges::any_of(entries_, saves_time)) {

@@ -15,13 +15,6 @@ namespace {
 constexpr int64_t kFewestRoundTrips = 2;
 // Of the copies' time. In a pipeline that the link bounds, only one direction can hide.
 constexpr double kPipelinedPercent = 25;
-constexpr double kUnevenPercent = 20;
-
-std::string NameOfProcess(const v1::Report::Process& process) {
-  if (process.has_rank()) return absl::StrCat("rank ", process.rank());
-  return process.has_file() && !process.has_pid() ? process.file()
-                                                  : absl::StrCat("pid ", process.pid());
-}
 
 // One finding, as the three ways of copying badly mostly come together.
 Found JudgeCopies(const Case& run) {
@@ -150,67 +143,6 @@ Found FindExposedCommunication(const Case& run) {
       "Overlap communication with compute, or send less. It includes waiting for other ranks, so "
       "check that they are balanced.",
       collectives.LaunchSites()};
-}
-
-// A collective ends on all ranks together, so the rank that arrives last spends least time in it.
-// That needs every rank's collectives on record. Without them, only their loads can be compared.
-Found FindLateRank(const Case& run) {
-  std::vector<int> ranks;
-  for (int i = 0; i < run.report.processes_size(); ++i) {
-    if (run.report.processes(i).communication_ns() > 0) ranks.push_back(i);
-  }
-  // A duty cycle traces each rank in steps of its own.
-  if (ranks.size() < 2 || run.report.has_duty()) return std::nullopt;
-  const auto facts = [&](int rank) -> const ProcessFacts& {
-    return run.processes[static_cast<size_t>(rank)];
-  };
-  const auto name = [&](int rank) { return NameOfProcess(run.report.processes(rank)); };
-  const auto collectives = [&](int rank) { return facts(rank).kinds[Category::kCommunication]; };
-  const auto waiting_ns = [&](int rank) { return collectives(rank).gpu_ns; };
-  const auto compute_ns = [&](int rank) { return facts(rank).compute_ns(); };
-  const bool can_pair = Invalidating(run.report, figure::kIdle) == nullptr &&
-                        std::ranges::all_of(ranks, [&](int rank) {
-                          return collectives(rank).count == collectives(ranks[0]).count;
-                        });
-  const int late =
-      can_pair ? std::ranges::min(ranks, {}, waiting_ns) : std::ranges::max(ranks, {}, compute_ns);
-  const int early =
-      can_pair ? std::ranges::max(ranks, {}, waiting_ns) : std::ranges::min(ranks, {}, compute_ns);
-  const int64_t extra_ns = WrappingSub(compute_ns(late), compute_ns(early));
-  const int64_t late_ns = can_pair ? WrappingSub(waiting_ns(early), waiting_ns(late)) : extra_ns;
-  if (Percent(late_ns, can_pair ? waiting_ns(early) : compute_ns(early)) < kUnevenPercent)
-    return std::nullopt;
-
-  std::string evidence =
-      can_pair ? absl::StrCat("One rank is late: ", name(early), " spends ",
-                              FormatDuration(waiting_ns(early)), " in collectives, waiting for ",
-                              name(late), ", which spends ", FormatDuration(waiting_ns(late)), ".")
-               : absl::StrCat("The ranks are uneven: ", name(late), " computes for ",
-                              FormatDuration(compute_ns(late)), ", and ", name(early), " for ",
-                              FormatDuration(compute_ns(early)), ".");
-  const bool has_more_work = extra_ns > late_ns / 2;
-  if (has_more_work) {
-    Category most = Category::kOther;
-    const auto lead_ns = [&](Category kind) {
-      return WrappingSub(facts(late).kinds[kind].gpu_ns, facts(early).kinds[kind].gpu_ns);
-    };
-    facts(late).kinds.ForEach([&](Category kind, const Tally& /*tally*/) {
-      if (kind != Category::kCommunication && lead_ns(kind) > lead_ns(most)) most = kind;
-    });
-    absl::StrAppend(&evidence, " Most of its extra work is ", NameOf(most), ": ",
-                    FormatDuration(facts(late).kinds[most].gpu_ns), " against ",
-                    FormatDuration(facts(early).kinds[most].gpu_ns), ".");
-  }
-  // Waiting that other work hides costs nothing.
-  int64_t exposed_ns = 0;
-  for (const v1::Report::Device& device : run.report.devices())
-    exposed_ns = std::max(exposed_ns, device.communication_ns());
-  Tally all_ranks;
-  for (size_t i = 0; i < ranks.size(); ++i) all_ranks += {1, std::min(late_ns, exposed_ns)};
-  return Finding{can_pair ? "late_rank" : "uneven_ranks", all_ranks.gpu_ns, evidence, name(late),
-                 has_more_work ? "Balance the work, or the sharding, among the ranks."
-                               : "The late rank has no more GPU work than the others, so its host "
-                                 "is the cause: report on its GPU alone, with --device."};
 }
 
 }  // namespace brick

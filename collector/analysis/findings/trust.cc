@@ -192,8 +192,17 @@ class RunJudge {
     Add(Issue::kMissingBatches, figure::kOfLostEvents,
         Counted(batches, "batch of events is", "batches of events are") + " missing from the file.",
         batches);
-    if (index_.is_trimmed)
-      Add(Issue::kTrimmed, figure::kNone, "The flight recorder has deleted the run's start.");
+    if (index_.is_excerpt) {
+      Add(Issue::kTrimmed, figure::kNone,
+          "These are only the events that the flight recorder kept around an anomalous step.");
+    } else if (index_.is_trimmed) {
+      Add(Issue::kTrimmed, figure::kNone,
+          absl::StrCat(
+              "The flight recorder has deleted the run's start.",
+              index_.lacks_history
+                  ? " It has not summarised all of that, so the numbers of steps leave some out."
+                  : ""));
+    }
     const auto is_running = [](const IndexedStream& stream) {
       return stream.progress.state() == v1::Progress::STATE_RUNNING;
     };

@@ -57,6 +57,12 @@ constexpr auto WordsOf(HotspotScope /*any*/) {
 enum class ProcessState { kRunning, kExited, kVanished };
 constexpr auto WordsOf(ProcessState /*any*/) { return std::array{"running", "exited", "vanished"}; }
 
+// How a rank is slower than its peers.
+enum class Slowness { kSlowerKernels, kMoreWork, kLateHost, kSlowLink };
+constexpr auto WordsOf(Slowness /*any*/) {
+  return std::array{"slower_kernels", "more_work", "late_host", "slow_link"};
+}
+
 // A node of the tree.
 enum class NodeType { kBrick, kLayer, kKernel, kTransfer, kSync, kFunction, kPtx };
 constexpr auto WordsOf(NodeType /*any*/) {

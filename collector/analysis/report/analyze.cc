@@ -1,5 +1,7 @@
 #include "collector/analysis/report/analyze.h"
 
+#include "collector/analysis/report/earlier.h"
+#include "collector/analysis/report/job_summary.h"
 #include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/render.h"
 #include "collector/analysis/report/stored_part.h"
@@ -18,19 +20,26 @@ absl::StatusOr<RunSummary> SummaryOf(const RunReader& run, const ReportRequest& 
 
 absl::StatusOr<v1::Report> ReportOn(const RunReader& run, const ReportRequest& request,
                                     PtxResults& results, ReplayPlan* plan = nullptr) {
-  const absl::StatusOr<RunSummary> summary = SummaryOf(run, request);
+  const absl::StatusOr<RunSummary> summary = plan == nullptr && GoesByInput(run, request)
+                                                 ? SummariseByInput(run, request, SummaryOf)
+                                                 : SummaryOf(run, request);
   if (!summary.ok()) return summary.status();
   const auto has_work = [](const auto& entry) { return entry.second.facts.work > 0; };
   if (request.ChoosesATime() && !request.subset.is_set() &&
       std::ranges::none_of(summary->whole.summary.processes, has_work))
     return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
-  return Render(run, *summary, request, results, plan);
+  v1::Report report = Render(run, *summary, request, results, plan);
+  AddEarlier(run, request, report);
+  return report;
 }
 
 }  // namespace
 
 absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& request,
                                    ReplayPlan* plan) {
+  if (std::optional<v1::Report> deleted =
+          plan == nullptr ? ReportOnDeletedTime(run, request) : std::nullopt)
+    return *std::move(deleted);
   PtxResults results;
   absl::StatusOr<v1::Report> report = ReportOn(run, request, results, plan);
   if (!report.ok() || !request.subset.is_set()) return report;
@@ -47,6 +56,9 @@ absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& re
   report->set_allocated_steady(judged->release_steady());
   report->set_allocated_utilization(judged->release_utilization());
   *report->mutable_quality() = judged->quality();
+  *report->mutable_peer_groups() = judged->peer_groups();
+  *report->mutable_stragglers() = judged->stragglers();
+  report->set_allocated_hang(judged->release_hang());
   return report;
 }
 

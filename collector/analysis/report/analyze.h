@@ -5,7 +5,8 @@
 //   - from one pass over a long run, and a second look at its two ends (long_run.h);
 //   - from a pass for the steps, one for the chosen events, and one for the steady steps.
 //
-// All three give the same report. The live view merges the summaries of its epochs instead.
+// All three give the same report. A folder's files may each come their own way (job_summary.h). The
+// live view merges the summaries of its epochs instead.
 #pragma once
 
 #include <absl/status/statusor.h>

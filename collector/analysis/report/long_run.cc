@@ -105,7 +105,7 @@ class LongRun {
     Summariser summariser(scan, {.peaks = request_.peaks, .stretch_events = stretch_events});
     readers.push_back(&summariser);
     all_.steps = FindSteps(walk, std::move(readers));
-    all_.first_indexes.resize(all_.steps.size());
+    all_.first_indexes = FirstNumbers(all_.steps);
     std::ranges::move(scan.stretches.list, std::back_inserter(stretches_));
     ending_ = std::move(scan.stretches.ending);
     return devices;

@@ -73,10 +73,14 @@ absl::StatusOr<Selection::Window> TimeBetween(const RunIndex& index, std::option
       return absl::InvalidArgumentError(
           "this trace has no times of day: give a time after its start, such as 1.5s");
     }
-    if (start > last || end <= first) {
+    // A flight recorder's summaries reach further back than its events.
+    int64_t earliest_ns = index.OriginNs();
+    for (const IndexedHistory& stored : index.history)
+      earliest_ns = std::min(earliest_ns, stored.start_ns);
+    if (start > last || end <= absl::FromUnixNanos(earliest_ns)) {
       return absl::InvalidArgumentError(
           absl::StrCat("that time is outside the run, which goes from ",
-                       FormatTimeOfDay(index.OriginNs()), " to ", FormatTimeOfDay(index.EndNs())));
+                       FormatTimeOfDay(earliest_ns), " to ", FormatTimeOfDay(index.EndNs())));
     }
   }
   return Selection::Window{absl::ToInt64Nanoseconds(start - first),

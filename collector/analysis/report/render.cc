@@ -5,6 +5,7 @@
 
 #include "collector/analysis/findings/findings.h"
 #include "collector/analysis/findings/issue.h"
+#include "collector/analysis/ranks/ranks.h"
 #include "collector/analysis/summary/rows/folded_rows.h"
 #include "collector/analysis/summary/rows/hotspots.h"
 #include "collector/analysis/summary/rows/profiler_rows.h"
@@ -50,8 +51,9 @@ Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part) {
           part.dataflow_steps.empty() ? nullptr : &part.dataflow_steps};
 }
 
-void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportRequest& request,
-           PtxSource ptx, v1::Report& report, ReplayPlan* plan) {
+void Judge(const SummarisedRun& run, const RunSummary::Part& part,
+           const std::string& why_not_replayed, const ReportRequest& request, PtxSource ptx,
+           v1::Report& report, ReplayPlan* plan) {
   if (part.steps.extent) {
     const v1::Report::Device budget = SummedBudget(report);
     v1::Report::Steady& steady = *report.mutable_steady() = *part.steps.extent;
@@ -68,11 +70,22 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part, const ReportR
     *steady.mutable_hotspots() = report.hotspots();
   }
   AddVerdict(report);
+  // A live view counts the untraced steps of a duty cycle among a process's.
+  if (Invalidating(report, figure::kShares) == nullptr &&
+      !(run.run().index().is_live && report.has_duty())) {
+    CompareRanks(run,
+                 Invalidating(report, figure::kIdle) == nullptr ? RankTrust::kAll
+                                                                : RankTrust::kKernelTimesOnly,
+                 report);
+  }
   Evidence evidence = EvidenceOf(run, part);
   if (request.predicts && !part.replayed.list.empty()) evidence.replayed = &part.replayed;
   evidence.rules = request.rules;
   evidence.ptx = ptx;
   Fixes fixes = AddFindings(evidence, report);
+  if (request.predicts && part.replayed.list.empty() && !why_not_replayed.empty() &&
+      !report.findings().empty())
+    report.set_no_prediction(why_not_replayed);
   if (plan != nullptr) *plan = {part.replayed, std::move(fixes)};
 }
 
@@ -112,6 +125,12 @@ void AdoptJudgement(v1::Report steady, v1::Report& whole) {
   }
   whole.mutable_findings()->Swap(steady.mutable_findings());
   if (steady.has_no_prediction()) whole.set_no_prediction(steady.no_prediction());
+  whole.mutable_peer_groups()->Swap(steady.mutable_peer_groups());
+  whole.mutable_stragglers()->Swap(steady.mutable_stragglers());
+  for (int i = 0; i < whole.processes_size(); ++i) {
+    if (steady.processes(i).has_peer_group())
+      whole.mutable_processes(i)->set_peer_group(steady.processes(i).peer_group());
+  }
   whole.mutable_phases()->Swap(steady.mutable_phases());
   whole.mutable_verdict()->Swap(steady.mutable_verdict());
   whole.set_allocated_steady(steady.release_steady());
@@ -129,6 +148,8 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   v1::Report report = TablesOf(whole, summary.whole.steps, request, ptx);
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
+  // A hang is how the run ends, whatever is judged.
+  if (!request.to && !request.steps) AddHang(whole, report);
   const bool can_scale =
       !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start &&
       std::ranges::all_of(run.index().streams, [](const IndexedStream& stream) {
@@ -136,15 +157,16 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
       });
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
     if (can_scale) EstimateUntraced(report, report);
-    Judge(whole, summary.whole, request, ptx, report, plan);
+    Judge(whole, summary.whole, summary.why_not_replayed, request, ptx, report, plan);
     return report;
   }
   AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole), report);
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
+  if (report.has_hang()) *judged.mutable_hang() = report.hang();
   if (can_scale) EstimateUntraced(judged, report);
-  Judge(steady, *summary.steady, request, ptx, judged, plan);
+  Judge(steady, *summary.steady, summary.why_not_replayed, request, ptx, judged, plan);
   AdoptJudgement(std::move(judged), report);
   return report;
 }

@@ -28,8 +28,9 @@ struct RunSummary {
   Part whole;
   std::optional<Part> steady = {};       // If those steps may stand for the run.
   std::optional<Part> whole_steps = {};  // Those without a last one that was cut short.
-  bool has_steady_state = false;  // In every process. Else a cold start makes the steps unfit.
-  DeviceTable devices = {};       // Needed only for those that the request leaves out.
+  bool has_steady_state = false;      // In every process. Else a cold start makes the steps unfit.
+  DeviceTable devices = {};           // Needed only for those that the request leaves out.
+  std::string why_not_replayed = {};  // If its judged part has no steps to replay.
 };
 
 // `readers` see the pass over the chosen events too.

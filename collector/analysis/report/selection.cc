@@ -102,11 +102,26 @@ void Keep(size_t first, size_t end, Steps& steps, size_t& first_index) {
   first_index += first;
 }
 
-absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) {
-  size_t most = 0;
+// Fails unless some process has one of these steps.
+absl::Status CheckNumbers(ReportRequest::StepRange range, const std::vector<Steps>& steps) {
+  const Steps none;
+  const Steps* most = &none;
+  for (const Steps& own : steps) {
+    if (own.Numbered(std::clamp(own.first_number, range.first, range.last)).ok())
+      return absl::OkStatus();
+    if (own.list.size() > most->list.size()) most = &own;
+  }
+  return most->Numbered(range.first).status();
+}
+
+// `wanted` counts from each process's entry in `bases`.
+void ChooseSteps(ReportRequest::StepRange wanted, const std::vector<size_t>& bases,
+                 Chosen& chosen) {
   for (size_t i = 0; i < chosen.steps.size(); ++i) {
     const std::vector<Step>& list = chosen.steps[i].list;
-    most = std::max(most, list.size());
+    const ReportRequest::StepRange range{
+        wanted.last < bases[i] ? list.size() : wanted.first - std::min(wanted.first, bases[i]),
+        wanted.last == SIZE_MAX ? SIZE_MAX : wanted.last - std::min(wanted.last, bases[i])};
     // The time since the step before belongs to the first, unless that was of another sort.
     std::optional<Step> before;
     if (range.first > 0 && range.first < list.size()) before = list[range.first - 1];
@@ -136,28 +151,25 @@ absl::Status ChooseSteps(const ReportRequest::StepRange& range, Chosen& chosen) 
         holes.push_back({list[next - 1].until_ns, list[next].start_ns});
     }
   }
-  if (most == 0)
-    return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
-  if (range.first < most) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("there is no step ", range.first, ": the run has steps 0 to ", most - 1));
 }
 
 }  // namespace
 
 absl::StatusOr<Chosen> ChooseAmong(const RunIndex& index, std::vector<Steps> steps,
                                    const ReportRequest& request) {
-  Chosen chosen{{}, std::move(steps), std::vector<size_t>(index.streams.size())};
+  const std::vector<size_t> first_numbers = FirstNumbers(steps);
+  Chosen chosen{{}, std::move(steps), first_numbers};
   chosen.selection.step_name = request.step_name;
   if (!request.step_name.empty() &&
       std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); })) {
     return absl::InvalidArgumentError("no range is named '" + request.step_name +
                                       "': `brickctl tree` shows the names");
   }
-  if (absl::Status status = request.steps ? ChooseSteps(*request.steps, chosen) : absl::OkStatus();
-      !status.ok())
-    return status;
-
+  if (request.steps) {
+    if (absl::Status status = CheckNumbers(*request.steps, chosen.steps); !status.ok())
+      return status;
+    ChooseSteps(*request.steps, first_numbers, chosen);
+  }
   // Steps that were asked for all count.
   for (Steps& own : chosen.steps) {
     for (Step& step : own.list) step.is_warm_up = step.is_warm_up && !request.steps;
@@ -243,7 +255,7 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
 
 Chosen Narrow(const RunReader& run, const Summary& summary, Chosen whole,
               ReportRequest::StepRange range, DeviceTable& devices) {
-  ChooseSteps(range, whole).IgnoreError();
+  ChooseSteps(range, std::vector<size_t>(whole.steps.size()), whole);
   // One with no steps has no GPU work either.
   for (size_t i = 0; i < whole.steps.size(); ++i) {
     if (whole.steps[i].list.empty()) whole.selection.launches[i] = whole.selection.periods[i] = {};

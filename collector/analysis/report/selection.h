@@ -29,8 +29,8 @@ absl::StatusOr<Chosen> ChooseAmong(const RunIndex& index, std::vector<Steps> ste
 void MarkEdges(const RunReader& part, const Summary& whole, const Chosen& chosen,
                DeviceTable& devices);
 
-// Narrows a whole run to some of its steps. `summary` is the whole run's, and `devices` has
-// no selection yet.
+// Narrows a whole run to the steps at some positions. `summary` is the whole run's, and `devices`
+// has no selection yet.
 Chosen Narrow(const RunReader& run, const Summary& summary, Chosen whole,
               ReportRequest::StepRange range, DeviceTable& devices);
 

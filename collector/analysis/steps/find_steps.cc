@@ -51,6 +51,17 @@ void KeepBestFits(Steps& steps) {
     std::erase_if(*list, [&](const Step& step) { return step.fit != best; });
 }
 
+// A flight recorder's steps go on from its latest mark that lies among them, or else before them.
+size_t FirstNumber(const Steps& steps, const std::vector<v1::StoredHistory::StepMark>& marks) {
+  for (auto mark = marks.rbegin(); mark != marks.rend() && !steps.list.empty(); ++mark) {
+    if (mark->name() != steps.name || mark->start_ns() > steps.list.back().finish_ns()) continue;
+    const auto next = std::ranges::upper_bound(steps.list, mark->start_ns(), {}, &Step::start_ns);
+    const auto position = static_cast<size_t>(next - steps.list.begin());
+    return mark->number() + 1 - std::min<size_t>(position, mark->number() + 1);
+  }
+  return 0;
+}
+
 // Shows each process's events to its detectors, and notes what measuring its steps needs.
 class Survey final : public ColumnReader {
  public:
@@ -298,6 +309,8 @@ std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others) {
     Measure(steps, process.backlog_end_ns);
     steps.backlog_end_ns = process.backlog_end_ns;
     KeepBestFits(steps);
+    if (run.index().is_trimmed)
+      steps.first_number = FirstNumber(steps, run.index().streams[i].step_marks);
     InferClasses(steps);
     process.one_time.MarkWarmUp(steps);
     int64_t inside = 0;

@@ -13,7 +13,6 @@
 namespace brick {
 namespace {
 
-constexpr size_t kMostOfAKind = 10;
 constexpr size_t kMostForAMedian = 1 << 16;
 
 // The steady steps of one process.
@@ -105,17 +104,40 @@ class Baseline {
     }
   }
 
+  // A wait counts beside a usual step, so that a change is one of the job's pace.
+  void AddChangesOfWaits(size_t process, std::vector<Incident>& found) const {
+    if (!main_kind_ || end_ <= first_) return;
+    const int64_t step_ns = steps_.list[usual_[*main_kind_].value_or(0)].length_ns;
+    const auto wait_ns = [&](size_t i) { return DurationNs(WaitBefore(steps_, first_ + 1 + i)); };
+    for (const LevelChange& change : FindLevelChanges(
+             end_ - first_ - 1, [&](size_t i) { return WrappingAdd(step_ns, wait_ns(i)); })) {
+      const size_t position = first_ + 1 + change.first;
+      Contrast contrast{process, first_ + 1 + change.usual_after, first_ + 1 + change.usual_before};
+      const int64_t ns = wait_ns(change.usual_after);
+      const int64_t usual_ns = wait_ns(change.usual_before);
+      if (ns < usual_ns) std::swap(contrast.step, contrast.usual);
+      found.push_back({Incident::kChange,
+                       process,
+                       position,
+                       WaitBefore(steps_, position).start_ns,
+                       ns,
+                       usual_ns,
+                       {contrast},
+                       /*is_between_steps=*/true});
+    }
+  }
+
  private:
   class Longest {
    public:
     bool Takes(int64_t excess_ns) const {
-      return kept_.size() < kMostOfAKind || excess_ns > kept_.back().excess_ns();
+      return kept_.size() < kMostIncidentsOfAKind || excess_ns > kept_.back().excess_ns();
     }
     void Add(Incident incident) {
       const auto place = std::ranges::upper_bound(kept_, incident.excess_ns(), std::greater(),
                                                   &Incident::excess_ns);
       kept_.insert(place, std::move(incident));
-      if (kept_.size() > kMostOfAKind) kept_.pop_back();
+      if (kept_.size() > kMostIncidentsOfAKind) kept_.pop_back();
     }
     void MoveTo(std::vector<Incident>& all) { std::ranges::move(kept_, std::back_inserter(all)); }
 
@@ -182,7 +204,7 @@ class Joiner {
     std::ranges::stable_sort(candidates, std::greater(), &Incident::excess_ns);
     std::vector<Incident> kept;
     for (Incident& incident : candidates) {
-      if (kept.size() == kMostOfAKind) break;
+      if (kept.size() == kMostIncidentsOfAKind) break;
       if (incident.position && claimed_.contains({incident.process, *incident.position})) continue;
       AddPeers(incident);
       for (size_t i = 1; i < incident.contrasts.size(); ++i)
@@ -204,7 +226,7 @@ class Joiner {
         return other.process != change.process && same &&
                std::max(*same, own) - std::min(*same, own) < threshold::kStepsOfALevel;
       };
-      if (kept.size() == kMostOfAKind || std::ranges::any_of(kept, is_the_same)) continue;
+      if (kept.size() == kMostIncidentsOfAKind || std::ranges::any_of(kept, is_the_same)) continue;
       const Contrast own = change.contrasts.front();
       for (size_t process = 0; process < steps_.size(); ++process) {
         if (process != own.process)
@@ -303,7 +325,9 @@ std::vector<Incident> FindIncidents(const RunIndex& index, const std::vector<Ste
     joiner.baselines[i].AddSlowSteps(i, slow);
     joiner.baselines[i].AddChanges(i, changes);
     // A pause looks like a wait.
-    if (!index.streams[i].process.has_paused()) joiner.baselines[i].AddWaits(i, waits);
+    if (index.streams[i].process.has_paused()) continue;
+    joiner.baselines[i].AddWaits(i, waits);
+    joiner.baselines[i].AddChangesOfWaits(i, changes);
   }
   joiner.Add(std::move(slow), found);
   joiner.Add(std::move(waits), found);

@@ -11,6 +11,8 @@
 
 namespace brick {
 
+inline constexpr size_t kMostIncidentsOfAKind = 10;
+
 // A step and an ordinary one, by their positions in a process's list.
 struct Contrast {
   size_t process = 0;
@@ -32,6 +34,7 @@ struct Incident {
   // Its own first, and then those of the processes that lost as much time at that moment. After a
   // change for the better, `step` is the earlier one.
   std::vector<Contrast> contrasts = {};
+  bool is_between_steps = false;  // A change of the waits, whose lengths `ns` and `usual_ns` are.
 };
 
 // The time from the end of the step before, unless that was of another sort.

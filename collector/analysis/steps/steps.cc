@@ -1,5 +1,7 @@
 #include "collector/analysis/steps/steps.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <span>
 
 namespace brick {
@@ -13,6 +15,22 @@ namespace brick {
   auto after = list.end() - (last.end() - found);
   if (after == list.begin() || !(--after)->Holds(time_ns)) return std::nullopt;
   return after - list.begin();
+}
+
+absl::StatusOr<size_t> Steps::Numbered(size_t number) const {
+  if (list.empty())
+    return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
+  if (number >= first_number && number - first_number < list.size()) return number - first_number;
+  return absl::InvalidArgumentError(absl::StrCat(
+      number < first_number ? "the flight recorder has deleted the events of step "
+                            : "there is no step ",
+      number, ": the run has steps ", first_number, " to ", first_number + list.size() - 1));
+}
+
+std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps) {
+  std::vector<size_t> numbers(steps.size());
+  std::ranges::transform(steps, numbers.begin(), &Steps::first_number);
+  return numbers;
 }
 
 size_t Steps::WholeCount() const {

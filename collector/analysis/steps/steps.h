@@ -84,6 +84,8 @@ struct LaunchedWork {
 struct Steps {
   // The position of the one that holds the time.
   std::optional<size_t> At(int64_t time_ns) const;
+  // The position of the one with this number.
+  absl::StatusOr<size_t> Numbered(size_t number) const;
   bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
   size_t WholeCount() const;
   // Of the whole steps, and after them of the untraced ones.
@@ -106,12 +108,16 @@ struct Steps {
   // of steps and in nothing else.
   std::vector<Step> untraced = {};
   std::vector<std::string> classes = {""};
+  size_t first_number = 0;     // Above 0 if a flight recorder has deleted steps.
   int64_t backlog_end_ns = 0;  // Of the work that was queued before the recording began.
   bool hold_most_work = true;
   bool has_open_end = false;  // Each ends where the next starts, so the last one's end is a guess.
   size_t warm_up_within = SIZE_MAX;  // No later step is warm-up. It saves a pass over the list.
   size_t latest = 0;                 // The position of the step that AddWork found last.
 };
+
+// Each process's `first_number`.
+std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps);
 
 // Steps are the ranges called `name`, or if there are none, those that add details to it: `step`
 // stands for `step[DECODE]`. With no name they are detected. `others` see the same pass over the

@@ -11,6 +11,20 @@ std::string RowName(absl::flat_hash_set<std::string>& known, absl::string_view n
   return known.contains(name) ? std::string(name) : Summary::kMoreNames;
 }
 
+void AddReading(const v1::GpuReading& reading, Summary::Health& health) {
+  const auto known = [](uint32_t value) { return Tally{value != 0 ? 1 : 0, value}; };
+  Summary::Health one{1,
+                      known(reading.sm_mhz()),
+                      known(reading.memory_mhz()),
+                      known(reading.power_mw()),
+                      {reading.max_sm_mhz()},
+                      {reading.power_limit_mw()},
+                      {reading.celsius()}};
+  for (size_t i = 0; i < kThrottleReasons.size(); ++i)
+    one.throttled[i] = (reading.throttle_reasons() & kThrottleReasons[i].second) != 0 ? 1 : 0;
+  Merge(health, one);
+}
+
 }  // namespace
 
 void Annotations::AddMark(size_t process, const Mark& mark, absl::string_view name) {
@@ -29,6 +43,9 @@ void Annotations::AddNote(size_t process, const SeenNote& seen) {
     ++all.counts.tensors;
     Merge(all.facts.tensor_read_ns, tensor.read_ns());
   }
+  if (v1::GpuReading reading;
+      note.type == Note::kGpuReading && reading.ParseFromString(note.content))
+    AddReading(reading, scan_.stretches.Of(process, note).own->health[reading.device()]);
   if (note.type == Note::kCounter) {
     Merge(all.counters[RowName(counters_, seen.name)],
           Summary::Counter{1, note.value, {{{note.start_ns, note.value}}}, {note.start_ns}});

@@ -1,6 +1,5 @@
 #include "collector/analysis/summary/device_table.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
@@ -22,12 +21,6 @@ v1::Device DescriptionOf(const v1::Process& process, uint32_t device_id) {
 }
 
 }  // namespace
-
-std::string FormatUuid(const std::string& bytes) {
-  std::string text = absl::BytesToHexString(bytes);
-  for (const size_t dash : {20U, 16U, 12U, 8U}) text.insert(std::min(dash, text.size()), "-");
-  return "GPU-" + text;
-}
 
 std::string DeviceTable::KeyOf(const IndexedStream& stream, uint32_t device_id) {
   const std::string uuid = DescriptionOf(stream.process, device_id).uuid();

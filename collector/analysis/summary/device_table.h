@@ -8,13 +8,11 @@
 #include <vector>
 
 #include "collector/base/sticky_map.h"
+#include "collector/trace/model/uuid.h"
 #include "collector/trace/run_index.h"
 #include "run.pb.h"
 
 namespace brick {
-
-// As nvidia-smi prints it.
-std::string FormatUuid(const std::string& bytes);
 
 // Processes number their devices differently, so a device is known by its host and UUID. One with
 // no UUID is known by its file and its number.

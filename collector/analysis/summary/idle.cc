@@ -176,6 +176,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   gap.is_warm_up =
       gap.launch.thread != nullptr && scan_.bounds[from.process].IsWarmUp(gap.launch.start_ns);
   Explain(gap, from_ns, work.start_ns);
+  if (gap.is_stall && !gap.is_warm_up) place.own->longest_gap_ns.Add({gap_ns});
   if (gap.is_first_wait)
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
   if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&
@@ -347,7 +348,7 @@ Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
   if (!listener_) return;
   const BrickId brick = get<BrickId>(key);
   const CallId call = get<CallId>(key);
-  listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick,
+  listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick, call,
              [&] { return IdleCause::Of(*scan_.walk.names(), step_names_, brick, call).name; },
              get<Summary::StackId>(key),
              call == Activity::kNoCall ? &gap.launch.main_thread->samples() : nullptr});

@@ -42,6 +42,7 @@ class IdleFinder final : public ColumnReader {
     int64_t start_ns;
     int64_t end_ns;
     uint32_t brick;
+    uint32_t call;
     absl::FunctionRef<std::string()> cause;
     int64_t stack;  // As in Summary::IdleKey.
     // Those of the thread that the user's code runs on. Null for a piece inside a call.

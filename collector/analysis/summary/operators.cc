@@ -1,5 +1,7 @@
 #include "collector/analysis/summary/operators.h"
 
+#include <cmath>
+
 #include "collector/analysis/names/kernel_names.h"
 
 namespace brick {
@@ -8,6 +10,17 @@ namespace {
 constexpr size_t kMaxOpenCalls = 1024;
 constexpr size_t kMaxKernelsOfACall = 4096;
 constexpr size_t kMaxPlaced = 1 << 14;
+
+void AddCollective(const Collective& collective, int64_t ns, const Stretches::Place& place) {
+  place.all->known_work.AddCollective(collective, {1, ns});
+  const double bytes = collective.bytes.value_or(0);
+  const bool is_sized = bytes >= 1 && std::isfinite(bytes);
+  Summary::Collectives& own = place.own->collectives[{
+      collective.group, collective.name, is_sized ? std::llround(4 * std::log2(bytes)) : -1}];
+  own.tally += {1, ns};
+  own.bytes += is_sized ? bytes : 0;
+  own.durations.Add(std::max<int64_t>(0, ns));
+}
 
 }  // namespace
 
@@ -81,8 +94,8 @@ void Operators::CloseOldestCall() {
     all += {1, run.ns};
   }
   if (meaning.collective && kernels.front().traits->kind == Category::kCommunication) {
-    scan_.stretches.At(process, runs.front().start_ns)
-        .all->known_work.AddCollective(*meaning.collective, {1, all.gpu_ns});
+    AddCollective(*meaning.collective, all.gpu_ns,
+                  scan_.stretches.At(process, runs.front().start_ns));
   }
   std::vector<Launches> shares = meaning.declared    ? ShareWork(*meaning.declared, kernels)
                                  : meaning.operation ? ShareWork(*meaning.operation, kernels)

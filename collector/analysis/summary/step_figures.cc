@@ -28,21 +28,29 @@ std::optional<double> Variation(std::span<const int64_t> values) {
   return std::sqrt(squares / static_cast<double>(values.size())) / mean;
 }
 
-// The only process that lost the time outside collectives. Or the only one that lost it in another
-// place than all the others, which then waited for it on the host, as in a barrier.
+// Among those that lost the time outside collectives.
 std::optional<size_t> CulpritAmong(const std::vector<StepProfiles::Differences>& all,
                                    int64_t excess_ns) {
-  std::map<std::string, std::vector<size_t>> by_place;
+  std::vector<size_t> positions;
+  std::vector<std::string> places;
   for (size_t i = 0; i < all.size(); ++i) {
-    if (all[i].own_ns >= excess_ns / 2)
-      by_place[all[i].rows.empty() ? "" : all[i].rows.front().name()].push_back(i);
+    if (all[i].own_ns < excess_ns / 2) continue;
+    positions.push_back(i);
+    places.push_back(all[i].rows.empty() ? "" : all[i].rows.front().name());
   }
+  const std::optional<size_t> odd = OddOneOut(places);
+  return odd ? std::optional(positions[*odd]) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<size_t> OddOneOut(const std::vector<std::string>& places) {
+  std::map<std::string, std::vector<size_t>> by_place;
+  for (size_t i = 0; i < places.size(); ++i) by_place[places[i]].push_back(i);
   const auto is_alone = [](const auto& place) { return place.second.size() == 1; };
   if (by_place.size() > 2 || std::ranges::count_if(by_place, is_alone) != 1) return std::nullopt;
   return std::ranges::find_if(by_place, is_alone)->second.front();
 }
-
-}  // namespace
 
 StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& steps,
                            const std::vector<size_t>& first_indexes, Depth depth)
@@ -95,6 +103,7 @@ void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   const Steps& steps = steps_[process_];
   std::vector<int64_t> lengths = steps.Lengths();
   row.set_count(steps.Count());
+  row.set_first_index(static_cast<int64_t>(first_indexes_[process_]));
   if (!steps.untraced.empty()) row.set_untraced_count(std::ssize(steps.untraced));
   row.set_source(WordFor(steps.source));
   if (!steps.name.empty()) row.set_name(ValidUtf8(steps.name));
@@ -166,10 +175,7 @@ void StepMeasurer::WriteSlowest(size_t slowest, size_t median, StepFigures& figu
 
 // Of the ranks that an incident held up, the cause is in the one that did not merely wait.
 void StepMeasurer::WriteIncident(const Incident& incident, StepFigures& figures) const {
-  v1::Report::Steps::Incident& row = incident.kind == Incident::kSlowStep ? *figures.row.add_slow()
-                                     : incident.kind == Incident::kWait
-                                         ? *figures.row.add_waits()
-                                         : *figures.row.add_changes();
+  v1::Report::Steps::Incident& row = *IncidentLists(figures.row)[incident.kind]->Add();
   if (incident.position)
     row.set_index(static_cast<int64_t>(first_indexes_[incident.process] + *incident.position));
   const int64_t start_ns =
@@ -177,14 +183,16 @@ void StepMeasurer::WriteIncident(const Incident& incident, StepFigures& figures)
   if (IsATimeOfDay(start_ns)) row.set_start_unix_ns(start_ns);
   row.set_ns(incident.ns);
   row.set_usual_ns(incident.usual_ns);
+  row.set_is_between_steps(incident.is_between_steps);
   SiteTimes& sites = figures.sites.emplace_back();
   if (incident.contrasts.empty()) return;
 
   const bool is_gain = incident.excess_ns() < 0;
   const int64_t excess_ns = is_gain ? WrappingSub(0, incident.excess_ns()) : incident.excess_ns();
-  const StepProfiles::Span span = incident.contrasts.size() > 1      ? StepProfiles::kBoth
-                                  : incident.kind == Incident::kWait ? StepProfiles::kWait
-                                                                     : StepProfiles::kStep;
+  const StepProfiles::Span span = incident.contrasts.size() > 1 ? StepProfiles::kBoth
+                                  : incident.kind == Incident::kWait || incident.is_between_steps
+                                      ? StepProfiles::kWait
+                                      : StepProfiles::kStep;
   std::vector<StepProfiles::Differences> all;
   all.reserve(incident.contrasts.size());
   for (const Contrast& contrast : incident.contrasts)

@@ -28,6 +28,15 @@ struct StepFigures {
   std::vector<SiteTimes> sites;
 };
 
+// In the order of Incident::Kind.
+inline auto IncidentLists(v1::Report::Steps& steps) {
+  return std::array{steps.mutable_slow(), steps.mutable_waits(), steps.mutable_changes()};
+}
+
+// The only place in which several processes lost time, or the only one that differs from all the
+// others. Those then waited for that process on the host, as in a barrier.
+std::optional<size_t> OddOneOut(const std::vector<std::string>& places);
+
 class StepMeasurer final : public ColumnReader {
  public:
   enum Depth { kLayers, kLayersAndIncidents };

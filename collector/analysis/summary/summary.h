@@ -35,6 +35,16 @@ namespace brick {
 enum class Phase : uint8_t { kData, kForward, kBackward, kOptimizer, kOther };
 inline constexpr std::array kPhaseNames = {"data", "forward", "backward", "optimizer", "other"};
 
+// Why a GPU runs below its highest clock, with the bits of NVML that say so.
+inline constexpr auto kThrottleReasons = std::to_array<std::pair<const char*, uint64_t>>({
+    {"clock setting", 0x2},
+    {"power cap", 0x4},
+    {"hardware slowdown", 0x8},
+    {"sync boost", 0x10},
+    {"temperature", 0x20 | 0x40},
+    {"power brake", 0x80},
+});
+
 struct Summary {
   using StackId = int64_t;  // Among the details of its process.
   static constexpr size_t kMaxUnfinished = 256;
@@ -131,13 +141,41 @@ struct Summary {
   // The oldest launches, counted by their time, kernel, being a graph's, brick and stack.
   using Unfinished = std::map<std::tuple<int64_t, std::string, bool, BrickId, int64_t>, int64_t>;
 
+  // A process's calls of one collective, by communicator, name, and size in quarters of an octave.
+  // The first is empty and the last is -1 where they are not known.
+  using CollectiveKey = std::tuple<std::string, std::string, int64_t>;
+  struct Collectives {
+    static auto Fields(auto& self) { return std::tie(self.tally, self.bytes, self.durations); }
+
+    Tally tally;
+    double bytes = 0;
+    Histogram durations;
+  };
+
+  // NVML's readings of one GPU. Each tally has those in which its figure was known, and their sum.
+  struct Health {
+    static auto Fields(auto& self) {
+      return std::tie(self.readings, self.sm_mhz, self.memory_mhz, self.power_mw, self.max_sm_mhz,
+                      self.power_limit_mw, self.celsius, self.throttled);
+    }
+
+    int64_t readings = 0;
+    Tally sm_mhz;
+    Tally memory_mhz;
+    Tally power_mw;
+    Most max_sm_mhz;
+    Most power_limit_mw;
+    Most celsius;
+    std::array<int64_t, kThrottleReasons.size()> throttled = {};
+  };
+
   struct Process {
     static auto Fields(auto& self) {
       return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.samples,
                       self.short_gap_samples, self.stall_samples, self.first_waits,
                       self.first_waits_end_ns, self.suspects, self.phase_ns, self.memory,
                       self.pools, self.failures, self.running, self.running_count, self.unanswered,
-                      self.stacks);
+                      self.stacks, self.collectives, self.health, self.longest_gap_ns);
     }
 
     ProcessFacts facts;
@@ -162,6 +200,9 @@ struct Summary {
     int64_t running_count = 0;
     Unfinished unanswered;
     RowTable<std::tuple<std::string, BrickId>, Highest<int64_t, int64_t>> stacks;  // With a time.
+    RowTable<CollectiveKey, Collectives> collectives;
+    RowTable<uint32_t, Health> health;  // By its own number for each device.
+    Most longest_gap_ns;                // Among the stalls after warm-up.
   };
 
   struct Counts {

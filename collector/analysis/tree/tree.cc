@@ -41,18 +41,18 @@ absl::StatusOr<std::optional<std::vector<Step>>> ChooseStep(const RunReader& run
   std::vector<size_t> by_length(count);
   std::iota(by_length.begin(), by_length.end(), 0);
   std::ranges::stable_sort(by_length, {}, [&](size_t i) { return most->list[i].length_ns; });
-  const size_t chosen =
-      request.step ? static_cast<size_t>(*request.step) : by_length[(count - 1) / 2];
-  if (chosen >= count) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no step ", *request.step, ": the run has steps 0 to ", count - 1));
-  }
-  tree.set_step(static_cast<int64_t>(chosen));
+  const size_t number = request.step ? static_cast<size_t>(*request.step)
+                                     : most->first_number + by_length[(count - 1) / 2];
+  if (absl::Status status = most->Numbered(number).status(); !status.ok()) return status;
+  tree.set_step(static_cast<int64_t>(number));
+  tree.set_first_step(static_cast<int64_t>(most->first_number));
   tree.set_step_count(static_cast<int64_t>(count));
   std::vector<Step> windows;
   windows.reserve(steps.size());
-  for (const Steps& own : steps)
-    windows.push_back(chosen < own.list.size() ? own.list[chosen] : Step{});
+  for (const Steps& own : steps) {
+    const absl::StatusOr<size_t> position = own.Numbered(number);
+    windows.push_back(position.ok() ? own.list[*position] : Step{});
+  }
   return windows;
 }
 

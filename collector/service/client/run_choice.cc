@@ -88,11 +88,11 @@ absl::StatusOr<RunChoice> ChooseRun(const std::string& directory, int64_t pid) {
   std::string pattern = Variable("BRICK_OUTPUT");
   const bool name_decides =
       Variable("BRICK_COLLECTOR").empty() ? pattern.empty() : pattern != "none";
-  if (name_decides && !Variable("BRICK_RUN").empty()) {
+  if ((name_decides || pattern == "none") && !Variable("BRICK_RUN").empty()) {
     const absl::StatusOr<std::string> name = ExpandRunName(Variable("BRICK_RUN"), pid);
     if (!name.ok()) return name.status();
-    run.name = *name;
-    pattern = QuoteOutput(name->ends_with(".pb") ? *name : *name + ".pb");
+    (name_decides ? run.name : run.label) = *name;
+    if (name_decides) pattern = QuoteOutput(name->ends_with(".pb") ? *name : *name + ".pb");
   }
   const absl::StatusOr<std::string> output = ExpandOutput(pattern, directory, pid);
   if (!output.ok()) return output.status();

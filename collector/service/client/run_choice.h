@@ -22,6 +22,7 @@ struct RunChoice {
 
   std::string output;  // An absolute path, or empty to store nothing.
   std::string name;    // BRICK_RUN, if that chose the output.
+  std::string label;   // BRICK_RUN, if there is no output.
   uint32_t umask = 0;
   v1::Keep keep;
   v1::RunLocation held;  // The run of the `brickctl run` above this process, if it is to join it.

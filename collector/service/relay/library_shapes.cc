@@ -17,6 +17,7 @@ namespace {
 // No start/end range has this id.
 constexpr uint64_t kOwnRange = 1;
 constexpr size_t kMaxCommunicators = 1 << 16;
+constexpr size_t kMaxCallsOfAGroup = 1 << 12;
 // A matmul's calls are among the batch's last.
 constexpr size_t kRecentCalls = 256;
 
@@ -31,9 +32,13 @@ std::string Setting(const std::string& settings, absl::string_view key, const ch
 std::string Fields(const LibraryShapes::Collective& call) {
   const bool is_share = call.name == "allgather" || call.name == "reducescatter" ||
                         call.name == "alltoall" || call.name == "gather" || call.name == "scatter";
-  return absl::StrCat(", collective = ", call.name, is_share ? ", share = " : ", bytes = ",
-                      std::max(call.bytes, call.received_bytes),
-                      call.ranks != 0 ? absl::StrCat(", ranks = ", call.ranks) : "");
+  return absl::StrCat(
+      ", collective = ", call.name,
+      is_share ? ", share = " : ", bytes = ", std::max(call.bytes, call.received_bytes),
+      call.ranks != 0 ? absl::StrCat(", ranks = ", call.ranks) : "",
+      call.communicator != 0
+          ? absl::StrCat(", group = ", absl::Hex(call.communicator, absl::kZeroPad16))
+          : "");
 }
 
 // The payload of such a call has the new communicator's id, but the size of the one it comes from.
@@ -86,6 +91,7 @@ void LibraryShapes::AddPayload(const ring::NcclPayload& payload, Thread& thread,
     const uint32_t ranks = DerivesACommunicator(ranges) ? 0 : payload.ranks;
     uint32_t& known = ranks_.try_emplace(payload.communicator, ranks).first->second;
     if (known != ranks) known = 0;
+    if (ranks != 0) communicators_.NoteMade(payload.communicator, known);
   }
   if (!payload.has_bytes || ranges.size() == 0 || ranges[ranges.size() - 1].domain != "NCCL")
     return;
@@ -95,15 +101,22 @@ void LibraryShapes::AddPayload(const ring::NcclPayload& payload, Thread& thread,
   const Collective call{.name = name == "send" || name == "recv" ? "sendrecv" : name,
                         .bytes = name == "recv" ? 0 : payload.bytes,
                         .received_bytes = name == "recv" ? payload.bytes : 0,
-                        .ranks = ranks != ranks_.end() ? ranks->second : 0};
+                        .ranks = ranks != ranks_.end() ? ranks->second : 0,
+                        .communicator = payload.communicator};
+  // Calls that launch nothing, as in a pause, must not pile up.
+  if (thread.queued_calls.size() == kMaxCallsOfAGroup) thread.queued_calls.clear();
+  thread.queued_calls.push_back(communicators_.NoteCall(payload.communicator, name, payload.bytes,
+                                                        ranges[ranges.size() - 1].start_ns));
   ExtendInnermost(Fields(call), ranges);
-  Collective& group = thread.queued
-                          ? *thread.queued
-                          : thread.queued.emplace(Collective{call.name, 0, 0, call.ranks});
+  Collective& group =
+      thread.queued
+          ? *thread.queued
+          : thread.queued.emplace(Collective{call.name, 0, 0, call.ranks, call.communicator});
   group.bytes += call.bytes;
   group.received_bytes += call.received_bytes;
   if (group.name != call.name) group.name = "mixed";
   if (group.ranks != call.ranks) group.ranks = 0;
+  if (group.communicator != call.communicator) group.communicator = 0;
 }
 
 // The library has no range of its own if it read its settings before brick was loaded. Then the
@@ -136,11 +149,19 @@ void LibraryShapes::BeforePush(OpenRanges::Entry& entry, Thread& thread, OpenRan
     entry.name += Fields(*thread.queued);
 }
 
-void LibraryShapes::AfterCall(const ring::Call& call, Thread& thread, OpenRanges& ranges) {
+void LibraryShapes::AfterCall(const ring::Call& call, bool is_awaited, Thread& thread,
+                              OpenRanges& ranges) {
   const ring::Effect effect = ring::kApis[call.api].effect;
   if ((call.flags & ring::Call::kNested) != 0 || !ring::IsOffInAPause(effect)) return;
   // A communicator of one rank only copies.
-  if (ranges.size() > 0 && ranges[ranges.size() - 1].domain == "NCCL") thread.queued.reset();
+  if (ranges.size() > 0 && ranges[ranges.size() - 1].domain == "NCCL") {
+    thread.queued.reset();
+    std::vector<Communicators::Call> calls = std::exchange(thread.queued_calls, {});
+    if ((call.flags & ring::Call::kCaptured) != 0) communicators_.NoteCaptured(calls);
+    if (is_awaited)
+      communicators_.NoteLaunch(std::move(calls), builder_.events().calls.back().correlation,
+                                call.start_ns);
+  }
   if (effect == ring::Effect::kLaunches) CloseOwnRange(call.end_ns, thread, ranges);
 }
 

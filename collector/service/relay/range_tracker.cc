@@ -44,6 +44,18 @@ RangeTracker::Thread& RangeTracker::Get(uint32_t writer, int64_t thread) {
   return threads_.try_emplace(writer, builder_, writer, thread).first->second;
 }
 
+std::vector<std::string> RangeTracker::OpenOn(int64_t thread) const {
+  constexpr size_t kMostNames = 8;
+  constexpr size_t kMostBytes = 120;
+  std::vector<std::string> names;
+  for (const auto& [writer, own] : threads_) {
+    if (own.id() != thread || own.exited_) continue;
+    for (size_t i = 0; i < std::min(own.ranges_.size(), kMostNames); ++i)
+      names.push_back(own.ranges_[i].name.substr(0, kMostBytes));
+  }
+  return names;
+}
+
 void RangeTracker::Exit(Thread& thread, int64_t time_ns) {
   OpenRanges& ranges = thread.ranges_;
   ranges.CloseEndedBy(OpenRanges::kEndUnknown);

@@ -56,6 +56,8 @@ class RangeTracker {
   void End(uint64_t id, int64_t time_ns);
   // That of a start/end range that is open or has just ended, or else 0.
   int64_t ScopeOfStarted(uint64_t id);
+  // The names of the outermost few ranges that are open on a thread.
+  std::vector<std::string> OpenOn(int64_t thread) const;
   // After each drain of the ring.
   void ForgetOldEnds();
 

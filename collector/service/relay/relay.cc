@@ -14,6 +14,7 @@
 #include "collector/base/environment.h"
 #include "collector/service/client/credentials.h"
 #include "collector/service/client/run_choice.h"
+#include "collector/service/relay/gpu_monitor.h"
 #include "collector/service/relay/handover.h"
 #include "collector/service/relay/host_watch.h"
 #include "collector/service/relay/translator.h"
@@ -90,6 +91,7 @@ v1::Hello MakeHello(uint64_t stream, const v1::Process& process, const RunChoice
   hello.set_stream(stream);
   *hello.mutable_process() = process;
   run.Fill(hello);
+  hello.set_name(run.label);
   if (run.held.run_id() != 0) *hello.mutable_resume() = run.held;
   return hello;
 }
@@ -152,6 +154,7 @@ class Relay {
         worker_(header, spool),
         translator_(builder_, worker_, header),
         uploader_(UploaderOptions(block_count), header) {
+    if (Variable("BRICK_NVML") != "off") gpus_.emplace();
     if (header.host.starts_paused) translator_.SetPaused(true, 0);
   }
 
@@ -296,16 +299,8 @@ class Relay {
           "a thread had over 16 start/end ranges open, so a later one has no work under it");
     }
     *progress.mutable_clock_steps() = {clock.steps().begin(), clock.steps().end()};
-    if (translator_.unanswered().Count(progress.realtime_ns(), /*has_ended=*/false, progress))
-      has_new_losses_ = true;
-    // CUPTI 13.0.48 is never flushed.
-    if (progress.paused() || progress.handed_over_since_ns() != 0 ||
-        builder_.process().cupti_version() == 130000)
-      translator_.unanswered().ExcuseSince(INT64_MIN);
-    if (const auto& duty = translator_.duty(); duty && duty->is_resting())
-      translator_.unanswered().ExcuseSince(duty->rest_start_ns());
-    if (translator_.unanswered().NoteOverdue(progress.realtime_ns(), progress))
-      has_new_losses_ = true;
+    if (translator_.NoteOverdue()) has_new_losses_ = true;
+    if (gpus_) gpus_->Update(translator_.used_devices(), translator_.relayed().work, builder_);
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {
@@ -322,6 +317,7 @@ class Relay {
   DetailWorker worker_;
   Translator translator_;
   Uploader uploader_;
+  std::optional<GpuMonitor> gpus_;
   bool has_new_losses_ = false;
   uint64_t lost_ends_ = 0;
   uint64_t order_ = 0;  // The one that the host has yet to obey.

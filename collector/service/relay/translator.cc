@@ -111,8 +111,8 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
       int32_t result = 0;
       if (record.text.size() == sizeof(result))
         std::memcpy(&result, record.text.data(), sizeof(result));
-      AddCall(call, result, thread, carried);
-      if (!library.is_idle()) LibraryShapes::AfterCall(call, library, thread.ranges());
+      const bool is_awaited = AddCall(call, result, thread, carried);
+      if (!library.is_idle()) library_shapes_.AfterCall(call, is_awaited, library, thread.ranges());
       return;
     }
     case Type::kOrigin:
@@ -122,6 +122,7 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
     case Type::kFailure:
       return AddFailure(BodyOf<ring::Failure>(record), record.text, thread);
     case Type::kNcclPayload:
+      places_.Follow(thread.id(), builder_.process().pid());
       return library_shapes_.AddPayload(BodyOf<ring::NcclPayload>(record), library,
                                         thread.ranges());
     case Type::kGemmLog: {
@@ -209,6 +210,7 @@ void Translator::ReadOtherRecord(const ring::Record& record) {
     case Type::kDevice:
       return AddDevice(BodyOf<ring::Device>(record), record.text);
     case Type::kCupti:
+      is_never_flushed_ = BodyOf<ring::Cupti>(record).is_never_flushed;
       builder_.mutable_process().set_cupti_version(BodyOf<ring::Cupti>(record).version);
       builder_.mutable_process().set_some_devices_only(
           BodyOf<ring::Cupti>(record).some_devices_only);
@@ -257,6 +259,7 @@ void Translator::AddSample(const ring::Sample& sample, std::string_view text) {
                                      .stack = stacks_.IdOf(sample, text),
                                      .state = static_cast<int64_t>(sample.state),
                                      .content = {}});
+  places_.NoteSample(builder_.events().notes.back());
 }
 
 void Translator::AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
@@ -288,7 +291,7 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
        .added = failure.added ? 1 : 0});
 }
 
-void Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
+bool Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
                          const Carried& carried) {
   int64_t& name = api_name_ids_[call.api];
   if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
@@ -316,15 +319,34 @@ void Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
   if (api.effect == ring::Effect::kBeginsCapture && result == 0 && !is_nested)
     graphs_.captures().Begin(thread.id(), call.start_ns);
   if (api.effect == ring::Effect::kEndsCapture && !is_nested) graphs_.captures().End(thread.id());
-  if (api.effect != ring::Effect::kLaunches) return;
+  if (api.effect != ring::Effect::kLaunches) return false;
   const bool is_graph = ring::IsAReplay(api);
   if (is_graph) {
     last_graph_launch_ns_ = call.start_ns;
     JudgeGraphLaunches();
   }
-  if (result == 0 && !is_nested && !is_captured && !builder_.process().some_devices_only() &&
-      !(duty_ && duty_->is_resting()))
-    unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
+  if (result != 0 || is_nested || is_captured || builder_.process().some_devices_only() ||
+      (duty_ && duty_->is_resting()))
+    return false;
+  unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
+  return true;
+}
+
+bool Translator::NoteOverdue() {
+  v1::Progress& progress = builder_.progress();
+  const int64_t now_ns = progress.realtime_ns();
+  Communicators& communicators = library_shapes_.communicators();
+  const bool has_losses = unanswered_.Count(now_ns, /*has_ended=*/false, progress);
+  const int64_t excused_ns =
+      progress.paused() || progress.handed_over_since_ns() != 0 || is_never_flushed_ ? INT64_MIN
+      : duty_ && duty_->is_resting() ? duty_->rest_start_ns()
+                                     : INT64_MAX;
+  unanswered_.ExcuseSince(excused_ns);
+  communicators.ExcuseSince(excused_ns);
+  const bool has_launches = unanswered_.NoteOverdue(now_ns, progress);
+  const bool has_calls = communicators.Update(now_ns, progress);
+  const bool has_places = places_.Update(now_ns, communicators.last_call_ns(), ranges_, progress);
+  return has_losses || has_launches || has_calls || has_places;
 }
 
 void Translator::AddDefects(const ring::Defects& defects) {
@@ -350,7 +372,9 @@ void Translator::AddOverhead(const ring::Overhead& overhead, std::string_view na
 
 int64_t Translator::IdOf(const ring::Shape& shape) {
   int64_t& id = shape_ids_[std::bit_cast<ShapeBytes>(shape)];
-  if (id == 0) id = builder_.dictionary().ShapeId(ToShape(shape));
+  if (id != 0) return id;
+  used_devices_.insert(shape.device);
+  id = builder_.dictionary().ShapeId(ToShape(shape));
   return id;
 }
 
@@ -383,6 +407,7 @@ void Translator::AddWork(const ring::Work& work) {
 inline void Translator::AddWork(Work work, uint32_t correlation) {
   work.correlation = correlations_.Unwrap(correlation);
   unanswered_.NoteWork(work.correlation);
+  library_shapes_.communicators().NoteWork(work.correlation);
   if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(static_cast<uint64_t>(work.graph_node),
                                                              work.correlation)
                                               : nullptr) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@
 #include "collector/service/relay/range_tracker.h"
 #include "collector/service/relay/stack_table.h"
 #include "collector/service/relay/tensor_owners.h"
+#include "collector/service/relay/thread_places.h"
 #include "collector/service/relay/unanswered_launches.h"
 #include "collector/trace/model/batch_builder.h"
 #include "inject/ring/apis.h"
@@ -58,6 +60,11 @@ class Translator {
   // The builder's filter.
   void BeforeCut(EventTables& events);
   void AddProblem(v1::Process::Loss loss, std::string_view text);
+  // After each drain of the ring: writes to the progress what is overdue, as it is in a hang.
+  // Returns whether that is news.
+  bool NoteOverdue();
+
+  const std::set<uint32_t>& used_devices() const { return used_devices_; }
   const ring::EventCounts& relayed() const { return relayed_; }
   RangeTracker& ranges() { return ranges_; }
   NoteRecorder& notes() { return notes_; }
@@ -96,7 +103,8 @@ class Translator {
   void ReadThreadRecord(const ring::Record& record, RangeTracker::Thread& thread, Carried& carried);
   void ReadOtherRecord(const ring::Record& record);
   void AddOrigin(const ring::Origin& origin, std::string_view arguments, Carried& carried);
-  void AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
+  // Returns whether it is a launch whose work CUPTI is to deliver.
+  bool AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
                const Carried& carried);
   void AddFailure(const ring::Failure& failure, std::string_view name,
                   RangeTracker::Thread& thread);
@@ -133,6 +141,9 @@ class Translator {
   ring::EventCounts relayed_;
   ClockSteps clock_;
   UnansweredLaunches unanswered_;
+  bool is_never_flushed_ = false;
+  ThreadPlaces places_;
+  std::set<uint32_t> used_devices_;
   Pauses pauses_;
   std::optional<DutyCycle> duty_;
   MemoryGauge memory_;

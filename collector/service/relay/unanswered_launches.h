@@ -12,6 +12,9 @@ namespace brick::relay {
 // The counts only grow, so a launch is counted only once its work cannot be merely late.
 class UnansweredLaunches {
  public:
+  // CUPTI is flushed ten times a second.
+  static constexpr int64_t kOverdueNs = 2'000'000'000;
+
   void NoteLaunch(int64_t correlation, int64_t time_ns, bool is_graph) {
     if (correlation > answered_) waiting_.push_back({correlation, time_ns, is_graph});
   }
@@ -68,8 +71,6 @@ class UnansweredLaunches {
 
   // Behind a kernel that hangs, the launch queue and CUPTI's buffer hold fewer launches than this.
   static constexpr size_t kDeepestQueue = 4096;
-  // CUPTI is flushed ten times a second.
-  static constexpr int64_t kOverdueNs = 2'000'000'000;
 
   std::deque<Launch> waiting_;
   int64_t answered_ = 0;

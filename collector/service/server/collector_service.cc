@@ -113,7 +113,8 @@ class CollectorService final : public v1::Collector::Service {
     Roster::Seat seat(state_.roster, hello, [&] { context.TryCancel(); });
     // The stream's next call starts from them, as soon as the seat is free.
     const absl::Cleanup append_counts = [&] { member.AppendCounts(); };
-    state_.live.Connect(hello.stream(), hello.process(), member.location().path(),
+    state_.live.Connect(hello.stream(), hello.process(),
+                        hello.output().empty() ? hello.name() : member.location().path(),
                         member.location().run_id());
     const absl::Cleanup disconnect = [&] { state_.live.Disconnect(hello.stream()); };
 

@@ -47,6 +47,20 @@ struct RunRegistry::Run {
   std::mutex mutex;
   std::optional<RunWriter> writer;
   std::unique_ptr<SummaryWriter> summary;  // Once it may be long.
+  std::unique_ptr<HistoryKeeper> keeper;   // Once a flight recorder has finished a file.
+
+  void HandOnFinishedFiles() {
+    std::vector<File> finished = writer->TakeFinishedFiles();
+    if (finished.empty()) return;
+    if (keeper == nullptr) {
+      absl::StatusOr<File> code = writer->OpenFileAgain();
+      if (!code.ok()) return;
+      keeper = std::make_unique<HistoryKeeper>(*std::move(code), writer->run_id(),
+                                               writer->folder()->umask(),
+                                               writer->folder()->kept_bytes());
+    }
+    keeper->Add(std::move(finished));
+  }
 };
 
 RunRegistry::Member::Member(RunRegistry& registry, std::shared_ptr<Run> run, Request request)
@@ -74,6 +88,7 @@ absl::Status RunRegistry::Member::Append(const v1::Batch& batch) {
   if (run_ == nullptr) return absl::OkStatus();
   const std::lock_guard lock(run_->mutex);
   absl::Status status = stream_.Append(batch, *run_->writer);
+  run_->HandOnFinishedFiles();
   const uint64_t end = run_->writer->file_end();
   if (run_->summary == nullptr && end >= GrowingRun::kShortestRound) {
     if (absl::StatusOr<File> file = run_->writer->OpenFileAgain(); file.ok())
@@ -239,6 +254,11 @@ absl::StatusOr<std::unique_ptr<RunRegistry::Member>> RunRegistry::Join(Request r
   return std::make_unique<Member>(*this, run, request);
 }
 
+void RunRegistry::ForgetFinished() {
+  finishing_.remove_if(std::mem_fn(&SummaryWriter::is_done));
+  finishing_keepers_.remove_if(std::mem_fn(&HistoryKeeper::is_done));
+}
+
 void RunRegistry::Leave(const std::shared_ptr<Run>& run, const Request& request) {
   const std::lock_guard lock(mutex_);
   --members_;
@@ -251,9 +271,10 @@ void RunRegistry::Leave(const std::shared_ptr<Run>& run, const Request& request)
   run->writer->Close().IgnoreError();
   const uint64_t end = run->writer->file_end();
   run->writer.reset();
-  finishing_.remove_if(std::mem_fn(&SummaryWriter::is_done));
+  ForgetFinished();
   if (run->summary != nullptr)
     finishing_.emplace_back(std::move(run->summary))->NoteWritten({end, /*is_closed=*/true});
+  if (run->keeper != nullptr) finishing_keepers_.emplace_back(std::move(run->keeper))->Close();
   if (const auto open = open_.find(run->key); open != open_.end() && open->second == run)
     open_.erase(open);
 }
@@ -265,8 +286,10 @@ void RunRegistry::WaitUntilEmpty(Clock::duration timeout) {
 
 RunRegistry::Clock::duration RunRegistry::IdleTime() {
   const std::lock_guard lock(mutex_);
-  finishing_.remove_if(std::mem_fn(&SummaryWriter::is_done));
-  return members_ > 0 || !finishing_.empty() ? Clock::duration::zero() : Clock::now() - last_leave_;
+  ForgetFinished();
+  return members_ > 0 || !finishing_.empty() || !finishing_keepers_.empty()
+             ? Clock::duration::zero()
+             : Clock::now() - last_leave_;
 }
 
 }  // namespace brick

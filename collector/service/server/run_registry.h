@@ -15,6 +15,7 @@
 #include <string>
 
 #include "collector.pb.h"
+#include "collector/service/server/history_keeper.h"
 #include "collector/service/server/stream_writer.h"
 #include "collector/service/server/summary_writer.h"
 #include "collector/trace/run_writer.h"
@@ -91,6 +92,7 @@ class RunRegistry {
                                                   std::unique_lock<std::mutex>& lock);
   std::shared_ptr<Run> FindById(uint64_t run_id) const;
   absl::StatusOr<RunWriter> OpenFile(const Request& request, const std::string& path) const;
+  void ForgetFinished();
   void Leave(const std::shared_ptr<Run>& run, const Request& request);
 
   const Options options_;
@@ -100,6 +102,7 @@ class RunRegistry {
   absl::flat_hash_set<std::string> opening_;
   std::shared_mutex file_locks_;  // Shared while a run's file is being opened and locked.
   std::list<std::unique_ptr<SummaryWriter>> finishing_;  // Of closed runs.
+  std::list<std::unique_ptr<HistoryKeeper>> finishing_keepers_;
   // By the path that was asked for.
   absl::flat_hash_map<std::string, std::shared_ptr<Run>> open_;
   size_t members_ = 0;

@@ -24,7 +24,7 @@ constexpr std::chrono::milliseconds kEffortPeriod{20};
 // Of the collector's heap. A run's steps are listed until it closes, at about 100 bytes each.
 constexpr size_t kMostHeapBytes = 640 << 20;
 constexpr size_t kBatchesBetweenChecks = 64;
-constexpr uint64_t kLargestShare = 10;  // All that is stored is at most this part of the run.
+constexpr uint64_t kLargestShare = 10;  // All that is stored is at most this part of a long run.
 
 bool IsHeapFull() {
   const struct mallinfo2 heap = mallinfo2();
@@ -33,10 +33,15 @@ bool IsHeapFull() {
 
 bool FitsAFrame(const std::string& bytes) { return std::cmp_less(bytes.size(), kMaxMessageBytes); }
 
+// A report on a large job cannot afford the events even of short files.
+bool IsWorthASummary(const RunIndex& index) {
+  return (index.IsLong() || index.IsOfALargeJob()) && TakesOnePass(index, {});
+}
+
 // Only a whole file's index can be stored, and a full disk has better uses.
 bool CanHaveASummary(const RunIndex& index) {
-  return index.IsLong() && TakesOnePass(index, {}) && index.damaged_bytes == 0 &&
-         index.cut_off_bytes == 0 && !index.lacks_end && !index.is_trimmed &&
+  return IsWorthASummary(index) && index.damaged_bytes == 0 && index.cut_off_bytes == 0 &&
+         !index.lacks_end && !index.is_trimmed &&
          std::ranges::none_of(index.streams, [](const IndexedStream& stream) {
            return !stream.clock.empty() || stream.progress.has_unstored();
          });
@@ -110,7 +115,7 @@ void SummaryWriter::Work(const std::stop_token& stop) {
         file_, [&](uint64_t end) { return Wait(end, stop); }, held_bytes_);
     try {
       RunReader run = growing.Open();
-      if (!run.index().IsLong() || !TakesOnePass(run.index(), {})) return;
+      if (!IsWorthASummary(run.index())) return;
       run.set_on_progress([&, batches = size_t{0}](double /*share*/) mutable {
         if (stop.stop_requested() || (++batches % kBatchesBetweenChecks == 0 && IsHeapFull()))
           throw GivenUp();
@@ -134,14 +139,14 @@ void SummaryWriter::Store(const RunReader& run) {
   const RunIndex& index = run.index();
   if (!CanHaveASummary(index) || !FitsAFrame(summary)) return;
   const uint64_t events_end = index.intact_end;
-  const uint64_t room = events_end / kLargestShare;
+  const uint64_t room = index.IsLong() ? events_end / kLargestShare : events_end;
   // The summary is stored twice, and the second time with a profile.
   const size_t others = 4 * FrameSummary(index, summary, "", 0, events_end).size();
   if (steps.size() > room / 2 && steps.size() + others > room) steps.clear();
   const uint64_t steps_offset = steps.empty() ? 0 : events_end;
   const std::string first =
       steps + FrameSummary(index, summary, "", steps_offset, events_end + steps.size());
-  if (first.size() > room || !Append(events_end, first)) return;
+  if (first.size() > room || !Append(events_end, first) || !index.IsLong()) return;
   PromiseFrom(StoredPart::kProfile, file_);
 
   // A profile divides the steps into equal groups, so it can be measured only now.

@@ -125,6 +125,16 @@ void JobInput::Describe(const RunIndex& index) {
              });
 }
 
+bool ShareAProcess(const std::vector<JobInput>& inputs) {
+  std::set<uint64_t> streams;
+  return std::ranges::any_of(inputs, [&](const JobInput& input) {
+    return input.why_left_out.empty() &&
+           std::ranges::any_of(input.processes, [&](const JobInput::Process& process) {
+             return process.is_repeated || !streams.insert(process.stream).second;
+           });
+  });
+}
+
 int64_t ChooseJob(std::vector<JobInput>& inputs) {
   MarkRepeats(inputs);
   std::multimap<int64_t, JobInput*> by_start;

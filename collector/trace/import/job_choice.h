@@ -45,4 +45,7 @@ struct JobInput {
 // Sets `is_repeated` and `why_left_out`. Returns when the job started.
 int64_t ChooseJob(std::vector<JobInput>& inputs);
 
+// Whether some process is in more than one of the inputs that are a part of the job.
+bool ShareAProcess(const std::vector<JobInput>& inputs);
+
 }  // namespace brick

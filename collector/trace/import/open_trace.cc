@@ -15,6 +15,7 @@
 #include "collector/trace/import/archive.h"
 #include "collector/trace/import/job_choice.h"
 #include "collector/trace/import/trace_file.h"
+#include "collector/trace/kept_files.h"
 #include "collector/trace/run_files.h"
 #include "collector/trace/summary_chunk.h"
 
@@ -103,9 +104,10 @@ class JobReader {
                  ? failures_[0].Error()
                  : Unreadable(first_path, "the folder holds no trace that can be read");
     }
-    RunFiles job(inputs_.size() > 1 ? RunFiles::kIgnored
-                 : answer_          ? RunFiles::kTrusted
-                                    : RunFiles::kChecked);
+    RunFiles job(ShareAProcess(inputs_) ? RunFiles::kIgnored
+                 : answer_              ? RunFiles::kTrusted
+                                        : RunFiles::kChecked,
+                 inputs_.size());
     std::vector<LeftOutInput> left_out;
     for (const Failure& failure : failures_) {
       // A file that was written long before the job started is of an earlier one.
@@ -151,7 +153,12 @@ class JobReader {
     if (IsPlainFolder(input.name)) return absl::InvalidArgumentError("it cannot be listed");
     if (RecorderFolder::IsOne(input.name)) {
       absl::StatusOr<std::vector<File>> files = RecorderFolder::OpenFiles(input.name);
-      return files.ok() ? Keep(std::move(input), *std::move(files)) : files.status();
+      if (!files.ok()) return files.status();
+      AwaitHistory(files->back());
+      std::vector<File> kept = KeptFiles::Open(input.name);
+      files->insert(files->end() - 1, std::make_move_iterator(kept.begin()),
+                    std::make_move_iterator(kept.end()));
+      return Keep(std::move(input), *std::move(files));
     }
     absl::StatusOr<File> file = OpenInputFile(input.name);
     if (file.ok() && answer_) AwaitPart(*answer_, *file);
@@ -200,6 +207,8 @@ class JobReader {
     for (auto& [folder, parts] : recorders) {
       std::vector<File> files;
       for (auto& [name, file] : parts) files.push_back(std::move(file));
+      // That of the code has the first name.
+      std::ranges::rotate(files, files.begin() + 1);
       NoteFailure(folder, Keep({.name = folder}, std::move(files)));
     }
     return status;
@@ -221,7 +230,7 @@ class JobReader {
   // Removes those that are no intact run.
   absl::Status DescribeInputs() {
     for (size_t i = inputs_.size(); i-- > 0;) {
-      RunFiles alone(RunFiles::kTrusted);
+      RunFiles alone(RunFiles::kTrusted, inputs_.size());
       const absl::Status status = alone.Add(parts_[i], inputs_[i].name);
       if (status.ok()) {
         inputs_[i].Describe(std::move(alone).Finish().index());
@@ -286,7 +295,7 @@ absl::StatusOr<RunReader> OpenJob(const std::vector<std::string>& paths,
     IsPlainFolder(path) ? ListTraces(path, seen, files) : files.push_back(path);
   }
   const std::set<std::string> named(paths.begin(), paths.end());
-  JobReader job(files.size() == 1 ? answer : std::nullopt);
+  JobReader job(files.size() == 1 || answer == StoredPart::kSummary ? answer : std::nullopt);
   for (size_t i = 0; i < files.size(); ++i) {
     const auto tell = [&](double share) {
       if (on_progress)

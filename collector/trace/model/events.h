@@ -113,7 +113,7 @@ enum class HostState : uint8_t {
 };
 
 struct Note {
-  enum : int64_t { kText = 1, kCounter, kTensor, kPosition, kSample };
+  enum : int64_t { kText = 1, kCounter, kTensor, kPosition, kSample, kGpuReading };
   enum : int64_t { kToMark = 1, kToSpan };
   int64_t start_ns = 0;
   int64_t end_ns = 0;

@@ -192,7 +192,9 @@ bool CuptiClient::Check(const char* call, CUptiResult result) {
 
 void CuptiClient::Start() {
   const Settings& settings = session_.settings();
-  session_.WriteControl(ring::Cupti{cupti_.version, !settings.devices.empty()}, cupti_.path);
+  session_.WriteControl(
+      ring::Cupti{cupti_.version, !settings.devices.empty(), defects_.flushing_crashes},
+      cupti_.path);
   if (!ChooseCuptiCopy(reinterpret_cast<const void*>(cupti_.subscribe))) {
     return GoOnWithoutGpu(session_, "the program's own profiler uses another copy of CUPTI than " +
                                         cupti_.path + ": unset BRICK_CUPTI");

@@ -94,6 +94,7 @@ Settings ReadSettings() {
   if (settings.start_paused && !settings.gpu) {
     Say("with BRICK_GPU=off, cudaProfilerStart is not seen: only `brickctl start` ends the pause");
   }
+  Choice("BRICK_NVML", {"on", "off"});  // The relay reads it. Only here can a wrong value be told.
   settings.whole_graphs = Choice("BRICK_GRAPHS", {"nodes", "whole"}) == 1;
   settings.hardware_trace = Choice("BRICK_HARDWARE_TRACE", {"off", "on"}) == 1;
   settings.duty = Duty();

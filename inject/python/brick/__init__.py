@@ -1,4 +1,4 @@
-"""Annotations for brick: what <brick/brick.h> gives to C.
+"""Annotations for brick: what <brick/brick.h> gives to C. And `read`, for the results.
 
 With no profiler attached, and in code that torch.compile has compiled, every call does nothing.
 """
@@ -6,13 +6,17 @@ With no profiler attached, and in code that torch.compile has compiled, every ca
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _nvtx, _tensors
 
-__all__ = ["Brick", "Layer", "Pause", "Span", "begin", "count", "enabled", "end", "log", "mark", "pause", "resume",
-           "set_position"]
+if TYPE_CHECKING:
+    from .results import Run
+
+__all__ = ["Brick", "Layer", "Pause", "Span", "begin", "count", "enabled", "end", "log", "mark", "pause", "read",
+           "resume", "set_position"]
 
 _attached = _nvtx.client()
 
@@ -28,6 +32,12 @@ def _tell_loop(event: str, *arguments: str) -> None:
     """The tracing of PyTorch is another copy of this package, which keeps its steps around the bricks in them."""
     if listener := getattr(sys.modules.get("_brick._torch.loop"), event, None):
         listener(*arguments)
+
+
+def read(path: str | os.PathLike[str], **flags: object) -> Run:
+    """The report and the tables of a run, a trace or a folder. A keyword is a flag of `report`, as in last="5m"."""
+    from .results import Run  # A profiled program should not pay for these imports.
+    return Run(path, flags)
 
 
 def enabled() -> bool:

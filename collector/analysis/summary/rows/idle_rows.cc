@@ -195,7 +195,7 @@ void AddSitesOfSteps(const SummarisedRun& run, const StepFigures& figures, v1::R
     v1::Report::Steps::Slowest& row = *steps.mutable_slowest();
     AddSites(run, *times++, WrappingSub(row.ns(), row.median_ns()), *row.mutable_sites());
   }
-  for (auto* rows : {steps.mutable_slow(), steps.mutable_waits(), steps.mutable_changes()}) {
+  for (auto* rows : IncidentLists(steps)) {
     for (v1::Report::Steps::Incident& row : *rows) {
       if (times == figures.sites.end()) return;
       AddSites(run, *times++, WrappingSub(row.ns(), row.usual_ns()), *row.mutable_sites());
@@ -204,6 +204,13 @@ void AddSitesOfSteps(const SummarisedRun& run, const StepFigures& figures, v1::R
 }
 
 }  // namespace
+
+std::vector<v1::Site> HostSitesOf(const SummarisedRun& run, size_t process) {
+  SiteSums sites(run, SiteSums::kIdle);
+  Rows rows;
+  AddProcess(run, process, sites, rows);
+  return sites.Longest();
+}
 
 void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report& report) {
   SiteSums sites(run, SiteSums::kIdle);

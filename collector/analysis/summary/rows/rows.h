@@ -31,6 +31,9 @@ void AddProcessRows(const SummarisedRun& run, const StepFigures& steps, v1::Repo
 void AddStepRow(const StepFigures& steps, v1::Report& report);
 void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report& report);
 
+// The few lines at which one process's host was for longest, while its GPUs were idle.
+std::vector<v1::Site> HostSitesOf(const SummarisedRun& run, size_t process);
+
 // Largest first. Ties go by content, so that the order does not depend on how summaries were
 // merged.
 template <typename Row, typename Size, typename Tie>
