@@ -99,6 +99,13 @@ find_torch() {
   fi
 }
 
+# The optional packages of brick.read and brick.lake.
+find_lake() {
+  if fetch_for_tests lake 'python=3.12' pyarrow python-duckdb pandas polars; then
+    export BRICK_LAKE_PYTHON=$root/.toolkit/lake/bin/python
+  fi
+}
+
 # NVIDIA's user-mode driver, which the tests run with no kernel module.
 find_real_driver() {
   if fetch_for_tests real-driver cuda-compat-impl; then

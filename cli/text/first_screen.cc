@@ -344,6 +344,8 @@ std::string FindingsText(const Report& report, const Style& style) {
       text += style.Verbatim(SiteLine(
           "     > ", site, has_all ? "" : absl::StrFormat("%.0f%%", site.percent()), style.width));
     }
+    // The section on a hang has its evidence.
+    if (report.has_hang() && !style.in_full) continue;
     // The advice on a rank opens with its place.
     const bool has_place =
         finding.has_place() && !finding.fix().starts_with(Capitalised(finding.place()) + ":");

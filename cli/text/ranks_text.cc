@@ -9,6 +9,7 @@
 #include "cli/text/sections.h"
 #include "cli/text/stack_text.h"
 #include "cli/text/table.h"
+#include "collector/analysis/findings/issue.h"
 #include "collector/analysis/ranks/ranks.h"
 #include "collector/analysis/report/moment.h"
 
@@ -87,7 +88,7 @@ std::string RanksText(const Report& report, const Style& style) {
 // The findings have the worst of them, so the first screen lists them only if there are more.
 std::string StragglersText(const Report& report, const Style& style) {
   if (report.stragglers().empty() && report.peer_groups_size() < report.processes_size() &&
-      !report.peer_groups().empty() && !report.has_hang() &&
+      !report.peer_groups().empty() && Invalidating(report, figure::kIdle) == nullptr &&
       (style.in_full || HasManyRanks(report)))
     return style.Paragraph("RANKS    ", "None is slower than its peers.");
   if (report.stragglers_size() < (style.in_full ? 1 : 2)) return "";

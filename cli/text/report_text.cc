@@ -132,26 +132,19 @@ std::vector<std::string> ScreenOfALargeJob(Report report, const Style& style) {
   const auto keep = [](auto& rows, int most) {
     if (rows.size() > most) rows.DeleteSubrange(most, rows.size() - most);
   };
-  // The section on a hang says all that its finding does, and the others are about a job that runs.
-  keep(*report.mutable_findings(), report.has_hang() ? 0 : kMostFindings);
+  const std::string rest = style.Aside(
+      "", "--section has all of these in full, and the rest, as in --section findings,kernels.");
+  if (report.has_hang())
+    return {HangText(report, style), Failures(report, style), VerdictText(report, style), rest};
+  keep(*report.mutable_findings(), kMostFindings);
   for (auto* rows : IncidentLists(*report.mutable_steps())) keep(*rows, kMostIncidents);
   report.mutable_steps()->clear_layers();
   report.mutable_steps()->clear_repeats();
   report.clear_phases();
   report.clear_no_prediction();
-  return {
-      HangText(report, style),
-      Failures(report, style),
-      VerdictText(report, style),
-      BudgetText(report, style),
-      report.has_hang() ? "" : FindingsText(report, style),
-      StragglersText(report, style),
-      StepsText(report, style),
-      EarlierText(report, style),
-      RanksText(report, style),
-      style.Aside(
-          "",
-          "--section has all of these in full, and the rest, as in --section findings,kernels.")};
+  return {Failures(report, style),     VerdictText(report, style),    BudgetText(report, style),
+          FindingsText(report, style), StragglersText(report, style), StepsText(report, style),
+          EarlierText(report, style),  RanksText(report, style),      rest};
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ bool RunFiles::AddStored(const RunPart& part, const File& file) {
   std::optional<RunIndex> index =
       use_ != kIgnored && part.extent().end == file.size() ? ReadStoredIndex(file) : std::nullopt;
   if (!index) return false;
-  if (use_ == kChecked || file.size() <= kMostCheckedBytes / inputs_) {
+  if (use_ == kChecked || (use_ == kTrusted && file.size() <= kMostCheckedBytes)) {
     RunIndexer check;
     if (!check.Add(file, part.extent(), 0, 0).ok() || std::move(check).Finish().damaged_bytes > 0)
       return false;

@@ -48,10 +48,10 @@ class RunFiles {
  public:
   // What becomes of a file's stored summary, which is of that file alone. A checked one is used
   // once all chunks have been found intact. With a trusted one, those of a large file are not read.
-  enum Stored { kIgnored, kChecked, kTrusted };
+  // With a blind one, no file's are.
+  enum Stored { kIgnored, kChecked, kTrusted, kBlind };
 
-  // The more inputs a job has, the smaller is a file that counts as large.
-  explicit RunFiles(Stored use, size_t inputs = 1) : use_(use), inputs_(inputs) {}
+  explicit RunFiles(Stored use) : use_(use) {}
 
   // An input is a file, or the files of a flight recorder with that of its code last.
   absl::Status Add(const std::vector<RunPart>& parts, std::string name);
@@ -75,7 +75,6 @@ class RunFiles {
 
   RunIndexer indexer_;
   const Stored use_;
-  const size_t inputs_;
   bool reads_recorders_ = true;  // Else its inputs are excerpts.
   std::vector<StoredIndex> stored_;
   std::vector<KeptExcerpt> excerpts_;

@@ -202,3 +202,11 @@ def test_one_command_finds_both_stalls_of_a_live_server(box, keep):
     assert box.run(BRICKCTL, "check", "run.pb", "--max-idle-share", "100%").returncode == 1
     host.kill()
     wait_until(lambda: "running" not in issues(box.report()))
+
+
+def test_a_lasting_growth_of_the_time_between_steps_is_a_change(box):
+    trace = with_lengths([5000] * 80, lambda trace, step: trace.call("cudaFree", 3000 if step >= 50 else 100))
+    (change,) = report_on(box, trace)["steps"]["changes"]
+    assert (change["index"], change["is_between_steps"], change["ns"], change["usual_ns"], names(change)) == (
+        50, True, 3_000_000, 100_000, ["idle in cudaFree"])
+    assert "the wait before a step takes 3.00 ms instead of 100 us" in " ".join(box.text("report", "trace.json").split())

@@ -194,3 +194,14 @@ def test_metrics_have_the_collectors_tls_and_token(box):
     for headers in ({}, {"Authorization": "Bearer wrong"}):
         with pytest.raises(urllib.error.HTTPError, match="401"):
             get(collector.metrics, headers, context)
+
+
+def test_a_job_that_stores_nothing_is_named_by_brick_run(box):
+    collector = Collector(box, "--metrics", "127.0.0.1:0")
+    hosts = [box.start_host("launch:k sync flush wait", BRICK_COLLECTOR=collector.address, BRICK_OUTPUT="none",
+                            BRICK_RUN=run) for run in ("a", "b")]
+    wanted = {'kernel="k",run="a"} 1', 'kernel="k",run="b"} 1'}
+    wait_until(lambda: set(re.findall(r"^brick_kernel_runs_total{(.*)", get(collector.metrics), re.M)) == wanted)
+    assert not list(box.folder.glob("**/*.pb"))
+    for host in hosts:
+        host.kill()

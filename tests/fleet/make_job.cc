@@ -122,6 +122,7 @@ class RankWriter {
     brick::EventTables& events = builder_.events();
     const auto [scope, shape] = IdsOf(operation);
     const int64_t call_ns = operation.call_ns;
+    builder_.progress().set_last_launch_ns(call_ns + 1000);
     events.calls.push_back({.start_ns = call_ns + 1000,
                             .end_ns = call_ns + 5000,
                             .thread = 1,

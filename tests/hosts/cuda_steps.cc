@@ -54,12 +54,6 @@ void FloodFromThreads(const Arguments& arguments) {
   }
 }
 
-void LaunchTimed(const Arguments& arguments) {
-  const sim::ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "");
-  sim::Submit({.name = Function(arguments[0])->name.c_str()}, nullptr,
-              arguments.Number(1) * 1'000'000);
-}
-
 // call:driver|runtime:ID[:NESTED_DRIVER_ID] raises those callbacks around one kernel.
 void RaiseCall(const Arguments& arguments) {
   const char* name = Function("by_id")->name.c_str();
@@ -181,6 +175,11 @@ void Flood(int64_t launches, CUstream stream) {
   nvtxRangePop();
 }
 
+void LaunchFor(const std::string& name, int64_t milliseconds) {
+  const sim::ApiCall call(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "");
+  sim::Submit({.name = Function(name)->name.c_str()}, nullptr, milliseconds * 1'000'000);
+}
+
 Steps CudaSteps() {
   return {
       {"init", [](const Arguments&) { Expect(cuInit(0) == CUDA_SUCCESS, "cuInit to succeed"); }},
@@ -213,7 +212,7 @@ Steps CudaSteps() {
          }
        }},
       {"threads", FloodFromThreads},
-      {"timed", LaunchTimed},
+      {"timed", [](const Arguments& a) { LaunchFor(a[0], a.Number(1)); }},
       {"call", RaiseCall},
       {"fan_out", FanOut},
       {"transfer", Transfer},

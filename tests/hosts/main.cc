@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
   steps.merge(host::GraphSteps());
   steps.merge(host::MemorySteps());
   steps.merge(host::NvtxSteps());
+  steps.merge(host::NcclSteps());
   steps.merge(host::ProcessSteps());
   for (int i = 1; i < argc; ++i) {
     std::istringstream text(argv[i]);

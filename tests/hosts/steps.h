@@ -21,7 +21,10 @@ struct Arguments {
 using Steps = std::map<std::string, void (*)(const Arguments&)>;
 
 Steps CodeSteps();
+void LaunchFor(const std::string& name, int64_t milliseconds);
+
 Steps CudaSteps();
+Steps NcclSteps();
 Steps CuptiSteps();
 Steps FeatureSteps();
 Steps GraphSteps();

@@ -138,6 +138,10 @@ void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report) {
 }
 
 Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
+  if (report.has_hang()) {
+    *report.add_findings() = RowOf(OfAHang(report.hang()));
+    return {};
+  }
   Case run{evidence, report, SummedBudget(report).span_ns(), IsPyTorch(report)};
   Ranking ranking(run);
   const auto try_all = [&](const auto& finders) {
@@ -161,7 +165,6 @@ Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
   // One who records addresses asks for this, however little it saves.
   if (Found found = FindFusibleChains(run)) ranking.Add(*std::move(found));
   if (Found found = FindLargeBrick(run)) ranking.Add(*std::move(found));
-  if (report.has_hang()) *report.add_findings() = RowOf(OfAHang(report.hang()));
   return std::move(ranking).WriteTo(report);
 }
 

@@ -41,6 +41,7 @@ constexpr Figures If(bool condition, Figures figures) { return condition ? figur
 
 struct Issue {
   enum Code : uint8_t {
+    kHang,
     kFailedWork,
     kUnreadableInput,
     kDamagedFile,
@@ -84,7 +85,8 @@ struct Issue {
     kMissingRanks,
     kPartialView,
   };
-  static constexpr auto kCodeNames = std::to_array<absl::string_view>({"failed_work",
+  static constexpr auto kCodeNames = std::to_array<absl::string_view>({"hang",
+                                                                       "failed_work",
                                                                        "unreadable_input",
                                                                        "damaged_file",
                                                                        "missing_batches",

@@ -96,9 +96,7 @@ std::string AdviceFor(const v1::Report::Straggler& worst) {
   if (worst.kind() == Slowness::kSlowLink)
     return "Check that link, as with nccl-tests and `nvidia-smi nvlink -s`, or move the job off "
            "that node.";
-  return "Check that GPU's cooling, its power and what else runs on it, or move the job off it. If "
-         "the "
-         "kernel's time depends on its data, balance the data instead.";
+  return "Check that GPU's cooling, its power and what else runs on it, or move the job off it.";
 }
 
 // The worst straggler of those that `is_meant`, and all of its kind.
@@ -137,7 +135,6 @@ Found OfStragglers(const Case& run, const char* id,
 }  // namespace
 
 Found FindLateRank(const Case& run) {
-  if (run.report.has_hang()) return std::nullopt;
   if (!run.report.stragglers().empty())
     return OfStragglers(run, "late_rank",
                         [](const std::string& kind) { return kind != Slowness::kSlowLink; });

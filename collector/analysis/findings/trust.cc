@@ -73,6 +73,11 @@ class RunJudge {
   // What has cost most comes first.
   Report::Quality Judge() && {
     Count();
+    if (report_.has_hang()) {
+      Add(Issue::kHang, figure::kCompleteness | figure::kIdle | figure::kSteps,
+          "The job hangs, and the time since then looks idle. --to and --steps can choose the time "
+          "before.");
+    }
     AddFailedWork();
     AddInputs();
     AddFileDamage();

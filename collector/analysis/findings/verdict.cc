@@ -151,7 +151,9 @@ int64_t CountBusyDevices(const Report& report) {
 void AddVerdict(Report& report) {
   const Report::Device budget = SummedBudget(report);
   Report::Verdict& verdict = *report.mutable_verdict() = {};
-  if (budget.span_ns() == 0) {
+  if (report.has_hang()) {
+    verdict.set_text("There is no verdict, as the job hangs.");
+  } else if (budget.span_ns() == 0) {
     verdict.set_text(report.totals().kernel_ns() > 0
                          ? "There is no verdict, as the file has lost which GPU did the work."
                          : "There is no verdict, as there is no timed GPU work.");

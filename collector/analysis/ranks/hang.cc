@@ -37,11 +37,14 @@ struct RankState {
   bool is_ahead = false;
   int64_t collective_ns = INT64_MAX;  // The launch of the oldest collective that it waits for.
   int64_t work_ns = INT64_MAX;        // The same for any work.
+  int64_t last_call_ns = 0;
   bool is_culprit = false;
 
   bool waits() const { return collective_ns != INT64_MAX; }
+  // A rank that still launches work is not hung, whatever records are missing.
+  int64_t StoppedNs() const { return std::max(collective_ns, stream->progress.last_launch_ns()); }
   int64_t WaitedNs() const {
-    return waits() ? WrappingSub(stream->progress.realtime_ns(), collective_ns) : 0;
+    return waits() ? WrappingSub(stream->progress.realtime_ns(), StoppedNs()) : 0;
   }
   int64_t OnCommonClock(int64_t time_ns) const {
     return WrappingAdd(time_ns, stream->process.time_base_ns());
@@ -78,7 +81,7 @@ class HangFinder {
       return std::nullopt;
     Hang hang;
     hang.set_ns(longest->WaitedNs());
-    const int64_t start_ns = longest->OnCommonClock(longest->collective_ns);
+    const int64_t start_ns = longest->OnCommonClock(longest->StoppedNs());
     if (IsATimeOfDay(start_ns)) hang.set_start_unix_ns(start_ns);
     end_ns_ = WrappingAdd(start_ns, hang.ns());
     FindCulprits();
@@ -95,7 +98,8 @@ class HangFinder {
           RowOf(members));
     }
     std::ranges::stable_sort(rows, std::greater(), [](const auto& row) {
-      return std::tuple(row.first, row.second.unrecorded_count() > 0, row.second.has_number());
+      return std::tuple(row.first, row.second.unrecorded_count() > 0, !row.second.absent().empty(),
+                        row.second.has_number());
     });
     for (auto& [has_a_culprit, row] : rows) *hang.add_collectives() = std::move(row);
     return hang;
@@ -126,6 +130,7 @@ class HangFinder {
       const bool is_ahead = lagging && own->count() > *lagging;
       state->is_ahead = state->is_ahead || is_ahead;
       state->is_behind = state->is_behind || (lagging && !is_ahead);
+      state->last_call_ns = std::max(state->last_call_ns, own->last_call_ns());
       if (progress.state() == v1::Progress::STATE_EXITED) continue;
       const bool is_overdue = progress.overdue_since_ns() != 0;
       if (is_overdue) state->work_ns = progress.overdue_since_ns();
@@ -163,7 +168,12 @@ class HangFinder {
     const std::array<std::function<bool(const RankState&)>, 4> rules = {
         [&](const RankState& state) { return HasEndedEarly(state); },
         [&](const RankState& state) { return is_free(state) && state.is_behind; },
-        [&](const RankState& state) { return is_rare && runs_other_work(state); }, is_free};
+        [&](const RankState& state) { return is_rare && runs_other_work(state); },
+        // A send or a receive has no count. A rank that has called lately may not be overdue yet.
+        [&](const RankState& state) {
+          return is_free(state) && WrappingSub(end_ns_, state.OnCommonClock(state.last_call_ns)) >=
+                                       2 * kShortestHangNs;
+        }};
     for (const auto& rule : rules) {
       for (RankState& state : states_) state.is_culprit = awaited.contains(&state) && rule(state);
       if (std::ranges::any_of(states_, &RankState::is_culprit)) return;
@@ -189,7 +199,7 @@ class HangFinder {
 
   // A worker such as autograd's runs none of the user's code, so the main thread may say more.
   void DescribeHost(const RankState& state, Hang::Culprit& row) const {
-    row.set_text("its GPU is idle, and its host has not made the call");
+    row.set_text("its host has not made the call");
     for (const v1::ThreadPlace& place : state.stream->progress.places()) {
       const std::optional<uint32_t> site = run_.SiteOf(state.process, place.stack());
       const bool is_users = site && !run_.sites()[*site].is_library();
@@ -201,7 +211,7 @@ class HangFinder {
       const std::string doing = place.state() <= static_cast<uint32_t>(HostState::kNoCore)
                                     ? DescribeState(NameOf(static_cast<HostState>(place.state())))
                                     : "";
-      if (!doing.empty()) row.set_text("its GPU is idle, and its host is " + doing);
+      if (!doing.empty()) row.set_text("its host has not made the call, and is " + doing);
       if (is_users) return;
     }
   }

@@ -75,15 +75,18 @@ class PeerFinder {
     }
     std::map<std::string, double> bytes;
     double all_bytes = 0;
+    double sent_bytes = 0;
     for (const auto& [key, calls] : own.collectives) {
       const auto& [communicator, name, size] = key;
       program.names_exchanges = program.names_exchanges || name == kSendOrReceive;
+      if (name == kSendOrReceive) sent_bytes += calls.bytes;
       if (name == kSendOrReceive || communicator.empty()) continue;
       bytes[communicator] += calls.bytes;
       all_bytes += calls.bytes;
     }
     for (const auto& [communicator, own_bytes] : bytes) {
-      if (own_bytes >= rank_limit::kMainCommunicatorShare * all_bytes)
+      if (own_bytes >= rank_limit::kMainCommunicatorShare * all_bytes &&
+          own_bytes >= rank_limit::kMainShareOfSends * sent_bytes)
         program.main_communicators.insert(communicator);
     }
     return program;

@@ -21,8 +21,6 @@ void CompareRanks(const SummarisedRun& run, RankTrust trust, v1::Report& report)
     }
     *report.add_peer_groups() = peers.Row();
   }
-  // A hang leaves each rank with another part of its last step.
-  if (report.has_hang()) return;
   for (const Peers& peers : groups) AddStragglers(run, peers, trust, report);
   if (trust == RankTrust::kAll) AddSlowLinks(run, loads, report);
   SortRows(*report.mutable_stragglers(), &v1::Report::Straggler::extra_ns,

@@ -234,12 +234,16 @@ class StragglerFinder {
     });
     const auto [name, excess_ns] = LargestExcess(own, usual);
     row.set_name(name);
-    row.set_text(
-        absl::StrFormat("the same %s take %.2f times as long as on its peers, %s more. The largest "
-                        "part, %s, is in %s.%s",
-                        of_copies ? "copies" : "kernels", all_ns / std::max(1.0, usual_all_ns),
-                        PerStep(load, static_cast<double>(row.extra_ns())), Duration(excess_ns),
-                        name, of_copies ? "" : ClockText(load)));
+    // A slow GPU slows all kernels alike.
+    const bool stands_out =
+        excess_ns > (all_ns - usual_all_ns) / 2 && usual[name] < usual_all_ns / 2;
+    row.set_text(absl::StrCat(
+        absl::StrFormat("the same %s take %.2f times as long as on its peers, ",
+                        of_copies ? "copies" : "kernels", all_ns / std::max(1.0, usual_all_ns)),
+        PerStep(load, static_cast<double>(row.extra_ns())), " more. The largest part, ",
+        Duration(excess_ns), ", is in ", name,
+        stands_out && !of_copies ? ", whose time may depend on its data." : ".",
+        of_copies ? "" : ClockText(load)));
   }
 
   void WriteMoreWork(const RankLoad& load, v1::Report::Straggler& row) {

@@ -17,6 +17,8 @@ inline constexpr size_t kMajorityFactor = 4;
 // A communicator that carries less of a rank's bytes, such as one for a gradient's norm, may span
 // the stages of a pipeline.
 inline constexpr double kMainCommunicatorShare = 0.1;
+// The same beside its sends, which with many microbatches are far more than its gradients.
+inline constexpr double kMainShareOfSends = 0.001;
 
 // Stragglers.
 

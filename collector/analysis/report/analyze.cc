@@ -58,7 +58,6 @@ absl::StatusOr<v1::Report> Analyze(const RunReader& run, const ReportRequest& re
   *report->mutable_quality() = judged->quality();
   *report->mutable_peer_groups() = judged->peer_groups();
   *report->mutable_stragglers() = judged->stragglers();
-  report->set_allocated_hang(judged->release_hang());
   return report;
 }
 

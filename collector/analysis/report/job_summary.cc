@@ -1,12 +1,11 @@
 #include "collector/analysis/report/job_summary.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/stored_summary.h"
 #include "collector/analysis/summary/joined_steps.h"
-#include "collector/base/turns.h"
+#include "collector/base/map_in_order.h"
 
 namespace brick {
 namespace {
@@ -121,19 +120,14 @@ absl::StatusOr<RunSummary> SummariseByInput(
   std::erase_if(inputs, [](const RunReader& input) { return input.index().streams.empty(); });
   JobMerger merger;
   absl::Status failure;  // An input may lack the chosen steps, as long as another has them.
-  size_t next = 0;
-  const size_t threads =
-      std::clamp<size_t>(std::thread::hardware_concurrency(), 1, RunReader::kMostThreads);
-  Turn::TakeAll(threads, [&](Turn& turn) {
-    const RunReader* input = nullptr;
-    turn.Stage([&] { input = next < inputs.size() ? &inputs[next++] : nullptr; });
-    if (input == nullptr) return false;
-    absl::StatusOr<RunSummary> summary =
-        summarise(*input, RequestFor(input->index(), request, origin_ns, *time));
-    turn.Stage(
-        [&] { summary.ok() ? merger.Add(*std::move(summary)) : failure.Update(summary.status()); });
-    return true;
-  });
+  MapInOrder(
+      inputs, RunReader::kMostThreads,
+      [&](const RunReader& input) {
+        return summarise(input, RequestFor(input.index(), request, origin_ns, *time));
+      },
+      [&](absl::StatusOr<RunSummary> summary) {
+        summary.ok() ? merger.Add(*std::move(summary)) : failure.Update(summary.status());
+      });
   if (merger.empty()) return failure;
   RunSummary job = std::move(merger).Finish();
   if (request.predicts && !IsLarge(run.index())) ChooseReplayed(run, inputs, job);

@@ -71,7 +71,7 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
   }
   AddVerdict(report);
   // A live view counts the untraced steps of a duty cycle among a process's.
-  if (Invalidating(report, figure::kShares) == nullptr &&
+  if (Invalidating(report, figure::kShares) == nullptr && !report.has_hang() &&
       !(run.run().index().is_live && report.has_duty())) {
     CompareRanks(run,
                  Invalidating(report, figure::kIdle) == nullptr ? RankTrust::kAll
@@ -83,15 +83,15 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
   evidence.rules = request.rules;
   evidence.ptx = ptx;
   Fixes fixes = AddFindings(evidence, report);
-  if (request.predicts && part.replayed.list.empty() && !why_not_replayed.empty() &&
-      !report.findings().empty())
+  if (request.predicts && !report.has_hang() && part.replayed.list.empty() &&
+      !why_not_replayed.empty() && !report.findings().empty())
     report.set_no_prediction(why_not_replayed);
   if (plan != nullptr) *plan = {part.replayed, std::move(fixes)};
 }
 
 bool StepsStandFor(const RunSummary& summary, const v1::Report& whole) {
   const int64_t span_ns = SummedBudget(whole).span_ns();
-  if (span_ns == 0 || FindIssue(whole, Issue::kTooLittle) != nullptr ||
+  if (span_ns == 0 || whole.has_hang() || FindIssue(whole, Issue::kTooLittle) != nullptr ||
       Invalidating(whole, figure::kShares) != nullptr)
     return false;
   if (summary.has_steady_state || Invalidating(whole, figure::kIdle) != nullptr) return true;
@@ -146,10 +146,9 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
                                                      : PtxSource{};
   const SummarisedRun whole(run, summary.whole.summary, summary.devices);
   v1::Report report = TablesOf(whole, summary.whole.steps, request, ptx);
+  if (!request.to && !request.steps) AddHang(whole, report);
   *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
   if (request.subset.is_set()) return report;
-  // A hang is how the run ends, whatever is judged.
-  if (!request.to && !request.steps) AddHang(whole, report);
   const bool can_scale =
       !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start &&
       std::ranges::all_of(run.index().streams, [](const IndexedStream& stream) {
@@ -164,7 +163,6 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();
-  if (report.has_hang()) *judged.mutable_hang() = report.hang();
   if (can_scale) EstimateUntraced(judged, report);
   Judge(steady, *summary.steady, summary.why_not_replayed, request, ptx, judged, plan);
   AdoptJudgement(std::move(judged), report);

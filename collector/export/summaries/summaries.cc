@@ -7,6 +7,7 @@
 #include "collector/analysis/replay/path_parts.h"
 #include "collector/analysis/report/analyze.h"
 #include "collector/analysis/report/job_summary.h"
+#include "collector/base/map_in_order.h"
 #include "collector/export/database.h"
 #include "collector/export/process_keys.h"
 
@@ -160,12 +161,15 @@ absl::Status WriteSummaries(const RunReader& run, Output& output) {
   SummaryTables tables(index);
   for (const IndexedHistory& stored : index.history)
     tables.Add(ReadHistory(run, stored), /*is_latest=*/false);
-  for (const RunReader& part : InputsShareAGpu(index) ? std::vector{run} : run.ByInput()) {
+  const std::vector<RunReader> parts = InputsShareAGpu(index) ? std::vector{run} : run.ByInput();
+  const auto measure = [&](const RunReader& part) {
     const bool may_go_on = std::ranges::any_of(
         part.index().streams,
         [&](const IndexedStream& stream) { return index.open_inputs.contains(stream.input); });
-    tables.Add(MeasureHistory(part, FindSteps(part), may_go_on), /*is_latest=*/true);
-  }
+    return MeasureHistory(part, FindSteps(part), may_go_on);
+  };
+  MapInOrder(parts, RunReader::kMostThreads, measure,
+             [&](const v1::History& history) { tables.Add(history, /*is_latest=*/true); });
   if (index.streams.size() > 1) {
     ReportRequest request;
     request.predicts = request.needs_ptx = false;

@@ -122,7 +122,8 @@ void MetricCounters::Follow(const LiveStore::Snapshot& snapshot, int64_t now_ns)
     ++(progress.paused() ? rank.paused : rank.running);
     rank.duty_factor = std::max(rank.duty_factor, FactorOf(stream));
     if (progress.overdue_since_ns() != 0) {
-      const int64_t since_ns = WrappingAdd(progress.overdue_since_ns(), progress.clock_offset_ns());
+      // A GPU that is never idle has overdue work too, but its process goes on launching.
+      const int64_t since_ns = WrappingAdd(progress.last_launch_ns(), progress.clock_offset_ns());
       rank.overdue_since_ns = std::max(rank.overdue_since_ns, since_ns);
     }
   }
@@ -269,7 +270,7 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
             out.Add(Label("reason", "untimed"), rank.untimed);
           });
   by_rank("overdue_since_timestamp_seconds", "gauge",
-          "When the oldest launch was made whose work has not finished, if that is overdue.",
+          "When the process last launched, if it has work that should have finished.",
           [&](const Rank& rank) {
             if (rank.overdue_since_ns != 0) out.Add("", Seconds(rank.overdue_since_ns));
           });

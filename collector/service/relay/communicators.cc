@@ -34,10 +34,9 @@ Communicators::Call Communicators::NoteCall(uint64_t id, const std::string& name
   Call call{id, {}};
   call.row.set_name(name);
   call.row.set_bytes(bytes);
-  last_call_ns_ = time_ns;
+  state->row.set_last_call_ns(last_call_ns_ = time_ns);
   if (name == "send" || name == "recv") return call;
   state->row.set_count(state->row.count() + 1);
-  state->row.set_last_call_ns(time_ns);
   call.row.set_number(state->row.count());
   return call;
 }

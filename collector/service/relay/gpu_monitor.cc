@@ -75,13 +75,12 @@ void GpuMonitor::Shared::Serve() {
   }
 }
 
-void GpuMonitor::Update(const std::set<uint32_t>& devices, uint64_t work_count,
-                        BatchBuilder& builder) {
+void GpuMonitor::Update(const std::set<uint32_t>& devices, BatchBuilder& builder) {
   const int64_t now_ns = builder.progress().realtime_ns();
-  const bool has_new_work = std::exchange(work_count_, work_count) != work_count;
+  const int64_t launch_ns = builder.progress().last_launch_ns();
   // A program that ends within its first second never loads NVML.
-  if (asked_ns_ == 0 && has_new_work) asked_ns_ = now_ns;
-  const bool is_due = has_new_work && now_ns - asked_ns_ >= kReadingPeriodNs;
+  if (asked_ns_ == 0) asked_ns_ = launch_ns;
+  const bool is_due = launch_ns != 0 && launch_ns - asked_ns_ >= kReadingPeriodNs;
   if (has_failed_ || (shared_ == nullptr && !is_due)) return;
   if (shared_ == nullptr) {
     try {
@@ -102,7 +101,8 @@ void GpuMonitor::Update(const std::set<uint32_t>& devices, uint64_t work_count,
   asked_ns_ = now_ns;
   shared_->wanted.clear();
   for (const v1::Device& device : builder.process().devices()) {
-    if (devices.contains(device.id())) shared_->wanted.push_back(device);
+    if (devices.contains(device.id()) || builder.process().devices_size() == 1)
+      shared_->wanted.push_back(device);
   }
   shared_->asked.notify_one();
 }

@@ -1,7 +1,7 @@
 // Reads the clocks, power and throttle reasons of a process's GPUs through NVML, where that is
 // present.
 //
-// It reads once a second, and only while the process has GPU work: an idle GPU's clocks say
+// It reads once a second, and only while the process launches work: an idle GPU's clocks say
 // nothing. NVML may block for as long as a GPU is in trouble, so it is called on a thread of its
 // own.
 #pragma once
@@ -19,7 +19,8 @@ namespace brick::relay {
 class GpuMonitor {
  public:
   // After each drain of the ring. It adds the readings that have come, and asks for the next.
-  void Update(const std::set<uint32_t>& devices, uint64_t work_count, BatchBuilder& builder);
+  // `devices` are those that have had work.
+  void Update(const std::set<uint32_t>& devices, BatchBuilder& builder);
 
  private:
   // The thread is never joined, and keeps this.
@@ -34,7 +35,6 @@ class GpuMonitor {
 
   std::shared_ptr<Shared> shared_;
   int64_t asked_ns_ = 0;
-  uint64_t work_count_ = 0;
   bool has_failed_ = false;
 };
 

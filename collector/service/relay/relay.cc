@@ -300,7 +300,7 @@ class Relay {
     }
     *progress.mutable_clock_steps() = {clock.steps().begin(), clock.steps().end()};
     if (translator_.NoteOverdue()) has_new_losses_ = true;
-    if (gpus_) gpus_->Update(translator_.used_devices(), translator_.relayed().work, builder_);
+    if (gpus_) gpus_->Update(translator_.used_devices(), builder_);
     progress.set_unknown_graph_work(translator_.graphs().unknown_work());
     // Which range lost its end is unknown, and it must not enclose all that follows.
     if (std::exchange(lost_ends_, lost_ends) != lost_ends) {

@@ -329,6 +329,8 @@ bool Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
       (duty_ && duty_->is_resting()))
     return false;
   unanswered_.NoteLaunch(builder_.events().calls.back().correlation, call.start_ns, is_graph);
+  builder_.progress().set_last_launch_ns(
+      std::max(builder_.progress().last_launch_ns(), call.start_ns));
   return true;
 }
 

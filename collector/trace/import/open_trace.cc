@@ -105,9 +105,9 @@ class JobReader {
                  : Unreadable(first_path, "the folder holds no trace that can be read");
     }
     RunFiles job(ShareAProcess(inputs_) ? RunFiles::kIgnored
-                 : answer_              ? RunFiles::kTrusted
-                                        : RunFiles::kChecked,
-                 inputs_.size());
+                 : !answer_             ? RunFiles::kChecked
+                 : inputs_.size() > 1   ? RunFiles::kBlind
+                                        : RunFiles::kTrusted);
     std::vector<LeftOutInput> left_out;
     for (const Failure& failure : failures_) {
       // A file that was written long before the job started is of an earlier one.
@@ -230,7 +230,7 @@ class JobReader {
   // Removes those that are no intact run.
   absl::Status DescribeInputs() {
     for (size_t i = inputs_.size(); i-- > 0;) {
-      RunFiles alone(RunFiles::kTrusted, inputs_.size());
+      RunFiles alone(answer_ ? RunFiles::kBlind : RunFiles::kTrusted);
       const absl::Status status = alone.Add(parts_[i], inputs_[i].name);
       if (status.ok()) {
         inputs_[i].Describe(std::move(alone).Finish().index());

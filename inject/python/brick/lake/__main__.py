@@ -60,7 +60,9 @@ def _plain(value: object) -> object:
 
 
 def _line(added: Added) -> str:
-    counts = f"{added.processes:,} processes, {added.steps:,} steps" + (f", {added.events:,} events" if added.events else "")
+    counts = ", ".join(f"{count:,} {one if count == 1 else many}" for count, one, many in (
+        (added.processes, "process", "processes"), (added.steps, "step", "steps"), (added.events, "event", "events")
+    ) if count)
     return _printable(f"{added.run}: {'added ' + counts if added.processes else 'nothing new'}"
                       + (". It is running, so its last minute is left for later" if added.is_running else ""))
 
