@@ -72,6 +72,18 @@ def measure_ranks(ranks: int) -> None:
               target="15 s, 400 MB")
 
 
+def measure_fleet() -> None:
+    """BRICK_LAKE_PYTHON names a Python that has pyarrow."""
+    nodes, steps, layers, build = 128, 20, 18, BRICKCTL.parents[1]
+    subprocess.run([build / "tests/make_job", "fleet", *map(str, (nodes, steps, layers, 1)), "throttle"],
+                   stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
+    show_cost("report on 1,024 ranks of 1,000 kernels a step", BRICKCTL, "report", "fleet", target="10 s, 1000 MB")
+    show_cost("  adding them to a lake", "env", f"PYTHONPATH={build}/python", os.environ["BRICK_LAKE_PYTHON"], "-B",
+              "-m", "brick.lake", "add", "lake", "fleet")
+    size = sum(file.stat().st_size for file in Path("lake").glob("**/*.parquet"))
+    show("  the lake, for a rank and step", f"{size / (8 * nodes * steps):.0f} bytes", "at most 2000")
+
+
 def measure_prediction(ranks: int, target: str) -> None:
     """A report on the verdict alone does all the rest, and replays nothing."""
     folder = Path(f"job{ranks}")
@@ -116,6 +128,7 @@ def main() -> None:
         measure_run(10, "threads", "launches on 16 threads")
         measure_run(100, "eager", "launches")
         measure_ranks(512)
+        measure_fleet()
         measure_prediction(1, "0.2 s")
         measure_prediction(64, "5 s")
         measure_reports(10)

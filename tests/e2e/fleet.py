@@ -11,7 +11,8 @@ FINDINGS = {"throttle": "late_rank", "loader": "late_rank", "work": "late_rank",
 def make_job(folder, fault="none", nodes=16, steps=12, layers=1, seed=1, noise=()):
     """Returns the faulty rank. `noise` has a factor on the kernels and an extra idle share for each real step."""
     done = subprocess.run([BUILD / "tests/make_job", folder, *map(str, (nodes, steps, layers, seed)), fault], text=True,
-                          input="".join(f"{factor} {share}\n" for factor, share in noise), capture_output=True, check=True)
+                          input="".join(f"{factor} {share}\n" for factor, share in noise), capture_output=True,
+                          check=True)
     return int(done.stdout)
 
 
@@ -28,4 +29,5 @@ def is_right(report, fault, rank):
     if fault == "none":
         return not accused(report) and not any(row["ranks"] for row in report["findings"])
     first = report["findings"][0]
-    return (accused(report), first["id"], first["ranks"]) == ({(KINDS.get(fault, fault), (rank,))}, FINDINGS[fault], [rank])
+    return (accused(report), first["id"], first["ranks"]) == ({(KINDS.get(fault, fault), (rank,))}, FINDINGS[fault],
+                                                              [rank])

@@ -9,7 +9,8 @@ QUESTIONS = ("costly-kernels", "idle-hours", "stragglers", "slower-kernels")
 TOTALS = """SELECT (SELECT CAST(SUM(launches) AS BIGINT) FROM interval_kernels) AS kernel_count,
                    (SELECT CAST(SUM(gpu_ns) AS BIGINT) FROM interval_kernels) AS kernel_ns,
                    (SELECT CAST(SUM(idle_ns) AS BIGINT) FROM interval_idle) AS idle_ns,
-                   CAST(SUM(compute_ns) AS BIGINT) AS compute_ns, CAST(SUM(communication_ns) AS BIGINT) AS communication_ns,
+                   CAST(SUM(compute_ns) AS BIGINT) AS compute_ns,
+                   CAST(SUM(communication_ns) AS BIGINT) AS communication_ns,
                    CAST(SUM(transfer_ns) AS BIGINT) AS transfer_ns, (SELECT COUNT(*) FROM steps) AS steps
             FROM intervals"""
 
@@ -44,7 +45,8 @@ class Lake:
         return json.loads(self.text("query", question, "--json"))
 
     def files(self):
-        return {path: path.read_bytes() for path in (self.box.folder / self.name).glob("v1/[a-z]*/**/*") if path.is_file()}
+        return {path: path.read_bytes() for path in (self.box.folder / self.name).glob("v1/[a-z]*/**/*")
+                if path.is_file()}
 
     def evaluate(self, program):
         result = self.box.run(self.python, "-c", program, **self.variables)

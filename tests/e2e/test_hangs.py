@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from conftest import BRICKCTL, issues, wait_until
+from conftest import BRICKCTL, HOST, issues, wait_until
 from fleet import accused
 
 FOREVER = 100_000_000
@@ -13,7 +13,8 @@ ENTERS = f"push:step timed:gemm:1 nccl:AllReduce:161:8192:{FOREVER} timed:adam:1
 
 
 def start(box, *programs, **variables):
-    return [box.start_host(START + program, sim=f"first_uuid={rank}", RANK=rank, WORLD_SIZE=4, BRICK_RUN="run", **variables)
+    return [box.start_host(START + program, sim=f"first_uuid={rank}", RANK=rank, WORLD_SIZE=4, BRICK_RUN="run",
+                           **variables)
             for rank, program in enumerate(programs)]
 
 
@@ -54,7 +55,8 @@ def test_a_rank_that_crashed_is_the_culprit(box):
 def test_a_gpu_that_is_stuck_before_the_collective_is_the_culprit(box):
     enters = ENTERS.replace("timed:gemm:1", "timed:gemm:1 sync flush")
     start(box, enters, enters, enters, enters.replace("flush", f"flush timed:spin:{FOREVER}"))
-    report = box.report_when(lambda report: accused(report) == {("hang", (3,))} and report["hang"]["waiting_count"] == 3)
+    report = box.report_when(lambda report: accused(report) == {("hang", (3,))}
+                             and report["hang"]["waiting_count"] == 3)
     assert "its GPU has not finished" in report["hang"]["culprits"][0]["text"]
 
 

@@ -17,7 +17,8 @@ KERNELS = 400
 
 
 def steps(count, name="push:step", stall=None):
-    return "".join(f"{name} flood:{KERNELS} {'timed:rebuild:300' if i == stall else ''} sync pop " for i in range(count))
+    return "".join(f"{name} flood:{KERNELS} {'timed:rebuild:300' if i == stall else ''} sync pop "
+                   for i in range(count))
 
 
 def rows(box, sql, run="run.pb"):
@@ -62,7 +63,8 @@ def test_a_deleted_stall_is_listed_with_its_cause_and_keeps_its_events(recorded)
     report = recorded.report()
     stall = next(row for row in report["steps"]["slow"] if row["index"] == STALL)
     assert (stall["differences"][0]["name"], stall["is_deleted"]) == ("rebuild", False) and stall["ns"] > 300e6
-    assert "rebuild" not in kernels_by_name(report) and "rebuild" in [row["name"] for row in report["earlier"]["kernels"]]
+    assert "rebuild" not in kernels_by_name(report)
+    assert "rebuild" in [row["name"] for row in report["earlier"]["kernels"]]
     assert re.search(rf"Step {STALL} at .* more in rebuild.* EARLIER From", " ".join(recorded.text("report").split()))
     kept = recorded.json("report", "--steps", STALL)
     assert kept["totals"]["kernel_count"] == KERNELS + 1 and kernels_by_name(kept)["rebuild"]["count"] == 1

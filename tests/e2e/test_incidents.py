@@ -209,4 +209,5 @@ def test_a_lasting_growth_of_the_time_between_steps_is_a_change(box):
     (change,) = report_on(box, trace)["steps"]["changes"]
     assert (change["index"], change["is_between_steps"], change["ns"], change["usual_ns"], names(change)) == (
         50, True, 3_000_000, 100_000, ["idle in cudaFree"])
-    assert "the wait before a step takes 3.00 ms instead of 100 us" in " ".join(box.text("report", "trace.json").split())
+    assert "the wait before a step takes 3.00 ms instead of 100 us" in " ".join(box.text("report",
+                                                                                         "trace.json").split())

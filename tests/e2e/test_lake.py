@@ -30,9 +30,11 @@ print(json.dumps({"report": run.report, "rows": {name: table.num_rows for name, 
                   "kernels": run.tables["kernels"].to_pylist(), "steps": steps["step"].to_list(),
                   "ns": int(work[work.type == "kernel"].duration_ns.sum()),
                   "chosen": brick.read("run.pb", steps="1:").report["steps"]["count"]}))""")
-    assert (found["report"], found["kernels"], found["ns"]) == (report, report["kernels"], report["totals"]["kernel_ns"])
+    assert (found["report"], found["kernels"], found["ns"]) == (report, report["kernels"],
+                                                                report["totals"]["kernel_ns"])
     assert found["steps"] == list(range(report["steps"]["count"])) and found["chosen"] == report["steps"]["count"] - 1
-    assert found["rows"]["ranges"] == report["totals"]["range_count"] and found["rows"]["bricks"] == len(report["bricks"])
+    assert found["rows"]["ranges"] == report["totals"]["range_count"]
+    assert found["rows"]["bricks"] == len(report["bricks"])
 
 
 def test_a_missing_file_or_package_is_one_line(box, lake):
@@ -85,7 +87,8 @@ def test_events_come_only_on_request_and_once(box, lake):
 
 
 def test_a_kernel_is_slower_only_on_the_same_work_and_against_the_version_before(box, lake):
-    for start, (version, gemm, flash, blocks) in enumerate([("z", 100, 100, 10), ("a", 100, 100, 10), ("m", 150, 200, 20)]):
+    for start, (version, gemm, flash,
+                blocks) in enumerate([("z", 100, 100, 10), ("a", 100, 100, 10), ("m", 150, 200, 20)]):
         trace = Trace()
         trace.now += start * 10**6
         for _ in trace.steps(5):
@@ -122,7 +125,8 @@ def test_writers_at_once_add_a_run_once(box, lake):
 
 
 def test_a_running_job_is_added_minute_by_minute(box, lake):
-    host = box.start_host("init " + "push:step timed:k:1 sync pop " * 20 + "flush wait " + "push:step timed:k:1 sync pop " * 5)
+    host = box.start_host("init " + "push:step timed:k:1 sync pop " * 20 + "flush wait "
+                          + "push:step timed:k:1 sync pop " * 5)
     box.report_when(lambda report: report["totals"]["kernel_count"] == 20)
     assert "last minute is left for later" in lake.text("add", "run.pb")
     box.finish(host)
@@ -134,7 +138,8 @@ def test_a_rank_and_step_of_1000_kernels_take_under_2_kb(box, lake):
     trace = Trace()
     for step in trace.steps(10):
         for kernel in range(1000):
-            trace.kernel(f"kernel_{kernel % 300}_of_a_model_with_a_long_name", 10 + (kernel * step) % 37, blocks=kernel + 1)
+            trace.kernel(f"kernel_{kernel % 300}_of_a_model_with_a_long_name", 10 + (kernel * step) % 37,
+                         blocks=kernel + 1)
         trace.sync()
     make_job(box.folder / "train", nodes=4, steps=10, layers=18)
     for run, ranks in (("train", 32), (trace.write(box.folder / "varied.json"), 1)):
@@ -150,6 +155,6 @@ def test_the_manual_has_every_column(box, lake):
     page = (ROOT / "docs/lake.md").read_text()
     common = set(re.findall(r"\w+", re.search(r"Every table starts with `([^`]*)`", page)[1])) | {"day", "part"}
     for file in lake.files():
-        (row,) = re.findall(rf"^\| `{file.stem}` \|.*", page, re.M)
+        (row,) = re.findall(rf"^\| `{file.stem}` \|.*", page.partition("## Schema")[2], re.M)
         columns = {column["column_name"] for column in lake.query(f"DESCRIBE {file.stem}")}
         assert columns - common <= set(re.findall(r"\w+", row)), json.dumps(sorted(columns))

@@ -47,7 +47,8 @@ def load(trace, duration):
     (lambda: data_parallel(gemm=lambda rank: 7000 if rank == 5 else 5000), "slower_kernels", "gemm", 2000),
     (lambda: data_parallel(lambda trace, _: trace.rank == 5 and trace.kernel(GEMM, 5000)), "more_work", "gemm", 5000),
     (lambda: data_parallel(lambda trace, _: trace.rank == 5 and trace.kernel(ADD, 900)), "more_work", "add", 900),
-    (lambda: data_parallel(lambda trace, _: load(trace, 2500 if trace.rank == 5 else 500)), "late_host", "next_batch", 2000),
+    (lambda: data_parallel(lambda trace, _: load(trace, 2500 if trace.rank == 5 else 500)), "late_host", "next_batch",
+     2000),
     (lambda: data_parallel(lambda trace, _: trace.copy("HtoD", 2000 if trace.rank == 5 else 500, 1 << 24, True, False)),
      "slow_link", "host to device", 1500),
 ])
@@ -59,8 +60,10 @@ def test_each_way_of_being_slow_is_told_from_the_others(box, traces, kind, name,
 
 
 def test_one_stall_is_a_slow_step_and_no_straggler(box):
-    report = report_on(box, data_parallel(lambda trace, step: load(trace, 90_000 if (trace.rank, step) == (5, 7) else 100)))
-    assert report["stragglers"] == [] and (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
+    report = report_on(box,
+                       data_parallel(lambda trace, step: load(trace, 90_000 if (trace.rank, step) == (5, 7) else 100)))
+    assert report["stragglers"] == []
+    assert (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
 
 
 def test_a_replica_with_fewer_requests_has_no_late_host(box):
@@ -116,9 +119,11 @@ def test_a_planted_fault_is_named_with_its_rank_on_one_screen(box, fault):
     report = box.report("job")
     assert is_right(report, fault, rank), accused(report)
     text = box.text("report", "job")
-    assert len(text.splitlines()) <= 40 and (fault == "none" or f"ank {rank} on node{rank // 8:03d}" in " ".join(text.split()))
+    assert len(text.splitlines()) <= 40
+    assert (fault == "none" or f"ank {rank} on node{rank // 8:03d}" in " ".join(text.split()))
     if fault != "hang":
-        assert [group["ranks"] for group in report["peer_groups"]] == [list(range(i, i + 32)) for i in range(0, 128, 32)]
+        assert [group["ranks"] for group in report["peer_groups"]] == [list(range(i, i + 32))
+                                                                       for i in range(0, 128, 32)]
     assert ("throttled by temperature" in " ".join(text.split())) == (fault == "throttle")
 
 

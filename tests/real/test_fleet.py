@@ -26,7 +26,8 @@ def noise(tmp_path_factory):
     """How each steady step of the real traces differs from its trace's median: in kernel time, and in idle time."""
     found, file = [], tmp_path_factory.mktemp("noise") / "summaries.db"
     for trace in sorted([*TRACES.glob("*.json.gz"), *TRACES.glob("*.sqlite")]):
-        subprocess.run([BRICKCTL, "export", trace, "--format", "summaries", "-o", file], check=True, capture_output=True)
+        subprocess.run([BRICKCTL, "export", trace, "--format", "summaries", "-o", file], check=True,
+                       capture_output=True)
         with contextlib.closing(sqlite3.connect(file)) as database:
             steps = database.execute("SELECT duration_ns, compute_ns, idle_ns FROM steps WHERE process = 0 AND "
                                      "NOT is_warm_up AND idle_ns NOT NULL AND compute_ns > 0").fetchall()
@@ -65,7 +66,8 @@ def cluster(box):
     url = f"spark://127.0.0.1:{port}"
 
     def start(role, *flags):
-        box.start("sh", "-c", f'exec "$@" >>{log} 2>&1', "sh", home / "bin/spark-class", f"org.apache.spark.deploy.{role}",
+        box.start("sh", "-c", f'exec "$@" >>{log} 2>&1', "sh", home / "bin/spark-class",
+                  f"org.apache.spark.deploy.{role}",
                   "--host", "127.0.0.1", "--webui-port", 0, *flags, **variables)
     start("master.Master", "--port", port)
     wait_until(lambda: log.exists() and "ALIVE" in log.read_text())
@@ -79,7 +81,8 @@ def test_spark_gives_duckdbs_answers_and_the_reports_totals(box, cluster):
     url, variables, log = cluster
     rank = make_job(box.folder / "train", "throttle", nodes=128, steps=20)
     for version, gemm_ns in (("1", 20_000), ("2", 30_000)):
-        box.host("init " + "push:step launch:gemm launch:add sync pop " * 10, sim=f"kernel_ns=5000,ns_of_gemm={gemm_ns}",
+        box.host("init " + "push:step launch:gemm launch:add sync pop " * 10,
+                 sim=f"kernel_ns=5000,ns_of_gemm={gemm_ns}",
                  BRICK_OUTPUT=f"serve{version}.pb")
     python = str(SPARK / "bin/python")
     duckdb, spark = Lake(box, python, "local"), Lake(box, python, "a [cluster]", ("--spark", url), **variables)

@@ -23,10 +23,10 @@ class _Tables(Mapping[str, Any]):
         self._made: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._lists, **_tables.TABLES})
+        return iter(dict.fromkeys([*self._lists, *_tables.TABLES]))
 
     def __len__(self) -> int:
-        return len({**self._lists, **_tables.TABLES})
+        return len({*self._lists, *_tables.TABLES})
 
     def __contains__(self, name: object) -> bool:
         return name in self._lists or name in _tables.TABLES

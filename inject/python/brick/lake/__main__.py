@@ -12,7 +12,8 @@ from . import QUESTIONS, Added, Error, add, query
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m brick.lake", description="Keep many runs as Parquet, and ask about them.")
+    parser = argparse.ArgumentParser(prog="python -m brick.lake",
+                                     description="Keep many runs as Parquet, and ask about them.")
     commands = parser.add_subparsers(dest="command", required=True)
     adding = commands.add_parser("add", help="Append runs. What is there already is not added again")
     asking = commands.add_parser(

@@ -53,12 +53,16 @@ def _add_on_spark(requests: list[store.Request], url: str) -> list[store.Added |
         return list(session.sparkContext.parallelize(requests, len(requests)).map(_add_or_fail).collect())
 
 
+def _name_of(run: str) -> str:
+    return re.sub(r"(\.(pb|json|sqlite|gz))+$", "", Path(run).name)
+
+
 def add(lake: Location, runs: Sequence[Location], *, job: str | None = None, version: str | None = None,
         events: bool = False, spark: str | None = None) -> list[store.Added | Error]:
     """Adds what the lake lacks of each run. One that cannot be read gives its error, and the others are added."""
     first = store.Request(_brickctl.find(), os.path.abspath(lake), "", "", version, events)
-    requests = [dataclasses.replace(first, run=path, job=job or re.sub(r"(\.(pb|json|sqlite|gz))+$", "", Path(path).name))
-                for path in map(os.path.abspath, runs)]
+    requests = [dataclasses.replace(first, run=path, job=job or _name_of(path))
+                for path in (os.path.abspath(run) for run in runs)]
     return _add_on_spark(requests, spark) if spark and requests else [_add_or_fail(one) for one in requests]
 
 

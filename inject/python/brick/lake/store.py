@@ -112,8 +112,8 @@ class _Part:
         if not self._all:
             return []
         days = _day(min(row["start_ns"] for row in self._all)), _day(max(row["until_ns"] for row in self._all))
-        for day in self._folder.glob("day=*"):
-            for file in set(day.glob("part=*/processes.parquet") if days[0] <= day.name <= days[1] else ()) - self._read:
+        for day in (day for day in self._folder.glob("day=*") if days[0] <= day.name <= days[1]):
+            for file in set(day.glob("part=*/processes.parquet")) - self._read:
                 self._read.add(file)
                 known = _brickctl.need("pyarrow.parquet").ParquetFile(file).read(["process", "until_ns"])
                 for key, until_ns in zip(known["process"].to_pylist(), known["until_ns"].to_pylist()):
@@ -155,8 +155,9 @@ class _Part:
         for name, (columns, query) in queries.items():
             schema = _tables.schema_of(f"{_COMMON} {columns}").with_metadata({"brick.lake": str(SCHEMA_VERSION)})
             file = draft / f"{name}.parquet"
+            rows = database.execute(f"SELECT {_tables.select(_COMMON, 'w')}, {query}")
             with _brickctl.need("pyarrow.parquet").ParquetWriter(file, schema, compression="zstd") as writer:
-                for batch in _tables.batches(database.execute(f"SELECT {_tables.select(_COMMON, 'w')}, {query}"), schema):
+                for batch in _tables.batches(rows, schema):
                     writer.write_batch(batch)
                     counts[name] += batch.num_rows
             _sync(file)
@@ -183,7 +184,8 @@ def add_run(request: Request) -> Added:
           _workplace(root_of(request.lake)) as workplace):
         processes = _processes(summaries, request)
         count, rows = _Part(request, "summaries", processes).write(summaries, workplace)
-        events, event_rows = _Part(request, "events", processes), {}
+        events = _Part(request, "events", processes)
+        event_rows: dict[str, int] = {}
         if request.events and events.missing():
             with _tables.exported(request.brickctl, request.run, LAYERS["events"]) as database:
                 event_count, event_rows = events.write(database, workplace)
