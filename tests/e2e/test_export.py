@@ -163,7 +163,8 @@ def test_processes_stay_apart_and_one_can_be_chosen(box):
         (f"host (rank 0, pid {first['pid']})", "a"), (f"host (rank 1, pid {second['pid']})", "b")}
     assert set(folded(export(box, "folded", "--by", "brick", "--pid", first["pid"]))) == {("a",)}
     one = export(box, "chrome", "--rank", 1)
-    assert chrome(one)["distributedInfo"] == {"rank": 1} and box.report(one)["processes"] == [second]
+    assert chrome(one)["distributedInfo"] == {"rank": 1}
+    assert box.report(one)["processes"] == [second | {"peer_group": None}]
 
 
 def test_any_name_survives_every_format(box):

@@ -133,7 +133,7 @@ def test_completion_offers_commands_flags_and_choices() -> None:
     for command in COMMANDS:
         assert complete(command, "-") == list(flags_of(command))
     assert complete("r") == ["run", "reset", "report", "roofline"]
-    assert complete("export", "run.pb", "--format", "") == ["chrome", "pprof", "folded", "sqlite"]
+    assert complete("export", "run.pb", "--format", "") == ["chrome", "pprof", "folded", "sqlite", "summaries"]
     assert complete("run", "--sync", "=", "l") == ["layer"]
     assert complete("run", "--", "./app", "--") == complete("report", "") == complete("report", "--top", "-") == []
 
