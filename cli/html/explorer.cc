@@ -9,13 +9,8 @@
 #include "cli/html/page.h"
 #include "cli/text/format.h"
 #include "cli/text/json.h"
-#include "collector/analysis/dataflow/dataflow.h"
-#include "collector/analysis/report/selection.h"
-#include "collector/analysis/summary/idle.h"
 #include "collector/base/utf8.h"
-#include "collector/export/explorer/catalog.h"
-#include "collector/export/explorer/timeline.h"
-#include "collector/export/explorer/windows.h"
+#include "collector/export/explorer/explorer_data.h"
 
 namespace brick::cli {
 namespace {
@@ -43,56 +38,18 @@ std::string WithoutFolders(absl::string_view title) {
   return absl::StrCat(absl::StrJoin(files, ", "), title.substr(choices));
 }
 
-void AddDataflow(const RunReader& run, const std::string& step_name, v1::Explorer& data) {
-  // Looking for one would cost every other run a pass.
-  if (std::ranges::none_of(run.index().streams,
-                           [](const IndexedStream& stream) { return stream.process.dataflow(); }))
-    return;
-  DataflowRequest request;
-  request.step_name = step_name;
-  absl::StatusOr<v1::Dataflow> graph = BuildDataflow(run, request);
-  if (graph.ok()) *data.mutable_dataflow() = *std::move(graph);
-}
-
 }  // namespace
 
 absl::StatusOr<ExplorerPage> BuildExplorer(const RunReader& run, const ReportRequest& request,
                                            const std::string& title, int64_t max_events) {
-  ReportRequest whole = request;
-  whole.from = whole.to = std::nullopt;
-  absl::StatusOr<v1::Report> report = Analyze(run, whole);
-  if (!report.ok()) return report.status();
-  DeviceTable devices;
-  const absl::StatusOr<Chosen> chosen = Choose(run, whole, devices);
-  if (!chosen.ok()) return chosen.status();
-
-  v1::Explorer data;
+  absl::StatusOr<explorer::PageData> page = explorer::Gather(run, request, max_events);
+  if (!page.ok()) return page.status();
+  v1::Explorer& data = page->summary;
   data.set_title(ValidUtf8(WithoutFolders(title)));
-  *data.mutable_report() = *std::move(report);
   for (v1::Report::Process& process : *data.mutable_report()->mutable_processes()) {
     if (process.has_file()) process.set_file(FileName(process.file()));
   }
-  const Clock clock(run.index());
-  const absl::StatusOr<Selection::Window> time = TimeBetween(run.index(), request.from, request.to);
-  if (!time.ok()) return time.status();
-  Windows windows(request, *time, data.report(), *chosen, clock, max_events);
-  Walk walk(run, request.rules, chosen->selection);
-  Catalog catalog(walk, data);
-  Timeline timeline(walk, devices, clock, windows, catalog);
-  Scan scan(walk, devices, StepBounds::Of(chosen->steps));
-  IdleFinder idle(scan, timeline.IdleListener());
-  StackTimes stack_times(walk, request.subset, catalog);
-  walk.Visit({&timeline, &stack_times}, {&idle});
-
-  Tracks tracks = timeline.Finish();
-  if (windows.are_empty() && request.ChoosesATime())
-    return absl::InvalidArgumentError("nothing happens in the time that --from and --to choose");
-  const std::string events = tracks.Encode(data);
-  windows.Write(data);
-  catalog.Finish();
-  stack_times.Write(data);
-  AddDataflow(run, request.step_name, data);
-  absl::StatusOr<std::string> html = Page({{"summary", ToJson(data)}, {"events", events}});
+  absl::StatusOr<std::string> html = Page({{"summary", ToJson(data)}, {"events", page->events}});
   if (!html.ok()) return html.status();
   return ExplorerPage{*std::move(html), ScopeOf(data)};
 }

@@ -1,7 +1,4 @@
-// One HTML file that shows a run.
-//
-//   windows -> timeline -> tracks (the events) --+--> page
-//                 \-> catalog (what they name) --+
+// One HTML file that shows a run. collector/export/explorer/explorer_data.h gathers what it holds.
 #pragma once
 
 #include <absl/status/statusor.h>

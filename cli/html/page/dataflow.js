@@ -1,7 +1,10 @@
 // The dataflow view. A step's work goes down the page in order of launch, with the edges inside the
 // step on its left, and its inputs and outputs on its right.
-import { facts, filterBox, html, link, note, pressable, prose, section, svg } from "brick/dom.js";
+import { rowAt } from "brick/address.js";
+import { facts, html, link, note, pressable, prose, searchBox, section, svg } from "brick/dom.js";
+import { fieldWith, wordsOf } from "brick/filter.js";
 import { bytes, count, counted, duration, path, shorten } from "brick/format.js";
+import { eventsLink } from "brick/links.js";
 import { table } from "brick/table.js";
 
 const [ROW, BOX_HEIGHT, BOX_WIDTH, LANE, SIDE_WIDTH] = [58, 38, 340, 12, 420];
@@ -20,25 +23,52 @@ function labelOf(edges) {
   return edges.length > 2 ? `${text} and ${edges.length - 2} more` : text;
 }
 
-/** @param {App} app @param {Dataflow} graph @param {FlowNode} node */
-function showNode(app, graph, node) {
-  const nodes = new Map(graph.nodes.map((one) => [one.id, one]));
+/** @param {FlowNode} node */
+const numbered = (node) => isOutside(node) ? `${node.outside ?? node.type} (not drawn)` : `${node.id}. ${node.name}`;
+
+/** @param {App} app @param {string} position */
+export function nodePanel(app, position) {
+  const { nodes = [], edges: allEdges = [] } = app.run.summary.dataflow ?? {};
+  const node = rowAt(nodes, position);
+  if (!node) return null;
   /** @param {string} title @param {"from" | "to"} own @param {"from" | "to"} other */
   const edgeTable = (title, own, other) => {
-    const edges = graph.edges.filter((edge) => edge[own] === node.id);
+    const edges = allEdges.filter((edge) => edge[own] === node.id);
     return edges.length > 0 && section(title, table(edges, [
-      { title: other === "from" ? "From" : "To", text: (edge) => nodes.get(edge[other])?.name ?? "" },
+      {
+        title: other === "from" ? "From" : "To", text: (edge) => numbered(nodes[edge[other]]),
+        cell: (edge) => html("span", {}, numbered(nodes[edge[other]]),
+          html("small", { class: "faint" }, path(nodes[edge[other]].path.slice(-2)))),
+      },
       { title: "Bytes", number: (edge) => edge.bytes, format: bytes },
-      { title: "Buffer", text: (edge) => shorten(edge.name ?? edge.buffer, 16) },
+      { title: "Buffer", text: (edge) => shorten(edge.name ?? edge.buffer, 12) },
       { title: "Basis", text: (edge) => edge.basis },
-    ]));
+    ], { link: (edge) => isOutside(nodes[edge[other]]) ? null : goesTo(app, edge[other]) }));
   };
-  const ids = app.run.find(({ name, brick }) => name === node.name && path(app.run.path(brick)) === path(node.path));
-  app.details(html("h2", {}, node.name),
+  return [
+    html("h2", {}, numbered(node)),
     facts(["Brick", path(node.path)], ["GPU time", duration(node.gpu_ns)], ["In place", node.in_place && "yes"],
       ["Inexact", node.reason]),
-    ids.length > 0 && link("Show on the timeline", () => app.reveal(node.name, ids)),
-    edgeTable("Reads", "to", "from"), edgeTable("Is read by", "from", "to"));
+    eventsLink(app, `node:${node.id}`, "launch"),
+    edgeTable("Reads", "to", "from"), edgeTable("Is read by", "from", "to"),
+  ];
+}
+
+/** Opens a node, and brings its box into sight. @param {App} app @param {number} id @returns {Attributes} */
+function goesTo(app, id) {
+  return {
+    onclick: () => {
+      app.address.push("dataflow");
+      app.open(`node:${id}`);
+      document.querySelector(".graph [aria-expanded=true]")?.scrollIntoView({ block: "center" });
+    },
+  };
+}
+
+/** @param {App} app @param {Dataflow["findings"][0]} finding */
+function advice(app, { text, chains: [{ nodes }] }) {
+  return html("li", {}, ...prose(text), " ", html("button", { class: "link", ...goesTo(app, nodes[0]) },
+    `Go to node ${nodes[0]}`));
 }
 
 /** Gives each edge that skips a row the innermost lane that is free. @param {{from: number, to: number}[]} spans */
@@ -91,9 +121,10 @@ function draw(app, graph, nodes) {
     const { fill } = app.palette.category(node.type === "kernel" ? kinds.get(node.name) ?? null : "transfer");
     const { reads, writes } = sides[row];
     return svg("g", { transform: `translate(${left} ${ROW * row})` },
-      svg("g", { ...pressable(() => showNode(app, graph, node)), "aria-label": node.name }, svg("title", {}, node.name),
+      svg("g", { ...pressable(app.opens(`node:${node.id}`)), "aria-label": numbered(node) },
+        svg("title", {}, node.name),
         svg("rect", { width: BOX_WIDTH, height: BOX_HEIGHT, rx: 5, fill }),
-        svg("text", { class: "on-colour bold", x: 10, y: 16 }, shorten(node.name, 32)),
+        svg("text", { class: "on-colour bold", x: 10, y: 16 }, shorten(numbered(node), 32)),
         svg("text", { class: "on-colour end", x: BOX_WIDTH - 10, y: 16 }, duration(node.gpu_ns)),
         svg("text", { class: "on-colour small", x: 10, y: 31 }, shorten(path(node.path.slice(-2)), 50))),
       reads.length > 0 && svg("text", { class: "faint small", x: BOX_WIDTH + 8, y: 15 }, `← ${labelOf(reads)}`),
@@ -112,18 +143,19 @@ export function dataflowView(app, graph) {
   const holder = html("div");
   /** @param {string} query */
   function fill(query, most = PAGE) {
-    const nodes = work.filter((node) => path([...node.path, node.name]).toLowerCase().includes(query));
+    const nodes = work.filter((node) =>
+      wordsOf(query).every((word) => fieldWith([["path", path([...node.path, numbered(node)])]], word)));
     holder.replaceChildren(nodes.length === 0 ? note("Nothing has that name.") : draw(app, graph, nodes.slice(0, most)),
       nodes.length <= most ? "" : html("p", {}, link(`Show more (${count(nodes.length - most)} left)`,
         () => fill(query, most + PAGE))));
   }
-  fill("");
+  fill(app.address.get("filter"));
   return html("div", { class: "page" },
     html("h2", {}, `${graph.step === null ? "The whole run" : `Step ${graph.step}`}: ${
       counted(work.length, "kernel or copy", "kernels and copies")}`),
     note("An edge leads from the writer of some bytes to a reader. It is solid if exact, dashed if its bytes are " +
       "a bound, and dotted if uncertain. On the right is what comes from (←) or goes to (→) anything not drawn."),
     ...graph.warnings.map((text) => html("p", { class: "warning" }, ...prose(text))),
-    graph.findings.length > 0 && html("ul", {}, ...graph.findings.map(({ text }) => html("li", {}, ...prose(text)))),
-    html("div", { class: "toolbar" }, filterBox("Filter by brick or kernel", fill)), holder);
+    graph.findings.length > 0 && html("ul", {}, ...graph.findings.map((finding) => advice(app, finding))),
+    html("div", { class: "toolbar" }, searchBox(app, "filter", "Filter by brick or kernel", fill)), holder);
 }

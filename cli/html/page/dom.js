@@ -1,7 +1,5 @@
 // Makes elements. A string only ever becomes a text node or an attribute, and is never parsed.
 
-/** @typedef {Record<string, string | number | boolean | null | ((event: any) => void)>} Attributes */
-
 /** @param {Child[]} children */
 export function present(children) {
   return /** @type {(Node | string)[]} */ (children.filter(Boolean));
@@ -30,14 +28,14 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** Makes any element act as a button. @param {() => void} act @returns {Attributes} */
-export function pressable(act) {
+/** Makes any element act as a button. @param {Attributes} attributes With an `onclick`. @returns {Attributes} */
+export function pressable(attributes) {
   return {
-    role: "button", tabindex: 0, onclick: act,
+    role: "button", tabindex: 0, ...attributes,
     onkeydown: (/** @type {KeyboardEvent} */ event) => {
       if (event.key !== "Enter" && event.key !== " ") return;
       event.preventDefault();
-      act();
+      event.currentTarget?.dispatchEvent(new MouseEvent("click"));
     },
   };
 }
@@ -69,11 +67,41 @@ export function section(title, ...children) {
   return html("section", { "aria-label": title }, html("h3", {}, title), ...children);
 }
 
-/** @param {string} label @param {(query: string) => void} changed Is given it in lower case. */
-export function filterBox(label, changed) {
+/** A box whose text is in the address.
+ * @param {App} app @param {string} name @param {string} label @param {(query: string) => void} changed */
+export function searchBox({ address }, name, label, changed) {
   const box = html("input", {
-    type: "search", placeholder: label, "aria-label": label, spellcheck: "false",
-    oninput: () => changed(box.value.trim().toLowerCase()),
+    type: "search", placeholder: label, "aria-label": label, spellcheck: "false", value: address.get(name),
+    oninput: () => {
+      address.set({ [name]: box.value });
+      changed(box.value);
+    },
   });
   return box;
+}
+
+/** A choice that is in the address, unless it is the first.
+ * @param {App} app @param {string} name @param {string} label
+ * @param {[value: string, text: string][]} options @param {() => void} changed */
+export function choice({ address }, name, label, options, changed) {
+  const select = html("select", {
+    "aria-label": label,
+    onchange: () => {
+      address.set({ [name]: select.selectedIndex > 0 ? select.value : null });
+      changed();
+    },
+  }, ...options.map(([value, text]) => html("option", { value, selected: value === address.get(name) }, text)));
+  return select;
+}
+
+/** @param {App} app @param {boolean} isUsual @param {() => void} changed */
+export function mergeLayersBox({ address }, isUsual, changed) {
+  const box = html("input", {
+    type: "checkbox", checked: address.get("layers") ? address.get("layers") === "merged" : isUsual,
+    onchange: () => {
+      address.set({ layers: box.checked === isUsual ? null : box.checked ? "merged" : "apart" });
+      changed();
+    },
+  });
+  return { box, label: html("label", {}, box, " Merge layers") };
 }

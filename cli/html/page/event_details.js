@@ -1,9 +1,11 @@
 // What the side panel says of one event.
-import { facts, html, link, note, section } from "brick/dom.js";
-import { bytes, count, counted, duration, figure, instant, path, percent, prefixed, UNKNOWN } from "brick/format.js";
+import { facts, html, note, section } from "brick/dom.js";
+import { bytes, count, counted, duration, figure, instant, path, prefixed, UNKNOWN } from "brick/format.js";
+import { gapSections, linkTo } from "brick/gaps.js";
 import { kernelSections, placeOf } from "brick/kernel_details.js";
-import { isWork } from "brick/run.js";
-import { tallyTable } from "brick/selection.js";
+import { isWork, labelOf } from "brick/run.js";
+import { tallySection } from "brick/selection.js";
+import { lineOf } from "brick/sites.js";
 
 /** @typedef {import("brick/run.js").Run} Run */
 
@@ -16,15 +18,18 @@ const TYPES = {
   "added sync": "sync that brick added",
   "replayed brick": "brick in a graph's replay",
   "idle": "idle gap",
+  "wait": "part of an idle gap",
+  "path": "part of the critical path",
   "text": "debug text",
   "graph": "graph, traced as a whole",
 };
 
 /** @param {Run} run @param {number} id */
 export function titleOf(run, id) {
-  const { type, name } = run.subject(id);
+  const subject = run.subject(id);
+  const { type } = subject;
   if (type === "memory") return `${bytes(run.value[id])} of device memory`;
-  return type === "idle" ? `Idle: ${name}` : name;
+  return (type === "idle" || type === "wait" ? "Idle: " : "") + labelOf(subject);
 }
 
 /** @param {Subject} subject */
@@ -76,12 +81,16 @@ function notesOn(run, id) {
 
 /** @param {Run} run @param {number} id @returns {[string, Child][]} */
 function valueFacts(run, id) {
-  const { type, name } = run.subject(id);
+  const { type, name, kind, process } = run.subject(id);
   const [value, ns] = [run.value[id], run.length[id]];
   if (type === "transfer") {
     return [["Size", bytes(value)], ["Speed", ns > 0 ? prefixed(value / ns * 1e9, "B/s") : UNKNOWN]];
   }
-  if (type === "idle") return [["Cause", `${name}, for ${percent(value, ns)} of the gap`]];
+  if (kind === "communication") {
+    return [["Kernel", name], ["Waiting", value < 0 ? "unknown, as the page has no other rank's part in it"
+      : `${duration(value)}, for the last rank to arrive`], ["Transfer", value >= 0 && duration(ns - value)]];
+  }
+  if (type === "path") return [["Process", run.ranks.length > 1 && run.summary.processes[process ?? 0]]];
   if (type === "counter") return [["Added", count(value)]];
   if (type === "tensor" || type === "text") return [["Position", value >= 0 && count(value)]];
   return run.line(id).track.type === "calls" ? [["Failed", value !== 0 && `with error ${value}`]] : [];
@@ -94,31 +103,36 @@ function shapeOf({ grid, block, shared_bytes, registers }) {
     ["Registers", registers > 0 ? `${registers} a thread` : UNKNOWN]));
 }
 
-/** @param {App} app @param {number} id @param {Uint32Array} launched */
-export function showEvent(app, id, launched) {
+/** @param {App} app @param {string} key @returns {Child[] | null} */
+export function eventPanel(app, key) {
   const { run } = app;
+  const id = run.eventOf(key);
+  if (id === null) return null;
   const subject = run.subject(id);
   const { track } = run.line(id);
-  const launch = run.launch(id);
+  const isIdle = subject.type === "idle" || subject.type === "wait";
+  const launch = isIdle ? null : run.launch(id);
+  const launched = run.launched(id);
   const kernel = run.kernel(subject);
-  const frames = run.frames(subject.stack ?? (launch === null ? null : run.subject(launch).stack));
-  /** @param {number} other */
-  const linkTo = (other) => link(run.subject(other).name, () => app.visit(other));
-  app.details(
+  const stacked = subject.stack === null && launch !== null ? run.subject(launch) : subject;
+  const frames = run.frames(stacked.stack);
+  return [
     html("h2", {}, titleOf(run, id)),
     facts(["Type", typeOf(subject)], ["Category", app.palette.tag(subject.category)],
       ["Start", instant(run.start[id])], ["Duration", track.type !== "markers" && duration(run.length[id])],
       ...valueFacts(run, id),
-      ["Row", `${track.group} · ${track.label}`], ["Brick", path(run.path(subject.brick))],
-      ["Operands", isWork(subject) && subject.text],
-      [subject.type === "idle" ? "Ended by" : "Launched by", launch !== null && linkTo(launch)],
-      ["After its launch", launch !== null && isWork(subject) && duration(run.start[id] - run.start[launch])],
-      ["Launched", launched.length === 1 && linkTo(launched[0])]),
+      ["Row", `${track.group} · ${track.label}`], ["Brick", !isIdle && path(run.path(subject.brick))],
+      ["Line", !isIdle && lineOf(run, stacked)], ["Operands", isWork(subject) && subject.text],
+      ["Launched by", launch !== null && linkTo(app, launch)],
+      ["After its launch", launch !== null && duration(run.start[id] - run.start[launch])],
+      ["Launched", launched.length === 1 && linkTo(app, launched[0])]),
+    ...isIdle ? gapSections(app, id) : [],
     contentOf(run, subject), ...notesOn(run, id),
-    launched.length > 1 && section(`It launched ${counted(launched.length, "piece")} of work`,
-      tallyTable(app, "Work", launched)),
+    launched.length > 1 &&
+      tallySection(app, key, "work", `It launched ${counted(launched.length, "piece")} of work`, "Work"),
     subject.shape !== null && shapeOf(run.summary.shapes[subject.shape]),
     ...kernel ? kernelSections(app, kernel.source.summary) : [],
-    frames.length > 0 && section(subject.stack_is_borrowed ? "Stack of an earlier launch in this brick" : "Stack",
-      ...frames.map(placeOf)));
+    frames.length > 0 && section(stacked.stack_is_borrowed ? "Stack of an earlier launch in this brick"
+      : stacked.is_next_launch ? "Stack of the next launch" : "Stack", ...frames.map(placeOf)),
+  ];
 }

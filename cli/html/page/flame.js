@@ -1,8 +1,9 @@
 // The flame graph view. The outermost frame is on top, and the widest child on the left.
-import { html, note } from "brick/dom.js";
-import { byBrick, byStack } from "brick/flame_tree.js";
-import { duration, percent } from "brick/format.js";
-import { showKernel } from "brick/kernel_details.js";
+import { choice, facts, html, mergeLayersBox, note } from "brick/dom.js";
+import { frameOf, treeOf } from "brick/flame_tree.js";
+import { duration, path, percent } from "brick/format.js";
+import { kernelSections } from "brick/kernel_details.js";
+import { eventsLink } from "brick/links.js";
 import { styleOf } from "brick/palette.js";
 
 /** @typedef {import("brick/flame_tree.js").Frame} Frame */
@@ -26,32 +27,63 @@ const MOVES = {
 /** @param {Frame} frame @returns {number} */
 const depthOf = (frame) => frame.parent ? depthOf(frame.parent) + 1 : 0;
 
+/** @param {Frame} frame @returns {string[]} */
+const namesAround = ({ parent }) => parent?.parent ? [...namesAround(parent), parent.name] : [];
+
+/** @param {App} app @param {Frame} frame */
+const linkOfFrame = (app, frame) =>
+  eventsLink(app, `frame:${frame.key}`, frame.isOfTheHost ? "idle time" : "GPU operation");
+
+/** @param {App} app @param {Frame} frame */
+function lookOf({ run: { summary }, palette }, { name, parts, isOfTheHost }) {
+  if (parts.length === 0) return palette.brick(name);
+  return isOfTheHost ? palette.subject(summary.subjects[summary.waits[parts[0]].subject])
+    : palette.category(summary.sums[parts[0]].kind);
+}
+
+/** @param {App} app @param {string} key */
+export function framePanel(app, key) {
+  const frame = frameOf(app.run, key);
+  if (!frame) return null;
+  const sum = frame.isOfTheHost ? undefined : app.run.summary.sums[frame.parts[0]];
+  const kernel = sum && app.run.kernel(sum);
+  return [
+    html("h2", {}, frame.name),
+    facts(["In this frame", `${duration(frame.ns)} (${percent(frame.ns, frame.all[0].ns)})`],
+      ["Inside", path(namesAround(frame))]),
+    linkOfFrame(app, frame), ...kernel ? kernelSections(app, kernel.source.summary) : [],
+  ];
+}
+
 /** @param {App} app */
 export function flameView(app) {
-  const { run, palette } = app;
+  const { run, palette, address } = app;
+  const { sums, stacks, judged, extent } = run.summary;
   const graph = html("div", { class: "flame", role: "group", "aria-label": "Flame graph" });
   const status = html("p", { class: "pointed" });
-  const hasStacks = run.summary.stack_times.some(({ stack }) => stack !== null);
-  const by = html("select", { "aria-label": "Group by", onchange: rebuild },
-    html("option", { value: "brick" }, "By brick"),
-    html("option", { value: "stack", disabled: !hasStacks }, hasStacks ? "By stack" : "By stack (the run has none)"));
-  const merges = html("input", { type: "checkbox", checked: true, onchange: rebuild });
+  const [zoomed, legend] = [html("div"), html("p", { class: "legend" })];
+  const of = choice(app, "of", "Time", [["gpu", "GPU work"], ["host", "The host while the GPU waited"]], rebuild);
+  const by = choice(app, "by", "Group by", [["brick", "By brick"], ["stack", "By stack"]], rebuild);
+  if (stacks.length === 0) Object.assign(by.options[1], { disabled: true, text: "By stack (the run has none)" });
+  const merges = mergeLayersBox(app, true, rebuild);
   /** @type {Map<Frame, HTMLButtonElement>} */
   const buttons = new Map();
 
   /** @param {Frame} frame @param {number} left @param {number} width Parts of the whole width. */
   function place(frame, left, width) {
-    const look = frame.kind === null ? palette.brick(frame.name) : palette.category(frame.kind);
-    const text = `${frame.name}: ${duration(frame.ns)}, ${percent(frame.ns, run.gpuNs)} of GPU time`;
+    const look = lookOf(app, frame);
+    const text = `${frame.name}: ${duration(frame.ns)}, ${percent(frame.ns, frame.all[0].ns)} of ${
+      frame.isOfTheHost ? `the idle time in ${judged}` : `GPU time in ${extent}`}`;
     const point = () => status.textContent = text;
     buttons.set(frame, html("button", {
       class: look.texture ?? null, tabindex: -1, "aria-label": text, title: text, onfocus: point, onpointerenter: point,
       style: `${styleOf(look)}; left: ${100 * left}%; width: ${100 * width}%; top: ${ROW_PIXELS * depthOf(frame)}px`,
       onclick: () => {
-        if (frame.kernel) return showKernel(app, frame.kernel);
+        address.push("flame");
         zoomTo(frame);
         buttons.get(frame)?.focus();
       },
+      ...frame.parts.length > 0 ? app.opens(`frame:${frame.key}`) : {},
       onkeydown: (/** @type {KeyboardEvent} */ event) => {
         const next = MOVES[event.key]?.(frame, [...buttons.keys()]);
         if (!next) return;
@@ -63,11 +95,13 @@ export function flameView(app) {
 
   /** @param {Frame} top */
   function zoomTo(top) {
+    address.set({ zoom: top.parent && top.key });
+    zoomed.replaceChildren(linkOfFrame(app, top) ?? "");
     buttons.clear();
     for (let frame = top.parent; frame; frame = frame.parent) place(frame, 0, 1);
     /** @param {Frame} frame @param {number} left */
     const descend = (frame, left) => {
-      place(frame, left, frame.ns / top.ns);
+      place(frame, left, frame.ns / top.ns || 0);
       for (const child of childrenOf(frame)) {
         if (child.ns >= NARROWEST * top.ns) descend(child, left);
         left += child.ns / top.ns;
@@ -81,14 +115,18 @@ export function flameView(app) {
   }
 
   function rebuild() {
-    merges.disabled = by.value !== "brick";
-    zoomTo(by.value === "brick" ? byBrick(run, merges.checked) : byStack(run));
+    merges.box.disabled = by.value !== "brick";
+    const tree = (of.value === "host" ? "host-" : "") +
+      (by.value === "stack" ? "stack" : merges.box.checked ? "merged" : "apart");
+    const kept = frameOf(run, address.get("zoom"));
+    zoomTo(kept?.tree === tree ? kept : treeOf(run, tree));
+    legend.replaceChildren(...of.value === "host" ? [] : run.report.kinds.map(({ name }) => palette.tag(name) || ""));
   }
 
-  if (run.gpuNs === 0) return html("div", { class: "page" }, note("This run has no GPU time."));
+  if (sums.length === 0) return html("div", { class: "page" }, note("This run has no GPU time."));
   rebuild();
   return html("div", { class: "page wide" },
-    html("div", { class: "toolbar" }, by, html("label", {}, merges, " Merge layers"),
-      html("span", { class: "faint" }, "Click a frame to zoom, or a kernel for its details. The arrow keys move.")),
-    status, graph, html("p", { class: "legend" }, ...run.report.kinds.map(({ name }) => palette.tag(name))));
+    html("div", { class: "toolbar" }, of, by, merges.label,
+      html("span", { class: "faint" }, "Click a frame to zoom, or a leaf for its details. The arrow keys move.")),
+    status, graph, zoomed, legend);
 }

@@ -1,8 +1,9 @@
 // What the side panel says of a kernel: its figures, intensity, fused operations, source and PTX.
-import { facts, html, link, note, section } from "brick/dom.js";
+import { facts, html, note, section } from "brick/dom.js";
 import {
   bytes, count, counted, duration, figure, fileAndLine, functionOf, percent, prefixed, UNKNOWN,
 } from "brick/format.js";
+import { eventsLink } from "brick/links.js";
 import { kernelKey } from "brick/run.js";
 
 /** A function, with its source if the run has that. @param {Place} place */
@@ -57,7 +58,8 @@ function ptxOf(kernel, row) {
 }
 
 /** @param {App} app @param {KernelRow} row @returns {Child[]} */
-export function kernelSections({ run, palette, reveal }, row) {
+export function kernelSections(app, row) {
+  const { run, palette } = app;
   const { report } = run;
   const kernel = run.kernels.get(kernelKey(row));
   const fusion = report.fusions.find(({ index }) => kernelKey(report.kernels[index]) === kernelKey(row));
@@ -69,7 +71,7 @@ export function kernelSections({ run, palette, reveal }, row) {
         ["Kind", palette.tag(row.kind)], ["Calls", count(row.count)],
         ["GPU time", `${duration(row.total_ns)} (${percent(row.total_ns, run.gpuNs)})`],
         ["Median", duration(row.p50_ns)], ["Range", `${duration(row.min_ns)} to ${duration(row.max_ns)}`]),
-      link("Show on the timeline", () => reveal(row.short_name, run.find((one) => run.kernel(one) === kernel)))),
+      eventsLink(app, `kernel:${report.kernels.indexOf(row)}`, "launch", "launches")),
     section("Intensity", ...intensityOf(intensities)),
     fusion && section("Fused ops",
       facts(["Compiler", fusion.compiler], ["Fusion", fusion.fusion], ["Ops", fusion.ops.join(", ") || UNKNOWN])),
@@ -79,7 +81,5 @@ export function kernelSections({ run, palette, reveal }, row) {
   ];
 }
 
-/** @param {App} app @param {KernelRow} row */
-export function showKernel(app, row) {
-  app.details(html("h2", {}, row.short_name), ...kernelSections(app, row));
-}
+/** @param {App} app @param {KernelRow | undefined} row */
+export const kernelPanel = (app, row) => row ? [html("h2", {}, row.short_name), ...kernelSections(app, row)] : null;

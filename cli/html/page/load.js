@@ -13,7 +13,7 @@ function unpack(name) {
 /** The columns of collector/export/explorer/tracks.h. @param {Uint8Array} bytes @param {number} size */
 function decode(bytes, size) {
   let at = 0;
-  return [true, false, false, true, false].map((isDelta) => {
+  return [true, false, false, true, false, false].map((isDelta) => {
     const column = new Float64Array(size);
     for (let i = 0, last = 0; i < size; ++i) {
       let byte = bytes[at++];

@@ -1,16 +1,25 @@
 // A set of highlighted events: what a search found, or what a finding is about.
 import { Lane, lowerBound } from "brick/lane.js";
+import { labelOf } from "brick/run.js";
 
 /** @typedef {import("brick/run.js").Run} Run */
 
-/** @param {Run} run @param {string} query In lower case. */
-export function search(run, query) {
-  const kernels = run.summary.kernels.map(({ demangled, source }) =>
+/** @param {Run} run @param {string} text */
+export function search(run, text) {
+  const query = text.trim().toLowerCase();
+  const { kernels, subjects } = run.summary;
+  const inKernel = kernels.map(({ demangled, source }) =>
     `${demangled} ${source.summary.name}`.toLowerCase().includes(query));
-  // A gap has the name of its cause, which is itself on the timeline.
-  return run.find(({ type, name, text, kernel }) => type === "idle" ? query === "idle"
-    : name.toLowerCase().includes(query) || (kernel !== null && kernels[kernel]) ||
-      (type === "text" && (text ?? "").toLowerCase().includes(query)));
+  /** @param {Subject} subject */
+  const hasIt = (subject) => `${subject.name}\n${labelOf(subject)}\n${subject.type === "text" ? subject.text : ""}`
+    .toLowerCase().includes(query) || (subject.kernel !== null && inKernel[subject.kernel]);
+  // A gap, a wait and a part of the path are mostly named for an event that is itself on the timeline.
+  /** @param {Subject} subject */
+  const isEcho = ({ type }) => type === "idle" || type === "wait" || type === "path";
+  const found = new Set(subjects.filter((one) => !isEcho(one) && hasIt(one)).map(({ name }) => name));
+  const waits = new Set(subjects.filter(({ type }) => type === "wait").map(({ name }) => name));
+  return run.find((one) => one.type === "idle" ? query === "idle"
+    : hasIt(one) && !(isEcho(one) && found.has(one.name)) && !(one.type === "path" && waits.has(one.name)));
 }
 
 export class Matches {
@@ -43,11 +52,14 @@ export class Matches {
     return this.ids.reduce((rank, other) => this.#isBefore(other, id) ? rank + 1 : rank, 1);
   }
 
-  /** The next in time, going round at the end. There must be one. @param {number | null} id @param {boolean} back */
-  next(id, back) {
+  /** The next in time after an event, or else from a time on. It goes round at the end, and there must be one.
+   * @param {number | null} id @param {number} time @param {boolean} back */
+  next(id, time, back) {
+    const { start } = this.run;
     /** @param {number} a @param {number} b */
     const leads = (a, b) => back ? this.#isBefore(b, a) : this.#isBefore(a, b);
-    const later = id === null ? this.ids : this.ids.filter((other) => leads(id, other));
+    const later = this.ids.filter((other) =>
+      id !== null ? leads(id, other) : back ? start[other] <= time : start[other] >= time);
     return (later.length > 0 ? later : this.ids).reduce((best, other) => leads(other, best) ? other : best);
   }
 

@@ -15,11 +15,21 @@ export const LOOKS = {
   "sync": { fill: "--sync", ink: "--ink", texture: "stripes" },
   "implicit sync": { fill: "--sync", ink: "--ink", texture: "dots" },
   "idle": { fill: "--idle", ink: "--ink", texture: "stripes" },
+  // A collective, before the last rank has arrived.
+  "waiting": { fill: "#e6e0d4", ink: BLACK, texture: "dots" },
   "call": { fill: "--call", ink: "--ink" },
   "memory": { fill: "--memory", ink: "--ink" },
   "marker": { fill: "--marker", ink: "--ink" },
   "note": { fill: "--faint", ink: "--ink" },
 };
+/** What a GPU waits for, and what the critical path runs through. @type {Map<string | null, Look>} */
+const CAUSES = new Map([
+  ["kernel", { fill: "--accent", ink: "--paper" }], ["collective", { fill: "#ee8866", ink: BLACK, texture: "dots" }],
+  ["copy", LOOKS.transfer], ["sync", LOOKS.sync], ["launch", LOOKS.call], ["call", LOOKS.call],
+  ["allocation", LOOKS.memory], ["jit", { fill: "--warning", ink: "--ink" }],
+  ["range", { fill: "--brick-2", ink: "--ink" }], ["host", { fill: "--brick-2", ink: "--ink" }],
+  ["untraced", { fill: "--brick-1", ink: "--ink" }],
+]);
 /** @type {Look[]} */
 const BRICKS = [0, 1, 2, 3].map((shade) => ({ fill: `--brick-${shade}`, ink: "--ink" }));
 
@@ -63,6 +73,7 @@ export class Palette {
   /** @param {Subject} subject */
   subject(subject) {
     if (isWork(subject)) return this.category(subject.category);
+    if (subject.cause !== null) return CAUSES.get(subject.cause) ?? LOOKS.idle;
     if (subject.type.endsWith("brick")) return this.brick(subject.name);
     return LOOKS[subject.type] ?? (isSync(subject) ? LOOKS.sync : LOOKS.note);
   }

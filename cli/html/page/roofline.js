@@ -1,7 +1,6 @@
 // The roofline view: each kernel's speed against its arithmetic intensity, under the GPU's limits.
 import { html, note, pressable, svg } from "brick/dom.js";
 import { duration, figure, percent, prefixed, UNKNOWN } from "brick/format.js";
-import { showKernel } from "brick/kernel_details.js";
 import { table } from "brick/table.js";
 
 const [WIDTH, HEIGHT] = [1000, 460];
@@ -22,11 +21,25 @@ function axis(values, from, to) {
 /** @param {number} value */
 const decade = (value) => value < 1 ? figure(value) : prefixed(value, "").replace(/\.0+/, "");
 
+/** The nearest place on a spiral where a dot hides no other.
+ * @param {{x: number, y: number, radius: number}[]} placed
+ * @param {number} x @param {number} y @param {number} radius */
+function freePlace(placed, x, y, radius) {
+  for (let turn = 0; ; turn += 0.35) {
+    const dot = { x: x + 1.5 * turn * Math.cos(turn), y: y + 1.5 * turn * Math.sin(turn), radius };
+    const isInside = turn === 0 || (dot.x > LEFT && dot.x < RIGHT && dot.y > TOP && dot.y < BOTTOM);
+    if (isInside && placed.every((other) => Math.hypot(other.x - dot.x, other.y - dot.y) >= other.radius + radius)) {
+      placed.push(dot);
+      return dot;
+    }
+  }
+}
+
 /**
  * @param {App} app @param {Roof | undefined} roof
- * @param {{row: Intensity, x: number, y: number}[]} points @param {(row: Intensity) => void} open
+ * @param {{row: Intensity, x: number, y: number}[]} points @param {(row: Intensity) => Attributes} opens
  */
-function plot({ run, palette }, roof, points, open) {
+function plot({ run, palette }, roof, points, opens) {
   const bandwidth = roof?.bytes_per_s ?? 1;
   const peaks = [...roof?.peaks ?? []].sort((a, b) => b.flops_per_s - a.flops_per_s);
   const ridges = peaks.map((peak) => peak.flops_per_s / bandwidth);
@@ -34,12 +47,17 @@ function plot({ run, palette }, roof, points, open) {
   const up = axis([...points.map(({ y }) => y), ...peaks.map((peak) => peak.flops_per_s)], BOTTOM, TOP);
   const start = Math.max(across.decades[0], up.decades[0] / bandwidth);
   let labelY = -Infinity;
+  /** @type {{x: number, y: number, radius: number}[]} */
+  const placed = [];
+  /** @type {SVGElement[]} */
+  const leaders = [];
   const dots = points.map(({ row, x, y }, i) => {
     const text = `${row.short_name}: ${prefixed(y, "FLOP/s")} at ${figure(x)} FLOP/B, ${duration(row.gpu_ns)}`;
-    const [cx, cy] = [across.at(x), up.at(y)];
     const radius = (i < MOST_NUMBERED ? 8 : 4) + 10 * Math.sqrt(row.gpu_ns / Math.max(1, run.gpuNs));
+    const { x: cx, y: cy } = freePlace(placed, across.at(x), up.at(y), radius);
+    leaders.push(svg("path", { class: "leader", d: `M${cx} ${cy}L${across.at(x)} ${up.at(y)}m-2 0h4m-2 -2v4` }));
     // The table below leads to each by keyboard.
-    return svg("g", { ...pressable(() => open(row)), tabindex: -1, "aria-label": text }, svg("title", {}, text),
+    return svg("g", { ...pressable(opens(row)), tabindex: -1, "aria-label": text }, svg("title", {}, text),
       svg("circle", { cx, cy, r: radius, fill: palette.category(row.kind).fill }),
       i < MOST_NUMBERED && svg("text", { x: cx, y: cy + 4, class: "middle on-colour" }, String(i + 1)));
   });
@@ -58,7 +76,7 @@ function plot({ run, palette }, roof, points, open) {
       svg("path", { class: "roof", d: `M${across.at(ridges[i])} ${up.at(flops_per_s)}H${RIGHT}` }),
       svg("text", { x: RIGHT - 4, y: labelY = Math.max(labelY + 14, up.at(flops_per_s) - 5), class: "end" },
         `${name} ${prefixed(flops_per_s, "FLOP/s")}`)]),
-    ...dots.reverse());
+    ...leaders, ...dots);
 }
 
 /** @param {App} app */
@@ -69,10 +87,8 @@ export function rooflineView(app) {
     .filter(({ x, y }) => x > 0 && y > 0).slice(0, MOST_POINTS);
   const numbers = new Map(points.slice(0, MOST_NUMBERED).map(({ row }, i) => [row, `${i + 1}. `]));
   /** @param {Intensity} row */
-  const open = (row) => {
-    const kernel = kernels.find(({ name }) => name === row.name);
-    if (kernel) showKernel(app, kernel);
-  };
+  const opens = (row) => app.opens(`kernel:${
+    kernels.findIndex(({ name, short_name }) => name === row.name && short_name === row.short_name)}`);
   return html("div", { class: "page" },
     html("h2", {}, points.length === 0 ? "No kernel has known FLOPs and bytes"
       : roof ? `${roof.device ?? "The GPU"}, with ${prefixed(roof.bytes_per_s, "B/s")} of memory bandwidth`
@@ -80,7 +96,8 @@ export function rooflineView(app) {
     note(`The work of ${percent(roofline?.known_percent ?? 0)} of GPU time is known. ` +
       "These are counts of logical work, not hardware counters."),
     ...(roofline?.hints ?? []).map(note),
-    points.length > 0 && plot(app, roof, points, open),
+    points.length > 0 && plot(app, roof, points, opens),
+    points.length > 1 && note("A dot that would hide another is moved aside, and its line leads to its true place."),
     intensity.length > 0 && table(intensity, [
       { title: "Kernel", text: (row) => row.short_name, cell: (row) => (numbers.get(row) ?? "") + row.short_name },
       { title: "Kind", text: (row) => row.kind ?? "", cell: (row) => app.palette.tag(row.kind) },
@@ -90,5 +107,5 @@ export function rooflineView(app) {
       { title: "Of its roof", number: (row) => row.roof_percent, format: percent },
       { title: "Bound by", text: (row) => row.bound ?? UNKNOWN },
       { title: "Basis", text: (row) => row.basis },
-    ], { sortedBy: 2, page: 50, open }));
+    ], { sortedBy: 2, page: 50, link: opens, keptIn: [app.address, "sort"] }));
 }

@@ -9,12 +9,20 @@ export const isWork = ({ type }) => type === "kernel" || type === "transfer" || 
 /** @param {Subject} subject */
 export const isSync = ({ type }) => type.endsWith("sync");
 
+/** The bits of an event's marks, as in collector/export/explorer/tracks.h. */
+export const JUDGED = 1;
+/** @param {number} finding */
+export const markOf = (finding) => finding < 30 ? 2 << finding : 0;
+
+/** What the timeline writes on it. @param {Subject} subject */
+export const labelOf = ({ label, name }) => label ?? name;
+
 /** Kernels of one name may differ in their code. @param {KernelRow} row */
 export const kernelKey = (row) => `${row.cubin_hash} ${row.ptx_hash} ${row.name}`;
 
 export class Run {
   /** @param {Summary} summary @param {Float64Array[]} columns */
-  constructor(summary, [start, length, subjects, launches, value]) {
+  constructor(summary, [start, length, subjects, launches, value, marks]) {
     this.summary = summary;
     this.report = summary.report;
     this.size = start.length;
@@ -22,8 +30,11 @@ export class Run {
     this.length = length;
     this.subjectIds = Uint32Array.from(subjects);
     this.launches = launches;
-    // Bytes, an error code, a counter's increase, a note's position or the time of a gap's main cause.
+    // Bytes, an error code, a counter's increase, a note's position, or a collective's wait for other ranks.
     this.value = value;
+    this.marks = marks;
+    /** @type {Map<string, unknown>} */
+    this.cache = new Map();
 
     const { kernel_ns, memcpy_ns, memset_ns, graph_ns } = this.report.totals;
     this.gpuNs = kernel_ns + memcpy_ns + memset_ns + graph_ns;
@@ -33,7 +44,8 @@ export class Run {
       const kernel = this.kernels.get(kernelKey(row));
       if (kernel) kernel.source.summary = row;
     }
-    this.causes = new Map(this.report.idle.map((row) => [row.name, row.cause]));
+    // The processes that are worth comparing, as positions.
+    this.ranks = summary.processes.map((_, i) => i).filter((i) => summary.sums.some((sum) => sum.process_ns[i] > 0));
 
     const ids = new Uint32Array(this.size);
     for (let id = 0; id < ids.length; ++id) ids[id] = id;
@@ -43,6 +55,23 @@ export class Run {
       track, depth, first, lane: new Lane(ids.subarray(first, first += size), this, track.type === "memory"),
     })));
     this.firsts = Uint32Array.from(this.lines, (line) => line.first);
+  }
+
+  /** @template Value @param {string} name @param {() => Value} make */
+  once(name, make) {
+    if (!this.cache.has(name)) this.cache.set(name, make());
+    return /** @type {Value} */ (this.cache.get(name));
+  }
+
+  /** The event that a key such as "event:12" names. @param {string} key */
+  eventOf(key) {
+    const id = Number(key.match(/^event:(\d+)$/)?.[1]);
+    return id < this.size ? id : null;
+  }
+
+  /** The step that a key such as "step:12" names, if the page has it. @param {string} key */
+  stepOf(key) {
+    return this.once("steps", () => new Map(this.summary.steps.map((step) => [`step:${step.index}`, step]))).get(key);
   }
 
   /** @param {number} id */
@@ -60,7 +89,7 @@ export class Run {
     return this.lines[lowerBound(this.firsts, id + 1) - 1];
   }
 
-  /** The call that launched some work, or that ended a gap. @param {number} id */
+  /** The call that launched some work, or the work that ended a gap. @param {number} id */
   launch(id) {
     return this.launches[id] === 0 ? null : this.launches[id] - 1;
   }
@@ -90,7 +119,7 @@ export class Run {
     return ids.slice(0, found);
   }
 
-  /** @param {Subject} subject */
+  /** @param {Subject | Sum} subject */
   kernel({ kernel }) {
     return kernel === null ? null : this.summary.kernels[kernel];
   }
@@ -105,6 +134,11 @@ export class Run {
   /** @param {number} brick */
   path(brick) {
     return this.bricksAround(brick).map(({ name }) => name);
+  }
+
+  /** The line of the user's own code. @param {number | null} stack */
+  site(stack) {
+    return stack === null ? null : this.summary.stacks[stack].site;
   }
 
   /** Innermost first. @param {number | null} stack */

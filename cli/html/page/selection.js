@@ -1,28 +1,24 @@
-// Sums up a stretch of the timeline.
+// What the side panel says of a stretch of the timeline, or of one step.
+import { splitKey } from "brick/address.js";
 import { facts, html, note, section } from "brick/dom.js";
 import { duration, instant, percent } from "brick/format.js";
-import { isWork } from "brick/run.js";
+import { reveals } from "brick/links.js";
 import { table } from "brick/table.js";
+import { rangeOf, talliesOf } from "brick/tallies.js";
 
-/**
- * Events by name. Only their time from `from` to `to` counts.
- * @param {App} app @param {string} title @param {Uint32Array} ids
- */
-export function tallyTable({ run, reveal }, title, ids, from = -Infinity, to = Infinity) {
-  /** @type {Map<string, {name: string, count: number, ns: number}>} */
-  const rows = new Map();
-  for (const id of ids) {
-    const { name } = run.subject(id);
-    let row = rows.get(name);
-    if (!row) rows.set(name, row = { name, count: 0, ns: 0 });
-    row.count += 1;
-    row.ns += Math.min(to, run.end(id)) - Math.max(from, run.start[id]);
-  }
-  return table([...rows.values()], [
-    { title, text: (row) => row.name },
-    { title: "Time", number: (row) => row.ns, format: duration },
-    { title: "Count", number: (row) => row.count },
-  ], { page: 8, open: ({ name }) => reveal(name, ids.filter((id) => run.subject(id).name === name)) });
+/** @typedef {import("brick/run.js").Run} Run */
+
+const MOST_GPUS = 16;
+
+/** @param {App} app @param {string} scope @param {import("brick/tallies.js").Part} part
+ * @param {string} title @param {string} column */
+export function tallySection(app, scope, part, title, column) {
+  const rows = talliesOf(app.run, scope, part);
+  return rows.length > 0 && section(title, table(rows, [
+    { title: column, text: (row) => row.label },
+    { title: "Time", number: (row) => row.ns, format: duration, isFigure: true },
+    ...part === "idle" ? [] : [{ title: "Count", number: (/** @type {typeof rows[0]} */ row) => row.ids.length }],
+  ], { page: 8, link: ({ key }) => reveals(app, key) }));
 }
 
 /** How long any of a GPU's streams works. @param {import("brick/lane.js").Lane[]} lanes
@@ -38,28 +34,64 @@ function busyNs(lanes, from, to) {
   return ns;
 }
 
-/** @param {App} app @param {number} from @param {number} to */
-export function showSelection(app, from, to) {
-  const { run } = app;
+/** @param {Run} run @param {(process: number) => Stretch} stretchOf @returns {[string, Child][]} */
+function busyFacts(run, stretchOf) {
   const streams = run.lines.filter(({ track }) => track.type === "stream");
-  /** @type {[string, Child][]} */
-  const busy = [...new Set(streams.map(({ track }) => track.group))].map((gpu) => {
-    const ns = busyNs(streams.filter(({ track }) => track.group === gpu).map(({ lane }) => lane), from, to);
-    return [`${gpu.split(" · ")[0]} busy`, `${duration(ns)} (${percent(ns, to - from)})`];
+  const gpus = [...new Set(streams.map(({ track }) => track.group))];
+  const shares = gpus.map((gpu) => {
+    const lines = streams.filter(({ track }) => track.group === gpu);
+    const { start_ns, end_ns } = stretchOf(lines[0].track.process ?? 0);
+    const name = gpu.replace(/(GPU \d+).*/s, "$1");
+    return { name, ns: busyNs(lines.map(({ lane }) => lane), start_ns, end_ns), whole: end_ns - start_ns };
   });
-  /** @param {string} title @param {string} column @param {(subject: Subject) => boolean} has */
-  const part = (title, column, has) => {
-    const ids = run.find(has, (id) => run.start[id] < to && run.end(id) > from);
-    return ids.length > 0 && section(title, tallyTable(app, column, ids, from, to));
-  };
-  const { is_whole, windows } = run.summary;
+  /** @param {typeof shares[0]} share */
+  const text = ({ ns, whole }) => `${duration(ns)} (${percent(ns, whole)})`;
+  if (shares.length <= MOST_GPUS) return shares.map((share) => [`${share.name} busy`, text(share)]);
+  const [least, most] = [shares.sort((a, b) => a.ns - b.ns)[0], shares[shares.length - 1]];
+  return [["Least busy", `${least.name}: ${text(least)}`], ["Most busy", `${most.name}: ${text(most)}`]];
+}
+
+/** @param {App} app @param {string} scope @param {number} from @param {number} to */
+function tallies(app, scope, from, to) {
+  const { is_whole, windows } = app.run.summary;
   const isCovered = is_whole || windows.some((window) => window.start_ns <= from && to <= window.end_ns);
-  app.details(
-    html("h2", {}, `Selection of ${duration(to - from)}`),
+  return [
     !isCovered && note("The page lacks the events of a part of this time, so these figures may be too low."),
-    facts(["From", instant(from)], ["To", instant(to)], ...busy),
-    part("GPU work", "Work", isWork),
-    part("Idle gaps", "Main cause", ({ type }) => type === "idle"),
-    part("CUDA calls", "Call", ({ type }) => type === "call" || type.endsWith("sync")),
-    part("Bricks", "Brick", ({ type }) => type.endsWith("brick")));
+    tallySection(app, scope, "work", "GPU work", "Work"), tallySection(app, scope, "idle", "Why idle", "Cause"),
+    tallySection(app, scope, "calls", "CUDA calls", "Call"), tallySection(app, scope, "bricks", "Bricks", "Brick"),
+  ];
+}
+
+/** @param {App} app @param {string} key */
+export function rangePanel(app, key) {
+  const range = rangeOf(app.run, key);
+  if (!range) return null;
+  const [start_ns, end_ns] = range;
+  return [
+    html("h2", {}, `Selection of ${duration(end_ns - start_ns)}`),
+    facts(["From", instant(start_ns)], ["To", instant(end_ns)], ...busyFacts(app.run, () => ({ start_ns, end_ns }))),
+    ...tallies(app, key, start_ns, end_ns),
+  ];
+}
+
+/** @param {App} app @param {string} key */
+export function stepPanel(app, key) {
+  const step = app.run.stepOf(key);
+  const [, index] = splitKey(key);
+  if (!step) {
+    return /^\d+$/.test(index) ? [html("h2", {}, `Step ${index}`),
+      note(`This page lacks its events. For a page that has them, add \`--steps ${index}:${index}\`.`)] : null;
+  }
+  const { start_ns, end_ns, parts } = step;
+  const own = parts.find((part) => part.start_ns === start_ns) ?? parts[0];
+  return [
+    html("h2", {}, `Step ${step.index}: ${duration(end_ns - start_ns)}`),
+    facts(["Remark", step.remark || (step.is_warm_up && "warm-up")], ["From", instant(start_ns)],
+      ["To", instant(end_ns)], ["On the host", duration(own.host_end_ns - own.host_start_ns)],
+      ...busyFacts(app.run, (process) => parts[process])),
+    own.host_start_ns < start_ns && note(`The host began it ${duration(start_ns - own.host_start_ns)} earlier, ` +
+      "while the GPU still ran the step before. Only this step's own calls and work are counted."),
+    parts.length > 1 && note("The tables add up all processes."),
+    ...tallies(app, key, start_ns, end_ns),
+  ];
 }

@@ -1,11 +1,13 @@
 // The first view: the verdict, each GPU's budget and the findings.
-import { html, link, note, prose, section } from "brick/dom.js";
+import { brickRows } from "brick/brick_rows.js";
+import { html, note, prose, section } from "brick/dom.js";
 import { bytes, count, counted, duration, instant, path, percent } from "brick/format.js";
+import { causesOf, eventsLink, leadsTo, linkOf, total } from "brick/links.js";
 import { LOOKS, styleOf, swatch } from "brick/palette.js";
-import { eventsOf } from "brick/places.js";
-import { isWork } from "brick/run.js";
 import { hostSitesTable, siteLines } from "brick/sites.js";
 import { table } from "brick/table.js";
+
+const MOST_BUDGETS = 4;
 
 /** @type {["compute" | "communication" | "transfer" | "idle", import("brick/palette.js").Look][]} */
 const PARTS = [
@@ -40,18 +42,50 @@ function budget(device) {
       swatch(look), `${name} ${percent(ns, device.span_ns)}`, html("span", { class: "faint" }, duration(ns))))));
 }
 
-/** @param {App} app @param {Finding} finding */
-function findingCard(app, finding) {
-  const ids = eventsOf(app.run, finding);
+/** @type {Record<string, [string, string?]>} */
+const EVENTS = {
+  kernel: ["kernel"], transfer: ["copy", "copies"], work: ["GPU operation"], wait: ["idle time"],
+};
+
+/** @param {App} app @param {number} position */
+function groundsOf(app, position) {
+  const { type, brick, longest_start_ns, longest_ns } = app.run.summary.grounds[position];
+  if (brick.length > 0) {
+    const row = brickRows(app.run, "apart").find((one) => path(one.path) === path(brick));
+    return [row && eventsLink(app, `ranges:${row.key}`, "time on the host")];
+  }
+  if (!type) return [];
+  const key = `finding:${position}`;
+  const [from, to] = [Math.max(0, longest_start_ns - longest_ns), longest_start_ns + 2 * longest_ns];
+  return [eventsLink(app, key, ...EVENTS[type]), linkOf(app.run, key)?.ids.length === 0 &&
+    note(`For the longest, write the page with \`--from ${Math.floor(from / 1e6)}ms --to ${Math.ceil(to / 1e6)}ms\`.`)];
+}
+
+/** The step as recorded and after the fix, to one scale. @param {Finding} finding */
+function prediction({ step_ns, predicted_step_ns, predicted_low_ns, predicted_high_ns }) {
+  if (!step_ns || predicted_step_ns === null) return null;
+  /** @param {string} name @param {number} ns @param {string} fill @param {string} [more] */
+  const bar = (name, ns, fill, more = "") => [
+    html("span", { class: "faint" }, name),
+    html("span", {}, html("span", {
+      class: "length", style: `background: var(${fill}); width: ${50 * ns / Math.max(step_ns, predicted_step_ns)}%`,
+    }), ` ${duration(ns)}`, html("span", { class: "faint" }, more)),
+  ];
+  return html("div", { class: "prediction" }, ...bar("Recorded", step_ns, "--call"),
+    ...bar("Predicted", predicted_step_ns, "--accent",
+      ` (${duration(predicted_low_ns)} to ${duration(predicted_high_ns)})`));
+}
+
+/** @param {App} app @param {Finding} finding @param {number} position */
+function findingCard(app, finding, position) {
   return html("li", { class: "card" },
     html("p", { class: "fix" }, html("b", {}, ...prose(finding.fix)), finding.saves_at_most_ns > 0 &&
-      html("span", { class: "saving" }, finding.effect ?? `saves at most ${duration(finding.saves_at_most_ns)}`)),
+      html("span", { class: "saving" },
+        ...prose(finding.effect ?? `saves at most ${duration(finding.saves_at_most_ns)}`))),
     ...siteLines(finding),
     html("p", {}, ...prose(finding.evidence)),
     finding.place && note(`Where: ${finding.place}`),
-    ids.length > 0
-      ? link("Show on the timeline", () => app.reveal(finding.id.replaceAll("_", " "), ids))
-      : note("Its events are not in this page's timeline."));
+    prediction(finding), ...groundsOf(app, position));
 }
 
 /** @param {RunReport} report */
@@ -75,49 +109,57 @@ function marked({ quality }, figure, title) {
 function tiles({ report, gpuNs }) {
   const { totals, steps, steady } = report;
   /** @param {string} title */
-  const total = (title) => marked(report, "totals", title);
+  const summed = (title) => marked(report, "totals", title);
   return html("div", { class: "tiles" }, ...[
-    [total("GPU time"), duration(gpuNs)], [total("Kernels"), count(totals.kernel_count)],
-    [total("Copied"), bytes(totals.memcpy_bytes)], [total("Syncs"), count(totals.sync_count)],
+    [summed("GPU time"), duration(gpuNs)], [summed("Kernels"), count(totals.kernel_count)],
+    [summed("Copied"), bytes(totals.memcpy_bytes)], [summed("Syncs"), count(totals.sync_count)],
     ["Steps", count(steps?.count ?? null)],
     [marked(report, "steps", "Median step"), duration((steady ?? steps)?.p50_ns ?? null)],
   ].map(([name, value]) => html("p", { class: "card" }, html("span", { class: "faint" }, name), html("b", {}, value))));
 }
 
 /** @param {App} app */
-function idleTable({ run, reveal }) {
-  /** @type {Map<string, number>} */
-  const causes = new Map();
-  for (const { name, ns } of run.report.idle) causes.set(name, (causes.get(name) ?? 0) + ns);
-  const total = [...causes.values()].reduce((sum, ns) => sum + ns, 0);
-  return causes.size > 0 && section(marked(run.report, "idle", "Why the GPU was idle"), table([...causes], [
-    { title: "Cause", text: ([name]) => name },
-    { title: "Idle", number: ([, ns]) => ns, format: duration },
-    { title: "Share", number: ([, ns]) => ns, format: (ns) => percent(ns, total) },
-  ], {
-    page: 8,
-    open: ([name]) => reveal(`gaps mostly in ${name}`, run.find((one) => one.type === "idle" && one.name === name)),
-  }));
+function idleTable(app) {
+  const { run, address } = app;
+  const causes = causesOf(run, "idle");
+  const idleNs = total(causes, ({ ns }) => ns);
+  return causes.length > 0 && section(marked(run.report, "idle", "Why the GPU was idle"),
+    note(`In ${run.summary.judged}.`), table(causes, [
+      { title: "Cause", text: ({ subject }) => subject.name },
+      { title: "Idle", number: ({ ns }) => ns, format: duration, isFigure: true },
+      { title: "Share", number: ({ ns }) => ns, format: (ns) => percent(ns, idleNs) },
+    ], { page: 8, keptIn: [address, "idle"], link: ({ key }) => leadsTo(app, key) }));
+}
+
+/** @param {App} app @param {"kind" | "category"} by @param {Share[]} rows @param {string} meaning */
+function shareTable(app, by, rows, meaning) {
+  const exclusiveNs = total(rows, (row) => row.exclusive_ns);
+  return rows.length > 0 && section(`GPU time by ${by}`, note(meaning), table(rows, [
+    { title: by === "kind" ? "Kind" : "Category", text: (row) => row.name, cell: (row) => app.palette.tag(row.name) },
+    { title: "GPU time", number: (row) => row.gpu_ns, format: duration, isFigure: true },
+    { title: "Share", number: (row) => row.exclusive_ns, format: (ns) => percent(ns, exclusiveNs) },
+  ], { page: 8, keptIn: [app.address, by], link: ({ name }) => leadsTo(app, `${by}:${name}`) }));
 }
 
 /** @param {App} app */
 export function summaryView(app) {
-  const { run, palette } = app;
-  const { verdict, devices, steady, findings, categories } = run.report;
+  const { run } = app;
+  const { verdict, devices, steady, findings, categories, no_prediction } = run.report;
+  const { judged, extent, kinds } = run.summary;
+  const budgets = (steady?.devices ?? devices).map(budget);
   return html("div", { class: "page" },
     html("h2", { class: "verdict" }, ...prose(verdict.text)),
     ...troubles(run.report), scopeNote(run.summary), tiles(run),
     devices.length > 0 && section(marked(run.report, "idle", steady ? "Budget of the steady steps" : "Budget"),
-      ...(steady?.devices ?? devices).map(budget)),
+      ...budgets.slice(0, MOST_BUDGETS), budgets.length > MOST_BUDGETS && html("details", {},
+        html("summary", {}, counted(budgets.length - MOST_BUDGETS, "more GPU")), ...budgets.slice(MOST_BUDGETS))),
     section("Findings", findings.length === 0
       ? note("There are no findings.")
-      : html("ol", { class: "findings" }, ...findings.map((finding) => findingCard(app, finding)))),
+      : html("ol", { class: "findings" }, ...findings.map((finding, i) => findingCard(app, finding, i))),
+    no_prediction && note(`There are no predictions, as ${no_prediction}.`)),
     html("div", { class: "pair" },
-      categories.length > 0 && section("GPU time by category", table(categories, [
-        { title: "Category", text: (row) => row.name, cell: (row) => palette.tag(row.name) },
-        { title: "GPU time", number: (row) => row.gpu_ns, format: duration },
-        { title: "Share", number: (row) => row.percent, format: percent },
-      ], { page: 8, open: ({ name }) => app.reveal(name, run.find((one) => isWork(one) && one.category === name)) })),
-      idleTable(app)),
-    hostSitesTable(run.report));
+      shareTable(app, "kind", kinds, `What each kernel computes, in ${judged}. The verdict counts kinds.`),
+      shareTable(app, "category", categories,
+        `The part of the model that launched it, such as a norm, or else its kind. In ${extent}.`)),
+    idleTable(app), hostSitesTable(app));
 }

@@ -8,14 +8,24 @@ import { count, UNKNOWN } from "brick/format.js";
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: Row) => string} [text]
- * @property {(row: Row) => Child} [cell] Shown instead of the text.
+ * @property {(row: Row) => Child} [cell] Shown instead of either.
  * @property {(row: Row) => number | null} [number]
  * @property {(value: number) => string} [format]
+ * @property {boolean} [isFigure] It is what the events of the row's link add up to.
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Options
+ * @property {(row: Row) => Attributes | null} [link] Makes the first cell a button.
+ * @property {number} [page]
+ * @property {number} [sortedBy]
+ * @property {[import("brick/address.js").Address, string]} [keptIn] Where its order is kept, and under which name.
  */
 
 /** @template Row @param {Column<Row>} column @param {Row} row */
 function cellOf({ text, cell, number, format = count }, row) {
-  if (!number) return cell ? cell(row) : text?.(row);
+  if (cell || !number) return cell ? cell(row) : text?.(row);
   const value = number(row);
   return value === null ? html("span", { class: "faint" }, UNKNOWN) : format(value);
 }
@@ -23,21 +33,35 @@ function cellOf({ text, cell, number, format = count }, row) {
 /**
  * @template Row
  * @param {Row[]} rows @param {Column<Row>[]} columns
- * @param {{open?: (row: Row) => void, page?: number, sortedBy?: number}} options
+ * @param {Options<Row>} options
  */
-export function table(rows, columns, { open, page = 200, sortedBy = 1 } = {}) {
-  let isAscending = false;
+export function table(rows, columns, { link: linkOf, page = 200, sortedBy = 1, keptIn } = {}) {
+  const order = keptIn?.[0].get(keptIn[1]) ?? "";
+  const kept = columns.findIndex(({ title }) => title === order.replace(/^-/, ""));
+  let isAscending = kept >= 0 && !order.startsWith("-");
+  if (kept >= 0) sortedBy = kept;
   let shown = page;
   const body = html("tbody");
   const more = html("p");
-  const classes = columns.map((column, i) => column.number ? "number" : i === 0 ? "name" : "word");
+  const classes = columns.map((column, i) => column.number ? `number${column.isFigure ? " figure" : ""}`
+    : i === 0 ? "name" : "word");
   const heads = columns.map((column, i) => html("th", { class: classes[i], scope: "col" }, html("button", {
     onclick: () => {
       isAscending = sortedBy === i ? !isAscending : !column.number;
       sortedBy = i;
+      keptIn?.[0].set({ [keptIn[1]]: `${isAscending ? "" : "-"}${column.title}` });
       fill();
     },
   }, column.title)));
+
+  /** @param {Row} row */
+  function rowOf(row) {
+    const attributes = linkOf?.(row);
+    return html("tr", {}, ...columns.map((column, i) =>
+      html("td", { class: classes[i], title: column.text?.(row) ?? null }, i === 0 && attributes
+        ? html("button", { class: "link", ...attributes }, cellOf(column, row))
+        : cellOf(column, row))));
+  }
 
   function fill() {
     const { number, text } = columns[sortedBy];
@@ -47,11 +71,7 @@ export function table(rows, columns, { open, page = 200, sortedBy = 1 } = {}) {
     keyed.sort((a, b) => a.key < b.key ? -sign : a.key > b.key ? sign : 0);
     heads.forEach((head, i) =>
       head.setAttribute("aria-sort", i !== sortedBy ? "none" : isAscending ? "ascending" : "descending"));
-    body.replaceChildren(...keyed.slice(0, shown).map(({ row }) => html("tr", {}, ...columns.map((column, i) =>
-      html("td", { class: classes[i], title: i === 0 ? column.text?.(row) ?? null : null },
-        i === 0 && open
-          ? html("button", { class: "link", onclick: () => open(row) }, cellOf(column, row))
-          : cellOf(column, row))))));
+    body.replaceChildren(...keyed.slice(0, shown).map(({ row }) => rowOf(row)));
     more.replaceChildren(rows.length <= shown ? "" : link(`Show more (${count(rows.length - shown)} left)`, () => {
       shown += Math.max(page, 50);
       fill();

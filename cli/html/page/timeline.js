@@ -1,14 +1,13 @@
 // The timeline view: its toolbar, and what is selected in it.
-import { filterBox, html } from "brick/dom.js";
-import { showEvent } from "brick/event_details.js";
-import { count, counted, duration, instant } from "brick/format.js";
-import { Matches, search } from "brick/matches.js";
+import { html } from "brick/dom.js";
+import { duration, instant } from "brick/format.js";
+import { MatchBar } from "brick/match_bar.js";
 import { Painter } from "brick/painter.js";
 import { LOOKS, swatch } from "brick/palette.js";
-import { isWork } from "brick/run.js";
-import { showSelection } from "brick/selection.js";
+import { labelOf } from "brick/run.js";
 import { scopeNote } from "brick/summary.js";
-import { HELP, press } from "brick/timeline_keys.js";
+import { rangeOf } from "brick/tallies.js";
+import { press } from "brick/timeline_keys.js";
 import { followPointer } from "brick/timeline_pointer.js";
 import { RULER_HEIGHT, Viewport } from "brick/viewport.js";
 
@@ -26,7 +25,8 @@ export class Timeline {
     this.view = new Viewport(app.run);
     /** @type {import("brick/painter.js").Scene} */
     this.scene = { selected: null, hovered: null, launched: new Uint32Array(), range: null, matches: null };
-    this.matchLabel = "";
+    /** @type {Step | undefined} */
+    this.step = undefined;
     this.isDirty = false;
     /** Where the pointer is on the canvas. @type {number | null} */
     this.pointerX = null;
@@ -38,60 +38,49 @@ export class Timeline {
     this.content = html("div", {}, this.canvas);
     this.scroller = html("div", { class: "scroller", onscroll: () => this.redraw() }, this.content);
     this.tooltip = html("div", { class: "tooltip", role: "tooltip", hidden: true });
-    this.searchBox = filterBox("Search events", (query) => this.highlight("", query ? search(this.run, query) : null));
-    this.searchBox.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") this.nextMatch(event.shiftKey);
-      if (event.key === "Escape") this.canvas.focus();
-    });
-    this.matchStatus = html("output", { "aria-label": "Matches" });
-    this.matchBar = html("span", { class: "matches", hidden: true },
-      html("button", { "aria-label": "Previous match", onclick: () => this.nextMatch(true) }, "‹"),
-      html("button", { "aria-label": "Next match", onclick: () => this.nextMatch(false) }, "›"),
-      html("button", { "aria-label": "Clear the matches", onclick: () => this.clearMatches() }, "×"), this.matchStatus);
+    this.matchBar = new MatchBar(this);
     this.shown = html("output", { class: "faint shown", "aria-label": "Time shown", "aria-live": "off" });
     this.spoken = html("p", { class: "unseen", role: "status" });
     this.picker = this.#stepPicker();
     this.element = html("div", { class: "timeline" },
-      html("div", { class: "toolbar" }, this.searchBox, this.matchBar, this.picker,
+      html("div", { class: "toolbar" }, this.matchBar.box, this.matchBar.element, this.picker,
         html("button", { "aria-label": "Zoom in", onclick: () => this.zoom(0.5) }, "+"),
         html("button", { "aria-label": "Zoom out", onclick: () => this.zoom(2) }, "−"),
         html("button", { onclick: () => this.show(this.view.first, this.view.last) }, "Fit"),
-        html("button", { onclick: () => app.details(...HELP) }, "Keys")),
+        html("button", app.opens("keys"), "Keys")),
       scopeNote(this.run.summary), this.scroller, html("footer", {}, this.#legend(), this.shown),
       this.tooltip, this.spoken);
 
     followPointer(this);
     new ResizeObserver(() => this.#paint()).observe(this.scroller);
-    const [window] = this.run.summary.windows;
-    this.view.fit(window?.start_ns ?? 0, window?.end_ns ?? 0);
   }
 
   #stepPicker() {
     const { steps } = this.run.summary;
     const stride = Math.ceil(steps.length / MOST_PICKABLE_STEPS);
     const picker = html("select", {
-      "aria-label": "Step", hidden: steps.length === 0, onchange: () => this.showStep(Number(picker.value)),
+      "aria-label": "Step", hidden: steps.length === 0,
+      onchange: () => this.app.jump(() => this.showStep(this.run.stepOf(`step:${picker.value}`))),
     }, html("option", { value: "", hidden: true }, "Go to a step"), ...steps.map((step, i) => {
       const remark = step.remark || (step.is_warm_up ? "warm-up" : "");
-      return (i % stride === 0 || step.remark) && html("option", { value: i },
-        `Step ${step.index} · ${duration(step.length_ns)}${remark && ` · ${remark}`}`);
+      return (i % stride === 0 || step.remark) && html("option", { value: step.index },
+        `Step ${step.index} · ${duration(step.end_ns - step.start_ns)}${remark && ` · ${remark}`}`);
     }));
     return picker;
   }
 
   #legend() {
-    const { run, palette } = this.app;
+    const { run, palette, address } = this.app;
     const types = new Set(run.summary.subjects.map(({ type }) => type));
-    /** @param {string} name @param {import("brick/palette.js").Look} look @param {(one: Subject) => boolean} has */
-    const entry = (name, look, has) => html("button", {
+    /** @param {string} name @param {import("brick/palette.js").Look} look @param {string} key */
+    const entry = (name, look, key) => html("button", {
       class: "tag", title: "Highlight these",
-      onclick: () => this.matchLabel === name ? this.clearMatches() : this.highlight(name, run.find(has)),
+      onclick: () => this.matchBar.highlight(address.get("match") === key ? "" : key),
     }, swatch(look), name);
     return html("div", { class: "legend", role: "group", "aria-label": "Legend" },
-      ...run.report.categories.map(({ name }) =>
-        entry(name, palette.category(name), (one) => isWork(one) && one.category === name)),
+      ...run.report.categories.map(({ name }) => entry(name, palette.category(name), `category:${name}`)),
       ...["idle", "sync", "implicit sync", "marker"].filter((type) => types.has(type)).map((type) =>
-        entry(type, LOOKS[type], (one) => one.type === type)));
+        entry(type, LOOKS[type], `type:${type}`)));
   }
 
   #measure() {
@@ -117,14 +106,23 @@ export class Timeline {
   }
 
   restyle() {
-    this.painter.restyle();
+    this.painter.brush.restyle();
     this.redraw();
   }
 
-  // It has come into sight.
-  enter() {
+  /** It has come into sight. @param {boolean} restores Whether to take its state from the address. */
+  enter(restores) {
+    const { address } = this.app;
     this.canvas.focus({ preventScroll: true });
-    if (this.scene.selected !== null) this.select(this.scene.selected);
+    if (restores) {
+      const [from, to] = ["from", "to"].map((name) => parseFloat(address.get(name)));
+      const [window] = this.run.summary.windows;
+      if (Number.isFinite(to - from)) this.view.set(from, to - from);
+      else this.view.fit(window?.start_ns ?? 0, window?.end_ns ?? 0);
+      this.matchBar.restore();
+      this.#mark(address.get("select"));
+      if (this.scene.selected !== null) this.#scrollTo(this.scene.selected);
+    }
     this.redraw();
   }
 
@@ -133,9 +131,9 @@ export class Timeline {
     press(this, event);
   }
 
-  /** After a move, the step and the event under the pointer are others. */
+  /** After a move, the event under the pointer is another. */
   moved() {
-    this.picker.value = "";
+    this.app.address.set({ from: Math.round(this.view.start), to: Math.round(this.view.end) });
     this.scene.hovered = null;
     this.tooltip.hidden = true;
     this.redraw();
@@ -162,12 +160,11 @@ export class Timeline {
     this.moved();
   }
 
-  /** @param {number} position In the page's steps. */
-  showStep(position) {
-    const step = this.run.summary.steps[position];
+  /** @param {Step | undefined} step */
+  showStep(step) {
     if (!step) return;
+    this.select(`step:${step.index}`);
     this.show(step.start_ns, step.end_ns);
-    this.picker.value = String(position);
   }
 
   /** @param {string} group */
@@ -177,75 +174,60 @@ export class Timeline {
     this.redraw();
   }
 
-  /** @param {number | null} id */
-  select(id) {
-    const launched = id === null ? new Uint32Array() : this.run.launched(id);
-    Object.assign(this.scene, { selected: id, launched, range: null });
-    if (id === null) this.app.details();
-    else showEvent(this.app, id, launched);
-    this.spoken.textContent = id === null ? "" : `${this.run.subject(id).name}, ${duration(this.run.length[id])}`;
-    this.#countMatches();
+  /** @param {string} key */
+  #mark(key) {
+    const { run } = this;
+    const id = run.eventOf(key);
+    const step = this.step = run.stepOf(key);
+    Object.assign(this.scene, {
+      selected: id, launched: id === null ? new Uint32Array() : run.launched(id),
+      range: step ? [step.start_ns, step.end_ns] : rangeOf(run, key),
+    });
+    this.picker.value = step ? String(step.index) : "";
+    this.spoken.textContent = id === null ? "" : `${labelOf(run.subject(id))}, ${duration(run.length[id])}`;
+    this.matchBar.update();
     this.redraw();
+  }
+
+  /** @param {string} key That of an event, a range or a step, or "" for nothing. */
+  select(key) {
+    this.app.address.set({ select: key });
+    this.#mark(key);
+    this.app.open(key);
   }
 
   /** @param {number} from @param {number} to */
   selectRange(from, to) {
-    this.select(null);
-    this.scene.range = [from, to];
-    showSelection(this.app, from, to);
+    this.select(`range:${Math.round(from)}:${Math.round(to)}`);
+  }
+
+  /** @param {number} id */
+  #scrollTo(id) {
+    const { view, scroller } = this;
+    this.#measure();
+    const { top = 0, height = 0 } = view.rowOfLine.get(this.run.line(id)) ?? {};
+    scroller.scrollTop = Math.min(top - RULER_HEIGHT - height, Math.max(view.scroll, top + 2 * height - view.height));
   }
 
   /** Selects an event, and brings it into sight. @param {number} id */
   visit(id, mayZoom = true) {
-    const { view, run, scroller } = this;
-    const line = run.line(id);
-    if (view.folded.has(line.track.group)) this.toggle(line.track.group);
-    this.select(id);
-    this.#measure();
+    const { view, run } = this;
+    const { group } = run.line(id).track;
+    if (view.folded.has(group)) this.toggle(group);
+    this.select(`event:${id}`);
+    this.#scrollTo(id);
     const [start, end, length] = [run.start[id], run.end(id), run.length[id]];
     if (mayZoom && length > 0 && (length < VISIBLE_PIXELS * view.nsPerPixel || length > view.span)) {
       this.show(start, end, SURROUNDINGS);
     } else if (length < view.span ? start < view.start || end > view.end : end < view.start || start > view.end) {
       this.show((start + end - view.span) / 2, (start + end + view.span) / 2, 0);
     }
-    const { top = 0, height = 0 } = view.rowOfLine.get(line) ?? {};
-    scroller.scrollTop = Math.min(top - RULER_HEIGHT - height, Math.max(view.scroll, top + 2 * height - view.height));
   }
 
-  /** @param {string} label Empty for a search. @param {Uint32Array | null} ids */
-  highlight(label, ids) {
-    if (label) this.searchBox.value = "";
-    this.matchLabel = label;
-    this.scene.matches = ids && new Matches(this.run, ids);
-    this.#countMatches();
-    this.redraw();
-  }
-
-  clearMatches() {
-    this.searchBox.value = "";
-    this.highlight("", null);
-  }
-
-  /** @param {string} label @param {Uint32Array} ids */
-  reveal(label, ids) {
-    this.highlight(label || "no name", ids);
-    if (this.scene.matches && ids.length > 0) this.visit(this.scene.matches.longest());
-    this.canvas.focus({ preventScroll: true });
-  }
-
-  /** @param {boolean} back */
-  nextMatch(back) {
-    const { matches, selected } = this.scene;
-    if (matches?.ids.length) this.visit(matches.next(matches.rank(selected) > 0 ? selected : null, back));
-  }
-
-  #countMatches() {
-    const { matches, selected } = this.scene;
-    this.matchBar.hidden = !matches;
-    if (!matches) return;
-    const rank = matches.rank(selected);
-    const label = this.matchLabel;
-    this.matchStatus.replaceChildren(html("span", { title: label }, label), `${label && ": "}${
-      rank > 0 ? `${count(rank)} of ` : ""}${counted(matches.ids.length, "match", "matches")}`);
+  /** Highlights the events of a link, and goes to the longest. @param {string} key */
+  reveal(key) {
+    this.matchBar.highlight(key);
+    if (this.scene.matches?.ids.length) this.visit(this.scene.matches.longest());
+    else this.select("");
   }
 }

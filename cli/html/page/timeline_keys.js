@@ -14,7 +14,8 @@ export const HELP = [
     ["W, S", "Zoom in and out"], ["A, D", "Pan"], ["Arrows", "Select a neighbouring event"],
     ["F", "Fit the selection. So does a double click"], ["0", "Fit everything"], ["[, ]", "The previous or next step"],
     ["/", "Search"], ["Enter", "The next match. With Shift, the previous"],
-    ["L", "From a launch to its work, and back"], ["M", "Sum up what is in sight"], ["Esc", "Clear"]),
+    ["L", "From a launch to its work, and back"], ["M", "Sum up the chosen step, or else what is in sight"],
+    ["Esc", "Clear"]),
 ];
 
 /** @param {Timeline} timeline @param {number} across @param {number} down */
@@ -42,11 +43,19 @@ function selectNeighbour(timeline, across, down) {
 
 /** @param {Timeline} timeline @param {number} direction */
 function turnStep(timeline, direction) {
-  const { view, picker, run: { summary: { steps } } } = timeline;
-  const current = picker.value === ""
-    ? steps.findLastIndex((step) => step.start_ns <= view.start + view.span / 2)
-    : Number(picker.value);
-  timeline.showStep(Math.max(0, Math.min(steps.length - 1, current + direction)));
+  const { view, step, run: { summary: { steps } } } = timeline;
+  const current = step && step.end_ns > view.start && step.start_ns < view.end ? steps.indexOf(step)
+    : steps.findLastIndex(({ start_ns }) => start_ns <= view.start + view.span / 2);
+  timeline.showStep(steps[Math.max(0, Math.min(steps.length - 1, current + direction))]);
+}
+
+/** @param {Timeline} timeline */
+function sumUp(timeline) {
+  const { view, step } = timeline;
+  const isAtStep = step && view.start <= step.start_ns && step.end_ns <= view.end &&
+    view.span < 2 * (step.end_ns - step.start_ns);
+  if (isAtStep) timeline.select(`step:${step.index}`);
+  else timeline.selectRange(view.start, view.end);
 }
 
 /** @param {Timeline} timeline */
@@ -60,7 +69,7 @@ export function fitSelection(timeline) {
 function followLaunch(timeline) {
   const { run, scene: { selected, launched } } = timeline;
   const other = selected === null ? undefined : run.launch(selected) ?? launched.at(0);
-  if (other !== undefined) timeline.visit(other, false);
+  if (other !== undefined) timeline.app.jump(() => timeline.visit(other, false));
 }
 
 /** @type {Record<string, (timeline: Timeline, event: KeyboardEvent) => void>} */
@@ -74,12 +83,11 @@ const ANYWHERE = {
   "[": (timeline) => turnStep(timeline, -1),
   "]": (timeline) => turnStep(timeline, 1),
   "l": followLaunch,
-  "m": (timeline) => timeline.selectRange(
-    Math.max(timeline.view.first, timeline.view.start), Math.min(timeline.view.last, timeline.view.end)),
-  "?": (timeline) => timeline.app.details(...HELP),
+  "m": sumUp,
+  "?": (timeline) => timeline.app.open("keys"),
   "escape": (timeline) => {
-    timeline.clearMatches();
-    timeline.select(null);
+    timeline.matchBar.highlight("");
+    timeline.select("");
     timeline.canvas.focus({ preventScroll: true });
   },
 };
@@ -90,7 +98,7 @@ const ON_THE_CANVAS = {
   arrowright: (timeline) => selectNeighbour(timeline, 1, 0),
   arrowup: (timeline) => selectNeighbour(timeline, 0, -1),
   arrowdown: (timeline) => selectNeighbour(timeline, 0, 1),
-  enter: (timeline, event) => timeline.nextMatch(event.shiftKey),
+  enter: (timeline, event) => timeline.matchBar.next(event.shiftKey),
 };
 
 /** @param {Timeline} timeline @param {KeyboardEvent} event */

@@ -44,13 +44,34 @@ function hover(timeline, event) {
   tooltip.style.top = `${Math.min(event.clientY + 18, innerHeight - tooltip.offsetHeight - 8)}px`;
 }
 
+/** Returns whether it has selected anything. @param {Timeline} timeline @param {MouseEvent} event */
+function click(timeline, event) {
+  const { view, run, app } = timeline;
+  const row = view.rowAt(event.offsetY);
+  if (row && !row.line) {
+    timeline.toggle(row.group);
+    return false;
+  }
+  if (event.offsetY < RULER_HEIGHT) {
+    const time = view.timeAt(event.offsetX);
+    const step = run.summary.steps.findLast(({ start_ns, end_ns }) => start_ns <= time && time < end_ns);
+    if (step) app.jump(() => timeline.showStep(step));
+    return step !== undefined;
+  }
+  const id = eventAt(timeline, event);
+  timeline.select(id === null ? "" : `event:${id}`);
+  return true;
+}
+
 /** @param {Timeline} timeline */
 export function followPointer(timeline) {
   const { canvas, view, scene, scroller } = timeline;
   /** @type {{x: number, y: number, time: number, scroll: number, selects: boolean, hasMoved: boolean} | null} */
   let drag = null;
+  let [hasSelected, isSecondClick] = [false, false];
   /** @param {number} x */
-  const timeInSight = (x) => Math.round(view.timeAt(Math.max(LABELS_WIDTH, Math.min(view.width, x))));
+  const timeInSight = (x) => Math.max(view.first,
+    Math.min(view.last, Math.round(view.timeAt(Math.max(LABELS_WIDTH, Math.min(view.width, x))))));
 
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
@@ -74,28 +95,27 @@ export function followPointer(timeline) {
     }
   });
   canvas.addEventListener("pointerup", (event) => {
-    if (!drag) return;
-    const row = view.rowAt(event.offsetY);
-    if (drag.hasMoved) {
-      if (drag.selects && scene.range) timeline.selectRange(...scene.range);
-    } else if (row && !row.line) {
-      timeline.toggle(row.group);
-    } else if (event.offsetY < RULER_HEIGHT) {
-      const { time } = drag;
-      const { steps } = timeline.run.summary;
-      timeline.showStep(steps.findLastIndex((step) => step.start_ns <= time && time < step.end_ns));
-    } else {
-      timeline.select(eventAt(timeline, event));
-    }
+    if (drag?.hasMoved && drag.selects && scene.range) timeline.selectRange(...scene.range);
+    else if (drag && !drag.hasMoved && !isSecondClick) hasSelected = click(timeline, event);
     drag = null;
   });
+  // The first of two clicks may open the side panel, which moves the events and may cover the pointer.
+  addEventListener("mousedown", (event) => {
+    isSecondClick = hasSelected && event.detail > 1;
+    hasSelected = isSecondClick;
+    if (!isSecondClick) return;
+    event.preventDefault();
+    fitSelection(timeline);
+  }, true);
+  addEventListener("click", (event) => {
+    if (isSecondClick && event.detail > 1) event.stopPropagation();
+  }, true);
   canvas.addEventListener("pointercancel", () => drag = null);
   canvas.addEventListener("pointerleave", () => {
     timeline.pointerX = scene.hovered = null;
     timeline.tooltip.hidden = true;
     timeline.redraw();
   });
-  canvas.addEventListener("dblclick", () => fitSelection(timeline));
   canvas.addEventListener("wheel", (event) => {
     if (event.offsetX < LABELS_WIDTH) return;
     event.preventDefault();

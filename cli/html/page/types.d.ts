@@ -2,6 +2,8 @@
 
 type Child = Node | string | null | undefined | false;
 
+type Attributes = Record<string, string | number | boolean | null | ((event: any) => void)>;
+
 interface Place {
   function: string | null;
   file: string | null;
@@ -62,6 +64,10 @@ interface Finding {
   id: string;
   saves_at_most_ns: number;
   effect: string | null;
+  step_ns: number | null;
+  predicted_step_ns: number | null;
+  predicted_low_ns: number | null;
+  predicted_high_ns: number | null;
   evidence: string;
   place: string | null;
   fix: string;
@@ -96,7 +102,25 @@ interface Roof {
   peaks: { name: string; flops_per_s: number }[];
 }
 
+interface Share {
+  name: string;
+  count: number;
+  gpu_ns: number;
+  exclusive_ns: number;
+}
+
+interface Incident {
+  index: number | null;
+  ns: number;
+  usual_ns: number;
+  rank: number | null;
+  differences: { name: string; extra_ns: number }[];
+  is_deleted: boolean;
+}
+
 interface RunReport {
+  processes: { pid: number | null }[];
+  no_prediction: string | null;
   verdict: { bound: string | null; trusted: boolean; text: string };
   findings: Finding[];
   totals: {
@@ -117,9 +141,9 @@ interface RunReport {
   host_sites: Site[];
   kernels: KernelRow[];
   bricks: BrickRow[];
-  categories: { name: string; gpu_ns: number; percent: number }[];
-  kinds: { name: string }[];
-  steps: { count: number | null; p50_ns: number | null } | null;
+  categories: Share[];
+  kinds: Share[];
+  steps: { count: number | null; p50_ns: number | null; slow: Incident[]; waits: Incident[]; changes: Incident[] } | null;
   idle: { cause: string; name: string; path: string[]; ns: number }[];
   fusions: { index: number; compiler: string; fusion: string | null; ops: string[] }[];
   intensity: Intensity[];
@@ -137,6 +161,39 @@ interface Subject {
   shape: number | null;
   text: string | null;
   tensor: number | null;
+  kind: string | null;
+  sum: number | null;
+  label: string | null;
+  cause: string | null;
+  state: string | null;
+  is_next_launch: boolean;
+  process: number | null;
+}
+
+interface Sum {
+  name: string;
+  kind: string;
+  category: string;
+  brick: number;
+  kernel: number | null;
+  stack: number | null;
+  count: number;
+  gpu_ns: number;
+  process_ns: number[];
+}
+
+interface SubjectTime {
+  subject: number;
+  ns: number;
+}
+
+interface Grounds {
+  type: string;
+  count: number;
+  ns: number;
+  longest_start_ns: number;
+  longest_ns: number;
+  brick: string[];
 }
 
 interface Kernel {
@@ -169,6 +226,8 @@ interface FlowNode {
   name: string;
   path: string[];
   gpu_ns: number | null;
+  start_ns: number | null;
+  outside: string | null;
   in_place: boolean;
   reason: string | null;
 }
@@ -183,10 +242,11 @@ interface FlowEdge {
 }
 
 interface Dataflow {
+  pid: number;
   step: number | null;
   nodes: FlowNode[];
   edges: FlowEdge[];
-  findings: { text: string; kernels: string[] }[];
+  findings: { text: string; chains: { nodes: number[] }[] }[];
   warnings: string[];
 }
 
@@ -197,12 +257,24 @@ interface Stretch {
 
 interface Step extends Stretch {
   index: number;
-  length_ns: number;
+  parts: (Stretch & { host_start_ns: number; host_end_ns: number })[];
   remark: string;
   is_warm_up: boolean;
 }
 
+interface StepGroup {
+  first_index: number;
+  count: number;
+  mean_ns: number;
+  longest_index: number;
+  longest_ns: number;
+  is_warm_up: boolean;
+  work_ns: number[];
+  communication_ns: number[];
+}
+
 interface Track {
+  process: number | null;
   group: string;
   label: string;
   type: string;
@@ -222,8 +294,15 @@ interface Summary {
   shapes: { grid: number[]; block: number[]; shared_bytes: number; registers: number }[];
   kernels: Kernel[];
   frames: Place[];
-  stacks: { frames: number[] }[];
-  stack_times: { stack: number | null; kernel: number | null; name: string; kind: string; gpu_ns: number }[];
+  stacks: { frames: number[]; site: Site | null }[];
+  sums: Sum[];
+  judged: string;
+  kinds: Share[];
+  waits: SubjectTime[];
+  grounds: Grounds[];
+  step_groups: StepGroup[];
+  critical_path: { step: number | null; parts: SubjectTime[] } | null;
+  processes: string[];
   tensors: Tensor[];
   dataflow: Dataflow | null;
 }
@@ -232,10 +311,11 @@ interface Summary {
 interface App {
   run: import("brick/run.js").Run;
   palette: import("brick/palette.js").Palette;
-  // Fills the side panel. With nothing, it closes.
-  details(...content: Child[]): void;
-  // Highlights these events on the timeline, and goes to the longest.
-  reveal(label: string, ids: Uint32Array): void;
-  // Selects an event on the timeline.
-  visit(id: number): void;
+  address: import("brick/address.js").Address;
+  // Fills the side panel, by a key of panels.js. With "", it closes.
+  open(key: string): void;
+  // What makes an element do that, and marks it while its panel is open.
+  opens(key: string): Attributes;
+  // Goes to the timeline and acts there, in a way that Back undoes.
+  jump(act: (timeline: import("brick/timeline.js").Timeline) => void): void;
 }

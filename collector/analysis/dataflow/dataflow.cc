@@ -103,7 +103,7 @@ absl::Status Build(const RunReader& run, size_t process, const Window& window,
   }
   dataflow::KernelCache kernels(walk);
   const dataflow::Flows flows = dataflow::FindFlows(recorded, kernels);
-  dataflow::WriteGraph(operations, flows, walk, graph);
+  dataflow::WriteGraph(operations, flows, walk, process, graph);
   dataflow::AddFusions(operations, flows, kernels, graph);
   return absl::OkStatus();
 }
@@ -137,8 +137,7 @@ absl::StatusOr<v1::Dataflow> BuildDataflow(const RunReader& run, const DataflowR
   return graph;
 }
 
-std::vector<v1::Dataflow::Finding> FindFusions(const RunReader& run,
-                                               const std::vector<Steps>& steps) {
+v1::Dataflow FindFusions(const RunReader& run, const std::vector<Steps>& steps) {
   const absl::StatusOr<size_t> process = ChooseProcess(run, steps, std::nullopt);
   if (!process.ok()) return {};
   Window window;
@@ -152,14 +151,13 @@ std::vector<v1::Dataflow::Finding> FindFusions(const RunReader& run,
   }
   v1::Dataflow graph;
   if (!Build(run, *process, window, "", graph).ok()) return {};
-  std::vector<v1::Dataflow::Finding> findings(graph.findings().begin(), graph.findings().end());
-  for (v1::Dataflow::Finding& finding : findings) {
+  for (v1::Dataflow::Finding& finding : *graph.mutable_findings()) {
     finding.set_saves_bytes(
         dataflow::ToCount(static_cast<double>(finding.saves_bytes()) * static_cast<double>(times)));
     finding.set_saves_ns(
         dataflow::ToCount(static_cast<double>(finding.saves_ns()) * static_cast<double>(times)));
   }
-  return findings;
+  return graph;
 }
 
 }  // namespace brick

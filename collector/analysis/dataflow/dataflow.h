@@ -28,9 +28,8 @@ struct DataflowRequest {
 
 absl::StatusOr<v1::Dataflow> BuildDataflow(const RunReader& run, const DataflowRequest& request);
 
-// What fusing would save in all these steps, which are by process. It is worked out for one of
-// them, and counted for each that has as much work. Empty if there is nothing to fuse.
-std::vector<v1::Dataflow::Finding> FindFusions(const RunReader& run,
-                                               const std::vector<Steps>& steps);
+// The graph of one of these steps, which are by process. Its findings say what fusing would save in
+// all steps that have as much work. It is empty if there is none.
+v1::Dataflow FindFusions(const RunReader& run, const std::vector<Steps>& steps);
 
 }  // namespace brick

@@ -39,9 +39,14 @@ bool IsInPlace(const Uses& uses) {
 
 class Writer {
  public:
-  Writer(const std::vector<Operation>& operations, const Flows& flows, Walk& walk,
+  Writer(const std::vector<Operation>& operations, const Flows& flows, Walk& walk, size_t process,
          v1::Dataflow& graph)
-      : operations_(operations), flows_(flows), walk_(walk), graph_(graph) {}
+      : operations_(operations),
+        flows_(flows),
+        walk_(walk),
+        offset_ns_(
+            WrappingSub(walk.stream(process).process.time_base_ns(), walk.index().OriginNs())),
+        graph_(graph) {}
 
   void Write() {
     for (size_t i = 0; i < operations_.size(); ++i) {
@@ -78,7 +83,10 @@ class Writer {
                                                           : "kernel",
                          NameOf(operation, walk_));
     walk_.bricks().WritePath(operation.brick, *node.mutable_path());
-    if (IsTimed(operation.work)) node.set_gpu_ns(DurationNs(operation.work));
+    if (IsTimed(operation.work)) {
+      node.set_start_ns(WrappingAdd(operation.work.start_ns, offset_ns_));
+      node.set_gpu_ns(DurationNs(operation.work));
+    }
     node.set_device(operation.shape.device());
     node.set_stream(operation.shape.stream());
     node.set_in_place(IsInPlace(uses));
@@ -140,6 +148,7 @@ class Writer {
   const std::vector<Operation>& operations_;
   const Flows& flows_;
   Walk& walk_;
+  int64_t offset_ns_;  // From the process's times to those since the run's first event.
   v1::Dataflow& graph_;
   std::map<size_t, uint32_t> ids_;  // By operation.
   // By writer, allocation and address.
@@ -150,8 +159,8 @@ class Writer {
 }  // namespace
 
 void WriteGraph(const std::vector<Operation>& operations, const Flows& flows, Walk& walk,
-                v1::Dataflow& graph) {
-  Writer(operations, flows, walk, graph).Write();
+                size_t process, v1::Dataflow& graph) {
+  Writer(operations, flows, walk, process, graph).Write();
 }
 
 }  // namespace brick::dataflow

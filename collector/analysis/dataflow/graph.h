@@ -10,6 +10,6 @@ namespace brick::dataflow {
 // The chosen operations become the first nodes, in order. Bytes that come from or go to any other
 // place become inputs and outputs.
 void WriteGraph(const std::vector<Operation>& operations, const Flows& flows, Walk& walk,
-                v1::Dataflow& graph);
+                size_t process, v1::Dataflow& graph);
 
 }  // namespace brick::dataflow

@@ -20,10 +20,10 @@ int64_t TimeIn(Gaps gaps, const auto& row) {
 }  // namespace
 
 ChosenIdle::ChosenIdle(const v1::Report& report, Gaps gaps,
-                       absl::FunctionRef<bool(const Row&)> is_chosen)
-    : report_(report), gaps_(gaps) {
+                       std::function<bool(const Row&)> is_chosen)
+    : report_(report), gaps_(gaps), is_chosen_(std::move(is_chosen)) {
   for (const Row& row : report.idle()) {
-    if (TimeIn(gaps, row) == 0 || !is_chosen(row)) continue;
+    if (TimeIn(gaps, row) == 0 || !is_chosen_(row)) continue;
     rows_.insert(&row);
     Merge(ns_, TimeIn(gaps, row));
     for (const Row::Part& part : row.parts()) {
@@ -46,6 +46,12 @@ ChosenIdle::Weight ChosenIdle::weight() const {
 std::string ChosenIdle::MainState() const {
   const std::vector<Place> states = Ranked(states_);
   return !states.empty() && states[0].ns > ns_ / 2 ? states[0].name : "";
+}
+
+Grounds ChosenIdle::grounds() const {
+  return {.has_wait = [gaps = gaps_, is_chosen = is_chosen_](const Grounds::Wait& wait) {
+    return TimeIn(gaps, wait.row) != 0 && is_chosen(wait.row);
+  }};
 }
 
 Sites ChosenIdle::sites() const {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/functional/function_ref.h>
 
 #include <functional>
 #include <map>
 #include <string>
 
+#include "collector/analysis/findings/grounds.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/summary/rows/site_sums.h"
 
@@ -20,7 +20,8 @@ class ChosenIdle {
   // The last two make up kSteady.
   enum class Gaps { kWarmUp, kSteady, kShort, kStalls };
 
-  ChosenIdle(const v1::Report& report, Gaps gaps, absl::FunctionRef<bool(const Row&)> is_chosen);
+  // `is_chosen` lives on in the grounds, so it must own what it uses.
+  ChosenIdle(const v1::Report& report, Gaps gaps, std::function<bool(const Row&)> is_chosen);
 
   int64_t ns() const { return ns_; }
   int64_t NsOf(Cause cause) const;
@@ -29,10 +30,12 @@ class ChosenIdle {
   // The state that has over half of the time, or "".
   std::string MainState() const;
   Sites sites() const;
+  Grounds grounds() const;
 
  private:
   const v1::Report& report_;
   Gaps gaps_;
+  std::function<bool(const Row&)> is_chosen_;
   absl::flat_hash_set<const Row*> rows_;
   int64_t ns_ = 0;
   std::map<std::string, int64_t> states_;

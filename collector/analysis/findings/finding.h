@@ -16,6 +16,7 @@ namespace brick {
 // Time that is summed over the devices.
 struct Finding {
   const char* id;
+  Grounds grounds;
   int64_t saves_at_most_ns;
   std::string evidence;
   std::string place;  // May be empty.
@@ -38,6 +39,8 @@ struct Case : Evidence {
   Sites LaunchSites(absl::FunctionRef<bool(const Setup&, BrickId)> is_chosen) const;
   // The same for the kernels with these short names.
   Sites LaunchSites(const std::map<std::string, int64_t>& kernels) const;
+  // All launches of the kernels with these short names.
+  Grounds Launches(const std::map<std::string, int64_t>& kernels) const;
   // Advice in the program's own terms.
   std::string InPyTorch(const char* text, const char* otherwise = "") const {
     return is_pytorch ? text : otherwise;

@@ -55,7 +55,9 @@ Found FindLargeBrick(const Case& run) {
   if (percent <= kLargeMemoryPercent || use.allocated_bytes() == all_bytes ||
       use.peak_bytes() < kLeastMemoryBytes)
     return std::nullopt;
-  return Finding{"large_brick_memory", 0,
+  return Finding{"large_brick_memory",
+                 {.brick = {largest->path().begin(), largest->path().end()}},
+                 0,
                  absl::StrFormat("%s holds up to %s, which is %.0f%% of the peak of %s.",
                                  *largest->path().rbegin(), FormatBytes(use.peak_bytes()), percent,
                                  FormatBytes(peak_bytes)),
@@ -113,6 +115,17 @@ Sites Case::LaunchSites(const std::map<std::string, int64_t>& kernels) const {
   });
 }
 
+Grounds Case::Launches(const std::map<std::string, int64_t>& kernels) const {
+  const KernelTable& table = source.names().kernels;
+  std::set<std::string> recorded;
+  for (uint32_t id = 0; id < table.size(); ++id) {
+    if (kernels.contains(ValidUtf8(table.short_name(id)))) recorded.insert(table.name(id));
+  }
+  return {.has_work = [recorded](const Grounds::Work& work) {
+    return work.kernel && recorded.contains(work.names.kernels.name(*work.kernel));
+  }};
+}
+
 int64_t Case::SteadySteps() const {
   int64_t steps = 0;
   for (const v1::Report::Process& process : report.processes()) {
@@ -133,7 +146,10 @@ void AddFindingsOfTheWholeRun(const Evidence& evidence, v1::Report& report) {
     if (*found) (*found)->saves_at_most_ns = 0;
   }
   for (const Found& found : {copies, migrations, FindCompilation(run), FindLargeBrick(run)}) {
-    if (found) *report.add_findings() = RowOf(*found);
+    if (!found) continue;
+    *report.add_findings() = RowOf(*found);
+    if (run.grounds != nullptr)
+      ((*run.grounds)[found->id] = found->grounds).is_of_the_whole_run = true;
   }
 }
 

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/analysis/findings/grounds.h"
 #include "collector/analysis/findings/trust.h"
 #include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/replay/chosen_steps.h"
@@ -35,6 +36,7 @@ struct Evidence {
   const replay::ChosenSteps* replayed = nullptr;
   UserRules rules = {};
   PtxSource ptx = {};
+  GroundsById* grounds = nullptr;  // Gets those of the findings that are reported.
 };
 
 // What each finding's fix changes in this run, by its id. It has those too small to be reported.

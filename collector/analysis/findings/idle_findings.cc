@@ -70,13 +70,15 @@ const char* AdviceFor(const std::string& state) {
 }
 
 // What the host does on its way to the next launch. The rest has findings of its own.
-bool IsHostCode(const Case& run, const Idle& row) {
-  // Such a wait has its cause on another rank.
-  if (run.source.process_count() > 1 && NamesAHostCollective(row.name())) return false;
-  const std::string& cause = row.cause();
-  return (cause == Cause::kRange || cause == Cause::kUntraced || cause == Cause::kLaunch ||
-          cause == Cause::kCall || cause == Cause::kJit) &&
-         !IsInput(row);
+auto IsHostCode(const Case& run) {
+  return [has_ranks = run.source.process_count() > 1](const Idle& row) {
+    // Such a wait has its cause on another rank.
+    if (has_ranks && NamesAHostCollective(row.name())) return false;
+    const std::string& cause = row.cause();
+    return (cause == Cause::kRange || cause == Cause::kUntraced || cause == Cause::kLaunch ||
+            cause == Cause::kCall || cause == Cause::kJit) &&
+           !IsInput(row);
+  };
 }
 
 // "cudaFree (6.5 s), compilation (0.5 s), untraced host code (0.1 s)".
@@ -135,6 +137,7 @@ struct Drains {
   Tally gaps;
   std::map<std::string, int64_t> places;
   Sites sites;
+  Grounds grounds;
 };
 
 Drains DrainsOf(const Case& run, bool by_frees) {
@@ -161,6 +164,9 @@ Drains DrainsOf(const Case& run, bool by_frees) {
     }
   }
   drains.sites = sites.Longest();
+  drains.grounds.has_wait = [by_frees](const Grounds::Wait& wait) {
+    return wait.drain == (by_frees ? Grounds::Drain::kFree : Grounds::Drain::kSync);
+  };
   return drains;
 }
 
@@ -190,6 +196,7 @@ Found FindWarmUp(const Case& run) {
   if (Percent(idle_ns, run.span_ns) < kDominatesPercent) return std::nullopt;
   const std::vector<Place> places = IdlePlaces(run.report, weight);
   return Finding{"warm_up",
+                 idle.grounds(),
                  idle_ns,
                  absl::StrCat("Warm-up dominates: ", run.Cost(idle_ns),
                               " is one-time start-up, before work that runs for the first time. "
@@ -213,6 +220,7 @@ Found FindCompilation(const Case& run) {
   if (idle_ns < kLongCompilationNs || Percent(idle_ns, run.span_ns) < kDominatesPercent)
     return std::nullopt;
   return Finding{"warm_up",
+                 idle.grounds(),
                  0,
                  absl::StrCat("Before the steady steps, the GPU waits ", run.Cost(idle_ns),
                               " for code to be compiled and loaded."),
@@ -243,6 +251,7 @@ Found FindInputPipeline(const Case& run) {
   }
   const std::string place = ListPlaces(IdlePlaces(run.report, weight));
   return Finding{"input_pipeline",
+                 idle.grounds(),
                  idle_ns,
                  evidence,
                  place,
@@ -282,8 +291,7 @@ std::string ProfilersShare(const Case& run, int64_t idle_ns, int64_t launch_ns) 
 }
 
 Found FindLaunchBound(const Case& run) {
-  const ChosenIdle idle(run.report, Gaps::kShort,
-                        [&](const Idle& row) { return IsHostCode(run, row); });
+  const ChosenIdle idle(run.report, Gaps::kShort, IsHostCode(run));
   const Weight weight = idle.weight();
   const int64_t host_ns = WrappingSub(idle.ns(), run.patterns.page_fault_gaps_ns);
   const int64_t launch_ns = idle.NsOf(Cause::kLaunch);
@@ -299,6 +307,7 @@ Found FindLaunchBound(const Case& run) {
                    FormatDuration(launch_ns), " in launch calls.");
   if (eager.count == 0 || run.patterns.replayed.gpu_ns > eager.gpu_ns) {
     return Finding{"between_graphs",
+                   idle.grounds(),
                    host_ns,
                    absl::StrCat("The GPU waits ", run.Cost(host_ns),
                                 " for the host around its graph replays: ", split, caveat),
@@ -309,6 +318,7 @@ Found FindLaunchBound(const Case& run) {
   }
   return Finding{
       "launch_bound",
+      idle.grounds(),
       host_ns,
       absl::StrCat("Launch-bound: the host cannot feed the GPU, which waits ", run.Cost(host_ns),
                    " between ", Counted(eager.count, "operation", "operations"), " of ",
@@ -322,8 +332,7 @@ Found FindLaunchBound(const Case& run) {
 }
 
 Found FindHostStalls(const Case& run) {
-  const ChosenIdle idle(run.report, Gaps::kStalls,
-                        [&](const Idle& row) { return IsHostCode(run, row); });
+  const ChosenIdle idle(run.report, Gaps::kStalls, IsHostCode(run));
   const Sites sites = idle.sites();
   const bool is_named = !sites.empty() && !sites[0].is_next_launch();
   const char* advice = AdviceFor(idle.MainState());
@@ -338,6 +347,7 @@ Found FindHostStalls(const Case& run) {
             "by launching ahead or from another thread.";
   return Finding{
       "host_stall",
+      idle.grounds(),
       idle.ns(),
       absl::StrCat(
           "The GPU is idle for ", run.Cost(idle.ns()), " in stalls of over 1 ms, while the host ",
@@ -349,7 +359,7 @@ Found FindHostStalls(const Case& run) {
 }
 
 Found FindSyncs(const Case& run) {
-  const auto [gaps, places, sites] = DrainsOf(run, /*by_frees=*/false);
+  const auto [gaps, places, sites, grounds] = DrainsOf(run, /*by_frees=*/false);
   // Where only the kernels show the steps, a sync is what makes each look like one.
   const bool has_steps =
       run.SteadySteps() > 0 && run.report.steps().source() != StepSource::kKernels;
@@ -357,6 +367,7 @@ Found FindSyncs(const Case& run) {
     return std::nullopt;
   return Finding{
       "needless_syncs",
+      grounds,
       gaps.gpu_ns,
       absl::StrCat(Counted(gaps.count, "sync", "syncs"), " drain the GPU, which then waits ",
                    run.Cost(gaps.gpu_ns), " for its next work."),
@@ -377,6 +388,7 @@ Found FindAllocations(const Case& run) {
       frees.gaps.count > std::max(kFewSyncs, run.SteadySteps())) {
     return Finding{
         "steady_allocation",
+        frees.grounds,
         frees.gaps.gpu_ns,
         absl::StrCat("Each free waits for the GPU: ", Counted(frees.gaps.count, "free", "frees"),
                      " drain it, and it then waits ", run.Cost(frees.gaps.gpu_ns),
@@ -387,6 +399,7 @@ Found FindAllocations(const Case& run) {
   }
   return Finding{
       "steady_allocation",
+      idle.grounds(),
       idle_ns,
       absl::StrCat("Memory is allocated and freed in the steady state, and the GPU waits ",
                    run.Cost(idle_ns), " for ", ByCause(run, weight), "."),

@@ -194,6 +194,7 @@ class Waste {
     sites = LongestOf(std::move(sites), most_ns_);
     const bool has_lines = !sites.empty();
     return Finding{id,
+                   run_.Launches(kernels_),
                    most_ns_,
                    absl::StrCat(what, worst_, ".",
                                 has_lines ? "" : " Compile it with -lineinfo to see the line."),
@@ -241,6 +242,7 @@ Found FindSpills(const Case& run, const Examined& kernel) {
     return std::nullopt;
   return Finding{
       "register_spills",
+      run.Launches({{kernel.name, 0}}),
       kernel.AtMostNs(kernel.ns),
       absl::StrCat(kernel.name, " spills registers: each thread has ", shape.registers(), ", and ",
                    FormatBytes(static_cast<int64_t>(shape.local_bytes() -
@@ -268,6 +270,7 @@ Found FindLowOccupancy(const Case& run, const Examined& kernel) {
   const bool is_by_shared = TheoreticalOccupancy(kernel.device, without_shared) > occupancy;
   return Finding{
       "low_occupancy",
+      run.Launches({{kernel.name, 0}}),
       kernel.AtMostNs(kernel.ns),
       absl::StrFormat(
           "%s can fill only %.0f%% of an SM's warps, as %s, and reaches %.0f%% of its roof.",

@@ -40,6 +40,7 @@ Found FindLayoutConversions(const Case& run) {
   const Suspects conversions = run.Showing(Pattern::kLayoutConversion);
   return Finding{
       "layout_conversions",
+      {Pattern::kLayoutConversion},
       conversions.total().gpu_ns,
       absl::StrCat("Tensors are converted between NCHW and NHWC around convolutions, which takes ",
                    OfGpuTime(run, conversions.total().gpu_ns), "."),
@@ -58,6 +59,7 @@ Found FindUnfusedChains(const Case& run) {
   }
   return Finding{
       "unfused_elementwise",
+      {Pattern::kChain},
       WrappingSub(total.gpu_ns, run.patterns.fused_chains_ns),
       absl::StrCat(FormatCount(total.count),
                    " unfused elementwise kernels and reductions run back to back, and take ",
@@ -98,8 +100,17 @@ Found FindUnfusedNorms(const Case& run) {
     places[name] = norm.kernels.gpu_ns;
   }
   if (all.calls == 0) return std::nullopt;
+  const auto is_inside = [places](const BrickTree& bricks, uint32_t brick) {
+    while (brick != BrickTree::kRoot && !places.contains(WithoutIndexes(bricks.name(brick))))
+      brick = bricks.parent(brick);
+    return brick != BrickTree::kRoot;
+  };
   return Finding{
       "unfused_norm",
+      {.has_work =
+           [is_inside](const Grounds::Work& work) {
+             return work.kernel && is_inside(work.names.bricks, work.brick);
+           }},
       all.kernels.gpu_ns - all.kernels.gpu_ns / all.kernels.count * all.calls,
       absl::StrCat("Unfused norms launch ", all.kernels.count / all.calls,
                    " kernels a call, and take ", OfGpuTime(run, all.kernels.gpu_ns), "."),
@@ -107,10 +118,7 @@ Found FindUnfusedNorms(const Case& run) {
       "Use a fused norm kernel" +
           run.InPyTorch(" (torch.nn.RMSNorm or LayerNorm, or torch.compile)") + ".",
       run.LaunchSites([&](const Setup& /*setup*/, uint32_t brick) {
-        const BrickTree& bricks = run.source.names().bricks;
-        while (brick != BrickTree::kRoot && !places.contains(WithoutIndexes(bricks.name(brick))))
-          brick = bricks.parent(brick);
-        return brick != BrickTree::kRoot;
+        return is_inside(run.source.names().bricks, brick);
       })};
 }
 
@@ -118,6 +126,7 @@ Found FindUnfusedAttention(const Case& run) {
   const int64_t ns = run.Showing(Pattern::kAttention).total().gpu_ns;
   return Finding{
       "unfused_attention",
+      {Pattern::kAttention},
       ns,
       absl::StrCat("Attention is unfused: the softmax and masking between its two matmuls take ",
                    OfGpuTime(run, ns), "."),
@@ -131,6 +140,7 @@ Found FindPlainMath(const Case& run) {
   const Suspects math = run.Showing(Pattern::kPlainMath);
   return Finding{
       "no_tensor_cores",
+      {Pattern::kPlainMath},
       math.total().gpu_ns,
       absl::StrCat("GEMMs and convolutions that do not use the tensor cores, such as ",
                    math.Longest(), ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
@@ -143,6 +153,7 @@ Found FindPlainMath(const Case& run) {
 Found FindMisaligned(const Case& run) {
   const Suspects math = run.Showing(Pattern::kMisaligned);
   return Finding{"misaligned_gemm",
+                 {Pattern::kMisaligned},
                  math.total().gpu_ns,
                  absl::StrCat("GEMMs that fall back to unaligned kernels, such as ", math.Longest(),
                               ", take ", OfGpuTime(run, math.total().gpu_ns), "."),
@@ -161,6 +172,7 @@ Found FindSmallGrids(const Case& run) {
   // Kernels that run side by side fill the device together.
   return Finding{
       "small_grid",
+      {Pattern::kSmallGrid},
       WrappingSub(run.patterns.small_grids_alone_ns, run.patterns.small_grids_filled_ns),
       absl::StrCat("Grids are too small for the device: ",
                    ValidUtf8(run.source.names().kernels.short_name(worst->first)), " has ",
@@ -183,6 +195,7 @@ Found FindSmallBlocks(const Case& run) {
       threads = std::max(threads, own.value);
   }
   return Finding{"small_blocks",
+                 {Pattern::kSmallBlock},
                  small.total().gpu_ns,
                  absl::StrCat("Blocks are smaller than a warp: ", name, " has ",
                               Counted(threads, "thread", "threads"), " in each, so ", 32 - threads,
@@ -228,6 +241,7 @@ Found FindFarBelowRoof(const Case& run) {
                         : "Tune the kernel's inner loop and its occupancy, or call a library.";
   return Finding{
       "below_roof",
+      run.Launches(kernels),
       saving.gpu_ns,
       absl::StrFormat(
           "%s is far below its roof: at %.3g FLOP/B it is %s-bound, and reaches %.0f%% of that "

@@ -7,6 +7,7 @@
 #include "collector/analysis/findings/issue.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/ranks/ranks.h"
+#include "collector/analysis/replay/path_parts.h"
 #include "collector/base/figures.h"
 
 namespace brick {
@@ -20,6 +21,38 @@ std::string NameOfProcess(const v1::Report::Process& process) {
   if (process.has_rank()) return absl::StrCat("rank ", process.rank());
   return process.has_file() && !process.has_pid() ? process.file()
                                                   : absl::StrCat("pid ", process.pid());
+}
+
+// `is_meant` chooses among the work of these processes.
+Grounds WorkOf(std::set<size_t> processes, std::function<bool(const Grounds::Work&)> is_meant) {
+  return {.has_work = [processes = std::move(processes),
+                       is_meant = std::move(is_meant)](const Grounds::Work& work) {
+    return processes.contains(work.process) && is_meant(work);
+  }};
+}
+
+// The time in which the GPUs of these processes wait for their hosts.
+Grounds HostsOf(std::set<size_t> processes) {
+  return {.has_wait = [processes = std::move(processes)](const Grounds::Wait& wait) {
+    return processes.contains(wait.process) && wait.row.cause() != Cause::kQueued &&
+           wait.row.warm_up_ns() == 0;
+  }};
+}
+
+// What makes `ranks` slow, which are stragglers of the same kind as `worst`.
+Grounds GroundsOf(const Case& run, const v1::Report::Straggler& worst,
+                  const std::vector<int32_t>& ranks) {
+  std::set<size_t> processes;
+  for (size_t i = 0; i < run.source.process_count(); ++i) {
+    if (std::ranges::binary_search(ranks, replay::RankOf(run.source.run().index(), i)))
+      processes.insert(i);
+  }
+  if (worst.kind() == Slowness::kLateHost) return HostsOf(processes);
+  const bool is_a_link = worst.kind() == Slowness::kSlowLink;
+  return WorkOf(processes, [is_a_link, name = worst.name()](const Grounds::Work& work) {
+    return is_a_link ? work.kind == Category::kCommunication
+                     : NameOfWork(work.names, work.kernel, work.kind, work.shape) == name;
+  });
 }
 
 // It needs no steps, and tells less than the stragglers do.
@@ -64,6 +97,7 @@ Found CompareExtremes(const Case& run, uint32_t group) {
                               FormatDuration(compute_ns(late)), ", and ", name(early), " for ",
                               FormatDuration(compute_ns(early)), ".");
   const bool has_more_work = extra_ns > late_ns / 2;
+  Grounds grounds = HostsOf({static_cast<size_t>(late)});
   if (has_more_work) {
     Category most = Category::kOther;
     const auto lead_ns = [&](Category kind) {
@@ -72,6 +106,8 @@ Found CompareExtremes(const Case& run, uint32_t group) {
     facts(late).kinds.ForEach([&](Category kind, const Tally& /*tally*/) {
       if (kind != Category::kCommunication && lead_ns(kind) > lead_ns(most)) most = kind;
     });
+    grounds = WorkOf({static_cast<size_t>(late)},
+                     [most](const Grounds::Work& work) { return work.kind == most; });
     absl::StrAppend(&evidence, " Most of its extra work is ", NameOf(most), ": ",
                     FormatDuration(facts(late).kinds[most].gpu_ns), " against ",
                     FormatDuration(facts(early).kinds[most].gpu_ns), ".");
@@ -82,7 +118,11 @@ Found CompareExtremes(const Case& run, uint32_t group) {
     exposed_ns = std::max(exposed_ns, device.communication_ns());
   Tally all_ranks;
   for (size_t i = 0; i < ranks.size(); ++i) all_ranks += {1, std::min(late_ns, exposed_ns)};
-  return Finding{can_pair ? "late_rank" : "uneven_ranks", all_ranks.gpu_ns, evidence, name(late),
+  return Finding{can_pair ? "late_rank" : "uneven_ranks",
+                 grounds,
+                 all_ranks.gpu_ns,
+                 evidence,
+                 name(late),
                  has_more_work ? "Balance the work, or the sharding, among the ranks."
                                : "The late rank has no more GPU work than the others, so its host "
                                  "is the cause: report on its GPU alone, with --device."};
@@ -122,6 +162,7 @@ Found OfStragglers(const Case& run, const char* id,
                              static_cast<double>(CountBusyDevices(run.report));
   return Finding{
       .id = id,
+      .grounds = GroundsOf(run, *worst, ranks),
       .saves_at_most_ns = std::llround(std::min(all_gpus_ns, static_cast<double>(run.span_ns))),
       .evidence =
           absl::StrCat(DescribeStraggler(*worst),
@@ -154,7 +195,11 @@ Found FindSlowLink(const Case& run) {
 
 Finding OfAHang(const v1::Report::Hang& hang) {
   Finding finding{
-      "hang", 0, DescribeHang(hang), "",
+      "hang",
+      {},
+      0,
+      DescribeHang(hang),
+      "",
       "Find out why the collective cannot end. NCCL_DEBUG=WARN shows errors of the network."};
   for (const v1::Report::Hang::Culprit& culprit : hang.culprits())
     finding.ranks.push_back(culprit.rank());

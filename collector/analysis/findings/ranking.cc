@@ -218,6 +218,7 @@ Fixes Ranking::WriteTo(v1::Report& report) && {
   PutLateRankFirst();
   for (Entry& entry : entries_) {
     WriteText(entry.row);
+    if (run_.grounds != nullptr) (*run_.grounds)[entry.finding.id] = entry.finding.grounds;
     *report.add_findings() = std::move(entry.row);
   }
   if (!refusal.empty() && !entries_.empty()) report.set_no_prediction(refusal);

@@ -16,6 +16,8 @@ constexpr int64_t kFewestRoundTrips = 2;
 // Of the copies' time. In a pipeline that the link bounds, only one direction can hide.
 constexpr double kPipelinedPercent = 25;
 
+bool IsPageableCopy(const v1::Shape& shape) { return IsWithTheHost(shape) && IsPageable(shape); }
+
 // One finding, as the three ways of copying badly mostly come together.
 Found JudgeCopies(const Case& run) {
   const PatternSums& patterns = run.patterns;
@@ -45,25 +47,40 @@ Found JudgeCopies(const Case& run) {
     absl::StrAppend(&evidence, " Data goes back and forth: ", patterns.round_trips.count,
                     " uploads have the size of a download just before.");
   std::string place = ListPlaces(run.Showing(Pattern::kHostCopy).Places());
+  const Grounds grounds{Pattern::kHostCopy};
   if (goes_back)
     return Finding{
-        "ping_pong_copies", exposed_ns, evidence, place,
+        "ping_pong_copies",
+        grounds,
+        exposed_ns,
+        evidence,
+        place,
         absl::StrCat(
             "Keep the data on the device between kernels. If each upload is new data, overlap ",
             is_pageable ? "pinned " : "", "copies with the kernels, on a stream of their own.")};
   if (is_managed)
-    return Finding{"exposed_copies", exposed_ns, evidence, place,
+    return Finding{"exposed_copies",
+                   grounds,
+                   exposed_ns,
+                   evidence,
+                   place,
                    "Prefetch managed memory with cudaMemPrefetchAsync, and keep the host from "
                    "touching it between kernels."};
   if (is_pageable)
-    return Finding{"pageable_copies", exposed_ns, evidence, place,
-                   "Keep the data on the device, or use pinned memory (" +
-                       run.InPyTorch("pin_memory=True) and non_blocking=True",
-                                     "cudaMallocHost) and cudaMemcpyAsync") +
-                       " on a stream of its own."};
+    return Finding{
+        "pageable_copies",
+        {.has_work = [](const Grounds::Work& work) { return IsPageableCopy(work.shape); }},
+        exposed_ns,
+        evidence,
+        place,
+        "Keep the data on the device, or use pinned memory (" +
+            run.InPyTorch("pin_memory=True) and non_blocking=True",
+                          "cudaMallocHost) and cudaMemcpyAsync") +
+            " on a stream of its own."};
   const int64_t compute_ns = SummedBudget(run.report).compute_ns();
   if (!blocks && Percent(patterns.overlapping_copies.gpu_ns, copies.gpu_ns) >= kPipelinedPercent)
     return Finding{"exposed_copies",
+                   grounds,
                    exposed_ns,
                    evidence + " They overlap other work already, so the link sets the pace.",
                    place,
@@ -72,11 +89,19 @@ Found JudgeCopies(const Case& run) {
                    {},
                    {&replay::Remedy::FewerBytes()}};
   if (blocks && compute_ns >= exposed_ns / 2)
-    return Finding{"synchronous_copies", exposed_ns, evidence, place,
+    return Finding{"synchronous_copies",
+                   grounds,
+                   exposed_ns,
+                   evidence,
+                   place,
                    "Use cudaMemcpyAsync on a stream of its own, so that copies overlap kernels."};
   absl::StrAppend(&evidence, hidden_ns > 0 ? " Only " + FormatDuration(hidden_ns) : " None",
                   " of that time overlaps the ", FormatDuration(compute_ns), " of kernels.");
-  return Finding{blocks ? "synchronous_copies" : "exposed_copies", exposed_ns, evidence, place,
+  return Finding{blocks ? "synchronous_copies" : "exposed_copies",
+                 grounds,
+                 exposed_ns,
+                 evidence,
+                 place,
                  compute_ns < exposed_ns / 2
                      ? absl::StrFormat("Keep the data resident on the device, or shrink it: "
                                        "overlap with asynchronous copies could save only %.0f%%.",
@@ -92,7 +117,7 @@ Found FindCopies(const Case& run) {
   // A pinned copy beside the pageable ones is not at fault.
   found->sites = found->id == std::string_view("pageable_copies")
                      ? run.LaunchSites([](const Setup& setup, BrickId /*brick*/) {
-                         return IsWithTheHost(setup.shape) && IsPageable(setup.shape);
+                         return IsPageableCopy(setup.shape);
                        })
                      : run.Showing(Pattern::kHostCopy).LaunchSites();
   return found;
@@ -102,7 +127,12 @@ Found FindMigrations(const Case& run) {
   const PatternSums& patterns = run.patterns;
   const int64_t ns = WrappingAdd(patterns.migrations_ns, patterns.page_fault_gaps_ns);
   return Finding{
-      "unified_memory", ns,
+      "unified_memory",
+      {.has_work =
+           [](const Grounds::Work& work) {
+             return work.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND;
+           }},
+      ns,
       absl::StrCat("Managed memory moves on demand: ",
                    Counted(patterns.migrations.count, "migration", "migrations"), " of ",
                    FormatBytes(patterns.migrated_bytes),
@@ -120,6 +150,7 @@ Found FindDeviceCopies(const Case& run) {
       WrappingSub(SummedBudget(run.report).transfer_ns(), run.patterns.host_copies_alone_ns));
   return Finding{
       "device_copies",
+      {Pattern::kDeviceCopy},
       exposed_ns,
       absl::StrCat("Memsets and copies within or between GPUs run with no kernel beside them for ",
                    run.Cost(exposed_ns), "."),
@@ -135,6 +166,7 @@ Found FindExposedCommunication(const Case& run) {
       std::min(collectives.total().gpu_ns, SummedBudget(run.report).communication_ns());
   return Finding{
       "exposed_communication",
+      {Pattern::kCollective},
       exposed_ns,
       absl::StrCat("Communication takes ", FormatDuration(collectives.total().gpu_ns), ", mostly ",
                    collectives.Longest(), ". It is exposed, with no compute beside it, for ",

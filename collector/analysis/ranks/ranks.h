@@ -35,4 +35,8 @@ std::string DescribeHang(const v1::Report::Hang& hang);
 std::string ListRanks(absl::Span<const int32_t> ranks, size_t most_items = 4);
 std::string Capitalised(std::string text);
 
+// As a straggler's row names the work that has most of its extra time.
+std::string NameOfWork(const NameTables& names, std::optional<uint32_t> kernel, Category kind,
+                       const v1::Shape& shape);
+
 }  // namespace brick

@@ -57,10 +57,7 @@ class SameWork {
     const auto [entry, added] = by_setup_.try_emplace(id);
     if (!added) return entry->second;
     const Setup& setup = run_.names().setups[id];
-    const std::string name =
-        setup.kernel ? absl::StrCat(ValidUtf8(run_.names().kernels.short_name(*setup.kernel)), " (",
-                                    NameOf(setup.kind), ")")
-                     : TransferName(setup.shape);
+    const std::string name = NameOfWork(run_.names(), setup.kernel, setup.kind, setup.shape);
     std::vector<uint32_t> sizes(setup.shape.grid().begin(), setup.shape.grid().end());
     sizes.insert(sizes.end(), setup.shape.block().begin(), setup.shape.block().end());
     const auto [known, is_new] = ids_.try_emplace({name, std::move(sizes)}, kinds_.size());
@@ -292,6 +289,13 @@ class StragglerFinder {
 };
 
 }  // namespace
+
+std::string NameOfWork(const NameTables& names, std::optional<uint32_t> kernel, Category kind,
+                       const v1::Shape& shape) {
+  return kernel
+             ? absl::StrCat(ValidUtf8(names.kernels.short_name(*kernel)), " (", NameOf(kind), ")")
+             : TransferName(shape);
+}
 
 void AddStragglers(const SummarisedRun& run, const Peers& peers, RankTrust trust,
                    v1::Report& report) {

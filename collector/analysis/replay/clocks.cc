@@ -140,6 +140,7 @@ void AlignClocks(const RunIndex& index, const std::vector<int64_t>& origins_ns,
     task.end_ns += shifts_ns[task.rank];
   }
   for (size_t rank = 0; rank < graph.ranks.size(); ++rank) {
+    graph.ranks[rank].zero_ns = WrappingSub(origins_ns[rank], shifts_ns[rank]);
     graph.ranks[rank].counted_from_ns += shifts_ns[rank];
     for (Selection::Window& fault : graph.ranks[rank].page_faults)
       fault = {fault.start_ns + shifts_ns[rank], fault.end_ns + shifts_ns[rank]};

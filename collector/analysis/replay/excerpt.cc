@@ -147,14 +147,7 @@ class ExcerptRecorder final : public Observer {
       kind.device.set_sm_count(device->sm_count());
       kind.device.set_compute_major(device->compute_major());
     }
-    const OperandTable& table = walk_.operands();
-    const std::optional<Collective> collective =
-        is_collective ? Collective::Of(table[placed.operands], table[table.parent(placed.operands)])
-                      : std::nullopt;
-    if (const double ranks = collective ? collective->ranks.value_or(0) : 0;
-        ranks > 0 && ranks < kMostRanks)
-      kind.group_size = static_cast<size_t>(ranks);
-    if (collective) kind.group = collective->group;
+    if (is_collective) kind.ReadGroup(walk_.operands(), placed.operands);
     return *(known = &catalog_.Add(std::move(kind)));
   }
 
@@ -168,6 +161,15 @@ class ExcerptRecorder final : public Observer {
 };
 
 }  // namespace
+
+void WorkKind::ReadGroup(const OperandTable& table, uint32_t operands) {
+  const std::optional<Collective> collective =
+      Collective::Of(table[operands], table[table.parent(operands)]);
+  if (!collective) return;
+  if (const double ranks = collective->ranks.value_or(0); ranks > 0 && ranks < kMostRanks)
+    group_size = static_cast<size_t>(ranks);
+  group = collective->group;
+}
 
 KernelFaults Catalog::FaultsOf(const WorkKind& work) const {
   if (!work.kernel || work.kind == Category::kCommunication) return {};

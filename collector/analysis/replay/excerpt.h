@@ -28,6 +28,9 @@ inline int64_t Times(int64_t ns, double factor) {
 
 // What many pieces of GPU work have in common.
 struct WorkKind {
+  // For a collective: fills in its group from the range that has its operands.
+  void ReadGroup(const OperandTable& table, uint32_t operands);
+
   v1::Shape shape;
   std::optional<uint32_t> kernel;
   Category kind = Category::kOther;

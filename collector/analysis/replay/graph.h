@@ -87,6 +87,7 @@ inline constexpr size_t kBetterPercentile = 25;
 struct Rank {
   size_t process = 0;  // A position in RunIndex::streams.
   uint32_t finish = kNone;
+  int64_t zero_ns = 0;  // The graph's time 0, on this rank's clock as the trace has it.
   int64_t counted_from_ns = 0;
   int64_t queued_gap_ns = 0;  // Its usual time between two pieces of work that are queued,
   int64_t latency_ns = 0;     // and from a launch to its work on a free stream.

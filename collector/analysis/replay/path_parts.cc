@@ -22,23 +22,6 @@ using Part = v1::WhatIf::Part;
 constexpr double kNamedPercent = 25;
 constexpr double kOneRankPercent = 50;
 
-std::string NameOfPart(const Graph& graph, PathKind kind, const Task& task) {
-  const NameTables& names = graph.catalog->names();
-  if (kind == PathKind::kQueued) return "gaps before queued work";
-  if (kind == PathKind::kEarlier) return "work from before the step";
-  if (kind == PathKind::kUnexplained) return "waits that the trace does not explain";
-  if (kind == PathKind::kCall) return ValidUtf8(names.calls[task.name]);
-  if (task.kind == Task::Kind::kWork) {
-    const WorkKind& work = *graph.work[task.work].kind;
-    if (kind == PathKind::kHost) return "a stream's host function";
-    return work.kernel ? ValidUtf8(names.kernels.short_name(*work.kernel))
-                       : TransferName(work.shape);
-  }
-  const std::string& brick = names.bricks.name(task.brick);
-  return task.brick == BrickTree::kRoot || NamesAStep(brick) ? "untraced host code"
-                                                             : ValidUtf8(brick);
-}
-
 const char* GroupOf(const std::string& kind) {
   return kind == PathKind::kKernel                            ? "the GPU's kernels"
          : kind == PathKind::kCopy                            ? "copies"
@@ -55,6 +38,23 @@ std::pair<Key, int64_t> Largest(const std::map<Key, int64_t>& sums_ns) {
 }
 
 }  // namespace
+
+std::string NameOfPart(const Graph& graph, PathKind kind, const Task& task) {
+  const NameTables& names = graph.catalog->names();
+  if (kind == PathKind::kQueued) return "gaps before queued work";
+  if (kind == PathKind::kEarlier) return "work from before the step";
+  if (kind == PathKind::kUnexplained) return "waits that the trace does not explain";
+  if (kind == PathKind::kCall) return ValidUtf8(names.calls[task.name]);
+  if (task.kind == Task::Kind::kWork) {
+    const WorkKind& work = *graph.work[task.work].kind;
+    if (kind == PathKind::kHost) return "a stream's host function";
+    return work.kernel ? ValidUtf8(names.kernels.short_name(*work.kernel))
+                       : TransferName(work.shape);
+  }
+  const std::string& brick = names.bricks.name(task.brick);
+  return task.brick == BrickTree::kRoot || NamesAStep(brick) ? "untraced host code"
+                                                             : ValidUtf8(brick);
+}
 
 int32_t RankOf(const RunIndex& index, size_t process) {
   const v1::Process& own = index.streams[process].process;

@@ -12,6 +12,9 @@ namespace brick::replay {
 // A process's rank, or else its position.
 int32_t RankOf(const RunIndex& index, size_t process);
 
+// Of a segment of this kind in this task.
+std::string NameOfPart(const Graph& graph, PathKind kind, const Task& task);
+
 // The longest first. They add up to `step_ns`, and have ranks if the graph has several.
 std::vector<v1::WhatIf::Part> PartsOf(const RunIndex& index, const Graph& graph,
                                       const std::vector<Segment>& path, int64_t step_ns);

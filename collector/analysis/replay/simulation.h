@@ -28,6 +28,7 @@ class Simulation {
 
   // That of the slowest rank.
   int64_t StepNs() const { return StepNs(SlowestRank()); }
+  int64_t StepStartNs() const { return EndOf(SlowestRank().finish, laps_ - 1) - StepNs(); }
   // In order of time. Its segments add up to the step.
   std::vector<Segment> CriticalPath() const;
 

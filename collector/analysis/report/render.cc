@@ -46,9 +46,13 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
   return report;
 }
 
-Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part) {
-  return {run, run.summary().patterns, run.facts().processes,
-          part.dataflow_steps.empty() ? nullptr : &part.dataflow_steps};
+Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part,
+                    const ReportRequest& request) {
+  return {.source = run,
+          .patterns = run.summary().patterns,
+          .processes = run.facts().processes,
+          .dataflow_steps = part.dataflow_steps.empty() ? nullptr : &part.dataflow_steps,
+          .grounds = request.grounds};
 }
 
 void Judge(const SummarisedRun& run, const RunSummary::Part& part,
@@ -78,7 +82,7 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
                                                                 : RankTrust::kKernelTimesOnly,
                  report);
   }
-  Evidence evidence = EvidenceOf(run, part);
+  Evidence evidence = EvidenceOf(run, part, request);
   if (request.predicts && !part.replayed.list.empty()) evidence.replayed = &part.replayed;
   evidence.rules = request.rules;
   evidence.ptx = ptx;
@@ -159,7 +163,7 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
     Judge(whole, summary.whole, summary.why_not_replayed, request, ptx, report, plan);
     return report;
   }
-  AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole), report);
+  AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole, request), report);
   const SummarisedRun steady(run, summary.steady->summary, whole.devices());
   v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
   *judged.mutable_quality() = report.quality();

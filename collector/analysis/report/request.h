@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/analysis/findings/grounds.h"
 #include "collector/analysis/names/user_rules.h"
 #include "collector/analysis/report/moment.h"
 #include "collector/analysis/roofline/roof.h"
@@ -52,6 +53,8 @@ struct ReportRequest {
   bool needs_ptx = true;
   // With one, PTX that it has not yet evaluated is unknown, instead of being waited for.
   PtxCache* ptx_cache = nullptr;
+  // With one, it is told which events each finding is about.
+  GroundsById* grounds = nullptr;
 };
 
 }  // namespace brick

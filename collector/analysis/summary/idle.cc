@@ -340,18 +340,18 @@ Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
 [[gnu::noinline]] void IdleFinder::AddRarely(const Gap& gap, const Summary::IdleKey& key,
                                              const Summary::Idle& idle, int64_t start_ns) {
   Merge(gap.place.own->idle[key], idle);
-  if (gap.is_first_wait) {
-    const auto launch_ns =
-        gap.launch.thread != nullptr ? gap.launch.start_ns : std::optional<int64_t>();
+  const auto launch_ns =
+      gap.launch.thread != nullptr ? gap.launch.start_ns : std::optional<int64_t>();
+  if (gap.is_first_wait)
     Merge(scan_.stretches.Ending(gap.process).own->first_waits[{launch_ns, key}], idle);
-  }
   if (!listener_) return;
   const BrickId brick = get<BrickId>(key);
   const CallId call = get<CallId>(key);
   listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick, call,
              [&] { return IdleCause::Of(*scan_.walk.names(), step_names_, brick, call).name; },
              get<Summary::StackId>(key),
-             call == Activity::kNoCall ? &gap.launch.main_thread->samples() : nullptr});
+             call == Activity::kNoCall ? &gap.launch.main_thread->samples() : nullptr, idle,
+             gap.is_first_wait, launch_ns});
 }
 
 }  // namespace brick

@@ -11,6 +11,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,10 @@ class IdleFinder final : public ColumnReader {
     int64_t stack;  // As in Summary::IdleKey.
     // Those of the thread that the user's code runs on. Null for a piece inside a call.
     const HostSamples* samples;
+    // What it adds to its row of Summary::Process::idle, and whether also to `first_waits`.
+    Summary::Idle counted;
+    bool is_first_wait;
+    std::optional<int64_t> launch_ns;
   };
   using Listener = std::function<void(const Piece& piece)>;
 

@@ -30,6 +30,12 @@ constexpr size_t kRecentDownloads = 8;
       {place.serial, static_cast<uint64_t>(pattern), who, static_cast<uint64_t>(stack)}, find);
 }
 
+[[gnu::noinline]] void PatternFinder::Count(Pattern pattern, const WorkRow& work, int64_t ns,
+                                            const Stretches::Place& place, const Site& site) {
+  RowOf(pattern, site.work, place) += {1, ns};
+  if (listener_) listener_(pattern, WorkIdentity::Of(work));
+}
+
 KernelFaults PatternFinder::FaultsOf(uint32_t kernel) {
   if (kernel >= faults_.size()) faults_.resize(kernel + 1);
   if (const std::optional<KernelFaults>& known = faults_[kernel]) return *known;
@@ -148,27 +154,25 @@ void PatternFinder::AddPlaced(const WorkRow& work, const Stretches::Place& place
 
 void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place, Site& site) {
   const int64_t ns = work.exclusive_ns();
-  if (work.site->shape->kind == Category::kCommunication) {
-    RowOf(Pattern::kCollective, site.work, place) += {1, ns};
-    return;
-  }
+  if (work.site->shape->kind == Category::kCommunication)
+    return Count(Pattern::kCollective, work, ns, place, site);
   Stream& stream = *site.stream;
   // The host may have needed a result between two kernels, so a sync keeps them apart.
   const int64_t syncs = SyncsBefore(work, *site.syncs);
   if (std::exchange(stream.syncs, syncs) != syncs || !site.faults.is_fusible)
     stream.is_in_chain = false;
-  if (site.faults.is_fusible) FollowChain(ns, place, site);
+  if (site.faults.is_fusible) FollowChain(work, place, site);
   if (stream.follows_matmul || work.site->shape->kind == Category::kMatmul)
     FollowAttention(work, place, site);
   if (site.is_suspect) AddSuspect(work, place, site);
-  if (ns >= kLongKernelNs && site.few_blocks > 0) AddSmallGrid(ns, place, site);
+  if (ns >= kLongKernelNs && site.few_blocks > 0) AddSmallGrid(work, place, site);
 }
 
 [[gnu::noinline]] void PatternFinder::AddSuspect(const WorkRow& work, const Stretches::Place& place,
                                                  const Site& site) {
   const int64_t ns = work.exclusive_ns();
   const auto add = [&](Pattern pattern, int64_t own_ns) {
-    RowOf(pattern, site.work, place) += {1, own_ns};
+    Count(pattern, work, own_ns, place, site);
   };
   if (site.faults.converts_layout) add(Pattern::kLayoutConversion, ns);
   if (site.faults.is_misaligned) add(Pattern::kMisaligned, ns);
@@ -181,10 +185,13 @@ void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place
   if (site.faults.is_plain_math) add(Pattern::kPlainMath, ns);
 }
 
-void PatternFinder::FollowChain(int64_t ns, const Stretches::Place& place, Site& site) {
+void PatternFinder::FollowChain(const WorkRow& work, const Stretches::Place& place, Site& site) {
+  const int64_t ns = work.exclusive_ns();
   Stream& stream = *site.stream;
   if (!std::exchange(stream.is_in_chain, true)) {
     stream.lone_link = site.work;
+    if (listener_) [[unlikely]]
+      stream.lone_identity = WorkIdentity::Of(work);
     stream.longest_link_ns = ns;
     return;
   }
@@ -192,7 +199,11 @@ void PatternFinder::FollowChain(int64_t ns, const Stretches::Place& place, Site&
   if (stream.lone_link) {
     RowOf(Pattern::kChain, *stream.lone_link, place) += {1, std::exchange(counted_ns, 0)};
     stream.lone_link.reset();
+    if (listener_) [[unlikely]]
+      listener_(Pattern::kChain, stream.lone_identity);
   }
+  if (listener_) [[unlikely]]
+    listener_(Pattern::kChain, WorkIdentity::Of(work));
   if (site.chain == nullptr) site.chain = &RowOf(Pattern::kChain, site.work, place);
   *site.chain += {1, ns};
   stream.longest_link_ns = std::max(stream.longest_link_ns, ns);
@@ -207,25 +218,32 @@ void PatternFinder::FollowAttention(const WorkRow& work, const Stretches::Place&
     if (stream.follows_matmul && stream.has_softmax) {
       for (const auto& [kernel, ns] : stream.after_matmul)
         RowOf(Pattern::kAttention, kernel, place) += {1, ns};
+      for (const WorkIdentity& identity : stream.identities_after_matmul)
+        listener_(Pattern::kAttention, identity);
     }
     stream.follows_matmul = true;
     stream.after_matmul.clear();
+    stream.identities_after_matmul.clear();
     stream.has_softmax = false;
   } else if ((kind == Category::kElementwise || site.faults.is_softmax) &&
              stream.after_matmul.size() < kMaxAttentionKernels) {
     stream.after_matmul.emplace_back(site.work, work.exclusive_ns());
+    if (listener_) [[unlikely]]
+      stream.identities_after_matmul.push_back(WorkIdentity::Of(work));
     stream.has_softmax = stream.has_softmax || site.faults.is_softmax;
   } else {
     stream.follows_matmul = false;
   }
 }
 
-[[gnu::noinline]] void PatternFinder::AddSmallGrid(int64_t ns, const Stretches::Place& place,
+[[gnu::noinline]] void PatternFinder::AddSmallGrid(const WorkRow& work,
+                                                   const Stretches::Place& place,
                                                    const Site& site) {
+  const int64_t ns = work.exclusive_ns();
   const uint32_t sm_count = site.device->sm_count();
   const auto unused_ns =
       static_cast<int64_t>(static_cast<double>(ns) * (1 - site.few_blocks / sm_count));
-  RowOf(Pattern::kSmallGrid, site.work, place) += {1, unused_ns};
+  Count(Pattern::kSmallGrid, work, unused_ns, place, site);
   PatternSums& sums = place.all->patterns;
   Merge(sums.small_grids_filled_ns, ns - unused_ns);
   Merge(sums.small_grid_kernels[site.work.kernel.value_or(0)],
@@ -240,7 +258,8 @@ void PatternFinder::FollowAttention(const WorkRow& work, const Stretches::Place&
   // The advice on copies is about the program's own calls.
   if (shape.migration() != v1::Shape::MIGRATION_NONE) return;
   const Tally copy{1, work.exclusive_ns()};
-  RowOf(IsWithTheHost(shape) ? Pattern::kHostCopy : Pattern::kDeviceCopy, site.work, place) += copy;
+  Count(IsWithTheHost(shape) ? Pattern::kHostCopy : Pattern::kDeviceCopy, work, copy.gpu_ns, place,
+        site);
   if (!IsWithTheHost(shape)) return;
   PatternSums& sums = place.all->patterns;
   Merge(sums.host_copy_bytes, work.bytes);

@@ -5,11 +5,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "collector/analysis/join/work_identity.h"
 #include "collector/analysis/summary/cover.h"
 #include "collector/analysis/summary/kernel_faults.h"
 #include "collector/analysis/summary/scan.h"
@@ -44,8 +46,15 @@ class PatternFinder {
     Tally* chain = nullptr;
   };
 
-  explicit PatternFinder(Scan& scan)
-      : scan_(scan), downloads_(scan.bounds.size()), syncs_(scan.bounds.size()) {}
+  // It is told of each piece of work that is counted for a pattern.
+  using Listener = std::function<void(Pattern pattern, const WorkIdentity& work)>;
+
+  // The listener may be empty.
+  PatternFinder(Scan& scan, Listener listener)
+      : scan_(scan),
+        listener_(std::move(listener)),
+        downloads_(scan.bounds.size()),
+        syncs_(scan.bounds.size()) {}
 
   void AddSync(const HostRow& call);
   // The rest are only for timed work whose shape is not lost.
@@ -64,6 +73,9 @@ class PatternFinder {
     bool follows_matmul = false;
     std::vector<std::pair<Work, int64_t>> after_matmul;
     bool has_softmax = false;
+    // Only for a listener: the work in `lone_link`, and in `after_matmul`.
+    WorkIdentity lone_identity;
+    std::vector<WorkIdentity> identities_after_matmul;
   };
 
   // Calls are seen before the work that was launched ahead of them.
@@ -83,17 +95,20 @@ class PatternFinder {
 
   KernelFaults FaultsOf(uint32_t kernel);
   Tally& RowOf(Pattern pattern, const Work& work, const Stretches::Place& place);
+  void Count(Pattern pattern, const WorkRow& work, int64_t ns, const Stretches::Place& place,
+             const Site& site);
   static int64_t SyncsBefore(const WorkRow& work, Syncs& syncs);
   void AddSuspect(const WorkRow& work, const Stretches::Place& place, const Site& site);
   void AddKernel(const WorkRow& work, const Stretches::Place& place, Site& site);
-  void FollowChain(int64_t ns, const Stretches::Place& place, Site& site);
+  void FollowChain(const WorkRow& work, const Stretches::Place& place, Site& site);
   void FollowAttention(const WorkRow& work, const Stretches::Place& place, const Site& site);
-  void AddSmallGrid(int64_t ns, const Stretches::Place& place, const Site& site);
+  void AddSmallGrid(const WorkRow& work, const Stretches::Place& place, const Site& site);
   void AddHostCopy(const WorkRow& work, Overlaps& overlaps, PatternSums& sums);
   void FollowRoundTrips(const WorkRow& work, bool is_alone, PatternSums& sums);
   void AddPlacedCopy(const WorkRow& work, const Stretches::Place& place, const Site& site);
 
   Scan& scan_;
+  Listener listener_;
   Recent<4, Tally*> rows_;
   size_t stacks_ = 0;  // How many suspects have one.
   absl::node_hash_map<const DeviceTable::Device*, Overlaps> overlaps_;

@@ -64,14 +64,13 @@ StepTimes TimesOf(const Steps& steps) {
 }
 
 // In a profile of one step all work is new, so there only CUDA's calls and compiling are start-up.
-bool IsStartUp(const BrickTree& bricks, const Summary::IdleKey& key, bool is_in_a_step) {
+bool IsStartUp(const BrickTree& bricks, BrickId innermost, CallId call, bool is_in_a_step) {
   bool compiles = false;
-  for (uint32_t brick = get<BrickId>(key); brick != BrickTree::kRoot;
-       brick = bricks.parent(brick)) {
+  for (uint32_t brick = innermost; brick != BrickTree::kRoot; brick = bricks.parent(brick)) {
     if (NamesTheInput(bricks.name(brick))) return false;
     compiles = compiles || NamesCompilation(bricks.name(brick));
   }
-  return !is_in_a_step || get<CallId>(key) != CallTable::kNoCall || compiles;
+  return !is_in_a_step || call != CallTable::kNoCall || compiles;
 }
 
 void AddFirstWaits(const BrickTree& bricks, const Steps& steps, Summary::Process& own) {
@@ -82,12 +81,8 @@ void AddFirstWaits(const BrickTree& bricks, const Steps& steps, Summary::Process
   }
   for (const auto& [when, wait] : waits) {
     const auto& [launch_ns, key] = when;
-    Summary::Idle& row = own.idle[key];
-    row.after_sync = {row.after_sync.count - wait.after_sync.count,
-                      WrappingSub(row.after_sync.gpu_ns, wait.after_sync.gpu_ns)};
-    if (!IsStartUp(bricks, key, launch_ns && steps.At(*launch_ns))) continue;
-    row.stall_ns = WrappingSub(row.stall_ns, wait.ns);
-    row.warm_up_ns = WrappingAdd(row.warm_up_ns, wait.ns);
+    Merge(own.idle[key],
+          FirstWaitCorrection(bricks, steps, launch_ns, get<BrickId>(key), get<CallId>(key), wait));
   }
 }
 
@@ -111,6 +106,16 @@ void StepBounds::NarrowStarts(int64_t start_ns, Selection::Window& window) const
 // The first step may be an ordinary one and still follow a set-up.
 bool HasSteadyState(const Steps& steps) {
   return steps.hold_most_work && (steps.list.size() >= kFewestSteps || steps.FirstSteady() > 0);
+}
+
+Summary::Idle FirstWaitCorrection(const BrickTree& bricks, const Steps& steps,
+                                  std::optional<int64_t> launch_ns, BrickId brick, CallId call,
+                                  const Summary::Idle& wait) {
+  const int64_t start_up_ns =
+      IsStartUp(bricks, brick, call, launch_ns && steps.At(*launch_ns)) ? wait.ns : 0;
+  return {.stall_ns = WrappingSub(0, start_up_ns),
+          .warm_up_ns = start_up_ns,
+          .after_sync = {-wait.after_sync.count, WrappingSub(0, wait.after_sync.gpu_ns)}};
 }
 
 std::vector<StepBounds> StepBounds::Of(const std::vector<Steps>& steps) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,12 @@ struct StepBounds {
 
 // Only several steps, which hold most of the work, have a steady state to tell warm-up from.
 bool HasSteadyState(const Steps& steps);
+
+// For a process with no steady state: what to add to a wait before work that runs for the first
+// time, so that it counts as start-up where it is that, and never as the fault of a sync.
+Summary::Idle FirstWaitCorrection(const BrickTree& bricks, const Steps& steps,
+                                  std::optional<int64_t> launch_ns, BrickId brick, CallId call,
+                                  const Summary::Idle& wait);
 
 // Adds what only the list of steps can tell to the summary of all their events.
 void ApplySteps(const RunIndex& index, const std::vector<Steps>& steps, Summary& summary);

@@ -8,6 +8,7 @@ Summariser::Summariser(Scan& scan, Options options)
     : scan_(scan),
       stretch_events_(options.stretch_events),
       idle_(scan, std::move(options.idle_listener)),
+      patterns_(scan, std::move(options.pattern_listener)),
       operators_(scan, options.peaks) {
   if (options.subset.is_set()) subset_.emplace(scan.walk, options.subset);
 }

@@ -26,6 +26,7 @@ class Summariser final : public ColumnReader {
     Subset::Filter subset = {};
     IdleFinder::Listener idle_listener = {};
     size_t stretch_events = SIZE_MAX;  // It cuts a new stretch after this many calls and works.
+    PatternFinder::Listener pattern_listener = {};
   };
 
   Summariser(Scan& scan, Options options);
@@ -81,7 +82,7 @@ class Summariser final : public ColumnReader {
   Failures failures_{scan_};
   Annotations annotations_{scan_};
   MemoryObserver memory_{scan_};
-  PatternFinder patterns_{scan_};
+  PatternFinder patterns_;
   Phases phases_{scan_};
   Operators operators_;
 };

@@ -10,15 +10,18 @@
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/kernel_names.h"
 #include "collector/analysis/names/transfers.h"
+#include "collector/analysis/roofline/operation.h"
 #include "collector/analysis/tree/kernel_source.h"
+#include "collector/base/figures.h"
 #include "collector/base/utf8.h"
 
-namespace brick {
+namespace brick::explorer {
 namespace {
 
 constexpr size_t kTensorValues = 64;
 constexpr size_t kKernelPtxBytes = 256 << 10;
 constexpr size_t kAllPtxBytes = 8 << 20;
+constexpr double kMostBytes = 1e18;
 
 template <typename Message>
 uint32_t IdIn(google::protobuf::RepeatedPtrField<Message>& rows,
@@ -28,9 +31,16 @@ uint32_t IdIn(google::protobuf::RepeatedPtrField<Message>& rows,
   return entry->second;
 }
 
-std::string NameOfWork(Walk& walk, const PlacedWork& placed) {
-  return placed.kernel ? ValidUtf8(walk.kernels().short_name(*placed.kernel))
-                       : TransferName(placed.shape.shape);
+// "all_reduce 16.8 MB".
+std::string LabelOfCollective(Walk& walk, const PlacedWork& placed, const std::string& kernel) {
+  const OperandTable& table = walk.operands();
+  const Collective collective =
+      Collective::Of(table[placed.operands], table[table.parent(placed.operands)])
+          .value_or(Collective::OfKernel(kernel));
+  const bool has_size =
+      collective.bytes && *collective.bytes >= 0 && *collective.bytes < kMostBytes;
+  return ValidUtf8(collective.name) +
+         (has_size ? " " + FormatBytes(static_cast<int64_t>(*collective.bytes)) : "");
 }
 
 const std::string& ShortNameOf(uint32_t kernel, const v1::Explorer& data) {
@@ -101,18 +111,40 @@ std::optional<uint32_t> Catalog::LaunchStack(size_t process, const PlacedWork& p
   return StackId(process, last);
 }
 
-uint32_t Catalog::OfWork(size_t process, const PlacedWork& placed) {
+std::string Catalog::NameOfWork(const PlacedWork& placed) {
+  return placed.kernel ? ValidUtf8(walk_.kernels().short_name(*placed.kernel))
+                       : TransferName(placed.shape.shape);
+}
+
+uint32_t Catalog::Borrowing(uint32_t call, uint32_t stack) {
+  if (subject(call).has_stack()) return call;
+  const auto [entry, added] = borrowing_.try_emplace(std::pair(call, stack));
+  if (added) {
+    v1::Explorer::Subject copy = subject(call);
+    copy.set_stack(stack);
+    copy.set_stack_is_borrowed(true);
+    entry->second = Intern(std::move(copy));
+  }
+  return entry->second;
+}
+
+uint32_t Catalog::OfWork(size_t process, const PlacedWork& placed, std::optional<uint32_t> stack,
+                         std::optional<uint32_t> sum) {
   const Category kind = placed.shape.kind;
   v1::Explorer::Subject subject;
   subject.set_type(placed.kernel ? "kernel" : kind == Category::kTransfer ? "transfer" : "graph");
-  subject.set_name(NameOfWork(walk_, placed));
+  subject.set_name(NameOfWork(placed));
+  subject.set_kind(std::string(NameOf(kind)));
+  if (sum) subject.set_sum(*sum);
+  if (kind == Category::kCommunication)
+    subject.set_label(LabelOfCollective(walk_, placed, subject.name()));
   subject.set_brick(placed.brick);
   subject.set_category(std::string(NameOf(walk_.bricks().CategoryOf(placed.brick, kind))));
   if (placed.kernel) {
     subject.set_kernel(KernelId(process, *placed.kernel));
     subject.set_shape(ShapeId(placed.shape.shape));
   }
-  if (const std::optional<uint32_t> stack = LaunchStack(process, placed)) {
+  if (stack) {
     subject.set_stack(*stack);
     subject.set_stack_is_borrowed(placed.stack == 0);
   }
@@ -151,6 +183,8 @@ std::optional<uint32_t> Catalog::StackId(size_t process, int64_t stack) {
   v1::Explorer::Stack row;
   for (v1::Location& frame : StackOf(walk_.details(process), stack))
     row.add_frames(IdIn(*data_.mutable_frames(), frames_, std::move(frame)));
+  if (const std::optional<uint32_t> site = sites_.IdOf(process, walk_.details(process), stack))
+    *row.mutable_site() = sites_[*site];
   if (!row.frames().empty()) entry->second = IdIn(*data_.mutable_stacks(), stacks_, std::move(row));
   return entry->second;
 }
@@ -186,28 +220,19 @@ void Catalog::Finish() {
   for (v1::Explorer::Subject& subject : *data_.mutable_subjects()) {
     if (subject.has_kernel()) subject.set_name(ShortNameOf(subject.kernel(), data_));
   }
-}
-
-void StackTimes::OnPlaced(size_t process, const PlacedWork& placed) {
-  if (!IsTimed(placed.work) || !subset_.Has(DurationNs(placed.work), placed.brick, placed.kernel))
-    return;
-  const std::optional<uint32_t> stack = catalog_.LaunchStack(process, placed);
-  const auto [entry, added] = rows_.try_emplace({stack, placed.shape.serial});
-  v1::Explorer::StackTime& row = entry->second;
-  if (added) {
-    if (stack) row.set_stack(*stack);
-    if (placed.kernel) row.set_kernel(catalog_.KernelId(process, *placed.kernel));
-    row.set_name(NameOfWork(walk_, placed));
-    row.set_kind(std::string(NameOf(placed.shape.kind)));
-  }
-  row.set_gpu_ns(WrappingAdd(row.gpu_ns(), DurationNs(placed.work)));
-}
-
-void StackTimes::Write(v1::Explorer& data) {
-  for (auto& [key, row] : rows_) {
-    if (row.has_kernel()) row.set_name(ShortNameOf(row.kernel(), data));
-    *data.add_stack_times() = std::move(row);
+  for (v1::Explorer::Sum& sum : *data_.mutable_sums()) {
+    if (sum.has_kernel()) sum.set_name(ShortNameOf(sum.kernel(), data_));
   }
 }
 
-}  // namespace brick
+void SubjectTimes::Write(
+    google::protobuf::RepeatedPtrField<v1::Explorer::SubjectTime>& rows) const {
+  for (const auto& [subject, tally] : tallies_) {
+    v1::Explorer::SubjectTime& row = *rows.Add();
+    row.set_subject(subject);
+    row.set_count(tally.count);
+    row.set_ns(tally.gpu_ns);
+  }
+}
+
+}  // namespace brick::explorer

@@ -1,21 +1,21 @@
 #include "collector/export/explorer/timeline.h"
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
-
 #include <algorithm>
 
 #include "collector/analysis/summary/memory_observer.h"
 #include "collector/analysis/summary/sums.h"
-#include "collector/base/utf8.h"
 
-namespace brick {
+namespace brick::explorer {
 namespace {
 
 using Type = Tracks::Type;
 
 Tracks::Key OnThread(size_t process, int64_t thread, Type type) {
-  return {.is_host = true, .group = process, .thread = thread, .type = type};
+  return {.area = Tracks::Area::kHost,
+          .group = process,
+          .thread = thread,
+          .process = process,
+          .type = type};
 }
 
 const char* TypeOf(const SeenCall& seen) {
@@ -24,25 +24,12 @@ const char* TypeOf(const SeenCall& seen) {
   return seen.kind == CallKind::kRelease ? "implicit sync" : "call";
 }
 
-std::string NameOf(const IndexedStream& stream) {
-  return stream.process.has_rank() ? absl::StrCat("rank ", stream.process.rank())
-                                   : absl::StrCat("pid ", stream.process.pid());
-}
-
-// PyTorch's name for a thread repeats its number: "thread 25286 (python3)".
-std::string NameOfThread(int64_t thread, absl::string_view name) {
-  if (name == absl::StrCat("thread ", thread)) return "";
-  if (absl::ConsumePrefix(&name, absl::StrCat("thread ", thread, " (")))
-    absl::ConsumeSuffix(&name, ")");
-  return ValidUtf8(name);
-}
-
 }  // namespace
 
 Tracks::Key Timeline::OnDevice(size_t process, uint32_t device, uint32_t stream, Type type) {
-  // A GPU has one row of idle time, above its streams, and memory comes below them.
+  // A GPU's memory comes below its streams.
   return {.group = devices_.Get(walk_.stream(process), device).id,
-          .process = type == Type::kIdle ? 0 : process,
+          .process = process,
           .stream = type == Type::kMemory ? UINT32_MAX : stream,
           .type = type};
 }
@@ -123,60 +110,50 @@ void Timeline::OnReplayed(size_t process, uint32_t brick, const PlacedWork& plac
 }
 
 void Timeline::OnPlaced(size_t process, const PlacedWork& placed) {
+  if (!IsTimed(placed.work)) return;
+  const std::optional<uint32_t> stack = catalog_.LaunchStack(process, placed);
+  const std::optional<uint32_t> sum = sums_.Add(process, placed, stack);
   Tracks::Event event = TimesOf(process, placed.work);
-  if (!IsTimed(placed.work) || !Admit(event)) return;
-  event.subject = catalog_.OfWork(process, placed);
+  if (!Admit(event)) return;
+  event.subject = catalog_.OfWork(process, placed, stack, sum);
   event.value = placed.work.bytes;
-  if (const Launch* launch = placed.launch) {
-    event.launch = EventOf(process, *launch);
-    if (!launch->is_graph && IsBlockingCopy(placed.shape.shape, walk_.call_name(launch->name),
-                                            launch->end_ns >= placed.work.end_ns)) {
-      tracks_.event(*event.launch).subject =
-          catalog_.Named("implicit sync", walk_.call_name(launch->name), launch->brick,
-                         catalog_.StackId(process, launch->stack));
-    }
-    for (uint32_t brick = placed.brick; brick != launch->brick && brick != BrickTree::kRoot;
-         brick = walk_.bricks().parent(brick)) {
-      const auto open = replayed_.find({process, brick});
-      if (open == replayed_.end()) continue;
-      int64_t& end_ns = tracks_.event(open->second).end_ns;
-      end_ns = std::max(end_ns, event.end_ns);
-    }
-  }
+  if (placed.launch != nullptr) LinkToLaunch(process, placed, stack, event);
   const v1::Shape& shape = placed.shape.shape;
-  tracks_.Add(OnDevice(process, shape.device(), shape.stream(), Type::kStream), event);
+  const uint32_t id =
+      tracks_.Add(OnDevice(process, shape.device(), shape.stream(), Type::kStream), event);
+  work_.emplace_back(WorkIdentity::Of(process, placed), id);
+  if (placed.shape.kind == Category::kCommunication) collectives_.Add(process, placed, id);
 }
 
-void Timeline::OnWork(size_t process, const Work& /*work*/, const WorkShape& shape,
-                      const Launch* launch) {
-  EndGap();
-  gap_ = {process, shape.shape.device()};
-  if (launch != nullptr) gap_.launch = *launch;
+void Timeline::LinkToLaunch(size_t process, const PlacedWork& placed, std::optional<uint32_t> stack,
+                            Tracks::Event& event) {
+  const Launch& launch = *placed.launch;
+  event.launch = EventOf(process, launch);
+  uint32_t& call = tracks_.event(*event.launch).subject;
+  if (!launch.is_graph && IsBlockingCopy(placed.shape.shape, walk_.call_name(launch.name),
+                                         launch.end_ns >= placed.work.end_ns))
+    call = catalog_.Named("implicit sync", walk_.call_name(launch.name), launch.brick,
+                          catalog_.StackId(process, launch.stack));
+  // The stack of a graph's node is that of its capture.
+  if (!launch.is_graph && stack) call = catalog_.Borrowing(call, *stack);
+  for (uint32_t brick = placed.brick; brick != launch.brick && brick != BrickTree::kRoot;
+       brick = walk_.bricks().parent(brick)) {
+    const auto open = replayed_.find({process, brick});
+    if (open == replayed_.end()) continue;
+    int64_t& end_ns = tracks_.event(open->second).end_ns;
+    end_ns = std::max(end_ns, event.end_ns);
+  }
 }
 
-IdleFinder::Listener Timeline::IdleListener() {
-  return [this](const IdleFinder::Piece& piece) {
-    gap_.start_ns = std::min(gap_.start_ns, clock_.At(piece.process, piece.start_ns));
-    gap_.end_ns = std::max(gap_.end_ns, clock_.At(piece.process, piece.end_ns));
-    Cause& cause = gap_.causes[piece.cause()];
-    const int64_t ns = WrappingSub(piece.end_ns, piece.start_ns);
-    cause.ns = WrappingAdd(cause.ns, ns);
-    if (ns > cause.longest_ns) cause = {cause.ns, ns, piece.brick};
-  };
-}
-
-// A gap is named and placed for what took most of it, and its value is how much that was.
-void Timeline::EndGap() {
-  if (gap_.causes.empty() || !windows_.Overlaps(gap_.start_ns, gap_.end_ns)) return;
-  const auto& [name, cause] =
-      *std::ranges::max_element(gap_.causes, {}, [](const auto& entry) { return entry.second.ns; });
-  tracks_.Add(
-      OnDevice(gap_.process, gap_.device, 0, Type::kIdle),
-      {.start_ns = gap_.start_ns,
-       .end_ns = gap_.end_ns,
-       .subject = catalog_.Named("idle", name, cause.brick),
-       .launch = gap_.launch ? std::optional(EventOf(gap_.process, *gap_.launch)) : std::nullopt,
-       .value = cause.ns});
+// Two nodes of a graph may be alike in all that an identity has. Each is then marked in its turn.
+void Timeline::AddMarks(const WorkIdentity& work, uint32_t marks) {
+  for (auto entry = std::ranges::lower_bound(work_, std::pair(work, 0U));
+       entry != work_.end() && entry->first == work; ++entry) {
+    uint32_t& own = tracks_.event(entry->second).marks;
+    if ((own & marks) == marks) continue;
+    own |= marks;
+    return;
+  }
 }
 
 void Timeline::OnMemory(size_t process, const MemoryEvent& event, uint32_t /*brick*/) {
@@ -207,40 +184,7 @@ void Timeline::EndLevel(size_t process, uint32_t device, Memory& memory, int64_t
   tracks_.Add(OnDevice(process, device, 0, Type::kMemory), event);
 }
 
-void Timeline::Label(Tracks::Track& track) const {
-  const Tracks::Key& key = track.key;
-  const bool has_others = walk_.process_count() > 1;
-  if (key.is_host) {
-    const auto known = thread_names_.find({key.group, key.thread});
-    const std::string name =
-        known != thread_names_.end() ? NameOfThread(key.thread, known->second) : "";
-    track.group = absl::StrCat("Thread ", key.thread, name.empty() ? "" : " · " + name,
-                               has_others ? " · " + NameOf(walk_.stream(key.group)) : "");
-    track.label = key.type == Type::kMarkers ? "Markers"
-                  : key.type == Type::kCalls ? "CUDA calls"
-                                             : "Bricks";
-    return;
-  }
-  track.group = absl::StrCat("GPU ", key.group);
-  bool is_shared = false;
-  for (const Tracks::Track& other : tracks_.all()) {
-    is_shared = is_shared || (!other.key.is_host && other.key.group == key.group &&
-                              other.key.type != Type::kIdle && other.key.process != key.process);
-  }
-  for (const auto& [unused, device] : devices_.all()) {
-    if (device.id == key.group && !device.description.name().empty())
-      absl::StrAppend(&track.group, " · ", ValidUtf8(device.description.name()));
-  }
-  track.label = key.type == Type::kIdle     ? "Idle"
-                : key.type == Type::kMemory ? "Memory"
-                : key.type == Type::kStream ? absl::StrCat("Stream ", key.stream)
-                                            : "Graph bricks";
-  if (is_shared && key.type != Type::kIdle)
-    absl::StrAppend(&track.label, ", ", NameOf(walk_.stream(key.process)));
-}
-
-Tracks Timeline::Finish() {
-  EndGap();
+void Timeline::OnEnd() {
   const RunIndex& index = walk_.index();
   std::vector<int64_t> ends_ns(walk_.process_count(), INT64_MIN);
   for (const IndexedBatch& batch : index.batches) {
@@ -249,8 +193,8 @@ Tracks Timeline::Finish() {
   }
   for (auto& [key, memory] : memory_)
     EndLevel(key.first, key.second, memory, clock_.At(key.first, ends_ns[key.first]));
-  for (Tracks::Track& track : tracks_.all()) Label(track);
-  return std::move(tracks_);
+  collectives_.Finish();
+  std::ranges::sort(work_);
 }
 
-}  // namespace brick
+}  // namespace brick::explorer

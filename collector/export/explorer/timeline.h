@@ -10,49 +10,40 @@
 #include <utility>
 #include <vector>
 
-#include "collector/analysis/summary/idle.h"
-#include "collector/export/explorer/catalog.h"
-#include "collector/export/explorer/tracks.h"
+#include "collector/analysis/join/work_identity.h"
+#include "collector/export/explorer/collective_waits.h"
 #include "collector/export/explorer/windows.h"
+#include "collector/export/explorer/work_sums.h"
 
-namespace brick {
+namespace brick::explorer {
 
 class Timeline final : public Observer {
  public:
-  Timeline(Walk& walk, DeviceTable& devices, const Clock& clock, Windows& windows, Catalog& catalog)
-      : walk_(walk), devices_(devices), clock_(clock), windows_(windows), catalog_(catalog) {}
-
-  // For an IdleFinder in the same walk.
-  IdleFinder::Listener IdleListener();
+  Timeline(Walk& walk, DeviceTable& devices, const Clock& clock, Windows& windows, Catalog& catalog,
+           WorkSums& sums, Tracks& tracks)
+      : walk_(walk),
+        devices_(devices),
+        clock_(clock),
+        windows_(windows),
+        catalog_(catalog),
+        sums_(sums),
+        tracks_(tracks) {}
 
   void OnRange(size_t process, const Range& range, std::optional<uint32_t> brick) override;
   void OnReplayed(size_t process, uint32_t brick, const PlacedWork& placed) override;
   void OnMark(size_t process, const Mark& mark, absl::string_view name) override;
   void OnNote(size_t process, const SeenNote& seen) override;
   void OnCall(size_t process, const SeenCall& seen) override;
-  void OnWork(size_t process, const Work& work, const WorkShape& shape,
-              const Launch* launch) override;
   void OnPlaced(size_t process, const PlacedWork& placed) override;
   void OnMemory(size_t process, const MemoryEvent& event, uint32_t brick) override;
+  void OnEnd() override;
 
-  Tracks Finish();
+  // After the walk. Work that is not in the page is passed over.
+  void AddMarks(const WorkIdentity& work, uint32_t marks);
+  // By process and thread.
+  const auto& thread_names() const { return thread_names_; }
 
  private:
-  // One cause's part of a gap.
-  struct Cause {
-    int64_t ns = 0;
-    int64_t longest_ns = 0;             // Of its pieces.
-    uint32_t brick = BrickTree::kRoot;  // The longest one's.
-  };
-  // The idle time before the work at hand.
-  struct Gap {
-    size_t process = 0;
-    uint32_t device = 0;
-    std::optional<Launch> launch = {};
-    int64_t start_ns = INT64_MAX;
-    int64_t end_ns = INT64_MIN;
-    absl::btree_map<std::string, Cause> causes = {};
-  };
   // What one process has allocated on one device.
   struct Memory {
     absl::flat_hash_map<int64_t, int64_t> bytes_by_address;
@@ -71,17 +62,19 @@ class Timeline final : public Observer {
   Tracks::Key OnDevice(size_t process, uint32_t device, uint32_t stream, Tracks::Type type);
   // Adds the call if it was outside the windows.
   uint32_t EventOf(size_t process, const Launch& launch);
-  void EndGap();
+  void LinkToLaunch(size_t process, const PlacedWork& placed, std::optional<uint32_t> stack,
+                    Tracks::Event& event);
   void EndLevel(size_t process, uint32_t device, Memory& memory, int64_t end_ns);
-  void Label(Tracks::Track& track) const;
 
   Walk& walk_;
   DeviceTable& devices_;
   const Clock& clock_;
   Windows& windows_;
   Catalog& catalog_;
-  Tracks tracks_;
-  Gap gap_;
+  WorkSums& sums_;
+  Tracks& tracks_;
+  CollectiveWaits collectives_{walk_, tracks_};
+  std::vector<std::pair<WorkIdentity, uint32_t>> work_;  // With its event. Sorted after the walk.
   // All by process first.
   absl::flat_hash_map<std::pair<size_t, int64_t>, uint32_t> launches_;   // By correlation.
   absl::flat_hash_map<std::pair<size_t, uint32_t>, uint32_t> replayed_;  // The latest, by brick.
@@ -89,4 +82,4 @@ class Timeline final : public Observer {
   absl::btree_map<std::pair<size_t, uint32_t>, Memory> memory_;
 };
 
-}  // namespace brick
+}  // namespace brick::explorer

@@ -10,13 +10,13 @@
 
 #include "collector/trace/model/events.h"
 
-namespace brick {
+namespace brick::explorer {
 namespace {
 
 // Whatever is nested deeper shares the last.
 constexpr size_t kMaxLanes = 256;
-constexpr std::array kTypeNames = {"idle",    "replayed", "stream", "memory",
-                                   "markers", "calls",    "bricks"};
+constexpr std::array kTypeNames = {"path",   "idle",    "waits", "replayed", "stream",
+                                   "memory", "markers", "calls", "bricks"};
 
 }  // namespace
 
@@ -56,6 +56,7 @@ std::string Tracks::Encode(v1::Explorer& data) {
     row.set_group(track.group);
     row.set_label(track.label);
     row.set_type(kTypeNames.at(static_cast<size_t>(track.key.type)));
+    if (track.key.has_process()) row.set_process(static_cast<uint32_t>(track.key.process));
     for (const std::vector<uint32_t>& lane : LanesOf(track)) {
       row.add_lanes(static_cast<uint32_t>(lane.size()));
       order.insert(order.end(), lane.begin(), lane.end());
@@ -83,8 +84,9 @@ std::string Tracks::Encode(v1::Explorer& data) {
     column(true,
            [&](const Event& event) { return event.launch ? positions[*event.launch] + 1 : 0; });
     column(false, [](const Event& event) { return event.value; });
+    column(false, [](const Event& event) { return event.marks; });
   }
   return bytes;
 }
 
-}  // namespace brick
+}  // namespace brick::explorer

@@ -3,10 +3,16 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <numeric>
+#include <span>
+#include <utility>
 
-namespace brick {
+namespace brick::explorer {
 namespace {
+
+// A long run's page has this many steps, and more while each has room for this many mean steps.
+constexpr int64_t kFewestSteps = 2;
+constexpr int64_t kMostSteps = 6;
+constexpr int64_t kRoomOfAStep = 4;
 
 int64_t CountEvents(const v1::Report& report) {
   const v1::Report::Totals& totals = report.totals();
@@ -28,14 +34,34 @@ Clock::Clock(const RunIndex& index) {
     offsets_ns_.push_back(WrappingSub(stream.process.time_base_ns(), origin_ns));
 }
 
+std::optional<size_t> ProcessWithMostSteps(const Chosen& chosen) {
+  const auto most =
+      std::ranges::max_element(chosen.steps, {}, [](const Steps& own) { return own.list.size(); });
+  if (most == chosen.steps.end() || most->list.empty()) return std::nullopt;
+  return most - chosen.steps.begin();
+}
+
 Windows::Windows(const ReportRequest& request, Selection::Window time, const v1::Report& report,
-                 const Chosen& chosen, const Clock& clock, int64_t max_events) {
-  ListSteps(report, chosen, clock);
-  if (request.steps && !steps_.empty()) NarrowExtent(chosen, clock);
+                 const Chosen& chosen, const Clock& clock, std::optional<int64_t> median,
+                 int64_t max_events)
+    : chosen_(chosen), clock_(clock), process_(ProcessWithMostSteps(chosen)) {
+  if (process_) {
+    first_step_ = static_cast<int64_t>(chosen.first_indexes[*process_]);
+    last_step_ = first_step_ + std::ssize(chosen.steps[*process_].list) - 1;
+    first_steady_ = first_step_ + report.steps().first_steady();
+    Remark(report, median);
+  }
+  if (request.steps && process_) {
+    extent_ =
+        Around(first_step_ == last_step_ ? absl::StrCat("step ", first_step_)
+                                         : absl::StrCat("steps ", first_step_, " to ", last_step_),
+               first_step_, last_step_);
+  }
   if (request.ChoosesATime()) {
     windows_.push_back({"the chosen time", std::max<int64_t>(0, time.start_ns), time.end_ns});
-  } else if (CountEvents(report) > max_events) {
-    AddRemarkedSteps();
+  } else if (const int64_t events = CountEvents(report); events > max_events && process_) {
+    const int64_t room = kRoomOfAStep * (events / (last_step_ - first_step_ + 1) + 1);
+    AddRemarkedSteps(static_cast<size_t>(std::clamp(max_events / room, kFewestSteps, kMostSteps)));
   }
   if (windows_.empty() && request.steps) windows_.push_back(extent_);
   is_open_ = windows_.empty();
@@ -43,56 +69,62 @@ Windows::Windows(const ReportRequest& request, Selection::Window time, const v1:
   budget_ = max_events / std::ssize(windows_);
 }
 
-// Those of the process that has most, as in the report.
-void Windows::ListSteps(const v1::Report& report, const Chosen& chosen, const Clock& clock) {
-  const auto most =
-      std::ranges::max_element(chosen.steps, {}, [](const Steps& own) { return own.list.size(); });
-  if (most == chosen.steps.end() || most->list.empty()) return;
-  const auto process = static_cast<size_t>(most - chosen.steps.begin());
-  const auto first_steady = static_cast<size_t>(report.steps().first_steady());
-  for (const Step& step : most->list) {
-    const size_t position = steps_.size();
-    v1::Explorer::Step& row = steps_.emplace_back();
-    row.set_index(static_cast<int64_t>(chosen.first_indexes[process] + position));
-    row.set_start_ns(clock.At(process, step.start_ns));
-    row.set_end_ns(clock.At(process, std::max(step.end_ns, step.done_ns)));
-    row.set_length_ns(step.length_ns);
-    row.set_is_warm_up(step.is_warm_up && position < first_steady);
-  }
-  const size_t whole = most->WholeCount();
-  if (whole <= first_steady) return;
-  std::vector<size_t> steady(whole - first_steady);
-  std::iota(steady.begin(), steady.end(), first_steady);
-  std::ranges::stable_sort(steady, {}, [&](size_t i) { return steps_[i].length_ns(); });
-  const size_t slowest =
-      report.steps().has_slowest()
-          ? static_cast<size_t>(report.steps().slowest().index() - steps_.front().index())
-          : steady.back();
-  steps_.at(slowest).set_remark("slowest");
-  steps_[steady[(steady.size() - 1) / 2]].set_remark("median");
+v1::Explorer::Step::Part Windows::PartOf(size_t process, int64_t step) const {
+  v1::Explorer::Step::Part part;
+  const std::vector<Step>& list = chosen_.steps[process].list;
+  const int64_t position = step - static_cast<int64_t>(chosen_.first_indexes[process]);
+  if (position < 0 || position >= std::ssize(list)) return part;
+  const Step& own = list[static_cast<size_t>(position)];
+  part.set_host_start_ns(clock_.At(process, own.start_ns));
+  part.set_host_end_ns(clock_.At(process, own.end_ns));
+  part.set_start_ns(clock_.At(process, own.counted_from_ns()));
+  part.set_end_ns(clock_.At(process, own.finish_ns()));
+  return part;
 }
 
-void Windows::NarrowExtent(const Chosen& chosen, const Clock& clock) {
-  const int64_t first = steps_.front().index();
-  const int64_t last = steps_.back().index();
-  extent_ = {
-      first == last ? absl::StrCat("step ", first) : absl::StrCat("steps ", first, " to ", last),
-      INT64_MAX, INT64_MIN};
-  for (size_t process = 0; process < chosen.steps.size(); ++process) {
-    for (const Step& step : chosen.steps[process].list) {
-      extent_.start_ns = std::min(extent_.start_ns, clock.At(process, step.start_ns));
-      extent_.end_ns =
-          std::max(extent_.end_ns, clock.At(process, std::max(step.end_ns, step.done_ns)));
+Windows::Window Windows::Around(std::string label, int64_t first, int64_t last) const {
+  Window window{std::move(label), INT64_MAX, INT64_MIN};
+  for (size_t process = 0; process < chosen_.steps.size(); ++process) {
+    for (int64_t step = first; step <= last; ++step) {
+      const v1::Explorer::Step::Part part = PartOf(process, step);
+      if (part.host_start_ns() == 0 && part.end_ns() == 0) continue;
+      window.start_ns = std::min({window.start_ns, part.host_start_ns(), part.start_ns()});
+      window.end_ns = std::max(window.end_ns, part.end_ns());
     }
   }
+  return window;
 }
 
-void Windows::AddRemarkedSteps() {
-  for (const v1::Explorer::Step& step : steps_) {
-    if (step.remark().empty()) continue;
-    windows_.push_back({absl::StrCat("step ", step.index(), ", the ", step.remark()),
-                        step.start_ns(), step.end_ns()});
+void Windows::Remark(const v1::Report& report, std::optional<int64_t> median) {
+  const auto add = [&](int64_t step, const char* remark) {
+    if (step >= first_step_ && step <= last_step_ &&
+        std::ranges::count(remarks_, step, &decltype(remarks_)::value_type::first) == 0)
+      remarks_.emplace_back(step, remark);
+  };
+  const Steps& steps = chosen_.steps[*process_];
+  const auto first = steps.list.begin() + (first_steady_ - first_step_);
+  const auto end = steps.list.begin() + static_cast<ptrdiff_t>(steps.WholeCount());
+  if (median) add(*median, "median");
+  if (report.steps().has_slowest()) {
+    add(report.steps().slowest().index(), "slowest");
+  } else if (first < end) {
+    add(first_steady_ + (std::ranges::max_element(first, end, {}, &Step::length_ns) - first),
+        "slowest");
   }
+  for (const v1::Report::Steps::Incident& slow : report.steps().slow()) {
+    if (slow.has_index()) add(slow.index(), "slow");
+  }
+}
+
+void Windows::AddRemarkedSteps(size_t most) {
+  for (const auto& [step, remark] : std::span(remarks_).first(std::min(most, remarks_.size()))) {
+    Window& window =
+        windows_.emplace_back(Around(absl::StrCat("step ", step, " (", remark, ")"), step, step));
+    // The wait for a step's input may lie before its range.
+    if (step > std::max(first_step_, first_steady_))
+      window.start_ns = std::min(window.start_ns, PartOf(*process_, step - 1).end_ns());
+  }
+  std::ranges::sort(windows_, {}, &Window::start_ns);
 }
 
 bool Windows::Overlaps(int64_t start_ns, int64_t end_ns) const {
@@ -132,13 +164,28 @@ void Windows::Write(v1::Explorer& data) const {
     row.set_end_ns(window.end_ns == INT64_MAX ? window.last_end_ns : window.end_ns);
     row.set_is_cut(window.is_cut);
   }
-  for (const v1::Explorer::Step& step : steps_) {
+  if (!process_) return;
+  for (int64_t index = first_step_; index <= last_step_; ++index) {
+    const v1::Explorer::Step::Part own = PartOf(*process_, index);
     // A step that only reaches into a window is not there to be looked at.
     const auto holds = [&](const Window& window) {
-      return window.Overlaps(step.start_ns(), step.start_ns());
+      return window.Overlaps(own.start_ns(), own.start_ns()) &&
+             (window.is_cut || own.end_ns() <= window.end_ns);
     };
-    if (std::ranges::any_of(windows_, holds)) *data.add_steps() = step;
+    if (std::ranges::none_of(windows_, holds)) continue;
+    v1::Explorer::Step& step = *data.add_steps();
+    step.set_index(index);
+    step.set_start_ns(own.start_ns());
+    step.set_end_ns(own.end_ns());
+    step.set_is_warm_up(
+        index < first_steady_ &&
+        chosen_.steps[*process_].list[static_cast<size_t>(index - first_step_)].is_warm_up);
+    for (size_t process = 0; process < chosen_.steps.size(); ++process)
+      *step.add_parts() = PartOf(process, index);
+    for (const auto& [number, remark] : remarks_) {
+      if (number == index) step.set_remark(remark);
+    }
   }
 }
 
-}  // namespace brick
+}  // namespace brick::explorer

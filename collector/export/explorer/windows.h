@@ -3,13 +3,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "collector/analysis/report/selection.h"
 #include "explorer.pb.h"
 
-namespace brick {
+namespace brick::explorer {
 
 // A note has text or values of its own, so it takes the room of this many events.
 inline constexpr int64_t kNoteWeight = 10;
@@ -26,10 +27,15 @@ class Clock {
   std::vector<int64_t> offsets_ns_;
 };
 
+// The process whose steps the page lists, as the report does.
+std::optional<size_t> ProcessWithMostSteps(const Chosen& chosen);
+
 class Windows {
  public:
+  // `median` is the number of the step that predictions are made from.
   Windows(const ReportRequest& request, Selection::Window time, const v1::Report& report,
-          const Chosen& chosen, const Clock& clock, int64_t max_events);
+          const Chosen& chosen, const Clock& clock, std::optional<int64_t> median,
+          int64_t max_events);
 
   bool Overlaps(int64_t start_ns, int64_t end_ns) const;
   // The same, and charges the event to its window. One that is full ends where it has got to.
@@ -60,15 +66,23 @@ class Windows {
     int64_t last_end_ns = 0;
   };
 
-  void ListSteps(const v1::Report& report, const Chosen& chosen, const Clock& clock);
-  void NarrowExtent(const Chosen& chosen, const Clock& clock);
-  void AddRemarkedSteps();
+  // From the first step's start to the last one's end, in all processes, on their hosts and GPUs.
+  Window Around(std::string label, int64_t first, int64_t last) const;
+  v1::Explorer::Step::Part PartOf(size_t process, int64_t step) const;
+  void Remark(const v1::Report& report, std::optional<int64_t> median);
+  void AddRemarkedSteps(size_t most);
 
-  std::vector<v1::Explorer::Step> steps_;
-  Window extent_{"the whole run", INT64_MIN};  // Of the report.
+  const Chosen& chosen_;
+  const Clock& clock_;
+  std::optional<size_t> process_;  // Whose steps are listed.
+  int64_t first_step_ = 0;
+  int64_t last_step_ = -1;
+  int64_t first_steady_ = 0;
+  std::vector<std::pair<int64_t, const char*>> remarks_;  // On steps. The first matter most.
+  Window extent_{"the whole run", INT64_MIN};             // Of the report.
   std::vector<Window> windows_;
   int64_t budget_ = 0;  // Of each.
   bool is_open_ = false;
 };
 
-}  // namespace brick
+}  // namespace brick::explorer
