@@ -24,15 +24,23 @@ groups:
           description: The line CHANGE of `brickctl report` says when that began, and what grew.
 
       # The lower quartile stands for the ranks that wait, also in a job of two.
-      - alert: BrickStraggler
+      - record: run_rank:brick_lead:ratio5m
         expr: |
           run_rank:brick_own_time:ratio5m
-            - on (run) group_left quantile by (run) (0.25, run_rank:brick_own_time:ratio5m) > 0.15
+            - on (run) group_left quantile by (run) (0.25, run_rank:brick_own_time:ratio5m)
+
+      # A pipeline's busiest stage leads too, but with many ranks, and from the start.
+      - alert: BrickStraggler
+        expr: |
+          run_rank:brick_lead:ratio5m > 0.15 and on (run) (
+            count by (run) (run_rank:brick_lead:ratio5m > 0.15)
+              <= clamp(count by (run) (run_rank:brick_lead:ratio5m) / 10, 1, 8))
+          or run_rank:brick_lead:ratio5m - quantile_over_time(0.5, run_rank:brick_lead:ratio5m[1h] offset 10m) > 0.15
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: 'The other ranks of {{ $labels.run }} wait for rank {{ $labels.rank }}'
-          description: Run `brickctl report` on the job for the cause. Uneven pipeline stages look the same.
+          description: Run `brickctl report` on the job for the cause. An uneven pipeline stage of few ranks looks the same.
 
       - alert: BrickHang
         expr: time() - min by (run) (brick_overdue_since_timestamp_seconds) > 300

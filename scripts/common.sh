@@ -133,8 +133,10 @@ install_node_packages() {
 # Ubuntu has no such package. Without a browser, the explorer's tests are skipped.
 install_browser() {
   install_node_packages
-  if [[ -n ${BRICK_BROWSER:-} ]] || command -v chromium >/dev/null; then return; fi
-  install_packages chromium fonts-dejavu-core || [[ ${CI:-} != true ]]
+  local missing=()
+  [[ -n ${BRICK_BROWSER:-} ]] || command -v chromium >/dev/null || missing+=(chromium fonts-dejavu-core)
+  command -v firefox-esr >/dev/null || missing+=(firefox-esr)
+  ((${#missing[@]} == 0)) || install_packages "${missing[@]}" || [[ ${CI:-} != true ]]
 }
 
 has_gpu() { nvidia-smi -L 2>/dev/null | grep '^GPU ' >/dev/null; }

@@ -75,9 +75,11 @@ endforeach()
 # It compares the times of runs.
 set_tests_properties(reruns PROPERTIES RUN_SERIAL ON)
 
-add_test(NAME browser COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/browser/explorer.test.js)
-set_tests_properties(browser PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
-                     ENVIRONMENT BRICK_BUILD=${PROJECT_BINARY_DIR})
+foreach(name explorer firefox handling links)
+  add_test(NAME browser_${name} COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/browser/${name}.test.js)
+  set_tests_properties(browser_${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                       ENVIRONMENT BRICK_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
 
 add_executable(launch_loop bench/launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE sim_cudart brick_warnings)

@@ -79,7 +79,13 @@ std::string FailureText(const Report& report, const Style& style) {
 }
 
 std::string UnfinishedText(const Report& report, const Style& style) {
-  if (report.unfinished().empty()) return "";
+  // A running process always has some that are younger than this.
+  constexpr int64_t kOverdueNs = 2'000'000'000;
+  const bool is_running = std::ranges::all_of(
+      report.processes(),
+      [](const Report::Process& process) { return process.state() == "running"; });
+  if (report.unfinished().empty() || (is_running && report.unfinished(0).age_ns() < kOverdueNs))
+    return "";
   Table table("UNFINISHED LAUNCHES (oldest first)",
               {{"brick", Table::kLeft}, {"from", Table::kLeft}, {"age"}});
   const int shown = std::min(kUnfinishedRows, report.unfinished_size());

@@ -73,6 +73,7 @@ std::string CollectiveLine(const Report::Hang::Collective& row) {
     parts.push_back(Counted(row.unrecorded_count(), "rank is", "ranks are") + " not in this input");
   return absl::StrCat(
       row.has_number() ? absl::StrCat("Call ", row.number()) : "A call",
+      row.has_number() && row.may_be_later() ? " or a later one" : "",
       row.has_name() ? absl::StrCat(" (", row.name(), " of ", FormatBytes(row.bytes()), ")") : "",
       " on communicator ", row.communicator(), ". ", absl::StrJoin(parts, ", and "), ".");
 }

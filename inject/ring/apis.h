@@ -49,6 +49,9 @@ struct Api {
 // These show the pace of the steps, and so stay on between the windows of a duty cycle.
 constexpr bool IsAReplay(const Api& api) { return api.name.ends_with("GraphLaunch"); }
 constexpr bool IsABlockingSync(const Api& api) { return api.name.ends_with("Synchronize"); }
+constexpr bool WaitsForTheDevice(const Api& api) {
+  return api.name == "cudaDeviceSynchronize" || api.name == "cuCtxSynchronize";
+}
 
 inline constexpr auto kApis = std::to_array<Api>({
     // Launches.

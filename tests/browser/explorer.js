@@ -14,16 +14,20 @@ export function assertNear(actual, expected, tolerance = 0.006) {
   assert.ok(Math.abs(actual - expected) <= tolerance * expected, `${actual} is not near ${expected}`);
 }
 
+// On the timeline: the ruler, and the first row below it.
+export const [RULER_Y, ROWS_Y] = [10, 80];
+
 export class Explorer {
   /** Fails if `use` meets a console message, an exception, a dialog or a request for anything but the page. */
   static async open(browser, url, use, colorScheme = "light") {
-    const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, colorScheme, offline: true });
+    const emulated = browser.browserType().name() === "chromium" ? { colorScheme, offline: true } : {};
+    const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, ...emulated });
     const page = await context.newPage();
     const troubles = [];
     page.on("console", (message) => ["error", "warning"].includes(message.type()) && troubles.push(message.text()));
     page.on("pageerror", (error) => troubles.push(error.stack));
     page.on("dialog", (dialog) => troubles.push(dialog.message()) && dialog.dismiss());
-    context.on("request", (request) => request.url().replace(/#.*/, "") !== url &&
+    context.on("request", (request) => request.url().split("#")[0] !== url.split("#")[0] &&
       !request.url().startsWith("data:") && troubles.push(request.url()));
     try {
       await page.goto(url);
@@ -39,12 +43,70 @@ export class Explorer {
     this.page = page;
     this.view = page.locator("main > :not([hidden])");
     this.panel = page.locator("aside");
-    this.canvas = page.locator("canvas");
+    this.canvas = page.locator(".timeline canvas");
   }
 
   async go(name) {
     await this.page.locator("nav a", { hasText: name }).click();
     await this.page.locator("nav [aria-current=page]", { hasText: name }).waitFor();
+  }
+
+  views() {
+    return this.page.locator("nav a").allTextContents();
+  }
+
+  /** All that a user could tell two pages apart by. */
+  async state() {
+    await this.page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted, 150))));
+    return this.page.evaluate(() => {
+      const view = document.querySelector("main > :not([hidden])");
+      for (const passing of view.querySelectorAll(".pointed, .tooltip")) passing.textContent = "";
+      return {
+        address: location.hash, view: view.innerText, panel: document.querySelector("aside:not([hidden])")?.innerText,
+        controls: [...view.querySelectorAll("input, select")].map((one) => [one.value, one.checked]),
+        open: [...view.querySelectorAll("[aria-expanded=true]")].map((one) => one.textContent),
+        sorted: [...view.querySelectorAll("th")].map((one) => one.ariaSort),
+      };
+    });
+  }
+
+  async reload() {
+    await this.page.reload();
+    await this.page.locator("header").waitFor();
+  }
+
+  /** Follows each link of a view and of the panels that it opens. Returns, for each, its figure and what the timeline
+   * says that it has highlighted. */
+  async followLinks(name) {
+    await this.go(name);
+    const links = await this.page.evaluate(() => {
+      // The browser is slow to keep thousands of entries.
+      history.pushState = history.replaceState = () => {};
+      const all = (where, what) => [...document.querySelectorAll(`${where} ${what}`)];
+      const view = "main > :not([hidden])";
+      const found = new Map();
+      const collect = (where) => {
+        for (const more of all(where, ".table > p > button")) more.click();
+        for (const link of all(where, "[data-events]")) found.set(link.dataset.events, link);
+      };
+      collect(view);
+      collect("aside");
+      const openers = all(view, "[data-opens]");
+      // Opening a panel is faster while the view is out of sight.
+      document.querySelector("main").hidden = true;
+      for (const opener of openers) {
+        opener.dispatchEvent(new MouseEvent("click"));
+        collect("aside");
+      }
+      document.querySelector("main").hidden = false;
+      return [...found].map(([key, link]) => {
+        link.click();
+        const figure = (link.closest("tr") ?? link).querySelector(".figure").textContent;
+        return { key, figure, bar: document.querySelector(".matches output").textContent };
+      });
+    });
+    await this.page.evaluate(() => delete history.pushState && delete history.replaceState);
+    return links;
   }
 
   async press(...keys) {
@@ -66,7 +128,7 @@ export class Explorer {
 
   async matches() {
     const text = await this.page.locator(".matches output").textContent();
-    return Number(text.match(/([\d,]+) match(es)?$/)[1].replaceAll(",", ""));
+    return Number(text.match(/([\d,]+) match(es)?(,|$)/)[1].replaceAll(",", ""));
   }
 
   title() {
@@ -130,7 +192,7 @@ export class Explorer {
     const position = report.findings.findIndex((finding) => finding.id === id);
     assert.ok(position >= 0, `the report has no ${id}`);
     await this.go("Summary");
-    await this.view.locator(".findings li").nth(position).getByRole("button", { name: "Show on the timeline" }).click();
+    await this.view.locator(".findings li").nth(position).locator("[data-events]").click();
   }
 
   /** How many of the timeline's pixels have the colour of each entry of its legend. */

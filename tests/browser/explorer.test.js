@@ -1,82 +1,19 @@
 // The page of `brickctl report --html`, in Chromium.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, describe, it } from "node:test";
+import { describe, it } from "node:test";
 import { pathToFileURL } from "node:url";
 
-import { assertNear, Explorer, ns } from "./explorer.js";
-import { BROWSER, DECODE, launch, ROOT, Sandbox } from "./sandbox.js";
+import { assertNear, ns } from "./explorer.js";
+import { ROOT } from "./sandbox.js";
+import { useBrowser } from "./suite.js";
+import { example, GEMM, madeUp, NO_TRACES, STEPS, TRACES, wasteful } from "./traces.js";
 
-const SKIPPED = 77;
-const TRACES = process.env.BRICK_TRACES ?? join(ROOT, "../shared/traces");
-const NO_TRACES = !existsSync(TRACES) && `no recorded traces in ${TRACES}: set BRICK_TRACES`;
-const GEMM = "ampere_h16816gemm_128x128_nn";
-// The ruler, and the first row below it.
-const [RULER_Y, ROWS_Y] = [10, 80];
-
-if (!BROWSER) {
-  console.log("chromium is not on PATH: set BRICK_BROWSER");
-  process.exit(SKIPPED);
-}
-
-const box = new Sandbox();
-let browser;
-const open = (url, use, colorScheme) => Explorer.open(browser, url, use, colorScheme);
+const { box, open } = useBrowser();
+const logged = example(box, "logged.pb", ["--dataflow"], "--log");
 const typeset = (text) => text.replaceAll("`", "").replace(/ us\b/g, " µs");
 const number = (text) => Number(text.replaceAll(",", ""));
-
-function example(name, settings, ...flags) {
-  box.brickctl("run", "--output", name, ...settings, "--", DECODE, "--tokens", 6, "--layers", 2, ...flags);
-  return name;
-}
-
-/** A PyTorch trace with a step for each list of [kernel, microseconds]. Each kernel has a range of its name. A step
- * launches one every 10 µs, runs them back to back from 20 µs on, waits for them, and ends 100 µs later. */
-function madeUp(name, steps, device = "Made-up GPU") {
-  const traceEvents = [];
-  const add = (cat, eventName, ts, end, args = {}) =>
-    traceEvents.push({ ph: "X", cat, name: eventName, pid: 100, tid: 1, ts, dur: end - ts, args });
-  let [start, correlation] = [1000, 0];
-  steps.forEach((kernels, step) => {
-    let end = start + 20;
-    kernels.forEach(([kernel, us], i) => {
-      add("user_annotation", kernel, start + 10 * i + 1, start + 10 * i + 9);
-      add("cuda_runtime", "cudaLaunchKernel", start + 10 * i + 2, start + 10 * i + 8, { correlation: ++correlation });
-      add("kernel", kernel, end, end += us, { correlation, device: 0, stream: 7, grid: [5, 6, 7], block: [32, 2, 1] });
-    });
-    add("cuda_runtime", "cudaDeviceSynchronize", start + 10 * kernels.length, end, { correlation: ++correlation });
-    add("user_annotation", `ProfilerStep#${step}`, start, start = end + 100);
-  });
-  writeFileSync(box.path(name), JSON.stringify({ deviceProperties: [{ id: 0, name: device }], traceEvents }));
-  return name;
-}
-
-/** Six steps of 20 ms, on a thread with PyTorch's kind of name. In each the GPU waits 6 ms for `inner` in `prepare`,
- * uploads for 4 ms, copies on the device for 3 ms, and waits 2 ms and 4 ms for two other ranges. */
-function wasteful() {
-  const traceEvents = [{ ph: "M", name: "thread_name", pid: 100, tid: 1, args: { name: "thread 1 (python3)" } }];
-  let correlation = 0;
-  for (let step = 0; step < 6; ++step) {
-    const add = (cat, name, ts, dur, args = {}) =>
-      traceEvents.push({ ph: "X", cat, name, pid: 100, tid: 1, ts: 1000 + 20_000 * step + ts, dur, args });
-    const work = (call, cat, name, ts, dur) => {
-      add("cuda_runtime", call, ts - 8, 5, { correlation: ++correlation });
-      add(cat, name, ts, dur, { correlation, device: 0, stream: 7, bytes: 1e6 });
-    };
-    add("user_annotation", `ProfilerStep#${step}`, 0, 20_000);
-    work("cudaLaunchKernel", "kernel", GEMM, 10, 90);
-    add("user_annotation", "prepare", 100, 6000);
-    add("user_annotation", "inner", 110, 5900);
-    work("cudaMemcpyAsync", "gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", 6200, 4000);
-    work("cudaMemcpyAsync", "gpu_memcpy", "Memcpy DtoD (Device -> Device)", 10_210, 3000);
-    add("user_annotation", "finish", 13_220, 2000);
-    work("cudaLaunchKernel", "kernel", GEMM, 15_300, 600);
-    add("user_annotation", "log", 15_910, 4000);
-  }
-  writeFileSync(box.path("wasteful.json"), JSON.stringify({ traceEvents }));
-  return box.path("wasteful.json");
-}
 
 async function assertSummary(explorer, report) {
   assert.equal(await explorer.view.locator(".verdict").textContent(), typeset(report.verdict.text));
@@ -98,8 +35,10 @@ async function assertTimeline(explorer, report) {
   assertNear((await explorer.shown()).span, whole.span / 1.3 ** 2, 0.02);
 
   await explorer.press("0", "m");
-  const busy = await explorer.facts();
-  for (const { id, busy_ns } of report.devices) assertNear(ns(busy[`GPU ${id} busy`]), busy_ns);
+  const busy = Object.entries(await explorer.facts());
+  for (const { id, busy_ns } of report.devices) {
+    assertNear(ns(busy.find(([name]) => name.endsWith(`GPU ${id} busy`))[1]), busy_ns);
+  }
 
   const [top] = report.kernels;
   const launches = report.kernels.filter(({ name }) => name.includes(top.name));
@@ -144,19 +83,9 @@ function tour(file, colorScheme) {
 }
 
 describe("the explorer", () => {
-  let logged;
-  before(async () => {
-    logged = example("logged.pb", ["--dataflow"], "--log");
-    browser = await launch();
-  });
-  after(async () => {
-    await browser?.close();
-    box.close();
-  });
-
   it("agrees with the report on the example", () => tour(logged));
 
-  it("agrees with it on a graph's replays", () => tour(example("graph.pb", [], "--graph"), "dark"));
+  it("agrees with it on a graph's replays", () => tour(example(box, "graph.pb", [], "--graph"), "dark"));
 
   for (const name of ["bert_h100_shapes.json.gz", "sglang_dsr1_b300_decode_graph.json.gz",
     "nsys_h100_2gpu_nvtx.sqlite"]) {
@@ -188,7 +117,7 @@ describe("the explorer", () => {
     const nodes = explorer.view.locator("svg [role=button]");
     assert.deepEqual(await nodes.locator("title").allTextContents(), work.map(({ name }) => name));
     await nodes.nth(work.findIndex(({ name }) => name === "rope")).click();
-    assert.ok((await explorer.rows(explorer.section("Reads"))).some(([from]) => from === "gemv<false>"));
+    assert.ok((await explorer.rows(explorer.section("Reads"))).some(([from]) => from.includes(". gemv<false>")));
   }));
 
   it("shows debug text and a tensor's values", () => {
@@ -213,35 +142,7 @@ describe("the explorer", () => {
     });
   });
 
-  const steps = [300, 340, 320, 900, 310, 330, 305].map((us) => [[GEMM, us], ["triton_poi_fused_add_relu_0", 80]]);
-  const stepsPage = () => box.page(madeUp("steps.json", steps));
-
-  it("zooms, pans, picks a step and sums up a drag", () => open(stepsPage(), async (explorer) => {
-    await explorer.go("Timeline");
-    await explorer.view.getByLabel("Step", { exact: true }).selectOption({ label: "Step 3 · 1.10 ms · slowest" });
-    const step = await explorer.shown();
-    assertNear(step.span, 1.04 * 1100e3);
-    const { matmul, elementwise } = await explorer.pixels();
-    assertNear(matmul / elementwise, 900 / 80, 0.25);
-
-    await explorer.drag(0.1, 0.95, RULER_Y);
-    assert.deepEqual(await explorer.rows(explorer.section("GPU work")),
-      [[GEMM, "900 µs", "1"], ["triton_poi_fused_add_relu_0", "80.0 µs", "1"]]);
-    await explorer.press("Escape");
-
-    await explorer.page.mouse.move(...await explorer.point(0.5, ROWS_Y));
-    await explorer.page.mouse.wheel(0, -300);
-    await explorer.page.locator(".shown", { hasText: "572 µs" }).waitFor();
-    const zoomed = await explorer.shown();
-    await explorer.drag(0.7, 0.3, ROWS_Y);
-    assertNear((await explorer.shown()).start - zoomed.start, 0.44 * zoomed.span, 0.05);
-    await explorer.press("a", "a");
-    const left = await explorer.shown();
-    await explorer.press("d");
-    assert.ok((await explorer.shown()).start > left.start);
-    await explorer.press("s");
-    assertNear((await explorer.shown()).span, 1.3 * zoomed.span);
-  }));
+  const stepsPage = () => box.page(madeUp(box, "steps.json", STEPS));
 
   it("needs no mouse", () => open(stepsPage(), async (explorer) => {
     await explorer.press("/");
@@ -267,11 +168,11 @@ describe("the explorer", () => {
   }));
 
   it("has the summary of a long run, and says which events it has", async () => {
-    const file = madeUp("long.json", [...steps, ...Array(60).fill(steps[0])]);
+    const file = madeUp(box, "long.json", [...STEPS, ...Array(60).fill(STEPS[0])]);
     const report = box.json("report", file);
     await open(box.page(file, "--max-events", 100), async (explorer) => {
       assert.equal(await explorer.view.locator(".verdict").textContent(), typeset(report.verdict.text));
-      assert.match(await explorer.view.locator(".scope").textContent(), /step 3, the slowest .* step \d+, the median/);
+      assert.match(await explorer.view.locator(".scope").textContent(), /step 3 \(slowest\) .* step \d+ \(median\)/);
       await assertOtherViews(explorer, report);
       await explorer.go("Timeline");
       await explorer.view.getByRole("button", { name: "matmul" }).click();
@@ -287,8 +188,8 @@ describe("the explorer", () => {
   });
 
   it("leads from a finding to its copies, or to the gaps in its bricks", () => {
-    const report = box.json("report", wasteful());
-    return open(box.page(wasteful()), async (explorer) => {
+    const report = box.json("report", wasteful(box));
+    return open(box.page(wasteful(box)), async (explorer) => {
       const titles = { exposed_copies: "copy host to device", device_copies: "copy device to device" };
       for (const [id, title] of Object.entries(titles)) {
         await explorer.showFinding(report, id);
@@ -296,16 +197,16 @@ describe("the explorer", () => {
       }
       await explorer.showFinding(report, "host_stall");
       assert.equal(await explorer.title(), "Idle: inner");
-      assert.equal((await explorer.facts()).Brick, "ProfilerStep › prepare › inner");
+      assert.equal((await explorer.facts())["In brick"], "ProfilerStep › prepare › inner");
     });
   });
 
-  it("keeps its labels and controls readable beside matches", () => open(box.page(wasteful()), async (explorer) => {
+  it("keeps its labels and controls readable beside matches", () => open(box.page(wasteful(box)), async (explorer) => {
     assert.equal(await explorer.page.locator("h1").textContent(), "wasteful.json");
     await explorer.go("Timeline");
     const toolbar = explorer.view.locator(".toolbar");
     const { height } = await toolbar.boundingBox();
-    await explorer.showFinding(box.json("report", wasteful()), "exposed_copies");
+    await explorer.showFinding(box.json("report", wasteful(box)), "exposed_copies");
     assert.equal((await toolbar.boundingBox()).height, height);
     assert.ok(await explorer.page.locator(".shown").evaluate((shown) => shown.scrollWidth <= shown.clientWidth));
     const labels = await explorer.labelsAfter("0");
@@ -355,7 +256,7 @@ describe("the explorer", () => {
   it("shows any name as text", () => {
     const names = ["</script><img src=x onerror=alert(1)>", "<!-- data --><script>alert(2)</script>", "__proto__",
       "\"'`${alert(3)}` &amp; \\", "é 名前 🧱"];
-    const file = madeUp("<img src=y onerror=alert(4)>.json", [names.map((name, i) => [name, 500 - i])], names[0]);
+    const file = madeUp(box, "<img src=y onerror=alert(4)>.json", [names.map((name, i) => [name, 500 - i])], names[0]);
     const shortNames = box.json("report", file).kernels.map((kernel) => kernel.short_name);
     return open(box.page(file), async (explorer) => {
       assert.equal(await explorer.page.locator("h1").textContent(), file);

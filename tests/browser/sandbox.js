@@ -1,20 +1,24 @@
-// Runs the built product in a folder of its own, and opens its pages in Chromium.
+// Runs the built product in a folder of its own, and opens its pages in a browser.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
-import { chromium } from "playwright-core";
+import playwright from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BUILD = resolve(process.env.BRICK_BUILD ?? join(ROOT, "build"));
 export const BRICKCTL = join(BUILD, "bin/brickctl");
 export const DECODE = join(BUILD, "examples/decode");
-export const BROWSER = process.env.BRICK_BROWSER ??
-  process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
 
-export const launch = () => chromium.launch({ executablePath: BROWSER, args: ["--disable-gpu", "--disable-quic"] });
+const onPath = (name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)).find(existsSync);
+export const BROWSERS = { chromium: process.env.BRICK_BROWSER ?? onPath("chromium"), firefox: onPath("firefox-esr") };
+
+// Playwright's own driver for Firefox needs a patched build. This one speaks WebDriver BiDi to any.
+export const launch = (name = "chromium") => name === "firefox"
+  ? playwright._bidiFirefox.launch({ executablePath: BROWSERS.firefox })
+  : playwright.chromium.launch({ executablePath: BROWSERS.chromium, args: ["--disable-gpu", "--disable-quic"] });
 
 export class Sandbox {
   // The collector's socket needs a short path.

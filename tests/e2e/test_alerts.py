@@ -23,10 +23,12 @@ def steps(run, *phases):
             counter("step_duration_seconds_sum", labels, *((minutes, 60 * (count > 0)) for minutes, count in phases))]
 
 
-def ranks(run, *waiting_seconds):
-    return [counter("device_seconds_total", f'run="{run}",rank="{rank}",state="{state}"', (90, seconds))
+def ranks(run, *waiting_seconds, later=None):
+    """`later` has the waiting of some ranks in the last 20 minutes."""
+    return [counter("device_seconds_total", f'run="{run}",rank="{rank}",state="{state}"',
+                    (70, own(waiting)), (20, own((later or {}).get(rank, waiting))))
             for rank, waiting in enumerate(waiting_seconds)
-            for state, seconds in (("communication", waiting), ("compute", 60 - waiting))]
+            for state, own in (("communication", lambda seconds: seconds), ("compute", lambda seconds: 60 - seconds))]
 
 
 def overdue(run, values):
@@ -42,7 +44,9 @@ CASES = {
                          *steps("one_stall", (70, 100), (1, 10), (19, 100)), *steps("resting", (70, 100), (20, 0))],
                         ['run="slower"']),
     "BrickStraggler": ([*ranks("four", 25, 26, 5, 25), *ranks("two", 5, 25), *ranks("even", 20, 22, 18, 21),
-                        *ranks("alone", 0)], ['run="four",rank="2"', 'run="two",rank="0"']),
+                        *ranks("alone", 0), *ranks("stages", *[41] * 4, *[26] * 4, *[43] * 4, *[39] * 4),
+                        *ranks("node", 25, 25, 25, 25, later={0: 5, 1: 5})],
+                       ['run="four",rank="2"', 'run="two",rank="0"', 'run="node",rank="0"', 'run="node",rank="1"']),
     "BrickHang": ([overdue("hung", "_x80 4800x10"), overdue("long_kernel", "_x88 5280x2"),
                    overdue("recovered", "_x70 4200x10 stale")], ['run="hung"']),
     "BrickLostEvents": ([lost("lossy", "0x85 7x5"), lost("from_the_start", "_x85 7x5"), lost("long_ago", "0x10 7x80"),

@@ -34,7 +34,7 @@ def test_the_rank_that_did_not_enter_is_named_with_its_place(box):
         report = box.report_when(lambda report: {row["state"] for row in report["processes"]} == {state})
         assert report["hang"]["collectives"] == [{
             "communicator": "00000000000000a1", "size": 4, "number": 6, "name": "allreduce", "bytes": 8192,
-            "entered": [0, 1, 3], "absent": [2], "unrecorded_count": 0}]
+            "entered": [0, 1, 3], "absent": [2], "unrecorded_count": 0, "may_be_later": False}]
         (culprit,) = report["hang"]["culprits"]
         assert (culprit["rank"], culprit["pid"], culprit["path"]) == (2, hosts[2].pid, ["step", "next_batch"])
         assert "waiting for I/O" in culprit["text"] and culprit["site"]["function"]
@@ -70,10 +70,13 @@ def test_calls_in_different_orders_accuse_no_single_rank(box):
         ([0, 1], [2, 3]), ([2, 3], [0, 1])]
 
 
-def test_a_rank_that_is_not_in_the_input_is_said_to_be_missing(box):
-    start(box, ENTERS, ENTERS, ENTERS)
-    report = hung(box)
-    assert report["hang"]["culprits"] == [] and report["hang"]["collectives"][0]["unrecorded_count"] == 1
+def test_a_hang_in_the_first_step_outlasts_a_kill_and_a_choice_of_time(box):
+    hosts = [box.start_host("init communicator:161:2 " + program, sim=f"first_uuid={rank}", RANK=rank, BRICK_RUN="run")
+             for rank, program in enumerate([ENTERS, "push:step timed:gemm:1 sync push:next_batch wait"])]
+    hung(box, 1)
+    kill(hosts)
+    report = box.report_when(lambda report: {row["state"] for row in report["processes"]} == {"vanished"})
+    assert accused(report) == accused(box.json("report", "--last", "500ms")) == {("hang", (1,))}
 
 
 def test_a_hang_outlasts_a_flight_recorders_events(box):
@@ -95,10 +98,11 @@ def test_a_job_that_is_idle_or_has_gone_on_does_not_hang(box, end):
     assert box.report()["hang"] is None and "HANG" not in box.run(BRICKCTL, "report").stdout
 
 
-def test_a_gpu_that_is_never_idle_does_not_hang(box):
-    """One unfinished kernel withholds the records of all before it. After its steps it only computes."""
-    host = box.start(HOST, *(START + "nccl:AllReduce:161:64:200 " + "timed:evaluate:100 sleep:90 " * 40).split(),
-                     **box.injected({}))
+@pytest.mark.parametrize("work", ["timed:evaluate:250 sleep:240 " * 16,
+                                  "timed:evaluate:100 " * 40 + "nccl:AllReduce:161:64:1 sync"], ids=["slow", "queued"])
+def test_a_gpu_that_is_never_idle_does_not_hang(box, work):
+    """One unfinished kernel withholds the records of those before it. After its steps it only computes."""
+    host = box.start(HOST, *(START + "flush nccl:AllReduce:161:64:200 " + work).split(), **box.injected({}))
     overdue = 0
     while host.poll() is None:
         report = box.report_when(lambda report: True)

@@ -121,3 +121,21 @@ def test_a_new_collector_goes_on_with_the_history(box):
     assert box.finish(host) == ""
     assert rows(box, "SELECT sum(launches) FROM interval_kernels", "stored/run.pb") == [(600 * KERNELS,)]
     assert rows(box, "SELECT max(step) FROM steps", "stored/run.pb") == [(599,)]
+
+
+def test_a_gpu_that_is_never_idle_is_reported_as_it_runs(box):
+    """No flush finds its buffer free of running work, so only full buffers come."""
+    step = "push:step timed:gemm:20 sync pop "
+    program = "init " + step * 20 + "push:step push:evict sleep:400 pop timed:gemm:20 sync pop " + step * 450
+    host = box.start(HOST, *program.split(), **box.injected({}))
+    report = box.report_when(lambda report: (report["steps"]["count"] or 0) > 200)
+    assert host.poll() is None and report["totals"]["kernel_count"] > 150
+    assert [row["code"] for row in report["quality"]["issues"]] == ["running"] and report["verdict"]["trusted"]
+    assert report["steps"]["slow"][0]["differences"][0]["name"] == "evict"
+
+
+def test_a_gap_that_is_longer_than_the_recorder_keeps_is_in_its_summaries(box):
+    pause = "push:checkpoint " + "push:write sleep:50 pop " * 60 + "pop "
+    result = box.host("init " + steps(5) + pause + steps(5) + "push:rest sleep:50 pop " * 40, BRICK_KEEP="1s")
+    assert result.returncode == 0
+    assert rows(box, "SELECT sum(idle_ns) FROM interval_idle")[0][0] > 3e9

@@ -73,6 +73,26 @@ def test_the_totals_are_the_reports_and_adding_again_changes_nothing(box, lake):
     assert re.match(r"name +kind +gpu_hours +launches +jobs\n", lake.text("query", "costly-kernels"))
 
 
+def test_a_folder_adds_the_stragglers_that_its_files_could_not_show(box, lake):
+    rank = make_job(box.folder / "train", "link", nodes=8, layers=2)
+    lake.text("add", *sorted((box.folder / "train").iterdir()), "--job", "train")
+    lake.text("add", "train")
+    assert "nothing new" in lake.text("add", "train")
+    assert lake.query(TOTALS) == [totals_of(box.report("train"))]
+    assert [(row["host"], row["kind"]) for row in lake.query("stragglers")] == [(f"node{rank // 8:03d}", "slow_link")]
+
+
+def test_ranks_that_start_on_different_days_are_added_once(box, lake):
+    (box.folder / "job").mkdir()
+    for rank, second in enumerate((-1, 1)):
+        trace = training(rank=rank)
+        for event in trace.events:
+            event["ts"] += (20_000 * 86_400 + second) * 10**6
+        trace.write(box.folder / "job" / f"{rank}.json")
+    assert "2 processes" in lake.text("add", "job")
+    assert lake.text("add", "job/1.json", "job/0.json", "job").count("nothing new") == 3
+
+
 def test_events_come_only_on_request_and_once(box, lake):
     totals = box.decode()["totals"]
     lake.text("add", "run.pb")

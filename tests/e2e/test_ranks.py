@@ -66,6 +66,24 @@ def test_one_stall_is_a_slow_step_and_no_straggler(box):
     assert (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
 
 
+def test_so_is_one_stalled_kernel(box):
+    def stall(trace, step):
+        trace.kernel(ADD, 90_000 if (trace.rank, step) == (5, 7) else 100)
+    report = report_on(box, data_parallel(stall))
+    assert report["stragglers"] == [] and "cooling" not in str(report["findings"])
+    assert (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
+
+
+def test_two_jobs_in_one_folder_are_not_compared(box):
+    (box.folder / "jobs").mkdir()
+    for number, gemm_us in enumerate((5000, 9000)):
+        for trace in data_parallel(gemm=lambda _, us=gemm_us: us, count=2):
+            trace.events = [{**event, "pid": event["pid"] + 10 * number} for event in trace.events]
+            trace.write(box.folder / "jobs" / f"{number}-{trace.rank}.json")
+    report = box.report("jobs")
+    assert len(report["processes"]) == 4 and report["stragglers"] == []
+
+
 def test_a_replica_with_fewer_requests_has_no_late_host(box):
     def step(traces, _):
         for trace in traces:

@@ -370,7 +370,7 @@ TEST_F(Trust, EveryCodeIsTried) {
   // And this one never comes alone, since a hung job has not ended well.
   Job hung;
   hung.progress().set_state(v1::Progress::STATE_VANISHED);
-  hung.progress().set_realtime_ns(kStartNs + 5 * kSecondNs);
+  hung.progress().set_realtime_ns(kStartNs + 100 * kSecondNs);
   hung.progress().add_communicators()->add_overdue()->set_launch_ns(kStartNs + kSecondNs);
   tried.push_back(Analyze(Open(hung, "hung")).quality().issues(0).code());
   for (const Flaw& flaw : Flaws()) tried.emplace_back(flaw.code);

@@ -15,6 +15,18 @@
 namespace brick {
 namespace {
 
+// CUPTI is flushed ten times a second.
+constexpr int64_t kLongSilenceNs = 2'000'000'000;
+
+// Then the records of its latest launches are only still to come.
+bool IsStillLaunching(const RunIndex& index, const IndexedStream& stream) {
+  const v1::Progress& progress = stream.progress;
+  return index.open_inputs.contains(stream.input) &&
+         progress.state() == v1::Progress::STATE_RUNNING &&
+         progress.unanswered_launches() + progress.unanswered_graph_launches() == 0 &&
+         WrappingSub(progress.realtime_ns(), progress.last_launch_ns()) < kLongSilenceNs;
+}
+
 constexpr absl::string_view kLoadEarlier =
     "start it with `brickctl run --`, or with LD_PRELOAD=libbrick.so";
 constexpr absl::string_view kTakeover =
@@ -154,8 +166,6 @@ class ProcessJudge {
 
   // CUPTI has stopped delivering, and no other issue explains that.
   void AddSilence() {
-    // CUPTI is flushed ten times a second.
-    constexpr int64_t kLongSilenceNs = 2'000'000'000;
     // A graph may be empty, so a few without work count only after others that had some.
     constexpr int64_t kManyGraphs = 8;
     const int64_t kernels = UnansweredLaunches(index_, stream_, facts_);
@@ -165,7 +175,9 @@ class ProcessJudge {
     const bool has_exited = progress_.state() == v1::Progress::STATE_EXITED;
     const bool is_overdue = has_exited || facts_.unanswered_end.duration_ns >= kLongSilenceNs ||
                             (index_.is_live && progress_.state() == v1::Progress::STATE_RUNNING);
-    if (!is_overdue || lacks_events_ || stream_.missing_batches > 0) return;
+    if (!is_overdue || IsStillLaunching(index_, stream_) || lacks_events_ ||
+        stream_.missing_batches > 0)
+      return;
     // Drops explain as many missing kernels as there were drops, and no more.
     const auto drops =
         static_cast<int64_t>(progress_.dropped_work() + progress_.dropped_by_cupti());
@@ -305,7 +317,10 @@ std::string SubjectOf(const RunReader& run, const IndexedStream& stream) {
 
 int64_t UnansweredLaunches(const RunIndex& index, const IndexedStream& stream,
                            const ProcessFacts& facts) {
-  return std::max(facts.no_record,
+  const int64_t pending = IsStillLaunching(index, stream)
+                              ? facts.unanswered_end.launches - facts.unanswered_end.graphs
+                              : 0;
+  return std::max(facts.no_record - pending,
                   static_cast<int64_t>(index.is_live ? stream.progress.unanswered_launches() : 0));
 }
 

@@ -89,13 +89,18 @@ Found CompareExtremes(const Case& run, uint32_t group) {
   if (Percent(late_ns, can_pair ? waiting_ns(early) : compute_ns(early)) < kUnevenPercent)
     return std::nullopt;
 
+  const auto late_count = std::ranges::count_if(ranks, [&](int rank) {
+    return WrappingSub(waiting_ns(rank), waiting_ns(late)) <= late_ns / 4;
+  });
   std::string evidence =
-      can_pair ? absl::StrCat("One rank is late: ", name(early), " spends ",
-                              FormatDuration(waiting_ns(early)), " in collectives, waiting for ",
-                              name(late), ", which spends ", FormatDuration(waiting_ns(late)), ".")
-               : absl::StrCat("The ranks are uneven: ", name(late), " computes for ",
-                              FormatDuration(compute_ns(late)), ", and ", name(early), " for ",
-                              FormatDuration(compute_ns(early)), ".");
+      can_pair
+          ? absl::StrCat(late_count > 1 ? absl::StrCat(late_count, " ranks are") : "One rank is",
+                         " late: ", name(early), " spends ", FormatDuration(waiting_ns(early)),
+                         " in collectives, waiting for ", name(late), ", which spends ",
+                         FormatDuration(waiting_ns(late)), ".")
+          : absl::StrCat("The ranks are uneven: ", name(late), " computes for ",
+                         FormatDuration(compute_ns(late)), ", and ", name(early), " for ",
+                         FormatDuration(compute_ns(early)), ".");
   const bool has_more_work = extra_ns > late_ns / 2;
   Grounds grounds = HostsOf({static_cast<size_t>(late)});
   if (has_more_work) {
@@ -123,7 +128,8 @@ Found CompareExtremes(const Case& run, uint32_t group) {
                  all_ranks.gpu_ns,
                  evidence,
                  name(late),
-                 has_more_work ? "Balance the work, or the sharding, among the ranks."
+                 has_more_work ? "Balance the work, or the sharding, among the ranks. If it is "
+                                 "even already, check the slower GPUs' clocks."
                                : "The late rank has no more GPU work than the others, so its host "
                                  "is the cause: report on its GPU alone, with --device."};
 }

@@ -26,6 +26,8 @@ using Hang = v1::Report::Hang;
 // A wait is a hang once it is this long, and as long as this many steps.
 constexpr int64_t kShortestHangNs = 2'000'000'000;
 constexpr int64_t kFewestHungSteps = 5;
+// If no rank is known to be missing, the GPUs may only be working through what is queued.
+constexpr int64_t kShortestHangOfAllNs = 60'000'000'000;
 constexpr int kMostExplained = 16;  // Each reads its process's stacks.
 
 struct RankState {
@@ -101,6 +103,9 @@ class HangFinder {
       return std::tuple(row.first, row.second.unrecorded_count() > 0, !row.second.absent().empty(),
                         row.second.has_number());
     });
+    if (hang.ns() < kShortestHangOfAllNs && hang.culprits().empty() &&
+        std::ranges::all_of(rows, [](const auto& row) { return row.second.absent().empty(); }))
+      return std::nullopt;
     for (auto& [has_a_culprit, row] : rows) *hang.add_collectives() = std::move(row);
     return hang;
   }
@@ -234,21 +239,28 @@ class HangFinder {
     Hang::Collective row;
     row.set_communicator(absl::StrCat(absl::Hex(members[0].own->id(), absl::kZeroPad16)));
     const std::optional<uint64_t> lagging = LaggingCount(members);
+    // The first that is unfinished is one of these, as finished ones may be withheld with it.
+    const google::protobuf::RepeatedPtrField<v1::Communicator::Call>* fewest = nullptr;
     const v1::Communicator::Call* call = nullptr;
     for (const Member& member : members) {
       const auto& [state, own] = member;
       if (own->size() > 0) row.set_size(own->size());
       for (const v1::Communicator::Call& overdue : own->overdue()) {
-        if (lagging ? overdue.number() == *lagging + 1 : call == nullptr) call = &overdue;
+        if (lagging && overdue.number() == *lagging + 1) call = &overdue;
       }
+      if (!own->overdue().empty() && (fewest == nullptr || own->overdue_size() < fewest->size()))
+        fewest = &own->overdue();
       if (lagging ? own->count() > *lagging : WaitsIn(member) && !state->is_culprit) {
         row.add_entered(state->rank);
       } else if (lagging || state->is_culprit) {
         row.add_absent(state->rank);
       }
     }
-    const uint64_t number = lagging ? *lagging + 1 : call != nullptr ? call->number() : 0;
+    const bool goes_by_records = !lagging && fewest != nullptr;
+    const uint64_t number = lagging ? *lagging + 1 : goes_by_records ? fewest->Get(0).number() : 0;
     if (number > 0) row.set_number(static_cast<int64_t>(number));
+    if (goes_by_records && fewest->size() == 1) call = &fewest->Get(0);
+    row.set_may_be_later(goes_by_records && fewest->size() > 1);
     if (call != nullptr) row.set_name(ValidUtf8(call->name()));
     if (call != nullptr) row.set_bytes(static_cast<int64_t>(call->bytes()));
     row.set_unrecorded_count(std::max<int64_t>(0, int64_t{row.size()} - std::ssize(members)));
@@ -265,7 +277,14 @@ class HangFinder {
 
 void AddHang(const SummarisedRun& run, v1::Report& report) {
   if (run.run().index().is_excerpt) return;
-  if (std::optional<Hang> hang = HangFinder(run).Find(report.steps().p50_ns()))
+  // A kill ends the hung step, which may then be the median.
+  const v1::Report::Steps& steps = report.steps();
+  const bool is_killed =
+      std::ranges::any_of(run.run().index().streams, [](const IndexedStream& stream) {
+        return stream.progress.state() == v1::Progress::STATE_VANISHED;
+      });
+  const int64_t step_ns = is_killed && steps.count() <= 2 ? 0 : steps.p50_ns();
+  if (std::optional<Hang> hang = HangFinder(run).Find(step_ns))
     *report.mutable_hang() = *std::move(hang);
 }
 
@@ -291,8 +310,8 @@ std::string DescribeHang(const Hang& hang) {
                       : any([](const Hang::Collective& row) { return !row.absent().empty(); })
                           ? "Each rank that is waited for waits too: they have called collectives "
                             "in different orders, or one's GPU is stuck."
-                          : "All have made the same calls: the network has failed, a GPU is stuck, "
-                            "or their arguments differ.");
+                          : "All have made the same calls. Unless that much work was queued, the "
+                            "network has failed, a GPU is stuck, or their arguments differ.");
 }
 
 }  // namespace brick

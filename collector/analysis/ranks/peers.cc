@@ -18,6 +18,7 @@ struct Program {
   int64_t exchanges = 0;                // Sends and receives in a step.
   bool names_exchanges = false;         // Else they may be parts of an all-to-all.
   std::set<std::string> main_communicators;
+  size_t job = 0;
 };
 
 struct Class {
@@ -25,9 +26,19 @@ struct Class {
   Program program;  // Of its first, with the communicators of all.
 };
 
+// Two inputs that have the same rank are not of one job.
+bool HasSeveralJobs(const RunIndex& index) {
+  std::map<int32_t, size_t> inputs;
+  return std::ranges::any_of(index.streams, [&](const IndexedStream& stream) {
+    return stream.process.has_rank() &&
+           inputs.try_emplace(stream.process.rank(), stream.input).first->second != stream.input;
+  });
+}
+
 class PeerFinder {
  public:
-  PeerFinder(const SummarisedRun& run, const std::vector<RankLoad>& loads) : run_(run) {
+  PeerFinder(const SummarisedRun& run, const std::vector<RankLoad>& loads)
+      : run_(run), has_several_jobs_(HasSeveralJobs(run.run().index())) {
     run.ForEachWork([&](size_t, const Setup& setup, BrickId, const Summary::Work& work) {
       if (setup.kernel && setup.kind != Category::kCommunication) times_[*setup.kernel] += work.all;
     });
@@ -62,6 +73,7 @@ class PeerFinder {
  private:
   Program ProgramOf(const RankLoad& load) {
     Program program;
+    if (has_several_jobs_) program.job = run_.stream(load.process).input;
     const Summary::Process& own = run_.process(load.process);
     for (const auto& [key, work] : own.work) {
       if (const Setup& setup = run_.names().setups[get<SetupId>(key)]; setup.kernel)
@@ -118,7 +130,7 @@ class PeerFinder {
     constexpr size_t kMostTried = 64;
     for (size_t back = 1; back <= std::min(kMostTried, classes_.size()); ++back) {
       Class& other = classes_[classes_.size() - back];
-      if (other.program.kernels == own.program.kernels &&
+      if (other.program.job == own.program.job && other.program.kernels == own.program.kernels &&
           other.program.exchanges == own.program.exchanges &&
           Distance(other.program, own.program) <= rank_limit::kSameWorkDistance)
         return Join(std::move(own), other);
@@ -128,6 +140,7 @@ class PeerFinder {
 
   // A stage's ranks reduce with each other, and only send to those of other stages.
   bool MayJoin(const Class& own, const Class& group) const {
+    if (own.program.job != group.program.job) return false;
     const std::set<std::string>& communicators = own.program.main_communicators;
     const bool reduces_with_it = std::ranges::any_of(communicators, [&](const std::string& one) {
       return group.program.main_communicators.contains(one);
@@ -147,6 +160,7 @@ class PeerFinder {
   }
 
   const SummarisedRun& run_;
+  const bool has_several_jobs_;
   absl::flat_hash_map<uint32_t, Tally> times_;  // By kernel.
   std::vector<Class> classes_;
   bool is_pipelined_ = false;

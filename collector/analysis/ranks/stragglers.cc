@@ -96,6 +96,12 @@ std::pair<std::string, double> LargestExcess(const TimesByName& own, const Times
   return largest;
 }
 
+// A time for each step, as it is in the steps other than the one that has an accident.
+double WithoutAccident(const RankLoad& load, double ns, double accident_ns) {
+  if (load.steps < rank_limit::kFewestStepsForAnAccident) return ns;
+  return std::max(0.0, ns * load.steps - accident_ns / load.gpus) / (load.steps - 1);
+}
+
 class StragglerFinder {
  public:
   StragglerFinder(const SummarisedRun& run, const Peers& peers, v1::Report& report)
@@ -106,7 +112,14 @@ class StragglerFinder {
         period_ns_(peers.Median(&RankLoad::period_ns)) {
     const double compute_ns = peers.Median(&RankLoad::compute_ns);
     const double transfer_ns = peers.Median(&RankLoad::transfer_ns);
+    const auto longest_ns = [&](const RankLoad& load) {
+      return static_cast<double>(run.process(load.process).longest_work_ns.or_zero());
+    };
+    const double usual_longest_ns = peers.Median(longest_ns);
     for (const RankLoad* load : peers.members) {
+      const auto lasting = [&](double ns) {
+        return std::min(ns, WithoutAccident(*load, ns, longest_ns(*load) - usual_longest_ns));
+      };
       double slower_ns = 0;
       double slower_copies_ns = 0;
       same_work_.ForEach(*load, [&](const SameWork::Kind& kind, double ns, double usual_ns) {
@@ -117,11 +130,11 @@ class StragglerFinder {
       const double more_transfer_ns = load->transfer_ns - transfer_ns;
       slower_ns = std::min(slower_ns, more_compute_ns);
       slower_copies_ns = std::min(slower_copies_ns, more_transfer_ns);
-      Of(Slowness::kSlowerKernels).push_back(slower_ns);
-      Of(Slowness::kSlowLink).push_back(slower_copies_ns);
+      Of(Slowness::kSlowerKernels).push_back(lasting(slower_ns));
+      Of(Slowness::kSlowLink).push_back(lasting(slower_copies_ns));
       Of(Slowness::kMoreWork)
-          .push_back(more_compute_ns + more_transfer_ns - std::max(0.0, slower_ns) -
-                     std::max(0.0, slower_copies_ns));
+          .push_back(lasting(more_compute_ns + more_transfer_ns - std::max(0.0, slower_ns) -
+                             std::max(0.0, slower_copies_ns)));
       Of(Slowness::kLateHost).push_back(LastingHostNs(*load));
     }
   }
@@ -171,10 +184,8 @@ class StragglerFinder {
   double LastingHostNs(const RankLoad& load) const {
     double ns = 0;
     for (const auto& [name, own_ns] : HostTimes(load)) ns += own_ns;
-    if (load.steps < rank_limit::kFewestStepsForAnAccident) return ns;
-    const auto accident_ns =
-        static_cast<double>(run_.process(load.process).longest_gap_ns.or_zero());
-    return std::max(0.0, ns * load.steps - accident_ns / load.gpus) / (load.steps - 1);
+    return WithoutAccident(
+        load, ns, static_cast<double>(run_.process(load.process).longest_gap_ns.or_zero()));
   }
 
   // The member whose figure of this kind is the median.

@@ -25,10 +25,10 @@ absl::StatusOr<v1::Report> ReportOn(const RunReader& run, const ReportRequest& r
                                                  : SummaryOf(run, request);
   if (!summary.ok()) return summary.status();
   const auto has_work = [](const auto& entry) { return entry.second.facts.work > 0; };
-  if (request.ChoosesATime() && !request.subset.is_set() &&
-      std::ranges::none_of(summary->whole.summary.processes, has_work))
-    return absl::InvalidArgumentError("no GPU work starts in the time that --from and --to choose");
   v1::Report report = Render(run, *summary, request, results, plan);
+  if (request.ChoosesATime() && !request.subset.is_set() && !report.has_hang() &&
+      std::ranges::none_of(summary->whole.summary.processes, has_work))
+    return absl::InvalidArgumentError("no GPU work starts in the chosen time");
   AddEarlier(run, request, report);
   return report;
 }

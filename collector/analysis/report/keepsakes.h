@@ -9,8 +9,8 @@
 namespace brick {
 
 struct Keepsakes {
-  // `run` has those files, one before them, and the summaries so far. Nothing if none is new. A
-  // history that is larger than `most_bytes` loses its details.
+  // `run` has those files, one or more before them, and the summaries so far. Nothing if none is
+  // new. A history that is larger than `most_bytes` loses its details.
   static std::optional<Keepsakes> Of(const RunReader& run, uint64_t most_bytes);
 
   v1::StoredHistory summary;

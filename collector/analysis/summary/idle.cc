@@ -145,7 +145,10 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
     if (shape.kind != Category::kCommunication)
       time.compute_ns = gpu.compute.Add(start_ns, work.end_ns);
   }
-  if (site.time != nullptr) Merge(*site.time, time);
+  if (site.time != nullptr) {
+    Merge(*site.time, time);
+    if (shape.kind != Category::kCommunication) place.own->longest_work_ns.Add({work.ns()});
+  }
 
   if (site.thread == nullptr) return;
   int64_t earliest_ns = INT64_MAX;

@@ -66,6 +66,11 @@ void Communicators::Answer(int64_t correlation) {
   pending_.erase(first, end);
 }
 
+void Communicators::NoteFinishedBefore(int64_t time_ns) {
+  while (!pending_.empty() && pending_.begin()->second.row.launch_ns() < time_ns)
+    pending_.erase(pending_.begin());
+}
+
 void Communicators::ExcuseSince(int64_t time_ns) {
   while (!pending_.empty() && pending_.rbegin()->second.row.launch_ns() >= time_ns)
     pending_.erase(std::prev(pending_.end()));

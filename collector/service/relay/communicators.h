@@ -34,6 +34,9 @@ class Communicators {
     if (!pending_.empty() && correlation >= pending_.begin()->first) Answer(correlation);
   }
 
+  // Their records may still be withheld.
+  void NoteFinishedBefore(int64_t time_ns);
+
   // These launches may get no work by design, as at the edge of a pause.
   void ExcuseSince(int64_t time_ns);
 

@@ -319,6 +319,9 @@ bool Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
   if (api.effect == ring::Effect::kBeginsCapture && result == 0 && !is_nested)
     graphs_.captures().Begin(thread.id(), call.start_ns);
   if (api.effect == ring::Effect::kEndsCapture && !is_nested) graphs_.captures().End(thread.id());
+  // With several GPUs, a call does not say which it has waited for.
+  if (result == 0 && used_devices_.size() <= 1 && ring::WaitsForTheDevice(api))
+    library_shapes_.communicators().NoteFinishedBefore(call.start_ns);
   if (api.effect != ring::Effect::kLaunches) return false;
   const bool is_graph = ring::IsAReplay(api);
   if (is_graph) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 #include <system_error>
 #include <utility>
 
@@ -22,6 +23,26 @@ constexpr size_t kFilesOfAPass = 3;
 // this, or than the recorder's whole size.
 constexpr uint64_t kLeastHeldBytes = 64 << 20;
 constexpr size_t kMostHeldFiles = 128;
+
+// With its own, and within the limits on held files. A gap is measured from the work before it.
+ptrdiff_t FilesSinceTheLastLaunch(const RunIndex& index) {
+  std::map<uint64_t, uint64_t, std::greater<>> bytes;  // By file.
+  uint64_t launch_file = 0;
+  for (const IndexedBatch& batch : index.batches) {
+    bytes[batch.file_number] += batch.bytes;
+    const int64_t launch_ns =
+        index.streams[index.dictionaries[batch.dictionary].stream].progress.last_launch_ns();
+    if (batch.first_ns <= launch_ns && launch_ns <= batch.last_ns)
+      launch_file = std::max(launch_file, batch.file_number + 1);
+  }
+  uint64_t held_bytes = 0;
+  for (const auto& [file, own_bytes] : bytes) {
+    const uint64_t count = bytes.begin()->first - file + 1;
+    if ((held_bytes += own_bytes) > kLeastHeldBytes || count > kMostHeldFiles) break;
+    if (file + 1 == launch_file) return static_cast<ptrdiff_t>(count);
+  }
+  return 1;
+}
 
 }  // namespace
 
@@ -74,7 +95,7 @@ void HistoryKeeper::Run(const std::stop_token& stop) {
     PromiseHistory(HasDeletedFile(), code_);
   }
   waiting_.clear();
-  last_.reset();
+  context_.clear();
   PromiseHistory(false, code_);
   is_done_ = true;
 }
@@ -82,16 +103,17 @@ void HistoryKeeper::Run(const std::stop_token& stop) {
 void HistoryKeeper::Keep(std::vector<File> files, const std::stop_token& stop) {
   const std::string folder = std::filesystem::path(code_.Path()).parent_path();
   if (folder.empty()) return;
-  std::vector<RunPart> events;
-  if (last_) events.push_back(*last_);
+  std::vector<RunPart> events = context_;
   for (File& file : files) events.emplace_back(std::move(file));
-  last_ = events.back();
+  context_ = {events.back()};
   std::vector<RunPart> parts = events;
   for (File& file : KeptFiles::Open(folder, {KeptFiles::kSummary}))
     parts.emplace_back(std::move(file));
   RunFiles all(RunFiles::kIgnored);
   if (!all.Add(parts, "").ok()) return;
   RunReader run = std::move(all).Finish();
+  context_.assign(events.end() - std::min(std::ssize(events), FilesSinceTheLastLaunch(run.index())),
+                  events.end());
   run.set_on_progress([&](double /*share*/) {
     if (stop.stop_requested()) throw GivenUp();
   });

@@ -40,7 +40,7 @@ class HistoryKeeper {
   const uint64_t run_id_;
   const uint32_t umask_;
   const uint64_t kept_bytes_;
-  std::optional<RunPart> last_;  // The last file of the pass before.
+  std::vector<RunPart> context_;  // The last files of the pass before.
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

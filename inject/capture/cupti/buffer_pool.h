@@ -5,7 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <unordered_set>
+#include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "inject/ring/writer.h"
@@ -15,14 +16,16 @@ namespace brick::capture {
 // CUPTI calls in with its own lock held, so nothing here calls CUPTI.
 class BufferPool {
  public:
-  // Small, because one unfinished record withholds its whole buffer.
-  static constexpr size_t kBufferBytes = 128 << 10;
+  static constexpr size_t kBufferBytes = 128 << 10;  // The largest.
 
   explicit BufferPool(ring::OnFull on_full) : on_full_(on_full) {}
 
   // Never declines for lack of room, which crashes CUPTI before 12.9. Memory stays bounded because
   // a returned buffer is emptied at once, into the ring or into the count of drops.
-  uint8_t* Lend();
+  //
+  // One unfinished record withholds its whole buffer, so on a GPU that is never idle only full ones
+  // come back. Each is therefore as large as its thread has lately filled in a short time.
+  std::span<uint8_t> Lend(size_t most_bytes);
   // False for another CUPTI client's buffer, which must be left alone. Else TakeBack must follow.
   bool BeginEmptying(uint8_t* buffer);
   size_t LentCount();
@@ -47,8 +50,9 @@ class BufferPool {
   std::atomic<bool> must_wait_ = false;
   std::atomic<int64_t> wait_until_ns_ = 0;
   std::mutex mutex_;
-  std::unordered_set<uint8_t*> lent_;
-  std::vector<uint8_t*> spare_;
+  std::unordered_map<uint8_t*, size_t> lent_;  // With their sizes.
+  size_t lent_bytes_ = 0;
+  std::vector<uint8_t*> spare_;  // Of the largest size.
 };
 
 }  // namespace brick::capture

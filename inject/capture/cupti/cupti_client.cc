@@ -512,16 +512,17 @@ void CuptiClient::OnFatalError(const StateData& state) {
 void CuptiClient::LendBuffer(uint8_t** buffer, size_t* size) {
   // With no timed flush, only a full buffer is delivered, so buffers are small.
   const size_t bytes = BufferPool::kBufferBytes / (defects_.flushing_crashes ? 8 : 1);
-  *buffer = nullptr;
+  std::span<uint8_t> lent;
   Guarded([&] {
     pacer_.NoteBuffer();
     // In a forked child, the pool's lock may belong to a thread that is gone.
-    *buffer =
-        Session::ForkedAfterCuda() ? static_cast<uint8_t*>(std::malloc(bytes)) : buffers_.Lend();
+    lent = Session::ForkedAfterCuda() ? std::span(static_cast<uint8_t*>(std::malloc(bytes)), bytes)
+                                      : buffers_.Lend(bytes);
   });
-  *size = *buffer != nullptr ? bytes : 0;
+  *buffer = lent.data();
+  *size = *buffer != nullptr ? lent.size() : 0;
   // The program's client may have promised CUPTI that buffers come zeroed.
-  if (*buffer != nullptr && program_client::Exists()) std::memset(*buffer, 0, bytes);
+  if (*buffer != nullptr && program_client::Exists()) std::memset(*buffer, 0, *size);
 }
 
 bool CuptiClient::TakeBuffer(uint8_t* buffer, size_t valid_size) {

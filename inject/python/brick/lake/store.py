@@ -13,6 +13,7 @@ import os
 import shutil
 import sqlite3
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,10 @@ def _day(time_ns: int) -> str:
     return f"day={datetime.date(1970, 1, 1) + datetime.timedelta(days=time_ns // _DAY_NS)}"
 
 
+def _first_day(process: dict[str, Any]) -> str:
+    return _day(max(process["from_ns"], process["first_ns"]))
+
+
 @contextlib.contextmanager
 def _locked(path: Path, wait: bool = True) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -99,9 +104,10 @@ def _workplace(root: Path) -> Iterator[Path]:
 class _Part:
     """What one layer lacks of a run."""
 
-    def __init__(self, request: Request, layer: str, processes: list[dict[str, Any]]) -> None:
+    def __init__(self, request: Request, layer: str, processes: list[dict[str, Any]], only: str | None = None) -> None:
+        """With `only`, it has just that table, whose own rows say how far it reaches."""
         self._request = request
-        self._layer = layer
+        self._tables = [only] if only else ["processes", *tables_of(layer)]
         self._folder = root_of(request.lake) / layer
         self._all = processes
         self._read: set[Path] = set()
@@ -113,28 +119,33 @@ class _Part:
             return []
         days = _day(min(row["start_ns"] for row in self._all)), _day(max(row["until_ns"] for row in self._all))
         for day in (day for day in self._folder.glob("day=*") if days[0] <= day.name <= days[1]):
-            for file in set(day.glob("part=*/processes.parquet")) - self._read:
+            for file in set(day.glob(f"part=*/{self._tables[0]}.parquet")) - self._read:
                 self._read.add(file)
-                known = _brickctl.need("pyarrow.parquet").ParquetFile(file).read(["process", "until_ns"])
-                for key, until_ns in zip(known["process"].to_pylist(), known["until_ns"].to_pylist()):
-                    self._reached[key] = max(until_ns, self._reached.get(key, until_ns))
+                column, margin_ns = ("until_ns", 0) if self._tables[0] == "processes" else ("start_ns", 1)
+                known = _brickctl.need("pyarrow.parquet").ParquetFile(file).read(["process", column])
+                for key, time_ns in zip(known["process"].to_pylist(), known[column].to_pylist()):
+                    self._reached[key] = max(time_ns + margin_ns, self._reached.get(key, _EARLIEST_NS))
         rows = [{**row, "from_ns": self._reached.get(row["process"], _EARLIEST_NS)} for row in self._all]
         return [row for row in rows if max(row["from_ns"], row["first_ns"]) < row["until_ns"]]
 
-    def write(self, database: sqlite3.Connection, workplace: Path) -> tuple[int, dict[str, int]]:
-        """Returns the number of processes and of each table's rows. It starts again if another writer was first."""
-        while processes := self.missing():
+    def write(self, database: sqlite3.Connection, workplace: Path) -> Counter[str]:
+        """Returns the number of each table's rows. It starts again if another writer was first."""
+        written: Counter[str] = Counter()
+        while missing := self.missing():
+            # A process is looked for only under its own days.
+            first_day = min(map(_first_day, missing))
             draft = workplace / uuid.uuid4().hex
-            counts = self._write_tables(database, processes, draft)
+            counts = self._write_tables(database, [row for row in missing if _first_day(row) == first_day], draft)
             with _locked(root_of(self._request.lake) / ".lock"):
-                if self.missing() != processes:
+                if self.missing() != missing:
                     continue
-                day = self._folder / _day(min(max(row["from_ns"], row["first_ns"]) for row in processes))
+                day = self._folder / first_day
                 day.mkdir(parents=True, exist_ok=True)
                 draft.rename(day / f"part={draft.name}")
                 _sync(day)
-                return len(processes), counts
-        return 0, {}
+            written.update(counts)
+            self._all = [row for row in missing if _first_day(row) != first_day]
+        return written
 
     def _write_tables(self, database: sqlite3.Connection, processes: list[dict[str, Any]],
                       draft: Path) -> dict[str, int]:
@@ -144,8 +155,11 @@ class _Part:
         ids = dict(database.execute("SELECT key, id FROM processes"))
         database.executemany(f"INSERT INTO wanted VALUES (?{', ?' * len(names)})",
                              [(ids.get(row["process"]), *map(row.get, names)) for row in processes])
-        queries = {"processes": (_PROCESSES, f"{_tables.select(_PROCESSES, 'w')} FROM wanted w")}
-        for name in tables_of(self._layer):
+        queries = {}
+        for name in self._tables:
+            if name == "processes":
+                queries[name] = _PROCESSES, f"{_tables.select(_PROCESSES, 'w')} FROM wanted w"
+                continue
             table = _tables.TABLES[name]
             queries[name] = table.columns, (
                 f"{_tables.select(table.columns, 't')} FROM {table.source} t CROSS JOIN wanted w ON w.id = t.process "
@@ -183,12 +197,16 @@ def add_run(request: Request) -> Added:
     with (_tables.exported(request.brickctl, request.run, LAYERS["summaries"]) as summaries,
           _workplace(root_of(request.lake)) as workplace):
         processes = _processes(summaries, request)
-        count, rows = _Part(request, "summaries", processes).write(summaries, workplace)
+        rows = _Part(request, "summaries", processes).write(summaries, workplace)
+        # A job's folder accuses ranks that its nodes' files, added before it, could not.
+        accused = {key for key, in summaries.execute("SELECT key FROM stragglers JOIN processes ON id = process")}
+        later = _Part(request, "summaries", [row for row in processes if row["process"] in accused],
+                      only="stragglers").write(summaries, workplace)
         events = _Part(request, "events", processes)
-        event_rows: dict[str, int] = {}
+        event_rows: Counter[str] = Counter()
         if request.events and events.missing():
             with _tables.exported(request.brickctl, request.run, LAYERS["events"]) as database:
-                event_count, event_rows = events.write(database, workplace)
-            count = max(count, event_count)
-    return Added(request.run, count, rows.get("steps", 0), sum(event_rows.get(name, 0) for name in tables_of("events")),
+                event_rows = events.write(database, workplace)
+    return Added(request.run, max(rows["processes"], later["stragglers"], event_rows["processes"]), rows["steps"],
+                 sum(event_rows[name] for name in tables_of("events")),
                  any(row["settled_ns"] is not None for row in processes))
