@@ -19,8 +19,9 @@ export default [
   {
     files: ["tests/**/*.js"],
     languageOptions: {
-      globals: Object.fromEntries(["console", "document", "getComputedStyle", "KeyboardEvent", "performance", "process",
-        "requestAnimationFrame", "URL"].map((name) => [name, "readonly"])),
+      globals: Object.fromEntries(["console", "document", "getComputedStyle", "history", "KeyboardEvent", "location",
+        "MouseEvent", "performance", "process", "requestAnimationFrame", "setTimeout", "URL"]
+        .map((name) => [name, "readonly"])),
     },
   },
 ];

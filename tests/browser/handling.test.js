@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 
-import { ns } from "./explorer.js";
+import { assertNear, ns } from "./explorer.js";
 import { describeMainPaths } from "./paths.js";
 import { useBrowser } from "./suite.js";
 import { example, GEMM, madeUp, ranks, runsAhead, STEPS, wasteful } from "./traces.js";
@@ -15,6 +15,16 @@ const focused = (explorer) => explorer.page.evaluate(() => document.activeElemen
 describe("the page", () => {
   describeMainPaths({ box, open });
 
+  // Firefox's driver sends two single clicks.
+  it("fits the event under a double click, though the panel opens", () =>
+    open(box.page(madeUp(box, "steps.json", STEPS)), async (explorer) => {
+      await explorer.go("Timeline");
+      const point = await explorer.pointAt("330 µs · kernel", 0.8);
+      await explorer.page.mouse.dblclick(...point);
+      assert.equal((await explorer.facts()).Duration, "330 µs");
+      assertNear((await explorer.shown()).span, 1.2 * 330e3);
+    }));
+
   it("passes over what a damaged address names", async () => {
     for (const address of ["timeline?from=x&to=9e99&select=event:999999999&match=__proto__:1&open=step:x", "nothing",
       "flame?zoom=stack:9999&open=frame:constructor:0", "kernels?sort=%E0&open=kernel:-1",
@@ -25,7 +35,7 @@ describe("the page", () => {
     }
   });
 
-  it("lists gaps by length, and says what the host did in each", () => open(box.page(wasteful(box)), async (explorer) => {
+  it("lists gaps by length, with what the host did in each", () => open(box.page(wasteful(box)), async (explorer) => {
     await explorer.go("Gaps");
     const rows = await explorer.rows();
     const lengths = rows.map((row) => ns(row[1]));
@@ -62,7 +72,7 @@ describe("the page", () => {
       await explorer.view.getByRole("button", { name: /ms \(slow\)$/ }).click();
       assert.equal(await explorer.title(), "Step 3: 1.10 ms");
       await explorer.go("Steps");
-      await explorer.view.getByRole("region", { name: /^Critical path/ }).getByRole("button", { name: GEMM }).click();
+      await explorer.view.getByRole("row", { name: new RegExp(`^${GEMM} .* kernel$`) }).getByRole("button").click();
       assert.equal((await explorer.facts()).Type, "part of the critical path");
     });
   });

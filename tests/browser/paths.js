@@ -112,15 +112,6 @@ export function describeMainPaths({ box, open }) {
     assertNear((await explorer.shown()).span, 1.3 * zoomed.span);
   }));
 
-  it("fits the event under a double click, though the panel opens", () =>
-    open(box.page(madeUp(box, "steps.json", STEPS)), async (explorer) => {
-      await explorer.go("Timeline");
-      const point = await explorer.pointAt("330 µs · kernel", 0.8);
-      await explorer.page.mouse.dblclick(...point);
-      assert.equal((await explorer.facts()).Duration, "330 µs");
-      assertNear((await explorer.shown()).span, 1.2 * 330e3);
-    }));
-
   it("puts ranks side by side", () => open(box.page(ranks(box, 3)), async (explorer) => {
     for (const [view, name] of [["Kernels", GEMM], ["Bricks", "mlp"]]) {
       await explorer.go(view);

@@ -66,7 +66,8 @@ export function wasteful(box) {
  * `block` of 30 µs inside it. The GPU waits 100 µs before each of a step's two kernels. */
 export function runsAhead(box) {
   const traceEvents = [];
-  const add = (cat, name, ts, dur, args = {}) => traceEvents.push({ ph: "X", cat, name, pid: 9, tid: 1, ts, dur, args });
+  const add = (cat, name, ts, dur, args = {}) =>
+    traceEvents.push({ ph: "X", cat, name, pid: 9, tid: 1, ts, dur, args });
   for (let step = 0; step < 6; ++step) {
     const start = 1000 + 10_000 * step;
     add("user_annotation", `ProfilerStep#${step}`, start, 10_000);

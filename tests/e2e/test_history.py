@@ -131,7 +131,7 @@ def test_a_gpu_that_is_never_idle_is_reported_as_it_runs(box):
     report = box.report_when(lambda report: (report["steps"]["count"] or 0) > 200)
     assert host.poll() is None and report["totals"]["kernel_count"] > 150
     assert [row["code"] for row in report["quality"]["issues"]] == ["running"] and report["verdict"]["trusted"]
-    assert report["steps"]["slow"][0]["differences"][0]["name"] == "evict"
+    assert report["steps"]["slow"][0]["differences"][0]["name"] == "idle in evict"
 
 
 def test_a_gap_that_is_longer_than_the_recorder_keeps_is_in_its_summaries(box):

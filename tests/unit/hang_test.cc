@@ -7,6 +7,7 @@
 namespace brick::hang_test {
 namespace {
 
+constexpr int64_t kSecondNs = 1'000'000'000;
 constexpr int64_t kStartNs = 1'700'000'000 * kSecondNs;
 
 class LoneRank : public InTemporaryFolder {

@@ -21,18 +21,20 @@ function axis(values, from, to) {
 /** @param {number} value */
 const decade = (value) => value < 1 ? figure(value) : prefixed(value, "").replace(/\.0+/, "");
 
-/** The nearest place on a spiral where a dot hides no other.
+/** The nearest place where a dot hides no other. It moves only down and to the right, so never above the roof.
  * @param {{x: number, y: number, radius: number}[]} placed
  * @param {number} x @param {number} y @param {number} radius */
 function freePlace(placed, x, y, radius) {
-  for (let turn = 0; ; turn += 0.35) {
-    const dot = { x: x + 1.5 * turn * Math.cos(turn), y: y + 1.5 * turn * Math.sin(turn), radius };
-    const isInside = turn === 0 || (dot.x > LEFT && dot.x < RIGHT && dot.y > TOP && dot.y < BOTTOM);
-    if (isInside && placed.every((other) => Math.hypot(other.x - dot.x, other.y - dot.y) >= other.radius + radius)) {
+  for (let distance = 0; distance < WIDTH; distance += 2) {
+    for (const angle of [0, 1, 2, 3, 4].map((i) => i * Math.PI / 8)) {
+      const dot = { x: x + distance * Math.cos(angle), y: y + distance * Math.sin(angle), radius };
+      if (distance > 0 && (dot.x > RIGHT || dot.y > BOTTOM)) continue;
+      if (placed.some((other) => Math.hypot(other.x - dot.x, other.y - dot.y) < other.radius + radius)) continue;
       placed.push(dot);
       return dot;
     }
   }
+  return { x, y };
 }
 
 /**

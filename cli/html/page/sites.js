@@ -20,10 +20,17 @@ const STATES = {
   worker: "waiting for a worker thread",
 };
 
+/** Without a C++ function's parameters. @param {string} name @returns {string} */
+function plainFunction(name) {
+  const shorter = name.replace(/(?<!operator)\((?!anonymous)[^()]*\)( const)?/, "");
+  return shorter === name ? name.replace(/^void /, "") : plainFunction(shorter);
+}
+
 /** "train.py:42 in step". @param {Site} site */
 export function siteLabel(site) {
   const place = site.file && site.file.slice(site.file.lastIndexOf("/") + 1) + (site.line ? `:${site.line}` : "");
-  return (site.is_next_launch ? "before " : "") + [place, site.function].filter(Boolean).join(" in ");
+  return (site.is_next_launch ? "before " : "") +
+    [place, plainFunction(site.function ?? "")].filter(Boolean).join(" in ");
 }
 
 /** A stack's line of the user's code, with its text.
@@ -51,5 +58,5 @@ export function hostSitesTable({ address, run: { report: { steady, host_sites, i
       { title: "Mostly", text: (site) => STATES[site.states[0]?.name] ?? "" },
       { title: "Idle", number: (site) => site.idle_ns, format: duration },
       { title: "Share", number: (site) => site.idle_ns, format: (ns) => percent(ns, total) },
-    ], { page: 8, keptIn: [address, "lines"] }));
+    ], { page: 8, sortedBy: 3, keptIn: [address, "lines"] }));
 }

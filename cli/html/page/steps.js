@@ -32,7 +32,7 @@ function chart(app, groups) {
   const slow = new Set(app.run.report.steps?.slow.map(({ index }) => index));
   const steady = groups.filter((group) => !group.is_warm_up);
   const top = HEADROOM * Math.max(1, ...(steady.length > 0 ? steady : groups).map((group) => group.longest_ns));
-  const width = (RIGHT - LEFT) / groups.length;
+  const width = (RIGHT - LEFT) / Math.max(MOST_NUMBERS, groups.length);
   /** @param {number} ns */
   const yOf = (ns) => BOTTOM - (BOTTOM - TOP) * Math.min(1, ns / top);
   const stride = roundStride(top / 5);
