@@ -1,4 +1,4 @@
-// The formats of `brickctl export`, each in a file of its name. docs/export.md describes them.
+// The formats of `brickctl export`, each in a file of its name. docs/inputs.md describes them.
 //
 // `chrome` and `sqlite` write each event as it is read, so their memory does not grow with the run.
 // `pprof` and `folded` both write the sums of gpu_profile.h. All write through output.h, which

@@ -16,7 +16,7 @@
 namespace brick {
 namespace {
 
-// docs/export.md explains each column, and a test keeps it in step.
+// docs/inputs.md explains each column, and a test keeps it in step.
 constexpr const char* kSchema = R"(
 PRAGMA user_version = 1;
 CREATE TABLE run (origin_ns INTEGER, complete INTEGER, dropped INTEGER, untimed INTEGER);

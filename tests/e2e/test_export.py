@@ -227,7 +227,7 @@ def test_memory_is_exported(box):
 
 def test_the_manual_has_every_column_and_its_queries_work(box):
     database = export(box, "sqlite", file=trace(box))
-    manual = (ROOT / "docs/export.md").read_text().split("## sqlite")[1]
+    manual = (ROOT / "docs/inputs.md").read_text().split("## sqlite")[1]
     documented = {table: " ".join(re.findall("`(.*?)`", columns)).split()
                   for table, columns in re.findall(r"^\| `(\w+)` \|.*?\|(.*)\|$", manual, re.MULTILINE)}
     documented["named_work"] += documented["work"]

@@ -1,4 +1,4 @@
-"""The ways in which other CUPTI tools have failed. The numbers are those of docs/testing.md."""
+"""The ways in which other CUPTI tools have failed. The numbers are those of docs/contributing.md."""
 
 import platform
 import re

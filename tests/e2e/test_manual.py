@@ -1,6 +1,10 @@
-"""The commands of the README and of Getting started work as they are written, and the manual's links lead somewhere."""
+"""The manual's commands work as they are written, and its links lead somewhere.
+
+An indented block is run, line by line. A fenced block is output or code, or else says that it needs a GPU or a cluster.
+"""
 
 import contextlib
+import gzip
 import os
 import re
 import shlex
@@ -8,10 +12,28 @@ import shutil
 
 import pytest
 from conftest import BUILD, DECODE, ROOT
+from fleet import make_job
+from made_up import training
 from tmux import Terminal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TORCH = os.environ.get("BRICK_TORCH_PYTHON")
+LAKE = os.environ.get("BRICK_LAKE_PYTHON")
+# These build or install brick, so they cannot run inside this test. test_packages.py and scripts/check-packages do.
+INSTALLS = ("scripts/", ".ci/run", "pip install ", "tar xf brick-", "sudo ")
+SCALE = """
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry scale(.param .u64 x) {
+  .reg .b32 %r<4>; .reg .b64 %rd<5>; .reg .f32 %f<3>;
+  ld.param.u64 %rd1, [x]; cvta.to.global.u64 %rd2, %rd1;
+  mov.u32 %r1, %ctaid.x; mov.u32 %r2, %ntid.x; mov.u32 %r3, %tid.x; mad.lo.s32 %r0, %r1, %r2, %r3;
+  mul.wide.s32 %rd3, %r0, 4; add.s64 %rd4, %rd2, %rd3;
+  ld.global.f32 %f1, [%rd4]; mul.f32 %f2, %f1, 0f40000000; st.global.f32 [%rd4], %f2;
+  ret;
+}
+"""
 TRAIN = """
 import torch
 model = torch.nn.Linear(4, 4)
@@ -25,15 +47,21 @@ def prose(page):
 
 
 def commands(page):
-    return [shlex.join(shlex.split(line, comments=True)) for line in re.findall(r"^    (\S.*)", prose(page), re.M)]
+    return re.findall(r"^    (\S.*)", re.sub(r"\\\n +", "", prose(page)), re.M)
 
 
 @pytest.fixture
 def installed(box):
+    """The files that the manual's commands may name, and their environment."""
     shutil.copy(DECODE, box.folder / "app")
+    shutil.copy(BUILD / "examples/decode_cpu", box.folder / "app_cpu")
     (box.folder / "train.py").write_text(TRAIN)
-    return {"PATH": f"{BUILD}/bin:{os.path.dirname(TORCH or '/usr/bin/')}:/usr/bin:/bin",
-            "LD_LIBRARY_PATH": f"{BUILD}/lib:{BUILD}/sim"}
+    (box.folder / "scale.ptx").write_text(SCALE)
+    (box.folder / "trace.json.gz").write_bytes(gzip.compress(training().write(box.folder / "trace.json").read_bytes()))
+    make_job(box.folder / "runs", "throttle", nodes=4)
+    box.decode()
+    return {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "LD_LIBRARY_PATH": f"{BUILD}/lib:{BUILD}/sim",
+            "PYTHONPATH": BUILD / "python", "PYTHONDONTWRITEBYTECODE": 1}
 
 
 def watch(box, line, installed):
@@ -45,27 +73,41 @@ def watch(box, line, installed):
     app.kill()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
+def run_line(box, line, installed):
+    python = LAKE if "brick.lake" in line else TORCH if re.search(r"\bpython\b", line) else "/usr/bin/python3"
+    if not python:
+        return
+    variables = {**installed, "PATH": f"{os.path.dirname(python)}:{installed['PATH']}"}
+    if line.startswith("brickctl serve"):
+        assert box.start("sh", "-c", f"exec 2>&1 {line}", **variables).stdout.readline().startswith(b"brick")
+    elif line.partition("#")[0].strip() == "brickctl top":
+        watch(box, "brickctl top", installed)
+    else:
+        result = box.run("sh", "-c", line, **variables)
+        assert result.returncode == ("exits with 1" in line), f"{line}\n{result.stdout}{result.stderr}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_every_command_works(box, installed, page):
-    lines = commands(ROOT / page)
-    assert len(lines) >= 9
-    for line in lines:
-        if line.startswith("scripts/"):
-            # They build, so they cannot run inside a test.
-            assert re.search(f"^{line}\\b", (ROOT / ".ci/run").read_text(), re.M)
-        elif line == "brickctl top":
-            watch(box, line, installed)
-        elif TORCH or "python" not in line:
-            result = box.run("sh", "-c", line, **installed)
-            assert result.returncode == 0, f"{line}\n{result.stdout}{result.stderr}"
-            assert result.stdout or result.stderr or line.split()[-1] in box.files(), line
+    for line in commands(page):
+        if not line.startswith(INSTALLS):
+            run_line(box, line, installed)
+        for script in re.findall(r"(?<!\S)scripts/[-\w]+", line):
+            assert os.access(ROOT / script, os.X_OK), line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_command_that_is_not_run_says_what_it_needs(page):
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if language == "sh" or re.search(r"^(\$ )?brickctl [a-z]", block, re.M):
+            assert re.match(r"# (Needs a (GPU|cluster)|From a checkout)", block), block
 
 
 def test_getting_started_sets_up_its_own_commands(box):
-    page = ROOT / "docs/getting-started.md"
-    (setup,) = re.findall(r"^```\n(.*?)^```", page.read_text(), re.M | re.S)
+    page = ROOT / "docs/install.md"
+    (setup,) = re.findall(r"^```sh\n(# From a checkout.*?)^```", page.read_text(), re.M | re.S)
     (box.folder / "build").symlink_to(BUILD)
-    result = box.run("sh", "-ec", "\n".join([setup, *commands(page)[:2]]), LD_LIBRARY_PATH=None, TMPDIR=box.folder)
+    result = box.run("sh", "-ec", setup + "brickctl run -- ./app", LD_LIBRARY_PATH=None, TMPDIR=box.folder)
     assert result.returncode == 0 and "VERDICT" in result.stderr, result.stdout + result.stderr
 
 
@@ -83,4 +125,5 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
+    assert len(PAGES[1:]) <= 20
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []

@@ -1,4 +1,4 @@
-// A reason to doubt a run, and the figures that it invalidates. docs/trust.md explains both lists.
+// A reason to doubt a run, and the figures that it invalidates. docs/report.md explains both lists.
 #pragma once
 
 #include <absl/strings/string_view.h>

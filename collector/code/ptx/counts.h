@@ -1,4 +1,4 @@
-// The logical work of one kernel launch. docs/ptx.md has the counting rules.
+// The logical work of one kernel launch. docs/kernels.md has the counting rules.
 #pragma once
 
 #include <absl/strings/string_view.h>

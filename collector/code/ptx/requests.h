@@ -1,4 +1,4 @@
-// How well a launch's warps use global and shared memory. docs/ptx.md has the counting rules.
+// How well a launch's warps use global and shared memory. docs/kernels.md has the counting rules.
 #pragma once
 
 #include <cstdint>
