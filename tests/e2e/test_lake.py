@@ -172,7 +172,7 @@ def test_a_rank_and_step_of_1000_kernels_take_under_2_kb(box, lake):
 def test_the_manual_has_every_column(box, lake):
     box.decode()
     lake.text("add", "run.pb", "--events")
-    page = (ROOT / "docs/lake.md").read_text()
+    page = (ROOT / "docs/fleet.md").read_text()
     common = set(re.findall(r"\w+", re.search(r"Every table starts with `([^`]*)`", page)[1])) | {"day", "part"}
     for file in lake.files():
         (row,) = re.findall(rf"^\| `{file.stem}` \|.*", page.partition("## Schema")[2], re.M)

@@ -14,7 +14,7 @@
 namespace brick {
 namespace {
 
-// docs/lake.md explains each column.
+// docs/fleet.md explains each column.
 constexpr const char* kSummarySchema = R"(
 PRAGMA user_version = 1;
 CREATE TABLE processes (id INTEGER PRIMARY KEY, key TEXT, host TEXT, pid INTEGER, rank INTEGER,

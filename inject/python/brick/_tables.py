@@ -1,4 +1,4 @@
-"""The tables that come from brickctl's two SQLite exports, as Arrow. docs/lake.md explains their columns."""
+"""The tables that come from brickctl's two SQLite exports, as Arrow. docs/fleet.md explains their columns."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
     brickctl export --> SQLite --store.py--> DIR/v1/LAYER/day=D/part=P/TABLE.parquet --engines.py--> DuckDB or Spark
 
-brickctl does the analysis, pyarrow the writing, and an SQL engine the rest. docs/lake.md has the schema.
+brickctl does the analysis, pyarrow the writing, and an SQL engine the rest. docs/fleet.md has the schema.
 """
 
 from .._brickctl import Error
