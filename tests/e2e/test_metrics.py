@@ -89,7 +89,7 @@ def test_prometheus_scrapes_it_and_each_example_query_agrees_with_the_report(box
     prometheus.wait_for_scrape()
     assert_promtool_accepts(get(collector.metrics))
 
-    queries = dict(re.findall(r"^    # (.*)\n((?:    [^#].*\n)+)", MANUAL.split("### Queries")[1], re.M))
+    queries = dict(re.findall(r"^# (.*)\n((?:[^#`\n].*\n)+)", MANUAL.split("### Queries")[1], re.M))
 
     def answer(title):
         return {name: value for name, value in prometheus.query(queries.pop(title), at).items() if value > 0}
