@@ -20,12 +20,20 @@ include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 
+add_subdirectory(cmake/old_glibc)
 add_subdirectory(proto)
 add_subdirectory(inject)
 add_subdirectory(collector)
 add_subdirectory(cli)
-add_subdirectory(examples)
+include(cmake/documents.cmake)
 
+# scikit-build-core sets this.
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+  return()
+endif()
+
+add_subdirectory(examples)
 include(cmake/install.cmake)
 include(cmake/package.cmake)
 

@@ -13,6 +13,7 @@
 #include "cli/commands/command.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/last_resort.h"
+#include "cli/install/library.h"
 #include "cli/install/version.h"
 #include "cli/usage/describe.h"
 #include "collector/service/relay/relay.h"
@@ -24,6 +25,11 @@ namespace {
 std::string VersionText() {
   return absl::StrCat("brick ", Version(), " (commit ", Commit() != nullptr ? Commit() : "unknown",
                       ", format version ", kFormatVersion, ")");
+}
+
+int PrintLibrary() {
+  const absl::StatusOr<std::string> library = FindLibrary();
+  return library.ok() ? Print(*library + "\n", STDOUT_FILENO) : Fail(library.status());
 }
 
 // In the order of --help.
@@ -86,11 +92,14 @@ int Main(int argc, char** argv) {
   });
   app.set_help_flag("-h,--help", "Print this help");
   app.set_version_flag("--version", VersionText(), "Print the version, commit and format version");
-  app.footer("brickctl run -- ./app");
   Action action = [&app] {
     Print(app.help(), STDERR_FILENO);
     return kBadInput;
   };
+  app.add_flag_callback(
+      "--library", [&] { action = PrintLibrary; },
+      "Print the path of libbrick.so, for CUDA_INJECTION64_PATH");
+  app.footer("brickctl run -- ./app");
   AddCommands(app, action);
   AddHiddenCommands(app, action);
   app.require_subcommand(0, 1);

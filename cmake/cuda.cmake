@@ -1,17 +1,34 @@
 # Finds nvcc and the CUDA, CUPTI and NVTX headers, in NVIDIA's, Debian's or conda's layout.
 # Nothing that ships links a CUDA library.
-set(BRICK_CUDA_ROOT /usr/local/cuda CACHE PATH "A CUDA toolkit, 12.1 or newer")
+set(usual_root /usr/local/cuda)
+find_program(usual_nvcc nvcc NO_CACHE)
+if(NOT "$ENV{CUDA_HOME}" STREQUAL "")
+  set(usual_root $ENV{CUDA_HOME})
+elseif(usual_nvcc)
+  get_filename_component(usual_root ${usual_nvcc}/../.. ABSOLUTE)
+endif()
+set(BRICK_CUDA_ROOT ${usual_root} CACHE PATH "A CUDA toolkit, 12.1 or newer")
 
 set(target_root ${BRICK_CUDA_ROOT}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux)
 set(roots ${BRICK_CUDA_ROOT} ${target_root} ${BRICK_CUDA_ROOT}/targets/sbsa-linux
           ${BRICK_CUDA_ROOT}/extras/CUPTI)
-find_program(nvcc nvcc PATHS ${BRICK_CUDA_ROOT}/bin NO_DEFAULT_PATH NO_CACHE REQUIRED)
-set(BRICK_NVCC ${nvcc})
-foreach(header cuda.h cupti.h nvtx3/nvToolsExt.h)
+# The wheel has no example, and so needs no nvcc.
+if(NOT SKBUILD)
+  find_program(nvcc nvcc PATHS ${BRICK_CUDA_ROOT}/bin NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  set(BRICK_NVCC ${nvcc})
+endif()
+foreach(entry "cuda.h;cuda-cudart-dev" "cupti.h;cuda-cupti-dev" "nvtx3/nvToolsExt.h;cuda-nvtx-dev"
+              "crt/host_defines.h;cuda-crt")
+  list(POP_FRONT entry header package)
   unset(found)
-  find_path(found ${header} PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  find_path(found ${header} PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE)
+  if(NOT found)
+    message(FATAL_ERROR "Building brick needs ${header}, of the CUDA toolkit's package ${package}. It is not in "
+                        "${BRICK_CUDA_ROOT}: install that package, or set CUDA_HOME to a toolkit that has it.")
+  endif()
   list(APPEND BRICK_CUDA_INCLUDES ${found})
 endforeach()
+list(SUBLIST BRICK_CUDA_INCLUDES 0 3 BRICK_CUDA_INCLUDES)
 list(GET BRICK_CUDA_INCLUDES 0 BRICK_CUDA_INCLUDE)
 list(GET BRICK_CUDA_INCLUDES 1 BRICK_CUPTI_INCLUDE)
 # The tests check the simulated GPU against it.

@@ -3,8 +3,6 @@
 include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
                                                 WORLD_READ WORLD_EXECUTE)
-set(share ${PROJECT_BINARY_DIR}/share)
-file(MAKE_DIRECTORY ${share})
 
 set_target_properties(brick PROPERTIES EXPORT_NAME library)
 set_target_properties(brick_header PROPERTIES EXPORT_NAME header)
@@ -21,12 +19,3 @@ install(FILES README.md LICENSE ${share}/copyright DESTINATION share/doc/brick)
 install(FILES ${share}/brickctl.1 DESTINATION share/man/man1)
 install(FILES ${share}/brickctl.bash DESTINATION share/bash-completion/completions RENAME brickctl)
 install(SCRIPT cmake/register.cmake)
-
-add_custom_command(OUTPUT ${share}/brickctl.1 ${share}/brickctl.bash DEPENDS brickctl
-                   COMMAND brickctl man-page > ${share}/brickctl.1
-                   COMMAND brickctl bash-completion > ${share}/brickctl.bash)
-set(notices ${PROJECT_SOURCE_DIR}/cmake/notices.cmake)
-add_custom_command(OUTPUT ${share}/copyright DEPENDS ${notices} ${BRICK_INCORPORATED} VERBATIM
-                   COMMAND ${CMAKE_COMMAND} "-DFILES=${BRICK_INCORPORATED}" "-DCUDA_INCLUDES=${BRICK_CUDA_INCLUDES}"
-                           -DOUTPUT=${share}/copyright -P ${notices})
-add_custom_target(brick_documents ALL DEPENDS ${share}/brickctl.1 ${share}/copyright)

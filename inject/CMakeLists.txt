@@ -19,7 +19,7 @@ brick_sources(sources ${folders})
 add_library(brick MODULE ${sources})
 brick_expose_headers(brick ${folders})
 target_link_libraries(brick PRIVATE brick_ring brick_layer_name brick_cuda_headers brick_warnings Threads::Threads
-                                    ${CMAKE_DL_LIBS})
+                                    ${CMAKE_DL_LIBS} brick_old_glibc)
 target_compile_options(brick PRIVATE -ffunction-sections -fdata-sections)
 # Other CPUs have TLS descriptors (session/thread_state.h) and a prefetch for writing by default.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

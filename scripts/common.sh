@@ -177,6 +177,26 @@ find_toolkit() {
   is_toolkit "$toolkit" "$1" || die "$toolkit is not a usable CUDA toolkit"
 }
 
+# Sets $glibc_root to a sysroot with glibc 2.28, or to nothing. The libraries beside it are what the simulated GPU
+# needs to run there.
+find_old_glibc() {
+  local machine
+  machine=$(uname -m)
+  glibc_root=''
+  if fetch old-glibc "sysroot_linux-${machine#x86_}=2.28" libstdcxx zstd lz4-c; then
+    glibc_root=$root/.toolkit/old-glibc/$machine-conda-linux-gnu/sysroot
+  else
+    say "Without micromamba or conda to fetch glibc 2.28, this build needs this system's glibc."
+  fi
+}
+
+# What builds and checks the wheel.
+find_wheel_tools() {
+  fetch wheel python=3.12 pip scikit-build-core auditwheel python-build ||
+    die "the wheel needs scikit-build-core and auditwheel: install micromamba or conda, which fetch them"
+  wheel_tools=$root/.toolkit/wheel/bin
+}
+
 # configure product|simulator|tests. The simulated GPU, and so the tests, need CUDA 13.
 configure() {
   local oldest=1300 tests=OFF werror=OFF
@@ -188,8 +208,9 @@ configure() {
   fi
   if [[ ${CI:-} == true ]]; then werror=ON; fi
   find_toolkit "$oldest"
+  find_old_glibc
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
-    -DBRICK_TESTS="$tests" -DBRICK_WERROR="$werror" >&2
+    -DBRICK_GLIBC_ROOT="$glibc_root" -DBRICK_TESTS="$tests" -DBRICK_WERROR="$werror" >&2
 }
 
 build_targets() { cmake --build "$build" --parallel "$jobs" --target "$@" >&2; }

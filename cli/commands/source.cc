@@ -60,7 +60,7 @@ void AddSource(const Command::Group& group) {
   auto options = std::make_shared<SourceOptions>();
   command
       .Argument("name", options->kernel,
-                "A kernel's, a part of that, or its hash. Else a module's path, a finding's id, a "
+                "A kernel's name, part of its name or hash; or a module's path, a finding's id, a "
                 "CUDA call or a brick")
       ->required();
   const CLI::Option* file = command.Argument("file", options->file, kOneInput);

@@ -26,7 +26,8 @@ constexpr size_t kBrickColumns = 32;
 
 constexpr std::array<std::pair<const char*, const char*>, 3> kLegend = {{
     {"conditional", "the data decides how many of these bytes are used."},
-    {"pointer", "the addresses are not known, so all from the pointer to its tensor's end count."},
+    {"pointer",
+     "the addresses are unknown, so all bytes from the pointer to its tensor's end are counted."},
     {"uncertain", "a kernel has no PTX that shows which of these bytes it reads or writes."},
 }};
 

@@ -176,7 +176,7 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
          Parts("CATEGORIES", diff.categories(), diff, style),
          Parts("BRICKS", diff.bricks(), diff, style),
          Parts("KERNELS", diff.kernels(), diff, style, std::mem_fn(&KernelChange::time)),
-         Stories("WHAT CHANGED IN THEM", diff, style,
+         Stories("WHAT CHANGED IN THESE KERNELS", diff, style,
                  [](const KernelChange& row) {
                    return row.status() == KernelStatus::kRenamed || !row.changed().empty() ||
                           (row.status() == KernelStatus::kSame &&

@@ -51,11 +51,13 @@ std::string CostText(const Report& report, const Style& style) {
   const Report::Cost& cost = report.cost();
   const int64_t own_ns = WrappingAdd(cost.calls_ns(), cost.setup_ns());
   return style.Paragraph(
-      "COST     ", absl::StrCat("brick took ", FormatDuration(own_ns), " in the program's calls (",
-                                FormatPercent(Percent(own_ns, cost.process_ns())), ") and ",
-                                FormatDuration(WrappingAdd(cost.threads_ns(), cost.relay_ns())),
-                                " beside them | CUPTI reports ",
-                                cost.cupti_ns() > 0 ? FormatDuration(cost.cupti_ns()) : "none"));
+      "COST     ",
+      absl::StrCat("brick took ", FormatDuration(own_ns), " in the program's calls (",
+                   FormatPercent(Percent(own_ns, cost.process_ns())), ") and ",
+                   FormatDuration(WrappingAdd(cost.threads_ns(), cost.relay_ns())),
+                   " on its own threads | CUPTI reports ",
+                   cost.cupti_ns() > 0 ? FormatDuration(cost.cupti_ns()) + " of" : "no",
+                   " overhead"));
 }
 
 constexpr auto kSections = std::to_array<Section>({

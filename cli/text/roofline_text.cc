@@ -191,10 +191,10 @@ std::string RooflineText(const Report& report, const Style& style) {
   std::vector<std::string> parts = {
       RoofsText(report, style) + style.Verbatim(RooflinePlot(report, top, style.width)),
       RatesTable("KERNELS", kernels, top, true, style),
-      LevelsTable("A CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
+      LevelsTable("PER CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
           Notes(report, kernels, top, style),
       RatesTable("BRICKS (their known work)", bricks, top_bricks, false, style),
-      LevelsTable("A CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
+      LevelsTable("PER CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
       CollectivesText(report, style),
       Hints(report, style),
       TilesText(report, style) +

@@ -1,11 +1,12 @@
 // The page's controls, and its views of gaps and steps.
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { describe, it } from "node:test";
 
 import { assertNear, ns } from "./explorer.js";
 import { describeMainPaths } from "./paths.js";
 import { useBrowser } from "./suite.js";
-import { example, GEMM, madeUp, ranks, runsAhead, STEPS, wasteful } from "./traces.js";
+import { example, GEMM, madeUp, NO_TRACES, ranks, runsAhead, STEPS, TRACES, wasteful } from "./traces.js";
 
 const { box, open } = useBrowser();
 const decode = example(box, "decode.pb", ["--dataflow"]);
@@ -54,6 +55,31 @@ describe("the page", () => {
         ["ProfilerStep › block › block", "ProfilerStep"]);
     }));
 
+  it("looks at the other threads too, for queued work", { skip: NO_TRACES }, () =>
+    open(box.page(join(TRACES, "train_a100_graphs_triton_nccl.json.gz")), async (explorer) => {
+      await explorer.go("Gaps");
+      await explorer.view.locator("tbody button").first().click();
+      assert.match((await explorer.facts())["Meanwhile in"], /^cudaDeviceSynchronize.*\(Thread \d+/);
+    }));
+
+  it("lists a gap in the step that has most of it", () => open(box.page(wasteful(box)), async (explorer) => {
+    await explorer.go("Gaps");
+    const steps = (await explorer.rows()).filter(([cause]) => cause === "log").map((row) => row[3]);
+    assert.deepEqual(steps.sort(), ["0", "1", "2", "3", "4"]);
+  }));
+
+  it("finds what it shows by kind, by row, by step and by several words", () => open(page, async (explorer) => {
+    await explorer.go("Timeline");
+    const { kernels, totals } = box.json("report", decode);
+    const count = (has) => kernels.filter(has).reduce((sum, kernel) => sum + kernel.count, 0);
+    assert.equal(await explorer.search("matmul"), count(({ kind }) => kind === "matmul"));
+    assert.equal(await explorer.search("gemv false"), count(({ short_name }) => short_name === "gemv<false>"));
+    assert.equal(await explorer.search("Step 5"), totals.kernel_count / 6 + 1);
+    assert.equal(await explorer.search("Stream 9"), totals.kernel_count + 6);
+    assert.ok(await explorer.search("Idle: load") > 0);
+    assert.equal(await explorer.title(), "Idle: load");
+  }));
+
   it("gives every launch and gap a line", () => open(page, async (explorer) => {
     await explorer.go("Gaps");
     assert.deepEqual((await explorer.rows()).filter((row) => !/decode\.cu:\d+/.test(row.at(-1))), []);
@@ -88,6 +114,12 @@ describe("the page", () => {
   it("has a heat map of many ranks", () => open(box.page(ranks(box, 20)), async (explorer) => {
     await explorer.go("Steps");
     assert.match(await explorer.view.getByRole("img").getAttribute("aria-label"), /^The most: Rank 19 .* 5\.00 ms/);
+    assert.deepEqual(await explorer.view.locator(".heat > div > div").allTextContents(),
+      Array.from({ length: 20 }, (_, rank) => `Rank ${rank}`));
+    await explorer.go("Timeline");
+    await explorer.search(GEMM);
+    await explorer.press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown");
+    assert.match((await explorer.facts()).Row, /^Rank [1-6] /);
     await explorer.go("Kernels");
     assert.equal((await explorer.rows()).find(([name]) => name === GEMM).at(-1), "Rank 19: 30.0 ms");
   }));

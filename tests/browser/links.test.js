@@ -66,6 +66,13 @@ describe("a link", () => {
     });
   });
 
+  it("highlights only the launches that are in fusible chains", () => open(box.page(decode, "--steps", "2:4"),
+    async (explorer) => {
+      const chains = box.json("dataflow", decode).findings.flatMap((finding) => finding.chains);
+      await explorer.showFinding(box.json("report", decode, "--steps", "2:4"), "fusible_chain");
+      assert.equal(await explorer.matches(), 3 * new Set(chains.flatMap(({ nodes }) => nodes)).size);
+    }));
+
   it("leads from a late rank to its extra work", () => open(box.page(ranks(box, 3)), async (explorer) => {
     await explorer.showFinding(box.json("report", ranks(box, 3)), "late_rank");
     assert.equal(await explorer.title(), GEMM);
@@ -121,6 +128,21 @@ describe("a sum", () => {
       assert.deepEqual(await explorer.rows(explorer.section("GPU work")), [[`step_3_${GEMM}`, "9.80 ms", "2"]]);
       assert.deepEqual((await explorer.rows(explorer.section("Why idle"))).map(([, time]) => time), ["200 µs"]);
       assert.deepEqual((await explorer.rows(explorer.section("Bricks")))[1], ["block", "60.0 µs", "1"]);
+    }));
+
+  it("of a step leaves out work from before the recording", { skip: NO_TRACES }, () =>
+    open(box.page(QWEN), async (explorer) => {
+      await explorer.go("Timeline");
+      await explorer.view.getByLabel("Step", { exact: true }).selectOption("0");
+      const rows = await explorer.rows(explorer.section("GPU work"));
+      assert.equal(rows.find(([name]) => name.startsWith("flash_fwd"))[2], "24");
+    }));
+
+  it("of a collective's wait is only a bound if ranks are missing", () =>
+    open(box.page(ranks(box, 3), "--devices", "0,1"), async (explorer) => {
+      await explorer.go("Timeline");
+      await explorer.search("allreduce 4.19 MB");
+      assert.equal((await explorer.facts()).Transfer, "at most 4.00 ms");
     }));
 
   it("ends where the run does", () => open(box.page(runsAhead(box)), async (explorer) => {

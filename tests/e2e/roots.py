@@ -10,10 +10,11 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
+OLD_GLIBC = Path(__file__).resolve().parents[2] / ".toolkit/old-glibc"
 USER = 4321
 EXAMPLE = ["/app/decode", "--tokens", "3", "--layers", "2"]
 KERNEL_COUNT = 3 * (11 * 2 + 4)
-GLIBC = re.compile(r"ld-linux|lib[cm]\.so")
+GLIBC = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread)\.so")
 
 # Its arguments are the root, ro or rw, and what chroot is to do there.
 ENTER = """
@@ -62,17 +63,21 @@ class Root:
             (folder / "dev" / device).touch()
         shutil.copy(build / "examples/decode", folder / "app")
         shutil.copy(build / "sim/libcupti.so.13", folder / "app")
-        self.needs = needed_libraries(build / "examples/decode", build / "sim")
-        for library in self.needs:
+        for library in needed_libraries(build / "examples/decode", build / "sim"):
             if not GLIBC.match(library.name):
                 shutil.copy(library, folder / "app")
 
-    def add_glibc(self) -> None:
-        for library in self.needs:
+    def add_old_glibc(self) -> None:
+        """Version 2.28, and builds of the example's libraries that run on it."""
+        (sysroot,) = OLD_GLIBC.glob("*/sysroot")
+        (self.folder / "lib64").mkdir()
+        for library in (sysroot / "lib64").glob("*.so.*"):
             if GLIBC.match(library.name):
-                copy = self.folder / library.relative_to("/")
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(library, copy)
+                shutil.copy(library, self.folder / "lib64")
+        for library in (self.folder / "app").iterdir():
+            if (OLD_GLIBC / "lib" / library.name).exists():
+                shutil.copy(OLD_GLIBC / "lib" / library.name, library)
+        assert "release version 2.28" in self.text("/lib64/libc.so.6")
 
     def run(self, *command: str, user: int = USER, stdout: int = subprocess.PIPE,
             **variables: str) -> subprocess.CompletedProcess[str]:

@@ -60,14 +60,14 @@ def test_the_tarball_and_the_deb_hold_the_same_files_for_every_user(packages: Pa
             assert {member.mode for member in archive} == {0o644, 0o755}
             listings.append({member.name.removeprefix(top + "/") for member in archive if member.isfile()})
     assert listings[0] == listings[1] and FILES <= listings[0]
-    assert output("dpkg-deb", "--field", deb, "Depends") == "libc6 (>= 2.35)\n"
+    assert output("dpkg-deb", "--field", deb, "Depends") == "libc6 (>= 2.28)\n"
 
 
-def test_the_tarball_works_for_an_ordinary_user_with_only_glibc(packages: Path, tmp_path: Path) -> None:
-    if not roots.can_enter():
-        pytest.skip("entering a root needs root")
+def test_the_tarball_works_for_an_ordinary_user_with_only_glibc_2_28(packages: Path, tmp_path: Path) -> None:
+    if not roots.can_enter() or not roots.OLD_GLIBC.exists():
+        pytest.skip("it needs root, and the glibc that scripts/test fetches")
     root = roots.Root(tmp_path / "root", BUILD)
-    root.add_glibc()
+    root.add_old_glibc()
     (tarball,) = packages.glob("*.tar.gz")
     roots.check_tarball(root, tarball)
 
@@ -76,6 +76,20 @@ def test_the_bare_name_resolves_with_the_prefix_on_the_library_path(box: Sandbox
     report = box.decode(program=DECODE, CUDA_INJECTION64_PATH="libbrick.so", NVTX_INJECTION64_PATH=None,
                         LD_LIBRARY_PATH=f"{BUILD / 'sim'}:{prefix / 'lib'}")
     assert report["totals"]["kernel_count"] == roots.KERNEL_COUNT
+
+
+def test_brickctl_prints_its_own_library(prefix: Path) -> None:
+    assert output(prefix / "bin/brickctl", "--library") == f"{prefix}/lib/libbrick.so\n"
+
+
+@pytest.mark.parametrize("flag, words", [
+    ("-DCMAKE_FIND_ROOT_PATH=/nowhere;-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY",
+     "apt-get install libgrpc++-dev libgrpc-dev"),
+    ("-DBRICK_CUDA_ROOT=/nowhere", "cuda.h, of the CUDA toolkit's package cuda-cudart-dev")])
+def test_a_build_for_pip_names_the_packages_that_it_lacks(tmp_path: Path, flag: str, words: str) -> None:
+    result = subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-DSKBUILD=2", *flag.split(";")],
+                            capture_output=True, text=True, check=False)
+    assert result.returncode != 0 and words in " ".join(result.stderr.split()), result.stderr
 
 
 def test_a_cmake_project_finds_the_header_and_both_files(box: Sandbox, prefix: Path) -> None:

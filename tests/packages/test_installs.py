@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from roots import EXAMPLE, Root, check_tarball
 
 WORK = Path(os.environ["BRICK_CHECK_FOLDER"])
@@ -39,9 +41,9 @@ def test_the_checkout_and_its_build_are_gone() -> None:
     assert (WORK / "packages").exists() and not (WORK / "source").exists()
 
 
-def test_the_tarball_works_with_only_glibc() -> None:
+def test_the_tarball_works_with_only_glibc_2_28() -> None:
     root = Root(WORK / "minimal", WORK / "example")
-    root.add_glibc()
+    root.add_old_glibc()
     (tarball,) = WORK.glob("packages/*.tar.gz")
     check_tarball(root, tarball)
 
@@ -59,3 +61,29 @@ def test_the_deb_installs_works_and_is_removed() -> None:
 
 def test_a_build_from_git_works_once_installed() -> None:
     check_install(Root(WORK / "installed", WORK / "example"), "/usr/local")
+
+
+@pytest.mark.parametrize("folder", ["packages", "from-git"])
+def test_a_wheel_works_in_a_plain_virtual_environment(folder: str) -> None:
+    root = Root(WORK / f"venv-{folder}", WORK / "example")
+    (wheel,) = WORK.glob(f"{folder}/*.whl")
+    assert ("py3-none-manylinux_2_28_" in wheel.name) == (folder == "packages")
+    shutil.copy(wheel, root.folder / "tmp")
+    root.text("python3", "-m", "venv", "my venv")
+    path = "/work/my venv/bin:/usr/bin:/bin"
+    root.text("pip", "install", "--no-index", f"/tmp/{wheel.name}", PATH=path)
+    brickctl, library = "/work/my venv/bin/brickctl", "/work/my venv/lib/libbrick.so"
+    assert f"(commit {COMMIT}," in root.text(brickctl, "--version")
+    assert root.text("brickctl", "--library", PATH=path) == library + "\n"
+    root.assert_injection_works(brickctl, library, "injected.pb")
+    root.text("brickctl", "run", "--", *EXAMPLE, LD_LIBRARY_PATH="/app", PATH=path)
+    root.assert_profiled(brickctl, "run.pb")
+    assert root.doctor(brickctl)["library"]["status"] == "ok"
+
+    root.text("brickctl", "run", "-o", "python.pb", "--", "python", "-c", MARKS, PATH=path)
+    read = "import brick; print(brick.read('python.pb').report['bricks'][0]['path'])"
+    assert root.text("/work/my venv/bin/python", "-c", read) == "['from_python']\n"
+    assert (root.folder / "work/my venv/include/brick/brick.h").exists()
+
+    root.text("pip", "uninstall", "--yes", "brick", PATH=path)
+    assert [file for file in (root.folder / "work/my venv").rglob("*brick*") if file.is_file()] == []

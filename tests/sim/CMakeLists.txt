@@ -36,6 +36,10 @@ function(brick_simulated_gpu name)
 endfunction()
 
 brick_simulated_gpu(sim)
+# The example is profiled on these in a root with that glibc.
+foreach(library cuda cudart cupti)
+  target_link_libraries(sim_${library} PRIVATE brick_old_glibc)
+endforeach()
 
 add_library(sim_nvml SHARED nvml/api.cc)
 target_link_libraries(sim_nvml PRIVATE brick_warnings)

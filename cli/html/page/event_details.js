@@ -3,7 +3,7 @@ import { facts, html, note, section } from "brick/dom.js";
 import { bytes, count, counted, duration, figure, instant, path, prefixed, UNKNOWN } from "brick/format.js";
 import { gapSections, linkTo } from "brick/gaps.js";
 import { kernelSections, placeOf } from "brick/kernel_details.js";
-import { isWork, labelOf } from "brick/run.js";
+import { isWork, labelOf, LACKS_RANKS } from "brick/run.js";
 import { tallySection } from "brick/selection.js";
 import { lineOf } from "brick/sites.js";
 
@@ -87,8 +87,12 @@ function valueFacts(run, id) {
     return [["Size", bytes(value)], ["Speed", ns > 0 ? prefixed(value / ns * 1e9, "B/s") : UNKNOWN]];
   }
   if (kind === "communication") {
-    return [["Kernel", name], ["Waiting", value < 0 ? "unknown, as the page has no other rank's part in it"
-      : `${duration(value)}, for the last rank to arrive`], ["Transfer", value >= 0 && duration(ns - value)]];
+    const lacksRanks = run.marks[id] >= LACKS_RANKS;
+    const waiting = value < 0 ? "unknown, as the page has no other rank's part in it"
+      : lacksRanks ? `at least ${duration(value)}, as the page lacks some of its ranks`
+        : `${duration(value)}, for the last rank to arrive`;
+    return [["Kernel", name], ["Waiting", waiting],
+      ["Transfer", value >= 0 && (lacksRanks ? "at most " : "") + duration(ns - value)]];
   }
   if (type === "path") return [["Process", run.ranks.length > 1 && run.summary.processes[process ?? 0]]];
   if (type === "counter") return [["Added", count(value)]];

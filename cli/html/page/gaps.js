@@ -10,6 +10,7 @@ import { lineOf, siteLabel } from "brick/sites.js";
 
 const MOST_LISTED = 5000;
 const MOST_CAUSES = 8;
+const MOST_THREADS = 3;
 
 /** What the host was doing, by the causes of docs/report.md. @param {Subject} wait */
 function activityOf({ cause, name, state }) {
@@ -63,20 +64,31 @@ function placeOfWait(run, wait, gap) {
 /** @param {App} app @param {number} id */
 export const linkTo = (app, id) => link(labelOf(app.run.subject(id)), () => app.jump((timeline) => timeline.visit(id)));
 
-/** When queued work was launched, and what its thread had gone on to.
+/** The CUDA call, or else the brick, that each thread of a process was in. Calls come first.
+ * @param {Run} run @param {number | null} process @param {number} time */
+function placesAt(run, process, time) {
+  const threads = new Set(run.lines.filter(({ track }) => track.process === process &&
+    (track.type === "calls" || track.type === "bricks")).map(({ track }) => track.group));
+  return [...threads].flatMap((thread) => {
+    const [call, brick] = ["calls", "bricks"].map((type) => eventsIn(run, thread, type, time, time + 1).at(-1));
+    const id = call ?? brick;
+    return id === undefined ? [] : [{ thread, id, around: id === call ? brick : undefined, isCall: id === call }];
+  }).sort((a, b) => Number(b.isCall) - Number(a.isCall));
+}
+
+/** When queued work was launched, and what the host had gone on to.
  * @param {App} app @param {number} wait @param {number} call @returns {[string, Child][]} */
 function queuedFacts(app, wait, call) {
   const { run } = app;
-  const middle = run.start[wait] + run.length[wait] / 2;
-  const [inCall, inBrick] = ["calls", "bricks"].map((type) =>
-    eventsIn(run, run.line(call).track.group, type, middle, middle + 1).at(-1));
+  const { group, process } = run.line(call).track;
+  const places = placesAt(run, process, run.start[wait] + run.length[wait] / 2).slice(0, MOST_THREADS);
   const early = run.start[wait] - run.end(call);
-  const where = inCall ?? inBrick;
   return [
     ["Launched by", html("span", {}, linkTo(app, call), early > 0 && `, ${duration(early)} earlier`)],
-    ["Meanwhile in", where === undefined ? "no CUDA call and no range" : html("span", {}, linkTo(app, where),
-      inCall !== undefined && inBrick !== undefined && ` in ${run.subject(inBrick).name}`, " ",
-      lineOf(run, run.subject(where)))],
+    ["Meanwhile in", places.length === 0 ? "no CUDA call and no range, on any thread"
+      : html("div", {}, ...places.map(({ thread, id, around }) => html("div", {}, linkTo(app, id),
+        around !== undefined && ` in ${run.subject(around).name}`, thread !== group && ` (${thread})`, " ",
+        lineOf(run, run.subject(id)))))],
   ];
 }
 
@@ -93,15 +105,29 @@ export function gapSections(app, id) {
       link(`a gap of ${duration(run.length[gap])}`, () => app.jump((timeline) => timeline.visit(gap)))]),
     section("What the host was doing", ...causes.slice(0, MOST_CAUSES).map(({ subject, ns, id: wait }) => {
       const place = placeOfWait(run, subject, gap);
+      const lacksLaunch = subject.cause === "queued" && call === null;
       return html("div", { class: "cause" },
         html("p", {}, html("b", {}, `${duration(ns)} (${percent(ns, run.length[id])})`),
           ` The host ${activityOf(subject)}.`),
-        facts(...place !== subject && call !== null ? queuedFacts(app, wait, call) : [],
+        lacksLaunch ? note("That launch is not in this page.") : facts(
+          ...place !== subject && call !== null ? queuedFacts(app, wait, call) : [],
           [place === subject ? "In brick" : "From brick", path(run.path(place.brick)) || "none"],
           [place === subject ? "At line" : "From line", lineOf(run, place) ?? noLine]));
     }), rest.length > 0 &&
       note(`${count(rest.length)} more places have ${duration(rest.reduce((sum, { ns }) => sum + ns, 0))}.`)),
   ];
+}
+
+/** The step that has most of a gap, if any has a part.
+ * @param {Run} run @param {number} id @param {number} process */
+function stepOfGap(run, id, process) {
+  let [index, most] = [/** @type {number | null} */ (null), 0];
+  for (const step of run.summary.steps) {
+    const { start_ns, end_ns } = step.parts[process];
+    const ns = Math.min(end_ns, run.end(id)) - Math.max(start_ns, run.start[id]);
+    if (ns > most) [index, most] = [step.index, ns];
+  }
+  return index;
 }
 
 /** @param {App} app */
@@ -118,7 +144,7 @@ export function gapsView(app) {
       id, name, brick: run.summary.bricks[place.brick].name, path: path(run.path(place.brick)),
       line: site ? siteLabel({ ...site, is_next_launch: place.is_next_launch }) : "",
       gpu: run.line(id).track.group.replace(/(GPU \d+).*/s, "$1"),
-      step: run.summary.steps.findLast(({ start_ns }) => start_ns < run.end(id))?.index ?? null,
+      step: stepOfGap(run, id, wait.process ?? 0),
     };
   });
   const { element, toolbar, fill } = filteredTable(app, "gap", () => rows,

@@ -110,6 +110,7 @@ function start(run) {
     });
     view.element.scrollTop = view.scroll ?? 0;
     app.open(address.get("open"));
+    if (isNew || hasChanged) view.element.querySelector("[aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
     if (view.id === "timeline") timeline?.enter(hasChanged || isNew);
   }
 

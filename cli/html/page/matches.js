@@ -1,25 +1,49 @@
 // A set of highlighted events: what a search found, or what a finding is about.
+import { wordsOf } from "brick/filter.js";
 import { Lane, lowerBound } from "brick/lane.js";
 import { labelOf } from "brick/run.js";
+import { talliesOf } from "brick/tallies.js";
 
 /** @typedef {import("brick/run.js").Run} Run */
 
-/** @param {Run} run @param {string} text */
-export function search(run, text) {
-  const query = text.trim().toLowerCase();
+/** The events that have all of these texts in a name. @param {Run} run @param {string[]} texts In lower case.
+ * @param {(subject: Subject) => string} moreOf What else counts as a subject's name. */
+function named(run, texts, moreOf) {
   const { kernels, subjects } = run.summary;
-  const inKernel = kernels.map(({ demangled, source }) =>
-    `${demangled} ${source.summary.name}`.toLowerCase().includes(query));
+  const kernelNames = kernels.map(({ demangled, source }) => `${demangled} ${source.summary.name}`);
   /** @param {Subject} subject */
-  const hasIt = (subject) => `${subject.name}\n${labelOf(subject)}\n${subject.type === "text" ? subject.text : ""}`
-    .toLowerCase().includes(query) || (subject.kernel !== null && inKernel[subject.kernel]);
-  // A gap, a wait and a part of the path are mostly named for an event that is itself on the timeline.
+  const hasIt = (subject) => {
+    const names = [subject.name, labelOf(subject), subject.type === "text" && subject.text, moreOf(subject),
+      subject.kernel !== null && kernelNames[subject.kernel]].filter(Boolean).join("\n").toLowerCase();
+    return texts.every((text) => names.includes(text));
+  };
+  // A wait and a part of the path are mostly named for an event that is itself on the timeline.
   /** @param {Subject} subject */
   const isEcho = ({ type }) => type === "idle" || type === "wait" || type === "path";
   const found = new Set(subjects.filter((one) => !isEcho(one) && hasIt(one)).map(({ name }) => name));
   const waits = new Set(subjects.filter(({ type }) => type === "wait").map(({ name }) => name));
-  return run.find((one) => one.type === "idle" ? query === "idle"
-    : hasIt(one) && !(isEcho(one) && found.has(one.name)) && !(one.type === "path" && waits.has(one.name)));
+  return run.find((one) => one.type !== "idle" && hasIt(one) && !(isEcho(one) && found.has(one.name)) &&
+    !(one.type === "path" && waits.has(one.name)));
+}
+
+/** The first of these ways that finds anything decides. @param {Run} run @param {string} text */
+export function search(run, text) {
+  const query = text.trim().toLowerCase();
+  const step = run.stepOf(query.replace(/^step\s+/, "step:"));
+  const ways = [
+    () => run.find(({ type, name }) => type === "idle" && /^idle(:|$)/.test(query) &&
+      `idle: ${name}`.toLowerCase().startsWith(query)),
+    () => step && Uint32Array.from(talliesOf(run, `step:${step.index}`, "work").flatMap(({ ids }) => [...ids])).sort(),
+    () => named(run, [query], () => ""),
+    () => run.lines.some(({ track }) => track.label.toLowerCase() === query) &&
+      run.find(() => true, (id) => run.line(id).track.label.toLowerCase() === query),
+    () => named(run, wordsOf(query), ({ kind, category }) => `${kind ?? ""} ${category ?? ""}`),
+  ];
+  for (const way of ways) {
+    const ids = way();
+    if (ids && ids.length > 0) return ids;
+  }
+  return new Uint32Array();
 }
 
 export class Matches {

@@ -11,6 +11,7 @@ export const isSync = ({ type }) => type.endsWith("sync");
 
 /** The bits of an event's marks, as in collector/export/explorer/tracks.h. */
 export const JUDGED = 1;
+export const LACKS_RANKS = 2 ** 31;
 /** @param {number} finding */
 export const markOf = (finding) => finding < 30 ? 2 << finding : 0;
 
@@ -45,7 +46,8 @@ export class Run {
       if (kernel) kernel.source.summary = row;
     }
     // The processes that are worth comparing, as positions.
-    this.ranks = summary.processes.map((_, i) => i).filter((i) => summary.sums.some((sum) => sum.process_ns[i] > 0));
+    this.ranks = summary.processes.map((_, i) => i).filter((i) => summary.sums.some((sum) => sum.process_ns[i] > 0))
+      .sort((a, b) => (this.report.processes[a].rank ?? 0) - (this.report.processes[b].rank ?? 0));
 
     const ids = new Uint32Array(this.size);
     for (let id = 0; id < ids.length; ++id) ids[id] = id;

@@ -69,7 +69,9 @@ export function rangePanel(app, key) {
   const [start_ns, end_ns] = range;
   return [
     html("h2", {}, `Selection of ${duration(end_ns - start_ns)}`),
-    facts(["From", instant(start_ns)], ["To", instant(end_ns)], ...busyFacts(app.run, () => ({ start_ns, end_ns }))),
+    facts(["From", instant(start_ns)], ["To", instant(end_ns)],
+      ...app.run.report.duty ? [] : busyFacts(app.run, () => ({ start_ns, end_ns }))),
+    app.run.report.duty && note("With `--duty`, only a part of the time was traced. The tables count only that part."),
     ...tallies(app, key, start_ns, end_ns),
   ];
 }
@@ -89,8 +91,9 @@ export function stepPanel(app, key) {
     facts(["Remark", step.remark || (step.is_warm_up && "warm-up")], ["From", instant(start_ns)],
       ["To", instant(end_ns)], ["On the host", duration(own.host_end_ns - own.host_start_ns)],
       ...busyFacts(app.run, (process) => parts[process])),
-    own.host_start_ns < start_ns && note(`The host began it ${duration(start_ns - own.host_start_ns)} earlier, ` +
-      "while the GPU still ran the step before. Only this step's own calls and work are counted."),
+    own.host_start_ns < start_ns &&
+      note(`The host began it ${duration(start_ns - own.host_start_ns)} earlier, while the GPU was still busy.`),
+    note("The tables count only the work that this step launched, whenever that ran."),
     parts.length > 1 && note("The tables add up all processes."),
     ...tallies(app, key, start_ns, end_ns),
   ];

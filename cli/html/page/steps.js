@@ -86,7 +86,10 @@ function incidents(app) {
 function criticalPath(app) {
   const { run, palette, address } = app;
   const { critical_path, processes } = run.summary;
-  if (!critical_path) return null;
+  if (!critical_path) {
+    const { no_prediction } = run.report;
+    return note(`There is no critical path${no_prediction ? `, as ${no_prediction}` : " for this page's work"}.`);
+  }
   const parts = causesOf(run, "path");
   const allNs = total(parts, ({ ns }) => ns);
   /** @param {typeof parts[0]} part */

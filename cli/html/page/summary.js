@@ -149,7 +149,11 @@ export function summaryView(app) {
   const budgets = (steady?.devices ?? devices).map(budget);
   return html("div", { class: "page" },
     html("h2", { class: "verdict" }, ...prose(verdict.text)),
-    ...troubles(run.report), scopeNote(run.summary), tiles(run),
+    ...troubles(run.report), scopeNote(run.summary),
+    run.summary.has_subset && html("p", { class: "scope" }, "This page was written for only some of the work. The " +
+      "totals, categories, kernels, bricks and flame graph count only that. The verdict, the findings, the kinds and " +
+      "the timeline have all."),
+    tiles(run),
     devices.length > 0 && section(marked(run.report, "idle", steady ? "Budget of the steady steps" : "Budget"),
       ...budgets.slice(0, MOST_BUDGETS), budgets.length > MOST_BUDGETS && html("details", {},
         html("summary", {}, counted(budgets.length - MOST_BUDGETS, "more GPU")), ...budgets.slice(MOST_BUDGETS))),

@@ -35,11 +35,14 @@ function clipped(run, part, stretchOf) {
  * @param {Run} run @param {Step} step @param {Part} part @returns {Counted} */
 function ofStep(run, { parts }, part) {
   if (part === "idle") return clipped(run, part, (id) => parts[run.subject(id).process ?? 0]);
+  // Work with no launch on record is from before the recording, unless the trace has no calls at all.
+  const hasCalls = run.lines.some(({ track }) => track.type === "calls");
   const ids = run.find(PARTS[part], (id) => {
     const { process, type } = run.line(id).track;
     const own = parts[process ?? 0];
     const call = type === "calls" || type === "bricks" ? id : run.launch(id);
-    return call === null ? own.start_ns <= run.start[id] && run.start[id] < own.end_ns
+    return call === null ? !(hasCalls && type === "stream") &&
+      own.start_ns <= run.start[id] && run.start[id] < own.end_ns
       : own.host_start_ns <= run.start[call] && run.start[call] < own.host_end_ns;
   });
   return { ids, nsOf: (id) => run.length[id] };

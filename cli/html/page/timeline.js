@@ -23,6 +23,7 @@ export class Timeline {
     this.app = app;
     this.run = app.run;
     this.view = new Viewport(app.run);
+    this.groups = [...new Set(app.run.lines.map(({ track }) => track.group))];
     /** @type {import("brick/painter.js").Scene} */
     this.scene = { selected: null, hovered: null, launched: new Uint32Array(), range: null, matches: null };
     /** @type {Step | undefined} */
@@ -119,6 +120,9 @@ export class Timeline {
       const [window] = this.run.summary.windows;
       if (Number.isFinite(to - from)) this.view.set(from, to - from);
       else this.view.fit(window?.start_ns ?? 0, window?.end_ns ?? 0);
+      const folded = address.get("folded").split(".");
+      this.view.folded = new Set(this.groups.filter((_, i) => folded.includes(String(i))));
+      this.view.layOut();
       this.matchBar.restore();
       this.#mark(address.get("select"));
       if (this.scene.selected !== null) this.#scrollTo(this.scene.selected);
@@ -170,6 +174,8 @@ export class Timeline {
   /** @param {string} group */
   toggle(group) {
     if (!this.view.folded.delete(group)) this.view.folded.add(group);
+    const positions = this.groups.flatMap((one, i) => this.view.folded.has(one) ? [i] : []);
+    this.app.address.set({ folded: positions.join(".") });
     this.view.layOut();
     this.redraw();
   }

@@ -46,7 +46,8 @@ function turnStep(timeline, direction) {
   const { view, step, run: { summary: { steps } } } = timeline;
   const current = step && step.end_ns > view.start && step.start_ns < view.end ? steps.indexOf(step)
     : steps.findLastIndex(({ start_ns }) => start_ns <= view.start + view.span / 2);
-  timeline.showStep(steps[Math.max(0, Math.min(steps.length - 1, current + direction))]);
+  const next = steps[Math.max(0, Math.min(steps.length - 1, current + direction))];
+  if (next && next !== step) timeline.app.jump(() => timeline.showStep(next));
 }
 
 /** @param {Timeline} timeline */

@@ -119,7 +119,8 @@ interface Incident {
 }
 
 interface RunReport {
-  processes: { pid: number | null }[];
+  processes: { pid: number | null; rank: number | null }[];
+  duty: object | null;
   no_prediction: string | null;
   verdict: { bound: string | null; trusted: boolean; text: string };
   findings: Finding[];
@@ -286,6 +287,7 @@ interface Summary {
   report: RunReport;
   extent: string;
   is_whole: boolean;
+  has_subset: boolean;
   windows: (Stretch & { label: string; is_cut: boolean })[];
   steps: Step[];
   tracks: Track[];

@@ -137,14 +137,16 @@ absl::StatusOr<v1::Dataflow> BuildDataflow(const RunReader& run, const DataflowR
   return graph;
 }
 
-v1::Dataflow FindFusions(const RunReader& run, const std::vector<Steps>& steps) {
+Fusions FindFusions(const RunReader& run, const std::vector<Steps>& steps) {
   const absl::StatusOr<size_t> process = ChooseProcess(run, steps, std::nullopt);
   if (!process.ok()) return {};
   Window window;
   int64_t times = 1;
+  int64_t step_work = 0;
   if (const std::vector<Step>& own = steps[*process].list; !own.empty()) {
     const size_t step = UsualStep(own);
     window = WindowOf(own, step);
+    step_work = own[step].work_count;
     times = 0;
     for (const Steps& each : steps)
       times += std::ranges::count(each.list, own[step].work_count, &Step::work_count);
@@ -157,7 +159,7 @@ v1::Dataflow FindFusions(const RunReader& run, const std::vector<Steps>& steps) 
     finding.set_saves_ns(
         dataflow::ToCount(static_cast<double>(finding.saves_ns()) * static_cast<double>(times)));
   }
-  return graph;
+  return {std::move(graph), step_work};
 }
 
 }  // namespace brick

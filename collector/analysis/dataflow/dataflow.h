@@ -28,8 +28,13 @@ struct DataflowRequest {
 
 absl::StatusOr<v1::Dataflow> BuildDataflow(const RunReader& run, const DataflowRequest& request);
 
-// The graph of one of these steps, which are by process. Its findings say what fusing would save in
-// all steps that have as much work. It is empty if there is none.
-v1::Dataflow FindFusions(const RunReader& run, const std::vector<Steps>& steps);
+struct Fusions {
+  v1::Dataflow
+      graph;  // Of one step. Its findings say what fusing would save in all that have as much work.
+  int64_t step_work = 0;  // That much. Zero if the run has no steps, and the graph is of all of it.
+};
+
+// The steps are by process. The graph is empty if there is none.
+Fusions FindFusions(const RunReader& run, const std::vector<Steps>& steps);
 
 }  // namespace brick

@@ -41,7 +41,7 @@ struct GateRule {
       {"max-cv", "SHARE", "The variation of the step's time, as in 0.05 or 5%"},
       {"min-speedup", "N", "The rate over each baseline's"},
       {"max-regression", "SHARE", "How much longer it may take than each baseline"},
-      {"stretch-speedup", "N", "A goal: met or pending, and never failing"},
+      {"stretch-speedup", "N", "A goal: met or pending. It fails only on an incomplete run"},
       {"max-brick-time", "NAME=TIME", "A brick's GPU time a step, as in Attention=2ms"},
       {"max-kernel-time", "NAME=TIME", "That of the kernels with this in their name"},
       {"max-category-share", "NAME=SHARE", "A category's share of GPU time"},

@@ -33,9 +33,12 @@ struct Grounds {
     Drain drain;
   };
 
-  // At most one of these four is set.
+  // At most one of these is set.
   std::optional<Pattern> pattern = {};
   std::function<bool(const Work&)> has_work = {};
+  // `earlier` counts the launches of the same kernel in the same brick before it in its step, and
+  // `step_work` all of that step's work. Outside steps, it is zero.
+  std::function<bool(const Work&, int64_t earlier, int64_t step_work)> has_launch = {};
   std::function<bool(const Wait&)> has_wait = {};
   std::vector<std::string> brick = {};  // A path: the finding is about that brick's ranges.
 

@@ -341,8 +341,8 @@ class RunJudge {
         "waiting for it. Put the call in a range named `backward`.",
         run.unplaced_handoffs);
     Add(Issue::kFoldedNames, figure::kNone,
-        "Very many ranges have names of their own, as ids are. The later ones share `(more "
-        "bricks)`, and the bricks beneath them are whole.",
+        "The ranges have too many different names, probably because these hold ids. The later ones "
+        "are counted together as `(more bricks)`. The bricks inside them keep their names.",
         run.folded_brick_names);
     Add(Issue::kTooManyNames, figure::kBricks,
         "The run has too many bricks, or nests them too deeply, so some are counted as `(more "
@@ -384,7 +384,7 @@ class RunJudge {
     const Report::Steps& steps = report_.steps();
     const double steps_ns = static_cast<double>(steps.mean_ns()) *
                             static_cast<double>(steps.count() - steps.untraced_count());
-    if (steps_ns >= kLongStepsNs &&
+    if (steps_ns >= kLongStepsNs && !report_.has_hang() &&
         100 * static_cast<double>(budget_.span_ns()) < kShortSpanPercent * steps_ns) {
       Add(Issue::kShortSpan, figure::kNone,
           absl::StrCat("The GPU's work spans only ", FormatDuration(budget_.span_ns()),

@@ -134,7 +134,7 @@ absl::StatusOr<RunSummary> SummariseByInput(
   job.why_not_replayed =
       IsLarge(run.index())
           ? absl::StrCat("over ", RunIndex::kMostJointRanks,
-                         " ranks are not replayed. For one, name the files of a few nodes")
+                         " ranks are not replayed. For a prediction, name the files of a few nodes")
           : "the files' lists of steps are too long, or are not stored. For one, choose some with "
             "--steps";
   return job;

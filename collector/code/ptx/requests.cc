@@ -99,11 +99,11 @@ Requests CountRequests(Machine& machine, const std::vector<RequestLine>& lines, 
     requests.reason = "some of its code cannot be followed";
 
   // A function that is called twice has two requests for each of its lines.
-  std::map<std::tuple<std::string, uint32_t, Space>, size_t> positions;
+  std::map<std::tuple<std::string, uint32_t, std::string, Space>, size_t> positions;
   const auto row_of = [&](uint32_t index, Space space) -> Requests::Row& {
     const RequestLine& line = lines[index];
-    const auto [position, added] =
-        positions.try_emplace({line.text, line.occurrence, space}, requests.rows.size());
+    const auto [position, added] = positions.try_emplace(
+        {line.text, line.occurrence, line.opcode, space}, requests.rows.size());
     if (added) requests.rows.push_back({line, space, {}});
     return requests.rows[position->second];
   };

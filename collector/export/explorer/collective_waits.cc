@@ -40,6 +40,19 @@ void CollectiveWaits::Finish() {
   }
   const std::vector<replay::Series> series = ListCollectives(graph);
   AlignClocks(walk_.index(), std::vector<int64_t>(graph.ranks.size()), series, graph);
+  size_t world_size = 0;
+  for (const IndexedStream& stream : walk_.index().streams)
+    world_size = std::max(
+        {world_size, walk_.process_count(), static_cast<size_t>(stream.process.world_size())});
+  for (const replay::Series& one : series) {
+    if (one.group_size > 0 ? one.by_rank.size() >= one.group_size
+                           : graph.ranks.size() >= world_size)
+      continue;
+    for (const auto& [rank, tasks] : one.by_rank) {
+      for (const uint32_t task : tasks)
+        tracks_.event(all_[graph.tasks[task].work].event).marks |= Tracks::kLacksRanks;
+    }
+  }
   MatchCollectives(series, graph);
   for (size_t i = 0; i < all_.size(); ++i) {
     const replay::GpuWork& work = graph.work[i];

@@ -93,6 +93,7 @@ absl::StatusOr<PageData> Gather(const RunReader& run, const ReportRequest& reque
   PageData page;
   v1::Explorer& data = page.summary;
   *data.mutable_report() = *std::move(report);
+  data.set_has_subset(request.subset.is_set());
   data.set_judged(JudgedStretch(data.report()));
   for (const IndexedStream& stream : run.index().streams) data.add_processes(NameOfProcess(stream));
   const Clock clock(run.index());

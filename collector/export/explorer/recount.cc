@@ -28,6 +28,7 @@ Recount::Recount(const RunReader& run, std::shared_ptr<NameTables> names, const 
                                   }));
                        }}) {
   for (const Steps& own : chosen.steps) step_names_.push_back(own.name);
+  counts_launches_ = MarksWhere([](const Grounds& one) { return one.has_launch != nullptr; }) != 0;
 }
 
 Summary Recount::Run() {
@@ -61,17 +62,29 @@ void Recount::On(const WorkRow& work) {
   const WorkSite& site = *work.site;
   if (!site.is_placed || !site.is_timed) return;
   std::optional<uint32_t>& marks = work_marks_.Get(site);
-  if (!marks) {
-    const Grounds::Work asked{site.process,     *walk_.names(), site.shape->shape,
-                              site.shape->kind, site.kernel,    site.brick};
+  const Grounds::Work asked{site.process,     *walk_.names(), site.shape->shape,
+                            site.shape->kind, site.kernel,    site.brick};
+  if (!marks)
     marks = judged_ |
             MarksWhere([&](const Grounds& one) { return one.has_work && one.has_work(asked); });
-  }
-  MarkWork(WorkIdentity::Of(work), *marks);
+  MarkWork(WorkIdentity::Of(work), *marks | (counts_launches_ ? MarksOfLaunch(work, asked) : 0));
   v1::Report::Share& kind = kinds_[site.shape->kind];
   kind.set_count(kind.count() + 1);
   kind.set_gpu_ns(WrappingAdd(kind.gpu_ns(), work.ns()));
   kind.set_exclusive_ns(WrappingAdd(kind.exclusive_ns(), work.exclusive_ns()));
+}
+
+uint32_t Recount::MarksOfLaunch(const WorkRow& work, const Grounds::Work& asked) {
+  if (!asked.kernel || !work.site->has_launch()) return 0;
+  const Steps& steps = chosen_.steps[asked.process];
+  const std::optional<size_t> step = steps.At(work.launch_start_ns);
+  auto& [last_step, count] = launch_counts_[{asked.process, asked.brick, *asked.kernel}];
+  if (std::exchange(last_step, step) != step) count = 0;
+  const int64_t earlier = count++;
+  return MarksWhere([&](const Grounds& one) {
+    return one.has_launch &&
+           one.has_launch(asked, earlier, step ? steps.list[*step].work_count : 0);
+  });
 }
 
 void Recount::MarkWork(const WorkIdentity& work, uint32_t marks) {

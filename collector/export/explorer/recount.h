@@ -50,6 +50,7 @@ class Recount final : public ColumnReader {
   };
 
   uint32_t MarksWhere(absl::FunctionRef<bool(const Grounds&)> holds) const;
+  uint32_t MarksOfLaunch(const WorkRow& work, const Grounds::Work& asked);
   void MarkWork(const WorkIdentity& work, uint32_t marks);
   void Count(uint32_t marks, const char* type, int64_t start_ns, int64_t ns);
   void OnPiece(const IdleFinder::Piece& piece);
@@ -67,6 +68,11 @@ class Recount final : public ColumnReader {
   std::vector<std::string> step_names_;
   Drained drained_;
   SiteCache<std::optional<uint32_t>> work_marks_;
+  bool counts_launches_ = false;
+  // By process, brick and kernel: the step of its latest launch, and its launches in that step.
+  absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t>,
+                      std::pair<std::optional<size_t>, int64_t>>
+      launch_counts_;
   // By process, brick, call, being a stall, being warm-up, and drain.
   absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t, bool, bool, Grounds::Drain>, uint32_t>
       wait_marks_;

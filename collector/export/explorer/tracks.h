@@ -31,6 +31,7 @@ class Tracks {
   // An event's marks say whether the verdict judges it, and which findings are about it.
   static constexpr uint32_t kJudged = 1;
   static constexpr int kMostFindings = 30;
+  static constexpr uint32_t kLacksRanks = 1U << 31;  // A collective whose wait may be longer.
   static constexpr uint32_t MarkOf(int finding) { return 2U << finding; }
 
   struct Key {

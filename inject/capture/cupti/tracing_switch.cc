@@ -57,8 +57,8 @@ void TracingSwitch::EnableConstant() {
                         ? "CUPTI 13.0.48 can deadlock when its kernel records are switched off"
                         : "CUPTI before 13.1 Update 1 mislabels graphs once its kernel records "
                           "have been off") +
-        ", so they stay on between the windows of BRICK_DUTY, which saves only the cost of the "
-        "callbacks and of the run");
+        ", so they stay on between the windows of BRICK_DUTY, which then saves only the cost of "
+        "brick's callbacks, and space in the file");
   }
 }
 
