@@ -65,7 +65,7 @@ describe("the page", () => {
   it("lists a gap in the step that has most of it", () => open(box.page(wasteful(box)), async (explorer) => {
     await explorer.go("Gaps");
     const steps = (await explorer.rows()).filter(([cause]) => cause === "log").map((row) => row[3]);
-    assert.deepEqual(steps.sort(), ["0", "1", "2", "3", "4"]);
+    assert.deepEqual(steps.sort(), ["0", "1", "2", "3", "4", "5"]);
   }));
 
   it("finds what it shows by kind, by row, by step and by several words", () => open(page, async (explorer) => {
