@@ -190,11 +190,11 @@ find_old_glibc() {
   fi
 }
 
-# What builds and checks the wheel.
+# Prints the folder of the programs that build and check the wheel.
 find_wheel_tools() {
   fetch wheel python=3.12 pip scikit-build-core auditwheel python-build ||
     die "the wheel needs scikit-build-core and auditwheel: install micromamba or conda, which fetch them"
-  wheel_tools=$root/.toolkit/wheel/bin
+  echo "$root/.toolkit/wheel/bin"
 }
 
 # configure product|simulator|tests. The simulated GPU, and so the tests, need CUDA 13.

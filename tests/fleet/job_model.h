@@ -71,7 +71,7 @@ class JobModel {
   static Group RanksOf(int node);
   void Step(int step);
   void Pass(int stage, int replica, bool is_forward);
-  void Kernel(int rank, const char* name, double us);
+  void Kernel(int number, const char* name, double us);
   void Collective(const Group& group, uint32_t communicator, const std::vector<const char*>& names,
                   uint32_t bytes, double gb_per_s);
   double Uniform() { return std::uniform_real_distribution()(random_); }

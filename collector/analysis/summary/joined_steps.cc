@@ -25,7 +25,8 @@ struct Sighting {
 // times count as well as numbers.
 bool IsOneIncident(const IncidentRow& a, const IncidentRow& b, bool is_a_change) {
   const double steps = std::abs(static_cast<double>(a.index()) - static_cast<double>(b.index()));
-  if (a.has_index() && b.has_index() && steps < (is_a_change ? threshold::kStepsOfALevel : 1))
+  if (a.has_index() && b.has_index() &&
+      steps < (is_a_change ? static_cast<double>(threshold::kStepsOfALevel) : 1))
     return true;
   const auto end_ns = [](const IncidentRow& row) {
     return WrappingAdd(row.start_unix_ns(), row.ns());

@@ -88,8 +88,8 @@ void HistoryKeeper::Run(const std::stop_token& stop) {
     lock.unlock();
     try {
       Keep(std::move(files), stop);
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): a report says what is missing.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // A report says what is missing.
     }
     lock.lock();
     PromiseHistory(HasDeletedFile(), code_);
