@@ -192,7 +192,7 @@ find_old_glibc() {
 
 # Prints the folder of the programs that build and check the wheel.
 find_wheel_tools() {
-  fetch wheel python=3.12 pip scikit-build-core auditwheel python-build ||
+  fetch wheel python=3.12 pip scikit-build-core auditwheel patchelf python-build ||
     die "the wheel needs scikit-build-core and auditwheel: install micromamba or conda, which fetch them"
   echo "$root/.toolkit/wheel/bin"
 }
