@@ -66,11 +66,17 @@ def test_one_stall_is_a_slow_step_and_no_straggler(box):
     assert (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
 
 
+def test_so_are_a_few(box):
+    def stall(trace, step):
+        load(trace, 20_000 if trace.rank == 5 and step in (3, 7, 9) else 100)
+    assert report_on(box, data_parallel(stall))["stragglers"] == []
+
+
 def test_so_is_one_stalled_kernel(box):
     def stall(trace, step):
         trace.kernel(ADD, 90_000 if (trace.rank, step) == (5, 7) else 100)
     report = report_on(box, data_parallel(stall))
-    assert report["stragglers"] == [] and "cooling" not in str(report["findings"])
+    assert report["stragglers"] == [] and "late_rank" not in str(report["findings"])
     assert (report["steps"]["slow"][0]["index"], report["steps"]["slow"][0]["rank"]) == (7, 5)
 
 

@@ -7,6 +7,7 @@
 #include "collector/analysis/findings/issue.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/ranks/ranks.h"
+#include "collector/analysis/ranks/thresholds.h"
 #include "collector/analysis/replay/path_parts.h"
 #include "collector/base/figures.h"
 
@@ -87,6 +88,13 @@ Found CompareExtremes(const Case& run, uint32_t group) {
   const int64_t extra_ns = WrappingSub(compute_ns(late), compute_ns(early));
   const int64_t late_ns = can_pair ? WrappingSub(waiting_ns(early), waiting_ns(late)) : extra_ns;
   if (Percent(late_ns, can_pair ? waiting_ns(early) : compute_ns(early)) < kUnevenPercent)
+    return std::nullopt;
+  const auto longest_ns = [&](int rank) {
+    return run.source.process(static_cast<size_t>(rank)).longest_work_ns.or_zero();
+  };
+  // One stalled kernel is a slow step.
+  if (static_cast<double>(run.report.steps().count()) >= rank_limit::kFewestStepsForAnAccident &&
+      WrappingSub(longest_ns(late), longest_ns(early)) > late_ns / 2)
     return std::nullopt;
 
   const auto late_count = std::ranges::count_if(ranks, [&](int rank) {

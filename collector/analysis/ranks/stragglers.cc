@@ -96,10 +96,10 @@ std::pair<std::string, double> LargestExcess(const TimesByName& own, const Times
   return largest;
 }
 
-// A time for each step, as it is in the steps other than the one that has an accident.
-double WithoutAccident(const RankLoad& load, double ns, double accident_ns) {
+// A time for each step, as it is in the steps other than those that have accidents.
+double WithoutAccidents(const RankLoad& load, double ns, double count, double accidents_ns) {
   if (load.steps < rank_limit::kFewestStepsForAnAccident) return ns;
-  return std::max(0.0, ns * load.steps - accident_ns / load.gpus) / (load.steps - 1);
+  return std::max(0.0, ns * load.steps - accidents_ns / load.gpus) / (load.steps - count);
 }
 
 class StragglerFinder {
@@ -118,7 +118,7 @@ class StragglerFinder {
     const double usual_longest_ns = peers.Median(longest_ns);
     for (const RankLoad* load : peers.members) {
       const auto lasting = [&](double ns) {
-        return std::min(ns, WithoutAccident(*load, ns, longest_ns(*load) - usual_longest_ns));
+        return std::min(ns, WithoutAccidents(*load, ns, 1, longest_ns(*load) - usual_longest_ns));
       };
       double slower_ns = 0;
       double slower_copies_ns = 0;
@@ -184,8 +184,19 @@ class StragglerFinder {
   double LastingHostNs(const RankLoad& load) const {
     double ns = 0;
     for (const auto& [name, own_ns] : HostTimes(load)) ns += own_ns;
-    return WithoutAccident(
-        load, ns, static_cast<double>(run_.process(load.process).longest_gap_ns.or_zero()));
+    const auto& by_size = run_.process(load.process).stalls;
+    const std::map<uint32_t, Tally, std::greater<>> stalls(by_size.begin(), by_size.end());
+    // Among many ranks, some meet several stalls by chance. How many grows as the root of the
+    // steps.
+    const double accidents = std::floor(std::sqrt(load.steps));
+    double left = accidents;
+    double accidents_ns = 0;
+    for (const auto& [bits, tally] : stalls) {
+      const auto count = static_cast<double>(std::max<int64_t>(1, tally.count));
+      accidents_ns += static_cast<double>(tally.gpu_ns) * std::min(left, count) / count;
+      left -= std::min(left, count);
+    }
+    return WithoutAccidents(load, ns, accidents - left, accidents_ns);
   }
 
   // The member whose figure of this kind is the median.

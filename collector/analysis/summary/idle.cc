@@ -1,6 +1,7 @@
 #include "collector/analysis/summary/idle.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "collector/analysis/summary/idle_causes.h"
 #include "collector/trace/model/own_marks.h"
@@ -179,7 +180,9 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   gap.is_warm_up =
       gap.launch.thread != nullptr && scan_.bounds[from.process].IsWarmUp(gap.launch.start_ns);
   Explain(gap, from_ns, work.start_ns);
-  if (gap.is_stall && !gap.is_warm_up) place.own->longest_gap_ns.Add({gap_ns});
+  if (gap.is_stall && !gap.is_warm_up)
+    place.own->stalls[static_cast<uint32_t>(std::bit_width(static_cast<uint64_t>(gap_ns)))] +=
+        {1, gap_ns};
   if (gap.is_first_wait)
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
   if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&

@@ -175,7 +175,7 @@ struct Summary {
                       self.short_gap_samples, self.stall_samples, self.first_waits,
                       self.first_waits_end_ns, self.suspects, self.phase_ns, self.memory,
                       self.pools, self.failures, self.running, self.running_count, self.unanswered,
-                      self.stacks, self.collectives, self.health, self.longest_gap_ns,
+                      self.stacks, self.collectives, self.health, self.stalls,
                       self.longest_work_ns);
     }
 
@@ -203,8 +203,9 @@ struct Summary {
     RowTable<std::tuple<std::string, BrickId>, Highest<int64_t, int64_t>> stacks;  // With a time.
     RowTable<CollectiveKey, Collectives> collectives;
     RowTable<uint32_t, Health> health;  // By its own number for each device.
-    Most longest_gap_ns;                // Among the stalls after warm-up.
-    Most longest_work_ns;               // Apart from collectives.
+    // After warm-up, by the number of bits in their lengths.
+    RowTable<uint32_t, Tally> stalls;
+    Most longest_work_ns;  // Apart from collectives.
   };
 
   struct Counts {
