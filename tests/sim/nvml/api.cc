@@ -12,6 +12,7 @@ enum Result {
   kSuccess = 0,
   kUninitialized = 1,
   kInvalidArgument = 2,
+  kNotSupported = 3,
   kNotFound = 6,
   kFunctionNotFound = 13
 };
@@ -52,6 +53,30 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, void** device) {
     return kNotFound;
   *device = &the_device;
   return kSuccess;
+}
+
+// PyTorch looks these up, and stops if one is missing.
+int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** device) {
+  if (!is_initialized) return kUninitialized;
+  *device = &the_device;
+  return kSuccess;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(void* device, unsigned* count, void* /*processes*/) {
+  return Answer(device, count, 0U, 0U);
+}
+
+int nvmlSystemGetCudaDriverVersion_v2(int* version) {
+  *version = 13000;
+  return kSuccess;
+}
+
+int nvmlDeviceGetNvLinkRemoteDeviceType(void* /*device*/, unsigned /*link*/, int* /*type*/) {
+  return kNotSupported;
+}
+
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(void* /*device*/, unsigned /*link*/, void* /*pci*/) {
+  return kNotSupported;
 }
 
 int nvmlDeviceGetClockInfo(void* device, int type, unsigned* mhz) {
