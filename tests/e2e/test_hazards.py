@@ -391,7 +391,7 @@ def test_17_a_flush_that_never_ends_does_not_hang_the_exit(box):
 def test_the_library_needs_only_glibc_and_exports_only_its_entry_points(box):
     needed = {line.split()[0].split("/")[-1] for line in box.run("ldd", LIBRARY).stdout.splitlines()}
     assert "libc.so.6" in needed
-    assert [name for name in needed if not re.match(r"linux-vdso|ld-linux|lib[cm]\.so", name)] == []
+    assert [name for name in needed if not re.match(r"linux-vdso|ld-linux|lib(c|m|dl|pthread)\.so", name)] == []
     symbols = box.run("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()
     names = {line.split()[-1] for line in symbols}
     hooks = {name for name in names if name.startswith("cupti")}

@@ -100,7 +100,9 @@ export class Timeline {
   }
 
   redraw() {
-    const { span, start } = this.view;
+    // As in the address.
+    const start = Math.round(this.view.start);
+    const span = Math.round(this.view.end) - start;
     this.shown.textContent = `${duration(span)} from ${instant(Math.max(0, start), span / 100)}`;
     if (!this.isDirty) requestAnimationFrame(() => this.#paint());
     this.isDirty = true;
