@@ -19,6 +19,8 @@ constexpr int64_t kFiles = 8;
 // This part of the size is for what outlasts the events. With no size, that has the second.
 constexpr uint64_t kKeptShare = 4;
 constexpr uint64_t kKeptWithNoSizeBytes = 256 << 20;
+// Where the disk has room, held files may take this much or the recorder's size, if that is more.
+constexpr uint64_t kLeastHeldBytes = 64 << 20;
 constexpr int64_t kMillisecondNs = 1'000'000;
 
 int64_t NowMs() { return absl::ToUnixMillis(absl::Now()); }
@@ -78,10 +80,18 @@ uint64_t RecorderFolder::EventBytes() const {
   return bytes;
 }
 
-void RecorderFolder::LimitSize(uint64_t bytes) {
-  if (retention_.bytes > 0) return;
-  retention_.bytes = bytes;
-  kept_bytes_ = std::min(kept_bytes_, bytes / kKeptShare);
+void RecorderFolder::LimitToShareOfDisk(uint64_t bytes) {
+  if (retention_.bytes == 0) {
+    // The rest holds half as much again in deleted files, and one file that is being deleted.
+    retention_.bytes = bytes / 5 * 3;
+    kept_bytes_ = std::min(kept_bytes_, retention_.bytes / kKeptShare);
+  }
+  room_beside_bytes_ = bytes - std::min(bytes, retention_.bytes + retention_.bytes / kFiles);
+}
+
+uint64_t RecorderFolder::most_held_bytes() const {
+  return std::min(std::max(kLeastHeldBytes, kKeptShare * kept_bytes_),
+                  std::max(room_beside_bytes_, retention_.bytes / 2));
 }
 
 bool RecorderFolder::NeedsNewFile(uint64_t event_bytes) const {

@@ -40,8 +40,8 @@ class RecorderFolder {
 
   void MoveTo(std::string path) { path_ = std::move(path); }
   uint64_t EventBytes() const;
-  // Unless it has a limit on its size already.
-  void LimitSize(uint64_t bytes);
+  // With no limit on its size, the folder and its held files take at most `bytes` together.
+  void LimitToShareOfDisk(uint64_t bytes);
 
   // Whether the newest file has had its share of the limits, or there is none.
   bool NeedsNewFile(uint64_t event_bytes) const;
@@ -52,6 +52,8 @@ class RecorderFolder {
 
   // The part of the size that is left free for KeptFiles.
   uint64_t kept_bytes() const { return kept_bytes_; }
+  // A deleted file takes space for as long as it is open. Such files may take this much.
+  uint64_t most_held_bytes() const;
   uint32_t umask() const { return umask_; }
 
   bool HasRoomForCode(uint64_t code_bytes) const;
@@ -71,6 +73,7 @@ class RecorderFolder {
   std::string path_;
   Retention retention_;
   uint64_t kept_bytes_;
+  uint64_t room_beside_bytes_ = UINT64_MAX;  // What the size leaves of the run's share of the disk.
   uint32_t umask_;
   std::deque<Entry> files_;
 };

@@ -204,7 +204,7 @@ absl::StatusOr<RunWriter> RunWriter::Reopen(const std::string& path,
 
 void RunWriter::LimitToItsShareOfTheDisk() {
   budget_ = DiskBudget(events_.file, folder_ ? folder_->EventBytes() + code_.end : events_.end);
-  if (folder_) folder_->LimitSize(budget_.max_run_bytes());
+  if (folder_) folder_->LimitToShareOfDisk(budget_.max_run_bytes());
 }
 
 std::string RunWriter::Notice() const {

@@ -134,12 +134,15 @@ def test_a_full_disk_keeps_what_was_written_and_counts_the_rest(box):
 
 @pytest.mark.parametrize("keep", [None, "10m"])
 def test_a_run_leaves_half_of_the_free_space_to_the_job(box, keep):
+    """At every moment, and with the deleted files that a flight recorder keeps open until it has summarised them."""
     (box.folder / "small").mkdir()
     result = in_namespaces(
-        box, ["--mount"], f"mount -t tmpfs -o size=2m none small && {HOST} flood:400000 sync && "
+        box, ["--mount"], f"mount -t tmpfs -o size=2m none small && ({HOST} flood:400000 sync; echo $? > status) | "
+        "until [ -s status ]; do df --output=used small; sleep 0.01; done > used && grep -qx 0 status && "
         "head -c 900k /dev/zero > small/checkpoint && cp -r small/run.pb .",
-        sim="launch_ns=2000", BRICK_OUTPUT="small/run.pb", BRICK_KEEP=keep, BRICK_ON_FULL="wait")
+        BRICK_OUTPUT="small/run.pb", BRICK_KEEP=keep, BRICK_ON_FULL="wait")
     assert result.returncode == 0, result.stderr
+    assert 512 < max(int(kib) for kib in (box.folder / "used").read_text().split() if kib.isdigit()) < 1024 + 64
     report = box.report()
     if keep:
         assert (result.stderr, report["quality"]["dropped"]) == ("", 0)

@@ -3,9 +3,10 @@
 //
 //   finished files --a few at a time--> steps, incidents, History --> KeptFiles
 //
-// It has each file open from when it is finished, so the recorder deletes without waiting. Each
-// pass also reads the file before its own, for the launches and the steps that reach across. It
-// runs on a thread of low priority.
+// The keeper has each file open from when it is finished, so the recorder deletes without waiting.
+// Each pass also reads the file before its own, for the launches and the steps that reach across.
+// The keeper's thread has a low priority. When it falls behind, it gives up the oldest deleted
+// files rather than hold more of the disk than the recorder allows.
 #pragma once
 
 #include <atomic>
@@ -14,6 +15,7 @@
 #include <mutex>
 #include <thread>
 
+#include "collector/trace/recorder_folder.h"
 #include "collector/trace/run_files.h"
 
 namespace brick {
@@ -21,7 +23,7 @@ namespace brick {
 class HistoryKeeper {
  public:
   // `code` is the recorder's file of code, opened again. It tells where the folder is now.
-  HistoryKeeper(File code, uint64_t run_id, uint32_t umask, uint64_t kept_bytes);
+  HistoryKeeper(File code, uint64_t run_id, const RecorderFolder& folder);
 
   // Oldest first. Call it after the deletions that their end has led to.
   void Add(std::vector<File> finished);
@@ -34,16 +36,21 @@ class HistoryKeeper {
 
   void Run(const std::stop_token& stop);
   bool HasDeletedFile() const { return !waiting_.empty() && !waiting_.front().HasName(); }
-  void Keep(std::vector<File> files, const std::stop_token& stop);
+  // Adds to `in_use_` as many waiting files as may be held, and at least one.
+  void TakeWaitingFiles();
+  // Returns how many of the last files in use the next pass needs too.
+  ptrdiff_t Keep(const std::stop_token& stop);
 
   const File code_;
   const uint64_t run_id_;
   const uint32_t umask_;
   const uint64_t kept_bytes_;
-  std::vector<RunPart> context_;  // The last files of the pass before.
+  const uint64_t most_held_bytes_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
+  // The files of this pass, after the last of the pass before. Only the worker changes the list.
+  std::vector<RunPart> in_use_;
   std::deque<File> waiting_;
   bool is_closed_ = false;
   std::atomic<bool> is_done_ = false;

@@ -55,9 +55,8 @@ struct RunRegistry::Run {
     if (keeper == nullptr) {
       absl::StatusOr<File> code = writer->OpenFileAgain();
       if (!code.ok()) return;
-      keeper = std::make_unique<HistoryKeeper>(*std::move(code), writer->run_id(),
-                                               writer->folder()->umask(),
-                                               writer->folder()->kept_bytes());
+      keeper =
+          std::make_unique<HistoryKeeper>(*std::move(code), writer->run_id(), *writer->folder());
     }
     keeper->Add(std::move(finished));
   }
