@@ -4,6 +4,7 @@ project(brick VERSION 0.1.0 DESCRIPTION "Profiler that shows where a CUDA progra
 option(BRICK_WERROR "Treat warnings as errors" OFF)
 option(BRICK_TESTS "Define the tests and benchmarks (the `tests` target builds them)" OFF)
 option(BRICK_SANITIZE "Build the unit tests and fuzzers under sanitizers, with Clang" OFF)
+option(BRICK_FUZZ "With BRICK_SANITIZE, count coverage for libFuzzer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -9,19 +9,24 @@ elseif(usual_nvcc)
 endif()
 set(BRICK_CUDA_ROOT ${usual_root} CACHE PATH "A CUDA toolkit, 12.1 or newer")
 
-set(target_root ${BRICK_CUDA_ROOT}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux)
+# The headers are the same for each CPU, so a cross-build takes this machine's.
+set(target_root ${BRICK_CUDA_ROOT}/targets/${CMAKE_HOST_SYSTEM_PROCESSOR}-linux)
 set(roots ${BRICK_CUDA_ROOT} ${target_root} ${BRICK_CUDA_ROOT}/targets/sbsa-linux
           ${BRICK_CUDA_ROOT}/extras/CUPTI)
 # The wheel has no example, and so needs no nvcc.
 if(NOT SKBUILD)
   find_program(nvcc nvcc PATHS ${BRICK_CUDA_ROOT}/bin NO_DEFAULT_PATH NO_CACHE REQUIRED)
   set(BRICK_NVCC ${nvcc})
+  set(BRICK_NVCC_HOST -ccbin ${CMAKE_CXX_COMPILER})
+  if(CMAKE_CROSSCOMPILING)
+    list(APPEND BRICK_NVCC_HOST --target-directory ${CMAKE_HOST_SYSTEM_PROCESSOR}-linux)
+  endif()
 endif()
 foreach(entry "cuda.h;cuda-cudart-dev" "cupti.h;cuda-cupti-dev" "nvtx3/nvToolsExt.h;cuda-nvtx-dev"
               "crt/host_defines.h;cuda-crt")
   list(POP_FRONT entry header package)
   unset(found)
-  find_path(found ${header} PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE)
+  find_path(found ${header} PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
   if(NOT found)
     message(FATAL_ERROR "Building brick needs ${header}, of the CUDA toolkit's package ${package}. It is not in "
                         "${BRICK_CUDA_ROOT}: install that package, or set CUDA_HOME to a toolkit that has it.")

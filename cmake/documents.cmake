@@ -7,5 +7,5 @@ add_custom_command(OUTPUT ${share}/brickctl.1 ${share}/brickctl.bash DEPENDS bri
 set(notices ${PROJECT_SOURCE_DIR}/cmake/notices.cmake)
 add_custom_command(OUTPUT ${share}/copyright DEPENDS ${notices} ${BRICK_INCORPORATED} VERBATIM
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${BRICK_INCORPORATED}" "-DCUDA_INCLUDES=${BRICK_CUDA_INCLUDES}"
-                           -DOUTPUT=${share}/copyright -P ${notices})
+                           -DSYSROOT=${CMAKE_SYSROOT} -DOUTPUT=${share}/copyright -P ${notices})
 add_custom_target(brick_documents ALL DEPENDS ${share}/brickctl.1 ${share}/copyright)

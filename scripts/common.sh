@@ -6,6 +6,9 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 jobs=$(nproc)
+# aarch64.sh changes these for a cross-build.
+machine=$(uname -m)
+toolchain=''
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -36,12 +39,12 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+library_packages=(libprotobuf-dev libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev
+  libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev libsqlite3-dev
+  libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev libboost-dev)
+
 install_build_packages() {
-  install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc libprotobuf-dev \
-    libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
-    libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev \
-    libsqlite3-dev libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev \
-    libboost-dev ccache mold
+  install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc ccache mold "${library_packages[@]}"
 }
 
 install_test_packages() {
@@ -180,11 +183,11 @@ find_toolkit() {
 # Sets $glibc_root to a sysroot with glibc 2.28, or to nothing. The libraries beside it are what the simulated GPU
 # needs to run there.
 find_old_glibc() {
-  local machine
-  machine=$(uname -m)
+  local name=old-glibc beside=(libstdcxx zstd lz4-c)
+  if [[ -n $toolchain ]]; then name+=-$machine beside=(); fi
   glibc_root=''
-  if fetch old-glibc "sysroot_linux-${machine#x86_}=2.28" libstdcxx zstd lz4-c; then
-    glibc_root=$root/.toolkit/old-glibc/$machine-conda-linux-gnu/sysroot
+  if fetch "$name" "sysroot_linux-${machine#x86_}=2.28" "${beside[@]}"; then
+    glibc_root=$root/.toolkit/$name/$machine-conda-linux-gnu/sysroot
   else
     say "Without micromamba or conda to fetch glibc 2.28, this build needs this system's glibc."
   fi
@@ -210,19 +213,21 @@ configure() {
   find_toolkit "$oldest"
   find_old_glibc
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
-    -DBRICK_GLIBC_ROOT="$glibc_root" -DBRICK_TESTS="$tests" -DBRICK_WERROR="$werror" >&2
+    -DBRICK_GLIBC_ROOT="$glibc_root" -DBRICK_TESTS="$tests" -DBRICK_WERROR="$werror" \
+    ${toolchain:+--toolchain "$toolchain"} >&2
 }
 
 build_targets() { cmake --build "$build" --parallel "$jobs" --target "$@" >&2; }
 
 # Builds the unit tests and the fuzzers under ASan and UBSan in $checked, with the seeds of each.
+# Arguments go to CMake.
 checked=$build/checked
 build_checked() {
   install_packages clang-22 libclang-rt-22-dev llvm-22
   configure tests
   build_targets all sim_host
   cmake -S "$root" -B "$checked" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
-    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DBRICK_TESTS=ON -DBRICK_SANITIZE=ON >&2
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DBRICK_TESTS=ON -DBRICK_SANITIZE=ON "$@" >&2
   cmake --build "$checked" --parallel "$jobs" --target unit_tests fuzzers >&2
   BRICK_BUILD=$build BRICK_NVCC=$toolkit/bin/nvcc PYTHONPATH=$root/tests/e2e \
     /usr/bin/python3 -B "$root/tests/fuzz/seeds.py" "$checked/seeds"

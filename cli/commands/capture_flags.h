@@ -18,15 +18,15 @@ struct Setting {
 
 inline constexpr Setting kOutput = {
     "-o,--output", "BRICK_OUTPUT", "FILE",
-    "The run's file (run.pb), or none. It may use %p, %h and %q{VAR}"};
-inline constexpr Setting kCollector = {
-    "--collector", "BRICK_COLLECTOR", "ADDRESS",
-    "A running `brickctl serve`, instead of this user's own collector"};
+    "The output file (run.pb), or none. %p is the pid, %h the host, and %q{VAR} a variable"};
+inline constexpr Setting kCollector = {"--collector", "BRICK_COLLECTOR", "ADDRESS",
+                                       "Use this `brickctl serve`, and not the collector (the "
+                                       "process that writes runs) that brick starts for you"};
 inline constexpr Setting kTokenFile = {"--token-file", "BRICK_TOKEN_FILE", "FILE",
                                        "The collector's token"};
-inline constexpr Setting kAuthorities = {
-    "--tls-ca", "BRICK_TLS_CA", "FILE",
-    "Use TLS, and trust these certificates. Or system, or none"};
+inline constexpr Setting kAuthorities = {"--tls-ca", "BRICK_TLS_CA", "FILE",
+                                         "Use TLS, and trust the certificates in FILE. `system` "
+                                         "trusts the system's, and `none` turns TLS off"};
 inline constexpr Setting kCupti = {"--cupti", "BRICK_CUPTI", "FILE", "The libcupti to load"};
 
 // For code that reads the setting from the environment, as a relay does.

@@ -103,7 +103,7 @@ int Check(const CheckOptions& options) {
 }  // namespace
 
 void AddCheck(const Command::Group& group) {
-  Command command(group, "check", "Hold a run to rules, as a gate for CI",
+  Command command(group, "check", "Fail if a run breaks the limits that you give, as a gate for CI",
                   "run.pb --baseline main.pb --max-regression 5% --max-syncs 2");
   auto options = std::make_shared<CheckOptions>();
   const CLI::Option* file = command.Argument("file", options->file, kOneJob);

@@ -29,11 +29,11 @@ void WarnOfLosses(const RunReader& run) {
   if (const auto running =
           std::ranges::find(issues, Issue::kCodeNames[Issue::kRunning], &v1::Report::Issue::code);
       running != issues.end()) {
-    Warn("this run is still being recorded, and is read as far as it has come");
+    Warn("this run is still being recorded, so only its events so far are read");
     issues.erase(running);
   }
   if (Invalidating(report, figure::kCompleteness | figure::kTotals | figure::kBricks) != nullptr) {
-    Warn("this run is not whole, and `brickctl report` says what is missing");
+    Warn("this run is incomplete, and `brickctl report` says what is missing");
   }
 }
 

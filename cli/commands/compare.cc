@@ -80,10 +80,11 @@ void AddCompare(const Command::Group& group) {
                   "cpu.pb gpu.pb --tolerance 0.01");
   auto options = std::make_shared<CompareOptions>();
   const CLI::Option* file = command.Argument(
-      "reference", options->a, "The run to trust. Alone, its tensors are listed (run.pb)");
+      "reference", options->a,
+      "The run with the right values. If no other is given, its tensors are listed (run.pb)");
   command.Argument("other", options->b, "The run to check");
   command.Option("--tolerance", "N", options->tolerance,
-                 "The relative distance that passes (0.01)");
+                 "The largest relative distance between two tensors that passes (0.01)");
   command.Top(options->top);
   command.Json(options->json);
   command.Does(Reading(file, [options] { return Compare(*options); }));

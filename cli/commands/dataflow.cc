@@ -36,7 +36,7 @@ int Dataflow(const DataflowOptions& options) {
 }  // namespace
 
 void AddDataflow(const Command::Group& group) {
-  Command command(group, "dataflow", "Show which kernel hands which bytes to which",
+  Command command(group, "dataflow", "Show which kernels read each kernel's output",
                   "run.pb --focus layer_0 --dot | dot -Tsvg > layer.svg");
   auto options = std::make_shared<DataflowOptions>();
   DataflowRequest& request = options->request;
@@ -45,7 +45,8 @@ void AddDataflow(const Command::Group& group) {
   command.Option("--focus", "NAME", request.focus, kFocus);
   CLI::Option* step =
       AddStep(command, request.step_name, [&request](int64_t number) { request.step = number; });
-  command.Flag("--whole-run", request.whole_run, "All work, instead of a step's")->excludes(step);
+  command.Flag("--whole-run", request.whole_run, "Follow the whole run, and not one step")
+      ->excludes(step);
   command.Pid(request.pid, "Only this process (the busiest)");
   CLI::Option* json = command.Json(options->json);
   command.Flag("--dot", options->dot, kDot)->excludes(json);

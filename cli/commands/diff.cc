@@ -79,7 +79,8 @@ void AddDiff(const Command::Group& group) {
                   "main.pb branch.pb --format markdown");
   auto options = std::make_shared<DiffOptions>();
   command.Argument("before", options->before, "A run, a trace, or a folder of them")->required();
-  command.Argument("after", options->after, "Another, in any format")->required();
+  command.Argument("after", options->after, "The one to compare it with, in any format")
+      ->required();
   AddPart(command, options->report);
   command.Option("--min-change", "SHARE", options->min_change, "A smaller change is noise (1%)");
   command.Option("--ptx", "KERNEL", options->ptx, "Also show how this kernel's PTX differs");

@@ -44,7 +44,7 @@ void AddDoctor(const Command::Group& group) {
   for (const Setting& setting : {kOutput, kCollector, kTokenFile, kAuthorities, kCupti})
     AddVariable(command, setting);
   command.Option("--timeout", "TIME", options->timeout,
-                 "How long the driver with CUPTI, and the collector, may each take (60s)");
+                 "How long to wait for the driver and CUPTI, and for the collector (60s)");
   command.Json(options->json);
   command.Does([options] { return Doctor(*options); });
 }

@@ -68,7 +68,7 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
   const bool is_database = options.format == "sqlite" || options.format == "summaries";
   if (options.format == "summaries" && (options.pid || options.rank))
     return absl::InvalidArgumentError(
-        "the format summaries has all processes: choose among them in SQL");
+        "--format summaries always writes all processes: choose among them in SQL");
   if (!is_profile && !options.by.empty())
     return absl::InvalidArgumentError("--by is only for the formats pprof and folded");
   if (path.empty() && options.json) return absl::InvalidArgumentError("--json needs -o FILE");
@@ -129,8 +129,9 @@ void AddExport(const Command::Group& group) {
   auto options = std::make_shared<ExportOptions>();
   const CLI::Option* file = command.Argument("file", options->file, kOneJob);
   command
-      .Choice("--format", {"chrome", "pprof", "folded", "sqlite", "summaries"}, options->format,
-              "What to write")
+      .Choice(
+          "--format", {"chrome", "pprof", "folded", "sqlite", "summaries"}, options->format,
+          "What to write. summaries is a small SQLite file of totals for each step and interval")
       ->required();
   CLI::Option* output = command.Option("-o,--output", "FILE", options->output,
                                        "Write here instead of to stdout. A .gz is compressed");

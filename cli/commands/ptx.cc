@@ -241,8 +241,9 @@ void AddPtx(const Command::Group& group) {
   auto options = std::make_shared<PtxOptions>();
   command.Argument("file", options->file, "PTX, a fatbin, a cubin, a program or a library")
       ->required();
-  CLI::Option* kernel = command.Option("--kernel", "NAME", options->kernel,
-                                       "Its name, or a part of that. Without it, list them");
+  CLI::Option* kernel = command.Option(
+      "--kernel", "NAME", options->kernel,
+      "The kernel's name, or a part of it. Without this flag, the kernels are listed");
   const auto option = [&](const char* flag, const char* placeholder, auto& value,
                           const char* help) {
     return command.Option(flag, placeholder, value, help)->needs(kernel);

@@ -30,7 +30,7 @@ CLI::Option* AddStep(Command& command, std::string& name,
   };
   return command.app()
       .add_option_function<std::string>(
-          "--step", take, "Only this step, counted from 0. Other text is a --step-name")
+          "--step", take, "Only this step, counted from 0. A name here acts as --step-name")
       ->type_name("N");
 }
 
@@ -61,15 +61,20 @@ CLI::Option* AddReportOptions(Command& command, ReportOptions& options) {
   command.Option("--devices,--device", "LIST", options.devices, "Only these GPUs, as in 0,2")
       ->delimiter(',');
   command.Option("--brick", "TEXT", options.brick,
-                 "Tables count only work inside bricks with this in their name");
+                 "Limit the tables to bricks (named ranges) whose name contains TEXT");
   command.Option("--kernel", "TEXT", options.kernel,
-                 "Tables count only kernels with this in their name");
-  command.Option("--min-us", "N", options.min_us, "Tables count only work that lasts this long")
+                 "Limit the tables to kernels whose name contains TEXT");
+  command
+      .Option("--min-us", "N", options.min_us,
+              "Limit the tables to GPU operations of at least N microseconds")
       ->check(Command::Explained(CLI::Range(0.0, 1e12), "a number from 0 to 1e12"));
   command
-      .Option("--peak-tflops", "N", options.peak_tflops, "The roof's TFLOP/s, for every precision")
+      .Option("--peak-tflops", "N", options.peak_tflops,
+              "The GPU's peak TFLOP/s for the roofline, for every precision")
       ->check(Command::Explained(CLI::Range(1e-6, 1e9), "a number from 1e-6 to 1e9"));
-  command.Option("--peak-gbps", "N", options.peak_gb_per_s, "The roof's memory bandwidth, in GB/s")
+  command
+      .Option("--peak-gbps", "N", options.peak_gb_per_s,
+              "The GPU's peak memory bandwidth for the roofline, in GB/s")
       ->check(Command::Explained(CLI::Range(1e-6, 1e12), "a number from 1e-6 to 1e12"));
   return files;
 }

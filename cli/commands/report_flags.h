@@ -8,8 +8,10 @@ namespace brick::cli {
 
 inline constexpr const char* kOneInput = "A run, a PyTorch trace or an nsys export (run.pb)";
 inline constexpr const char* kOneJob = "A run, a trace, or a folder of them (run.pb)";
-inline constexpr const char* kStepName = "The ranges that are steps";
-inline constexpr const char* kCategoryRules = "More rules for kinds and categories";
+inline constexpr const char* kStepName =
+    "The name of the range that marks a step, which is one turn of the main loop";
+inline constexpr const char* kCategoryRules =
+    "A file of extra rules that group kernels and ranges by their names";
 inline constexpr const char* kFocus = "Only the bricks or kernels of this name";
 inline constexpr const char* kDot = "Print the result for Graphviz";
 

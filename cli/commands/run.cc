@@ -290,7 +290,7 @@ std::string CheckTensorValues(const std::string& count) {
 }  // namespace
 
 void AddRun(const Command::Group& group) {
-  Command command(group, "run", "Profile a program and all that it starts",
+  Command command(group, "run", "Profile a program and its child processes",
                   "-o before.pb -- ./app --tokens 8");
   auto options = std::make_shared<RunOptions>();
   // CLI11 checks every subcommand's variables, and a bad one must not fail the others.
@@ -311,21 +311,25 @@ void AddRun(const Command::Group& group) {
   add(kOutput, options->output);
   add(kCollector, options->collector);
   add({"--run", "BRICK_RUN", "NAME",
-       "The run that every process with this name joins, from any machine"},
+       "Record all processes that are given this NAME, on any machine, as one run"},
       options->run);
-  add({"--keep", "BRICK_KEEP", "TIME", "Be a flight recorder that keeps the last 10m, say"},
+  add({"--keep", "BRICK_KEEP", "TIME",
+       "Be a flight recorder: delete events older than TIME, such as 10m"},
       options->keep);
-  add({"--keep-size", "BRICK_KEEP_SIZE", "SIZE", "Be a flight recorder that keeps at most 1G, say"},
+  add({"--keep-size", "BRICK_KEEP_SIZE", "SIZE",
+       "Be a flight recorder: delete the oldest events beyond SIZE, such as 1G"},
       options->keep_size);
   add(kTokenFile, options->token_file);
   add({"--token", "BRICK_TOKEN", "TEXT",
-       "The same as text. ps shows it only while brickctl starts"},
+       "The collector's token itself. ps can show it for a moment, while brickctl starts"},
       options->token);
   add(kAuthorities, options->authorities);
   add(kCupti, options->cupti);
   choice("--on-full", "BRICK_ON_FULL", {"drop", "wait"}, options->on_full,
-         "When the buffer is full, drop and count, or wait (drop)");
-  add({"--buffer-mb", "BRICK_BUFFER_MB", "N", "Each process's buffer (32)"}, options->buffer_mb)
+         "When the event buffer is full, drop events and count them, or wait for room (drop)");
+  add({"--buffer-mb", "BRICK_BUFFER_MB", "N",
+       "The size of each process's event buffer, in MB (32)"},
+      options->buffer_mb)
       ->check(Command::Explained(CLI::Range(1, 1024), "a whole number from 1 to 1024"));
   choice("--sync", "BRICK_SYNC", {"deferred", "layer", "immediate"}, options->sync,
          "Add no syncs, one after each layer, or one after each launch (deferred)");
@@ -346,14 +350,14 @@ void AddRun(const Command::Group& group) {
       });
   choice("--hardware-trace", "BRICK_HARDWARE_TRACE", {"on", "off"}, options->hardware_trace,
          "With on, let a Blackwell GPU time its own kernels, which costs it less");
-  choice("--stacks", "BRICK_STACKS", {"first", "all", "off"}, options->stacks,
-         "Unwind each place's stack the first time, all of them even if that is slow, or none "
-         "(first)");
+  choice(
+      "--stacks", "BRICK_STACKS", {"first", "all", "off"}, options->stacks,
+      "Record launch stacks: once for each call site, all even if that is slow, or none (first)");
   choice("--samples", "BRICK_SAMPLES", {"on", "off"}, options->samples,
          "Sample what the host does between its CUDA calls (on)");
-  choice(
-      "--args", "BRICK_ARGS", {"first", "all", "off"}, options->arguments,
-      "Which kernel arguments to record. The first are 64 sets of each kernel and shape (first)");
+  choice("--args", "BRICK_ARGS", {"first", "all", "off"}, options->arguments,
+         "Which kernel arguments to record. first keeps 64 argument lists for each kernel and "
+         "launch shape (first)");
   choice("--source", "BRICK_SOURCE", {"on", "off"}, options->source,
          "With off, keep no source lines");
   choice("--shapes", "BRICK_SHAPES", {"on", "off"}, options->shapes,
@@ -364,13 +368,14 @@ void AddRun(const Command::Group& group) {
        "How many values of each logged tensor to keep (64), or all"},
       options->tensor_values)
       ->check(CheckTensorValues);
-  CLI::Option* python = command.app().add_flag(
-      "--python{on}", options->python,
-      "Make PyTorch's modules bricks. =ops adds operators, =tensors logs outputs [BRICK_PYTHON]");
+  CLI::Option* python =
+      command.app().add_flag("--python{on}", options->python,
+                             "Record each nn.Module as a brick (a named range). =ops adds "
+                             "operators, and =tensors logs outputs [BRICK_PYTHON]");
   variables->emplace_back(python->check(Command::OneOf({"on", "off", "ops", "tensors"})),
                           "BRICK_PYTHON");
   add({"--tensors", "BRICK_TENSORS", "REGEX",
-       "As --python=tensors, for the modules whose path has a match"},
+       "As --python=tensors, for the modules whose path matches REGEX"},
       options->tensors);
   command.Flag("--roofline", options->roofline, "As --shapes on, and print the roofline too");
   command.Flag("--dataflow", options->dataflow,

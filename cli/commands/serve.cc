@@ -200,9 +200,9 @@ void AddServe(const Command::Group& group) {
   command.Option("--dir", "FOLDER", options->directory,
                  "Where runs are stored (. with --listen, else where each program asks)");
   command.Option("--keep", "TIME", options->keep,
-                 "Be a flight recorder that keeps the last 10m of each run, say");
+                 "Be a flight recorder: delete each run's events older than TIME, such as 10m");
   command.Option("--keep-size", "SIZE", options->keep_size,
-                 "Be a flight recorder that keeps at most 1G of each run, say");
+                 "Be a flight recorder: delete each run's oldest events beyond SIZE, such as 1G");
   command.Option("--metrics", "ADDRESS", options->metrics,
                  "Serve Prometheus metrics on this HOST:PORT");
   command.Option("--token-file", "FILE", options->token_file,
@@ -210,11 +210,13 @@ void AddServe(const Command::Group& group) {
   CLI::Option* certificate = command.Option("--tls-cert", "FILE", options->certificate_file,
                                             "Use TLS, with this PEM chain");
   certificate->needs(
-      command.Option("--tls-key", "FILE", options->key_file, "Its key")->needs(certificate));
+      command.Option("--tls-key", "FILE", options->key_file, "The private key of --tls-cert")
+          ->needs(certificate));
   command.Flag("--insecure", options->insecure,
                "Let other users and machines in without TLS or a token");
   command
-      .Option("--max-connections", "N", options->max_connections, "Of processes and viewers (4096)")
+      .Option("--max-connections", "N", options->max_connections,
+              "The most profiled processes and viewers at once (4096)")
       ->check(Command::Explained(CLI::Range(1, 1 << 20), "a whole number from 1 to 1048576"));
   command.Option("--private", "FILE", options->private_socket, "")->group("");
   command.Does([options] { return Serve(*options); });

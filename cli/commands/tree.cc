@@ -47,8 +47,9 @@ void AddTree(const Command::Group& group) {
       ->check(Command::AtLeast(1));
   command.Option("--focus", "NAME", request.focus, kFocus);
   AddStep(command, request.step_name, [&request](int64_t step) { request.step = step; });
-  command.Flag("--critical-path", request.critical_path,
-               "Mark what sets the step's length. Without --step, that of the median step");
+  command.Flag(
+      "--critical-path", request.critical_path,
+      "Mark the work that sets the step's length. Without --step, the median step is used");
   command.Ascii(options->ascii);
   CLI::Option* json = command.Json(options->json);
   command.Flag("--dot", options->dot, kDot)->excludes(json);

@@ -51,13 +51,18 @@ void AddWhatIf(const Command::Group& group) {
       command.Argument("file", options->report.files,
                        "Runs, PyTorch traces or nsys exports, or a folder of them (run.pb)");
   command.Option("--scale", "TARGET:TEXT=FACTOR", request.scales,
-                 "Multiply a time. TARGET is kernel, brick, category, kind or host");
+                 "Scale the time of what matches TEXT, as in kernel:gemm=0.5. TARGET is kernel, "
+                 "brick, category, kind or host");
   const std::vector<std::string> frees = {"communication", "transfer", "host"};
   command
-      .Option("--free", absl::StrJoin(frees, "|"), request.frees, "Let all of this take no time")
+      .Option("--free", absl::StrJoin(frees, "|"), request.frees,
+              "Assume that this activity takes no time")
       ->delimiter(',')
       ->check(Command::OneOf(frees));
-  command.Option("--fix", "ID", request.fixes, "Apply the fix of this finding")->delimiter(',');
+  command
+      .Option("--fix", "ID", request.fixes,
+              "Apply one fix from the report's DO THIS, by the id in brackets there")
+      ->delimiter(',');
   command.Option("--rank", "N", request.rank, "Change only this rank");
   AddPart(command, options->report);
   command.Option("--category-rules,--rules", "FILE", options->report.rules, kCategoryRules);

@@ -76,7 +76,7 @@ Check CheckDriver(const Answers& probe) {
             "Install it, or give a container its GPUs (docker run --gpus all). Without one, brick "
             "still records NVTX ranges and reads runs and traces."};
   }
-  if (!probe.Has(key::kUnwinder)) return {kUnknown, "It was not reached"};
+  if (!probe.Has(key::kUnwinder)) return {kUnknown, "Not checked, as an earlier check failed"};
   const std::string path = probe.Get(key::kDriver).value_or("libcuda.so.1");
   const std::string release = DriverRelease(probe);
   const std::string driver = path + (release.empty() ? "" : " (CUDA " + release + ")");
@@ -110,7 +110,7 @@ Check CheckDriver(const Answers& probe) {
 
 Check CheckCupti(const Answers& probe, bool in_python) {
   const std::optional<std::string> candidate = probe.Get(key::kCuptiOpening);
-  if (!candidate) return {kUnknown, "It was not reached"};
+  if (!candidate) return {kUnknown, "Not checked, as an earlier check failed"};
   if (probe.Has(key::kCuptiDone) && !probe.Has(key::kCupti)) return MissingCupti(probe, in_python);
 
   const std::string path = probe.Get(key::kCupti).value_or(*candidate);

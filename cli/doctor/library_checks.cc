@@ -116,7 +116,7 @@ Check CheckName(const std::string& library, absl::Duration timeout) {
   if (!path) {
     return {is_given ? kFailed : kWarning,
             setting + (is_given ? " loads nothing" : " would load nothing") +
-                ", and the driver does not say so",
+                ", and the driver would not report that",
             advice + "."};
   }
   if (std::error_code error; !fs::equivalent(*path, library, error))
@@ -126,10 +126,11 @@ Check CheckName(const std::string& library, absl::Duration timeout) {
 
 Check CheckUnwinder(const Answers& probe) {
   const std::optional<std::string> frames = probe.Get(key::kUnwinder);
-  if (frames.value_or("0") != "0") return {kOk, "The library can take stacks"};
-  return {kFailed,
-          "The library " + (frames ? "found no frame" : probe.mishap) + " as it took a stack",
-          "Set BRICK_STACKS=off."};
+  if (frames.value_or("0") != "0") return {kOk, "The library can record call stacks"};
+  return {
+      kFailed,
+      "The library " + (frames ? "found no frame" : probe.mishap) + " as it recorded a call stack",
+      "Set BRICK_STACKS=off."};
 }
 
 }  // namespace brick::cli::doctor

@@ -34,7 +34,7 @@ void AddUnknownNames(std::vector<std::string>& remarks) {
     const absl::string_view name = *absl::StrSplit(*entry, '=').begin();
     if (absl::StartsWith(name, "BRICK_") && !absl::StartsWith(name, "BRICK_INTERNAL_") &&
         std::ranges::count(kNames, name) == 0) {
-      remarks.push_back(absl::StrCat(name, " is no setting of brick's"));
+      remarks.push_back(absl::StrCat(name, " is not a brick setting"));
     }
   }
 }

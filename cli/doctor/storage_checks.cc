@@ -60,8 +60,11 @@ Check CheckCollector(const std::string& directory, absl::Duration timeout) {
                 : Tell(fd, "error", std::string(target.status().message()));
   });
   if (const std::optional<std::string> target = answers.Get("target")) {
-    return {kOk, (named.empty() ? "This user's own answers at " : "It answers at ") + *target, "",
-            *target};
+    return {kOk,
+            (named.empty() ? "Your own collector, which writes your runs, answers at "
+                           : "It answers at ") +
+                *target,
+            "", *target};
   }
   return {kFailed, answers.Get("error").value_or("It " + answers.mishap),
           named.empty() ? "Set XDG_RUNTIME_DIR to a folder of your own that can hold a socket."

@@ -16,7 +16,7 @@ std::string MoreRows(int rows, size_t shown, const Style& style) {
 
 std::string CountersText(const v1::Report& report, const Style& style) {
   if (report.counters().empty()) return "";
-  Table table("COUNTERS", {{"updates"}, {"total"}, {"a second"}});
+  Table table("COUNTERS (the program's own)", {{"updates"}, {"total"}, {"a second"}});
   const size_t shown = style.RowsShown(static_cast<size_t>(report.counters_size()));
   for (int i = 0; i < static_cast<int>(shown); ++i) {
     const v1::Report::Counter& row = report.counters(i);

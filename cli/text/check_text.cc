@@ -97,7 +97,7 @@ std::string CheckText(const v1::Check& check, const Style& style) {
   return absl::StrCat(
       text, "\n", style.Bold(check.passed() ? "PASSED" : "FAILED"), "   ", Printable(check.file()),
       StepsOf(check), ": ",
-      rules == 0       ? "it has only goals, which never fail"
+      rules == 0       ? "it has only --stretch-speedup, and missing that is no failure"
       : check.passed() ? Counted(rules, "rule holds", "rules hold")
                        : absl::StrCat(failed, " of ", Counted(rules, "rule", "rules"), " failed"),
       "\n");

@@ -82,10 +82,10 @@ std::string Hint(const Pair& pair) {
     return a == 0 ? "A is all zeros." : "B is all zeros, as if it was never written.";
   const double by_norms = std::abs(b - a) / a;
   if (by_norms > 0.95 * pair.distance())
-    return "The norms account for it: B is about " + Number(b / a, 4) + " times A.";
+    return "The tensors differ mostly in scale: B is about " + Number(b / a, 4) + " times A.";
   // Noise of this size would have added about half its square to the norm.
   if (pair.distance() > 0.05 && by_norms < 0.02 * pair.distance() * pair.distance())
-    return "The norms agree, as when values change places or signs.";
+    return "Their magnitudes (L2 norms) agree, as when values change places or signs.";
   return "";
 }
 

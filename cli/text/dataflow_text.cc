@@ -110,7 +110,11 @@ std::string DataflowText(const v1::Dataflow& graph, const Style& style) {
                   node.in_place() ? "in place" : ""});
     for (const Edge* edge : edges[node.id()]) table.AddRow(RowOf(graph, *edge));
   }
-  std::string text = table.Render(style) + Notes(graph, style);
+  std::string text = table.Render(style) +
+                     style.Aside("  ",
+                                 "A3+64 is allocation 3, from byte 64 on. An input is written, and "
+                                 "an output is read, outside these kernels.") +
+                     Notes(graph, style);
   if (graph.findings_size() > 0) absl::StrAppend(&text, "\n", style.Heading("FUSION"));
   for (const v1::Dataflow::Finding& finding : graph.findings())
     text += style.Paragraph("  - ", finding.text());

@@ -113,7 +113,8 @@ std::string Story(const KernelChange& row) {
     const Launches& only = row.has_after() ? b : a;
     facts.push_back(absl::StrCat(FormatFigure(only.calls()), " x ", Duration(only.mean_ns())));
   } else if (a.has_mean_ns() && b.has_mean_ns() && Duration(a.mean_ns()) != Duration(b.mean_ns())) {
-    facts.push_back(absl::StrCat("a call ", Duration(a.mean_ns()), " -> ", Duration(b.mean_ns())));
+    facts.push_back(
+        absl::StrCat("time a call ", Duration(a.mean_ns()), " -> ", Duration(b.mean_ns())));
   }
   for (const std::string& what : row.changed())
     facts.push_back(absl::StrCat(what == "shared_bytes" ? "shared memory" : what, " ",
@@ -171,8 +172,9 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
   if (has_work) {
     parts.insert(
         parts.end(),
-        {PartsTable("BUDGET", {diff.budget().pointer_begin(), diff.budget().pointer_end()}, true,
-                    diff, style),
+        {PartsTable("BUDGET (the GPU's time)",
+                    {diff.budget().pointer_begin(), diff.budget().pointer_end()}, true, diff,
+                    style),
          Parts("CATEGORIES", diff.categories(), diff, style),
          Parts("BRICKS", diff.bricks(), diff, style),
          Parts("KERNELS", diff.kernels(), diff, style, std::mem_fn(&KernelChange::time)),

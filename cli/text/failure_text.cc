@@ -79,7 +79,7 @@ std::string FailureText(const Report& report, const Style& style) {
 }
 
 std::string UnfinishedText(const Report& report, const Style& style) {
-  // A running process always has some that are younger than this.
+  // A running process always has unfinished launches that are younger than this.
   constexpr int64_t kOverdueNs = 2'000'000'000;
   const bool is_running = std::ranges::all_of(
       report.processes(),

@@ -92,8 +92,9 @@ std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& sty
   const int64_t samples =
       whole.has_steady() ? whole.steady().host_sample_count() : whole.host_sample_count();
   const bool is_rough = samples > 0 && samples < kManySamples;
-  Table table(is_rough ? "HOST CODE (estimated from " + Counted(samples, "sample", "samples") + ")"
-                       : "HOST CODE",
+  Table table(is_rough ? "HOST CODE (idle time by your line, estimated from " +
+                             Counted(samples, "stack sample", "stack samples") + ")"
+                       : "HOST CODE (idle time by your line)",
               {{"time"}, {"of idle"}});
   size_t rows = 0;
   for (const v1::Site& site :
@@ -114,7 +115,8 @@ std::string StepsLine(const Report& report) {
   const bool is_part = steps.first_steady() > 0;
   const std::string part =
       steps.first_steady() == steps.warm_up_count()
-          ? absl::StrCat(" | after ", steps.warm_up_count(), " of warm-up: mean ")
+          ? " | after " + Counted(steps.warm_up_count(), "warm-up step", "warm-up steps") +
+                ": mean "
           : absl::StrCat(" | from step ", steps.first_index() + steps.first_steady(), " on: mean ");
   std::string line =
       absl::StrCat(FormatCount(steps.count()),
@@ -122,7 +124,7 @@ std::string StepsLine(const Report& report) {
                        ? " (" + FormatCount(steps.count() - steps.untraced_count()) + " traced)"
                        : "",
                    ", from ",
-                   steps.has_name()                           ? "the range " + steps.name()
+                   steps.has_name()                           ? "the range '" + steps.name() + "'"
                    : steps.source() == StepSource::kGraphs    ? "graph launches"
                    : steps.source() == StepSource::kOptimizer ? "the optimizer's updates"
                                                               : "the kernel sequence",
@@ -146,7 +148,7 @@ std::string BacklogRemark(const Report& report) {
     return "";
   return absl::StrCat(" | step ", steady.first_step(), " includes a wait of ",
                       FormatDuration(steady.backlog_ns()),
-                      " for work from before the recording, which is not judged");
+                      " for work from before the recording, which the verdict leaves out");
 }
 
 std::string CutShortRemark(const Report::Steps& steps) {
@@ -162,10 +164,10 @@ std::string StartUpText(const Report& report, const Style& style) {
   const int64_t span_ns = SummedBudget(report).span_ns() / CountBusyDevices(report);
   if (Percent(steady.outside_ns(), span_ns) < kIdleWorthShowingPercent) return "";
   std::string line = absl::StrCat(FormatDuration(steady.outside_ns()), " before or after ",
-                                  JudgedStretch(report), " is not judged above.");
+                                  JudgedStretch(report), " is left out of the figures above.");
   for (const Report::Steps::Class& row : report.steps().classes()) {
     if (row.unjudged_count() == 0) continue;
-    absl::StrAppend(&line, " Besides warm-up, it holds ",
+    absl::StrAppend(&line, " Besides warm-up, that time holds ",
                     Counted(row.unjudged_count(), "step", "steps"), " of ", row.name(),
                     ", which --steps can choose.");
   }
@@ -174,7 +176,8 @@ std::string StartUpText(const Report& report, const Style& style) {
   const bool has_waited =
       !waits.empty() && Percent(waits[0].ns, steady.outside_ns()) >= kWaitWorthNamingPercent;
   if (has_waited)
-    absl::StrAppend(&line, " At the start the GPU is idle in ", ListPlaces(waits), ".");
+    absl::StrAppend(&line, " At the start, the GPU is idle while the host is in ",
+                    ListPlaces(waits), ".");
   return style.Paragraph(
       has_waited || report.steps().warm_up_count() > 0 ? "START-UP " : "OUTSIDE  ", line);
 }
@@ -208,9 +211,26 @@ std::string PhasesLine(const Report& report) {
 std::string UtilizationLine(const Report::Utilization& use) {
   const bool is_all = use.known_percent() > 99;
   return absl::StrFormat(
-      "%s%s of FLOPs and %s of bandwidth, from the %.0f%% of kernel time whose work is known",
+      "%s%s of peak FLOP/s and %s of peak bandwidth. FLOPs and bytes are known for %.0f%% of "
+      "kernel time",
       is_all ? "" : "At least ", FormatPercent(use.flops_percent()),
       FormatPercent(use.bandwidth_percent()), use.known_percent());
+}
+
+std::string ProblemText(const Report::Finding& finding) {
+  // The advice on a rank opens with its place.
+  const bool has_place =
+      finding.has_place() && !finding.fix().starts_with(Capitalised(finding.place()) + ":");
+  return finding.evidence() + (has_place ? " Where: " + finding.place() + "." : "");
+}
+
+// The prediction, or else the bound.
+std::string GainText(const Report::Finding& finding, int64_t span_ns) {
+  if (finding.has_effect()) return finding.effect();
+  const int64_t ns = finding.saves_at_most_ns();
+  return ns > 0 ? absl::StrFormat("saves at most %s (%.0f%%)", FormatDuration(ns),
+                                  Percent(ns, span_ns))
+                : "";
 }
 
 }  // namespace
@@ -289,7 +309,7 @@ std::string IdleText(const Report& whole, const Style& style) {
        !style.top_is_exact && !style.in_full))
     return "";
   const std::map<std::string, std::string> words = {
-      {WordFor(Cause::kRange), "host code inside ranges"},
+      {WordFor(Cause::kRange), "host code inside named ranges"},
       {WordFor(Cause::kUntraced), "untraced host code"},
       {WordFor(Cause::kLaunch), "launch calls"},
       {WordFor(Cause::kSync), "returning from syncs"},
@@ -300,7 +320,7 @@ std::string IdleText(const Report& whole, const Style& style) {
       {WordFor(Cause::kProfiler), "the profiler's own overhead"},
       {WordFor(Cause::kHostFunction), "host functions on a stream"},
       {WordFor(Cause::kCall), "other CUDA calls"},
-      {WordFor(Cause::kQueued), "work already queued, no fault of the host"},
+      {WordFor(Cause::kQueued), "the next work was already launched (queued)"},
       {WordFor(Cause::kUnknown), "work with no launch on record"}};
   std::map<std::string, int64_t> causes;
   const auto has_a_name = [](const Report::Idle& row) {
@@ -309,11 +329,11 @@ std::string IdleText(const Report& whole, const Style& style) {
   };
   for (const Report::Idle& row : report.idle())
     causes[words.at(row.cause())] = WrappingAdd(causes[words.at(row.cause())], row.ns());
-  Table why("WHY IDLE", {{"time"}, {"of idle"}});
+  Table why("WHY IDLE (by cause)", {{"time"}, {"of idle"}});
   AddIdleRows(Ranked(causes), budget.idle_ns(), style, why);
   if (std::ranges::none_of(report.idle(), has_a_name))
     return why.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
-  Table where("WHERE", {{"time"}, {"of idle"}});
+  Table where("WHERE (the same time, by range or call)", {{"time"}, {"of idle"}});
   AddIdleRows(IdlePlaces(report, [](const Report::Idle& row) { return row.ns(); }),
               budget.idle_ns(), style, where);
   return why.Render(style) + where.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
@@ -322,8 +342,9 @@ std::string IdleText(const Report& whole, const Style& style) {
 std::string FindingsText(const Report& report, const Style& style) {
   if (report.findings().empty()) {
     return report.verdict().trusted()
-               ? style.Paragraph("DO THIS  ", "Nothing: no known pattern costs 5% of " +
-                                                  JudgedStretch(report) + ".")
+               ? style.Paragraph("DO THIS  ",
+                                 "Nothing: no problem was found that costs 5% of the time in " +
+                                     JudgedStretch(report) + ".")
                : "";
   }
   const Report judged = Judged(report);
@@ -331,26 +352,20 @@ std::string FindingsText(const Report& report, const Style& style) {
   std::string text = style.Heading("DO THIS");
   int number = 0;
   for (const Report::Finding& finding : report.findings()) {
-    const int64_t ns = finding.saves_at_most_ns();
-    const std::string effect = finding.has_effect() ? finding.effect()
-                               : ns > 0             ? absl::StrFormat("saves at most %s (%.0f%%)",
-                                                                      FormatDuration(ns), Percent(ns, span_ns))
-                                                    : "";
-    text += style.Paragraph(absl::StrFormat("%3d. ", ++number),
-                            absl::StrCat(effect, effect.empty() ? "" : ". ", finding.fix()));
+    // The section on a hang has its evidence.
+    const bool is_known = report.has_hang() && !style.in_full;
+    const std::string gain = GainText(finding, span_ns);
+    text += style.Paragraph(
+        absl::StrFormat("%3d. ", ++number),
+        absl::StrCat(gain, gain.empty() ? "" : ". ",
+                     is_known ? finding.fix() : ProblemText(finding), " [", finding.id(), "]"));
     for (const v1::Site& site : finding.sites()) {
       if (!IsWorthNaming(site, finding)) continue;
       const bool has_all = site.percent() >= 99.5;
       text += style.Verbatim(SiteLine(
           "     > ", site, has_all ? "" : absl::StrFormat("%.0f%%", site.percent()), style.width));
     }
-    // The section on a hang has its evidence.
-    if (report.has_hang() && !style.in_full) continue;
-    // The advice on a rank opens with its place.
-    const bool has_place =
-        finding.has_place() && !finding.fix().starts_with(Capitalised(finding.place()) + ":");
-    text += style.Aside("     ",
-                        finding.evidence() + (has_place ? " Where: " + finding.place() + "." : ""));
+    if (!is_known) text += style.Paragraph("     Fix: ", finding.fix());
   }
   if (report.has_no_prediction())
     text += style.Aside("  ", "There is no prediction: " + report.no_prediction() + ".");
@@ -364,15 +379,16 @@ std::string StepsText(const Report& report, const Style& style) {
     text += style.Paragraph("STEPS    ",
                             StepsLine(report) + CutShortRemark(steps) + BacklogRemark(report));
   text += StartUpText(report, style);
-  if (!steps.classes().empty()) text += style.Paragraph("CLASSES  ", ClassesLine(steps, style));
+  if (!steps.classes().empty()) text += style.Paragraph("BY TYPE  ", ClassesLine(steps, style));
   text += IncidentsText(report, style);
   const std::string kernels = Counted(steps.kernels_per_repeat(), "kernel", "kernels");
   if (steps.has_layers()) {
     text += style.Paragraph(
         "LAYERS   ",
-        FormatCount(steps.layers()) + (steps.has_kernels_per_repeat()
-                                           ? " of " + kernels + " each, inferred from their order"
-                                           : ", from their ranges"));
+        FormatCount(steps.layers()) +
+            (steps.has_kernels_per_repeat()
+                 ? ", with " + kernels + " each, inferred from the order of the kernels"
+                 : ", found by the names of their ranges"));
   }
   if (steps.has_repeats()) {
     text += style.Paragraph(

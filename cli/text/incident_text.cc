@@ -85,7 +85,7 @@ class IncidentWriter {
   std::string SlowStep(const IncidentRow& row) const {
     return absl::StrCat(row.has_index() ? absl::StrCat("Step ", row.index()) : "An untraced step",
                         When(row, " at "), " took ", FormatDuration(row.ns()),
-                        " against the median's ", FormatDuration(row.usual_ns()),
+                        " against a median of ", FormatDuration(row.usual_ns()),
                         row.has_index() ? Causes(row) : ".");
   }
 
@@ -110,7 +110,7 @@ class IncidentWriter {
                         " against ", difference.median_count(), ")");
       }
     }
-    if (parts.empty()) return ", with no single cause on the GPU or before its launches.";
+    if (parts.empty()) return ". No kernel, copy or idle cause explains much of the difference.";
     const std::string owner = !has_peers_      ? ""
                               : row.has_rank() ? absl::StrCat("rank ", row.rank(), " has ")
                               : row.has_pid()  ? absl::StrCat("pid ", row.pid(), " has ")

@@ -88,11 +88,14 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
                                part.unit() == "tensor_core" ? " on tensor cores" : ""),
                   Amount(part.flops(), "exact")});
   }
-  table.AddRow({"macro bytes (grid)", Amount(counts.macro_bytes(), bounds.macro_bytes()),
+  table.AddRow({"macro bytes (distinct in the grid)",
+                Amount(counts.macro_bytes(), bounds.macro_bytes()),
                 Intensity(counts.has_macro_intensity(), counts.macro_intensity())});
-  table.AddRow({"midi bytes (blocks)", Amount(counts.midi_bytes(), bounds.midi_bytes()),
+  table.AddRow({"midi bytes (distinct in each block)",
+                Amount(counts.midi_bytes(), bounds.midi_bytes()),
                 Intensity(counts.has_midi_intensity(), counts.midi_intensity())});
-  table.AddRow({"micro bytes (registers)", Amount(counts.micro_bytes(), bounds.micro_bytes()),
+  table.AddRow({"micro bytes (all loads and stores)",
+                Amount(counts.micro_bytes(), bounds.micro_bytes()),
                 Intensity(counts.has_micro_intensity(), counts.micro_intensity())});
 
   const std::string launch = FormatLaunch(counts.grid(), counts.block());
@@ -110,7 +113,8 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
     text +=
         style.Aside("", "Estimates come from a sample of the blocks, which may miss rare ones.");
   }
-  return text + style.Aside("", "This is logical work, counted from PTX and not by the hardware.");
+  return text +
+         style.Aside("", "These figures are counted from PTX, and not measured by the hardware.");
 }
 
 std::string PtxKernelsText(const v1::PtxKernels& list, const Style& style) {
@@ -130,7 +134,7 @@ std::string PtxKernelsText(const v1::PtxKernels& list, const Style& style) {
                    style.width);
     }
   }
-  return absl::StrCat(text, text.empty() ? "" : "\n", "The evaluator understands ",
+  return absl::StrCat(text, text.empty() ? "" : "\n", "FLOPs and bytes can be counted for ",
                       FormatCount(list.understood()), " of ",
                       Counted(list.kernels_size(), "kernel", "kernels"), ".\n");
 }

@@ -53,7 +53,7 @@ std::string CostText(const Report& report, const Style& style) {
   return style.Paragraph(
       "COST     ",
       absl::StrCat("brick took ", FormatDuration(own_ns), " in the program's calls (",
-                   FormatPercent(Percent(own_ns, cost.process_ns())), ") and ",
+                   FormatPercent(Percent(own_ns, cost.process_ns())), " of its time) and ",
                    FormatDuration(WrappingAdd(cost.threads_ns(), cost.relay_ns())),
                    " on its own threads | CUPTI reports ",
                    cost.cupti_ns() > 0 ? FormatDuration(cost.cupti_ns()) + " of" : "no",
@@ -116,7 +116,7 @@ std::string Header(const Report& report, const std::string& title, const Style& 
   }
   const Report::Totals& totals = report.totals();
   if (totals.has_module_count())
-    who += " | " + Counted(totals.module_count(), "module", "modules") + " loaded";
+    who += " | " + Counted(totals.module_count(), "CUDA module", "CUDA modules") + " loaded";
   const std::string counts = absl::StrCat(
       Counted(totals.kernel_count(), "kernel", "kernels"), " | ",
       Counted(totals.memcpy_count(), "copy", "copies"), " (", FormatBytes(totals.memcpy_bytes()),

@@ -96,7 +96,7 @@ std::string RooflineSvg(const v1::Report& report, size_t top) {
            Text(kLeft - 8, up(power) + 4, "end", "faint", PowerOfTen(power));
   }
   svg += Text((kLeft + kRight) / 2, kBottom + 2 * kLine, "middle", "",
-              "FLOP/B of global memory, from counts of logical work");
+              "FLOP/B of global memory, calculated and not measured");
   svg += absl::StrFormat(
       "<text transform=\"translate(18 %.0f) rotate(-90)\" text-anchor=\"middle\">FLOP/s</text>\n",
       (kTop + kBottom) / 2);

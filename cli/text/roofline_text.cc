@@ -51,7 +51,7 @@ std::string RatesTable(const char* title, const Rows& rows, size_t top, bool wit
                       {"GB/s"},
                       {"FLOP/B"},
                       {"bound", Table::kLeft},
-                      {"roof"},
+                      {"of roof"},
                       {"saves"}});
   Tally rest;
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -104,7 +104,7 @@ std::string LevelsTable(const char* title, const Rows& rows, size_t top, bool wi
 }
 
 // Why figures are unknown or bounds, with the kernels that share each reason.
-std::string Notes(const Report& report, const Rows& rows, size_t top, const Style& style) {
+std::string Notes(const Rows& rows, size_t top, const Style& style) {
   std::map<std::string, std::vector<std::string>> letters;
   bool has_cached = false;
   for (size_t i = 0; i < std::min(top, rows.size()); ++i) {
@@ -113,16 +113,34 @@ std::string Notes(const Report& report, const Rows& rows, size_t top, const Styl
   }
   std::string text;
   for (const auto& [reason, names] : letters)
-    text += style.Aside("  ", absl::StrCat(absl::StrJoin(names, " "), ": ", reason, "."));
+    text += style.Aside("  ", absl::StrCat(names.size() == 1 ? "Kernel " : "Kernels ",
+                                           absl::StrJoin(names, " "), ": ", reason, "."));
   if (has_cached)
     text += style.Aside("  ", "cache: above the memory roof, so its data was served from cache.");
-  if (std::ranges::any_of(report.intensity(), &Row::data_dependent))
-    text += style.Aside("  ", "*: the data decides its work.");
-  if (std::ranges::any_of(report.intensity(), &Row::sampled))
+  return text;
+}
+
+// The columns of a RatesTable, and the marks that its rows have.
+std::string RatesLegend(const Rows& rows, const Style& style) {
+  std::string text = style.Aside(
+      "  ",
+      "basis: where the FLOPs and bytes come from (the kernel's ptx, its operator's shapes, or "
+      "declared by the program). saves: the time gained if it reached its roof.");
+  if (std::ranges::any_of(rows, &Row::data_dependent))
+    text += style.Aside("  ", "*: its FLOPs or bytes depend on the data.");
+  if (std::ranges::any_of(rows, &Row::sampled))
     text += style.Aside("  ",
                         "~: an estimate, from PTX for another GPU or from a sample of its launches "
                         "or blocks. BRICK_ARGS=all records every launch's arguments.");
   return text;
+}
+
+std::string LevelsLegend(const Style& style) {
+  return style.Aside(
+      "  ",
+      "macro counts each global byte once a launch, midi once a block, and micro at every load and "
+      "store, shared memory too. occup.: theoretical occupancy. tile, wave: how full a GEMM's "
+      "tiles and waves of blocks are.");
 }
 
 // Of the nested bricks that hold the same work, the one with the shortest name.
@@ -149,12 +167,12 @@ std::string RoofsText(const Report& report, const Style& style) {
 }
 
 std::string TilesText(const Report& report, const Style& style) {
-  Table table("TILES", {{"samples"},
-                        {"mean us"},
-                        {"GFLOP/s"},
-                        {"FLOP/B"},
-                        {"bytes a call"},
-                        {"basis", Table::kLeft}});
+  Table table("TILES (all launches, by level)", {{"launches"},
+                                                 {"mean us"},
+                                                 {"GFLOP/s"},
+                                                 {"FLOP/B"},
+                                                 {"bytes a call"},
+                                                 {"basis", Table::kLeft}});
   for (const Report::Roofline::Tile& tile : report.roofline().tiles()) {
     table.AddRow(
         {tile.level(), FormatCount(tile.samples()),
@@ -190,18 +208,18 @@ std::string RooflineText(const Report& report, const Style& style) {
   const size_t top_bricks = style.RowsShown(bricks.size());
   std::vector<std::string> parts = {
       RoofsText(report, style) + style.Verbatim(RooflinePlot(report, top, style.width)),
-      RatesTable("KERNELS", kernels, top, true, style),
+      RatesTable("KERNELS", kernels, top, true, style) + RatesLegend(kernels, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
-          Notes(report, kernels, top, style),
-      RatesTable("BRICKS (their known work)", bricks, top_bricks, false, style),
+          LevelsLegend(style) + Notes(kernels, top, style),
+      RatesTable("BRICKS (kernels with known figures)", bricks, top_bricks, false, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
       CollectivesText(report, style),
       Hints(report, style),
       TilesText(report, style) +
-          style.Paragraph("KNOWN    ", "FLOPs or bytes are known for " +
-                                           FormatPercent(report.roofline().known_percent()) +
-                                           " of GPU time. These are counts of logical "
-                                           "work, not hardware counters.")};
+          style.Paragraph(
+              "KNOWN    ",
+              "FLOPs or bytes are known for " + FormatPercent(report.roofline().known_percent()) +
+                  " of GPU time. They are calculated, and not read from hardware counters.")};
   std::erase(parts, "");
   return absl::StrJoin(parts, style.markdown ? "" : "\n");
 }
@@ -214,7 +232,8 @@ std::string IntensityText(const Report& report, const Style& style) {
   if (known.empty()) return Hints(report, style);
   known.resize(
       std::min(known.size(), style.top_is_exact || style.in_full ? style.top : kRowsInTheReport));
-  return RatesTable("INTENSITY (logical work)", known, known.size(), false, style) +
+  return RatesTable("INTENSITY (calculated)", known, known.size(), false, style) +
+         RatesLegend(known, style) +
          style.Aside("  ", "FLOPs or bytes are known for " +
                                FormatPercent(report.roofline().known_percent()) +
                                " of GPU time. `brickctl roofline` has the rest.") +

@@ -64,7 +64,7 @@ std::string FusionsText(const Report& report, const Style& style) {
 
 std::string StreamsText(const Report& report, const Style& style) {
   return TimeTable<Report::Stream>(
-      "STREAMS", {{"mostly", Table::kLeft}}, "GPU time", report.streams(),
+      "STREAMS", {{"main kind", Table::kLeft}}, "GPU time", report.streams(),
       &Report::Stream::exclusive_ns,
       [&](const Report::Stream& row) -> Cells {
         return {absl::StrCat("stream ", row.id(), " on GPU ", row.device(),
@@ -93,7 +93,7 @@ std::string CopiesText(const Report& report, const Style& style) {
 
 std::string SyncsText(const Report& report, const Style& style) {
   return TimeTable<Report::Sync>(
-      "SYNCS", {{"kind", Table::kLeft}}, "host time", report.syncs(), &Report::Sync::host_ns,
+      "SYNCS", {{"type", Table::kLeft}}, "host time", report.syncs(), &Report::Sync::host_ns,
       [&](const Report::Sync& row) -> Cells {
         const size_t room =
             std::max<size_t>(style.width - std::min(style.width, row.name().size() + 44), 12);
@@ -111,7 +111,7 @@ std::string CallsText(const Report& report, const Style& style) {
                                               report.calls(), &Report::Call::host_ns, cells, style);
   if (report.overheads().empty()) return calls;
   return calls + "\n" +
-         TimeTable<Report::Call>("OVERHEADS AND HOST FUNCTIONS", {{"longest"}}, "host time",
+         TimeTable<Report::Call>("DRIVER OVERHEADS AND HOST FUNCTIONS", {{"longest"}}, "host time",
                                  report.overheads(), &Report::Call::host_ns, cells, style);
 }
 

@@ -33,11 +33,12 @@ std::string TimeLines(const v1::WhatIf& result, const Style& style) {
       "RECORDED    ",
       FormatDuration(result.step_ns()) +
           (result.has_step()
-               ? absl::StrCat(" for step ", result.step(), ", the median of those judged")
-               : " from the first GPU work to the last, as no steps are judged"));
+               ? absl::StrCat(" for step ", result.step(), ", the median step after warm-up")
+               : " from the first GPU work to the last, as the run has no steady steps"));
   text += style.Paragraph(
       "REPLAYED    ",
-      absl::StrFormat("%s with no change (%+.1f%%)", FormatDuration(result.replayed_step_ns()),
+      absl::StrFormat("%s in the model of it, with no change (%+.1f%%)",
+                      FormatDuration(result.replayed_step_ns()),
                       Percent(result.replayed_step_ns() - result.step_ns(), result.step_ns())));
   for (const std::string& change : result.changes())
     text += style.Paragraph("CHANGE      ", change);
@@ -47,9 +48,9 @@ std::string TimeLines(const v1::WhatIf& result, const Style& style) {
   const std::string low = FormatDuration(result.predicted_low_ns());
   const std::string high = FormatDuration(result.predicted_high_ns());
   std::string line = absl::StrFormat(
-      "%s (%+.0f%%), in a range of %s to %s",
-      replay::DescribeEffect(what, result.step_ns(), result.predicted_step_ns()),
-      Percent(result.predicted_step_ns() - result.step_ns(), result.step_ns()), low, high);
+      "%s (%+.0f%%)%s", replay::DescribeEffect(what, result.step_ns(), result.predicted_step_ns()),
+      Percent(result.predicted_step_ns() - result.step_ns(), result.step_ns()),
+      low == high ? "" : absl::StrCat(", likely between ", low, " and ", high));
   if (result.has_mean_step_ns()) {
     absl::StrAppend(&line, ". The slow steps gain more: ",
                     replay::DescribeEffect("mean step", result.mean_step_ns(),
@@ -106,7 +107,7 @@ std::string PathTables(const v1::WhatIf& result, const Style& style) {
            Grouped(result, label), style.top, ns, style);
   const size_t top = style.top_is_exact ? style.top : kBrickRows;
   if (const std::vector<Place> bricks = ByBrick(result); bricks.size() > 1)
-    text += Sums("BY BRICK", bricks, top, ns, style);
+    text += Sums("BY BRICK (named range)", bricks, top, ns, style);
   if (!result.critical_path().empty() && result.critical_path(0).has_rank()) {
     const auto rank = [](const PathPart& part) { return absl::StrCat("rank ", part.rank()); };
     text += Sums("BY RANK", Grouped(result, rank), top, ns, style);
@@ -118,8 +119,9 @@ std::string PathTables(const v1::WhatIf& result, const Style& style) {
 
 std::string WhatIfText(const v1::WhatIf& result, const Style& style) {
   std::string text = TimeLines(result, style);
-  text += style.Paragraph("BOTTLENECK  ",
-                          (result.changes().empty() ? "now " : "then ") + result.bottleneck());
+  text += style.Paragraph(
+      "BOTTLENECK  ",
+      (result.changes().empty() ? "As recorded: " : "After the change: ") + result.bottleneck());
   text += "\n" + PathTables(result, style);
   if (!result.assumptions().empty())
     text += "\n" + style.Paragraph("ASSUMED     ", absl::StrJoin(result.assumptions(), " "));

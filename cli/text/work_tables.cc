@@ -53,7 +53,7 @@ std::vector<ShownHotspot> JudgedHotspots(const Report& report) {
 std::string HotspotsHeading(const Report& report, const Style& style) {
   return style.Heading(absl::StrCat("HOTSPOTS (over 5% of GPU time",
                                     report.has_steady() ? " in " + JudgedStretch(report) : "",
-                                    ")"));
+                                    "; a brick is a named range)"));
 }
 
 std::string EveryHotspot(const Report& report, const Style& style) {
@@ -122,7 +122,7 @@ std::string Shares(const char* title,
 std::string GpuBricks(const Report& report, const Style& style) {
   std::vector<FoldedBrick> bricks = FoldByName(report);
   std::erase_if(bricks, [](const FoldedBrick& brick) { return brick.self_gpu_ns == 0; });
-  Table table("BRICKS (own work, by name)",
+  Table table("BRICKS (named ranges, without nested ones)",
               {{"category", Table::kLeft}, {"calls"}, {"host time"}, {"GPU time"}, {"share"}});
   const size_t shown = style.RowsShown(bricks.size());
   Tally placed;
@@ -151,7 +151,7 @@ std::string GpuBricks(const Report& report, const Style& style) {
 
 std::string HostBricks(const Report& report, const Style& style) {
   const std::vector<FoldedBrick> bricks = FoldByName(report);
-  Table table("BRICKS (children included, by name)", {{"calls"}, {"mean"}, {"host time"}});
+  Table table("BRICKS (named ranges, with nested ones)", {{"calls"}, {"mean"}, {"host time"}});
   const size_t shown = style.RowsShown(bricks.size());
   for (size_t i = 0; i < shown; ++i) {
     const FoldedBrick& brick = bricks[i];
@@ -189,11 +189,12 @@ std::string HotspotsText(const Report& report, const Style& style) {
 }
 
 std::string CategoriesText(const Report& report, const Style& style) {
-  return Shares("CATEGORIES (part of the model)", report.categories(), style);
+  return Shares("CATEGORIES (part of the model, by range name, else the kind)", report.categories(),
+                style);
 }
 
 std::string KindsText(const Report& report, const Style& style) {
-  return Shares("KINDS (what is computed)", report.kinds(), style);
+  return Shares("KINDS (what is computed, by kernel name)", report.kinds(), style);
 }
 
 std::string KernelsText(const Report& report, const Style& style) {

@@ -31,7 +31,7 @@ struct CauseText {
 };
 
 constexpr auto kCauses = std::to_array<CauseText>({
-    {WordFor(Cause::kRange), "host code inside ranges",
+    {WordFor(Cause::kRange), "host code inside named ranges",
      "The launching thread was in a range, and in no CUDA call."},
     {WordFor(Cause::kUntraced), "untraced host code",
      "The launching thread was in no range but the step's, and in no CUDA call. Add NVTX ranges to "
@@ -193,9 +193,9 @@ Sheet IdleSheet(const v1::View& view) {
   if (!report.host_sites().empty()) {
     Tally all;
     for (const v1::Site& site : report.host_sites()) all += {1, site.idle_ns()};
-    const size_t parent = sheet.Add(
-        {"lines", cells({"(the same time by line of code)", Tone::kStrong}, 0, all.gpu_ns),
-         [](Pane& pane) { pane.Text("Where the host was while the GPU waited."); }});
+    const size_t parent =
+        sheet.Add({"lines", cells({"(idle time by line of code)", Tone::kStrong}, 0, all.gpu_ns),
+                   [](Pane& pane) { pane.Text("Where the host was while the GPU waited."); }});
     // The causes must stay in sight, and each of their rows has its own lines.
     constexpr int kMostLines = 5;
     for (const v1::Site& site : report.host_sites() | std::views::take(kMostLines)) {
@@ -257,7 +257,7 @@ Sheet FindingsSheet(const v1::View& view) {
          }});
   }
   if (report.findings().empty() && report.verdict().trusted())
-    sheet.note = "No known pattern costs 5% of this time.";
+    sheet.note = "No problem was found that costs 5% of this time.";
   return sheet;
 }
 

@@ -38,7 +38,8 @@ constexpr auto kHelpRows = std::to_array<HelpRow>({
     {"Esc", "Close the details, else clear the filter, else the picks"},
     {"Space", "Freeze the screen, while capture goes on", HelpRow::kLive},
     {"S X", "Start or stop capture in the picked process, or in all", HelpRow::kLive},
-    {"R", "Reset what is shown of them. Their runs stay whole", HelpRow::kLive},
+    {"R", "Reset the live figures of the same processes. Their runs keep everything",
+     HelpRow::kLive},
     {"q", "Quit"},
 });
 constexpr int kKeysWidth = 23;

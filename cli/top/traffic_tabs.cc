@@ -36,7 +36,7 @@ void Describe(const Report::Intensity& row, Pane& pane) {
     pane.Field(label, {Figure(row, key, FormatScaled(bytes) + "B a call"),
                        If(has_intensity, FormatFigure(intensity) + " FLOP/B"), meaning});
   };
-  pane.Field("Basis", {row.basis(), If(row.data_dependent(), "the data decides its work"),
+  pane.Field("Basis", {row.basis(), If(row.data_dependent(), "depends on the data"),
                        If(row.sampled(), "an estimate")});
   pane.Field("Note", row.reason());
   pane.Field("Work",
@@ -212,10 +212,12 @@ Sheet IntensitySheet(const v1::View& view) {
   }
   if (sheet.rows.empty()) return sheet;
   sheet.note = absl::StrCat(
-      "Logical work, not hardware counters. FLOPs or bytes are known for ",
-      FormatPercent(report.roofline().known_percent()), " of GPU time.",
+      "Calculated, not measured. FLOPs or bytes are known for ",
+      FormatPercent(report.roofline().known_percent()),
+      " of GPU time. FLOP/B counts each byte once a launch, MIDI once a block, and MICRO at every "
+      "access.",
       If(std::ranges::any_of(report.intensity(), &Report::Intensity::data_dependent),
-         " *: the data decides its work."),
+         " *: its FLOPs or bytes depend on the data."),
       If(std::ranges::any_of(report.intensity(), &Report::Intensity::sampled), " ~: an estimate."));
   return sheet;
 }

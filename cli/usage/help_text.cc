@@ -9,6 +9,10 @@ namespace brick::cli {
 namespace {
 
 constexpr size_t kColumns = 100;
+constexpr const char* kWords =
+    "A run is what brick records. A brick is a named range of host code, such as an NVTX range or "
+    "a\n"
+    "PyTorch module, with the GPU work that it launched. Each command has its own --help.";
 
 std::string Row(const std::string& term, const std::string& help, size_t term_columns) {
   const std::string label = absl::StrFormat("  %-*s  ", term_columns, term);
@@ -49,7 +53,7 @@ std::string HelpText(const Usage& usage) {
     text += Row(absl::StrJoin(flag.names, ", ") + (flag.value.empty() ? "" : " " + flag.value),
                 flag.help, term_columns);
   }
-  if (is_program) absl::StrAppend(&text, "\nEach command has its own --help.\n", kNotation, "\n");
+  absl::StrAppend(&text, "\n", is_program ? kWords : kNotation, "\n");
   return absl::StrCat(text, "\nExample: ", usage.example, "\n");
 }
 

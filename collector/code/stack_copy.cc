@@ -14,6 +14,8 @@ namespace brick::code {
 namespace {
 
 constexpr size_t kMaxFrames = 128;
+// Arm's pointer authentication signs a saved return address in the bits above these.
+constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
 // As DWARF numbers them.
 #ifdef __aarch64__
 constexpr int kStackPointer = 31;
@@ -100,7 +102,7 @@ std::vector<uint64_t> StackCopyUnwinder::Unwind(const StackCopy& copy, uint64_t 
                          static_cast<uint64_t>(rule->end_offset);
     if (end <= stack_pointer) break;
     if (rule->frame_pointer_offset) frame_pointer = word_at(end, *rule->frame_pointer_offset);
-    address = word_at(end, rule->return_address_offset);
+    address = word_at(end, rule->return_address_offset) & kAddressBits;
     stack_pointer = end;
   }
   return addresses;

@@ -22,6 +22,10 @@ DECODE = BUILD / "examples/decode"
 DATA = ROOT / "tests/data"
 NVCC = Path(os.environ.get("BRICK_NVCC", "/usr/local/cuda/bin/nvcc"))
 TIMEOUT = 120
+# scripts/check-aarch64 sets these.
+EMULATOR = {name: value for name, value in os.environ.items() if name.startswith("QEMU_")}
+if EMULATOR:
+    EMULATOR["BRICK_SAMPLES"] = "off"  # qemu-user has no process_vm_readv.
 
 
 def wait_until(condition):
@@ -94,7 +98,7 @@ class Sandbox:
 
     def environment(self, sim="", **variables):
         base = {"PATH": "/usr/bin:/bin", "XDG_RUNTIME_DIR": self.runtime, "SIM_GPU": sim,
-                "LD_LIBRARY_PATH": BUILD / "sim", **variables}
+                "LD_LIBRARY_PATH": BUILD / "sim", **EMULATOR, **variables}
         return {name: str(value) for name, value in base.items() if value is not None}
 
     def run(self, *command, **variables):

@@ -214,7 +214,7 @@ def test_a_preloaded_rival_is_named(box: Sandbox) -> None:
 def test_a_misspelt_variable_is_named_and_no_real_one(box: Sandbox) -> None:
     names = re.findall(r"\[(BRICK_\w+)", box.text("run", "--help"))
     text = doctor(box, BRICK_OUTPTU="a.pb", **dict.fromkeys(names, ""))["settings"]["text"]
-    assert len(names) > 20 and text == "BRICK_OUTPTU is no setting of brick's"
+    assert len(names) > 20 and text == "BRICK_OUTPTU is not a brick setting"
 
 
 def test_an_absent_device_and_an_unknown_python_mode_are_warned_of(box: Sandbox) -> None:

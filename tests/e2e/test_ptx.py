@@ -177,7 +177,7 @@ def test_a_cluster_size_can_come_from_the_launch(box, ptx_of):
 @pytest.mark.parametrize("body, reason", [
     ("L: add.f32 %f0, %f0, %f0; bra L;", "endless"),
     ("L: setp.lt.u32 %p, %r0, %n; @%p bra L;", "endless"),
-    ("L: add.s32 %r0, %r0, 2; setp.ne.s32 %p, %r0, %n; @%p bra L;", "budget"),
+    ("L: add.s32 %r0, %r0, 2; setp.ne.s32 %p, %r0, %n; @%p bra L;", "took too long"),
     ("L: mad.lo.s32 %r0, %r0, 6, 2; mad.wide.u32 %at, %r0, 4, %x; st.global.u32 [%at], %r0;"
      "setp.ne.s32 %p, %r0, %n; @%p bra L;", "endless"),
     ("trap;", "traps"),
@@ -272,9 +272,9 @@ gather  <<<10,100>>>
 WORK                                                   count  FLOPs/byte
   FLOPs                                                1,000
     f32                                                1,000
-  macro bytes (grid)                           at most 8,040
-  midi bytes (blocks)                          at most 8,040
-  micro bytes (registers)                             12,000       0.083
+  macro bytes (distinct in the grid)                           at most 8,040
+  midi bytes (distinct in each block)                          at most 8,040
+  micro bytes (all loads and stores)                             12,000       0.083
 
 MEMORY REQUESTS                          count                      each
     ld.global.u32                           40         1 sector (best 1)
@@ -282,7 +282,7 @@ MEMORY REQUESTS                          count                      each
     st.global.f32                           40  3.62 sectors (best 3.25)
 
 Data-dependent: addresses depend on loaded data.
-This is logical work, counted from PTX and not by the hardware.
+These figures are counted from PTX, and not measured by the hardware.
 """
 
 

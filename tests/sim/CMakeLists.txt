@@ -50,7 +50,7 @@ set_target_properties(sim_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
 set(cubin ${CMAKE_CURRENT_BINARY_DIR}/blas_cubin)
 get_filename_component(tools ${BRICK_NVCC} DIRECTORY)
 add_custom_command(OUTPUT ${cubin}.c DEPENDS blas/kernels.cu
-                   COMMAND ${BRICK_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -cubin -arch=sm_90
+                   COMMAND ${BRICK_NVCC} ${BRICK_NVCC_HOST} -cubin -arch=sm_90
                            ${CMAKE_CURRENT_SOURCE_DIR}/blas/kernels.cu -o ${cubin}
                    COMMAND ${tools}/bin2c --const --name blas_cubin ${cubin} > ${cubin}.c)
 add_library(sim_part_cublasLt STATIC blas/lt_api.cc ${cubin}.c)

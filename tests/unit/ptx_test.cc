@@ -91,7 +91,7 @@ TEST(PtxEvaluate, NoBudgetGivesAWrongFigure) {
       "@%p red.global.add.f32 [%to], %f;");
   KernelLaunch launch = LaunchWith(kFirst, kSecond);
   launch.grid[0] = 4096;
-  EXPECT_THAT(kernel.Evaluate(launch, 0).reason, HasSubstr("budget"));
+  EXPECT_THAT(kernel.Evaluate(launch, 0).reason, HasSubstr("took too long"));
   EXPECT_EQ(kernel.Evaluate(launch).flops.value, 2048 * 32);
   for (uint64_t budget = 1; budget < 400'000; budget *= 3) {
     const Figure flops = kernel.Evaluate(launch, budget).flops;

@@ -39,10 +39,11 @@ absl::StatusOr<size_t> ChooseProcess(const RunReader& run, const std::vector<Ste
     most = rank;
   }
   if (chosen) return *chosen;
-  return absl::InvalidArgumentError(
-      pid && !has_pid ? absl::StrCat("the run has no process ", *pid)
-                      : "the run lacks the addresses that this needs: record it with `brickctl run "
-                        "--dataflow` or BRICK_DATAFLOW=on");
+  return absl::InvalidArgumentError(pid && !has_pid
+                                        ? absl::StrCat("the run has no process ", *pid)
+                                        : "dataflow needs the pointers of every launch, which this "
+                                          "run lacks: record it with `brickctl run "
+                                          "--dataflow` or BRICK_DATAFLOW=on");
 }
 
 // The middle one of those with the most common amount of work.

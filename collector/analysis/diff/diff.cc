@@ -255,7 +255,7 @@ std::string Blame(v1::Diff& diff) {
   }
   const double ns = cause->time().change_ns();
   return absl::StrCat(
-      " The largest part is ", is_idle ? "idle time" : cause->time().name(),
+      " The largest change is in ", is_idle ? "idle time" : cause->time().name(),
       cause->status() == KernelStatus::kNew        ? " (new)"
       : cause->status() == KernelStatus::kVanished ? " (gone)"
                                                    : "",

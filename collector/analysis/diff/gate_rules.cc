@@ -97,7 +97,7 @@ absl::Status Gate::Add(absl::string_view rule, absl::string_view value, const st
   const auto* syntax = std::ranges::find(GateRule::kSyntax, rule, &GateRule::Syntax::name);
   if (syntax == GateRule::kSyntax.end()) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "'", rule, "' is no rule. The rules are ",
+        "'", rule, "' is not a rule. The rules are ",
         absl::StrJoin(GateRule::kSyntax, ", ",
                       [](std::string* out, const auto& known) { out->append(known.name); })));
   }
@@ -123,7 +123,8 @@ absl::Status Gate::Add(absl::string_view rule, absl::string_view value, const st
                                                                     : ""));
   }
   if (type == kMaxCategoryShare && std::ranges::count(kCategoryNames, subject) == 0)
-    return absl::InvalidArgumentError(absl::StrCat("'", subject, "' is no category. They are ",
+    return absl::InvalidArgumentError(absl::StrCat("'", subject,
+                                                   "' is not a category. The categories are ",
                                                    absl::StrJoin(kCategoryNames, ", ")));
   rules.push_back({type, std::string(subject), *limit});
   return absl::OkStatus();

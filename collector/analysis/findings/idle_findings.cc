@@ -99,7 +99,7 @@ std::string PlacesOf(const Case& run, const Weight& weight) {
   const std::optional<Place> longest = LongestOperator(run.report, weight);
   if (longest && Percent(longest->ns, Sum(run, weight)) >= kStandsOutPercent &&
       !absl::StrContains(places, longest->name))
-    absl::StrAppend(&places, "; ", FormatDuration(longest->ns), " of it in ", longest->name);
+    absl::StrAppend(&places, "; ", longest->name, " alone has ", FormatDuration(longest->ns));
   return places;
 }
 
@@ -173,9 +173,9 @@ Drains DrainsOf(const Case& run, bool by_frees) {
 std::string PaceOfALayer(const v1::Report& report) {
   const v1::Report::LayerBrick* layer = LongestLayer(report);
   if (layer == nullptr || layer->host_ns() < 2 * layer->gpu_ns()) return "";
-  return absl::StrCat(" A layer takes the host ", FormatDuration(layer->host_ns() / layer->count()),
-                      ", and holds ", FormatDuration(layer->gpu_ns() / layer->count()),
-                      " of GPU work.");
+  return absl::StrCat(" Each layer takes the host ",
+                      FormatDuration(layer->host_ns() / layer->count()), ", and holds ",
+                      FormatDuration(layer->gpu_ns() / layer->count()), " of GPU work.");
 }
 
 }  // namespace
@@ -341,10 +341,10 @@ Found FindHostStalls(const Case& run) {
           ? "Code is compiled or loaded again and again: cache it, or keep shapes from changing."
       : advice != nullptr ? advice
       : Percent(idle.NsOf(Cause::kUntraced), idle.ns()) > 50 && !is_named
-          ? "Overlap the host's long work with the GPU's, or move it to "
-            "the GPU. NVTX ranges around it would name it."
-          : "Shorten the host's long work, or overlap it with the GPU's "
-            "by launching ahead or from another thread.";
+          ? "Run this host code while the GPU is busy, or move it to the GPU. NVTX ranges would "
+            "show which code it is."
+          : "Speed up this host code, or run it while the GPU is busy, by launching ahead or from "
+            "another thread.";
   return Finding{
       "host_stall",
       idle.grounds(),

@@ -18,7 +18,7 @@ namespace {
 // CUPTI is flushed ten times a second.
 constexpr int64_t kLongSilenceNs = 2'000'000'000;
 
-// Then the records of its latest launches are only still to come.
+// The latest launches of a process that is still launching have no records yet, which is no loss.
 bool IsStillLaunching(const RunIndex& index, const IndexedStream& stream) {
   const v1::Progress& progress = stream.progress;
   return index.open_inputs.contains(stream.input) &&
@@ -122,7 +122,7 @@ class ProcessJudge {
                      " an impossible duration, such as one that overruns later kernels of its "
                      "stream. The longest is ",
                      FormatDuration(longest_ns), ", of ", longest_name,
-                     ". Choose a time without it, with --from or --to"),
+                     ". Leave it out with --from or --to"),
         overruns.excess.count);
   }
 

@@ -59,7 +59,10 @@ std::string WhyNoReplay(const v1::Report& report) {
       }) > 1)
     return "with --duty, the ranks were traced in different steps";
   const v1::Report::Issue* issue = Invalidating(report, figure::kIdle | figure::kShares);
-  return issue != nullptr ? "the trace cannot show why the GPU waits (" + issue->code() + ")" : "";
+  return issue != nullptr
+             ? "the trace cannot show why the GPU waits, as a warning above explains (" +
+                   issue->code() + ")"
+             : "";
 }
 
 void Ranking::Add(Finding finding, bool is_kept) {
@@ -145,7 +148,7 @@ void Ranking::Predict(const replay::Forecaster& forecaster, Entry& entry) const 
                                     replay::DescribeBottleneck(
                                         forecaster.CriticalPath({change}, row.step_ns()),
                                         !forecaster.step())));
-  if (entry.saves < kNothingShare) row.set_fix("Once that has changed: " + row.fix());
+  if (entry.saves < kNothingShare) row.set_fix("Once that limit is gone: " + row.fix());
   const int64_t best_ns = std::max(row.step_ns() - row.predicted_low_ns(),
                                    replay::Times(forecaster.mean_step_ns(), 1 - prediction.mean));
   const int64_t steps = forecaster.step() ? run_.report.steady().step_count() : 1;
@@ -185,7 +188,7 @@ void Ranking::PutLateRankFirst() {
   if (first == entries_.end()) {
     first = lateness;
   } else if (lateness != entries_.end()) {
-    lateness->row.set_fix("Mend the first finding, which is what makes the rank late.");
+    lateness->row.set_fix("Fix the first finding, which is what makes the rank late.");
   }
   if (first != entries_.end()) std::rotate(entries_.begin(), first, first + 1);
   // With no prediction, a straggler's ceiling is below that of the waiting which it causes.

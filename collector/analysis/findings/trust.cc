@@ -182,7 +182,7 @@ class RunJudge {
     Add(Issue::kMissingRanks, figure::kNone,
         absl::StrCat(missing == 1 ? "Rank " : "Ranks ", gaps, " of ", world_size,
                      missing == 1 ? " is" : " are",
-                     " missing. The figures are those of the others."),
+                     " missing. The figures cover only the other ranks."),
         missing);
   }
 
@@ -217,7 +217,7 @@ class RunJudge {
     } else if (index_.cut_off_bytes > 0) {
       Add(Issue::kCutOff, figure::kCompleteness,
           absl::StrCat("The file's last ", index_.cut_off_bytes,
-                       " bytes are no whole chunk: it was cut off, or is being written."));
+                       " bytes are incomplete: it was cut off, or is being written."));
     } else if (index_.lacks_end) {
       // A process that has no end says the same.
       const bool is_said = std::ranges::any_of(index_.streams, [&](const IndexedStream& stream) {
@@ -287,8 +287,8 @@ class RunJudge {
                                     figure::kIdle);
     Add(Issue::kUntimed, figure::kCompleteness | figure::kTotals | idle,
         Operations(quality_.untimed()) +
-            "no valid time, and no part in the totals: still running at exit, or CUPTI could not "
-            "time it.",
+            "no valid time. Such work was still running at exit, or CUPTI could not time it. The "
+            "totals leave it out.",
         quality_.untimed());
     const bool has_steps = report_.steps().has_count();
     const bool matters =
@@ -301,7 +301,7 @@ class RunJudge {
         absl::StrCat(quality_.no_record(),
                      quality_.no_record() == 1 ? " kernel launch has" : " kernel launches have",
                      " no kernel on record.",
-                     lost == 0 ? " The recording ended before their turn." : ""),
+                     lost == 0 ? " The recording ended before those kernels ran." : ""),
         quality_.no_record());
     Add(Issue::kBeforeLaunch, figure::kNone,
         Operations(quality_.before_launch()) +
@@ -310,7 +310,8 @@ class RunJudge {
     const int64_t graphs = facts_.Sum(&ProcessFacts::whole_graphs);
     Add(Issue::kWholeGraphs, figure::kTotals,
         Counted(graphs, "graph launch was", "graph launches were") +
-            " traced whole. They count as compute, and their kernels are not known: for those, "
+            " traced whole, as one interval each. They count as compute, and their kernels are not "
+            "known: for those, "
             "record " +
             (std::ranges::any_of(
                  index_.streams,
@@ -330,8 +331,8 @@ class RunJudge {
                            facts_.Sum(&ProcessFacts::judged_ns)) >= kUnplacedPercent,
                    figure::kBricks),
         absl::StrCat(Operations(quality_.no_launch()),
-                     "no launch on record, which may precede the recording: counted in the totals, "
-                     "but in no brick.",
+                     "no launch on record. It may have come before the recording began. Such work "
+                     "counts in the totals, but in no brick (named range).",
                      has_no_calls ? " With no CUDA calls on record, the idle time cannot be "
                                     "explained, and may not be the host's fault."
                                   : ""),
@@ -377,8 +378,7 @@ class RunJudge {
                        FormatDuration(unexplained_ns), " of the whole run's ",
                        FormatDuration(budget_.idle_ns()),
                        " is in long gaps before work that was already launched. Kernels are "
-                       "missing, or the GPU was "
-                       "shared or waited for another.",
+                       "missing, or the GPU was shared, or it waited for another GPU.",
                        LongestWait(report_, unexplained_ns)));
     }
     const Report::Steps& steps = report_.steps();

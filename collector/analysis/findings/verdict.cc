@@ -40,8 +40,8 @@ IdleSource FindIdleSource(const Report& report, const Report::Device& budget) {
   const std::string cause = row != report.idle().end() ? row->cause() : WordFor(Cause::kRange);
   const std::string share = Share(places[0].ns, budget.idle_ns());
   if (cause == Cause::kQueued)
-    return {". For " + share + " of that time, the next work had already been launched", false};
-  return {absl::StrCat(", and ", share, " of that is ",
+    return {". For " + share + " of the idle time, the next work had already been launched", false};
+  return {absl::StrCat(", and ", share, " of that idle time is ",
                        cause == Cause::kUnknown ? "before " : "in ", places[0].Label())};
 }
 
@@ -63,7 +63,7 @@ std::string WorkText(const Report& report) {
         Share(longest->exclusive_ns(), SummedGpuNs(report)), " of GPU time.");
   }
   if (shares.empty() || shares[0]->name() == NameOf(Category::kOther)) return "";
-  std::string text = absl::StrFormat(" Its longest work is %s (%.0f%% of GPU time)",
+  std::string text = absl::StrFormat(" The largest kind of kernel is %s (%.0f%% of GPU time)",
                                      shares[0]->name(), shares[0]->percent());
   if (shares.size() > 1 && shares[1]->percent() >= kWorthSayingPercent) {
     absl::StrAppendFormat(&text, ", then %s (%.0f%%)", shares[1]->name(), shares[1]->percent());
@@ -99,8 +99,8 @@ void WriteText(const Report::Device& budget, Report& report) {
   const std::array bounds = {
       Bound{"compute", budget.compute_ns(), "GPU-bound: the GPU runs kernels for "},
       Bound{"communication", budget.communication_ns(),
-            "Communication-bound: the GPU only communicates for "},
-      Bound{"transfer", budget.transfer_ns(), "Transfer-bound: the GPU only copies for "},
+            "Communication-bound: the GPU runs only communication for "},
+      Bound{"transfer", budget.transfer_ns(), "Transfer-bound: the GPU runs only copies for "},
       Bound{"host", budget.idle_ns(),
             idle.is_the_hosts ? "Host-bound: the GPU is idle for " : "The GPU is idle for "}};
   const Bound& bound = *std::ranges::max_element(bounds, {}, &Bound::ns);

@@ -73,7 +73,7 @@ std::string SiteLabel(const v1::Site& site, const std::optional<std::string>& fo
   const absl::string_view path = site.file();
   const absl::string_view file = folder && !site.is_library() ? absl::StripPrefix(path, *folder)
                                                               : path.substr(path.rfind('/') + 1);
-  return absl::StrCat(site.is_next_launch() ? "before " : "",
+  return absl::StrCat(site.is_next_launch() ? "on the way to " : "",
                       site.is_next_launch() && file.empty() ? "a launch in " : "", file,
                       site.has_line() ? absl::StrCat(":", site.line()) : "",
                       file.empty() || function.empty() ? "" : " in ", function);

@@ -304,14 +304,15 @@ std::string DescribeHang(const Hang& hang) {
                         ".");
   }
   const auto any = [&](auto has) { return std::ranges::any_of(hang.collectives(), has); };
-  return absl::StrCat(waiting, ". ",
-                      any([](const Hang::Collective& row) { return row.unrecorded_count() > 0; })
-                          ? "They may be waiting for a rank that is not in this input."
-                      : any([](const Hang::Collective& row) { return !row.absent().empty(); })
-                          ? "Each rank that is waited for waits too: they have called collectives "
-                            "in different orders, or one's GPU is stuck."
-                          : "All have made the same calls. Unless that much work was queued, the "
-                            "network has failed, a GPU is stuck, or their arguments differ.");
+  return absl::StrCat(
+      waiting, ". ",
+      any([](const Hang::Collective& row) { return row.unrecorded_count() > 0; })
+          ? "They may be waiting for a rank that is not in this input."
+      : any([](const Hang::Collective& row) { return !row.absent().empty(); })
+          ? "The ranks wait for each other: they have called collectives in different orders, or "
+            "one rank's GPU is stuck."
+          : "All ranks have made the same calls. Unless that much work was queued, the network has "
+            "failed, a GPU is stuck, or the calls' arguments differ.");
 }
 
 }  // namespace brick

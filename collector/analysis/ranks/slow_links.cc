@@ -75,7 +75,7 @@ class LinkFinder {
       row.set_name(worst.name);
       row.set_text(absl::StrCat(
           worst.text, ". That costs ", PerStep(first, extra_ns), ". ",
-          suspects.size() > 1 ? "Its times cannot tell which of these ranks has the slow link."
+          suspects.size() > 1 ? "The times cannot tell which of these ranks has the slow link."
           : has_slow_sends
               ? "Only this rank's sends and receives are slow too."
               : absl::StrCat("Only this rank is in all ", count, " slow communicators.")));

@@ -96,7 +96,8 @@ std::pair<std::string, double> LargestExcess(const TimesByName& own, const Times
   return largest;
 }
 
-// A time for each step, as it is in the steps other than those that have accidents.
+// `ns` is a mean for each step. Returns that mean without `count` one-off stalls, which took
+// `accidents_ns` together.
 double WithoutAccidents(const RankLoad& load, double ns, double count, double accidents_ns) {
   if (load.steps < rank_limit::kFewestStepsForAnAccident) return ns;
   return std::max(0.0, ns * load.steps - accidents_ns / load.gpus) / (load.steps - count);

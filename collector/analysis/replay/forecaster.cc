@@ -135,12 +135,12 @@ std::vector<std::string> Forecaster::Assumptions() const {
       " not name a stream or an event. The thread's last stream is assumed, and any work that "
       "ended just before the call.");
   add(assumed.handoffs, "handoff between host threads is", "handoffs between host threads are",
-      " inferred from one thread falling silent as another goes on.");
+      " inferred where one thread stops as another resumes.");
   add(assumed.idle_helpers, "pause of a helper thread is", "pauses of helper threads are",
-      " in no range, and taken for waiting until the step's thread has got as far as it had.");
+      " in no range, and assumed to be waiting for the step's own thread.");
   add(assumed.lone_collectives, "collective has", "collectives have",
-      " no partner in the trace. The recorded time counts as transfer, with any waiting for other "
-      "ranks.");
+      " no matching call of another rank in the trace. The recorded time is used, with any waiting "
+      "for other ranks.");
   add(assumed.unlaunched, "GPU operation has", "GPU operations have",
       " no launch on record. Such work is taken to be queued already.");
   add(assumed.pauses, "short pause of the GPU has", "short pauses of the GPU have",
@@ -153,7 +153,7 @@ std::vector<std::string> Forecaster::Assumptions() const {
   if (WaitsForWorkers(graph, samples_.front().recorded_ns)) {
     texts.emplace_back(
         "The wait for the DataLoader's workers is taken to stay as long. If they deliver at a "
-        "fixed rate, only mending them helps.");
+        "fixed rate, only making them faster helps.");
   }
   if (step() && !graph.repeats)
     texts.emplace_back("The step has no neighbour, so it is replayed alone and not as a loop.");

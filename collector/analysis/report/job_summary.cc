@@ -135,8 +135,8 @@ absl::StatusOr<RunSummary> SummariseByInput(
       IsLarge(run.index())
           ? absl::StrCat("over ", RunIndex::kMostJointRanks,
                          " ranks are not replayed. For a prediction, name the files of a few nodes")
-          : "the files' lists of steps are too long, or are not stored. For one, choose some with "
-            "--steps";
+          : "the files' lists of steps are too long, or are not stored. For a prediction, choose "
+            "some steps with --steps";
   return job;
 }
 

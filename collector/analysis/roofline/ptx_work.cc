@@ -96,7 +96,7 @@ size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool 
   family.code = is_countable ? &*code->second : nullptr;
   family.reason = !code->second.ok() ? std::string(code->second.status().message())
                   : !has_shape       ? "its grid is not on record"
-                               : "the run's budget for evaluating PTX was spent on longer kernels";
+                               : "the time allowed for evaluating PTX was spent on longer kernels";
   if (is_countable)
     family.mismatch = Mismatch(family.code->target_arch(), *kernels_.code(kernel), device);
   if (is_countable) {

@@ -95,8 +95,8 @@ void WorkSums::Place(const Launches& launches, double bytes) {
     bound_ns_[static_cast<size_t>(is_cached ? Limit::kCache : Limit::kCompute)] += ns;
     if (!is_cached)
       reason_ =
-          "it is above the device's peak, so that is too low or it saves arithmetic, as Winograd "
-          "does";
+          "its FLOP/s exceed the GPU's peak: the peak is too low, or the kernel saves arithmetic, "
+          "as Winograd does";
     return;
   }
   const bool is_starved =

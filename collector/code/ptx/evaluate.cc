@@ -44,7 +44,7 @@ Counts CountLaunch(const Program& program, const Flow& flow, const KernelLaunch&
   if (!absl::IsResourceExhausted(work.status())) {
     return {.reason = std::string(work.status().message()), .steps = steps.spent()};
   }
-  return {.reason = "the work budget ran out: a loop is endless, or long and irregular",
+  return {.reason = "counting took too long: a loop is endless, or long and irregular",
           .steps = budget};
 }
 

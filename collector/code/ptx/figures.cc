@@ -84,9 +84,9 @@ Counts CountsOf(const GridWork& work, const Doubts& doubts, const Program& progr
     std::string& reason = counts.reason = ReasonFor(doubts, program);
     if (work.likely) {
       absl::StrAppend(&reason, reason.empty() ? "" : "; ",
-                      "the blocks differ too much to count them all within the work budget");
+                      "the blocks differ too much to count them all in the time allowed");
     }
-    if (reason.empty()) reason = "the addresses are too irregular to count within the work budget";
+    if (reason.empty()) reason = "the addresses are too irregular to count in the time allowed";
   }
   return counts;
 }

@@ -162,7 +162,7 @@ Accesses TraceGrid(Machine& machine, const BoundArguments& arguments, Budget& bu
     return one.doubtful.empty() && !one.is_unplaced;
   });
   if (!footprint) {
-    found.reason = "its addresses could not be worked out within the work budget";
+    found.reason = "its addresses could not be worked out in the time allowed";
   } else if (!is_exact && found.reason.empty()) {
     found.reason = ReasonFor(doubts, machine.program());
   }

@@ -244,7 +244,9 @@ std::string MetricCounters::Text(const LiveStore::Snapshot& snapshot,
               out.Add(Label("brick", name), counts.seconds);
           });
   by_rank("device_seconds_total", "counter",
-          "Each device's budget. A gap counts once work has ended it.", [&](const Rank& rank) {
+          "Each GPU's time, divided into compute, communication, transfer and idle. A gap counts "
+          "once work has ended it.",
+          [&](const Rank& rank) {
             for (const auto& [key, time] : rank.counters.devices)
               WriteBudget(devices_.at(key).host, key, time, out);
           });

@@ -34,7 +34,7 @@ struct ViewParts {
   int64_t history_step_ns = kSecondNs;
   bool has_holes = false;
   std::function<ProcessDetails(uint64_t stream)> details_of;
-  // In a run of format 1, a kernel's only launch with a stack may be before the window.
+  // In a run of the first release, a kernel's only launch with a stack may be before the window.
   std::function<std::optional<LivePart::Stack>(const std::string& kernel)> stack_of;
   PtxCache* ptx_cache = nullptr;
 };

@@ -34,7 +34,8 @@ class Communicators {
     if (!pending_.empty() && correlation >= pending_.begin()->first) Answer(correlation);
   }
 
-  // Their records may still be withheld.
+  // A device-wide sync has ended every collective launched before this time, although CUPTI may not
+  // have delivered their records yet.
   void NoteFinishedBefore(int64_t time_ns);
 
   // These launches may get no work by design, as at the edge of a pause.

@@ -17,8 +17,8 @@
 
 namespace brick {
 
-// Whether the calls that have a stack stand for all. A run of format 1 has one only for the first
-// call of a kind in each brick.
+// Whether the calls that have a stack stand for all. A run of the first release has one only for
+// the first call of a kind in each brick.
 inline bool HasAllStacks(const v1::Process& process) {
   return process.has_all_stacks() || process.source() != v1::Process::SOURCE_CAPTURE;
 }

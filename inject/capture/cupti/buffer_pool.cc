@@ -45,7 +45,7 @@ std::span<uint8_t> BufferPool::Lend(size_t most_bytes) {
     buffer = spare_.back();
     spare_.pop_back();
   }
-  // That client's freeing makes an address come again.
+  // An address is in `lent_` already if such a client has freed it, and malloc has reused it.
   lent_bytes_ += bytes - std::exchange(lent_[buffer], bytes);
   NoteCount();
   return {buffer, bytes};

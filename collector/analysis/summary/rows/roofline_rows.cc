@@ -144,12 +144,12 @@ void WriteHints(const SummarisedRun& run, const Devices& devices, Report& report
       source == v1::Process::SOURCE_CAPTURE && process.command().starts_with("python");
   if (percent >= kWorthAHintPercent && (!has_gemm_shapes || is_python)) {
     const char* remedy =
-        is_python ? "Record with `brickctl run --python=ops` for those of PyTorch's operators, or "
-                    "with `--roofline` for those of cuBLAS."
-        : source == v1::Process::SOURCE_CAPTURE
-            ? "For those of cuBLAS, record with `brickctl run --roofline` or BRICK_SHAPES=on."
+        is_python ? "Record with `brickctl run --python=ops` for the shapes of PyTorch's "
+                    "operators, or with `--roofline` for those of cuBLAS."
+        : source == v1::Process::SOURCE_CAPTURE ? "For the shapes of cuBLAS's GEMMs, record with "
+                                                  "`brickctl run --roofline` or BRICK_SHAPES=on."
         : run.summary().known_work.has_operands
-            ? "Their operators gave none, as in a graph's replay."
+            ? "Their operators gave no shapes, as in a graph's replay."
         : source == v1::Process::SOURCE_NSYS
             ? "In PyTorch, record under emit_nvtx(record_shapes=True)."
             : "Record with record_shapes=True.";
@@ -163,12 +163,12 @@ void WriteHints(const SummarisedRun& run, const Devices& devices, Report& report
   };
   if (std::ranges::any_of(devices, lacks_bandwidth)) {
     report.mutable_roofline()->add_hints(
-        "The device's peaks are not known, so there is no roof. Give them with --peak-tflops and "
-        "--peak-gbps.");
+        "This GPU's peak FLOP/s and bandwidth are not known, so there is no roof. Set them with "
+        "--peak-tflops and --peak-gbps.");
   } else if (std::ranges::any_of(devices, lacks_arithmetic)) {
     report.mutable_roofline()->add_hints(
-        "The device's peak FLOP/s are not known, so only kernels that do no arithmetic have a "
-        "roof. Give them with --peak-tflops.");
+        "This GPU's peak FLOP/s is not known, so only kernels that do no arithmetic have a roof. "
+        "Set the peak with --peak-tflops.");
   }
 }
 
