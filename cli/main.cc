@@ -55,8 +55,10 @@ void AddHiddenCommands(CLI::App& app, Action& action) {
 
 std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
   if (!app.get_subcommands().empty()) {
-    return absl::StrCat(error.what(), " (see `brickctl ", app.get_subcommands().front()->get_name(),
-                        " --help`)");
+    // CLI11 says only "after is required".
+    const bool lacks_argument = error.get_name() == "RequiredError" && *error.what() != '-';
+    return absl::StrCat(lacks_argument ? "the argument " : "", error.what(), " (see `brickctl ",
+                        app.get_subcommands().front()->get_name(), " --help`)");
   }
   const std::vector<std::string> words = app.remaining();
   if (words.empty() || words.front().starts_with('-'))

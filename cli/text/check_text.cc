@@ -56,10 +56,11 @@ int64_t CountOf(const v1::Check& check, const std::string& status) {
 
 std::string StepsOf(const v1::Check& check) {
   if (!check.has_steps()) return "";
-  return absl::StrCat(", ", Counted(check.steps(), "step", "steps"),
-                      check.warm_up_steps() > 0
-                          ? absl::StrCat(" after ", check.warm_up_steps(), " of warm-up")
-                          : "");
+  return absl::StrCat(
+      ", ", Counted(check.steps(), "step", "steps"),
+      check.warm_up_steps() > 0
+          ? " after " + Counted(check.warm_up_steps(), "warm-up step", "warm-up steps")
+          : "");
 }
 
 std::string Xml(const std::string& text) {

@@ -29,7 +29,8 @@ std::string RunLine(const char* label, const v1::Diff::Run& run, const Style& st
   std::string text = run.file();
   if (run.has_steps()) absl::StrAppend(&text, " | ", Counted(run.steps(), "step", "steps"));
   if (run.warm_up_steps() > 0)
-    absl::StrAppend(&text, " after ", run.warm_up_steps(), " of warm-up");
+    absl::StrAppend(&text, " after ",
+                    Counted(run.warm_up_steps(), "warm-up step", "warm-up steps"));
   if (run.has_cv()) absl::StrAppend(&text, " | CV ", FormatPercent(100 * run.cv()));
   if (run.ranks() > 1) absl::StrAppend(&text, " | the mean of ", run.ranks(), " ranks");
   if (!run.devices().empty()) absl::StrAppend(&text, " | ", run.devices(0));

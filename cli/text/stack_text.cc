@@ -66,7 +66,7 @@ std::string StatesText(const v1::Site& site) {
     const std::string words = DescribeState(state.name());
     if (words.empty() || percent < kLeastPercent) continue;
     if (percent > 100 - kLeastPercent) return words;
-    parts.push_back(absl::StrFormat("%s %.0f%%", words, percent));
+    parts.push_back(absl::StrFormat("%.0f%% %s", percent, words));
   }
   return absl::StrJoin(parts, ", ");
 }

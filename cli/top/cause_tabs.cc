@@ -146,9 +146,9 @@ void Describe(const Report::Failure& failure, Pane& pane) {
 Sheet IdleSheet(const v1::View& view) {
   const Report& report = view.report();
   Sheet sheet{.columns = {{"WHY THE GPU WAITED"},
-                          {"STALLS", Unit::kNs, 3},
+                          {"GAPS>1ms", Unit::kNs, 3},
                           {"IDLE", Unit::kNs},
-                          {"OF ALL", Unit::kPercent, 1},
+                          {"OF TIME", Unit::kPercent, 1},
                           {"OF IDLE", Unit::kPercent}},
               .sort_column = 2,
               .bar_column = 4};

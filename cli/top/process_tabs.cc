@@ -94,7 +94,7 @@ Sheet ProcessesSheet(const v1::View& view) {
                           {"RANK", Unit::kId},
                           {"STATE"},
                           {"STEPS", Unit::kCount, 3},
-                          {"A STEP", Unit::kNs, 1},
+                          {"MEAN STEP", Unit::kNs, 1},
                           {"MEMORY", Unit::kBytes, 1},
                           {"DROPPED", Unit::kCount, 1},
                           {"GPU TIME", Unit::kNs}},

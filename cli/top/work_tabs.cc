@@ -192,7 +192,7 @@ Sheet BricksSheet(const v1::View& view) {
                           {"CATEGORY", Unit::kText, 2},
                           {"CALLS", Unit::kCount},
                           {"HOST", Unit::kNs, 1},
-                          {"OWN GPU", Unit::kNs, 4},
+                          {"SELF GPU", Unit::kNs, 4},
                           {"PER CALL", Unit::kNs, 1},
                           {"GPU TIME", Unit::kNs},
                           {"SHARE", Unit::kPercent}},

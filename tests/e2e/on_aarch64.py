@@ -111,7 +111,9 @@ def test_a_package_profiles_the_example_and_starts_on_glibc_2_28(box, install):
     assert result.returncode == 0 and "VERDICT" in result.stderr, result.stderr
 
     old = {"QEMU_LD_PREFIX": BUILD / "glibc-2.28", "LD_LIBRARY_PATH": None, **small}
-    report = json.loads(box.run(brickctl, "report", "--json", **old).stdout)
+    result = box.run(brickctl, "report", "--json", **old)
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
     assert (report["totals"]["kernel_count"], report["steps"]["count"]) == (78, 3)
     checks = json.loads(box.run(brickctl, "doctor", "--json", **old).stdout)["checks"]
-    assert {"library", "collector", "unwinder"} <= {check["name"] for check in checks if check["status"] == "ok"}
+    assert {"library", "collector", "unwinder"} <= {check["name"] for check in checks if check["status"] == "ok"}, checks

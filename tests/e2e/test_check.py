@@ -186,7 +186,7 @@ def test_a_rules_file_takes_quotes_and_tabs(files):
 
 
 def test_the_text_is_plain(files):
-    assert "only goals" in files.text("check", "run.json", "--baseline", 1, "--stretch-speedup", 2)
+    assert "only --stretch-speedup" in files.text("check", "run.json", "--baseline", 1, "--stretch-speedup", 2)
     files.decode(sim="launch_ns=200000")
     text = files.run(BRICKCTL, "check", "run.pb", "--max-memory", 20, "--no-unexpected-hotspots").stdout
     assert "at most 20 B" in text and "launch overhead" in text and "launch launch" not in text and "_Z" not in text
@@ -206,7 +206,7 @@ def test_rules_from_a_file_with_text_and_junit(files):
     result = files.run(BRICKCTL, "check", "run.json", "--rules", "ci/gate", "--max-syncs", 0, "--junit", "out.xml")
     assert result.returncode == 1 and [" ".join(line.split()) for line in result.stdout.splitlines()] == [
         "PASS min-rate steps 1000/s at least 900/s", "PENDING stretch-speedup <old> 1.5x at least 2x",
-        "FAIL max-syncs 1 at most 0", "", "FAILED run.json, 10 steps after 1 of warm-up: 1 of 2 rules failed"]
+        "FAIL max-syncs 1 at most 0", "", "FAILED run.json, 10 steps after 1 warm-up step: 1 of 2 rules failed"]
     (suite,) = ElementTree.parse(files.folder / "out.xml").getroot()
     assert [suite.get(key) for key in ["tests", "failures", "skipped"]] == ["3", "1", "1"]
     assert [(case.get("name"), case[0].tag) for case in suite] == [
@@ -214,12 +214,18 @@ def test_rules_from_a_file_with_text_and_junit(files):
 
 
 @pytest.mark.parametrize("words, error", [
-    ("", "at least one rule"), ("--min-rat 5", "--min-rat"), ("--rules gate", "gate:2: 'max-cvv' is no rule"),
+    ("", "at least one rule"), ("--min-rat 5", "--min-rat"), ("--rules gate", "gate:2: 'max-cvv' is not a rule"),
     ("--max-memory 20gb", "write 20GB"),
     ("--max-cv 5", "5%"), ("--min-rate nan", "nan"), ("--max-brick-time 2ms", "NAME=TIME"),
-    ("--max-category-share atention=5%", "no category"), ("--baseline slow.json --min-rate 1", "a baseline needs"),
+    ("--max-category-share atention=5%", "not a category"), ("--baseline slow.json --min-rate 1", "a baseline needs"),
     ("--baseline gone.pb --min-speedup 1", "gone.pb"), ("--min-rate 1 --junit run.json", "overwrite")])
 def test_a_misspelt_rule_is_a_usage_error(files, words, error):
     (files.folder / "gate").write_text("min-rate 1\nmax-cvv 0.1\n")
     result = files.run(BRICKCTL, "check", "run.json", *words.split())
     assert (result.returncode, result.stdout) == (2, "") and error in result.stderr
+
+
+def test_a_category_with_no_work_says_that_its_kind_has_some(files):
+    (rule,) = files.check("run.json", "--max-category-share", "matmul=5%")
+    assert "their ranges give them other categories" in str(rule)
+    assert "other categories" not in str(files.check("run.json", "--max-category-share", "fft=5%"))

@@ -173,7 +173,7 @@ def test_what_the_code_does_not_show_is_said(box, program):
     graph = graph_of(box, program(), "unseen")
     assert ("x", "spin", ROW, "pointer") in edges(graph)
     nodes = by_name(graph)
-    assert "work budget" in nodes["spin"]["reason"]
+    assert "time allowed" in nodes["spin"]["reason"]
     assert "not among its arguments" in nodes["indirect"]["reason"] and "__device__" in nodes["indirect"]["reason"]
 
 

@@ -138,7 +138,7 @@ def test_a_damaged_run_stays_incomplete(box):
     content[len(content) // 2] ^= 0xff
     (box.folder / "run.pb").write_bytes(content)
     report = box.report()
-    assert "not whole" in box.run(BRICKCTL, "export", "--format", "chrome", "-o", "out.json").stderr
+    assert "is incomplete" in box.run(BRICKCTL, "export", "--format", "chrome", "-o", "out.json").stderr
     again = box.report("out.json")
     assert again["totals"] == report["totals"] and not again["quality"]["complete"] and "damaged" in warnings(again)
     assert_database_agrees(box, report)

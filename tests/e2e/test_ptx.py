@@ -272,9 +272,9 @@ gather  <<<10,100>>>
 WORK                                                   count  FLOPs/byte
   FLOPs                                                1,000
     f32                                                1,000
-  macro bytes (distinct in the grid)                           at most 8,040
-  midi bytes (distinct in each block)                          at most 8,040
-  micro bytes (all loads and stores)                             12,000       0.083
+  macro bytes (distinct in the grid)           at most 8,040
+  midi bytes (distinct in each block)          at most 8,040
+  micro bytes (all loads and stores)                  12,000       0.083
 
 MEMORY REQUESTS                          count                      each
     ld.global.u32                           40         1 sector (best 1)

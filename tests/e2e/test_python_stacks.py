@@ -106,7 +106,7 @@ def test_another_threads_collection_is_not_this_ones(box, python):
     report, _ = stalled(box, python, "beside_a_collector")
     (site,) = [site for site in report["host_sites"] if site["line"] == line_of("# beside", HOSTS / "stalls.py")]
     assert state_ns([site], "gc") == 0 < state_ns([site], "running")
-    assert "HOST CODE (estimated from" in box.text("report") or report["steady"]["host_sample_count"] >= 400
+    assert "by your line, estimated from" in box.text("report") or report["steady"]["host_sample_count"] >= 400
 
 
 @pytest.mark.parametrize("way", ["io", "lock"])

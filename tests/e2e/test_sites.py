@@ -68,7 +68,7 @@ def test_running_native_code_is_placed_only_before_the_next_launch(box, waits):
     site = report["host_sites"][0]
     assert (site["line"], site["is_next_launch"]) == (line("launch"), True)
     assert {state["name"] for state in site["states"]} <= {"running", "no_core", "unknown"}
-    assert f"before waits.cu:{line('launch')} in main" in finding(report, "host_stall")["text"]
+    assert f"on the way to waits.cu:{line('launch')} in main" in finding(report, "host_stall")["text"]
 
 
 def test_a_wait_in_mpi(box, waits):

@@ -25,7 +25,7 @@ def test_a_cold_first_step_has_one_line_and_no_part_in_the_verdict(box):
     assert report["devices"][0]["idle_ns"] > 100_000_000
     text = " ".join(box.text("report", "trace.json").split())
     assert "GPU-bound: the GPU runs kernels for 100% of steps 1 to 5" in text
-    assert "START-UP 103 ms before or after steps 1 to 5 is not judged above" in text and "load (100 ms)" in text
+    assert "START-UP 103 ms before or after steps 1 to 5 is left out of the figures" in text and "load (100 ms)" in text
 
 
 def test_a_long_compilation_is_a_finding_that_saves_no_step_time(box):

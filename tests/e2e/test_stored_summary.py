@@ -75,6 +75,6 @@ def test_a_command_that_reads_a_large_runs_events_sees_their_damage(box):
         file.seek(10 << 20)
         file.write(bytes(1 << 20))
     result = box.run(BRICKCTL, "export", "run.pb", "--format", "folded", "-o", "out")
-    assert "not whole" in result.stderr
+    assert "is incomplete" in result.stderr
     # The summary was made before the damage.
     assert box.report()["totals"]["kernel_count"] == 12_000_000

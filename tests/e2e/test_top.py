@@ -55,7 +55,7 @@ def test_every_tab_shows_the_example_that_started_after_top(box, terminal):
             [r"^ +ffn +[\d,]+", r"^ +matmul +[\d,]+"],
             [r"(launch calls|returning from syncs) .*%", r"^ +decode.cu:\d+ in Model::.*%"],
             [r"pageable to device +\d+ +[\d.]+ MB", "device to pinned", r"device 0 +[\d.]+ MB"],
-            [r"^gemv<false> +ptx.* [\d.]+ [kMG]", "not hardware counters"],
+            [r"^gemv<false> +ptx.* [\d.]+ [kMG]", "Calculated, not measured"],
             [rf"^decode.* {example.pid} +running"],
             [r"^Verdict +\w+-bound"]]):
         terminal.wait(rf"\[{title}", "window all", *patterns)

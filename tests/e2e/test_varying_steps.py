@@ -63,7 +63,7 @@ def test_an_engine_that_replays_a_graph_to_decode_has_its_prefills_as_steps(box)
     assert (report["steps"]["source"], classes(report)) == ("graphs", {"prefill": 4, "decode": 30})
     assert (report["steps"]["warm_up_count"], report["steady"]["first_step"]) == (2, 5)
     assert all(row["p99_ns"] < 5_000_000 for row in report["steps"]["classes"])
-    assert "it holds 3 steps of prefill" in " ".join(box.text("report", "trace.json").split())
+    assert "that time holds 3 steps of prefill" in " ".join(box.text("report", "trace.json").split())
 
 
 def test_many_steps_on_matrices_among_decode_steps_may_be_batches(box):

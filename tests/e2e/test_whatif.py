@@ -265,7 +265,7 @@ def test_findings_are_ranked_by_effect_and_one_that_buys_nothing_says_so(box):
     assert graphs["saves_at_most_ns"] < tensor_cores["saves_at_most_ns"]
     assert graphs["text"].startswith("step 2.00 ms → about 1.42 ms")
     assert tensor_cores["effect"].startswith("saves nothing, as the step is then limited by the host")
-    assert "  1. step 2.00 ms → about 1.42 ms. Capture" in box.text("report", "trace.json")
+    assert "  1. step 2.00 ms → about 1.42 ms. Launch-bound" in box.text("report", "trace.json")
 
 
 def test_the_ceiling_covers_what_a_fix_saves_beside_its_own_time(box):
@@ -453,7 +453,7 @@ def test_overlap_hides_a_collective_behind_compute(box):
             trace.sync()
         return loop(step)
     result = assert_predicts(box, program(7), program(9), "--fix", "exposed_communication")
-    assert "4 collectives have no partner" in " ".join(result["assumptions"])
+    assert "4 collectives have no matching call" in " ".join(result["assumptions"])
 
 
 @pytest.mark.parametrize("flags, message", [

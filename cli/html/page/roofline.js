@@ -95,8 +95,8 @@ export function rooflineView(app) {
     html("h2", {}, points.length === 0 ? "No kernel has known FLOPs and bytes"
       : roof ? `${roof.device ?? "The GPU"}, with ${prefixed(roof.bytes_per_s, "B/s")} of memory bandwidth`
         : "Speed against arithmetic intensity"),
-    note(`The work of ${percent(roofline?.known_percent ?? 0)} of GPU time is known. ` +
-      "These are counts of logical work, not hardware counters."),
+    note(`FLOPs or bytes for ${percent(roofline?.known_percent ?? 0)} of GPU time are known. ` +
+      "These figures are calculated, and not read from hardware counters."),
     ...(roofline?.hints ?? []).map(note),
     points.length > 0 && plot(app, roof, points, opens),
     points.length > 1 && note("A dot that would hide another is moved aside, and its line leads to its true place."),

@@ -29,7 +29,7 @@ function plainFunction(name) {
 /** "train.py:42 in step". @param {Site} site */
 export function siteLabel(site) {
   const place = site.file && site.file.slice(site.file.lastIndexOf("/") + 1) + (site.line ? `:${site.line}` : "");
-  return (site.is_next_launch ? "before " : "") +
+  return (site.is_next_launch ? "on the way to " : "") +
     [place, plainFunction(site.function ?? "")].filter(Boolean).join(" in ");
 }
 

@@ -136,7 +136,10 @@ class Measurer {
       case kMaxCategoryShare: {
         const auto row =
             std::ranges::find(steady_.categories(), rule.subject, &Report::Share::name);
-        return row != steady_.categories().end() ? row->percent() / 100 : 0;
+        if (row != steady_.categories().end()) return row->percent() / 100;
+        if (std::ranges::count(steady_.kinds(), rule.subject, &Report::Share::name) > 0)
+          note = "kernels of this kind ran, but their ranges give them other categories";
+        return 0;
       }
       case kMaxIdleShare:
         return IdleShare();

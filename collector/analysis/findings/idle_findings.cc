@@ -341,9 +341,9 @@ Found FindHostStalls(const Case& run) {
           ? "Code is compiled or loaded again and again: cache it, or keep shapes from changing."
       : advice != nullptr ? advice
       : Percent(idle.NsOf(Cause::kUntraced), idle.ns()) > 50 && !is_named
-          ? "Run this host code while the GPU is busy, or move it to the GPU. NVTX ranges would "
+          ? "Overlap this host code with GPU work, or move it to the GPU. NVTX ranges would "
             "show which code it is."
-          : "Speed up this host code, or run it while the GPU is busy, by launching ahead or from "
+          : "Speed up this host code, or overlap it with GPU work by launching ahead or from "
             "another thread.";
   return Finding{
       "host_stall",
