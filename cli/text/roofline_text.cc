@@ -211,7 +211,7 @@ std::string RooflineText(const Report& report, const Style& style) {
       RatesTable("KERNELS", kernels, top, true, style) + RatesLegend(kernels, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
           LevelsLegend(style) + Notes(kernels, top, style),
-      RatesTable("BRICKS (kernels with known figures)", bricks, top_bricks, false, style),
+      RatesTable("BRICKS (known kernels only)", bricks, top_bricks, false, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
       CollectivesText(report, style),
       Hints(report, style),

@@ -116,4 +116,5 @@ def test_a_package_profiles_the_example_and_starts_on_glibc_2_28(box, install):
     report = json.loads(result.stdout)
     assert (report["totals"]["kernel_count"], report["steps"]["count"]) == (78, 3)
     checks = json.loads(box.run(brickctl, "doctor", "--json", **old).stdout)["checks"]
-    assert {"library", "collector", "unwinder"} <= {check["name"] for check in checks if check["status"] == "ok"}, checks
+    passed = {check["name"] for check in checks if check["status"] == "ok"}
+    assert {"library", "collector", "unwinder"} <= passed, checks

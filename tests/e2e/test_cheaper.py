@@ -138,7 +138,8 @@ def test_the_report_says_what_profiling_cost(box, paced):
     few, many = (record(box, paced, "r", steps, "ns_of_big=1,ns_of_small=1")[0]["cost"] for steps in (1, 20_000))
     assert all(0 < many[key] < many["process_ns"] for key in ("calls_ns", "setup_ns", "threads_ns", "relay_ns"))
     assert many["calls_ns"] > few["calls_ns"]
-    assert re.search(r"COST brick took .* in the program's calls \([\d.]+% of its time\) and .* on its own threads \| CUPTI",
+    assert re.search(r"COST brick took .* in the program's calls \([\d.]+% of its time\) and "
+                     r".* on its own threads \| CUPTI",
                      " ".join(box.text("report", "--section", "cost").split()))
 
 

@@ -1,6 +1,7 @@
 """The manual's commands work as they are written, and its links lead somewhere.
 
-An indented block is run, line by line. A fenced block is output or code, or else says that it needs a GPU or a cluster.
+An indented block is run, line by line. A fenced block is output or code, or says that it needs a GPU, a
+cluster or a checkout. The last are run too.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import shlex
 import shutil
 
 import pytest
-from conftest import BUILD, DECODE, ROOT
+from conftest import BUILD, DECODE, NVCC, ROOT
 from fleet import make_job
 from made_up import training
 from tmux import Terminal
@@ -34,6 +35,7 @@ SCALE = """
   ret;
 }
 """
+KERNEL = "__global__ void k() {}\nint main() { k<<<1, 1>>>(); return cudaDeviceSynchronize(); }\n"
 TRAIN = """
 import torch
 model = torch.nn.Linear(4, 4)
@@ -103,12 +105,17 @@ def test_a_command_that_is_not_run_says_what_it_needs(page):
             assert re.match(r"# (Needs a (GPU|cluster)|From a checkout)", block), block
 
 
-def test_getting_started_sets_up_its_own_commands(box):
-    page = ROOT / "docs/install.md"
-    (setup,) = re.findall(r"^```sh\n(# From a checkout.*?)^```", page.read_text(), re.M | re.S)
-    (box.folder / "build").symlink_to(BUILD)
-    result = box.run("sh", "-ec", setup + "brickctl run -- ./app", LD_LIBRARY_PATH=None, TMPDIR=box.folder)
-    assert result.returncode == 0 and "VERDICT" in result.stderr, result.stdout + result.stderr
+@pytest.mark.parametrize("block", [block for page in PAGES for block in re.findall(
+    r"^```sh\n(# From a checkout.*?)^```", page.read_text(), re.M | re.S)], ids=lambda block: block.split()[-1])
+def test_the_commands_for_a_checkout_work(box, installed, block):
+    for name, target in {"build": BUILD, "proto": ROOT / "proto"}.items():
+        (box.folder / name).symlink_to(target)
+    (box.folder / "app.cu").write_text(KERNEL)
+    sets_up = "export PATH" in block
+    result = box.run("sh", "-ec", block + "brickctl run -- ./app" * sets_up, LD_LIBRARY_PATH=None, TMPDIR=box.folder,
+                     PATH=f"{NVCC.parent}:/usr/bin:/bin")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "VERDICT" in result.stderr or "format_version: 1" in result.stdout
 
 
 def anchors(page):

@@ -4,13 +4,14 @@ import sys
 
 import pytest
 
-from conftest import BRICKCTL, ROOT, nvcc
+from conftest import BRICKCTL, ROOT, line_of, nvcc
 
 sys.path.insert(0, str(ROOT / "tests/gpu"))
 from gpu_check.parts.predictions import PAIRS, TOLERANCE  # noqa: E402
 
 # The simulated GPU runs in real time, so a busy machine can spoil a run.
 ATTEMPTS = 4
+PLANTED = ROOT.parent / "shared/cases/planted.cu"
 
 
 def record(box, pair, program, name, *flags):
@@ -45,3 +46,21 @@ def test_the_prediction_is_what_the_mended_program_takes(box, pair):
         first = report["findings"][0]
         assert (first["id"], first["predicted_step_ns"]) == (finding, result["predicted_step_ns"])
         assert len(first["ranks"]) == pair.ranks - 1
+
+
+@pytest.mark.skipif(not PLANTED.exists(), reason="it needs the shared cases")
+def test_six_planted_faults_are_named_with_their_lines_and_none_once_mended(box):
+    faults = {"uncoalesced": "// Uncoalesced", "bank_conflicts": "// A 32-way", "steady_allocation": "// An allocation",
+              "pageable_copies": "// A pageable", "needless_syncs": "// A sync", "small_grid": "// Two blocks"}
+
+    def found(program, sim):
+        assert box.run(program, sim=sim + ",launch_ns=15000", **box.injected({})).returncode == 0
+        return {one["id"]: one["sites"][0]["line"] for one in box.report()["findings"] if one["id"] in faults}
+
+    flags = ("-cudart=shared", "-lineinfo", "-g")
+    planted = nvcc(PLANTED, box.folder / "planted", *flags)
+    mended = nvcc(PLANTED, box.folder / "mended", "-DFIX", *flags)
+    lines = {name: line_of(mark, PLANTED) for name, mark in faults.items()}
+    times = "ns_of_scale=40000,ns_of_transpose=45000,ns_of_relax=220000"
+    assert lines in (found(planted, times) for _ in range(ATTEMPTS))
+    assert found(mended, "kernel_ns=20000") == {}

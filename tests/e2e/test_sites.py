@@ -12,7 +12,6 @@ from test_nsys import KIND, export
 
 HOSTS = ROOT / "tests/e2e/hosts"
 WAITS = HOSTS / "waits.cu"
-PLANTED = ROOT.parent / "shared/cases/planted.cu"
 
 
 @pytest.fixture(scope="module")
@@ -105,19 +104,6 @@ def test_tops_idle_tab_and_findings_have_the_lines(box, waits):
         terminal.wait(f"waits.cu:{line('nap')} in Nap")
         terminal.press("8", "Down", "Enter")
         terminal.wait(f"Code +waits.cu:{line('nap')} in Nap")
-
-
-@pytest.mark.skipif(not PLANTED.exists(), reason="it needs the shared cases")
-def test_six_planted_faults_are_named_with_their_lines_and_none_once_mended(box):
-    faults = {"uncoalesced": "// Uncoalesced", "bank_conflicts": "// A 32-way", "steady_allocation": "// An allocation",
-              "pageable_copies": "// A pageable", "needless_syncs": "// A sync", "small_grid": "// Two blocks"}
-    flags = ("-cudart=shared", "-lineinfo", "-g")
-    report = record(box, nvcc(PLANTED, box.folder / "planted", *flags),
-                    sim="ns_of_scale=40000,ns_of_transpose=25000,ns_of_relax=150000,launch_ns=15000")
-    assert {one["id"]: one["sites"][0]["line"] for one in report["findings"] if one["id"] in faults} == {
-        name: line_of(mark, PLANTED) for name, mark in faults.items()}
-    mended = record(box, nvcc(PLANTED, box.folder / "mended", "-DFIX", *flags), sim="kernel_ns=20000,launch_ns=15000")
-    assert not faults.keys() & {one["id"] for one in mended["findings"]}
 
 
 def test_the_python_frames_of_a_pytorch_trace_fill_the_table(box):

@@ -154,7 +154,7 @@ export function summaryView(app) {
       "totals, categories, kernels, bricks and flame graph count only that. The verdict, the findings, the kinds and " +
       "the timeline have all."),
     tiles(run),
-    devices.length > 0 && section(marked(run.report, "idle", steady ? "Budget: the GPU's time in the steady steps" : "Budget"),
+    devices.length > 0 && section(marked(run.report, "idle", steady ? "The GPU's time in steady steps" : "Budget"),
       ...budgets.slice(0, MOST_BUDGETS), budgets.length > MOST_BUDGETS && html("details", {},
         html("summary", {}, counted(budgets.length - MOST_BUDGETS, "more GPU")), ...budgets.slice(MOST_BUDGETS))),
     section("Findings", findings.length === 0
