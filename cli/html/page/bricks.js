@@ -34,7 +34,7 @@ function brickName({ path: names }) {
 export function bricksView(app) {
   const { run, palette } = app;
   if (run.report.bricks.length === 0) {
-    return html("div", { class: "page" }, note("This run has no bricks. To get some, put NVTX ranges around its work."));
+    return html("div", { class: "page" }, note("This run has no bricks. Put NVTX ranges around its work to get some."));
   }
   const merges = mergeLayersBox(app, false, () => fill());
   const { element, toolbar, fill } = filteredTable(app, "brick",
