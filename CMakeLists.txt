@@ -1,5 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
-project(brick VERSION 0.1.0 DESCRIPTION "Profiler that shows where a CUDA program's time goes" LANGUAGES C CXX)
+project(brick VERSION 0.1.0 DESCRIPTION "Profiler that shows where a CUDA program's time goes" LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
+  message(FATAL_ERROR "Building brick needs a C++20 compiler. On Debian or Ubuntu:\n  apt-get install g++\n")
+endif()
+enable_language(C CXX)
 
 option(BRICK_WERROR "Treat warnings as errors" OFF)
 option(BRICK_TESTS "Define the tests and benchmarks (the `tests` target builds them)" OFF)

@@ -28,11 +28,16 @@ foreach(entry "cuda.h;cuda-cudart-dev" "cupti.h;cuda-cupti-dev" "nvtx3/nvToolsEx
   unset(found)
   find_path(found ${header} PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
   if(NOT found)
-    message(FATAL_ERROR "Building brick needs ${header}, of the CUDA toolkit's package ${package}. It is not in "
-                        "${BRICK_CUDA_ROOT}: install that package, or set CUDA_HOME to a toolkit that has it.")
+    list(APPEND lacking "${header} (of the package ${package})")
   endif()
   list(APPEND BRICK_CUDA_INCLUDES ${found})
 endforeach()
+if(lacking)
+  list(JOIN lacking ", " lacking)
+  message(FATAL_ERROR "Building brick needs ${lacking}, which the CUDA toolkit in ${BRICK_CUDA_ROOT} lacks. Install "
+                      "them from conda-forge, or from NVIDIA's repository, where each name ends with a version such "
+                      "as -13-0. Or set CUDA_HOME to a toolkit that has them.")
+endif()
 list(SUBLIST BRICK_CUDA_INCLUDES 0 3 BRICK_CUDA_INCLUDES)
 list(GET BRICK_CUDA_INCLUDES 0 BRICK_CUDA_INCLUDE)
 list(GET BRICK_CUDA_INCLUDES 1 BRICK_CUPTI_INCLUDE)

@@ -176,7 +176,8 @@ find_toolkit() {
       "or install micromamba or conda, and this script fetches them from conda-forge."
   say "Fetching CUDA $version's compiler and headers into $toolkit"
   "$conda" create --quiet --yes --prefix "$toolkit" --override-channels --channel conda-forge \
-    "cuda-version=$version" cuda-nvcc-impl cuda-cudart-dev cuda-cupti-dev cuda-nvtx-dev >&2
+    "cuda-version=$version" cuda-nvcc-impl cuda-cudart-dev cuda-cupti-dev cuda-nvtx-dev \
+    cuda-profiler-api >&2
   is_toolkit "$toolkit" "$1" || die "$toolkit is not a usable CUDA toolkit"
 }
 

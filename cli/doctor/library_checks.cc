@@ -107,17 +107,16 @@ Check CheckName(const std::string& library, absl::Duration timeout) {
       Tell(fd, "path", *path);
   });
   const std::string setting = "CUDA_INJECTION64_PATH=" + name;
-  std::string advice = "Give the whole path, " + library;
-  if (name == "libbrick.so") {
-    absl::StrAppend(&advice, ", or add its folder to LD_LIBRARY_PATH, or run ldconfig after an ",
-                    "install. `brickctl run` needs none of that");
-  }
+  const std::string advice = "`brickctl run` needs no variable. Without it, give the whole path, " +
+                             library + ", which `brickctl --library` prints";
   const std::optional<std::string> path = answers.Get("path");
   if (!path) {
-    return {is_given ? kFailed : kWarning,
-            setting + (is_given ? " loads nothing" : " would load nothing") +
-                ", and the driver would not report that",
-            advice + "."};
+    return {
+        is_given ? kFailed : kWarning,
+        (is_given ? setting + " loads nothing"
+                  : "Only if you do not use `brickctl run`: " + setting + " would load nothing") +
+            ", and the driver would not report that",
+        advice + "."};
   }
   if (std::error_code error; !fs::equivalent(*path, library, error))
     return {kWarning, setting + " loads another copy, " + *path, advice + ".", *path};

@@ -31,7 +31,7 @@ std::string RunLine(const char* label, const v1::Diff::Run& run, const Style& st
   if (run.warm_up_steps() > 0)
     absl::StrAppend(&text, " after ",
                     Counted(run.warm_up_steps(), "warm-up step", "warm-up steps"));
-  if (run.has_cv()) absl::StrAppend(&text, " | CV ", FormatPercent(100 * run.cv()));
+  if (run.has_cv()) absl::StrAppend(&text, " | varies ", FormatPercent(100 * run.cv()), " (CV)");
   if (run.ranks() > 1) absl::StrAppend(&text, " | the mean of ", run.ranks(), " ranks");
   if (!run.devices().empty()) absl::StrAppend(&text, " | ", run.devices(0));
   return style.Paragraph(label, text);
@@ -89,7 +89,7 @@ std::string Parts(const char* title, const Rows& rows, const v1::Diff& diff, con
     is_only_idle = is_only_idle && (part.name() == "(idle)" || IsNoise(part));
   }
   return is_only_idle
-             ? style.Paragraph(absl::StrFormat("%-12s", title), "None changed by more than noise.")
+             ? style.Paragraph(absl::StrCat(title, "  "), "None changed by more than noise.")
              : PartsTable(title, parts, false, diff, style);
 }
 
@@ -176,8 +176,8 @@ std::string DiffText(const v1::Diff& diff, const Style& style) {
         {PartsTable("BUDGET (the GPU's time)",
                     {diff.budget().pointer_begin(), diff.budget().pointer_end()}, true, diff,
                     style),
-         Parts("CATEGORIES", diff.categories(), diff, style),
-         Parts("BRICKS", diff.bricks(), diff, style),
+         Parts("CATEGORIES (parts of the model)", diff.categories(), diff, style),
+         Parts("BRICKS (named ranges)", diff.bricks(), diff, style),
          Parts("KERNELS", diff.kernels(), diff, style, std::mem_fn(&KernelChange::time)),
          Stories("WHAT CHANGED IN THESE KERNELS", diff, style,
                  [](const KernelChange& row) {

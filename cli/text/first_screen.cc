@@ -81,7 +81,7 @@ void AddIdleRows(std::vector<Place> rows, int64_t idle_ns, const Style& style, T
     table.AddRow({row.Label(), FormatDuration(row.ns), FormatPercent(Percent(row.ns, idle_ns))});
 }
 
-std::string Variation(double cv) { return absl::StrFormat("CV %.1f%%", 100 * cv); }
+std::string Variation(double cv) { return absl::StrFormat("varies %.1f%% (CV)", 100 * cv); }
 
 // Where the host was, for the few lines that have much of the idle time.
 std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& style) {
@@ -290,7 +290,7 @@ std::string BudgetText(const Report& whole, const Style& style) {
   const bool has_several_hosts = std::ranges::any_of(
       devices, [&](const Report::Device& device) { return device.host() != devices[0].host(); });
   Table table(whole.has_steady() ? "GPUS (" + JudgedStretch(whole) + ")" : "GPUS",
-              {{"span"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
+              {{"elapsed"}, {"compute"}, {"comm"}, {"transfer"}, {"idle"}});
   for (const Report::Device& device : devices) {
     const auto share = [&](int64_t ns) { return FormatPercent(Percent(ns, device.span_ns())); };
     table.AddRow({Describe(device, has_several_hosts), FormatDuration(device.span_ns()),
@@ -343,7 +343,7 @@ std::string FindingsText(const Report& report, const Style& style) {
   if (report.findings().empty()) {
     return report.verdict().trusted()
                ? style.Paragraph("DO THIS  ",
-                                 "Nothing: no problem was found that costs 5% of the time in " +
+                                 "Nothing: no fix that brick knows would save 5% of the time in " +
                                      JudgedStretch(report) + ".")
                : "";
   }

@@ -37,6 +37,20 @@ google::protobuf::RepeatedPtrField<std::string> WithoutPrefixes(
   return names;
 }
 
+// The end of a path. If another path ends alike, this shows the innermost name in which they
+// differ.
+std::string Label(const std::vector<std::string>& path,
+                  const std::vector<std::vector<std::string>>& all, size_t columns) {
+  std::string label = PathText(WithoutPrefixes(path), columns);
+  for (const std::vector<std::string>& other : all) {
+    if (other == path || PathText(WithoutPrefixes(other), columns) != label) continue;
+    const auto own = std::mismatch(path.rbegin(), path.rend(), other.rbegin(), other.rend()).first;
+    if (own != path.rend())
+      return Truncate(Printable(WithoutPrefixes({*own})[0] + " > ... > " + path.back()), columns);
+  }
+  return label;
+}
+
 // Bricks that differ only in their indexes, as layers do, share a row.
 void AddBricks(const Report& report, const Style& style, Table& table) {
   const size_t top = style.top_is_exact ? style.top : kTopBricks;
@@ -61,8 +75,11 @@ void AddBricks(const Report& report, const Style& style, Table& table) {
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) {
     return std::pair(row.second.peak_bytes(), row.second.allocated_bytes());
   });
-  for (const auto& [path, use] : std::span(rows).first(std::min(top, rows.size())))
-    AddRow("in " + PathText(WithoutPrefixes(path), path_columns), use, knows_peak, table);
+  const auto shown = std::span(rows).first(std::min(top, rows.size()));
+  std::vector<std::vector<std::string>> paths;
+  for (const auto& [path, use] : shown) paths.push_back(path);
+  for (const auto& [path, use] : shown)
+    AddRow("in " + Label(path, paths, path_columns), use, knows_peak, table);
   if (rows.size() > top) table.AddRow({absl::StrCat("in ", rows.size() - top, " more bricks")});
   if (!knows_peak) return;
   int64_t rest_bytes = report.pinned_memory().peak_bytes();

@@ -125,7 +125,8 @@ std::string RatesLegend(const Rows& rows, const Style& style) {
   std::string text = style.Aside(
       "  ",
       "basis: where the FLOPs and bytes come from (the kernel's ptx, its operator's shapes, or "
-      "declared by the program). saves: the time gained if it reached its roof.");
+      "declared by the program). saves: the time gained at its roof, if no launch takes under 2 "
+      "us.");
   if (std::ranges::any_of(rows, &Row::data_dependent))
     text += style.Aside("  ", "*: its FLOPs or bytes depend on the data.");
   if (std::ranges::any_of(rows, &Row::sampled))
@@ -167,12 +168,12 @@ std::string RoofsText(const Report& report, const Style& style) {
 }
 
 std::string TilesText(const Report& report, const Style& style) {
-  Table table("TILES (all launches, by level)", {{"launches"},
-                                                 {"mean us"},
-                                                 {"GFLOP/s"},
-                                                 {"FLOP/B"},
-                                                 {"bytes a call"},
-                                                 {"basis", Table::kLeft}});
+  Table table("TILES (FLOP/B at each level)", {{"launches"},
+                                               {"mean us"},
+                                               {"GFLOP/s"},
+                                               {"FLOP/B"},
+                                               {"bytes a call"},
+                                               {"basis", Table::kLeft}});
   for (const Report::Roofline::Tile& tile : report.roofline().tiles()) {
     table.AddRow(
         {tile.level(), FormatCount(tile.samples()),
@@ -211,7 +212,7 @@ std::string RooflineText(const Report& report, const Style& style) {
       RatesTable("KERNELS", kernels, top, true, style) + RatesLegend(kernels, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", kernels, top, true, style) +
           LevelsLegend(style) + Notes(kernels, top, style),
-      RatesTable("BRICKS (known kernels only)", bricks, top_bricks, false, style),
+      RatesTable("BRICKS (named ranges)", bricks, top_bricks, false, style),
       LevelsTable("PER CALL, AND FLOP/B BY LEVEL", bricks, top_bricks, false, style),
       CollectivesText(report, style),
       Hints(report, style),

@@ -33,7 +33,8 @@ std::string TimeLines(const v1::WhatIf& result, const Style& style) {
       "RECORDED    ",
       FormatDuration(result.step_ns()) +
           (result.has_step()
-               ? absl::StrCat(" for step ", result.step(), ", the median step after warm-up")
+               ? absl::StrCat(" for step ", result.step(),
+                              ", the median of the steps that are not warm-up")
                : " from the first GPU work to the last, as the run has no steady steps"));
   text += style.Paragraph(
       "REPLAYED    ",

@@ -53,7 +53,7 @@ std::vector<ShownHotspot> JudgedHotspots(const Report& report) {
 std::string HotspotsHeading(const Report& report, const Style& style) {
   return style.Heading(absl::StrCat("HOTSPOTS (over 5% of GPU time",
                                     report.has_steady() ? " in " + JudgedStretch(report) : "",
-                                    "; a brick is a named range)"));
+                                    ")"));
 }
 
 std::string EveryHotspot(const Report& report, const Style& style) {
@@ -180,6 +180,7 @@ std::string HotspotsText(const Report& report, const Style& style) {
     if (!names.empty())
       text += WrapList(absl::StrFormat("  %-12s", scope), names, " | ", style.width);
   }
+  text += "  (a category is a part of the model, and a brick is a named range)\n";
   std::set<std::string> explained;
   for (const auto& [row, label] : hotspots) {
     if (IsWorthExplaining(row, report) && explained.insert(row.explanation()).second)
@@ -189,7 +190,7 @@ std::string HotspotsText(const Report& report, const Style& style) {
 }
 
 std::string CategoriesText(const Report& report, const Style& style) {
-  return Shares("CATEGORIES (part of the model, by range name, else the kind)", report.categories(),
+  return Shares("CATEGORIES (part of the model, by range or kernel names)", report.categories(),
                 style);
 }
 

@@ -257,7 +257,7 @@ Sheet FindingsSheet(const v1::View& view) {
          }});
   }
   if (report.findings().empty() && report.verdict().trusted())
-    sheet.note = "No problem was found that costs 5% of this time.";
+    sheet.note = "No fix that brick knows would save 5% of this time.";
   return sheet;
 }
 

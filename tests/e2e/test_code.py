@@ -139,7 +139,7 @@ def test_triton_variants_share_a_name_and_are_told_apart(box):
                          f"unload load:{TRITON[0]} sweep:scale:2:1 sync")
     assert [(kernel["name"], kernel["count"]) for kernel in report["kernels"]] == [("scale", 5), ("scale", 2)]
     assert [stored(box)[kernel["ptx_hash"]].count("ld.global") for kernel in report["kernels"]] == [1, 2]
-    assert report["totals"]["module_count"] == 3 and "3 modules loaded" in box.text("report")
+    assert report["totals"]["module_count"] == 3 and "3 CUDA modules loaded" in box.text("report")
 
 
 def test_source_leads_from_a_triton_kernel_to_its_ptx_and_lines(box):

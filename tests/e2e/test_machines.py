@@ -156,6 +156,8 @@ def test_what_is_unsent_at_exit_goes_into_a_local_run(box, fault):
     assert link.address in line and line.endswith(str(unsent))
     assert unsent.stat().st_mode & 0o077 == 0
     assert_flood_is_nested(box.report(unsent))
+    # The collector closes its file only once it finds that the link is gone.
+    wait_until(lambda: box.json("report", "stored/job.pb", unsent)["quality"]["complete"])
     both = box.json("report", "stored/job.pb", unsent)
     # A deaf collector has stored what it did not confirm.
     assert both["quality"]["complete"] and set(issues(both)) <= {"left_out"}

@@ -12,7 +12,7 @@ import shlex
 import shutil
 
 import pytest
-from conftest import BUILD, DECODE, NVCC, ROOT
+from conftest import BUILD, DECODE, LIBRARY, NVCC, ROOT
 from fleet import make_job
 from made_up import training
 from tmux import Terminal
@@ -20,8 +20,16 @@ from tmux import Terminal
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TORCH = os.environ.get("BRICK_TORCH_PYTHON")
 LAKE = os.environ.get("BRICK_LAKE_PYTHON")
-# These build or install brick, so they cannot run inside this test. test_packages.py and scripts/check-packages do.
-INSTALLS = ("scripts/", ".ci/run", "pip install ", "tar xf brick-", "sudo ")
+# These build or install brick, so they cannot run inside this test.
+RUN_ELSEWHERE = {
+    "scripts/package": "scripts/check-packages",
+    "pip install build/packages/brick-*.whl": "tests/packages/test_installs.py",
+    "scripts/with-real llama build/bin/brickctl run -- llama-bench -m model.gguf -ngl 99": "tests/e2e/test_llama.py",
+    "scripts/with-real torch build/bin/brickctl run --python -- python train.py": "scripts/test-real",
+    "scripts/build": "scripts/demo",
+    "scripts/demo": ".ci/run",
+}
+THE_CHECKS_THEMSELVES = {".ci/run", "scripts/test", "scripts/test -R hazards", "scripts/bench trace.json.gz"}
 SCALE = """
 .version 8.0
 .target sm_80
@@ -49,7 +57,9 @@ def prose(page):
 
 
 def commands(page):
-    return re.findall(r"^    (\S.*)", re.sub(r"\\\n +", "", prose(page)), re.M)
+    """Those that are indented, and those in a table or a sentence that start the example."""
+    text = re.sub(r"\\\n +", "", prose(page))
+    return re.findall(r"^    (\S.*)", text, re.M) + re.findall(r"`([^`\n]* \./app)`", text)
 
 
 @pytest.fixture
@@ -62,13 +72,13 @@ def installed(box):
     (box.folder / "trace.json.gz").write_bytes(gzip.compress(training().write(box.folder / "trace.json").read_bytes()))
     make_job(box.folder / "runs", "throttle", nodes=4)
     box.decode()
-    return {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "LD_LIBRARY_PATH": f"{BUILD}/lib:{BUILD}/sim",
+    return {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "LD_LIBRARY_PATH": BUILD / "sim",
             "PYTHONPATH": BUILD / "python", "PYTHONDONTWRITEBYTECODE": 1}
 
 
 def watch(box, line, installed):
     app = box.start("./app", "--tokens", 4096, sim="kernel_ns=4000000", BRICK_OUTPUT="none",
-                    CUDA_INJECTION64_PATH="libbrick.so", **installed)
+                    CUDA_INJECTION64_PATH=LIBRARY, **installed)
     with contextlib.closing(Terminal(box)) as terminal:
         terminal.type(f"PATH={shlex.quote(installed['PATH'])} {line}\n")
         terminal.wait(rf"app +pid {app.pid} .*LIVE")
@@ -78,24 +88,32 @@ def watch(box, line, installed):
 def run_line(box, line, installed):
     python = LAKE if "brick.lake" in line else TORCH if re.search(r"\bpython\b", line) else "/usr/bin/python3"
     if not python:
-        return
+        pytest.skip(f"scripts/test fetches the Python that this needs: {line}")
     variables = {**installed, "PATH": f"{os.path.dirname(python)}:{installed['PATH']}"}
     if line.startswith("brickctl serve"):
         assert box.start("sh", "-c", f"exec 2>&1 {line}", **variables).stdout.readline().startswith(b"brick")
     elif line.partition("#")[0].strip() == "brickctl top":
         watch(box, "brickctl top", installed)
     else:
-        result = box.run("sh", "-c", line, **variables)
+        def runs():
+            return {(file, file.stat().st_mtime_ns) for file in box.folder.glob("*.pb")}
+
+        before = runs()
+        result = box.run("bash", "-eo", "pipefail", "-c", line, **variables)
         assert result.returncode == ("exits with 1" in line), f"{line}\n{result.stdout}{result.stderr}"
+        if re.search(r"(PRELOAD|INJECTION64_PATH)=", line) and "BRICK_COLLECTOR" not in line:
+            assert runs() != before, f"it recorded nothing: {line}"
+        assert "cannot be preloaded" not in result.stderr
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_every_command_works(box, installed, page):
     for line in commands(page):
-        if not line.startswith(INSTALLS):
+        command = line.partition("#")[0].strip()
+        if command in RUN_ELSEWHERE:
+            assert (ROOT / RUN_ELSEWHERE[command]).exists()
+        elif command not in THE_CHECKS_THEMSELVES:
             run_line(box, line, installed)
-        for script in re.findall(r"(?<!\S)scripts/[-\w]+", line):
-            assert os.access(ROOT / script, os.X_OK), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -85,7 +85,8 @@ def test_brickctl_prints_its_own_library(prefix: Path) -> None:
 @pytest.mark.parametrize("flag, words", [
     ("-DCMAKE_FIND_ROOT_PATH=/nowhere;-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY",
      "apt-get install libgrpc++-dev libgrpc-dev"),
-    ("-DBRICK_CUDA_ROOT=/nowhere", "cuda.h, of the CUDA toolkit's package cuda-cudart-dev")])
+    ("-DBRICK_CUDA_ROOT=/nowhere", "cuda.h (of the package cuda-cudart-dev), cupti.h"),
+    ("-DCMAKE_CXX_COMPILER=NOTFOUND", "apt-get install g++")])
 def test_a_build_for_pip_names_the_packages_that_it_lacks(tmp_path: Path, flag: str, words: str) -> None:
     result = subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-DSKBUILD=2", *flag.split(";")],
                             capture_output=True, text=True, check=False)

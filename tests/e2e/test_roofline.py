@@ -179,3 +179,10 @@ def test_launches_past_the_recorded_arguments_are_marked_as_sampled(box):
     assert box.run(BRICKCTL, "run", "--args", "all", "--", program).returncode == 0
     row = rows_of(box.report())["fill"]
     assert (row["flops"], row["macro_bytes"], row["sampled"]) == (50.5, 8 * 50.5, False)
+
+
+def test_a_brick_has_no_bound_if_most_of_its_kernels_have_no_roof(box):
+    """The simulated GPU's peak FLOP/s is unknown, so only the kernels that do no arithmetic have one."""
+    bricks = {row["name"]: row for row in box.decode()["roofline"]["bricks"]}
+    assert (bricks["step"]["bound"], bricks["step"]["roof_percent"], bricks["Sampling"]["bound"]) == (
+        None, None, "latency")

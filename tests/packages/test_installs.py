@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -87,3 +89,16 @@ def test_a_wheel_works_in_a_plain_virtual_environment(folder: str) -> None:
 
     root.text("pip", "uninstall", "--yes", "brick", PATH=path)
     assert [file for file in (root.folder / "work/my venv").rglob("*brick*") if file.is_file()] == []
+
+
+def test_pip_builds_the_same_files_from_git_and_from_a_checkout() -> None:
+    def files(folder: str) -> set[str]:
+        (wheel,) = WORK.glob(f"{folder}/*.whl")
+        return {name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith("/") and "sboms" not in name}
+
+    assert files("from-git") == files("packages")
+    brickctl = WORK / "builder/bin/brickctl"
+    result = subprocess.run([brickctl, "run", "--", WORK / "example/examples/decode", "--tokens", "3"], text=True,
+                            env={"LD_LIBRARY_PATH": str(WORK / "example/sim"), "XDG_RUNTIME_DIR": str(WORK)},
+                            cwd=WORK, capture_output=True, check=True)
+    assert "144 kernels" in result.stderr

@@ -336,8 +336,8 @@ void Judge(const Profile& before, const Profile& after, double min_change, v1::D
                    : time.change_ns() > 0  ? "slower"
                                            : "faster");
   if (diff.has_steps_needed()) {
-    absl::StrAppend(&text, " That is too noisy: record about ", diff.steps_needed(), " steps.",
-                    blame());
+    absl::StrAppend(&text, " That is too noisy: record about ", FormatCount(diff.steps_needed()),
+                    " steps.", blame());
   } else if (diff.verdict() == "unknown") {
     text += " One measurement cannot tell a change from noise." + blame();
   } else if (diff.verdict() != "unchanged") {

@@ -345,17 +345,17 @@ Found FindHostStalls(const Case& run) {
             "show which code it is."
           : "Speed up this host code, or overlap it with GPU work by launching ahead or from "
             "another thread.";
-  return Finding{
-      "host_stall",
-      idle.grounds(),
-      idle.ns(),
-      absl::StrCat(
-          "The GPU is idle for ", run.Cost(idle.ns()), " in stalls of over 1 ms, while the host ",
-          advice != nullptr ? "is mostly " + DescribeState(idle.MainState()) : "does other work",
-          "."),
-      PlacesOf(run, idle.weight()),
-      fix + Switches(run, idle.weight()),
-      sites};
+  return Finding{"host_stall",
+                 idle.grounds(),
+                 idle.ns(),
+                 absl::StrCat("The GPU is idle for ", run.Cost(idle.ns()),
+                              ", within gaps that each last over 1 ms, while the host ",
+                              advice != nullptr ? "is mostly " + DescribeState(idle.MainState())
+                                                : "does other work",
+                              "."),
+                 PlacesOf(run, idle.weight()),
+                 fix + Switches(run, idle.weight()),
+                 sites};
 }
 
 Found FindSyncs(const Case& run) {

@@ -97,16 +97,18 @@ Found JudgeCopies(const Case& run) {
                    "Use cudaMemcpyAsync on a stream of its own, so that copies overlap kernels."};
   absl::StrAppend(&evidence, hidden_ns > 0 ? " Only " + FormatDuration(hidden_ns) : " None",
                   " of that time overlaps the ", FormatDuration(compute_ns), " of kernels.");
-  return Finding{blocks ? "synchronous_copies" : "exposed_copies",
-                 grounds,
-                 exposed_ns,
-                 evidence,
-                 place,
-                 compute_ns < exposed_ns / 2
-                     ? absl::StrFormat("Keep the data resident on the device, or shrink it: "
-                                       "overlap with asynchronous copies could save only %.0f%%.",
-                                       Percent(compute_ns, run.span_ns))
-                     : "Copy on a stream of its own, ahead of the kernels that need the data."};
+  return Finding{
+      blocks ? "synchronous_copies" : "exposed_copies",
+      grounds,
+      exposed_ns,
+      evidence,
+      place,
+      compute_ns < exposed_ns / 2
+          ? absl::StrFormat("Keep the data resident on the device, or shrink it: "
+                            "overlap with the kernels could save only %.0f%%. Any prediction here "
+                            "is for a lesser change: asynchronous copies on streams of their own.",
+                            Percent(compute_ns, run.span_ns))
+          : "Copy on a stream of its own, ahead of the kernels that need the data."};
 }
 
 }  // namespace

@@ -298,7 +298,7 @@ class RunJudge {
     Add(Issue::kNoRecord,
         figure::If(matters, figure::kCompleteness | figure::kTotals | figure::kSteps | idle) |
             figure::If(holes > 0, figure::kTotals),
-        absl::StrCat(quality_.no_record(),
+        absl::StrCat(FormatCount(quality_.no_record()),
                      quality_.no_record() == 1 ? " kernel launch has" : " kernel launches have",
                      " no kernel on record.",
                      lost == 0 ? " The recording ended before those kernels ran." : ""),
@@ -331,7 +331,7 @@ class RunJudge {
                            facts_.Sum(&ProcessFacts::judged_ns)) >= kUnplacedPercent,
                    figure::kBricks),
         absl::StrCat(Operations(quality_.no_launch()),
-                     "no launch on record. It may have come before the recording began. Such work "
+                     "no launch on record, as when the recording began after the launch. Such work "
                      "counts in the totals, but in no brick (named range).",
                      has_no_calls ? " With no CUDA calls on record, the idle time cannot be "
                                     "explained, and may not be the host's fault."

@@ -134,10 +134,11 @@ void WorkSums::WriteRates(v1::Report::Intensity& row) const {
     row.set_precision(std::string(NameOf(unit->first.first)));
     row.set_tensor_cores(unit->first.second);
   }
-  if (std::ranges::max(bound_ns_) > 0) row.set_bound(WordsOf(Limit())[Largest(bound_ns_)]);
-  // The share of a few launches says nothing of a row in which most are above the roof.
-  const bool is_under =
-      2 * roof_share_.ns > std::accumulate(bound_ns_.begin(), bound_ns_.end(), 0.0);
+  // A few launches say nothing of a row in which most have no roof, or are above it.
+  const double placed_ns = std::accumulate(bound_ns_.begin(), bound_ns_.end(), 0.0);
+  const bool is_placed = 2 * placed_ns > static_cast<double>(macro.tally.gpu_ns);
+  if (is_placed) row.set_bound(WordsOf(Limit())[Largest(bound_ns_)]);
+  const bool is_under = is_placed && 2 * roof_share_.ns > placed_ns;
   if (is_under) row.set_saves_at_most_ns(std::llround(saving_ns_));
   for (const auto& [mean, set] :
        {std::pair{is_under ? roof_share_ : Mean{}, &Row::set_roof_percent},

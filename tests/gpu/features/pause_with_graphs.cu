@@ -1,7 +1,9 @@
 // One graph, replayed under three ranges. The second is in a pause.
-#include <cuda_profiler_api.h>
-
 #include "probes/probe.h"
+
+// A toolkit that is just the compiler and the runtime lacks cuda_profiler_api.h.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 int main() {
   const cudaGraphExec_t executable = Instantiate(Capture([] { Tick("node", 4); }));
