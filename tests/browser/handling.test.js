@@ -40,7 +40,7 @@ describe("the page", () => {
     await explorer.go("Gaps");
     const rows = await explorer.rows();
     const lengths = rows.map((row) => ns(row[1]));
-    assert.deepEqual([rows[0][0], lengths], ["inner", lengths.toSorted((a, b) => b - a)]);
+    assert.deepEqual([rows[0][0], lengths], ["inner", [...lengths].sort((a, b) => b - a)]);
     await explorer.view.locator("tbody button").first().click();
     assert.match(await explorer.section("What the host was doing").innerText(),
       /5\.90 ms .* ran code in inner[^]*ProfilerStep › prepare › inner/);

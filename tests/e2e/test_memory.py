@@ -94,7 +94,7 @@ def test_pytorchs_tensors_count_under_the_operator_that_the_program_called(box):
 
 
 def test_long_paths_that_end_alike_get_rows_that_differ(box):
-    tail = "push:a_module_with_a_very_long_name_indeed push:aten::linear malloc:{0}:4096 pop pop"
+    tail = "push:a_module_with_a_very_long_name_indeed push:linear malloc:{0}:4096 pop pop"
     box.profile(" ".join(f"push:{name} {tail.format(name)} pop" for name in ("encoder", "decoder")))
     text = box.text("report", "--section", "memory")
-    assert "in encoder > ... > aten::linear" in text and "in decoder > ... > aten::linear" in text
+    assert "in encoder > ... > linear" in text and "in decoder > ... > linear" in text
