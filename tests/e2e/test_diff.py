@@ -90,7 +90,7 @@ def test_a_wide_interval_is_not_called_no_change(box):
         return uneven(lambda step: step % 10 == 5 and (ADD, duration), steps)
     diff = diff_of(box, uneven(lambda step: None), periodic(30))
     assert diff["verdict"] == "unknown" and diff["low_percent"] < 0
-    assert f"too noisy: record about {diff['steps_needed']} steps" in diff["text"]
+    assert f"too noisy: record about {diff['steps_needed']:,} steps" in diff["text"]
     assert diff_of(box, uneven(lambda step: None), periodic(diff["steps_needed"]))["verdict"] == "slower"
     assert diff_of(box, uneven(lambda step: None), periodic(30, 90000))["low_percent"] == -100
 

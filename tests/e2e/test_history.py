@@ -119,7 +119,9 @@ def test_a_new_collector_goes_on_with_the_history(box):
     collector.process.wait()
     Collector(box, "--keep-size", "512K", listen=collector.address)
     assert box.finish(host) == ""
-    assert rows(box, "SELECT sum(launches) FROM interval_kernels", "stored/run.pb") == [(600 * KERNELS,)]
+    # The launches of the step at the summary's end may have been in a deleted file, which only the first had open.
+    ((launches,),) = rows(box, "SELECT sum(launches) FROM interval_kernels", "stored/run.pb")
+    assert 598 * KERNELS < launches <= 600 * KERNELS
     assert rows(box, "SELECT max(step) FROM steps", "stored/run.pb") == [(599,)]
 
 
