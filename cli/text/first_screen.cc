@@ -110,6 +110,16 @@ std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& sty
   return rows > 0 ? table.Render(style) : "";
 }
 
+// From the start of one steady step to the next. 0 if it is not known.
+int64_t SteadyPeriodNs(const Report& report) {
+  const Report::Steady& steady = report.steady();
+  if (report.has_duty() || steady.step_count() < 2) return 0;
+  int64_t span_ns = 0;
+  for (const Report::Device& device : steady.devices())
+    span_ns = std::max(span_ns, device.span_ns());
+  return span_ns / steady.step_count();
+}
+
 std::string StepsLine(const Report& report) {
   const Report::Steps& steps = report.steps();
   const bool is_part = steps.first_steady() > 0;
@@ -136,8 +146,10 @@ std::string StepsLine(const Report& report) {
                     FormatDuration(is_part ? report.steady().p99_ns() : steps.p99_ns()));
   }
   absl::StrAppend(&line, " | ", Variation(steps.steady_cv()));
-  if (Percent(steps.period_ns(), steps.mean_ns()) > kGapsWorthShowingPercent && !is_part)
-    absl::StrAppend(&line, " | one starts every ", FormatDuration(steps.period_ns()));
+  const int64_t period_ns = is_part ? SteadyPeriodNs(report) : steps.period_ns();
+  if (Percent(period_ns, is_part ? steps.steady_mean_ns() : steps.mean_ns()) >
+      kGapsWorthShowingPercent)
+    absl::StrAppend(&line, " | one starts every ", FormatDuration(period_ns));
   return line;
 }
 

@@ -53,6 +53,13 @@ constexpr bool WaitsForTheDevice(const Api& api) {
   return api.name == "cudaDeviceSynchronize" || api.name == "cuCtxSynchronize";
 }
 
+// It launches a kernel, a copy or a memset, or makes a graph's node of one.
+constexpr bool DescribesWork(const Api& api) {
+  return api.effect == Effect::kLaunches || api.effect == Effect::kSetsNode ||
+         api.name.find("Memcpy") != std::string_view::npos ||
+         api.name.find("Memset") != std::string_view::npos;
+}
+
 inline constexpr auto kApis = std::to_array<Api>({
     // Launches.
     {kRuntime, "cudaLaunch", {13, 213}, Effect::kLaunches},
@@ -207,7 +214,7 @@ inline constexpr auto kApis = std::to_array<Api>({
     {kDriver, "cuMemRelease", {550}, Effect::kMapsMemory},
     {kDriver, "cuMemMap", {551}, Effect::kMapsMemory},
     {kDriver, "cuMemUnmap", {552}, Effect::kMapsMemory},
-    {kDriver, "cuMemSetAccess", {553}},
+    {kDriver, "cuMemSetAccess", {553}, Effect::kMapsMemory},
     {kDriver, "cuMemAllocAsync", {598, 599}},
     {kDriver, "cuMemFreeAsync", {600, 601}},
     {kDriver, "cuMemAllocFromPoolAsync", {611, 612}},

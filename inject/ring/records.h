@@ -214,11 +214,12 @@ struct GraphEvent {
     kExecutableDestroyed,
     kEmbedded,    // This call's clones are in `graph`, or in its child graphs.
     kParameters,  // The Origin before it is that of `node`, or of its clone in `executable`.
+    kLaunched,    // Only in a process with conditional nodes.
   };
   uint64_t serial = 0;  // From Header::last_serial.
   int64_t time_ns = 0;
   int64_t capture_start_ns = 0;  // For a node made by a captured call.
-  uint64_t graph = 0;            // Handles.
+  uint64_t graph = 0;            // Handles. The nodes of an executable have no graph.
   uint64_t executable = 0;
   uint64_t node = 0;  // CUPTI's ids.
   uint64_t original_node = 0;

@@ -51,7 +51,7 @@ def test_the_run_is_ready_when_the_program_exits(box, variables):
 
 @pytest.mark.parametrize("sim", [
     "version=18", "version=22", "version=24", "version=26", "version=28", "version=130000",
-    "version=130101", "version=130200", "launch_as_211", "nested_own_id", "reverse_records",
+    "version=130101", "version=130200", "launch_as_505", "nested_own_id", "reverse_records",
     "devices_only_on_dump", "first_correlation=4294966296", "clock_offset_ns=-1000000000000000000"])
 def test_every_cupti_gives_the_same_run(box, sim):
     assert box.run(*COMMAND, sim=sim, **BY_NAME).stderr == ""

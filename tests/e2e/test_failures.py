@@ -28,7 +28,7 @@ def test_a_failed_call_is_a_traceback_with_its_source_line(box, sim):
     assert report["quality"]["complete"] and set(issues(report)) == {"failed_work", "too_little"}
     assert [(f["call"], f["error"], f["count"], f["path"], f["kernel"], f["stack"][0]["line"])
             for f in report["failures"]] == [
-        ("__cudaLaunchKernel", "cudaErrorInvalidValue", 3, ["outer"], "_Z6kernelv", line_of("4096", source)),
+        ("cudaLaunchKernel", "cudaErrorInvalidValue", 3, ["outer"], "_Z6kernelv", line_of("4096", source)),
         ("cudaSetDevice", "cudaErrorInvalidDevice", 1, ["outer"], None, line_of("99", source))]
     assert (report["totals"]["failed_call_count"], report["totals"]["kernel_count"]) == (4, 1)
     text = box.text("report")

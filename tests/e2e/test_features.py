@@ -44,7 +44,7 @@ def test_the_gpu_waiting_for_a_host_function_is_blamed_on_it(box, version, wait)
     assert idle_ns(report, "host_function") == pytest.approx(300e6, rel=0.2)
 
 
-@pytest.mark.parametrize("sim", ["", "mapped_memory_records"])
+@pytest.mark.parametrize("sim", ["", "silent_mapped_memory"])
 def test_mapped_memory_counts_once_until_it_is_unmapped(box, sim):
     report = box.profile(f"launch:k map:{2 * MB} map:{4 * MB}:3 unmap_all map:{2 * MB} sync", sim=sim)
     assert report["devices"][0]["memory"] == {

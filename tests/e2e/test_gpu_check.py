@@ -146,9 +146,9 @@ def test_it_leaves_four_files_and_the_runs_can_be_read(whole, box):
 
 # For each set of the simulated GPU's options: a probe, its usual answer, and its answer then.
 OTHER_OUTCOMES = {
-    "launch_as_211,nested_own_id,record_failed_launch,devices_only_on_dump,return_to_lender,cloned_before_created,"
+    "launch_as_505,nested_own_id,record_failed_launch,devices_only_on_dump,return_to_lender,cloned_before_created,"
     "silent_exec_destroy,update_clones,silent_modules": [
-        ("launch_callbacks", "runtime callback 505", "runtime callback 211"),
+        ("launch_callbacks", "runtime callback 211", "runtime callback 505"),
         ("launch_callbacks", "cuLaunchKernel, with the runtime call's id", "cuLaunchKernel, with another id"),
         ("failed_launch", "leaves no record", "leaves an untimed record"),
         ("device_records", "1 unasked", "0 unasked"),
@@ -180,7 +180,7 @@ def test_the_probes_tell_the_outcomes_apart_and_brick_handles_each(whole, check,
 def test_the_probes_of_injection_give_the_simulated_drivers_answers(whole):
     assert "not set CUDA_INJECTION64_PATH is not injected" in whole.lines("probe/preload")
     assert "sets CUDA_INJECTION64_PATH is injected" in whole.lines("probe/preload")
-    assert f"ends the program with signal {signal.SIGABRT:d}" in whole.lines("probe/call_in_injection")
+    assert "InitializeInjection returns 3" in whole.lines("probe/call_in_injection")
 
 
 def test_lost_kernels_fail_their_parts_and_no_others(check):

@@ -18,7 +18,8 @@ def counts(report):
     return {tuple(brick["path"]): brick["count"] for brick in report["bricks"]}
 
 
-@pytest.mark.parametrize("sim", ["", "cloned_before_created", "nested_own_id", "reverse_records", "version=18"])
+@pytest.mark.parametrize("sim", ["", "cloned_before_created", "nested_own_id", "reverse_records", "version=18",
+                                 "plain_graphs"])
 @pytest.mark.parametrize("between", [
     "instantiate", "instantiate_by_driver", "instantiate_elsewhere", "push:other instantiate pop",
     "instantiate destroy_graph", "clone clone instantiate destroy_graph", "wrap wrap instantiate destroy_graph"])
@@ -30,6 +31,32 @@ def test_a_node_keeps_its_bricks(box, between, sim):
     # The four launches into the capture ran nothing, and the ranges around them are no bricks.
     assert (report["totals"]["launch_count"], report["totals"]["kernel_count"]) == (5, 20)
     assert not [path for path in counts(report) if path[0] == "setup" and len(path) > 1]
+
+
+def test_a_copy_that_the_driver_replaces_keeps_its_brick(box):
+    report = box.profile(f"begin_capture push:part copy_on_stream pop end_capture wrap instantiate {REPLAY}")
+    assert_clean(report)
+    assert counts(report) == {("step",): 1, ("step", "part"): 5}
+
+
+@pytest.mark.parametrize("sim", ["", "plain_graphs"])
+@pytest.mark.parametrize("nodes, wait", [
+    ("on_stream:k loop:body:inner", ""), ("loop:body:inner on_stream:k", ""),
+    ("on_stream:k loop:body:inner on_stream:k", ""), ("loop:body:inner on_stream:k", "sync"),
+    ("loop:body:inner", "sync")])
+def test_a_loops_body_belongs_to_the_launch_that_ran_it(box, nodes, wait, sim):
+    # The kernels are slow, so without a wait all launches are made before the first has run.
+    replays = " ".join(f"push:{name} replay:1 pop {wait}" for name in "abc")
+    report = box.profile(f"begin_capture push:model {nodes} pop end_capture instantiate {replays} sync",
+                         sim=f"kernel_ns=2000000,{sim}")
+    assert_clean(report)
+    assert [kernels_by_brick(report)[name, "model", "body"] for name in "abc"] == [{"inner": 3}] * 3
+    assert all(counts(report)[name, "model"] >= 1 for name in "abc")
+
+
+def test_a_graph_that_kernels_may_launch_is_said_to_be_untraced(box):
+    report = box.profile("begin_capture on_stream:k end_capture instantiate_for_device replay:1 sync")
+    assert "graphs that kernels can launch" in warnings(report)
 
 
 def test_each_launch_has_its_own_outer_bricks(box):

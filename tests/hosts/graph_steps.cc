@@ -84,6 +84,11 @@ void CaptureLoop(const Arguments& arguments) {
   CheckGraph(cudaStreamEndCapture(stream, &body));
 }
 
+void CopyOnStream(const Arguments& /*arguments*/) {
+  static std::array<char, 2> bytes{};
+  CheckGraph(cudaMemcpyAsync(&bytes[0], &bytes[1], 1, cudaMemcpyHostToHost, Stream()));
+}
+
 // As PyTorch's backward pass does.
 void LaunchFromOtherThread(const Arguments& arguments) {
   std::jthread([&] {
@@ -112,6 +117,12 @@ Steps GraphSteps() {
       {"instantiate_elsewhere", [](const Arguments&) { std::jthread{Instantiate}; }},
       {"instantiate_by_driver",
        [](const Arguments&) { CheckGraph(cuGraphInstantiate(&executable, graph, 0)); }},
+      {"instantiate_for_device",
+       [](const Arguments&) {
+         CheckGraph(
+             cuGraphInstantiate(&executable, graph, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH));
+       }},
+      {"copy_on_stream", CopyOnStream},
       {"update", [](const Arguments&) { cudaGraphExecUpdate(executable, graph, nullptr); }},
       {"replay", [](const Arguments& a) { Replay(a.Number(0)); }},
       {"destroy_graph", [](const Arguments&) { CheckGraph(cudaGraphDestroy(graph)); }},

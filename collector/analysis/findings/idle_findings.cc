@@ -69,6 +69,29 @@ const char* AdviceFor(const std::string& state) {
   return nullptr;
 }
 
+std::string AdviceOnALoader(bool has_workers, bool is_pytorchs) {
+  if (has_workers) {
+    return "The DataLoader's workers cannot keep up: raise num_workers and prefetch_factor, or "
+           "make "
+           "each sample cheaper.";
+  }
+  return absl::StrCat("Load and prefetch data in other workers",
+                      is_pytorchs ? " (for a DataLoader: num_workers>0, pin_memory=True)." : ".");
+}
+
+// With no range around it, a DataLoader shows in the stacks. Empty unless it has most of the time.
+std::string AdviceOnALoader(const Case& run, const Sites& sites) {
+  if (sites.empty() || sites[0].is_next_launch() || sites[0].percent() <= 50) return "";
+  bool is_loading = false;
+  bool has_workers = false;
+  for (const v1::Frame* frame : run.source.details(sites[0].process()).Stack(sites[0].stack_id())) {
+    if (!absl::EndsWith(frame->file(), "torch/utils/data/dataloader.py")) continue;
+    is_loading = is_loading || absl::EndsWith(frame->function(), "__next__");
+    has_workers = has_workers || absl::EndsWith(frame->function(), "_get_data");
+  }
+  return is_loading ? AdviceOnALoader(has_workers, /*is_pytorchs=*/true) : "";
+}
+
 // What the host does on its way to the next launch. The rest has findings of its own.
 auto IsHostCode(const Case& run) {
   return [has_ranks = run.source.process_count() > 1](const Idle& row) {
@@ -255,13 +278,8 @@ Found FindInputPipeline(const Case& run) {
                  idle_ns,
                  evidence,
                  place,
-                 absl::StrContains(place, "MultiProcessing")
-                     ? "The DataLoader's workers cannot keep up: raise num_workers and "
-                       "prefetch_factor, or make each sample cheaper."
-                     : "Load and prefetch data in other workers" +
-                           std::string(run.is_pytorch || absl::StrContains(place, "DataLoader")
-                                           ? " (for a DataLoader: num_workers>0, pin_memory=True)."
-                                           : "."),
+                 AdviceOnALoader(absl::StrContains(place, "MultiProcessing"),
+                                 run.is_pytorch || absl::StrContains(place, "DataLoader")),
                  idle.sites()};
 }
 
@@ -336,10 +354,12 @@ Found FindHostStalls(const Case& run) {
   const Sites sites = idle.sites();
   const bool is_named = !sites.empty() && !sites[0].is_next_launch();
   const char* advice = AdviceFor(idle.MainState());
-  const char* fix =
+  const std::string on_loader = AdviceOnALoader(run, sites);
+  const std::string fix =
       Percent(idle.NsOf(Cause::kJit), idle.ns()) > 50
           ? "Code is compiled or loaded again and again: cache it, or keep shapes from changing."
-      : advice != nullptr ? advice
+      : !on_loader.empty() ? on_loader
+      : advice != nullptr  ? advice
       : Percent(idle.NsOf(Cause::kUntraced), idle.ns()) > 50 && !is_named
           ? "Overlap this host code with GPU work, or move it to the GPU. NVTX ranges would "
             "show which code it is."

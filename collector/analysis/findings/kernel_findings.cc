@@ -28,10 +28,12 @@ std::string OfGpuTime(const Case& run, int64_t ns) {
                          Percent(ns, SummedGpuNs(run.report)));
 }
 
-// Without bricks, the kernels are the best that can be named.
+// Where bricks hold the lesser part of the work, the kernels are the best that can be named.
 std::string PlacesOf(const Suspects& suspects) {
   const std::vector<Place> places = suspects.Places();
-  return ListPlaces(places.empty() ? suspects.Kernels() : places);
+  int64_t placed_ns = 0;
+  for (const Place& place : places) placed_ns = WrappingAdd(placed_ns, place.ns);
+  return ListPlaces(placed_ns > suspects.total().gpu_ns / 2 ? places : suspects.Kernels());
 }
 
 }  // namespace

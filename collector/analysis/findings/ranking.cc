@@ -124,7 +124,7 @@ void Ranking::Predict(const replay::Forecaster& forecaster, Entry& entry) const 
     theirs.processes = culprits.processes;
     prediction.high = std::max(prediction.high, forecaster.Predict({theirs}).median);
   }
-  const bool is_of_the_mean = prediction.is_occasional();
+  const bool is_of_the_mean = prediction.is_occasional;
   const double share = is_of_the_mean ? prediction.mean : prediction.median;
   // The fault may lie in steps that were not replayed.
   if (!prediction.has_changed[0] || (1 - share < kNothingShare && !forecaster.covers_the_run())) {

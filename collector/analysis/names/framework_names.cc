@@ -81,6 +81,13 @@ bool NamesAStep(absl::string_view brick_name) {
          !NamesAnOperator(brick_name) && !absl::StrContains(words, " scheduler ");
 }
 
+std::string XlaFunctionOf(absl::string_view brick_name) {
+  static const auto& pattern = *new RE2(R"(^XlaModule:.*\bhlo_module=([^,#]+))");
+  std::string function;
+  RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern, &function);
+  return function;
+}
+
 std::string ClassOfStep(absl::string_view range_name) {
   struct Form {
     RE2 pattern;

@@ -19,6 +19,9 @@ inline constexpr absl::string_view kRootModuleStepPrefix = "step of ";
 // One iteration of a loop: "ProfilerStep", "step", "train_iter". An optimizer's step is none.
 bool NamesAStep(absl::string_view brick_name);
 
+// XLA has a range for each run of any compiled function. This gives its name, or else nothing.
+std::string XlaFunctionOf(absl::string_view brick_name);
+
 // "prefill", "decode bs=16" or "mixed". Empty if the name says nothing of the batch.
 std::string ClassOfStep(absl::string_view range_name);
 

@@ -20,8 +20,8 @@ namespace {
 constexpr double kLargestMissPercent = 5;
 constexpr size_t kLargeGraphTasks = 1 << 20;
 constexpr double kCoveredShare = 0.9;
-constexpr double kOccasionalShare =
-    0.05;  // What the mean step must save beyond twice the median's.
+// The mean step must save this share of itself more than the median step does, and twice the time.
+constexpr double kOccasionalShare = 0.05;
 
 double Ratio(int64_t part_ns, int64_t whole_ns) {
   return whole_ns > 0 ? static_cast<double>(part_ns) / static_cast<double>(whole_ns) : 1;
@@ -66,8 +66,6 @@ std::string DescribeMiss(const RunIndex& index, const Graph& graph) {
 }
 
 }  // namespace
-
-bool Prediction::is_occasional() const { return 1 - mean > 2 * (1 - median) + kOccasionalShare; }
 
 Forecaster::Forecaster(const RunReader& run, const UserRules& rules, const ChosenSteps& steps)
     : index_(run.index()), mean_step_ns_(steps.mean_ns) {
@@ -241,6 +239,9 @@ Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   prediction.median = !step()             ? prediction.mean
                       : ratios.size() > 2 ? MedianOf(ratios)
                                           : ratios.front();
+  prediction.is_occasional =
+      prediction.median - prediction.mean > kOccasionalShare &&
+      Times(mean_step_ns_, 1 - prediction.mean) > 2 * Times(step_ns_, 1 - prediction.median);
   const double gain = has_a_fix ? std::max(0.0, factors.front() - best) : 0;
   const double loss = has_a_fix ? std::max(0.0, worst - factors.front()) : 0;
   const double miss = std::abs(1 - Ratio(replayed_ns_, step_ns_));

@@ -15,13 +15,12 @@ namespace brick::replay {
 
 // Each figure is a step's time after the changes, as a share of its time before.
 struct Prediction {
-  // Whether the changes do much more for the slow steps than for the median one.
-  bool is_occasional() const;
-
   double median = 1;
   double low = 1;
   double high = 1;
-  double mean = 1;                     // Of all steps.
+  double mean = 1;  // Of all steps.
+  // The changes do much more for the slow steps than for the median one.
+  bool is_occasional = false;
   std::vector<bool> has_changed = {};  // By change: whether it found anything to change.
 };
 

@@ -132,7 +132,7 @@ absl::Status AddPrediction(const RunIndex& index, const replay::Forecaster& fore
   result.set_predicted_step_ns(replay::Times(base_ns, prediction.median));
   result.set_predicted_low_ns(replay::Times(base_ns, prediction.low));
   result.set_predicted_high_ns(replay::Times(base_ns, prediction.high));
-  if (!prediction.is_occasional()) return absl::OkStatus();
+  if (!prediction.is_occasional) return absl::OkStatus();
   result.set_mean_step_ns(forecaster.mean_step_ns());
   result.set_predicted_mean_step_ns(replay::Times(forecaster.mean_step_ns(), prediction.mean));
   return absl::OkStatus();

@@ -47,8 +47,9 @@ void JoinCrossAttention(std::span<const uint32_t> kernels, const KernelRoles& ro
 
 }  // namespace
 
-// Attention kernels with no matmul between them count
-// once. Without any attention kernel, each softmax between two matmuls counts.
+// Attention kernels with no matmul between them count once. Without any attention kernel, each
+// softmax between two matmuls counts. A classifier's does not: its own backward pass follows it, or
+// the next input's convolutions.
 std::vector<size_t> FindAttentions(std::span<const uint32_t> kernels, const KernelRoles& roles) {
   using enum KernelRole;
   std::vector<size_t> fused;
@@ -61,6 +62,7 @@ std::vector<size_t> FindAttentions(std::span<const uint32_t> kernels, const Kern
     if ((role == kAttention || role == kDecodeAttention) && !std::exchange(has_attended, true))
       fused.push_back(i);
     if (role == kSoftmax && follows_matmul) open_softmax = i;
+    if (role == kBackward || role == kConvolution) open_softmax = 0;
     if (!Multiplies(role)) continue;
     if (open_softmax != 0) unfused.push_back(std::exchange(open_softmax, 0));
     follows_matmul = true;

@@ -92,6 +92,7 @@ void RangeSteps::OnRange(const NamedRange& named) {
     list.pop_back();
   }
   series->has_ranges = true;
+  if (name_.empty()) series->main_function.AddStep(range.brick, named.name);
   list.push_back({.start_ns = range.start_ns,
                   .end_ns = range.end_ns,
                   .thread = range.thread->id,
@@ -146,7 +147,8 @@ void RangeSteps::OnWork(const WorkRow& work) {
     open.end_ns = std::max(open.end_ns, WrappingAdd(work.launch_start_ns, 1));
   }
   for (auto& [name, series] : series_) {
-    if (series.steps.AddWork(LaunchedWork::Of(work, clues_.Of(*work.site))) != nullptr) {
+    if (const Step* step = series.steps.AddWork(LaunchedWork::Of(work, clues_.Of(*work.site)))) {
+      series.main_function.AddWork(static_cast<size_t>(step - series.steps.list.data()), work.ns());
       series.inside += {1, work.ns()};
       series.between += std::exchange(series.trailing, {});
     } else if (series.inside.count > 0) {
@@ -185,6 +187,11 @@ Proposal RangeSteps::Propose() {
     return !entry.second.has_ranges && entry.second.steps.list.size() == 1;
   });
   KeepTrainingSteps();
+  for (auto& [name, series] : series_) {
+    const MainFunction::Dropped dropped = series.main_function.DropOthers(series.steps);
+    series.inside.gpu_ns = WrappingSub(series.inside.gpu_ns, dropped.all_ns);
+    series.between.gpu_ns = WrappingAdd(series.between.gpu_ns, dropped.between_ns);
+  }
   if (series_.empty()) return {.is_whole = false};
   const auto rank = [](const auto& entry) {
     const Series& series = entry.second;

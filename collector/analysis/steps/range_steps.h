@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collector/analysis/steps/detector.h"
+#include "collector/analysis/steps/main_function.h"
 
 namespace brick {
 
@@ -35,6 +36,7 @@ class RangeSteps final : public StepDetector {
     Tally inside;
     Tally between;
     Tally trailing;
+    MainFunction main_function;
     bool has_ranges = false;  // Else it has only marks.
     absl::flat_hash_map<std::string, uint16_t> classes = {{"", 0}};
   };

@@ -21,6 +21,8 @@ struct ExpectedError {
 constexpr auto kExpectedErrors = std::to_array<ExpectedError>({
     // NOT_FOUND: XLA probes for constants that it has removed from a module.
     {500, "GetGlobal"},
+    // NO_BINARY_FOR_GPU: NCCL asks about all its kernels, some of which are for other GPUs only.
+    {209, "LibraryGetKernel"},
     // PyTorch and llama.cpp switch peer access without asking whether it is on.
     {704, "EnablePeerAccess"},
     {705, "DisablePeerAccess"},

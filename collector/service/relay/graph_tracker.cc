@@ -106,10 +106,15 @@ void GraphTracker::Apply(const Pending& pending) {
       return Embed(pending);
     case Kind::kParameters:
       return SetParameters(pending);
+    case Kind::kLaunched:
+      if (const auto executable = executables_.find(event.executable);
+          executable != executables_.end() && executable->second.replays != nullptr)
+        executable->second.replays->AddLaunch(pending.correlation, event.time_ns);
+      return;
   }
 }
 
-// Instantiating and cloning announce each node as created too, before or after it is cloned.
+// Cloning announces each node as created too, before or after it is cloned.
 void GraphTracker::CreateNode(const Pending& pending) {
   const ring::GraphEvent& event = pending.record;
   Graph& graph = graphs_[event.graph];
@@ -118,6 +123,7 @@ void GraphTracker::CreateNode(const Pending& pending) {
   const int64_t since_ns = event.capture_start_ns != 0 ? event.capture_start_ns : graph.created_ns;
   auto origin = std::make_shared<NodeOrigin>();
   origin->stack = pending.stack;
+  origin->is_work = event.is_work;
   std::vector<OpenRanges::Entry> ranges =
       captures_.RangesAround(event.capture_start_ns, pending.thread, event.time_ns);
   ranges.insert(ranges.end(), pending.ranges.begin(), pending.ranges.end());
@@ -139,12 +145,14 @@ void GraphTracker::CreateNode(const Pending& pending) {
 
 void GraphTracker::CloneNode(const Pending& pending) {
   const ring::GraphEvent& event = pending.record;
-  graphs_[event.graph].nodes.insert(event.node);
+  if (event.graph != 0) graphs_[event.graph].nodes.insert(event.node);
   const auto original = nodes_.find(event.original_node);
   // Without its original, it has no ranges of its own, and not those of the cloning either.
   SetOrigin(event.node,
             original != nodes_.end() ? original->second.origin : std::make_shared<NodeOrigin>(),
             event.in_update ? pending.correlation : 0);
+  if (const auto node = nodes_.find(event.node); node != nodes_.end())
+    node->second.order = event.serial;
   if (pending.correlation == 0) return;
   ClonesOfCall& call = clones_by_thread_[pending.thread];
   if (call.correlation != pending.correlation) call = {pending.correlation, {}};
@@ -164,6 +172,17 @@ void GraphTracker::Instantiate(const Pending& pending) {
   for (const Clone& clone : TakeClones(pending)) {
     (originals.contains(clone.first) ? executable.top_nodes : executable.nested_nodes)
         .push_back(clone);
+  }
+  if (executable.nested_nodes.empty()) return;
+  executable.replays = std::make_shared<GraphReplays>();
+  for (const auto* clones : {&executable.top_nodes, &executable.nested_nodes}) {
+    for (const Clone& clone : *clones) {
+      const auto node = nodes_.find(clone.second);
+      if (node == nodes_.end()) continue;
+      node->second.replays = executable.replays;
+      if (clones == &executable.top_nodes && node->second.origin->is_work)
+        executable.replays->NoteNodeOutsideBodies(node->second.order);
+    }
   }
 }
 
@@ -262,16 +281,22 @@ void GraphTracker::ForgetRetired() {
   }
 }
 
-NodeOrigin* GraphTracker::Find(uint64_t node, int64_t launch_correlation) {
-  latest_replayed_ = std::max(latest_replayed_, launch_correlation);
-  const auto entry = nodes_.find(node);
+NodeOrigin* GraphTracker::Find(Work& work) {
+  latest_replayed_ = std::max(latest_replayed_, work.correlation);
+  const auto entry = nodes_.find(static_cast<uint64_t>(work.graph_node));
   if (entry == nodes_.end()) {
     if (!nodes_.empty()) ++unknown_work_;
     return nullptr;
   }
+  if (GraphReplays* replays = entry->second.replays.get();
+      replays != nullptr && work.correlation == 0) {
+    work.correlation = replays->LaunchOf(entry->second.order, work.start_ns);
+  } else if (replays != nullptr) {
+    replays->NoteWork(work.correlation, entry->second.order, work.start_ns, work.end_ns);
+  }
   const auto& earlier = entry->second.earlier;
   const auto then = std::partition_point(earlier.begin(), earlier.end(), [&](const auto& version) {
-    return version.first < launch_correlation;
+    return version.first < work.correlation;
   });
   return (then != earlier.end() ? then->second : entry->second.origin).get();
 }

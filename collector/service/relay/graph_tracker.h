@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "collector/service/relay/capture_log.h"
+#include "collector/service/relay/graph_replays.h"
 #include "collector/service/relay/origin_tracker.h"
 #include "collector/trace/model/open_ranges.h"
 #include "inject/ring/records.h"
@@ -31,6 +32,7 @@ struct NodeOrigin {
   int64_t opens = 0;
   int64_t stack = 0;
   std::shared_ptr<Invocation> invocation;
+  bool is_work = false;
 
   uint32_t dictionary_number = 0;
   int64_t scope = 0;
@@ -54,8 +56,9 @@ class GraphTracker {
   void ApplyUpTo(uint64_t serial);
   CaptureLog& captures() { return captures_; }
 
-  // As it was for the launch with this id. Null for an unknown node.
-  NodeOrigin* Find(uint64_t node, int64_t launch_correlation);
+  // That of the work's node, as it was for its launch. Null for an unknown node. Work with no
+  // correlation id gets that of its launch.
+  NodeOrigin* Find(Work& work);
   // Work whose node was not known, in a process where CUPTI announces nodes.
   uint64_t unknown_work() const { return unknown_work_; }
 
@@ -70,6 +73,9 @@ class GraphTracker {
     Origin origin;
     // The origins that it had before updates, each with the id of the call that replaced it.
     std::vector<std::pair<int64_t, Origin>> earlier = {};
+    // Its executable's, if that has nested graphs, and its place among that one's nodes.
+    std::shared_ptr<GraphReplays> replays = {};
+    uint64_t order = 0;
     bool destroyed = false;
     int pins = 0;  // Executables whose records may carry its id, since it updated them.
   };
@@ -84,6 +90,7 @@ class GraphTracker {
     std::vector<Clone> top_nodes;
     std::vector<Clone> nested_nodes;
     std::vector<uint64_t> pinned;
+    std::shared_ptr<GraphReplays> replays;
   };
   struct NodesInRange {
     int64_t start_ns = 0;

@@ -411,16 +411,14 @@ void Translator::AddWork(const ring::Work& work) {
 
 inline void Translator::AddWork(Work work, uint32_t correlation) {
   work.correlation = correlations_.Unwrap(correlation);
-  unanswered_.NoteWork(work.correlation);
-  library_shapes_.communicators().NoteWork(work.correlation);
-  if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(static_cast<uint64_t>(work.graph_node),
-                                                             work.correlation)
-                                              : nullptr) {
+  if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work) : nullptr) {
     work.node_scope = node->ScopeIn(builder_.dictionary());
     work.node_opens = node->opens;
     work.node_invocation = IdOf(node->invocation);
     work.node_stack = node->stack;
   }
+  unanswered_.NoteWork(work.correlation);
+  library_shapes_.communicators().NoteWork(work.correlation);
   builder_.events().works.push_back(work);
 }
 

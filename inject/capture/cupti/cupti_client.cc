@@ -139,7 +139,6 @@ class CuptiClient final : public OwnClient {
   void OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
                      const void* frame);
   bool Check(const char* call, CUptiResult result);
-  void OnGraph(CUpti_CallbackId id, const CUpti_ResourceData& resource);
   void OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call,
                const void* frame);
@@ -171,6 +170,7 @@ class CuptiClient final : public OwnClient {
   BufferPool buffers_{session_.settings().on_full};
   std::optional<ActivityRecorder> recorder_;
   CodeCallbacks code_;
+  GraphCallbacks graphs_{session_, cupti_};
   MappedMemory mapped_memory_{session_};
   FlushTimer timer_;
   FlushPacer pacer_;
@@ -329,20 +329,10 @@ void CuptiClient::OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) {
     Guarded([&] { tracing_->UseHardwareTrace(); });
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-    OnGraph(id, *static_cast<const CUpti_ResourceData*>(data));
+    graphs_.OnResource(id, *static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == kStateDomain && id == kFatalError) {
     Guarded([&] { OnFatalError(*static_cast<const StateData*>(data)); });
   }
-}
-
-void CuptiClient::OnGraph(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
-  // CU_GRAPH_NODE_TYPE_CONDITIONAL, which the 12.1 headers lack.
-  constexpr int kConditionalNode = 13;
-  const auto* data = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
-  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED && data != nullptr &&
-      data->nodeType == kConditionalNode)
-    tracing_->NoteConditionalNode();
-  OnGraphResource(cupti_, id, resource);
 }
 
 void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_CallbackData& call) {
@@ -358,16 +348,16 @@ void CuptiClient::OnEnter(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   if (effect == ring::Effect::kMapsMemory) {
     Guarded([&] { OwnCalls::Remember(call.correlationId); });
   } else if (effect == ring::Effect::kInstantiates) {
-    tracing_->NoteGraph();
+    tracing_->NoteGraph(graphs_.has_conditional_nodes());
     if (tracing_->MustTraceInAPause() && session_.is_quiet()) Guarded([&] { FollowPause(); });
   }
   bool outermost = false;
   ThreadRecorder::With(
       [&](ThreadRecorder& r) { outermost = r.EnterCall(api, call.correlationId); });
-  if (AddedSync* sync = AddedSync::Get();
-      sync != nullptr && outermost && effect == ring::Effect::kBeginsCapture) {
+  if (!outermost) return;
+  graphs_.OnEnter(ring::kApis[api], id, call);
+  if (AddedSync* sync = AddedSync::Get(); sync != nullptr && effect == ring::Effect::kBeginsCapture)
     sync->CaptureBegins();
-  }
 }
 
 // Returns whether it is an outermost call. Parameters are read from a driver call inside a runtime
@@ -392,8 +382,11 @@ bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_Ca
   } else if (api.effect == ring::Effect::kSetsNode && succeeded) {
     if (const std::optional<Launch> launch = KernelNodeOf(id, call)) {
       code_.OnLaunch(*launch, succeeded, call.context);
-      OnNodeParameters(cupti_, launch->node, launch->executable);
+      graphs_.OnNodeParameters(launch->node, launch->executable);
     }
+  } else if (api.effect == ring::Effect::kInstantiates && api.domain == ring::kDriver &&
+             succeeded) {
+    Guarded([&] { graphs_.CheckForDeviceLaunch(id, call); });
   } else if (api.effect == ring::Effect::kHandlesCode) {
     Guarded([&] { code_.OnLeave(id, call, succeeded); });
   } else if (api.effect == ring::Effect::kEndsContext) {
@@ -404,7 +397,7 @@ bool CuptiClient::RecordExit(uint16_t index, CUpti_CallbackId id, const CUpti_Ca
   if (session_.settings().dataflow && succeeded && api.domain == ring::kDriver) {
     if (const std::optional<Transfer> transfer = TransferOf(id, call)) {
       ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordTransfer(transfer->addresses); });
-      if (transfer->node != nullptr) OnNodeParameters(cupti_, transfer->node, transfer->executable);
+      if (transfer->node != nullptr) graphs_.OnNodeParameters(transfer->node, transfer->executable);
     }
   }
   ThreadRecorder::With(
@@ -448,7 +441,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   } else if (effect == kBeginsCapture) {
     NoteCaptures(+1);
   } else {
-    OnGraphCall(effect, call);
+    graphs_.OnLeave(ring::kApis[api], id, call);
   }
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
   if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext && effect != kHandlesCode)

@@ -4,8 +4,10 @@
 #include <cupti.h>
 
 #include <array>
+#include <atomic>
 
 #include "inject/capture/cupti/cupti_library.h"
+#include "inject/capture/session/session.h"
 #include "inject/ring/apis.h"
 
 namespace brick::capture {
@@ -15,14 +17,30 @@ inline constexpr std::array kGraphResourceCallbacks = {
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
     CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING};
 
-void OnGraphResource(const CuptiLibrary& cupti, CUpti_CallbackId id,
-                     const CUpti_ResourceData& resource);
+class GraphCallbacks {
+ public:
+  GraphCallbacks(Session& session, const CuptiLibrary& cupti) : session_(session), cupti_(cupti) {}
 
-// After a call that made or changed a node by hand, and the recording of its origin.
-void OnNodeParameters(const CuptiLibrary& cupti, CUgraphNode node, CUgraphExec executable);
+  void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) const;
 
-// After an outermost call that succeeded. Other effects than those on whole graphs are
-// ignored.
-void OnGraphCall(ring::Effect effect, const CUpti_CallbackData& call);
+  // These two are for an outermost call, which for the second has succeeded.
+  void OnEnter(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnLeave(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call) const;
+
+  // After a call that made or changed a node by hand, and the recording of its origin.
+  void OnNodeParameters(CUgraphNode node, CUgraphExec executable) const;
+  // After the driver's call that made an executable graph.
+  void CheckForDeviceLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call);
+
+  bool has_conditional_nodes() const { return has_conditional_nodes_; }
+
+ private:
+  uint64_t IdOf(CUgraphNode node) const;
+
+  Session& session_;
+  const CuptiLibrary& cupti_;
+  std::atomic<bool> has_conditional_nodes_ = false;
+  std::atomic<bool> has_device_graphs_ = false;
+};
 
 }  // namespace brick::capture

@@ -30,7 +30,7 @@ constexpr auto kNodeCalls = std::to_array<NodeCall>({
 });
 
 struct AnyNodeParameters {
-  CUgraphNodeType type;
+  int type;
   std::array<int, 3> reserved;
   CUDA_KERNEL_NODE_PARAMS_v2 kernel;
 };
@@ -53,6 +53,26 @@ std::optional<Launch> KernelLaunchOf(CUpti_CallbackDomain domain, CUpti_Callback
     return LaunchOf(*static_cast<const cuLaunchCooperativeKernel_params*>(parameters), symbol);
   const auto& extended = *static_cast<const cuLaunchKernelEx_params*>(parameters);
   return succeeded ? LaunchOf(extended, symbol) : Launch{extended.f, symbol};
+}
+
+std::optional<int> TypeOfAddedNode(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const auto* form = std::ranges::find(kNodeCalls, id, &NodeCall::id);
+  const auto* words = static_cast<void* const*>(call.functionParams);
+  if (form == kNodeCalls.end() || !form->is_of_any_type || form->new_node < 0 || words == nullptr ||
+      words[form->parameters] == nullptr)
+    return std::nullopt;
+  return static_cast<const AnyNodeParameters*>(words[form->parameters])->type;
+}
+
+uint64_t InstantiationFlags(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  if (call.functionParams == nullptr) return 0;
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags)
+    return static_cast<const cuGraphInstantiateWithFlags_params*>(call.functionParams)->flags;
+  if (id != CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams &&
+      id != CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams_ptsz)
+    return 0;
+  return static_cast<const cuGraphInstantiateWithParams_params*>(call.functionParams)
+      ->instantiateParams->flags;
 }
 
 std::optional<Launch> KernelNodeOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {

@@ -74,4 +74,10 @@ std::optional<Launch> KernelLaunchOf(CUpti_CallbackDomain domain, CUpti_Callback
 // The call must have succeeded.
 std::optional<Launch> KernelNodeOf(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
+// The CUgraphNodeType that cuGraphAddNode is given. Nothing for any other call.
+std::optional<int> TypeOfAddedNode(CUpti_CallbackId id, const CUpti_CallbackData& call);
+
+// Of a driver call that has made an executable graph.
+uint64_t InstantiationFlags(CUpti_CallbackId id, const CUpti_CallbackData& call);
+
 }  // namespace brick::capture

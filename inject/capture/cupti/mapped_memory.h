@@ -1,6 +1,7 @@
 // Memory that a program maps itself with cuMemCreate and cuMemMap, as PyTorch's expandable segments
-// and llama.cpp's pool do. Whether CUPTI's MEMORY2 records cover it is not documented, so it is
-// recorded from the calls, and any such records are ignored.
+// and llama.cpp's pool do. CUPTI 13.0 has MEMORY2 records for it, from cuMemSetAccess and
+// cuMemUnmap, but that is not documented. So it is recorded from the calls, and those records are
+// ignored.
 #pragma once
 
 #include <cupti.h>

@@ -112,7 +112,8 @@ void TracingSwitch::Follow(bool capturing) {
   }
 }
 
-void TracingSwitch::NoteGraph() {
+void TracingSwitch::NoteGraph(bool has_conditional_nodes) {
+  if (has_conditional_nodes) has_conditional_nodes_ = true;
   has_graphs_ = true;
   Guarded([&] { WarnIfTheirGraphsAreSpoilt(); });
 }

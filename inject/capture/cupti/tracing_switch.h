@@ -39,8 +39,7 @@ class TracingSwitch {
   // Once the driver has started, and before it has a context.
   void UseHardwareTrace() const;
 
-  void NoteGraph();
-  void NoteConditionalNode() { has_conditional_nodes_ = true; }
+  void NoteGraph(bool has_conditional_nodes);
   bool MustTraceInAPause() const {
     return defects_.late_tracing_misses_loops && has_conditional_nodes_;
   }

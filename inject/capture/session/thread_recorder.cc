@@ -237,21 +237,22 @@ void ThreadRecorder::ExitWatched(bool is_runtime, const char* name, int result) 
 }
 
 void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
-  bool is_copy_of_a_node = false;
+  const bool is_new_node = event.kind == ring::GraphEvent::Kind::kNodeCreated;
   if (call_depth_ > 0) {
-    const ring::Effect effect = ring::kApis[calls_[0].api].effect;
+    const ring::Api& api = ring::kApis[calls_[0].api];
     event.correlation = calls_[0].correlation;
-    event.in_update = effect == ring::Effect::kUpdatesExecutable;
-    is_copy_of_a_node =
-        effect == ring::Effect::kInstantiates || effect == ring::Effect::kClonesGraph;
+    event.in_update = api.effect == ring::Effect::kUpdatesExecutable;
+    event.is_work = is_new_node && ring::DescribesWork(api) && !call_.adds_no_work;
     // A launch, copy or memset that makes a node is being captured, with no need to ask the driver.
-    if (event.kind == ring::GraphEvent::Kind::kNodeCreated && ring::IsOffInAPause(effect)) {
+    if (is_new_node && ring::IsOffInAPause(api.effect)) {
       call_.captured_node = event.node;
       event.capture_start_ns =
           !captures_.empty() ? captures_.back() : latest_capture_start_ns.load();
     }
+  } else {
+    event.is_work = is_new_node && session_->is_quiet();
   }
-  if (event.is_work && !is_copy_of_a_node) event.stack = stacks_.Take(0);
+  if (event.is_work) event.stack = stacks_.Take(0);
   // In a pause a copy itself is not seen.
   if (event.capture_start_ns == 0 && session_->is_quiet() && !captures_.empty())
     event.capture_start_ns = captures_.back();

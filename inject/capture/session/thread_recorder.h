@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "inject/capture/cupti/instantiation.h"
 #include "inject/capture/session/session.h"
 #include "inject/capture/session/thread_state.h"
 #include "inject/capture/stacks/call_stacks.h"
@@ -79,6 +80,12 @@ class ThreadRecorder {
 
   // Fills in the time, the order and the call that it happened in.
   void RecordGraphEvent(ring::GraphEvent event);
+  // The open call adds a node that is no kernel, copy or memset.
+  void NoteCallAddsNoWork() { call_.adds_no_work = true; }
+  bool IsInstantiating() const {
+    return call_depth_ > 0 && ring::kApis[calls_[0].api].effect == ring::Effect::kInstantiates;
+  }
+  Instantiation& instantiation() { return instantiation_; }
 
   // Both return the range's depth in its domain. Pop returns -1 if none is open.
   int Push(const Label& label);
@@ -126,6 +133,7 @@ class ThreadRecorder {
     uint64_t captured_node = 0;
     uint16_t origin = 0;  // Its number, if it is in the ring.
     bool is_described = false;
+    bool adds_no_work = false;
   };
 
   explicit ThreadRecorder(Session& session);
@@ -181,6 +189,7 @@ class ThreadRecorder {
   uint64_t position_ = 0;                 // Plus one.
   bool has_mark_ = false;                 // Its last one is in the ring.
   std::string scratch_;
+  Instantiation instantiation_;
 };
 
 }  // namespace brick::capture

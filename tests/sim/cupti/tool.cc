@@ -123,6 +123,7 @@ void Cupti::OnOperation(const Operation& operation, Correlation correlation) {
   // NVIDIA says only that the ids are wrong.
   if (operation.graph_node != 0 && sessions_ > 1 && options.version < 130101)
     correlation = {0, correlation.innermost + (1 << 24)};
+  if (operation.has_no_correlation) correlation = {};
   if (operation.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
     ++kernels_;
     if (options.growing_cost_ns > 0 && options.version < 130401)

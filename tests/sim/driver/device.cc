@@ -78,7 +78,7 @@ void CloseCollective(CUstream_st& stream) {
 CUresult Initialize() {
   if (forked) return CUDA_ERROR_NOT_INITIALIZED;
   if (ready) return CUDA_SUCCESS;
-  if (injecting) Violation("a CUDA call inside InitializeInjection would deadlock");
+  if (injecting) return CUDA_ERROR_NOT_INITIALIZED;
   static std::once_flag once;
   std::call_once(once, StartDriver);
   return CUDA_SUCCESS;

@@ -133,7 +133,7 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
   return Traced(
       ID(cuGraphInstantiate),
       [&] {
-        *executable = new CUgraphExec_st{sim::CloneGraph(graph), TracesKernels()};
+        *executable = new CUgraphExec_st{sim::InstantiateGraph(graph), TracesKernels()};
       },
       nullptr, &parameters);
 }
@@ -149,7 +149,9 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return Traced(ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable, stream); });
+  const cuGraphLaunch_params parameters{executable, stream};
+  return Traced(
+      ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable, stream); }, nullptr, &parameters);
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {

@@ -15,7 +15,7 @@ void Announce(CUpti_CallbackIdResource id, CUgraph graph, CUgraphNode node = nul
   data.graph = graph;
   data.node = node;
   data.originalNode = original;
-  if (node != nullptr) data.nodeType = node->type;
+  if (node != nullptr && GetOptions().plain_graphs != 0) data.nodeType = node->type;
   if (Tool* tool = AttachedTool()) tool->OnResource(id, &data);
 }
 
@@ -24,17 +24,45 @@ CUgraphNode Append(CUgraph graph, CUgraphNode_st node) {
   return graph->nodes.emplace_back(std::make_unique<CUgraphNode_st>(std::move(node))).get();
 }
 
-void Run(const CUgraphNode_st& node, CUstream stream, bool was_traced = true,
-         bool is_repeat = false) {
-  for (int64_t i = 0; node.child != nullptr && i < node.iterations; ++i) {
-    for (const auto& inner : node.child->nodes) Run(*inner, stream, was_traced, is_repeat || i > 0);
+struct Place {
+  bool is_untraced = false;  // Kernels were not traced when its graph was instantiated.
+  bool is_repeat = false;
+  bool is_in_a_body = false;
+};
+
+void Run(const CUgraphNode_st& node, CUstream stream, Place place = {}) {
+  if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) place.is_in_a_body = true;
+  for (int64_t i = 0; node.child != nullptr && i < node.iterations; ++i, place.is_repeat = true) {
+    for (const auto& inner : node.child->nodes) Run(*inner, stream, place);
   }
   if (node.child != nullptr || node.type == CU_GRAPH_NODE_TYPE_EMPTY) return;
   if (node.effect) node.effect();
   Operation operation = node.operation;
   operation.graph_node = node.id;
-  operation.repeats_untraced_loop = is_repeat && !was_traced;
+  operation.repeats_untraced_loop = place.is_repeat && place.is_untraced;
+  operation.has_no_correlation = place.is_in_a_body && GetOptions().plain_graphs == 0;
   Submit(operation, stream, node.duration_ns);
+}
+
+// The nodes of nested graphs get ids of the executable graph, with no callback. A copy among them
+// is replaced by a new node, which then takes over its id.
+void Merge(CUgraph executable, CUgraph graph, uint64_t& next_id) {
+  for (auto& node : graph->nodes) {
+    if (graph != executable) node->id = next_id++;
+    if (graph != executable && node->type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+      auto replacement = std::make_unique<CUgraphNode_st>(*node);
+      replacement->id = next_id++;
+      Announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, executable, replacement.get());
+      Announce(CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, executable, node.get());
+      replacement->id = node->id;
+      node = std::move(replacement);
+    }
+    if (node->child == nullptr) continue;
+    Merge(executable, node->child, next_id);
+    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH)
+      Announce(CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, executable, node.get());
+    Announce(CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING, node->child);
+  }
 }
 
 }  // namespace
@@ -65,6 +93,13 @@ CUgraph CloneGraph(CUgraph original) {
   return graph;
 }
 
+CUgraph InstantiateGraph(CUgraph source) {
+  CUgraph executable = CloneGraph(source);
+  uint64_t next_id = uint64_t{executable->id} << 32 | executable->nodes.size();
+  if (GetOptions().plain_graphs == 0) Merge(executable, executable, next_id);
+  return executable;
+}
+
 void DestroyGraph(CUgraph graph, bool announce) {
   if (announce) Announce(CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING, graph);
   for (const auto& node : graph->nodes) {
@@ -93,7 +128,8 @@ bool UpdateGraph(CUgraph executable, CUgraph source) {
 }
 
 void LaunchGraph(CUgraphExec executable, CUstream stream) {
-  for (const auto& node : executable->graph->nodes) Run(*node, stream, executable->was_traced);
+  for (const auto& node : executable->graph->nodes)
+    Run(*node, stream, {.is_untraced = !executable->was_traced});
   Trace({.kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
          .graph_node = uint64_t{executable->graph->id} << 32});
 }

@@ -36,6 +36,7 @@ namespace sim {
 CUgraph NewGraph();
 CUgraphNode AddNode(CUgraph graph, CUgraphNode_st node);
 CUgraph CloneGraph(CUgraph original);
+CUgraph InstantiateGraph(CUgraph source);
 void DestroyGraph(CUgraph graph, bool announce = true);
 
 // Returns false if their nodes differ in number.

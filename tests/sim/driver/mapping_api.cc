@@ -10,20 +10,15 @@ namespace {
 
 constexpr size_t kGranularity = 2 << 20;
 
-// A handle is the address of its size.
-size_t* SizeOf(CUmemGenericAllocationHandle handle) {
-  return static_cast<size_t*>(sim::Pointer(handle));
-}
-
-void MaybeRecord(CUmemGenericAllocationHandle handle, bool is_release) {
-  if (sim::GetOptions().mapped_memory_records == 0) return;
+void Record(CUdeviceptr address, size_t bytes, bool is_release) {
+  if (sim::GetOptions().silent_mapped_memory != 0) return;
   sim::Trace({.kind = CUPTI_ACTIVITY_KIND_MEMORY2,
               .device = sim::CurrentDevice(),
               .start_ns = sim::NowNs(),
-              .bytes = *SizeOf(handle),
+              .bytes = bytes,
               .destination = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
               .is_release = is_release,
-              .address = handle});
+              .address = address});
 }
 
 void* MapPages(void* place, size_t bytes, int protection) {
@@ -67,19 +62,13 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
                      const CUmemAllocationProp* memory, unsigned long long flags) {
   const cuMemCreate_params parameters{handle, bytes, memory, flags};
-  const auto create = [&] {
-    *handle = reinterpret_cast<CUmemGenericAllocationHandle>(new size_t(bytes));
-    MaybeRecord(*handle, /*is_release=*/false);
-  };
+  const auto create = [&] { *handle = reinterpret_cast<CUmemGenericAllocationHandle>(new char); };
   return Traced(ID(cuMemCreate), create, nullptr, &parameters);
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   const cuMemRelease_params parameters{handle};
-  const auto release = [&] {
-    MaybeRecord(handle, /*is_release=*/true);
-    delete SizeOf(handle);
-  };
+  const auto release = [&] { delete static_cast<char*>(sim::Pointer(handle)); };
   return Traced(ID(cuMemRelease), release, nullptr, &parameters);
 }
 
@@ -92,12 +81,15 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   const cuMemUnmap_params parameters{address, bytes};
-  return Traced(
-      ID(cuMemUnmap), [&] { return Remap(address, bytes, false); }, nullptr, &parameters);
+  const auto unmap = [&] {
+    Record(address, bytes, /*is_release=*/true);
+    return Remap(address, bytes, false);
+  };
+  return Traced(ID(cuMemUnmap), unmap, nullptr, &parameters);
 }
 
-CUresult cuMemSetAccess(CUdeviceptr /*address*/, size_t /*bytes*/,
-                        const CUmemAccessDesc* /*access*/, size_t /*count*/) {
-  return Traced(ID(cuMemSetAccess), [] {});
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc* /*access*/,
+                        size_t /*count*/) {
+  return Traced(ID(cuMemSetAccess), [&] { Record(address, bytes, /*is_release=*/false); });
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,5 +1,5 @@
-// How the simulated GPU behaves, from SIM_GPU=NAME[=VALUE],... Where NVIDIA's behaviour is not
-// known, an option plays the other outcome.
+// How the simulated GPU behaves, from SIM_GPU=NAME[=VALUE],... The defaults are what an H100 does
+// with CUDA 13.0. Where NVIDIA does not document that, an option plays the other outcome.
 #pragma once
 
 #include <cstdint>
@@ -31,29 +31,32 @@ struct Options {
   int64_t growing_cost_ns = 0;
   int64_t drop_every = 0;  // CUPTI drops every nth kernel record, and counts it.
 
-  int64_t launch_as_211 = 0;          // <<<>>> reports cudaLaunchKernel, not __cudaLaunchKernel.
+  int64_t launch_as_505 = 0;          // <<<>>> reports __cudaLaunchKernel, not cudaLaunchKernel.
   int64_t nested_own_id = 0;          // A driver call inside a runtime call has its own id.
   int64_t record_failed_launch = 0;   // A failed launch leaves an untimed record.
   int64_t devices_only_on_dump = 0;   // The driver announced them before the tool was loaded.
   int64_t reverse_records = 0;        // Each buffer is delivered back to front.
   int64_t return_to_lender = 0;       // A buffer goes to who lent it, not to the latest client.
   int64_t cloned_before_created = 0;  // The order of a cloned graph node's two callbacks.
+  // Nodes are announced with their types, nested graphs are not merged, and all work has its
+  // launch's id.
+  int64_t plain_graphs = 0;
   int64_t update_clones = 0;     // An update of an executable graph announces its nodes as cloned.
   int64_t update_takes_ids = 0;  // After an update, its nodes have the source graph's ids.
-  int64_t silent_exec_destroy = 0;    // Its nodes are destroyed with no callback.
-  int64_t silent_runtime_loads = 0;   // The runtime loads its fatbins with no API callback.
-  int64_t silent_modules = 0;         // The driver does not announce a loaded module.
-  int64_t silent_nested_launch = 0;   // A runtime launch raises no driver callback.
-  int64_t no_parameter_info = 0;      // As a driver before CUDA 12.4.
-  int64_t unread_images = 0;          // Any image loads, and has a kernel of any name.
-  int64_t keep_buffer = 0;            // One buffer is never returned, and is written during exit.
-  int64_t calls_in_callbacks = 0;     // They work. Else all but a synchronization abort.
-  int64_t lock_in_callbacks = 0;      // Another thread's question waits for a callback to end.
-  int64_t mapped_memory_records = 0;  // cuMemCreate and cuMemRelease give MEMORY2 records.
-  int64_t no_migration_tracing = 0;   // CUPTI refuses the unified memory counters.
-  int64_t gemm_without_module = 0;    // cuBLAS's kernels come from no module that was seen to load.
-  int64_t hardware_trace = 0;         // The device has one, as Blackwell does.
-  int64_t time_callbacks = 0;         // For simCallbackTimes.
+  int64_t silent_exec_destroy = 0;   // Its nodes are destroyed with no callback.
+  int64_t silent_runtime_loads = 0;  // The runtime loads its fatbins with no API callback.
+  int64_t silent_modules = 0;        // The driver does not announce a loaded module.
+  int64_t silent_nested_launch = 0;  // A runtime launch raises no driver callback.
+  int64_t no_parameter_info = 0;     // As a driver before CUDA 12.4.
+  int64_t unread_images = 0;         // Any image loads, and has a kernel of any name.
+  int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.
+  int64_t calls_in_callbacks = 0;    // They work. Else all but a synchronization abort.
+  int64_t lock_in_callbacks = 0;     // Another thread's question waits for a callback to end.
+  int64_t silent_mapped_memory = 0;  // cuMemSetAccess and cuMemUnmap give no MEMORY2 records.
+  int64_t no_migration_tracing = 0;  // CUPTI refuses the unified memory counters.
+  int64_t gemm_without_module = 0;   // cuBLAS's kernels come from no module that was seen to load.
+  int64_t hardware_trace = 0;        // The device has one, as Blackwell does.
+  int64_t time_callbacks = 0;        // For simCallbackTimes.
   int64_t hang_forced_flush = 0;
   int64_t no_worker = 0;       // CUPTI has no thread, so only a flush delivers.
   int64_t allow_finalize = 0;  // Else cuptiFinalize aborts.

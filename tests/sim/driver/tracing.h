@@ -41,6 +41,7 @@ struct Operation {
   bool is_dependent = false;  // It may start while the kernel before it runs.
   // It repeats the body of a loop whose graph was instantiated while kernels were not traced.
   bool repeats_untraced_loop = false;
+  bool has_no_correlation = false;  // As in the body of a conditional node.
 
   uint32_t detail = 0;  // The kind of overhead, or of unified memory counter.
   uint32_t cause = 0;   // Of a migration.

@@ -140,8 +140,8 @@ cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
 
 cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                size_t shared_bytes, cudaStream_t stream) {
-  const bool as_211 = sim::GetOptions().launch_as_211 != 0;
-  return Launch(as_211 ? ID(cudaLaunchKernel_v7000) : ID(__cudaLaunchKernel_v13000),
+  const bool as_505 = sim::GetOptions().launch_as_505 != 0;
+  return Launch(as_505 ? ID(__cudaLaunchKernel_v13000) : ID(cudaLaunchKernel_v7000),
                 *reinterpret_cast<Kernel*>(kernel), grid, block, arguments, shared_bytes, stream);
 }
 

@@ -41,7 +41,10 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return Traced(ID(cudaGraphLaunch_v10000), [&] { return cuGraphLaunch(executable, stream); });
+  const cudaGraphLaunch_v10000_params parameters{executable, stream};
+  return Traced(
+      ID(cudaGraphLaunch_v10000), [&] { return cuGraphLaunch(executable, stream); }, nullptr,
+      &parameters);
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
@@ -122,6 +125,12 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     if (graph != nullptr) *graph = capture;
     if (count != nullptr) *count = 0;
   });
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t /*stream*/, cudaGraphNode_t* /*after*/,
+                                                const cudaGraphEdgeData* /*edges*/,
+                                                size_t /*count*/, unsigned /*flags*/) {
+  return Traced(ID(cudaStreamUpdateCaptureDependencies_v11030), [] {});
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {

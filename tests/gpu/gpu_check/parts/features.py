@@ -65,4 +65,4 @@ def part(name: str, check: Callable[[Run], None]) -> Part:
 PARTS = [part("exit_in_flight", check_exit), part("pause_with_graphs", check_handled),
          part("dependent_launch", check_overlap), part("malloc_async", check_memory),
          part("mapped_memory", check_memory), part("conditional_nodes", check_handled),
-         part("unified_memory", check_migrations)]
+         part("nested_graphs", check_handled), part("unified_memory", check_migrations)]
