@@ -99,7 +99,7 @@ std::string UnfinishedText(const Report& report, const Style& style) {
                   FormatDuration(launch.age_ns())});
   }
   if (report.unfinished_count() > shown)
-    table.AddRow({FormatCount(report.unfinished_count() - shown) + " later ones"});
+    table.AddRow({FormatCount(report.unfinished_count() - shown) + " others"});
   const bool has_borrowed =
       std::any_of(report.unfinished().begin(), report.unfinished().begin() + shown,
                   [](const Report::Unfinished& launch) { return launch.stack_is_borrowed(); });

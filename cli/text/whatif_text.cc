@@ -38,7 +38,7 @@ std::string TimeLines(const v1::WhatIf& result, const Style& style) {
                : " from the first GPU work to the last, as the run has no steady steps"));
   text += style.Paragraph(
       "REPLAYED    ",
-      absl::StrFormat("%s in the model of it, with no change (%+.1f%%)",
+      absl::StrFormat("%s when brick replays it with no change (%+.1f%%)",
                       FormatDuration(result.replayed_step_ns()),
                       Percent(result.replayed_step_ns() - result.step_ns(), result.step_ns())));
   for (const std::string& change : result.changes())

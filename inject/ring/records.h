@@ -334,13 +334,14 @@ struct Work {
 struct Sync {
   static constexpr Type kType = Type::kSync;
   static constexpr uint32_t kEventRecorded = 5;  // The other types are CUPTI's.
-  int64_t start_ns;
-  int64_t end_ns;
-  uint32_t type;
-  uint32_t correlation;
-  uint32_t context;
-  int32_t stream;
-  int32_t event;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  uint32_t type = 0;
+  uint32_t correlation = 0;
+  uint32_t context = 0;
+  int32_t stream = -1;
+  int32_t event = -1;
+  uint64_t event_handle = 0;  // In place of CUPTI's id, where that is not known.
 };
 
 // Time that a host thread spent inside CUDA or CUPTI, on something other than its call. The text

@@ -67,6 +67,13 @@ def test_a_lull_is_not_taken_for_untraced_work(box):
     assert report["duty"]["traced_ns"] > 0 and report["duty"]["estimated_kernel_count"] == pytest.approx(160, abs=5)
 
 
+def test_a_rest_in_a_long_set_up_is_no_step(box):
+    steps = "timed:a:1 timed:b:2 sync " * 400
+    report = box.profile(f"launch:first sync sleep:1800 {steps}", sim=MENDED, BRICK_DUTY=DUTY)
+    assert report["steps"]["untraced_count"] > 0
+    assert [step for step in report["steps"]["slow"] if step["ns"] > 250_000_000] == []
+
+
 def test_the_text_says_what_was_sampled_and_a_slow_untraced_step_shows(box, paced):
     report, _ = record(box, paced, "rs", steps=90, sim=MENDED + ",ns_of_small=9100000", BRICK_DUTY="100ms/1m")
     assert report["steps"]["p99_ns"] > 50e6 and report["steps"]["untraced_count"] > 45

@@ -10,6 +10,8 @@ from collectors import Collector, view
 from conftest import BRICKCTL, HOST, assert_clean, assert_flood_is_nested, kernels_by_brick, wait_until, warnings
 
 CONTEXT_SYNC = 4
+# Once brick cannot describe a sync, it takes CUPTI's records of them, which show its own too.
+SHOW_SYNCS, SHOWING = "sync_stream:1 ", "no_stream_ids"
 
 
 def added_syncs(box):
@@ -21,9 +23,10 @@ def added_syncs(box):
 @pytest.mark.parametrize("mode, syncs", [(None, 0), ("deferred", 0), ("layer", 3), ("immediate", 5)])
 def test_syncs_are_added_only_as_asked_and_are_not_the_programs(box, mode, syncs):
     names = ["layer_0", "model.layers.12", "LlamaDecoderLayer_3", "LayerNorm_1", "layer"]
-    report = box.profile(" ".join(f"push:{name} launch:k pop" for name in names) + " sync", BRICK_SYNC=mode)
+    report = box.profile(SHOW_SYNCS + " ".join(f"push:{name} launch:k pop" for name in names) + " sync",
+                         sim=SHOWING, BRICK_SYNC=mode)
     assert_clean(report)
-    assert (len(added_syncs(box)), report["totals"]["sync_count"]) == (syncs, 1)
+    assert (len(added_syncs(box)), report["totals"]["sync_count"]) == (syncs, 2)
 
 
 @pytest.mark.parametrize("mode", ["layer", "immediate"])
@@ -35,8 +38,8 @@ def test_a_layer_then_lasts_as_long_as_its_kernels(box, mode):
 @pytest.mark.parametrize("mode, syncs", [("layer", 1), ("immediate", 2)])
 def test_nothing_synchronizes_during_a_capture_on_any_thread(box, mode, syncs):
     # The simulated driver aborts on a synchronization during a capture.
-    report = box.profile("begin_capture push:layer_0 on_stream:k launch_elsewhere:eager pop end_capture "
-                         "instantiate replay:1 push:layer_1 launch:k pop", BRICK_SYNC=mode)
+    report = box.profile(f"{SHOW_SYNCS} begin_capture push:layer_0 on_stream:k launch_elsewhere:eager pop end_capture "
+                         "instantiate replay:1 push:layer_1 launch:k pop", sim=SHOWING, BRICK_SYNC=mode)
     assert (report["totals"]["kernel_count"], len(added_syncs(box))) == (3, syncs)
 
 

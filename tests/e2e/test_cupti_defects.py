@@ -12,17 +12,18 @@ HANDOVER = "profiler:start launch:theirs sync profiler:stop"
 SYNCHRONIZATION = 38
 
 
-def profile(box, steps, version):
-    result = box.host(steps, sim=f"version={version},log=cupti.log")
+def profile(box, steps, version, sim=""):
+    result = box.host(steps, sim=f"version={version},log=cupti.log,{sim}")
     is_warned = "profiler:start" in steps and version < 130101
     assert (result.returncode, len(result.stderr.splitlines())) == (0, int(is_warned))
     assert ("may join graph kernels to the wrong launches" in result.stderr) == is_warned
     return box.report()
 
 
-@pytest.mark.parametrize("version, is_enabled", [(24, True), (26, False), (27, True)])
-def test_12_8_gets_no_synchronization_records_and_syncs_are_still_counted(box, version, is_enabled):
-    report = profile(box, "launch:k sync launch:k sync", version)
+@pytest.mark.parametrize("version, sim, is_enabled", [
+    (27, "", False), (24, "no_stream_ids", True), (26, "no_stream_ids", False), (27, "no_stream_ids", True)])
+def test_synchronization_records_are_a_last_resort_and_never_on_12_8(box, version, sim, is_enabled):
+    report = profile(box, "launch:k sync_stream:1 launch:k sync", version, sim)
     assert_clean(report)
     assert report["totals"]["sync_count"] == 2
     assert (("cuptiActivityEnable", SYNCHRONIZATION) in [row[1:] for row in cupti_calls(box)]) == is_enabled

@@ -63,6 +63,20 @@ def test_a_fault_shows_later_unless_brick_synchronizes(box):
         assert first["found_by_added_sync"] and first["stack"] and report["totals"]["sync_count"] == 1
 
 
+def test_launches_that_the_host_has_waited_for_are_no_candidates_for_a_hang(box):
+    box.start_host(f"work:1:first:0 sync flush sleep:300 {'work:1:done:0 ' * 5} sync_stream:1 work:1:stuck:900000 wait",
+                   sim="no_worker")
+    report = box.report_when(lambda report: "stuck" in [launch["kernel"] for launch in report["unfinished"]])
+    assert [launch["kernel"] for launch in report["unfinished"]] == ["stuck"]
+
+
+def test_a_sync_of_another_stream_clears_no_candidate(box):
+    box.start_host("work:1:first:0 sync flush sleep:300 work:1:stuck:900000 sync_stream:2 work:1:last:0 wait",
+                   sim="no_worker")
+    report = box.report_when(lambda report: report["unfinished_count"] == 2)
+    assert [launch["kernel"] for launch in report["unfinished"]] == ["stuck", "last"]
+
+
 def test_a_hung_and_then_killed_run_lists_candidates_oldest_first(box):
     host = box.start_host("launch:done sync flush push:a launch:withheld launch:withheld pop push:b "
                           "work:1:stuck:900000 begin_capture on_stream:captured end_capture instantiate replay:1 wait",

@@ -300,3 +300,13 @@ def test_a_second_gpus_wait_at_the_start_of_a_chosen_step_has_its_cause(box):
     in_stage0 = sum(row["ns"] for row in idle if row["path"][-1:] == ["stage0"])
     # GPU 1 waits for all of stage0, and GPU 0 for a tenth of it.
     assert in_stage0 == pytest.approx(22_000_000, rel=0.01)
+
+
+def test_a_range_with_little_of_a_findings_time_is_not_its_place(box):
+    def chain(trace, _):
+        for name in [ADD, MUL] * 5:
+            trace.kernel(name, 200)
+        with trace.range("cub::DeviceScan"):
+            trace.kernel(ADD, 2)
+    (finding,) = report_on(box, training(chain))["findings"]
+    assert finding["id"] == "unfused_elementwise" and finding["place"].startswith("vectorized_elementwise_kernel")

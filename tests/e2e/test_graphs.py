@@ -54,6 +54,13 @@ def test_a_loops_body_belongs_to_the_launch_that_ran_it(box, nodes, wait, sim):
     assert all(counts(report)[name, "model"] >= 1 for name in "abc")
 
 
+@pytest.mark.parametrize("nodes", ["on_stream:k loop:body:inner", "loop:body:inner"])
+def test_a_loops_body_in_a_pause_is_left_out(box, nodes):
+    report = box.profile(f"begin_capture {nodes} end_capture instantiate replay:1 sync profiler_stop replay:5 sync "
+                         "profiler_start replay:1 sync")
+    assert kernels_by_brick(report)["body",] == {"inner": 6}
+
+
 def test_a_graph_that_kernels_may_launch_is_said_to_be_untraced(box):
     report = box.profile("begin_capture on_stream:k end_capture instantiate_for_device replay:1 sync")
     assert "graphs that kernels can launch" in warnings(report)

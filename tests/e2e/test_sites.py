@@ -130,6 +130,24 @@ def test_the_python_frames_of_a_pytorch_trace_fill_the_table(box):
     assert [site["function"] for site in finding(report, "host_stall")["sites"]] == ["tokenize", "log"]
 
 
+def stalls_in(box, *functions):
+    trace = Trace()
+    for _ in trace.steps(20):
+        with contextlib.ExitStack() as frames:
+            for name in functions:
+                frames.enter_context(trace.range(name, "python_function"))
+            trace.host(3000)
+        trace.kernel(GEMM, 500)
+        trace.sync()
+    return finding(report_on(box, trace), "host_stall")
+
+
+@pytest.mark.parametrize("inner, advice", [("_get_data", "raise num_workers"), ("_next_data", "num_workers>0")])
+def test_a_dataloader_with_no_range_is_known_by_its_frames(box, inner, advice):
+    loader = "torch/utils/data/dataloader.py(700): "
+    assert advice in stalls_in(box, "train.py(7): <module>", loader + "__next__", loader + inner)["fix"]
+
+
 def sampled_export(box, step_ns, samples):
     """Eleven kernels that each take a tenth of a step. A sample is its time and a function's position in `strings`."""
     strings = ["", "solve", "cudaLaunchKernel", "assemble(Mesh&)", "/home/u/solver", "memcpy", "/usr/lib/libc.so.6",

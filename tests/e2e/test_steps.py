@@ -1,5 +1,7 @@
 """Steps, layers and the causes of idle time."""
 
+import re
+
 import pytest
 
 from conftest import BRICKCTL
@@ -213,3 +215,58 @@ def test_like_graphs_that_each_have_a_long_phase_are_steps_one_by_one(box):
             trace.graph((kernel, 500), (NORM, 20))
             trace.sync()
     assert report_on(box, trace)["steps"]["count"] == 5 * 104
+
+
+def xla_module(trace, function, *kernels):
+    with trace.range(f"XlaModule:#hlo_module=jit_{function},program_id=1#"):
+        for name, duration in kernels:
+            trace.kernel(name, duration)
+    trace.sync()
+
+
+def test_jaxs_steps_are_the_runs_of_its_main_function(box):
+    trace = Trace()
+    xla_module(trace, "init", ("rng_fusion", 20_000))
+    for function in [f"zeros_{chr(ord('a') + i)}" for i in range(20)] * 3:
+        xla_module(trace, function, ("loop_broadcast_fusion", 2))
+    for _ in range(10):
+        xla_module(trace, "step", (GEMM, 900), ("loop_add_fusion", 94))
+        xla_module(trace, "convert_element_type", ("loop_convert_fusion", 2))
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["source"], steps["p50_ns"]) == (10, "ranges", 999_000)
+
+
+def test_jaxs_set_up_is_no_loop_beside_one_long_function(box):
+    trace = Trace()
+    for _ in range(3):
+        xla_module(trace, "zeros", ("loop_broadcast_fusion", 2))
+    xla_module(trace, "scan", *[(GEMM, 900), (NORM, 20), ("loop_add_fusion", 90)] * 30)
+    report = report_on(box, trace)
+    assert report["verdict"]["bound"] == "compute" and report["hotspots"] and report["steady"] is None
+
+
+def test_a_classifiers_softmax_is_no_attention(box):
+    # A loss scaler skips the first updates, so no exact repeat covers the run.
+    trace = Trace()
+    for step in range(8):
+        for name in ["cudnn_conv_fprop", NORM] * 8 + [GEMM, "softmax_warp_forward", "softmax_warp_backward", GEMM]:
+            trace.kernel(name, 100)
+        if step >= 4:
+            trace.kernel("multi_tensor_apply_kernel<Plus>", 100)
+        trace.kernel("multi_tensor_apply_kernel<Unscale>", 100)
+        trace.copy("DtoH", 2, 4)
+        trace.sync()
+    assert report_on(box, trace)["steps"]["count"] == 8
+
+
+def test_the_pace_is_given_beside_steps_that_leave_gaps(box):
+    trace = Trace()
+    for step in range(12):
+        with trace.range("step"):
+            if step == 0:
+                trace.call("cudaMalloc", 9000)
+            trace.kernel(GEMM, 994)
+            trace.sync()
+        trace.host(2000)
+    text = " ".join(box.text("report", trace.write(box.folder / "trace.json")).split())
+    assert "after 1 warm-up step: mean 1.00 ms" in text and re.search(r"one starts every (2\.[89]\d|3\.00) ms", text)

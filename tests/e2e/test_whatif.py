@@ -241,6 +241,21 @@ def test_a_fault_of_every_fourth_step_is_predicted_for_the_mean(box):
     assert finding["effect"].startswith("mean step 6.29 ms → about 3.3 ms")
 
 
+def test_a_stall_that_is_short_in_the_median_step_is_predicted_for_the_mean(box):
+    uneven = training(lambda trace, step: load(trace, 20_000 if step % 3 == 2 else 2000), 18)
+    assert report_on(box, uneven)["findings"][0]["effect"].startswith("mean step 11.3 ms → about 3.3 ms")
+
+
+@pytest.mark.parametrize("device, likely, best", [
+    ("Made-up GPU", 3, 8), ("NVIDIA H100 80GB HBM3", 4.7, 14.8), ("NVIDIA GeForce RTX 4090", 1.73, 2)])
+def test_tensor_cores_gain_at_most_the_ratio_of_the_gpus_peaks(box, device, likely, best):
+    trace = loop(lambda trace, _: (trace.kernel("ampere_sgemm_128x64_nn", 100_000), trace.sync()))
+    trace.device = device
+    result = whatif(box, trace, "--fix", "no_tensor_cores")
+    assert [result["step_ns"] / result[key] for key in ("predicted_step_ns", "predicted_low_ns")] == pytest.approx(
+        [likely, best], rel=0.02)
+
+
 def test_a_run_without_steps_has_its_span_predicted(box):
     def program(host):
         trace = Trace()

@@ -4,10 +4,12 @@
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/call_rules.h"
 #include "collector/analysis/names/kind_rules.h"
+#include "collector/analysis/summary/failure_harm.h"
 #include "collector/base/environment.h"
 #include "collector/base/figures.h"
 #include "collector/base/utf8.h"
 #include "collector/service/client/output_path.h"
+#include "collector/trace/model/user_code.h"
 
 namespace brick {
 namespace {
@@ -26,6 +28,7 @@ TEST(BrickNames, HaveIndexesAfterASeparatorOrALayersWord) {
 TEST(KernelName, ShortFormKeepsWhatSaysWhatItDoes) {
   for (const auto& [name, expected] :
        Pairs{{"_Z7rmsnormPfPKfS1_", "rmsnorm"},
+             {"_ZN8__main__5relaxB2v1B8cw51cXTLE5ArrayIdLi2EE", "relax"},
              {"_Z4gemvILb1EEvPfPKfS2_ii", "gemv<true>"},
              {"triton_poi_fused_add_0", "triton_poi_fused_add_0"},
              {"void a::(anonymous namespace)::f<c10::Half, (int)4>(int, c10::Half*)", "f<Half, 4>"},
@@ -178,6 +181,20 @@ TEST(OutputPath, ExpandsPatternsAndRefusesUnknownOnes) {
   for (const char* bad : {"%x", "%q{BRICK_TEST_UNSET}", "%q{open", "end%"}) {
     EXPECT_FALSE(ExpandOutput(bad, "/job", 7).ok()) << bad;
   }
+}
+
+TEST(Harm, AKernelForAnotherGpuIsExpectedOnlyWhenItIsLookedUp) {
+  EXPECT_EQ(HarmOf("cuLibraryGetKernel", 209), Harm::kExpected);
+  EXPECT_EQ(HarmOf("cudaLaunchKernel", 209), Harm::kLostWork);
+}
+
+TEST(UserCode, BricksOwnModuleIsToldFromOtherLibraries) {
+  v1::Frame frame;
+  frame.set_python(true);
+  frame.set_file("/opt/brick/_torch/operators.py");
+  EXPECT_TRUE(IsBricksOwn(frame) && !IsUserCode(frame));
+  frame.set_file("/lib/python3.12/site-packages/torch/optim/adam.py");
+  EXPECT_FALSE(IsBricksOwn(frame) || IsUserCode(frame));
 }
 
 TEST(ShortFunction, KeepsWhatAReaderLooksFor) {

@@ -284,9 +284,10 @@ Found FindInputPipeline(const Case& run) {
 }
 
 // Whether the profiler's own cost comes to half of the host's wait, by brick's measured time for a
-// call and CUPTI's published time for tracing one operation.
+// call and what CUPTI adds to one operation on an H100.
 std::string ProfilersShare(const Case& run, int64_t idle_ns, int64_t launch_ns) {
-  constexpr double kCuptisNs = 800;
+  constexpr double kLaunchNs = 1500;
+  constexpr double kNodeNs = 1000;
   double own_ns = 0;
   for (size_t i = 0; i < run.source.process_count(); ++i) {
     const v1::OwnCost& cost = run.source.stream(i).progress.cost();
@@ -294,13 +295,12 @@ std::string ProfilersShare(const Case& run, int64_t idle_ns, int64_t launch_ns) 
       own_ns = std::max(own_ns, 1e3 * static_cast<double>(cost.calls_us()) /
                                     static_cast<double>(cost.host_events()));
   }
-  const double eager_ns = (own_ns + kCuptisNs) * static_cast<double>(run.patterns.eager.count);
+  const double eager_ns = (own_ns + kLaunchNs) * static_cast<double>(run.patterns.eager.count);
   // A graph's nodes cost the host only inside its launch.
-  const double nodes_ns =
-      FindIssue(run.report, Issue::kWholeGraphs) != nullptr
-          ? 0
-          : std::min(kCuptisNs * static_cast<double>(run.patterns.replayed.count),
-                     static_cast<double>(launch_ns));
+  const double nodes_ns = FindIssue(run.report, Issue::kWholeGraphs) != nullptr
+                              ? 0
+                              : std::min(kNodeNs * static_cast<double>(run.patterns.replayed.count),
+                                         static_cast<double>(launch_ns));
   if (2 * (eager_ns + nodes_ns) < static_cast<double>(idle_ns)) return "";
   return absl::StrCat(" The profiler itself could cause ",
                       eager_ns + nodes_ns >= static_cast<double>(idle_ns) ? "all" : "most",

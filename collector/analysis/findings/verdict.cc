@@ -39,8 +39,12 @@ IdleSource FindIdleSource(const Report& report, const Report::Device& budget) {
   const auto row = std::ranges::find(report.idle(), places[0].name, &Report::Idle::name);
   const std::string cause = row != report.idle().end() ? row->cause() : WordFor(Cause::kRange);
   const std::string share = Share(places[0].ns, budget.idle_ns());
-  if (cause == Cause::kQueued)
-    return {". For " + share + " of the idle time, the next work had already been launched", false};
+  if (cause == Cause::kQueued) {
+    return {
+        absl::StrCat(". For ", share, " of the idle time, the next work had already been launched",
+                     report.has_cost() ? " (tracing lengthens such gaps)" : ""),
+        false};
+  }
   return {absl::StrCat(", and ", share, " of that idle time is ",
                        cause == Cause::kUnknown ? "before " : "in ", places[0].Label())};
 }

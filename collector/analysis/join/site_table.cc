@@ -48,12 +48,14 @@ std::optional<uint32_t> SiteTable::Find(const ProcessDetails& details, int64_t s
   if (found == frames.end()) found = std::ranges::find_if(frames, is_users);
   const bool is_library = found == frames.end();
   if (is_library) {
-    found = std::ranges::find_if(
-        frames, [](const v1::Frame* frame) { return frame->python() && frame->line() != 0; });
+    found = std::ranges::find_if(frames, [](const v1::Frame* frame) {
+      return frame->python() && frame->line() != 0 && !IsBricksOwn(*frame);
+    });
   }
   if (found == frames.end()) {
-    found = std::ranges::find_if(frames,
-                                 [](const v1::Frame* frame) { return !frame->function().empty(); });
+    found = std::ranges::find_if(frames, [](const v1::Frame* frame) {
+      return !frame->function().empty() && !IsBricksOwn(*frame);
+    });
   }
   if (found == frames.end()) return std::nullopt;
   const v1::Frame& frame = **found;

@@ -127,7 +127,12 @@ std::string Demangle(const std::string& name) {
   if (!name.starts_with("_Z")) return name;
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return demangled != nullptr ? demangled.get() : ListIdentifiers(name);
+  if (demangled == nullptr) return ListIdentifiers(name);
+  // Numba packs its compiler's options into such a tag.
+  static const auto& abi_tag = *new RE2(R"(\[abi:\w+\])");
+  std::string text = demangled.get();
+  RE2::GlobalReplace(&text, abi_tag, "");
+  return text;
 }
 
 std::string ShortFunction(absl::string_view demangled) {

@@ -144,8 +144,7 @@ class ExcerptRecorder final : public Observer {
     const auto& devices = walk_.stream(process).process.devices();
     if (const auto device = std::ranges::find(devices, kind.shape.device(), &v1::Device::id);
         device != devices.end()) {
-      kind.device.set_sm_count(device->sm_count());
-      kind.device.set_compute_major(device->compute_major());
+      kind.device = *device;
     }
     if (is_collective) kind.ReadGroup(walk_.operands(), placed.operands);
     return *(known = &catalog_.Add(std::move(kind)));

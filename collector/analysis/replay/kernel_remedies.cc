@@ -10,6 +10,7 @@
 #include "collector/analysis/names/kernel_names.h"
 #include "collector/analysis/names/transfers.h"
 #include "collector/analysis/replay/edit.h"
+#include "collector/analysis/roofline/gpu_models.h"
 
 namespace brick::replay {
 namespace {
@@ -28,9 +29,23 @@ void ScaleByKernel(Edit& edit, absl::FunctionRef<std::optional<double>(uint32_t)
   });
 }
 
-void ScaleFaulty(Edit& edit, bool KernelFaults::*fault, double factor) {
+struct SpeedUp {
+  double worst;
+  double likely;
+  double best;
+};
+
+void SpeedUpFaulty(Edit& edit, bool KernelFaults::*fault,
+                   SpeedUp (*speed_up_on)(const v1::Device&)) {
+  absl::flat_hash_map<const WorkKind*, double> factors;
   edit.ForEachWork([&](const GpuWork& work) {
-    if (edit.graph.catalog->FaultsOf(*work.kind).*fault) edit.Scale(work, factor);
+    if (!(edit.graph.catalog->FaultsOf(*work.kind).*fault)) return;
+    const auto [entry, added] = factors.try_emplace(work.kind);
+    if (added) {
+      const auto [worst, likely, best] = speed_up_on(work.kind->device);
+      entry->second = 1 / edit.Pick(worst, likely, best);
+    }
+    edit.Scale(work, entry->second);
   });
 }
 
@@ -159,13 +174,23 @@ void RemoveConversions(Edit& edit) {
   });
 }
 
-// At best they gain the ratio of the two peaks. Most such kernels are then bound by memory.
+// Large GEMMs gain the ratio of the two peaks, and small ones are soon bound by memory.
 void UseTensorCores(Edit& edit) {
-  ScaleFaulty(edit, &KernelFaults::is_plain_math, 1 / edit.Pick(1.5, 3, 8));
+  SpeedUpFaulty(edit, &KernelFaults::is_plain_math, [](const v1::Device& device) -> SpeedUp {
+    constexpr double kLeast = 1.5;
+    const std::optional<GpuModel> model = GpuModel::Of(device);
+    if (!model || model->tensor.f16 <= kLeast * model->plain.f32) return {kLeast, 3, 8};
+    const double most = model->tensor.f16 / model->plain.f32;
+    return {kLeast, std::sqrt(kLeast * most), most};
+  });
 }
 
+// On Hopper and the B200, a misaligned GEMM also misses their fastest instructions.
 void AlignMatrices(Edit& edit) {
-  ScaleFaulty(edit, &KernelFaults::is_misaligned, 1 / edit.Pick(1.25, 2, 4));
+  SpeedUpFaulty(edit, &KernelFaults::is_misaligned, [](const v1::Device& device) {
+    const bool has_group_mma = device.compute_major() == 9 || device.compute_major() == 10;
+    return has_group_mma ? SpeedUp{1.25, 4, 8} : SpeedUp{1.25, 2, 4};
+  });
 }
 
 void FillDevice(Edit& edit) {

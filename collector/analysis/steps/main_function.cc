@@ -23,15 +23,13 @@ MainFunction::Dropped MainFunction::DropOthers(Steps& steps) const {
       totals, {}, [](const Tally& total) { return std::pair(total.count > 1, total.gpu_ns); });
   std::vector<Step> kept;
   Dropped dropped;
-  int64_t trailing_ns = 0;
   for (size_t i = 0; i < runs_.size(); ++i) {
     if (std::cmp_equal(runs_[i].function, main - totals.begin()) || steps.list[i].kind != 0) {
       kept.push_back(steps.list[i]);
-      dropped.between_ns = WrappingAdd(dropped.between_ns, std::exchange(trailing_ns, 0));
       continue;
     }
     dropped.all_ns = WrappingAdd(dropped.all_ns, runs_[i].gpu_ns);
-    if (!kept.empty()) trailing_ns = WrappingAdd(trailing_ns, runs_[i].gpu_ns);
+    if (!kept.empty()) dropped.later_ns = WrappingAdd(dropped.later_ns, runs_[i].gpu_ns);
   }
   steps.list = std::move(kept);
   steps.latest = 0;

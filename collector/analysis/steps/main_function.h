@@ -22,11 +22,10 @@ class MainFunction {
   }
 
   // Keeps the steps of the repeated function with the most GPU time, and those that have a class,
-  // such as prefill. Returns the GPU time of all that it drops, and of those that lie among the
-  // kept ones.
+  // such as prefill. Returns the GPU time of all that it drops, and of those after the set-up.
   struct Dropped {
     int64_t all_ns = 0;
-    int64_t between_ns = 0;
+    int64_t later_ns = 0;
   };
   Dropped DropOthers(Steps& steps) const;
 

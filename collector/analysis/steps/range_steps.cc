@@ -190,7 +190,7 @@ Proposal RangeSteps::Propose() {
   for (auto& [name, series] : series_) {
     const MainFunction::Dropped dropped = series.main_function.DropOthers(series.steps);
     series.inside.gpu_ns = WrappingSub(series.inside.gpu_ns, dropped.all_ns);
-    series.between.gpu_ns = WrappingAdd(series.between.gpu_ns, dropped.between_ns);
+    series.between.gpu_ns = WrappingAdd(series.between.gpu_ns, dropped.later_ns);
   }
   if (series_.empty()) return {.is_whole = false};
   const auto rank = [](const auto& entry) {

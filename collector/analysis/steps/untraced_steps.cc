@@ -58,6 +58,10 @@ void UntracedSteps::CarryOn(const Beats& beats, Steps& steps) const {
     if (count == 0 || rest.start_ns == INT64_MIN) continue;
     const std::span<const int64_t> inside_ns =
         Within(beats.untraced_ns, WrappingAdd(rest.start_ns, 1), rest.end_ns);
+    // With no beat at its end either, it lies outside the loop, as in a long set-up.
+    if (inside_ns.empty() && !std::ranges::binary_search(beats.untraced_ns, rest.end_ns) &&
+        !std::ranges::binary_search(beats.traced_ns, rest.end_ns))
+      continue;
     int64_t start_ns = rest.start_ns;
     // The beat that follows the last is the rest's end.
     for (size_t i = count; i <= inside_ns.size() + (rest.end_ns != INT64_MAX ? 1 : 0); i += count) {

@@ -71,7 +71,13 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
                 own.running);
 }
 
+// Of the launches whose records CUPTI withholds, those that the host has waited for would hide the
+// one that is stuck.
 void Failures::AddUnanswered(size_t process, const Launch& launch) {
+  const v1::Progress& progress = scan_.walk.stream(process).progress;
+  if (launch.start_ns < progress.last_sync_ns() &&
+      progress.last_sync_ns() < progress.last_launch_ns())
+    return;
   AddUnfinished({launch.start_ns, launch.invoked != nullptr ? launch.invoked->name : "",
                  launch.is_graph, launch.brick, launch.stack},
                 scan_.stretches.At(process, launch.start_ns).own->unanswered);

@@ -18,15 +18,22 @@ class GraphReplays {
  public:
   void NoteNodeOutsideBodies(uint64_t order) { first_order_ = std::min(first_order_, order); }
 
+  bool has_only_bodies() const { return first_order_ == UINT64_MAX; }
+
   void AddLaunch(int64_t correlation, int64_t time_ns) {
-    if (launches_.size() == kMostLaunches) launches_.pop_front();
+    if (launches_.size() >= kMostLaunches) launches_.pop_front();
     launches_.push_back({correlation, time_ns});
   }
 
-  // For work that has a correlation id.
+  // For work that has a correlation id. In a pause, only its work shows a launch.
   void NoteWork(int64_t correlation, uint64_t order, int64_t start_ns, int64_t end_ns) {
-    const auto launch = std::ranges::lower_bound(launches_, correlation, {}, &Launch::correlation);
-    if (launch == launches_.end() || launch->correlation != correlation || start_ns == 0) return;
+    if (start_ns == 0) return;
+    if (launches_.size() > kMostLaunches) launches_.pop_front();
+    auto launch = std::ranges::lower_bound(launches_, correlation, {}, &Launch::correlation);
+    if (launch == launches_.end() || launch->correlation != correlation) {
+      const int64_t called_ns = launch == launches_.begin() ? 0 : std::prev(launch)->called_ns;
+      launch = launches_.insert(launch, {correlation, called_ns});
+    }
     launch->begun_ns = std::min(launch->begun_ns, start_ns);
     launch->done_ns = std::max(launch->done_ns, end_ns);
     NoteNodeOutsideBodies(order);
@@ -36,9 +43,11 @@ class GraphReplays {
   int64_t LaunchOf(uint64_t order, int64_t start_ns) const {
     const auto end = std::ranges::upper_bound(launches_, start_ns, {}, &Launch::called_ns);
     if (end == launches_.begin()) return 0;
-    if (first_order_ == UINT64_MAX) return std::prev(end)->correlation;
+    if (has_only_bodies()) return std::prev(end)->correlation;
     auto waiting = end;
-    while (waiting != launches_.begin() && std::prev(waiting)->begun_ns > start_ns) --waiting;
+    for (; waiting != launches_.begin() && std::prev(waiting)->begun_ns > start_ns; --waiting) {
+      if (end - waiting == kMostWaiting) return std::prev(end)->correlation;
+    }
     if (waiting == launches_.begin()) return waiting->correlation;
     const Launch& begun = *std::prev(waiting);
     const bool is_next = order < first_order_ && begun.done_ns <= start_ns && waiting != end;
@@ -53,7 +62,8 @@ class GraphReplays {
     int64_t done_ns = 0;
   };
 
-  // More than the launch queue holds, and than run between two of CUPTI's flushes.
+  static constexpr ptrdiff_t kMostWaiting = 4096;  // More than the launch queue holds.
+  // More than run between two of CUPTI's flushes.
   static constexpr size_t kMostLaunches = 1 << 15;
 
   std::deque<Launch> launches_;

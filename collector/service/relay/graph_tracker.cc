@@ -281,6 +281,12 @@ void GraphTracker::ForgetRetired() {
   }
 }
 
+bool GraphTracker::HasOnlyBodies(uint64_t node) const {
+  const auto entry = nodes_.find(node);
+  return entry != nodes_.end() && entry->second.replays != nullptr &&
+         entry->second.replays->has_only_bodies();
+}
+
 NodeOrigin* GraphTracker::Find(Work& work) {
   latest_replayed_ = std::max(latest_replayed_, work.correlation);
   const auto entry = nodes_.find(static_cast<uint64_t>(work.graph_node));

@@ -59,6 +59,8 @@ class GraphTracker {
   // That of the work's node, as it was for its launch. Null for an unknown node. Work with no
   // correlation id gets that of its launch.
   NodeOrigin* Find(Work& work);
+  // Whether all the work of the node's executable graph is in the bodies of conditional nodes.
+  bool HasOnlyBodies(uint64_t node) const;
   // Work whose node was not known, in a process where CUPTI announces nodes.
   uint64_t unknown_work() const { return unknown_work_; }
 

@@ -19,6 +19,7 @@ class Pauses {
   // For each recorded call, with whether it is of a kind that a pause turns off.
   void NoteCall(const Call& call, bool is_pausable);
 
+  bool Holds(int64_t start_ns, int64_t end_ns) const;
   // Removes the ranges and marks that lie wholly inside a pause, and the work launched in one.
   void Filter(EventTables& events) const;
 
@@ -33,7 +34,6 @@ class Pauses {
     int64_t first_after = kOpen;
   };
 
-  bool Holds(int64_t start_ns, int64_t end_ns) const;
   bool Holds(const Work& work) const;
 
   std::deque<Span> spans_;

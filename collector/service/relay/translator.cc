@@ -19,6 +19,8 @@ using ring::Type;
 
 // Half of them are kept for those that cost events.
 constexpr int kMaxProblems = 32;
+// The driver reuses the handles of destroyed events, so few programs get this far.
+constexpr size_t kMaxEvents = 1 << 18;
 
 absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
 
@@ -379,6 +381,8 @@ int64_t Translator::IdOf(const ring::Shape& shape) {
   int64_t& id = shape_ids_[std::bit_cast<ShapeBytes>(shape)];
   if (id != 0) return id;
   used_devices_.insert(shape.device);
+  if (shape.type == ring::Shape::kKernel && kernel_streams_.size() < 2)
+    kernel_streams_.emplace(shape.context, shape.stream);
   id = builder_.dictionary().ShapeId(ToShape(shape));
   return id;
 }
@@ -411,6 +415,10 @@ void Translator::AddWork(const ring::Work& work) {
 
 inline void Translator::AddWork(Work work, uint32_t correlation) {
   work.correlation = correlations_.Unwrap(correlation);
+  // Only its time shows that such work was launched in a pause.
+  if (correlation == 0 && pauses_.Holds(work.start_ns, work.start_ns) &&
+      graphs_.HasOnlyBodies(static_cast<uint64_t>(work.graph_node)))
+    return;
   if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work) : nullptr) {
     work.node_scope = node->ScopeIn(builder_.dictionary());
     work.node_opens = node->opens;
@@ -451,13 +459,25 @@ v1::Shape Translator::ToShape(const ring::Shape& shape) {
 }
 
 void Translator::AddSync(const ring::Sync& sync) {
+  const bool awaits_all_kernels = sync.type == Sync::kContext
+                                      ? used_devices_.size() <= 1
+                                      : sync.type == Sync::kStream && kernel_streams_.size() == 1 &&
+                                            kernel_streams_.contains({sync.context, sync.stream});
+  if (v1::Progress& progress = builder_.progress(); awaits_all_kernels)
+    progress.set_last_sync_ns(std::max(progress.last_sync_ns(), sync.start_ns));
+  int64_t event = sync.event;
+  if (sync.event_handle != 0) {
+    if (event_numbers_.size() == kMaxEvents) event_numbers_.clear();
+    int64_t& number = event_numbers_[sync.event_handle];
+    event = number = number != 0 ? number : ++last_event_number_;
+  }
   builder_.events().syncs.push_back({.start_ns = sync.start_ns,
                                      .end_ns = sync.end_ns,
                                      .type = sync.type,
                                      .correlation = correlations_.Unwrap(sync.correlation),
                                      .context = sync.context,
                                      .stream = sync.stream,
-                                     .event = sync.event});
+                                     .event = event});
 }
 
 void Translator::AddMemory(const ring::Memory& memory) {

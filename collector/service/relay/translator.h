@@ -144,11 +144,14 @@ class Translator {
   bool is_never_flushed_ = false;
   ThreadPlaces places_;
   std::set<uint32_t> used_devices_;
+  std::set<std::pair<int64_t, int64_t>> kernel_streams_;  // The first two, with their contexts.
   Pauses pauses_;
   std::optional<DutyCycle> duty_;
   MemoryGauge memory_;
   TensorOwners tensors_;
   CorrelationUnwrapper correlations_;
+  absl::flat_hash_map<uint64_t, int64_t> event_numbers_;  // By handle.
+  int64_t last_event_number_ = INT32_MAX;                 // Above CUPTI's ids, which may follow.
   int64_t last_graph_launch_ns_ = 0;
   int64_t graphs_spoilt_ns_ = INT64_MAX;
   absl::flat_hash_map<uint32_t, std::string> kernel_names_;

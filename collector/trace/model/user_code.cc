@@ -5,10 +5,12 @@
 namespace brick {
 namespace {
 
-// Installed packages, the standard library, generated code, and brick's own module.
+constexpr const char* kBricksOwn = R"(/brick/(__init__|_\w+|_torch/\w+)\.py$|/sitecustomize\.py$)";
+
+// Installed packages, the standard library and generated code.
 constexpr const char* kPythonFolders =
     R"(/(site|dist)-packages/|/lib(64)?/python3[.\d]*t?/|/torchinductor_|/\.triton/|)"
-    R"(^<(frozen|eval_with_key|built-in)|/brick/(__init__|_\w+|_torch/\w+)\.py$|/sitecustomize\.py$)";
+    R"(^<(frozen|eval_with_key|built-in))";
 
 // PyTorch's profiler cuts those folders off its paths, so only the names are left to go by.
 constexpr const char* kPythonPackages =
@@ -38,6 +40,11 @@ constexpr const char* kNativeNamespaces =
 
 }  // namespace
 
+bool IsBricksOwn(const v1::Frame& frame) {
+  static const RE2& files = *new RE2(kBricksOwn, RE2::Latin1);
+  return frame.python() && RE2::PartialMatch(frame.file(), files);
+}
+
 bool IsUserCode(const v1::Frame& frame) {
   const auto make = [](const char* pattern) { return new RE2(pattern, RE2::Latin1); };
   static const RE2& folders = *make(kPythonFolders);
@@ -46,8 +53,8 @@ bool IsUserCode(const v1::Frame& frame) {
   static const RE2& headers = *make(kNativeHeaders);
   static const RE2& namespaces = *make(kNativeNamespaces);
   if (frame.python()) {
-    return !frame.file().empty() && !RE2::PartialMatch(frame.file(), folders) &&
-           !RE2::PartialMatch(frame.file(), packages);
+    return !frame.file().empty() && !IsBricksOwn(frame) &&
+           !RE2::PartialMatch(frame.file(), folders) && !RE2::PartialMatch(frame.file(), packages);
   }
   return !frame.function().empty() && !RE2::PartialMatch(frame.object(), libraries) &&
          !RE2::PartialMatch(frame.file(), headers) &&

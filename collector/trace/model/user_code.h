@@ -6,5 +6,7 @@
 namespace brick {
 
 bool IsUserCode(const v1::Frame& frame);
+// A frame of brick's own Python module.
+bool IsBricksOwn(const v1::Frame& frame);
 
 }  // namespace brick

@@ -24,6 +24,7 @@
 #include "inject/capture/cupti/own_calls.h"
 #include "inject/capture/cupti/pause_follower.h"
 #include "inject/capture/cupti/program_client.h"
+#include "inject/capture/cupti/sync_callbacks.h"
 #include "inject/capture/cupti/tracing_switch.h"
 #include "inject/capture/cupti/transfer_parameters.h"
 #include "inject/capture/nvtx/gemm_log.h"
@@ -148,6 +149,7 @@ class CuptiClient final : public OwnClient {
     pacer_.NoteLaunch();
     buffers_.GiveWay();
   }
+  void FollowSyncs(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void NoteCaptures(int change);
   void SetPaused(bool paused);
   void FollowPause();
@@ -314,6 +316,7 @@ void CuptiClient::OnOwnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id
     if (AddedSync::Get() != nullptr && AddedSync::IsSynchronizing()) return;
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     if (OwnCalls::active()) return Guarded([&] { OwnCalls::Remember(call.correlationId); });
+    if (!runtime && call.callbackSite == CUPTI_API_EXIT) FollowSyncs(id, call);
     if (api == kNoApi) return OnWatchedCall(runtime, call);
     if (ring::kApis[api].effect == ring::Effect::kFindsCode) {
       if (call.callbackSite == CUPTI_API_EXIT)
@@ -446,6 +449,12 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
   // Work from a later exit handler or a static destructor. CUPTI is alive, as it has just called.
   if (exiting_.load(std::memory_order_relaxed) && effect != kEndsContext && effect != kHandlesCode)
     Flush(0);
+}
+
+void CuptiClient::FollowSyncs(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  if (tracing_->needs_sync_records() || session_.is_quiet() || ResultOf(call) != 0) return;
+  if (!RecordIfSync(cupti_, id, call, pacer_.capturing()) && tracing_->NoteUndescribedSync())
+    Guarded([&] { FollowPause(); });
 }
 
 void CuptiClient::NoteCaptures(int change) {

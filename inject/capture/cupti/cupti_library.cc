@@ -51,6 +51,7 @@ std::optional<CuptiLibrary> CuptiLibrary::Load(std::string& error) {
   optional(cupti.enable_and_dump, "cuptiActivityEnableAndDump");
   optional(cupti.dropped_records, "cuptiActivityGetNumDroppedRecords");
   optional(cupti.graph_node_id, "cuptiGetGraphNodeId");
+  optional(cupti.stream_id, "cuptiGetStreamIdEx");
   optional(cupti.timestamp, "cuptiGetTimestamp");
   optional(cupti.result_string, "cuptiGetResultString");
   optional(cupti.enable_all_sync_records, "cuptiActivityEnableAllSyncRecords");

@@ -53,14 +53,13 @@ void GraphCallbacks::OnResource(CUpti_CallbackId id, const CUpti_ResourceData& r
     default:
       return;
   }
-  if (event.kind != Kind::kGraphCreated && event.kind != Kind::kGraphDestroyed) {
-    event.node = IdOf(data->node);
-    if (event.node == 0) return;
-  }
+  const bool is_of_a_node =
+      event.kind != Kind::kGraphCreated && event.kind != Kind::kGraphDestroyed;
+  if (is_of_a_node) event.node = IdOf(data->node);
   ThreadRecorder::With([&](ThreadRecorder& r) {
     if (r.IsInstantiating()) {
       r.instantiation().Add(event, data->node);
-    } else {
+    } else if (!is_of_a_node || event.node != 0) {
       r.RecordGraphEvent(event);
     }
   });
@@ -76,7 +75,7 @@ void GraphCallbacks::OnEnter(const ring::Api& api, CUpti_CallbackId id,
     if (type == kConditionalNode) has_conditional_nodes_ = true;
     if (!IsWork(type)) ThreadRecorder::With([](ThreadRecorder& r) { r.NoteCallAddsNoWork(); });
   } else if (api.effect == ring::Effect::kLaunches && has_conditional_nodes_ &&
-             ring::IsAReplay(api) && !session_.is_quiet() && call.functionParams != nullptr) {
+             ring::IsAReplay(api) && call.functionParams != nullptr) {
     const ring::GraphEvent event{
         .executable = Handle(*static_cast<const CUgraphExec*>(call.functionParams)),
         .kind = Kind::kLaunched};

@@ -19,7 +19,7 @@ namespace brick::capture {
 class Instantiation {
  public:
   void Add(const ring::GraphEvent& event, CUgraphNode node) {
-    if (event.kind == ring::GraphEvent::Kind::kNodeCloned) {
+    if (event.kind == ring::GraphEvent::Kind::kNodeCloned && event.node != 0) {
       if (clones_.empty()) first_graph_ = event.graph;
       has_nested_graphs_ = has_nested_graphs_ || event.graph != first_graph_;
       positions_[node] = clones_.size();
@@ -27,7 +27,7 @@ class Instantiation {
     } else if (event.kind == ring::GraphEvent::Kind::kNodeDestroyed) {
       if (const auto position = positions_.extract(node)) {
         clones_[position.mapped()].node = nullptr;
-        clones_[position.mapped()].id = event.node;
+        if (event.node != 0) clones_[position.mapped()].id = event.node;
       }
     }
   }

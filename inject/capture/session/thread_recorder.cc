@@ -236,6 +236,15 @@ void ThreadRecorder::ExitWatched(bool is_runtime, const char* name, int result) 
   if (!Record(failure, "cuCtxSynchronize")) CountLoss();
 }
 
+void ThreadRecorder::RecordSync(ring::Sync sync) {
+  if (sync.type != ring::Sync::kEventRecorded) {
+    if (call_depth_ == 0) return;
+    sync.start_ns = calls_[call_depth_ - 1].start_ns;
+    sync.end_ns = clock_.NowNs();
+  }
+  if (!writer_.Write(sync)) CountLoss();
+}
+
 void ThreadRecorder::RecordGraphEvent(ring::GraphEvent event) {
   const bool is_new_node = event.kind == ring::GraphEvent::Kind::kNodeCreated;
   if (call_depth_ > 0) {

@@ -78,6 +78,9 @@ class ThreadRecorder {
   void AllowRepeats(uint64_t epoch);
   OriginRecorder& origins() { return origins_; }
 
+  // Inside its call, which gives it its times.
+  void RecordSync(ring::Sync sync);
+
   // Fills in the time, the order and the call that it happened in.
   void RecordGraphEvent(ring::GraphEvent event);
   // The open call adds a node that is no kernel, copy or memset.

@@ -48,10 +48,13 @@ class Run:
         brickctl = self.job.machine.dist / "bin/brickctl"
         return json.loads(self.job.run(f"brickctl {arguments[0]}", brickctl, *arguments, "--json").stdout)
 
-    def work(self) -> list[Work]:
+    def trace(self) -> Any:
         trace = self.file.with_suffix(".json")
         self.ask("export", self.file, "--format", "chrome", "-o", trace)
-        return read_trace(json.loads(trace.read_bytes()))
+        return json.loads(trace.read_bytes())
+
+    def work(self) -> list[Work]:
+        return read_trace(self.trace())
 
     def kernels_by_brick(self) -> dict[str, dict[str, int]]:
         return {"/".join(brick["path"]): {kernel["short_name"]: kernel["count"] for kernel in brick["kernels"]}

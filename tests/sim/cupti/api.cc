@@ -80,6 +80,17 @@ CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
   return CUPTI_SUCCESS;
 }
 
+// Every context has the same handle here, so a stream is checked against the current device.
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t /*is_per_thread*/,
+                               uint32_t* id) {
+  const CUstream_st& queue = sim::Resolve(stream);
+  if (GetOptions().no_stream_ids != 0 ||
+      (context != nullptr && queue.device != sim::CurrentDevice()))
+    return CUPTI_ERROR_INVALID_STREAM;
+  *id = queue.id;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,
                            void* user_data) {
   const Entry cupti(__func__);

@@ -292,15 +292,19 @@ CUresult cuStreamDestroy(CUstream /*stream*/) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return Traced(ID(cuStreamSynchronize), [&] { return sim::AwaitStream(stream, false); });
+  const cuStreamSynchronize_params parameters{stream};
+  return Traced(
+      ID(cuStreamSynchronize), [&] { return sim::AwaitStream(stream, false); }, nullptr,
+      &parameters);
 }
 
 CUresult cuStreamQuery(CUstream stream) {
   return Traced(ID(cuStreamQuery), [&] { return sim::AwaitStream(stream, true); });
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
-  return Traced(ID(cuStreamWaitEvent), [&] {
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  const cuStreamWaitEvent_params parameters{stream, event, flags};
+  const auto wait = [&] {
     CUstream_st& queue = sim::Resolve(stream);
     {
       const std::lock_guard lock(queue.mutex);
@@ -308,7 +312,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
     }
     return sim::Await(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT, queue.id, 0, false,
                       event->id);
-  });
+  };
+  return Traced(ID(cuStreamWaitEvent), wait, nullptr, &parameters);
 }
 
 CUresult cuCtxSynchronize() {
@@ -330,18 +335,22 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return Traced(ID(cuEventRecord), [&] {
+  const cuEventRecord_params parameters{event, stream};
+  const auto record = [&] {
     event->done_ns = std::max(sim::NowNs(), sim::FreeNs(stream));
     const CUstream_st& queue = sim::Resolve(stream);
     sim::Trace({.kind = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
                 .device = queue.device,
                 .stream = queue.id,
                 .event = event->id});
-  });
+  };
+  return Traced(ID(cuEventRecord), record, nullptr, &parameters);
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-  return Traced(ID(cuEventSynchronize), [&] { return sim::AwaitEvent(event, false); });
+  const cuEventSynchronize_params parameters{event};
+  return Traced(
+      ID(cuEventSynchronize), [&] { return sim::AwaitEvent(event, false); }, nullptr, &parameters);
 }
 
 CUresult cuEventQuery(CUevent event) {

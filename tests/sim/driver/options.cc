@@ -39,6 +39,7 @@ Options Parse(const char* text) {
       {"silent_runtime_loads", &Options::silent_runtime_loads},
       {"silent_modules", &Options::silent_modules},
       {"silent_nested_launch", &Options::silent_nested_launch},
+      {"no_stream_ids", &Options::no_stream_ids},
       {"no_parameter_info", &Options::no_parameter_info},
       {"unread_images", &Options::unread_images},
       {"keep_buffer", &Options::keep_buffer},

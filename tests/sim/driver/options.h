@@ -47,6 +47,7 @@ struct Options {
   int64_t silent_runtime_loads = 0;  // The runtime loads its fatbins with no API callback.
   int64_t silent_modules = 0;        // The driver does not announce a loaded module.
   int64_t silent_nested_launch = 0;  // A runtime launch raises no driver callback.
+  int64_t no_stream_ids = 0;         // cuptiGetStreamIdEx fails.
   int64_t no_parameter_info = 0;     // As a driver before CUDA 12.4.
   int64_t unread_images = 0;         // Any image loads, and has a kernel of any name.
   int64_t keep_buffer = 0;           // One buffer is never returned, and is written during exit.

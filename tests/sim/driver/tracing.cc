@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "tests/sim/driver/device.h"
 #include "tests/sim/driver/options.h"
 
 namespace sim {
@@ -99,7 +100,7 @@ ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* symbol,
   data_.correlationId = current.innermost;
   data_.correlationData = &tool_data_;
   data_.context = TheContext();
-  data_.contextUid = 1;
+  data_.contextUid = CurrentDevice() + 1;
   data_.functionParams = parameters;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   data_.symbolName = symbol == nullptr ? reinterpret_cast<const char*>(0xdead) : symbol;

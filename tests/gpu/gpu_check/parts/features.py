@@ -52,6 +52,21 @@ def check_overlap(run: Run) -> None:
                   f"the GPU is busy for {device['busy_ns']} ns of {device['span_ns']}")
 
 
+def check_waits(run: Run) -> None:
+    """Each round has a kernel on one stream, and then one on a stream that has waited for it."""
+    check_handled(run)
+    events = sorted(run.trace()["traceEvents"], key=lambda event: event.get("args", {}).get("correlation", 0))
+    streams = [event["args"]["stream"] for event in events if event.get("cat") == "kernel"]
+    syncs = [event["args"] for event in events if event.get("cat") == "cuda_sync"]
+    expected = [row for first, second in zip(streams[::2], streams[1::2]) for row in (
+        ("Stream Wait Event", second, first), ("Event Sync", -1, first), ("Stream Sync", first, None),
+        ("Context Sync", -1, None))]
+    run.job.equal("each sync with its stream, and that of its event",
+                  [(sync["cuda_sync_kind"], sync["stream"], sync.get("wait_on_stream")) for sync in syncs], expected)
+    run.job.equal("the contexts of the syncs", {sync["context"] for sync in syncs},
+                  {event["args"]["context"] for event in events if event.get("cat") == "kernel"})
+
+
 def check_feature(program: Program, check: Callable[[Run], None], job: Job) -> None:
     skip_if_unavailable(job.run("with no profiler, the program", job.programs[program]))
     check(profile(job, "run", job.programs[program]))
@@ -65,4 +80,5 @@ def part(name: str, check: Callable[[Run], None]) -> Part:
 PARTS = [part("exit_in_flight", check_exit), part("pause_with_graphs", check_handled),
          part("dependent_launch", check_overlap), part("malloc_async", check_memory),
          part("mapped_memory", check_memory), part("conditional_nodes", check_handled),
-         part("nested_graphs", check_handled), part("unified_memory", check_migrations)]
+         part("nested_graphs", check_handled), part("unified_memory", check_migrations),
+         part("stream_waits", check_waits)]
