@@ -46,7 +46,7 @@ bool RecordIfSync(const CuptiLibrary& cupti, CUpti_CallbackId id, const CUpti_Ca
       (is_capturing && (form->type == kWait || form->type == kRecorded)))
     return true;
   const auto* words = static_cast<void* const*>(call.functionParams);
-  if (words == nullptr && form->type != kContext) return false;
+  if (words == nullptr && (form->stream >= 0 || form->event >= 0)) return false;
   ring::Sync sync{
       .type = form->type, .correlation = call.correlationId, .context = call.contextUid};
   if (form->event >= 0) sync.event_handle = reinterpret_cast<uintptr_t>(words[form->event]);

@@ -55,7 +55,7 @@ def check_overlap(run: Run) -> None:
 def check_waits(run: Run) -> None:
     """Each round has a kernel on one stream, and then one on a stream that has waited for it."""
     check_handled(run)
-    events = sorted(run.trace()["traceEvents"], key=lambda event: event.get("args", {}).get("correlation", 0))
+    events = sorted(run.trace()["traceEvents"], key=lambda event: int(event.get("args", {}).get("correlation", 0)))
     streams = [event["args"]["stream"] for event in events if event.get("cat") == "kernel"]
     syncs = [event["args"] for event in events if event.get("cat") == "cuda_sync"]
     expected = [row for first, second in zip(streams[::2], streams[1::2]) for row in (
