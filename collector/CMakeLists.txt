@@ -4,7 +4,7 @@ brick_layer(brick_base collector/base USES brick_third_party brick_schemas)
 brick_layer(brick_trace collector/trace/model collector/trace USES brick_base brick_schemas)
 brick_layer(brick_import collector/trace/import USES brick_trace)
 # RapidJSON adds to the null pointer of an empty buffer.
-set_source_files_properties(trace/import/kineto_json.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(trace/import/kineto_piece.cc PROPERTIES COMPILE_OPTIONS
                             "$<$<BOOL:${BRICK_SANITIZE}>:-fno-sanitize=pointer-overflow>")
 
 brick_layer(brick_code collector/code USES brick_base brick_schemas)

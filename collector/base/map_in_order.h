@@ -1,7 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <thread>
+#include <utility>
 
 #include "collector/base/turns.h"
 
@@ -12,15 +11,14 @@ namespace brick {
 template <typename Items, typename Make, typename Take>
 void MapInOrder(const Items& items, size_t most_threads, Make make, Take take) {
   auto next = items.begin();
-  Turn::TakeAll(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, most_threads),
-                [&](Turn& turn) {
-                  auto item = items.end();
-                  turn.Stage([&] { item = next != items.end() ? next++ : next; });
-                  if (item == items.end()) return false;
-                  auto result = make(*item);
-                  turn.Stage([&] { take(std::move(result)); });
-                  return true;
-                });
+  Turn::TakeAll(CoresUpTo(most_threads), [&](Turn& turn) {
+    auto item = items.end();
+    turn.Stage([&] { item = next != items.end() ? next++ : next; });
+    if (item == items.end()) return false;
+    auto result = make(*item);
+    turn.Stage([&] { take(std::move(result)); });
+    return true;
+  });
 }
 
 }  // namespace brick

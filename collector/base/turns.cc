@@ -1,5 +1,7 @@
 #include "collector/base/turns.h"
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -13,6 +15,19 @@ namespace {
 struct AnotherThreadFailed : std::exception {};
 
 }  // namespace
+
+size_t CoresUpTo(size_t most) {
+  return std::max<size_t>(1, std::min<size_t>(std::thread::hardware_concurrency(), most));
+}
+
+void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {
+  std::atomic<int> taken = 0;
+  Turn::TakeAll(CoresUpTo(2), [&](Turn& /*turn*/) {
+    const int next = taken++;
+    if (next < 2) next == 0 ? one() : other();
+    return next == 0;
+  });
+}
 
 struct Turn::Shared {
   std::mutex mutex;

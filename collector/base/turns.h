@@ -14,6 +14,12 @@
 
 namespace brick {
 
+// The number of cores, but at least 1 and at most `most`.
+size_t CoresUpTo(size_t most);
+
+// Runs two pieces of work that share nothing that either changes, on two cores if there are two.
+void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other);
+
 class Turn {
  public:
   // Calls `take_item` on each of up to `threads` threads, this one included, until it returns

@@ -111,6 +111,50 @@ TEST_F(Kineto, AnEventThatCannotBeRepairedCostsOnlyItself) {
   }
 }
 
+// A long trace is parsed in pieces, and these make most of the cuts fall inside an event.
+TEST_F(Kineto, WhatLooksLikeTheStartOfAnEventInsideAnotherIsNone) {
+  const std::string inner = R"({"ph":"X","cat":"kernel","name":"inner","ts":1,"dur":1})";
+  for (const size_t count : {3U, 200U, 20'000U}) {
+    const std::string list = absl::StrJoin(std::vector(count, inner), ",");
+    const std::string as_text = absl::StrReplaceAll(list, {{"\"", "'"}});
+    events_.clear();
+    const size_t kernels = 60'000 / count;
+    for (size_t i = 0; i < kernels; ++i)
+      Add("kernel", "k", "5", "2", absl::StrFormat(R"("a":[%s],"b":"%s")", list, as_text).c_str());
+    for (const std::string& text : {Json(), Events()}) {
+      const v1::Report report = ReportOnBytes(text);
+      EXPECT_EQ(report.totals().kernel_count(), kernels) << count;
+      EXPECT_EQ(report.kernels_size(), 1) << count;
+      EXPECT_TRUE(report.quality().complete()) << count;
+    }
+  }
+}
+
+TEST_F(Kineto, LongListsBeforeAndAfterTheEventsAreNoEvents) {
+  for (int i = 0; i < 9000; ++i) Add("kernel", "k", "5", "2", R"("device":1)");
+  const std::string devices = R"([{"id":0,"name":"first"},{"id":1,"name":"second"}])";
+  const std::string rest =
+      absl::StrFormat(R"("other":%s,"deviceProperties":%s,"more":%s)", Events(), devices, Events());
+  const std::string events = R"("traceEvents":)" + Events();
+  for (const auto& [first, second] : {std::pair(rest, events), std::pair(events, rest)}) {
+    const v1::Report report =
+        ReportOnBytes(absl::StrFormat(R"({"schemaVersion":1,%s,%s})", first, second));
+    EXPECT_EQ(report.totals().kernel_count(), 9000);
+    ASSERT_EQ(report.devices_size(), 1);
+    EXPECT_EQ(report.devices(0).name(), "second");
+    EXPECT_TRUE(report.quality().complete());
+  }
+}
+
+TEST_F(Kineto, AnErrorAfterManyEventsIsPlacedByItsByteInTheFile) {
+  for (int i = 0; i < 9000; ++i) Add("kernel", "k", "5", "2");
+  const std::string valid = R"({"schemaVersion":1,"traceEvents":)" + Events();
+  const v1::Report report = ReportOnBytes(valid + "; 1}");
+  EXPECT_EQ(report.totals().kernel_count(), 9000);
+  EXPECT_THAT(report.quality().warnings(),
+              Contains(HasSubstr(absl::StrFormat("invalid at byte %d:", valid.size()))));
+}
+
 TEST_F(Kineto, AnEventWithoutATimeIsReported) {
   Add("kernel", "k", "NaN", "2");
   Add("cpu_op", "aten::mm", "5", "null");

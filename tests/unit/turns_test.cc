@@ -35,6 +35,16 @@ TEST(TurnsTest, EachStageSeesAllItemsInOrder) {
   }
 }
 
+TEST(TurnsTest, SideBySideRunsEachOnceAndPassesOnAFailure) {
+  for (int round = 0; round < 100; ++round) {
+    int one = 0;
+    int other = 0;
+    SideBySide([&] { ++one; }, [&] { ++other; });
+    EXPECT_EQ(std::pair(one, other), std::pair(1, 1));
+  }
+  EXPECT_THROW(SideBySide([] {}, [] { throw std::runtime_error("failed"); }), std::runtime_error);
+}
+
 TEST(TurnsTest, AFailureStopsAllThreadsAndReachesTheCaller) {
   int next = 0;
   int last = 0;

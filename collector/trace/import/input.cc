@@ -10,7 +10,6 @@ namespace brick {
 namespace {
 
 constexpr unsigned kBufferBytes = 256 << 10;
-constexpr size_t kBlocksAhead = 8;
 // Real traces unpack to 10 to 40 times their size.
 constexpr uint64_t kMaxRatio = 250;
 constexpr uint64_t kAlwaysUnpackedBytes = 256 << 20;
@@ -35,45 +34,30 @@ absl::StatusOr<Input> Input::Open(const File& file, OnProgress on_progress) {
 
 Input::Input(gzFile_s* stream, uint64_t file_bytes, OnProgress on_progress)
     : stream_(stream, gzclose),
+      buffer_(kBufferBytes),
       file_bytes_(file_bytes),
       is_compressed_(gzdirect(stream) == 0),
       on_progress_(std::move(on_progress)) {
   Refill();
 }
 
-Input::Block Input::Read(gzFile_s* stream, uint64_t file_bytes) {
-  Block block;
-  if (file_bytes > 0 &&
-      IsBomb(static_cast<uint64_t>(gzoffset(stream)), static_cast<uint64_t>(gztell(stream)))) {
-    block.is_bomb = true;
-    block.error = BombError();
-  } else {
-    block.bytes.resize(kBufferBytes);
-    block.bytes.resize(
-        static_cast<size_t>(std::max(0, gzread(stream, block.bytes.data(), kBufferBytes))));
-    int code = Z_OK;
-    const std::string message = gzerror(stream, &code);
-    // zlib puts "<fd:3>: " in front.
-    if (code != Z_OK) block.error = message.substr(message.find(' ') + 1);
-  }
-  block.file_offset = static_cast<uint64_t>(gzoffset(stream));
-  return block;
-}
-
 void Input::Refill() {
-  passed_bytes_ += block_.bytes.size();
-  // Not a pipe, as a thread that waits for one could not be ended.
-  if (ahead_ == nullptr && is_compressed_ && file_bytes_ > 0 && passed_bytes_ >= kBufferBytes) {
-    ahead_ = std::make_unique<ReadAhead<Block>>(
-        kBlocksAhead, [stream = stream_.get(), bytes = file_bytes_](const auto& put) {
-          for (;;) put(Read(stream, bytes));
-        });
+  gzFile_s* const stream = stream_.get();
+  passed_bytes_ += static_cast<size_t>(end_ - buffer_.data());
+  next_ = end_ = buffer_.data();
+  if (file_bytes_ > 0 &&
+      IsBomb(static_cast<uint64_t>(gzoffset(stream)), static_cast<uint64_t>(gztell(stream)))) {
+    is_bomb_ = true;
+    error_ = BombError();
+    return;
   }
-  block_ = ahead_ != nullptr ? ahead_->Next().value_or(Block()) : Read(stream_.get(), file_bytes_);
-  next_ = block_.bytes.data();
-  end_ = next_ + block_.bytes.size();
+  end_ += std::max(0, gzread(stream, buffer_.data(), kBufferBytes));
+  int code = Z_OK;
+  const std::string message = gzerror(stream, &code);
+  // zlib puts "<fd:3>: " in front.
+  if (code != Z_OK) error_ = message.substr(message.find(' ') + 1);
   if (on_progress_ && file_bytes_ > 0)
-    on_progress_(static_cast<double>(block_.file_offset) / static_cast<double>(file_bytes_));
+    on_progress_(static_cast<double>(gzoffset(stream)) / static_cast<double>(file_bytes_));
 }
 
 }  // namespace brick

@@ -10,7 +10,6 @@
 
 #include "collector/base/file.h"
 #include "collector/base/progress.h"
-#include "collector/base/read_ahead.h"
 
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
@@ -34,29 +33,22 @@ class Input {
 
   bool is_compressed() const { return is_compressed_; }
   // Why the content ended early. Empty if it did not.
-  std::string error() const { return block_.error; }
+  std::string error() const { return error_; }
   // It was cut short, as it unpacks to far more than any trace does.
-  bool is_bomb() const { return block_.is_bomb; }
+  bool is_bomb() const { return is_bomb_; }
 
-  size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - block_.bytes.data()); }
+  size_t Tell() const { return passed_bytes_ + static_cast<size_t>(next_ - buffer_.data()); }
 
  private:
-  struct Block {
-    std::vector<char> bytes;
-    uint64_t file_offset = 0;  // Of its end.
-    std::string error;
-    bool is_bomb = false;
-  };
-
   Input(gzFile_s* stream, uint64_t file_bytes, OnProgress on_progress);
-  static Block Read(gzFile_s* stream, uint64_t file_bytes);
   void Refill();
 
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
-  std::unique_ptr<ReadAhead<Block>> ahead_;
-  Block block_;
-  const char* next_ = nullptr;
-  const char* end_ = nullptr;
+  std::vector<char> buffer_;
+  const char* next_ = buffer_.data();
+  const char* end_ = next_;
+  std::string error_;
+  bool is_bomb_ = false;
   size_t passed_bytes_ = 0;
   uint64_t file_bytes_;  // 0 for a pipe.
   bool is_compressed_;

@@ -84,6 +84,8 @@ struct KinetoEvent {
 };
 
 struct KinetoDocument {
+  static constexpr int kMaxDevices = 4096;
+
   // The devices, rank, world size, host, CUPTI version and time base.
   v1::Process process;
   bool has_schema_version = false;
@@ -96,7 +98,8 @@ struct KinetoDocument {
   std::string error;
 };
 
-// Takes an object with `traceEvents`, or a bare array of events. It parses on a second thread.
+// Takes an object with `traceEvents`, or a bare array of events. `on_event` is called in the order
+// of the file, and for one event at a time, but on any thread.
 KinetoDocument ReadKinetoJson(Input& input,
                               const std::function<void(const KinetoEvent&)>& on_event);
 
