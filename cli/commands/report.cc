@@ -70,7 +70,8 @@ absl::StatusOr<std::unique_ptr<Output>> OpenPage(const std::string& path,
 }
 
 int Report(const ReportOptions& options) {
-  const absl::StatusOr<v1::Report> report = ReadReport(options);
+  // The process ends with this command, and freeing a trace's report takes a twentieth of its time.
+  static const auto& report = *new absl::StatusOr<v1::Report>(ReadReport(options));
   return report.ok() ? PrintReport(*report, options, STDOUT_FILENO) : Fail(report.status());
 }
 

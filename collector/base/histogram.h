@@ -20,7 +20,8 @@ class Histogram {
   // The value must not be negative.
   void Add(int64_t value_ns) {
     const int bucket = BucketOf(value_ns);
-    if (const auto index = static_cast<size_t>(bucket - first_bucket_); index < counts_.size()) {
+    if (const auto index = static_cast<size_t>(bucket - first_bucket_); index < counts_.size())
+        [[likely]] {
       ++counts_[index];
       ++count_;
     } else {

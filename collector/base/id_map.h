@@ -14,7 +14,9 @@ class IdMap {
   // A new one is value-initialised. The reference lasts until the next call.
   Value& operator[](int64_t id) {
     const auto index = static_cast<uint64_t>(id);
-    return index < low_size_ ? low_[index] : Add(id);
+    if (index < low_size_) [[likely]]
+      return low_[index];
+    return Add(id);
   }
 
  private:

@@ -21,13 +21,15 @@ class StickyMap {
 
   // The reference stays valid.
   Value& operator[](const Key& key) {
-    return last_ != nullptr && key == last_key_ ? *last_ : LookUp(key);
+    if (last_ != nullptr && key == last_key_) [[likely]]
+      return *last_;
+    return LookUp(key);
   }
 
   const absl::node_hash_map<Key, Value>& all() const { return map_; }
 
  private:
-  [[gnu::noinline]] Value& LookUp(const Key& key) {
+  [[gnu::noinline]] Value& LookUp(Key key) {
     last_key_ = key;
     return *(last_ = &map_[key]);
   }

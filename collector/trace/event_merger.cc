@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <tuple>
 #include <type_traits>
 
@@ -56,17 +57,29 @@ bool IsContext(const Row& row, const EventMerger::Batch& batch) {
 
 template <typename Row>
 bool Deliver(Cursor& cursor, int64_t limit_ns) {
-  constexpr ptrdiff_t kRowsAhead = 16;
   const EventMerger::Batch& batch = *cursor.batch;
   EventSink& sink = *batch.source->sink;
-  const Row* row = static_cast<const Row*>(cursor.next);
+  const Row* const first = static_cast<const Row*>(cursor.next);
   const Row* const end = static_cast<const Row*>(cursor.end);
-  do {
-    __builtin_prefetch(row + std::min(kRowsAhead, end - row));
-    sink.is_context = batch.may_have_context && IsContext(*row, batch);
-    sink.On(*row);
-    if (++row == end) return false;
-  } while (DueNs(*row, batch.indexed) < limit_ns);
+  const auto is_due = [&](const Row& own) { return DueNs(own, batch.indexed) < limit_ns; };
+  // Long runs are skipped over, as the sink is about to read their rows anyway.
+  constexpr ptrdiff_t kStride = 16;
+  const Row* row = first + 1;
+  while (row != end && is_due(*row)) {
+    ++row;
+    if (row - first < kStride) continue;
+    while (end - row > kStride && is_due(row[kStride - 1])) row += kStride;
+  }
+  if (batch.may_have_context) [[unlikely]] {
+    for (const Row& own : std::span(first, row)) {
+      sink.is_context = IsContext(own, batch);
+      sink.OnEach(std::span(&own, 1));
+    }
+    sink.is_context = false;
+  } else {
+    sink.OnEach(std::span(first, row));
+  }
+  if (row == end) return false;
   MoveTo(*row, cursor);
   return true;
 }
@@ -74,6 +87,18 @@ bool Deliver(Cursor& cursor, int64_t limit_ns) {
 template <typename Row>
 auto OrderOf(const Row& row, const IndexedBatch& batch) {
   return std::pair(StartOf(row, batch), CorrelationOf(row));
+}
+
+// The first row that is out of order.
+template <typename Row>
+Row* EndOfBlock(Row* row, Row* end, const IndexedBatch& batch) {
+  int64_t last_ns = StartOf(*row, batch);
+  while (++row != end) {
+    const int64_t start_ns = StartOf(*row, batch);
+    if (start_ns <= last_ns && OrderOf(*row, batch) < OrderOf(row[-1], batch)) break;
+    last_ns = start_ns;
+  }
+  return row;
 }
 
 }  // namespace
@@ -87,7 +112,7 @@ EventMerger::Batch::Batch(EventTables own_tables, const IndexedBatch& own_indexe
     const size_t first_cursor = cursors.size();
     Row* const end = rows.data() + rows.size();
     for (Row* first = rows.data(); first != end;) {
-      Row* block_end = std::is_sorted_until(first, end, earlier);
+      Row* block_end = EndOfBlock(first, end, indexed);
       if (cursors.size() - first_cursor > rows.size() / kShortestBlock) {
         cursors.resize(first_cursor);
         std::stable_sort(first = rows.data(), block_end = end, earlier);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -13,12 +12,6 @@
 #include "collector/trace/model/event_codec.h"
 
 namespace brick {
-namespace {
-
-// Of events, as IndexedBatch counts them. A slice ends at this size, however few batches it has.
-constexpr size_t kSliceBytes = 512 << 10;
-
-}  // namespace
 
 RunReader::RunReader(RunIndex index, ChunkSource chunks, std::vector<std::string> names)
     : index_(std::move(index)), chunks_(std::move(chunks)), names_(std::move(names)) {
@@ -186,8 +179,15 @@ class RunReader::Reading {
       groups_[run.GroupOf(stream)].streams.push_back(stream);
     group_ = groups_.begin();
     ListNewBatches();
-    if (!run.grow_ && !run.index_.is_live && run.index_.IsLong())
-      threads_ = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+    if (run.grow_ || run.index_.is_live) return;
+    if (run.index_.IsLong()) {
+      threads_ = CoresUpTo(kMostThreads);
+      // Longer slices fall out of the cache. With shorter ones, a batch is too often finished on
+      // another core.
+      if (threads_ > 1) batches_of_a_slice_ = 2;
+    } else if (hooks.has_several_stages && groups_.size() == 1 && listed_ > 1) {
+      threads_ = CoresUpTo(2);
+    }
   }
 
   size_t ReadAll() {
@@ -225,24 +225,16 @@ class RunReader::Reading {
       ListNewBatches();
     }
     Slice slice;
-    for (size_t bytes = 0; group.taken < group.batches.size(); ++group.taken) {
+    for (; group.taken < group.batches.size(); ++group.taken) {
       const IndexedBatch& batch = run_.index_.batches[group.batches[group.taken]];
-      if (slice.batches.size() == (threads_ == 1 ? 1 : hooks_.batches_of_a_slice) ||
-          bytes >= kSliceBytes) {
+      if (slice.batches.size() == batches_of_a_slice_) {
         slice.next_ns = batch.first_ns;
         return slice;
       }
-      bytes += slice.batches.emplace_back(batch).bytes;
+      slice.batches.push_back(batch);
     }
     if (!run_.grow_) slice.ended_group = &(group_++)->second;
     return slice;
-  }
-
-  // How many emptied sets of tables a thread keeps for reuse. Each holds on to as much memory as
-  // its longest tables ever needed. With several threads that cost pays only for long slices, which
-  // would otherwise return their memory to the system and fault it in again.
-  size_t MostSpares() const {
-    return threads_ == 1 || hooks_.batches_of_a_slice > 2 ? hooks_.batches_of_a_slice : 0;
   }
 
   bool TakeSlice(Turn& turn) {
@@ -266,7 +258,7 @@ class RunReader::Reading {
     };
     hooks_.take_slice ? hooks_.take_slice(turn, deliver) : turn.Stage(deliver);
     for (const Decoded& batch : delivered) {
-      if (spares.size() < MostSpares()) spares.push_back(std::move(batch->tables));
+      if (spares.size() < batches_of_a_slice_) spares.push_back(std::move(batch->tables));
     }
     delivered.clear();
     return true;
@@ -292,6 +284,7 @@ class RunReader::Reading {
   const RunReader& run_;
   const ReadHooks& hooks_;
   size_t threads_ = 1;
+  size_t batches_of_a_slice_ = 1;
   std::map<size_t, Group> groups_;
   std::map<size_t, Group>::iterator group_;
   size_t listed_ = 0;

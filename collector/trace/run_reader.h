@@ -14,6 +14,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,7 +41,16 @@ class EventSink {
   virtual void On(const MemoryEvent& /*event*/) {}
   virtual void On(const Note& /*note*/) {}
 
-  bool is_context = false;  // Of the event that is being delivered. See IndexedBatch.
+  // For events that follow each other. Most are calls and work, so a sink may loop over those
+  // itself.
+  virtual void OnEach(std::span<const Call> calls) { OnEach<Call>(calls); }
+  virtual void OnEach(std::span<const Work> work) { OnEach<Work>(work); }
+  template <typename Row>
+  void OnEach(std::span<const Row> rows) {
+    for (const Row& row : rows) On(row);
+  }
+
+  bool is_context = false;  // Of the events that are being delivered. See IndexedBatch.
 };
 
 // `stream` is a position in RunIndex::streams. The dictionary outlives the sink.
@@ -56,8 +66,9 @@ struct ReadHooks {
   // Takes a slice of a few batches through its stages, one of which must call `deliver`. Its
   // events and their dictionaries last until this returns.
   std::function<void(Turn& turn, absl::FunctionRef<void()> deliver)> take_slice = {};
-  // The batches at a slice's end are finished by the next thread, so longer slices are faster.
-  size_t batches_of_a_slice = 2;
+  // Whether `take_slice` has stages after `deliver`. Even a short run then gains by a second
+  // thread.
+  bool has_several_stages = false;
 };
 
 // Thrown through the reader of a growing run, if what has now come changes what it has read.

@@ -12,7 +12,11 @@ constexpr size_t kMaxStretches = 20;
 
 // Two-sided.
 double StudentsT(double confidence, int degrees) {
-  return quantile(boost::math::students_t(degrees), (1 + confidence) / 2);
+  // In `long double`, Boost fills tables whenever brickctl starts, and they overflow under
+  // valgrind.
+  using InDouble = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
+  return quantile(boost::math::students_t_distribution<double, InDouble>(degrees),
+                  (1 + confidence) / 2);
 }
 
 }  // namespace

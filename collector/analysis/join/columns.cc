@@ -17,7 +17,7 @@ void Columns::Clear() {
   sites.clear();
 }
 
-void Columns::StartRound(Table table) {
+[[gnu::noinline]] void Columns::StartRound(Table table) {
   rounds_.push_back(sizes());
   table_ = table;
 }

@@ -21,6 +21,7 @@
 
 #include "collector/analysis/join/walk.h"
 #include "collector/analysis/names/declared_work.h"
+#include "collector/base/prefetch.h"
 
 namespace brick {
 
@@ -35,6 +36,10 @@ struct HostRow {
   static constexpr uint32_t kNoBrick = UINT32_MAX;  // That of a range inside a capture.
 
   size_t process() const { return thread->process; }
+  // Most rows are.
+  bool IsAPlainLaunch() const {
+    return kind == CallKind::kKernelLaunch && !(is_context | is_nested | is_added);
+  }
 
   int64_t start_ns;
   int64_t end_ns;
@@ -58,6 +63,8 @@ struct WorkSite {
   bool has_launch() const { return thread != nullptr; }
   // Whether a reader that follows the GPU's timeline should count its rows.
   bool is_on_timeline() const { return is_in_order && is_timed && !is_context; }
+  // Whether its rows are timed work with a launch, in order of their starts.
+  bool is_launched_in_order() const { return is_in_order && is_timed && has_launch(); }
   // Its arguments were left out, for being too many.
   bool is_sampled() const { return invoked != nullptr && invoked->content.over_limit(); }
 
@@ -168,14 +175,19 @@ class Columns {
       if constexpr (requires { reader.On(row); }) reader.On(row);
     };
     const auto show_all = [&](auto rows) {
-      for (const auto& row : rows) show(row);
+      if constexpr (requires { reader.On(rows.front()); }) {
+        for (const auto& row : rows) {
+          PrefetchAhead(row);
+          reader.On(row);
+        }
+      }
     };
     Sizes done;
     for (size_t i = 0; i <= rounds_.size(); ++i) {
       const Sizes end = i < rounds_.size() ? rounds_[i] : sizes();
       show_all(std::span(host_.data() + done.host, end.host - done.host));
       show_all(std::span(work_.data() + done.work, end.work - done.work));
-      for (; done.others < end.others; ++done.others) std::visit(show, others_[done.others]);
+      if (done.others < end.others) ShowOthers(done.others, end.others, show);
       done = end;
     }
   }
@@ -184,11 +196,13 @@ class Columns {
 
   // The caller fills the row in.
   HostRow& AddHost() {
-    if (table_ != Table::kHost) StartRound(Table::kHost);
+    if (table_ != Table::kHost) [[unlikely]]
+      StartRound(Table::kHost);
     return host_.Add();
   }
   WorkRow& AddWork() {
-    if (table_ == Table::kOthers) StartRound(Table::kWork);
+    if (table_ == Table::kOthers) [[unlikely]]
+      StartRound(Table::kWork);
     table_ = Table::kWork;
     return work_.Add();
   }
@@ -219,7 +233,7 @@ class Columns {
     Row& Add() {
       if (next_ == end_) [[unlikely]]
         Grow();
-      __builtin_prefetch(next_ + kRowsAhead, 1);
+      PrefetchAhead(*next_);
       return *next_++;
     }
     void clear() { next_ = rows_.data(); }
@@ -227,13 +241,11 @@ class Columns {
     size_t size() const { return static_cast<size_t>(next_ - rows_.data()); }
 
    private:
-    static constexpr size_t kRowsAhead = 16;
-
     [[gnu::noinline]] void Grow() {
       const size_t used = size();
-      rows_.resize(used + used / 2 + 1 + kRowsAhead);
+      rows_.resize(used + used / 2 + 1);
       next_ = &rows_[used];
-      end_ = &rows_[rows_.size() - kRowsAhead];
+      end_ = rows_.data() + rows_.size();
     }
 
     std::vector<Row> rows_;
@@ -241,6 +253,11 @@ class Columns {
     Row* end_ = nullptr;
   };
 
+  // Not inlined, so that a reader's code for the common rows stays compact.
+  template <typename Show>
+  [[gnu::noinline]] void ShowOthers(size_t first, size_t end, Show show) const {
+    for (; first < end; ++first) std::visit(show, others_[first]);
+  }
   Sizes sizes() const { return {host_.size(), work_.size(), others_.size()}; }
   void StartRound(Table table);
 

@@ -27,23 +27,25 @@ void JoinOutput::Flush() {
 }
 
 [[gnu::noinline]] const JoinOutput::KnownSite& JoinOutput::FindSite(
-    const SiteKey& key, uint32_t& last,
+    SiteKey key, const LaunchKey& launch, Trail& trail,
     absl::FunctionRef<OperandTable::Place(WorkSite&)> describe) {
-  if (known_.size() == kMostSites && !numbers_.contains(key)) {
+  if (known_.size() == kMostSites && !numbers_.contains({key, launch})) {
     if (columns_ != nullptr) columns_->sites.push_back(sites_);
     sites_ = std::make_shared<std::deque<WorkSite>>();
     known_.clear();
     numbers_.clear();
   }
-  const auto [number, added] = numbers_.try_emplace(key, known_.size());
+  const auto [number, added] = numbers_.try_emplace({key, launch}, known_.size());
   if (added) {
     WorkSite& site = sites_->emplace_back();
     site.id = ++last_site_id_;
     site.number = number->second;
-    known_.push_back({key, &site, describe(site)});
+    known_.push_back({key, launch, &site, describe(site)});
+    known_count_ = static_cast<uint32_t>(known_.size());
   }
-  if (last < known_.size()) known_[last].next = number->second;
-  return known_[last = number->second];
+  if (trail.last < known_.size()) known_[trail.last].next = number->second;
+  trail = {number->second, known_[number->second].next};
+  return known_[trail.last];
 }
 
 }  // namespace brick::walking

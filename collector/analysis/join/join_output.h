@@ -13,13 +13,19 @@ namespace brick::walking {
 
 class JoinOutput {
  public:
-  // All that a site follows from. The node's ids are those of the shape's dictionary.
+  // All that a site follows from, beside its LaunchKey. The node's ids are those of the shape's
+  // dictionary.
   struct SiteKey {
-    bool operator==(const SiteKey&) const = default;
+    // With no branch for each field.
+    bool operator==(const SiteKey& other) const {
+      return ((shape ^ other.shape) | (flags ^ other.flags) | (node_scope ^ other.node_scope) |
+              (node_opens ^ other.node_opens) | (node_invocation ^ other.node_invocation) |
+              (stack ^ other.stack)) == 0;
+    }
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const SiteKey& key) {
       return Hash::combine(std::move(hash), key.shape, key.flags, key.node_scope, key.node_opens,
-                           key.node_invocation, key.stack, key.launch);
+                           key.node_invocation, key.stack);
     }
 
     uint32_t shape;
@@ -28,13 +34,19 @@ class JoinOutput {
     int64_t node_opens;
     int64_t node_invocation;
     int64_t stack;
-    LaunchKey launch;
   };
   struct KnownSite {
     SiteKey key;
+    LaunchKey launch;
     const WorkSite* site;
     OperandTable::Place node_operands;
     uint32_t next = 0;  // The number of the site that its shape had after it, the last time.
+  };
+
+  // The numbers of the site that a shape's work had last, and of the one that followed it before.
+  struct Trail {
+    uint32_t last = UINT32_MAX;
+    uint32_t next = 0;
   };
 
   JoinOutput(const std::vector<Observer*>& observers, const std::vector<ColumnReader*>& readers)
@@ -44,7 +56,7 @@ class JoinOutput {
   void Tell(Method method, const Arguments&... arguments) {
     for (Observer* observer : observers_) (observer->*method)(arguments...);
   }
-  bool has_observers() const { return !observers_.empty(); }
+  bool has_observers() const { return has_observers_; }
   // Null if nobody reads them.
   Columns* columns() { return columns_; }
 
@@ -56,29 +68,32 @@ class JoinOutput {
   const HostThread& AddThread(size_t process, int64_t id) {
     return threads_.emplace_back(HostThread{process, id, static_cast<uint32_t>(threads_.size())});
   }
-  // `last` is the number of the site that work of this shape had before, and is updated. A program
-  // goes through a kernel's sites in the same order again and again, so few lookups need a hash.
-  // `describe` fills in a new one. The reference lasts until the next call.
-  template <typename Describe>
-  [[gnu::always_inline]] const KnownSite& SiteOf(SiteKey key, uint32_t& last, Describe describe) {
-    if (last < known_.size()) [[likely]] {
-      if (const uint32_t next = known_[last].next; known_[next].key == key) [[likely]]
-        return known_[last = next];
-    }
-    return FindSite(SiteKey(key), last, describe);
+  // A program goes through a kernel's sites in the same order again and again, so few lookups need
+  // a hash. This returns null unless the site is the one that the shape's trail leads to.
+  [[gnu::always_inline]] const KnownSite* ExpectedSite(const SiteKey& key, const LaunchKey& launch,
+                                                       Trail& trail) {
+    if (trail.next >= known_count_) [[unlikely]]
+      return nullptr;
+    const KnownSite& known = known_[trail.next];
+    if (!(known.key == key && known.launch == launch)) [[unlikely]]
+      return nullptr;
+    trail = {trail.next, known.next};
+    return &known;
   }
-
- private:
-  const KnownSite& FindSite(const SiteKey& key, uint32_t& last,
+  // `describe` fills in a new site. Both functions' results last until the next call of this.
+  const KnownSite& FindSite(SiteKey key, const LaunchKey& launch, Trail& trail,
                             absl::FunctionRef<OperandTable::Place(WorkSite&)> describe);
 
+ private:
   const std::vector<Observer*> observers_;
   const std::vector<ColumnReader*> readers_;
+  const bool has_observers_ = !observers_.empty();
   Columns* columns_ = nullptr;
   std::deque<HostThread> threads_;
   std::shared_ptr<std::deque<WorkSite>> sites_ = std::make_shared<std::deque<WorkSite>>();
   std::vector<KnownSite> known_;  // By number.
-  absl::flat_hash_map<SiteKey, uint32_t> numbers_;
+  uint32_t known_count_ = 0;      // The vector's own size would cost a division.
+  absl::flat_hash_map<std::pair<SiteKey, LaunchKey>, uint32_t> numbers_;
   uint64_t last_site_id_ = 0;
 };
 

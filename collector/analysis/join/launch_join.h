@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "collector/base/prefetch.h"
 #include "events.pb.h"
 
 namespace brick {
@@ -25,7 +28,10 @@ struct HostThread;
 
 // What all work of one site has in common of its launch.
 struct LaunchKey {
-  bool operator==(const LaunchKey&) const = default;
+  bool operator==(const LaunchKey& other) const {
+    static_assert(std::has_unique_object_representations_v<LaunchKey>);
+    return std::memcmp(this, &other, sizeof(other)) == 0;
+  }
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const LaunchKey& key) {
     return Hash::combine(std::move(hash), key.host_thread, key.main_thread, key.invoked_id,
@@ -42,6 +48,8 @@ struct LaunchKey {
 };
 
 struct Launch : LaunchKey {
+  [[gnu::noinline]] void Keep(const std::shared_ptr<const Invoked>& own) { invoked = own; }
+
   int64_t correlation = 0;
   int64_t outer_correlation = 0;  // For a nested launch: its work answers that call too.
   int64_t start_ns = 0;
@@ -71,23 +79,27 @@ class LaunchJoin {
 
   // Returns where the caller is to put the call, before it calls Added.
   Launch& MakeRoom(int64_t correlation) {
-    if (PlaceOf(correlation) == 0 ||
-        (mask_ + 1 < kMaxRecent && Slot(correlation).correlation != correlation))
+    if (PlaceOf(correlation) == 0 || mask_ + 1 < kMaxRecent) [[unlikely]]
       AddSlot(correlation);
     Launch& slot = Slot(correlation);
-    Prefetch(slot);
-    if (slot.starts_work && (!slot.matched || slot.is_graph)) Retire(slot);
+    // Calls, and their work, mostly come in the order in which the slots were made.
+    PrefetchAhead(slot);
+    if (slot.starts_work && (!slot.matched || slot.is_graph)) [[unlikely]]
+      Retire(slot);
     return slot;
   }
 
   void Added(Launch& launch) {
-    if (launch.correlation <= highest_awaited_) MatchWaiting(launch);
+    if (launch.correlation <= highest_awaited_) [[unlikely]]
+      MatchWaiting(launch);
   }
 
   // For a launch whose work has come.
   void NoteMatch(Launch& launch) {
     launch.matched = true;
-    Prefetch(launch);
+    PrefetchAhead(launch);
+    if (launch.outer_correlation == 0) [[likely]]
+      return;
     if (Launch* outer = Find(launch.outer_correlation)) outer->matched = true;
   }
 
@@ -105,9 +117,11 @@ class LaunchJoin {
   }
 
   Launch* Find(int64_t correlation) {
-    if (correlation == 0) return nullptr;
-    Launch& slot = Slot(correlation);
-    return slot.correlation == correlation ? &slot : FindOlder(correlation);
+    if (correlation == 0) [[unlikely]]
+      return nullptr;
+    if (Launch& slot = Slot(correlation); slot.correlation == correlation) [[likely]]
+      return &slot;
+    return FindOlder(correlation);
   }
 
   // Reports all that is still without its other half.
@@ -125,13 +139,6 @@ class LaunchJoin {
     return places_[static_cast<size_t>(correlation) & mask_];
   }
   Launch& Slot(int64_t correlation) { return recent_[PlaceOf(correlation)]; }
-  // Calls, and their work, mostly come in the order in which the slots were made.
-  static void Prefetch(const Launch& launch) {
-    const uintptr_t ahead = reinterpret_cast<uintptr_t>(&launch) + 8 * sizeof(Launch);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end.
-    const auto fetch = [](uintptr_t at) { __builtin_prefetch(reinterpret_cast<void*>(at), 1); };
-    for (uintptr_t line = 0; line < sizeof(Launch); line += 64) fetch(ahead + line);
-  }
 
   [[gnu::noinline]] Launch* FindOlder(int64_t correlation) {
     const auto entry = older_.find(correlation);
@@ -155,6 +162,7 @@ class LaunchJoin {
 
   // In a small table, a call that is pushed out may be a very recent one. So it grows instead.
   [[gnu::noinline]] void AddSlot(int64_t correlation) {
+    if (Slot(correlation).correlation == correlation) return;
     while (mask_ + 1 < kMaxRecent && PlaceOf(correlation) != 0) {
       mask_ = 4 * mask_ + 3;
       recent_.reserve(mask_ + 2);

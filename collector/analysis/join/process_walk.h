@@ -49,7 +49,7 @@ struct Resolved {
 struct ShapeState {
   std::shared_ptr<const WorkShape> shape;
   int64_t* stream_end_ns = nullptr;  // Of its stream's kernels, if it is one.
-  uint32_t last_site = 0;
+  JoinOutput::Trail trail = {};
 };
 
 // Work that waits for its launch.
@@ -58,6 +58,35 @@ struct Waiting {
   Resolved resolved;
   bool is_context = false;
   int64_t overlapped_ns = 0;
+};
+
+struct CallName {
+  static CallName Of(uint32_t id, CallKind kind) {
+    const bool is_launch = kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch;
+    return {id, kind, is_launch, is_launch || StartsWork(kind)};
+  }
+
+  uint32_t id;  // In NameTables::calls.
+  CallKind kind;
+  bool is_launch;
+  bool starts_work;
+};
+
+struct CallFlags {
+  bool has_failed = false;
+  bool is_nested = false;
+  bool is_overhead = false;
+  bool is_added = false;
+  bool is_helpers = false;  // Its thread works for another. See handoffs.h.
+};
+
+struct ResolvedCall {
+  const Call& call;
+  CallName name;
+  CallFlags flags;
+  uint32_t brick;
+  const std::shared_ptr<const Invoked>& invoked;
+  bool is_context;
 };
 
 struct ThreadState {
@@ -96,14 +125,7 @@ class ProcessWalk {
 
   template <typename Row>
   bool Overlaps(const Row& row) const {
-    const auto overlaps = [&](const std::vector<Selection::Window>& windows) {
-      return windows.empty() || (row.start_ns < windows[process_].end_ns &&
-                                 (row.end_ns > windows[process_].start_ns ||
-                                  row.start_ns == windows[process_].start_ns));
-    };
-    return takes_all_ ||
-           (overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches) &&
-            !IsInAHole(row.start_ns, row.end_ns));
+    return takes_all_ || OverlapsSelection(row.start_ns, row.end_ns);
   }
 
   bool HasDevice(uint32_t device) const {
@@ -132,51 +154,72 @@ class ProcessWalk {
     }
   }
 
-  [[gnu::always_inline]] void AddOverhead(const SeenCall& seen, const ThreadState& thread,
-                                          bool is_context) {
-    if (Overlaps(seen.call)) HandOn(seen, thread, no_launch_.invoked, is_context);
+  // Tells the output of a call.
+  [[gnu::always_inline]] void HandOn(const ResolvedCall& resolved, const ThreadState& thread,
+                                     const Dictionary& dictionary) {
+    const auto& [call, name, flags, brick, invoked, is_context] = resolved;
+    if (!Overlaps(call)) [[unlikely]]
+      return;
+    if (Columns* columns = output_.columns()) [[likely]] {
+      columns->AddHost() = {.start_ns = call.start_ns,
+                            .end_ns = call.end_ns,
+                            .thread = thread.host,
+                            .brick = brick,
+                            .name = name.id,
+                            .kind = name.kind,
+                            .is_range = false,
+                            .is_context = is_context,
+                            .is_nested = flags.is_nested,
+                            .is_overhead = flags.is_overhead,
+                            .is_added = flags.is_added,
+                            .has_failed = flags.has_failed,
+                            .stack = static_cast<uint32_t>(call.stack)};
+    }
+    if ((flags.has_failed || HasARareStack(call) || output_.has_observers()) && !is_context)
+        [[unlikely]]
+      TellOf(call, name, brick, invoked, dictionary);
   }
 
-  [[gnu::always_inline]] void AddCall(const SeenCall& seen, ThreadState& thread,
-                                      const std::shared_ptr<const Invoked>& invoked,
-                                      uint32_t operands, bool is_context) {
-    const Call& call = seen.call;
-    if (Overlaps(call)) HandOn(seen, thread, invoked, is_context);
-    int64_t& outer_correlation = thread.outer_correlation;
-    if (call.nested == 0) {
-      outer_correlation = call.correlation;
-      if (seen.kind == CallKind::kBeginCapture || seen.kind == CallKind::kEndCapture)
-        FollowCapture(call, seen.kind);
+  // Keeps a call for the work that it starts.
+  [[gnu::always_inline]] void Join(const ResolvedCall& resolved, ThreadState& thread,
+                                   uint32_t operands) {
+    const auto& [call, name, flags, brick, invoked, is_context] = resolved;
+    const int64_t correlation = call.correlation;
+    const bool is_nested = flags.is_nested;
+    if (!is_nested) {
+      thread.outer_correlation = correlation;
+      if (name.kind == CallKind::kBeginCapture || name.kind == CallKind::kEndCapture) [[unlikely]]
+        FollowCapture(call, name.kind);
     }
-    if (call.correlation == 0) return;
-    first_correlation_ = std::min(first_correlation_, call.correlation);
-    if (call.nested != 0 && call.correlation == outer_correlation) return;
+    if (correlation == 0) [[unlikely]]
+      return;
+    first_correlation_ = std::min(first_correlation_, correlation);
+    if (is_nested && correlation == thread.outer_correlation) return;
 
-    const bool is_graph = seen.kind == CallKind::kGraphLaunch;
-    const bool is_launch = is_graph || seen.kind == CallKind::kKernelLaunch;
-    Launch& launch = join_.MakeRoom(call.correlation);
-    launch.correlation = call.correlation;
-    launch.outer_correlation = call.nested != 0 && is_launch ? outer_correlation : 0;
+    Launch& launch = join_.MakeRoom(correlation);
+    launch.correlation = correlation;
+    launch.outer_correlation = is_nested && name.is_launch ? thread.outer_correlation : 0;
     launch.start_ns = call.start_ns;
     launch.end_ns = call.end_ns;
     launch.thread = call.thread;
     launch.host_thread = thread.host;
-    const std::optional<int64_t>& owner = thread.handoffs->owner;
     launch.main_thread = call.start_ns < step_.end_ns ? step_.thread
-                         : owner                      ? threads_[*owner].host
+                         : flags.is_helpers           ? OwnerOf(thread)
                                                       : thread.host;
     launch.step_ns = step_.start_ns;
     launch.stack = call.stack;
-    if (launch.invoked != invoked) launch.invoked = invoked;
+    if (launch.invoked != invoked) launch.Keep(invoked);
     launch.invoked_id = invoked != nullptr ? invoked->id : 0;
-    launch.name = seen.name_id;
-    launch.brick = seen.brick;
+    launch.name = name.id;
+    launch.brick = brick;
     launch.operands = operands;
-    launch.operator_ns = operands != OperandTable::kNone ? OperatorStartNs(operands, call) : 0;
-    launch.starts_work = is_launch || StartsWork(seen.kind);
-    launch.is_graph = is_graph;
+    launch.operator_ns = 0;
+    if (operands != OperandTable::kNone) [[unlikely]]
+      launch.operator_ns = OperatorStartNs(operands, call);
+    launch.starts_work = name.starts_work;
+    launch.is_graph = name.kind == CallKind::kGraphLaunch;
     // Not every trace says which launches were captured.
-    launch.expects_work = is_launch && expects_work_ && call.result == 0 && call.nested == 0 &&
+    launch.expects_work = name.is_launch && expects_work_ && !flags.has_failed && !is_nested &&
                           !is_context && (marks_captured_calls_ || capturing_threads_.empty());
     launch.matched = false;
     join_.Added(launch);
@@ -194,16 +237,12 @@ class ProcessWalk {
   [[gnu::always_inline]] void AddWork(const Work& work, ShapeState& shape, bool is_context,
                                       Resolve resolve) {
     Launch* launch = join_.Find(work.correlation);
-    if (launch == nullptr) launch = join_.Find(work.driver_correlation);
-    if (launch == nullptr) [[unlikely]]
-      return Await({work, resolve(), is_context}, shape);
-    if (!takes_all_ && (IsInAHole(launch->start_ns, launch->start_ns) || RunsIn(work, *launch)))
-      is_context = true;
-    const int64_t overlapped_ns = OverlappedNs(work, shape);
-    if (IsSelected(work, *shape.shape, launch)) {
-      HandOn(work, shape, launch, overlapped_ns,
-             {.is_context = is_context, .is_in_order = true, .is_placed = !is_context}, resolve);
-    }
+    // Most work is timed, and counts in a walk over a whole run. Its code is compiled apart.
+    if (launch == nullptr || !takes_all_ || is_context || !IsTimed(work) ||
+        !shape.shape->is_selected) [[unlikely]]
+      return AddUnusualWork(work, shape, is_context, resolve);
+    HandOn(work, shape, launch, OverlappedNs(work, shape), {.is_in_order = true, .is_placed = true},
+           resolve);
     join_.NoteMatch(*launch);
   }
 
@@ -230,6 +269,11 @@ class ProcessWalk {
   size_t position() const { return process_; }
 
  private:
+  const HostThread* OwnerOf(const ThreadState& helper) {
+    const std::optional<int64_t>& owner = helper.handoffs->owner;
+    return owner ? threads_[*owner].host : helper.host;
+  }
+
   // A pipeline's `forward_step` is none.
   bool IsAStep(uint32_t brick) {
     const std::string& wanted = walk_.selection().step_name;
@@ -250,7 +294,23 @@ class ProcessWalk {
     bool is_placed = false;
   };
 
-  [[gnu::noinline]] void Await(Waiting waiting, ShapeState& shape) {
+  template <typename Resolve>
+  [[gnu::noinline]] void AddUnusualWork(const Work& work, ShapeState& shape, bool is_context,
+                                        Resolve resolve) {
+    Launch* launch = join_.Find(work.correlation);
+    if (launch == nullptr) launch = join_.Find(work.driver_correlation);
+    if (launch == nullptr) return Await({work, resolve(), is_context}, shape);
+    if (!takes_all_ && (IsInAHole(launch->start_ns, launch->start_ns) || RunsIn(work, *launch)))
+      is_context = true;
+    const int64_t overlapped_ns = OverlappedNs(work, shape);
+    if (IsSelected(work, *shape.shape, launch)) {
+      HandOn(work, shape, launch, overlapped_ns,
+             {.is_context = is_context, .is_in_order = true, .is_placed = !is_context}, resolve);
+    }
+    join_.NoteMatch(*launch);
+  }
+
+  void Await(Waiting waiting, ShapeState& shape) {
     const Work work = waiting.work;
     // It goes with its launch, which a flight recorder has deleted.
     if (walk_.index().is_trimmed && work.correlation < first_correlation_) return;
@@ -267,9 +327,19 @@ class ProcessWalk {
     if (shape.stream_end_ns == nullptr || !IsTimed(work)) return 0;
     int64_t& end_ns = *shape.stream_end_ns;
     const int64_t earlier_ns = std::exchange(end_ns, std::max(end_ns, work.end_ns));
-    return earlier_ns != 0
-               ? WrappingSub(std::clamp(earlier_ns, work.start_ns, work.end_ns), work.start_ns)
-               : 0;
+    if (earlier_ns <= work.start_ns || earlier_ns == 0) [[likely]]
+      return 0;
+    return WrappingSub(std::min(earlier_ns, work.end_ns), work.start_ns);
+  }
+
+  [[gnu::noinline]] bool OverlapsSelection(int64_t start_ns, int64_t end_ns) const {
+    const auto overlaps = [&](const std::vector<Selection::Window>& windows) {
+      return windows.empty() ||
+             (start_ns < windows[process_].end_ns &&
+              (end_ns > windows[process_].start_ns || start_ns == windows[process_].start_ns));
+    };
+    return overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches) &&
+           !IsInAHole(start_ns, end_ns);
   }
 
   bool IsInAHole(int64_t start_ns, int64_t end_ns) const {
@@ -289,7 +359,7 @@ class ProcessWalk {
     return shape.is_selected && (takes_all_ || IsInSelectedTime(work, launch));
   }
 
-  bool IsInSelectedTime(const Work& work, const Launch* launch) const {
+  [[gnu::noinline]] bool IsInSelectedTime(const Work& work, const Launch* launch) const {
     const Selection& selection = walk_.selection();
     if (!selection.starts.empty() && !selection.starts[process_].Holds(work.start_ns)) return false;
     if (selection.launches.empty()) return true;
@@ -300,14 +370,14 @@ class ProcessWalk {
   }
 
   // A range that starts together with its call may come after it.
-  int64_t OperatorStartNs(uint32_t operands, const Call& call) const {
+  [[gnu::noinline]] int64_t OperatorStartNs(uint32_t operands, const Call& call) const {
     const auto open = operators_.find({call.thread, operands});
     return open != operators_.end() && call.start_ns <= open->second.end_ns ? open->second.start_ns
                                                                             : call.start_ns;
   }
 
   // Negative, unlike a time.
-  int64_t ReplayedOperatorCall(const Work& work, OperandTable::Place operands) {
+  [[gnu::noinline]] int64_t ReplayedOperatorCall(const Work& work, OperandTable::Place operands) {
     int64_t& call = replayed_operators_[operands.id];
     if (work.node_opens > operands.depth) --call;
     return call;
@@ -334,38 +404,15 @@ class ProcessWalk {
     return entry->second;
   }
 
-  [[gnu::always_inline]] void HandOn(const SeenCall& seen, const ThreadState& thread,
-                                     const std::shared_ptr<const Invoked>& invoked,
-                                     bool is_context) {
-    const Call& call = seen.call;
-    if (Columns* columns = output_.columns()) {
-      HostRow& row = columns->AddHost();
-      row.start_ns = call.start_ns;
-      row.end_ns = call.end_ns;
-      row.thread = thread.host;
-      row.brick = seen.brick;
-      row.name = seen.name_id;
-      row.kind = seen.kind;
-      row.is_range = false;
-      row.is_context = is_context;
-      row.is_nested = call.nested != 0;
-      row.is_overhead = call.is_overhead();
-      row.is_added = call.added != 0;
-      row.has_failed = call.result != 0;
-      row.stack = static_cast<uint32_t>(call.stack);
-    }
-    if ((HasDetails(call) || output_.has_observers()) && !is_context)
-      TellOf(SeenCall(seen), invoked);
-  }
+  bool HasARareStack(const Call& call) const { return has_few_stacks_ && call.stack != 0; }
 
-  bool HasDetails(const Call& call) const {
-    return call.result != 0 || (has_few_stacks_ && call.stack != 0);
-  }
-
-  [[gnu::noinline]] void TellOf(const SeenCall& seen,
-                                const std::shared_ptr<const Invoked>& invoked) {
+  [[gnu::noinline]] void TellOf(const Call& call, CallName name, uint32_t brick,
+                                const std::shared_ptr<const Invoked>& invoked,
+                                const Dictionary& dictionary) {
+    const SeenCall seen{
+        call, walk_.call_name(name.id), name.id, name.kind, brick, invoked.get(), dictionary};
     Tell(&Observer::OnCall, seen);
-    if (HasDetails(seen.call)) Write<CallDetails>(seen, invoked);
+    if (call.result != 0 || HasARareStack(call)) Write<CallDetails>(seen, invoked);
   }
 
   template <typename Resolve>
@@ -376,16 +423,18 @@ class ProcessWalk {
     const uint32_t flags = (IsTimed(work) ? 1 : 0) | (work.graph_node != 0 ? 2 : 0) |
                            (role.is_context ? 4 : 0) | (role.is_in_order ? 8 : 0) |
                            (role.is_placed ? 16 : 0);
-    const JoinOutput::KnownSite& known =
-        output_.SiteOf({shape.shape->id, flags, work.node_scope, work.node_opens,
-                        work.node_invocation, stack, from},
-                       shape.last_site, [=, this, &work](WorkSite& site) {
-                         site.stack = stack;
-                         return Describe(work, resolve(), launch, role, site);
-                       });
+    const JoinOutput::SiteKey key{shape.shape->id,      flags, work.node_scope, work.node_opens,
+                                  work.node_invocation, stack};
+    const JoinOutput::KnownSite* known = output_.ExpectedSite(key, from, shape.trail);
+    if (known == nullptr) [[unlikely]] {
+      known = &output_.FindSite(key, from, shape.trail, [=, this, &work](WorkSite& site) {
+        site.stack = stack;
+        return Describe(work, resolve(), launch, role, site);
+      });
+    }
     Columns* columns = output_.columns();
     WorkRow& row = columns != nullptr ? columns->AddWork() : observed_row_;
-    row.site = known.site;
+    row.site = known->site;
     row.start_ns = work.start_ns;
     row.end_ns = work.end_ns;
     row.overlapped_ns = overlapped_ns;
@@ -394,10 +443,11 @@ class ProcessWalk {
     row.launch_start_ns = from.start_ns;
     row.launch_end_ns = from.end_ns;
     row.step_ns = from.step_ns;
-    row.operator_call = known.node_operands.id != OperandTable::kNone
-                            ? ReplayedOperatorCall(work, known.node_operands)
-                            : from.operator_ns;
-    if (output_.has_observers()) TellOf(row, work, launch);
+    row.operator_call = from.operator_ns;
+    if (known->node_operands.id != OperandTable::kNone) [[unlikely]]
+      row.operator_call = ReplayedOperatorCall(work, known->node_operands);
+    if (output_.has_observers()) [[unlikely]]
+      TellOf(row, work, launch);
   }
 
   [[gnu::noinline]] void TellOf(const WorkRow& row, const Work& work, const Launch* launch) {

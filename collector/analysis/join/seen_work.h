@@ -17,7 +17,9 @@ class SeenWork {
   bool Add(const WorkShape& shape) {
     const bool is_known =
         shape.kernel && *shape.kernel < kernels_.size() && kernels_[*shape.kernel] != 0;
-    return !is_known && Insert(shape);
+    if (is_known) [[likely]]
+      return false;
+    return Insert(shape);
   }
 
  private:

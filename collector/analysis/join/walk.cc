@@ -13,6 +13,8 @@
 namespace brick {
 namespace {
 
+using walking::CallFlags;
+using walking::CallName;
 using walking::Declaration;
 using walking::Declarations;
 using walking::NodeScope;
@@ -20,13 +22,6 @@ using walking::ProcessWalk;
 using walking::ThreadState;
 
 constexpr size_t kMaxLookedUp = 1 << 17;
-
-// Long slices are faster, and take about 25 MB more for each thread. That pays only in a long run,
-// and never with observers, which are slower than the join.
-size_t BatchesOfASlice(const RunIndex& index, bool has_observers) {
-  constexpr size_t kFewestSlices = 256;
-  return std::clamp<size_t>(index.batches.size() / kFewestSlices, 2, has_observers ? 2 : 8);
-}
 
 Declarations Enter(Declarations outer, const RangeName& range) {
   ++outer.level;
@@ -116,55 +111,71 @@ class Resolver final : public EventSink {
     process_.Write<MemoryRow>(event, brick);
   }
 
-  void On(const Call& call) override {
-    if (call.captured != 0) return process_.NoteCapturedCall();
-    call.is_overhead() ? AddOverhead(call) : AddCall(call);
+  void OnEach(std::span<const Call> calls) override {
+    for (const Call& call : calls) {
+      PrefetchAhead(call);
+      if (call.captured != 0) [[unlikely]] {
+        process_.NoteCapturedCall();
+      } else {
+        AddCall(call);
+      }
+    }
   }
 
-  void On(const Work& work) override {
-    walking::ShapeState& shape =
-        Cached(shapes_, work.shape, [&] { return process_.StateOf(MakeShape(work.shape)); });
-    process_.AddWork(work, shape, is_context, [this, &work, &shape] {
-      return walking::Resolved{shape.shape, NodeScopeOf(work.node_scope),
-                               InvokedOf(work.node_invocation)};
-    });
+  void OnEach(std::span<const Work> all) override {
+    for (const Work& work : all) {
+      PrefetchAhead(work);
+      walking::ShapeState& shape = Cached(
+          shapes_, work.shape, [this, &work] { return process_.StateOf(MakeShape(work.shape)); });
+      process_.AddWork(work, shape, is_context, [this, &work, &shape] {
+        return walking::Resolved{shape.shape, NodeScopeOf(work.node_scope),
+                                 InvokedOf(work.node_invocation)};
+      });
+    }
   }
 
  private:
-  struct CallName {
-    absl::string_view text;
-    uint32_t id;
-    CallKind kind;
-  };
-
-  [[gnu::noinline]] void AddOverhead(const Call& call) {
-    const auto [name, name_id, kind] = CallNameOf(call.name);
-    process_.AddOverhead({call, name, name_id, kind, BrickTree::kRoot, nullptr, dictionary_},
-                         process_.ThreadOf(call.thread, dictionary_), is_context);
+  // Most calls are a kernel launch that has succeeded, on a thread that works for no other. Their
+  // code is compiled apart, with all that follows from that.
+  [[gnu::always_inline]] void AddCall(const Call& call) {
+    const CallName& name = CallNameOf(call.name);
+    ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
+    const bool is_usual = (call.result | call.nested | call.added) == 0 &&
+                          name.kind == CallKind::kKernelLaunch && !state.handoffs->is_helper;
+    if (is_usual) [[likely]] {
+      AddCall(call, CallName::Of(name.id, CallKind::kKernelLaunch), {}, state);
+    } else {
+      AddUnusualCall(call, name, state);
+    }
+  }
+  [[gnu::noinline]] void AddUnusualCall(const Call& call, CallName name, ThreadState& state) {
+    const CallFlags flags{.has_failed = call.result != 0,
+                          .is_nested = call.nested != 0,
+                          .is_overhead = call.is_overhead(),
+                          .is_added = call.added != 0,
+                          .is_helpers = state.handoffs->is_helper};
+    AddCall(call, name, flags, state);
   }
 
-  [[gnu::noinline]] void AddCall(const Call& call) {
-    const auto [name, name_id, kind] = CallNameOf(call.name);
-    ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
-    Handoffs::Thread& thread = *state.handoffs;
-    if (!thread.is_helper && call.nested == 0) {
-      process_.handoffs().AddCall(
-          thread, call, kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch);
-    }
-    const bool needs_brick =
-        kind != CallKind::kGraphSetup && (StartsWork(kind) || !process_.IsCapturing(call.thread));
+  [[gnu::always_inline]] void AddCall(const Call& call, CallName name, CallFlags flags,
+                                      ThreadState& state) {
+    if (flags.is_overhead)
+      return process_.HandOn({call, name, flags, BrickTree::kRoot, no_invoked_, is_context}, state,
+                             dictionary_);
+    if (!flags.is_helpers && !flags.is_nested)
+      process_.handoffs().AddCall(*state.handoffs, call, name.is_launch);
+    const bool needs_brick = name.starts_work || (name.kind != CallKind::kGraphSetup &&
+                                                  !process_.IsCapturing(call.thread));
     const std::shared_ptr<const Invoked>& invoked = InvokedOf(call.invocation);
-    const SeenCall seen{call,
-                        name,
-                        name_id,
-                        kind,
-                        needs_brick ? BrickOf(call, thread, 0) : BrickTree::kRoot,
-                        invoked.get(),
-                        dictionary_};
-    process_.AddCall(
-        seen, state, invoked,
-        kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone,
-        is_context);
+    const uint32_t brick = !needs_brick ? BrickTree::kRoot
+                           : flags.is_helpers
+                               ? BrickOfHelper(call.thread, call.start_ns, call.scope, 0)
+                               : BrickOf(call.scope);
+    const walking::ResolvedCall resolved{call, name, flags, brick, invoked, is_context};
+    process_.HandOn(resolved, state, dictionary_);
+    process_.Join(
+        resolved, state,
+        name.kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone);
   }
 
   template <typename Value>
@@ -173,7 +184,9 @@ class Resolver final : public EventSink {
   template <typename Value, typename Make>
   static Value& Cached(ById<Value>& values, int64_t id, Make make) {
     std::optional<Value>& value = values[id];
-    return value ? *value : Fill(value, make);
+    if (value) [[likely]]
+      return *value;
+    return Fill(value, make);
   }
   template <typename Value, typename Make>
   [[gnu::noinline]] static Value& Fill(std::optional<Value>& value, Make make) {
@@ -181,9 +194,9 @@ class Resolver final : public EventSink {
   }
 
   const CallName& CallNameOf(int64_t id) {
-    return Cached(calls_, id, [&] {
+    return Cached(calls_, id, [this, id] {
       const uint32_t name = walk_.names()->calls.IdOf(dictionary_.string(id));
-      return CallName{walk_.call_name(name), name, KindOfCall(walk_.call_name(name))};
+      return CallName::Of(name, KindOfCall(walk_.call_name(name)));
     });
   }
 
@@ -196,7 +209,7 @@ class Resolver final : public EventSink {
   }
 
   const std::shared_ptr<const Invoked>& InvokedOf(int64_t id) {
-    return Cached(invoked_, id, [&] { return MakeInvoked(id); });
+    return Cached(invoked_, id, [this, id] { return MakeInvoked(id); });
   }
 
   std::shared_ptr<const Invoked> MakeInvoked(int64_t id) {
@@ -246,8 +259,12 @@ class Resolver final : public EventSink {
   uint32_t BrickOf(const Row& row, const Handoffs::Thread& thread, int64_t sequence) {
     if (!thread.is_helper) [[likely]]
       return BrickOf(row.scope);
-    const uint32_t outer = process_.handoffs().BrickAround(row.thread, row.start_ns, sequence);
-    return walk_.bricks().FollowNodePath(outer, PathOf(row.scope));
+    return BrickOfHelper(row.thread, row.start_ns, row.scope, sequence);
+  }
+  [[gnu::noinline]] uint32_t BrickOfHelper(int64_t thread, int64_t time_ns, int64_t scope,
+                                           int64_t sequence) {
+    const uint32_t outer = process_.handoffs().BrickAround(thread, time_ns, sequence);
+    return walk_.bricks().FollowNodePath(outer, PathOf(scope));
   }
   OperandTable::Place OperandsOf(int64_t scope) {
     return Resolve(scope, operands_, [this](OperandTable::Place outer, const RangeName& range) {
@@ -261,7 +278,9 @@ class Resolver final : public EventSink {
   template <typename Value, typename EnterRange>
   const Value& Resolve(int64_t scope, ById<Value>& values, EnterRange enter) {
     const std::optional<Value>& value = values[scope];
-    return value ? *value : ResolveNew(scope, values, enter);
+    if (value) [[likely]]
+      return *value;
+    return ResolveNew(scope, values, enter);
   }
 
   template <typename Value, typename EnterRange>
@@ -281,6 +300,7 @@ class Resolver final : public EventSink {
   Walk& walk_;
   ProcessWalk& process_;
   const Dictionary& dictionary_;
+  const std::shared_ptr<const Invoked> no_invoked_;
   ById<CallName> calls_;
   ById<RangeName> range_names_;    // By string.
   ById<absl::string_view> names_;  // Of scopes.
@@ -344,8 +364,7 @@ void Walk::Visit(const std::vector<Observer*>& observers,
   const auto take_slice = [&](Turn& turn, absl::FunctionRef<void()> deliver) {
     output.TakeSlice(turn, columns[turn.thread()], deliver);
   };
-  undecodable_ = run_.ReadEvents(
-      make_sink, {on_end, on_reached, take_slice, BatchesOfASlice(index(), !observers.empty())});
+  undecodable_ = run_.ReadEvents(make_sink, {on_end, on_reached, take_slice, observers.empty()});
   if (follows) UpdateDetails();
   kernels().DistinguishShortNames();
   for (Observer* observer : observers) observer->OnEnd();

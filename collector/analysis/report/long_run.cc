@@ -54,11 +54,18 @@ class LongRun {
     ReadAll(options.stretch_events, {});
     if (options.on_steps) options.on_steps(all_.steps);
     const RunIndex& index = run_.index();
-    FindEdges();
-    RunSummary summary{{Merged([&](Edge& edge) { return ReadAgain(edge); }),
-                        MeasureSteps(StepMeasurer::kLayersAndIncidents)}};
-    summary.whole.summary.Merge(ending_);
-    ApplySteps(index, all_.steps, summary.whole.summary);
+    RunSummary summary;
+    SideBySide(
+        [&] {
+          summary.whole.steps =
+              MeasureSteps(StepMeasurer::kLayersAndIncidents, std::make_shared<NameTables>());
+        },
+        [&] {
+          FindEdges();
+          summary.whole.summary = Merged([&](Edge& edge) { return ReadAgain(edge); });
+          summary.whole.summary.Merge(ending_);
+          ApplySteps(index, all_.steps, summary.whole.summary);
+        });
     summary.whole.replayed = replay::ChosenSteps::OfSpan(index, summary.whole.summary);
     const std::optional<size_t> first =
         request_.judges_steps ? FirstSteadyStep(index, all_.steps, summary) : std::nullopt;
@@ -83,7 +90,7 @@ class LongRun {
     RunSummary summary;
     summary.devices = ReadAll(SIZE_MAX, {&reader});
     for (Steps& own : all_.steps) own.EraseContext();
-    summary.whole.steps = MeasureSteps(StepMeasurer::kLayers);
+    summary.whole.steps = MeasureSteps(StepMeasurer::kLayers, names_);
     summary.whole.summary = std::move(stretches_.front().summary);
     summary.whole.summary.Merge(ending_);
     ApplySteps(run_.index(), all_.steps, summary.whole.summary);
@@ -177,10 +184,16 @@ class LongRun {
   RunSummary::Part OfSteps(const Summary& whole, Chosen all, ReportRequest::StepRange range) {
     DeviceTable devices;
     const Chosen chosen = Narrow(run_, whole, std::move(all), range, devices);
-    RunSummary::Part part{Merged([&](Edge& edge) { return Read(edge, chosen, devices); }),
-                          FiguresOfChosen(run_.index(), chosen),
-                          replay::ChosenSteps::Among(chosen.steps, chosen.first_indexes)};
-    ApplySteps(run_.index(), chosen.steps, part.summary);
+    RunSummary::Part part;
+    SideBySide(
+        [&] {
+          part.steps = FiguresOfChosen(run_.index(), chosen);
+          part.replayed = replay::ChosenSteps::Among(chosen.steps, chosen.first_indexes);
+        },
+        [&] {
+          part.summary = Merged([&](Edge& edge) { return Read(edge, chosen, devices); });
+          ApplySteps(run_.index(), chosen.steps, part.summary);
+        });
     // Findings about memory go by that of the whole run.
     part.summary.Merge(ending_);
     return part;
@@ -227,7 +240,8 @@ class LongRun {
     }
   }
 
-  StepFigures MeasureSteps(StepMeasurer::Depth depth) const {
+  // The figures hold no ids, so any tables of names will do.
+  StepFigures MeasureSteps(StepMeasurer::Depth depth, std::shared_ptr<NameTables> names) const {
     StepMeasurer measurer(run_.index(), all_.steps, all_.first_indexes, depth);
     std::vector<Window> windows = measurer.Needs();
     if (windows.empty()) {
@@ -242,7 +256,7 @@ class LongRun {
     const bool explains_gaps = depth == StepMeasurer::kLayersAndIncidents;
     const RunReader part =
         Around(run_, std::move(windows), explains_gaps ? kFirstMargin * all_.steps.size() : 0);
-    Walk walk(part, names_, all_.selection);
+    Walk walk(part, std::move(names), all_.selection);
     DeviceTable devices;
     Scan scan(walk, devices, StepBounds::Of(all_.steps));
     IdleFinder idle(scan, measurer.Listener());

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string>
 
 namespace brick {
@@ -171,10 +172,14 @@ std::optional<GpuModel> Derive(const v1::Device& device) {
 }  // namespace
 
 std::optional<GpuModel> GpuModel::Of(const v1::Device& device) {
-  const auto* model = std::ranges::find_if(kGpuModels, [&](const GpuModel& one) {
-    return RE2::PartialMatch(device.name(), std::string("(?i)") + one.pattern);
-  });
-  return model != kGpuModels.end() ? *model : Derive(device);
+  thread_local std::map<std::string, const GpuModel*> by_name;
+  const auto [known, added] = by_name.try_emplace(device.name());
+  if (added) {
+    known->second = std::ranges::find_if(kGpuModels, [&](const GpuModel& one) {
+      return RE2::PartialMatch(device.name(), std::string("(?i)") + one.pattern);
+    });
+  }
+  return known->second != kGpuModels.end() ? *known->second : Derive(device);
 }
 
 }  // namespace brick

@@ -104,18 +104,20 @@ class Survey final : public ColumnReader {
     }
   }
 
-  void Read(const Columns& columns) override {
+  [[gnu::flatten]] void Read(const Columns& columns) override {
     columns_ = &columns;
     columns.ShowTo(*this);
   }
 
-  [[gnu::flatten]] void On(const HostRow& row) {
+  void On(const HostRow& row) {
     Process& process = *processes[row.process()];
-    if (row.is_range) return OnRange(row, process);
+    if (row.is_range) [[unlikely]]
+      return OnRange(row, process);
     if (row.kind == CallKind::kLoad || row.kind == CallKind::kAllocation ||
-        row.kind == CallKind::kRelease || row.kind == CallKind::kGraphSetup)
+        row.kind == CallKind::kRelease || row.kind == CallKind::kGraphSetup) [[unlikely]]
       process.one_time.AddOnHost(row.start_ns, row.end_ns);
-    if (process.untraced) process.untraced->OnCall(row);
+    if (process.untraced) [[unlikely]]
+      process.untraced->OnCall(row);
     process.ForEachDetector([&](auto& detector) { detector.OnCall(row); });
   }
 
@@ -125,12 +127,13 @@ class Survey final : public ColumnReader {
     process.ForEachDetector([&](auto& detector) { detector.OnMark(mark); });
   }
 
-  [[gnu::flatten]] void On(const WorkRow& work) {
+  void On(const WorkRow& work) {
     const WorkSite& site = *work.site;
-    if (!site.is_in_order || !site.is_timed) return;
+    if (!site.is_in_order || !site.is_timed) [[unlikely]]
+      return;
     Process& process = *processes[site.process];
     process.one_time.AddWork(work);
-    if (!site.has_launch()) {
+    if (!site.has_launch()) [[unlikely]] {
       if (work.correlation < process.first_correlation)
         process.backlog_end_ns = std::max(process.backlog_end_ns, work.end_ns);
       return;
@@ -182,12 +185,18 @@ class Marker {
     }
   }
 
+  bool has_steps_to_mark() const {
+    return std::ranges::any_of(
+        proposals_, [](const Proposal& own) { return own.steps.source != StepSource::kRanges; });
+  }
+
   void Add(size_t process, const LaunchedWork& work) {
     Steps& steps = proposals_[process].steps;
     if (steps.source == StepSource::kRanges) return;
     if (std::optional<LoopMarker>& loop = loops_[process]) loop->Mark(work, steps);
     Step* step = steps.AddWork(work);
-    if (step != nullptr && step->work_count == 1) step->is_context = work.is_context;
+    if (step != nullptr && step->work_count == 1) [[unlikely]]
+      step->is_context = work.is_context;
   }
 
  private:
@@ -204,13 +213,17 @@ class WorkFeed final : public ColumnReader {
         most_kept_(walk.index().is_live ? 2 * kMostKept : kMostKept),
         keeps_(keeps) {}
 
-  void Read(const Columns& columns) override { columns.ShowTo(*this); }
+  [[gnu::flatten]] void Read(const Columns& columns) override {
+    if (keeps_ || marker_.has_steps_to_mark()) columns.ShowTo(*this);
+  }
 
-  [[gnu::flatten]] void On(const WorkRow& work) {
+  void On(const WorkRow& work) {
     const WorkSite& site = *work.site;
-    if (!site.is_in_order || !site.is_timed || !site.has_launch()) return;
+    if (!site.is_launched_in_order()) [[unlikely]]
+      return;
     marker_.Add(site.process, LaunchedWork::Of(work, clues_.Of(site)));
-    if (keeps_) Keep(work);
+    if (keeps_) [[unlikely]]
+      Keep(work);
   }
 
   // Returns false if it has not kept all.
@@ -240,6 +253,7 @@ class WorkFeed final : public ColumnReader {
 // mark their steps too, and there is no second.
 std::vector<Proposal> GuessLoops(const RunReader& run) {
   constexpr size_t kStartBytes = 2 << 20;
+  constexpr size_t kMostReserved = 1 << 23;
   std::vector<Proposal> guesses(run.index().streams.size());
   if (!run.index().IsLong()) return guesses;
   RunIndex start = run.index();
@@ -256,6 +270,9 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
     Proposal guess = survey.processes[i]->Choose();
     if (!guess.loop) continue;
     guess.loop->marks.last_ns = Loop::kNoEndNs;
+    // Growing the list would stop all threads for as long as it takes to copy.
+    guess.steps.list.reserve(std::min(
+        kMostReserved, std::min(guess.loop->count, kStartBytes) * (2 * bytes / kStartBytes)));
     guesses[i] = std::move(guess);
   }
   return guesses;

@@ -25,7 +25,10 @@ bool StaysWithEachGraph(std::span<const uint32_t> round) {
 
 void GraphSteps::OnWork(const WorkRow& work) {
   last_work_ns_ = std::max(last_work_ns_, work.end_ns);
-  if (!work.site->is_graph_launch) return;
+  if (work.site->is_graph_launch) AddToReplay(work);
+}
+
+[[gnu::noinline]] void GraphSteps::AddToReplay(const WorkRow& work) {
   const auto recent = std::span(replays_).last(std::min(replays_.size(), kConcurrentReplays));
   const auto known = std::find_if(recent.rbegin(), recent.rend(), [&](const Replay& replay) {
     return replay.correlation == work.correlation;

@@ -24,6 +24,7 @@ class GraphSteps final : public StepDetector {
   };
 
   std::vector<Replay> StepStarts() const;
+  void AddToReplay(const WorkRow& work);
   std::vector<Replay> MainReplays() const;
 
   std::vector<Replay> replays_;

@@ -107,7 +107,8 @@ void KernelSteps::OnRange(const NamedRange& named) {
 }
 
 void KernelSteps::OnCall(const HostRow& call) {
-  if (call.kind == CallKind::kSynchronize) sequences_.AddWait(call.start_ns);
+  if (call.kind == CallKind::kSynchronize) [[unlikely]]
+    sequences_.AddWait(call.start_ns);
 }
 
 // In a slice of one step, what repeats is the layers, each of which has a range of its own name.

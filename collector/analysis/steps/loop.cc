@@ -4,7 +4,20 @@
 
 namespace brick {
 
+// Until its end is known, the last step holds all that follows.
+void LoopMarker::Extend(const LaunchedWork& work, Step& last) const {
+  const int64_t launched_ns = std::max(work.launch_end_ns, WrappingAdd(work.launch_start_ns, 1));
+  last.end_ns = std::max(last.end_ns, std::min(launched_ns, marks_.last_ns + 1));
+}
+
 void LoopMarker::Mark(const LaunchedWork& work, Steps& steps) {
+  // Most work only extends the step that is open.
+  if (is_open_ && work.serial != marks_.serial) [[likely]]
+    return Extend(work, steps.list.back());
+  MarkEdge(work, steps);
+}
+
+[[gnu::noinline]] void LoopMarker::MarkEdge(LaunchedWork work, Steps& steps) {
   std::vector<Step>& list = steps.list;
   const bool is_inside =
       marks_.first_ns <= work.launch_start_ns && work.launch_start_ns <= marks_.last_ns;
@@ -23,9 +36,7 @@ void LoopMarker::Mark(const LaunchedWork& work, Steps& steps) {
     is_open_ = true;
   }
   if (!is_open_) return;
-  const int64_t launched_ns = std::max(work.launch_end_ns, WrappingAdd(work.launch_start_ns, 1));
-  // Until its end is known, the last step holds all that follows.
-  list.back().end_ns = std::max(list.back().end_ns, std::min(launched_ns, marks_.last_ns + 1));
+  Extend(work, list.back());
   if (is_mark && marks_.end_steps) is_open_ = false;
 }
 

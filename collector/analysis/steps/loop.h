@@ -43,6 +43,9 @@ class LoopMarker {
   void Mark(const LaunchedWork& work, Steps& steps);
 
  private:
+  void MarkEdge(LaunchedWork work, Steps& steps);
+  void Extend(const LaunchedWork& work, Step& last) const;
+
   Loop::Marks marks_;
   size_t seen_ = 0;
   bool is_open_ = false;  // The last step has yet to meet the mark that ends it.

@@ -66,9 +66,10 @@ double Sum(const std::vector<double>& values) {
 
 void OneTimeWork::AddWork(const WorkRow& work) {
   const WorkShape& shape = *work.site->shape;
-  if (busy_until_ns_ == INT64_MIN) first_work_ns_ = work.start_ns;
+  if (busy_until_ns_ == INT64_MIN) [[unlikely]]
+    first_work_ns_ = work.start_ns;
   if (seen_.Add(shape) && busy_until_ns_ != INT64_MIN) AddOnHost(busy_until_ns_, work.start_ns);
-  if (shape.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND) {
+  if (shape.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND) [[unlikely]] {
     // The time between two migrations of a burst goes to the page faults.
     const bool is_in_burst = WrappingSub(work.start_ns, kLongestPageFaultNs) < migrated_until_ns_;
     AddOnHost(is_in_burst ? migrated_until_ns_ : work.start_ns, work.end_ns);

@@ -21,7 +21,8 @@ void OptimizerSteps::OnRange(const NamedRange& named) {
 
 void OptimizerSteps::OnCall(const HostRow& call) {
   if (call.kind == CallKind::kKernelLaunch && !call.is_nested) AddLaunch(call.start_ns);
-  if (call.kind == CallKind::kSynchronize) AddSync(call);
+  if (call.kind == CallKind::kSynchronize) [[unlikely]]
+    AddSync(call);
 }
 
 void OptimizerSteps::AddLaunch(int64_t start_ns) {
@@ -30,8 +31,8 @@ void OptimizerSteps::AddLaunch(int64_t start_ns) {
     if (launches_ == 0 && leads_ns_.size() < threshold::kMostUpdatesOfAStep)
       leads_ns_.push_back(WrappingSub(start_ns, updates_.back().end_ns));
   }
-  if (launches_ns_.size() == 2 * kMostLaunchesOfAStep)
-    launches_ns_.erase(launches_ns_.begin(), launches_ns_.begin() + kMostLaunchesOfAStep);
+  if (launches_ns_.size() == 2 * kMostLaunchesOfAStep) [[unlikely]]
+    launches_ns_.erase(launches_ns_.begin(), launches_ns_.end() - kMostLaunchesOfAStep);
   launches_ns_.push_back(start_ns);
   ++launches_;
 }

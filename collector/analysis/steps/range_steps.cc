@@ -50,7 +50,7 @@ RangeSteps::Series* RangeSteps::SeriesFor(const std::string& brick_name) {
   if (!is_wanted) return nullptr;
   const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
   if (series_.size() == kMaxSeries && !series_.contains(key)) return nullptr;
-  has_profiler_steps_ = has_profiler_steps_ || key == kProfilerStep;
+  is_decisive_ = is_decisive_ || key == kProfilerStep;
   Series& series = series_[key];
   series.steps.name = key;
   return &series;
@@ -141,7 +141,7 @@ void RangeSteps::EndMarkedStep() {
   last.end_ns = module_end_ns_;
 }
 
-void RangeSteps::OnWork(const WorkRow& work) {
+[[gnu::noinline, gnu::flatten]] void RangeSteps::AddToSeries(const WorkRow& work) {
   if (marked_ != nullptr) {
     Step& open = marked_->list.back();
     open.end_ns = std::max(open.end_ns, WrappingAdd(work.launch_start_ns, 1));

@@ -20,11 +20,13 @@ class RangeSteps final : public StepDetector {
 
   void OnRange(const NamedRange& named) override;
   void OnMark(const MarkRow& row) override;
-  void OnWork(const WorkRow& work) override;
+  void OnWork(const WorkRow& work) override {
+    if (!series_.empty()) AddToSeries(work);
+  }
   Proposal Propose() override;
 
   // Whether the user or torch.profiler has said what the steps are, so no other detector counts.
-  bool is_decisive() const { return !name_.empty() || has_profiler_steps_; }
+  bool is_decisive() const { return is_decisive_; }
 
  private:
   // The ranges whose names differ only in details, such as the batch size.
@@ -44,6 +46,7 @@ class RangeSteps final : public StepDetector {
   Series* SeriesFor(const std::string& brick_name);
   Step::Fit FitOf(const NamedRange& named) const;
   uint16_t ClassOf(absl::string_view range_name, Series& series);
+  void AddToSeries(const WorkRow& work);
   void FollowMarkedStep(const NamedRange& named);
   void EndMarkedStep();
   void KeepTrainingSteps();
@@ -53,7 +56,7 @@ class RangeSteps final : public StepDetector {
   const std::string named_brick_;
   std::map<std::string, Series, std::less<>> series_;
   absl::flat_hash_map<uint32_t, Series*> series_of_bricks_;
-  bool has_profiler_steps_ = false;
+  bool is_decisive_ = !name_.empty();
   std::pair<std::string, std::string> last_class_;  // A range's name, and its class.
   std::vector<int64_t> optimizer_starts_ns_;
   // The steps whose last has only a marked start so far, and the end of its latest module.

@@ -26,7 +26,8 @@ void Sequences::Add(const WorkRow& work) {
   if (shape.kind != Category::kCommunication && shape.kind != Category::kTransfer)
     stream.compute_ns = WrappingAdd(stream.compute_ns, work.ns());
   stream.is_cut = entries_.size() == most_kept_;
-  if (!stream.is_cut) AddEntry(work, id, stream);
+  if (!stream.is_cut) [[unlikely]]
+    AddEntry(work, id, stream);
 }
 
 [[gnu::noinline]] void Sequences::AddEntry(const WorkRow& work, StreamId id, Stream& stream) {

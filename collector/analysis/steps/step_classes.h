@@ -29,7 +29,9 @@ class PassClues {
   // Only for work with a launch.
   PassClue Of(const WorkSite& site) {
     std::optional<PassClue>& clue = clues_.Get(site);
-    return clue ? *clue : clue.emplace(Find(site));
+    if (clue) [[likely]]
+      return *clue;
+    return clue.emplace(Find(site));
   }
 
  private:

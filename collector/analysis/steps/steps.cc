@@ -71,7 +71,7 @@ size_t Steps::FirstSteady() const {
 }
 
 Step* Steps::AddWork(const LaunchedWork& work) {
-  if (latest >= list.size() || !list[latest].Holds(work.launch_start_ns)) {
+  if (latest >= list.size() || !list[latest].Holds(work.launch_start_ns)) [[unlikely]] {
     const std::optional<size_t> index = At(work.launch_start_ns);
     if (!index) return nullptr;
     latest = *index;

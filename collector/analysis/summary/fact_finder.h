@@ -20,7 +20,7 @@ class FactFinder {
   // For timed work in order of its start: the first of some totals, and then each.
   void NoteDevice(const WorkSite& site);
   void Check(const WorkRow& work) {
-    if (work.ns() >= kLongWorkNs || !processes_[work.site->process].running.empty())
+    if (work.ns() >= kLongWorkNs || !processes_[work.site->process].running.empty()) [[unlikely]]
       FindOverruns(work);
   }
   void AddInOrder(const WorkTotals& totals);

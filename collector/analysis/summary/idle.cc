@@ -13,6 +13,10 @@ namespace {
 constexpr size_t kMostDevices = 256;
 constexpr size_t kMostHostFunctions = 1 << 16;
 
+bool Computes(Category kind) {
+  return kind != Category::kTransfer && kind != Category::kCommunication;
+}
+
 }  // namespace
 
 IdleFinder::IdleFinder(Scan& scan, Listener listener)
@@ -22,6 +26,7 @@ IdleFinder::IdleFinder(Scan& scan, Listener listener)
   for (size_t i = 0; i < processes_.size(); ++i) {
     step_names_.push_back(scan.bounds[i].name);
     processes_[i].from_ns = scan.walk.stream(i).from_ns;
+    processes_[i].warm_up_end_ns = scan.bounds[i].warm_up_end_ns;
     processes_[i].is_from_the_start =
         !scan.walk.index().lacks_start && selection.launches.empty() &&
         (selection.starts.empty() || selection.starts[i].start_ns == INT64_MIN);
@@ -38,17 +43,32 @@ IdleFinder::IdleFinder(Scan& scan, Listener listener)
 void IdleFinder::Read(const Columns& columns) { columns.ShowTo(*this); }
 
 HostTimeline& IdleFinder::TimelineOf(const HostThread& thread) {
-  while (thread.number >= threads_.size())
-    [[unlikely]] threads_.push_back(std::make_unique<HostTimeline>());
-  return *threads_[thread.number];
+  if (&thread != latest_thread_) [[unlikely]]
+    FindTimeline(thread);
+  return *latest_timeline_;
+}
+
+[[gnu::noinline]] void IdleFinder::FindTimeline(const HostThread& thread) {
+  while (thread.number >= threads_.size()) threads_.push_back(std::make_unique<HostTimeline>());
+  latest_thread_ = &thread;
+  latest_process_ = &processes_[thread.process];
+  latest_timeline_ = threads_[thread.number].get();
 }
 
 void IdleFinder::On(const MarkRow& row) {
-  if (row.name == kResumedMark || row.name == kWindowMark)
-    processes_[row.process].resumed_ns = row.mark.start_ns;
+  if (row.name != kResumedMark && row.name != kWindowMark) return;
+  processes_[row.process].resumed_ns = row.mark.start_ns;
+  processes_[row.process].eventful_until_ns = INT64_MAX;
 }
 
 void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(row.note); }
+
+[[gnu::noinline]] void IdleFinder::AddHostFunction(const HostRow& row, Process& process) {
+  std::deque<int64_t>& times =
+      row.is_overhead ? process.host_function_ends_ns : process.host_function_launches_ns;
+  if (times.size() < kMostHostFunctions) times.push_back(row.end_ns);
+  process.eventful_until_ns = INT64_MAX;
+}
 
 void IdleFinder::On(const HostRow& row) {
   if (!IsTimed(row) || row.brick == HostRow::kNoBrick) return;
@@ -57,17 +77,20 @@ void IdleFinder::On(const HostRow& row) {
     return thread.Enter(row.start_ns, row.end_ns, row.brick, Activity::kNoCall, CallKind::kOther);
   Process& own = processes_[row.process()];
   if (row.kind == CallKind::kHostFunction || row.kind == CallKind::kHostFunctionRun) [[unlikely]] {
-    std::deque<int64_t>& times =
-        row.is_overhead ? own.host_function_ends_ns : own.host_function_launches_ns;
-    if (times.size() < kMostHostFunctions) times.push_back(row.end_ns);
+    AddHostFunction(row, own);
     if (row.is_overhead) return;
   }
   if (row.is_nested && row.kind != CallKind::kLoad && row.kind != CallKind::kQueueFull &&
       row.kind != CallKind::kProfilerOverhead)
     return;
-  own.last_thread = &thread;
-  thread.Enter(row.start_ns, row.end_ns, row.is_overhead ? thread.latest_brick() : row.brick,
-               row.name, row.kind, row.is_overhead ? thread.latest_stack() : row.stack);
+  row.is_overhead ? AddCall(row, thread.latest_brick(), thread.latest_stack())
+                  : AddCall(row, row.brick, row.stack);
+}
+
+void IdleFinder::AddCall(const HostRow& call, uint32_t brick, uint32_t stack) {
+  HostTimeline& thread = TimelineOf(*call.thread);
+  latest_process_->last_thread = &thread;
+  thread.Enter(call.start_ns, call.end_ns, brick, call.name, call.kind, stack);
 }
 
 void IdleFinder::On(const WorkRow& work) {
@@ -84,6 +107,7 @@ IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t firs
   const Cover start{device.idle_from_ns != INT64_MAX ? device.idle_from_ns : first_ns};
   gpu = &gpus_.try_emplace(&device, Gpu{start, start, start, device.idle_to_ns}).first->second;
   if (own.all_devices.size() < kMostDevices) own.all_devices.push_back(gpu);
+  own.has_one_device = own.all_devices.size() == 1;
   return *gpu;
 }
 
@@ -94,10 +118,19 @@ IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t firs
   const uint32_t number = from.shape->shape.device();
   Gpu* gpu = &GpuOf(from.process, number, work.start_ns);
   gpu->has_begun = true;
-  site = {&process, gpu};
+  const Category kind = from.shape->kind;
+  const bool is_download = from.shape->shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST;
+  site = {.process = &process,
+          .gpu = gpu,
+          .time = &uncounted_time_,
+          .longest_ns = &uncounted_time_.last_ns,
+          .last = {from.process, number, is_download && from.has_launch() && !from.is_graph_launch},
+          .kind = kind};
   if (!from.is_context) {
     gpu->has_work = true;
     site.time = &place.own->devices[number];
+    site.time->first_ns.Add({std::max(work.start_ns, process.from_ns)});
+    if (kind != Category::kCommunication) site.longest_ns = &place.own->longest_work_ns;
   }
   if (from.has_launch()) {
     site.thread = &TimelineOf(*from.thread);
@@ -106,55 +139,85 @@ IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t firs
   return process.is_from_the_start && process.seen.Add(*from.shape);
 }
 
+// Returns whether the work follows a host function.
+[[gnu::noinline]] bool IdleFinder::CatchUp(Process& process, const WorkRow& work,
+                                           int64_t& idle_from_ns) {
+  if (idle_from_ns <= process.resumed_ns && process.resumed_ns <= work.start_ns)
+    idle_from_ns = work.start_ns;
+  idle_from_ns = std::max(idle_from_ns, process.from_ns);
+  const bool has_waited = TakeHostFunctions(process, work, idle_from_ns);
+  const bool has_more =
+      !process.host_function_launches_ns.empty() || !process.host_function_ends_ns.empty();
+  process.eventful_until_ns = has_more ? INT64_MAX : std::max(process.resumed_ns, process.from_ns);
+  return has_waited;
+}
+
+// Where the host runs ahead, nearly all work is a kernel that was queued while the one before it
+// ran, and follows that after a short gap.
 void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& site) {
-  const WorkShape& shape = *work.site->shape;
+  if (site.queued == nullptr) [[unlikely]]
+    return AddInAnyCase(work, place, site);
+  const Process& process = *site.process;
+  Gpu& gpu = *site.gpu;
+  const int64_t until_ns = gpu.busy.end_ns;
+  const int64_t end_ns = work.end_ns;
+  const int64_t gap_ns = WrappingSub(work.start_ns, until_ns);
+  const int64_t ns = WrappingSub(end_ns, work.start_ns);
+  if (work.start_ns < until_ns || static_cast<uint64_t>(gap_ns) > kLatencyNs || ns <= 0 ||
+      work.launch_end_ns > until_ns || work.launch_start_ns < process.warm_up_end_ns ||
+      until_ns <= process.eventful_until_ns) [[unlikely]]
+    return AddInAnyCase(work, place, site);
+  Merge(site.queued->ns, gap_ns);
+  Summary::DeviceTime& time = *site.time;
+  Merge(time.idle_ns, gap_ns);
+  Merge(time.busy_ns, ns);
+  Merge(time.kernels_ns, ns);
+  Merge(time.compute_ns, ns);
+  time.last_ns.Add({end_ns});
+  site.longest_ns->Add({ns});
+  gpu.busy = gpu.kernels = gpu.compute = {end_ns};
+  gpu.last = site.last;
+  if (process.has_one_device) [[likely]]
+    return site.thread->ForgetBefore(end_ns);
+  site.thread->ForgetBefore(EarliestEndNs(process));
+}
+
+[[gnu::noinline]] void IdleFinder::AddInAnyCase(const WorkRow& work, const Stretches::Place& place,
+                                                Site& site) {
   const bool is_new = site.gpu == nullptr && Describe(work, place, site);
   Process& process = *site.process;
   Gpu& gpu = *site.gpu;
-  int64_t& until_ns = gpu.busy.end_ns;
-  if (until_ns <= process.resumed_ns && process.resumed_ns <= work.start_ns)
-    until_ns = work.start_ns;
-  until_ns = std::max(until_ns, process.from_ns);
-  const bool follows_host_function =
-      (!process.host_function_launches_ns.empty() || !process.host_function_ends_ns.empty()) &&
-      TakeHostFunctions(process, work, until_ns);
+  Summary::DeviceTime& time = *site.time;
+  bool follows_host_function = false;
+  if (gpu.busy.end_ns <= process.eventful_until_ns) [[unlikely]]
+    follows_host_function = CatchUp(process, work, gpu.busy.end_ns);
 
+  const int64_t until_ns = gpu.busy.end_ns;
   const int64_t start_ns = std::max(work.start_ns, process.from_ns);
-  Summary::DeviceTime time{{start_ns}, {work.end_ns}};
-  if (until_ns < work.start_ns && site.time != nullptr) {
-    time.idle_ns = WrappingSub(work.start_ns, until_ns);
-    // Where the host runs ahead, nearly all gaps are short and lie before queued work.
-    if (site.queued != nullptr && work.launch_end_ns <= until_ns && !follows_host_function &&
-        static_cast<uint64_t>(time.idle_ns) <= kLatencyNs &&
-        !scan_.bounds[work.site->process].IsWarmUp(work.launch_start_ns)) {
-      Merge(site.queued->ns, time.idle_ns);
-    } else {
-      ExplainGapBefore(work, place, site, is_new, follows_host_function);
-    }
+  const int64_t end_ns = work.end_ns;
+  if (until_ns < work.start_ns) {
+    Merge(time.idle_ns, WrappingSub(work.start_ns, until_ns));
+    if (!work.site->is_context) ExplainGapBefore(work, place, site, is_new, follows_host_function);
   }
-  if (work.end_ns >= until_ns) {
-    gpu.ends_in_blocking_copy = shape.shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST &&
-                                site.thread != nullptr && !work.site->is_graph_launch &&
-                                work.launch_end_ns >= work.end_ns;
-    gpu.process = work.site->process;
-    gpu.number = shape.shape.device();
+  if (end_ns >= until_ns) {
+    gpu.last = site.last;
+    gpu.last.is_blocking_copy = site.last.is_blocking_copy && work.launch_end_ns >= end_ns;
+    if (start_ns < end_ns) Merge(time.busy_ns, WrappingSub(end_ns, std::max(start_ns, until_ns)));
+    gpu.busy.end_ns = end_ns;
   }
-  time.busy_ns = gpu.busy.Add(start_ns, work.end_ns);
-  until_ns = std::max(until_ns, work.end_ns);
-  if (shape.kind != Category::kTransfer) {
-    time.kernels_ns = gpu.kernels.Add(start_ns, work.end_ns);
-    if (shape.kind != Category::kCommunication)
-      time.compute_ns = gpu.compute.Add(start_ns, work.end_ns);
-  }
-  if (site.time != nullptr) {
-    Merge(*site.time, time);
-    if (shape.kind != Category::kCommunication) place.own->longest_work_ns.Add({work.ns()});
-  }
+  time.last_ns.Add({end_ns});
+  if (site.kind != Category::kTransfer) Merge(time.kernels_ns, gpu.kernels.Add(start_ns, end_ns));
+  if (Computes(site.kind)) Merge(time.compute_ns, gpu.compute.Add(start_ns, end_ns));
+  site.longest_ns->Add({work.ns()});
 
   if (site.thread == nullptr) return;
+  site.thread->ForgetBefore(process.has_one_device ? gpu.busy.end_ns : EarliestEndNs(process));
+}
+
+[[gnu::noinline]] int64_t IdleFinder::EarliestEndNs(const Process& process) {
   int64_t earliest_ns = INT64_MAX;
   for (const Gpu* any : process.all_devices) earliest_ns = std::min(earliest_ns, any->busy.end_ns);
-  site.thread->ForgetBefore(earliest_ns);
+  return earliest_ns;
 }
 
 [[gnu::noinline, gnu::flatten]] void IdleFinder::ExplainGapBefore(const WorkRow& work,
@@ -186,7 +249,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   if (gap.is_first_wait)
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
   if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&
-      !is_migration && !follows_host_function && !listener_)
+      Computes(site.kind) && !is_migration && !follows_host_function && !listener_)
     site.queued = &place.own->idle[{BrickTree::kRoot, CallTable::kQueued, 0, {}}];
 }
 
@@ -199,25 +262,24 @@ void IdleFinder::Finish() {
     if (!gpu.has_work || gpu.idle_to_ns <= gpu.busy.end_ns) continue;
     const int64_t gap_ns = WrappingSub(gpu.idle_to_ns, gpu.busy.end_ns);
     // No launch ends it, so it is put down to the thread of the latest call.
-    HostTimeline* last = processes_[gpu.process].last_thread;
+    HostTimeline* last = processes_[gpu.last.process].last_thread;
     if (last == nullptr) last = &(no_calls = {});
     const GapEnd end{last, last, gpu.idle_to_ns - 1, gpu.idle_to_ns};
-    const Gap gap{.process = gpu.process,
+    const Gap gap{.process = gpu.last.process,
                   .gpu = &gpu,
-                  .device = gpu.number,
-                  .place = scan_.stretches.At(gpu.process, end.start_ns),
+                  .device = gpu.last.number,
+                  .place = scan_.stretches.At(gpu.last.process, end.start_ns),
                   .launch = end,
                   .is_stall = gap_ns >= kStallNs,
-                  .is_warm_up = scan_.bounds[gpu.process].IsWarmUp(end.start_ns)};
-    Merge(gap.place.own->devices[gpu.number].idle_ns, gap_ns);
+                  .is_warm_up = scan_.bounds[gpu.last.process].IsWarmUp(end.start_ns)};
+    Merge(gap.place.own->devices[gpu.last.number].idle_ns, gap_ns);
     Explain(gap, gpu.busy.end_ns, gpu.idle_to_ns);
   }
 }
 
 // Whether the work had to wait for a host function: one was queued since the last work's launch, or
 // is known to have run since `idle_from_ns`. Only CUPTI 13.1 and later tell the second.
-[[gnu::noinline]] bool IdleFinder::TakeHostFunctions(Process& process, const WorkRow& work,
-                                                     int64_t idle_from_ns) {
+bool IdleFinder::TakeHostFunctions(Process& process, const WorkRow& work, int64_t idle_from_ns) {
   bool has_waited = false;
   for (auto& times = process.host_function_launches_ns;
        !times.empty() && work.site->has_launch() && times.front() <= work.launch_start_ns;
@@ -271,7 +333,7 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
       return AddPiece(gap, {.call = CallTable::kBehindHostFunction}, start_ns, end_ns);
     const bool has_waited =
         activity.kind == CallKind::kSynchronize || activity.kind == CallKind::kRelease ||
-        (activity.kind == CallKind::kTransfer && gap.gpu->ends_in_blocking_copy);
+        (activity.kind == CallKind::kTransfer && gap.gpu->last.is_blocking_copy);
     const bool begins_gap = has_waited && start_ns == from_ns && !gap.is_warm_up;
     AddPiece(gap, activity, start_ns, end_ns,
              begins_gap ? Tally{1, WrappingSub(to_ns, from_ns)} : Tally{});

@@ -34,6 +34,12 @@ inline constexpr int64_t kLatencyNs = 100'000;
 class IdleFinder final : public ColumnReader {
   struct Gpu;
   struct Process;
+  // The work that ends last on a GPU.
+  struct LastWork {
+    size_t process = 0;
+    uint32_t number = 0;  // The process's own, for the device.
+    bool is_blocking_copy = false;
+  };
 
  public:
   // A part of a gap that has one cause.
@@ -59,7 +65,10 @@ class IdleFinder final : public ColumnReader {
     Process* process = nullptr;
     Gpu* gpu = nullptr;
     Summary::DeviceTime* time = nullptr;
-    Summary::Idle* queued = nullptr;
+    Most* longest_ns = nullptr;
+    LastWork last = {};  // Its copies block only if their calls outlast them.
+    Category kind = Category::kOther;
+    Summary::Idle* queued = nullptr;  // Set once a kernel of the site has been found queued.
     HostTimeline* thread = nullptr;
     HostTimeline* main_thread = nullptr;
   };
@@ -72,6 +81,8 @@ class IdleFinder final : public ColumnReader {
   void On(const MarkRow& row);
   void On(const SampleRow& row);
   void On(const WorkRow& work);
+  // For a timed call that is in no other.
+  void AddCall(const HostRow& call, uint32_t brick, uint32_t stack);
   // For timed work in order of its start, whose shape is not lost.
   void Add(const WorkRow& work, const Stretches::Place& place, Site& site);
 
@@ -107,15 +118,16 @@ class IdleFinder final : public ColumnReader {
     int64_t idle_to_ns = INT64_MIN;
     bool has_begun = false;  // Its work may be only context.
     bool has_work = false;
-    bool ends_in_blocking_copy = false;
-    // Whose work ends last, and its number for the device.
-    size_t process = 0;
-    uint32_t number = 0;
+    LastWork last = {};
   };
   struct Process {
     absl::flat_hash_map<uint32_t, Gpu*> devices;  // By its number for the device.
     std::vector<const Gpu*> all_devices;
+    bool has_one_device = true;
     int64_t from_ns = INT64_MIN;  // See IndexedStream.
+    int64_t warm_up_end_ns = INT64_MIN;
+    // A gap that starts after this holds neither `from_ns`, nor a pause, nor a host function.
+    int64_t eventful_until_ns = INT64_MAX;
     // Else what is new to the walk may have run before.
     bool is_from_the_start = false;
     SeenWork seen;
@@ -127,6 +139,11 @@ class IdleFinder final : public ColumnReader {
   };
 
   HostTimeline& TimelineOf(const HostThread& thread);
+  void FindTimeline(const HostThread& thread);
+  static void AddHostFunction(const HostRow& row, Process& process);
+  void AddInAnyCase(const WorkRow& work, const Stretches::Place& place, Site& site);
+  static bool CatchUp(Process& process, const WorkRow& work, int64_t& idle_from_ns);
+  static int64_t EarliestEndNs(const Process& process);
   // Its time counts from `first_ns`, unless a selection says otherwise.
   Gpu& GpuOf(size_t process, uint32_t number, int64_t first_ns);
   // Returns whether its work runs for the first time.
@@ -151,7 +168,11 @@ class IdleFinder final : public ColumnReader {
   std::vector<std::string> step_names_;
   std::vector<Process> processes_;
   std::vector<std::unique_ptr<HostTimeline>> threads_;  // By number.
-  SiteCache<Site> sites_;                               // If it reads columns itself.
+  const HostThread* latest_thread_ = nullptr;
+  Process* latest_process_ = nullptr;
+  HostTimeline* latest_timeline_ = nullptr;
+  Summary::DeviceTime uncounted_time_;  // Takes what context would add.
+  SiteCache<Site> sites_;               // If it reads columns itself.
   Recent<3, Summary::Idle*> rows_;
   absl::node_hash_map<const DeviceTable::Device*, Gpu> gpus_;
 };

@@ -52,6 +52,8 @@ PatternFinder::Site PatternFinder::Describe(const WorkSite& from) {
   site.overlaps = &overlaps_[&device];
   if (from.shape->kind != Category::kCommunication)
     site.few_blocks = FewBlocks(shape, *site.device);
+  site.kind = from.shape->kind;
+  site.is_kernel = from.shape->kernel.has_value();
   site.is_with_host = IsWithTheHost(shape);
   if (!from.is_placed) return site;
   site.syncs = &syncs_[from.process];
@@ -66,7 +68,7 @@ PatternFinder::Site PatternFinder::Describe(const WorkSite& from) {
   return site;
 }
 
-void PatternFinder::AddSync(const HostRow& call) {
+[[gnu::noinline]] void PatternFinder::AddSync(const HostRow& call) {
   std::deque<int64_t>& pending_ns = syncs_[call.process()].pending_ns;
   if (!call.is_added && pending_ns.size() < kMostPendingSyncs) pending_ns.push_back(call.start_ns);
 }
@@ -75,11 +77,24 @@ int64_t PatternFinder::SyncsBefore(const WorkRow& work, Syncs& syncs) {
   for (; !syncs.pending_ns.empty() && work.site->has_launch() &&
          syncs.pending_ns.front() < work.launch_start_ns;
        syncs.pending_ns.pop_front())
-    ++syncs.passed;
+    [[unlikely]]++ syncs.passed;
   return syncs.passed;
 }
 
 void PatternFinder::AddInOrder(const WorkRow& work, PatternSums& sums, const Site& site) {
+  Overlaps& overlaps = *site.overlaps;
+  const bool is_small_grid = work.ns() >= kLongKernelNs && site.few_blocks > 0;
+  // Most kernels start after all earlier work on their GPU has ended.
+  if (site.is_kernel && !is_small_grid && overlaps.busy.end_ns <= work.start_ns &&
+      work.start_ns < work.end_ns) [[likely]] {
+    overlaps = {{work.end_ns}, {work.end_ns}, {work.end_ns}, {work.end_ns}, work.end_ns, work.ns()};
+    return;
+  }
+  AddOverlaps(work, sums, site, is_small_grid);
+}
+
+[[gnu::noinline]] void PatternFinder::AddOverlaps(const WorkRow& work, PatternSums& sums,
+                                                  const Site& site, bool is_small_grid) {
   const WorkShape& shape = *work.site->shape;
   Overlaps& overlaps = *site.overlaps;
   if (shape.kernel && work.end_ns > overlaps.kernel_end_ns) {
@@ -89,18 +104,14 @@ void PatternFinder::AddInOrder(const WorkRow& work, PatternSums& sums, const Sit
   if (site.is_with_host || shape.shape.migration() != v1::Shape::MIGRATION_NONE)
     AddHostCopy(work, overlaps, sums);
   const auto add_alone = [&](Cover& all, Cover& others, bool is_in_question, int64_t& sum_ns) {
-    if (!is_in_question && all.end_ns == others.end_ns && work.start_ns < work.end_ns) {
-      all.end_ns = others.end_ns = std::max(all.end_ns, work.end_ns);
-      return;
-    }
     Merge(sum_ns, WrappingSub(all.Add(work.start_ns, work.end_ns),
                               is_in_question ? 0 : others.Add(work.start_ns, work.end_ns)));
   };
   add_alone(overlaps.busy, overlaps.busy_but_for_host_copies, site.is_with_host,
             sums.host_copies_alone_ns);
   if (!shape.kernel) return;
-  add_alone(overlaps.kernels, overlaps.kernels_but_for_small_grids,
-            work.ns() >= kLongKernelNs && site.few_blocks > 0, sums.small_grids_alone_ns);
+  add_alone(overlaps.kernels, overlaps.kernels_but_for_small_grids, is_small_grid,
+            sums.small_grids_alone_ns);
 }
 
 [[gnu::noinline]] void PatternFinder::AddHostCopy(const WorkRow& work, Overlaps& overlaps,
@@ -146,15 +157,9 @@ void PatternFinder::AddPlaced(const WorkTotals& totals) {
     (from.is_graph_launch ? sums.replayed : sums.eager) += totals.exclusive();
 }
 
-void PatternFinder::AddPlaced(const WorkRow& work, const Stretches::Place& place, Site& site) {
-  const WorkSite& from = *work.site;
-  if (from.kernel) AddKernel(work, place, site);
-  if (from.shape->kind == Category::kTransfer) AddPlacedCopy(work, place, site);
-}
-
 void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place, Site& site) {
   const int64_t ns = work.exclusive_ns();
-  if (work.site->shape->kind == Category::kCommunication)
+  if (site.kind == Category::kCommunication) [[unlikely]]
     return Count(Pattern::kCollective, work, ns, place, site);
   Stream& stream = *site.stream;
   // The host may have needed a result between two kernels, so a sync keeps them apart.
@@ -162,10 +167,11 @@ void PatternFinder::AddKernel(const WorkRow& work, const Stretches::Place& place
   if (std::exchange(stream.syncs, syncs) != syncs || !site.faults.is_fusible)
     stream.is_in_chain = false;
   if (site.faults.is_fusible) FollowChain(work, place, site);
-  if (stream.follows_matmul || work.site->shape->kind == Category::kMatmul)
-    FollowAttention(work, place, site);
-  if (site.is_suspect) AddSuspect(work, place, site);
-  if (ns >= kLongKernelNs && site.few_blocks > 0) AddSmallGrid(work, place, site);
+  if (stream.follows_matmul || site.kind == Category::kMatmul) FollowAttention(work, place, site);
+  if (site.is_suspect) [[unlikely]]
+    AddSuspect(work, place, site);
+  if (ns >= kLongKernelNs && site.few_blocks > 0) [[unlikely]]
+    AddSmallGrid(work, place, site);
 }
 
 [[gnu::noinline]] void PatternFinder::AddSuspect(const WorkRow& work, const Stretches::Place& place,
@@ -210,10 +216,11 @@ void PatternFinder::FollowChain(const WorkRow& work, const Stretches::Place& pla
   Merge(place.all->patterns.fused_chains_ns, WrappingSub(stream.longest_link_ns, counted_ns));
 }
 
-void PatternFinder::FollowAttention(const WorkRow& work, const Stretches::Place& place,
-                                    const Site& site) {
+[[gnu::noinline]] void PatternFinder::FollowAttention(const WorkRow& work,
+                                                      const Stretches::Place& place,
+                                                      const Site& site) {
   Stream& stream = *site.stream;
-  const Category kind = work.site->shape->kind;
+  const Category kind = site.kind;
   if (kind == Category::kMatmul) {
     if (stream.follows_matmul && stream.has_softmax) {
       for (const auto& [kernel, ns] : stream.after_matmul)

@@ -35,6 +35,8 @@ class PatternFinder {
     const v1::Device* device = nullptr;
     Overlaps* overlaps = nullptr;
     double few_blocks = 0;  // Its grid's, if they leave half of the SMs empty.
+    Category kind = Category::kOther;
+    bool is_kernel = false;
     bool is_with_host = false;
     // The rest is for placed work.
     Syncs* syncs = nullptr;
@@ -61,7 +63,9 @@ class PatternFinder {
   Site Describe(const WorkSite& from);
   void AddInOrder(const WorkRow& work, PatternSums& sums, const Site& site);
   void AddPlaced(const WorkTotals& totals);
-  void AddPlaced(const WorkRow& work, const Stretches::Place& place, Site& site);
+  // These two are for placed work.
+  void AddKernel(const WorkRow& work, const Stretches::Place& place, Site& site);
+  void AddPlacedCopy(const WorkRow& work, const Stretches::Place& place, const Site& site);
 
  private:
   struct Stream {
@@ -99,13 +103,12 @@ class PatternFinder {
              const Site& site);
   static int64_t SyncsBefore(const WorkRow& work, Syncs& syncs);
   void AddSuspect(const WorkRow& work, const Stretches::Place& place, const Site& site);
-  void AddKernel(const WorkRow& work, const Stretches::Place& place, Site& site);
   void FollowChain(const WorkRow& work, const Stretches::Place& place, Site& site);
   void FollowAttention(const WorkRow& work, const Stretches::Place& place, const Site& site);
   void AddSmallGrid(const WorkRow& work, const Stretches::Place& place, const Site& site);
+  void AddOverlaps(const WorkRow& work, PatternSums& sums, const Site& site, bool is_small_grid);
   void AddHostCopy(const WorkRow& work, Overlaps& overlaps, PatternSums& sums);
   void FollowRoundTrips(const WorkRow& work, bool is_alone, PatternSums& sums);
-  void AddPlacedCopy(const WorkRow& work, const Stretches::Place& place, const Site& site);
 
   Scan& scan_;
   Listener listener_;

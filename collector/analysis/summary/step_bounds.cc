@@ -1,6 +1,7 @@
 #include "collector/analysis/summary/step_bounds.h"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -57,9 +58,12 @@ StepTimes TimesOf(const Steps& steps) {
     times.sum_ns += ns;
     times.squares += ns * ns;
     times.lengths.Add(std::max<int64_t>(0, length_ns));
-    for (size_t i = 0; i < times.at_most.size(); ++i)
-      times.at_most[i] += ns <= StepTimes::kBucketSeconds[i] * 1e9 ? 1 : 0;
+    const auto* bucket = std::ranges::find_if(StepTimes::kBucketSeconds,
+                                              [&](double seconds) { return ns <= seconds * 1e9; });
+    if (bucket != StepTimes::kBucketSeconds.end())
+      ++times.at_most[static_cast<size_t>(bucket - StepTimes::kBucketSeconds.begin())];
   }
+  std::partial_sum(times.at_most.begin(), times.at_most.end(), times.at_most.begin());
   return times;
 }
 

@@ -17,7 +17,9 @@ constexpr size_t kDifferences = 3;
 void StepProfiles::Idle::Add(const IdleFinder::Piece& piece, uint64_t stream,
                              Selection::Window window) {
   const int64_t ns = DurationNs(window);
-  causes["idle in " + piece.cause()] += {0, ns};
+  Tally*& cause = causes_by_place[{piece.brick, piece.call}];
+  if (cause == nullptr) cause = &causes["idle in " + piece.cause()];
+  *cause += {0, ns};
   if (piece.samples == nullptr)
     return Merge(sites[{stream, piece.stack, false, HostState::kNotSampled}], ns);
   int64_t sampled_ns = 0;
@@ -100,8 +102,12 @@ void StepProfiles::Add(const WorkRow& work, const NameTables& names) {
   const WorkShape& shape = *work.site->shape;
   Merge(profile->work_ns[shape.shape.device()], work.ns());
   if (shape.kind == Category::kCommunication) Merge(profile->communication_ns, work.ns());
-  profile->work[shape.kernel ? ValidUtf8(names.kernels[*shape.kernel].plain_name)
-                             : TransferName(shape.shape)] += {1, work.ns()};
+  Tally*& tally = profile->work_by_shape[shape.id];
+  if (tally == nullptr) {
+    tally = &profile->work[shape.kernel ? ValidUtf8(names.kernels[*shape.kernel].plain_name)
+                                        : TransferName(shape.shape)];
+  }
+  *tally += {1, work.ns()};
 }
 
 StepProfiles::Differences StepProfiles::Compare(const Contrast& contrast, Span span,

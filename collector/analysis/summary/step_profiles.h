@@ -44,6 +44,7 @@ class StepProfiles {
     void Add(const IdleFinder::Piece& piece, uint64_t stream, Selection::Window window);
 
     Times causes;
+    absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Tally*> causes_by_place;  // Brick and call.
     SiteTimes sites;
   };
   struct Profile {
@@ -52,6 +53,7 @@ class StepProfiles {
 
     size_t position = 0;
     Times work;
+    absl::flat_hash_map<uint32_t, Tally*> work_by_shape;
     int64_t communication_ns = 0;
     std::map<uint32_t, int64_t> work_ns;  // These three are by device.
     std::map<uint32_t, Idle> inside;

@@ -27,7 +27,8 @@ class Stretches {
   // The first stretch has all that starts before the first cut.
   Stretches(const Walk& walk, const std::vector<int64_t>& cuts_ns);
 
-  Place At(size_t process, int64_t time_ns) {
+  // The references last until the next call.
+  const Place& At(size_t process, int64_t time_ns) {
     const Latest& latest = latest_[process];
     if (time_ns < latest.from_ns || time_ns >= latest.to_ns) [[unlikely]]
       Find(process, time_ns);
@@ -41,7 +42,7 @@ class Stretches {
   // For what has no time of its own.
   Place Now(size_t process) { return At(process, now_ns_); }
   template <typename Row>
-  Place Of(size_t process, const Row& row) {
+  const Place& Of(size_t process, const Row& row) {
     return At(process, IsTimed(row) ? row.start_ns : now_ns_);
   }
   // For what is known only of the whole walk, such as the peak of memory.
@@ -76,14 +77,18 @@ class RememberedRow {
  public:
   template <typename Find>
   Row& In(const Stretches::Place& place, Find find) {
-    if (place.serial != serial_) [[unlikely]] {
-      serial_ = place.serial;
-      row_ = &find();
-    }
+    if (place.serial != serial_) [[unlikely]]
+      Remember(place.serial, find);
     return *row_;
   }
 
  private:
+  template <typename Find>
+  [[gnu::noinline]] void Remember(uint64_t serial, Find find) {
+    serial_ = serial;
+    row_ = &find();
+  }
+
   uint64_t serial_ = 0;
   Row* row_ = nullptr;
 };

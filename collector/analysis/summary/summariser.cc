@@ -13,15 +13,19 @@ Summariser::Summariser(Scan& scan, Options options)
   if (options.subset.is_set()) subset_.emplace(scan.walk, options.subset);
 }
 
-void Summariser::Read(const Columns& columns) {
-  columns.ShowTo(*this);
-  CloseTotals();
+void Summariser::On(const HostRow& row) {
+  if (row.IsAPlainLaunch() && IsTimed(row) && !subset_) [[likely]] {
+    idle_.AddCall(row, row.brick, row.stack);
+    ++events_;
+    return sums_.AddLaunch(row, scan_.stretches.At(row.process(), row.start_ns));
+  }
+  AddOtherRow(row);
 }
 
-[[gnu::flatten]] void Summariser::On(const HostRow& row) {
+[[gnu::noinline, gnu::flatten]] void Summariser::AddOtherRow(const HostRow& row) {
   idle_.On(row);
   if (row.is_context) return;
-  const Stretches::Place place = scan_.stretches.Of(row.process(), row);
+  const Stretches::Place& place = scan_.stretches.Of(row.process(), row);
   if (row.is_range) return sums_.AddRange(row, place);
   ++events_;
   if (!subset_ || subset_->HasBrick(row.brick)) sums_.AddCall(row, place);
@@ -31,26 +35,44 @@ void Summariser::Read(const Columns& columns) {
   patterns_.AddSync(row);
 }
 
-[[gnu::flatten]] void Summariser::On(const WorkRow& work) {
-  const WorkSite& from = *work.site;
-  Site& site = sites_.Get(from);
+void Summariser::On(const WorkRow& work) {
+  Site& site = sites_.Get(*work.site);
   if (!site.starts.Holds(work.start_ns) || !site.launches.Holds(work.launch_start_ns) ||
-      (subset_ && IsChosen(work) != site.is_chosen)) [[unlikely]]
+      (subset_ && IsChosen(work) != site.traits.is_chosen)) [[unlikely]]
     OpenTotals(work, site);
   site.totals->Add(work);
-  if (!from.is_timed) return from.is_placed ? failures_.AddUntimed(work) : void();
-  const bool is_lost = from.shape->is_lost;
-  if (from.is_in_order && !is_lost) {
+  if (site.is_usual) [[likely]] {
+    AddRow(work, site, Traits{});
+  } else {
+    AddUnusualRow(work, site);
+  }
+}
+
+[[gnu::noinline, gnu::flatten]] void Summariser::AddUnusualRow(const WorkRow& work, Site& site) {
+  if (work.site->is_timed) return AddRow(work, site, site.traits);
+  if (work.site->is_placed) failures_.AddUntimed(work);
+}
+
+[[gnu::always_inline]] inline void Summariser::AddRow(const WorkRow& work, Site& site,
+                                                      Traits traits) {
+  if (traits.is_in_order && traits.has_shape) {
     idle_.Add(work, site.place, site.idle);
-    if (from.is_context) return;
+    if (traits.is_context) return;
     facts_.Check(work);
     patterns_.AddInOrder(work, site.place.all->patterns, site.patterns);
   }
-  if (!site.is_chosen) return;
-  sums_.AddDuration(work, site.place, site.sums);
-  if (from.kernel && !Operators::IsPlain(from)) operators_.Add(work, site.sums);
-  if (!is_lost) patterns_.AddPlaced(work, site.place, site.patterns);
-  if (from.has_launch()) phases_.Add(work, site.phase, *site.place.own);
+  if (!traits.is_chosen) return;
+  if (traits.is_kernel) {
+    site.sums.kernel->durations.Add(work.ns());
+    if (site.has_operator) [[unlikely]]
+      operators_.Add(work, site.sums);
+    if (traits.has_shape) patterns_.AddKernel(work, site.place, site.patterns);
+  } else {
+    sums_.AddTransfer(work, site.place);
+  }
+  if (traits.is_transfer && traits.has_shape)
+    patterns_.AddPlacedCopy(work, site.place, site.patterns);
+  if (traits.has_launch) Phases::Add(work, site.phase);
 }
 
 bool Summariser::IsChosen(const WorkRow& work) {
@@ -66,16 +88,25 @@ bool Summariser::IsChosen(const WorkRow& work) {
     site = {.place = place};
     if (from.is_timed && !from.is_context && !from.shape->is_lost)
       site.patterns = patterns_.Describe(from);
-    site.phase = phases_.PhaseOf(from);
+    site.phase = phases_.Describe(from, *place.own);
+    site.has_operator = !Operators::IsPlain(from);
   }
-  site.is_chosen = IsChosen(work);
-  if (site.is_chosen && site.sums.work == nullptr) site.sums = sums_.Describe(from, place);
+  site.traits = {.is_in_order = from.is_in_order,
+                 .has_shape = !from.shape->is_lost,
+                 .is_context = from.is_context,
+                 .is_chosen = IsChosen(work),
+                 .is_kernel = from.kernel.has_value(),
+                 .is_transfer = from.shape->kind == Category::kTransfer,
+                 .has_launch = from.has_launch()};
+  site.is_usual = site.traits == Traits{};
+  if (site.traits.is_chosen && site.sums.work == nullptr) site.sums = sums_.Describe(from, place);
   if (from.is_on_timeline()) facts_.NoteDevice(from);
-  site.totals = &open_
-                     .emplace_back(Open{{&work, place},
-                                        from.number,
-                                        site.is_chosen ? std::optional(site.sums) : std::nullopt})
-                     .totals;
+  site.totals =
+      &open_
+           .emplace_back(Open{{&work, place},
+                              from.number,
+                              site.traits.is_chosen ? std::optional(site.sums) : std::nullopt})
+           .totals;
   // Whether work with no launch was queued before the recording began depends on its own id.
   site.starts = {0, 0};
   if (!from.is_timed || (!from.has_launch() && work.correlation != 0)) return;
@@ -85,7 +116,7 @@ bool Summariser::IsChosen(const WorkRow& work) {
   scan_.bounds[from.process].NarrowLaunches(work.launch_start_ns, site.launches);
 }
 
-void Summariser::CloseTotals() {
+[[gnu::noinline]] void Summariser::CloseTotals() {
   for (const auto& [totals, number, sums] : open_) {
     const WorkSite& from = totals.site();
     sites_.ByNumber(number).starts = {0, 0};
@@ -137,6 +168,11 @@ void Summariser::On(const ReachedRow& row) {
   if (events_ < stretch_events_) return;
   events_ = 0;
   scan_.stretches.Cut();
+}
+
+[[gnu::flatten]] void Summariser::Read(const Columns& columns) {
+  columns.ShowTo(*this);
+  CloseTotals();
 }
 
 void Summariser::OnEnd() {

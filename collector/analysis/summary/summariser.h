@@ -46,18 +46,33 @@ class Summariser final : public ColumnReader {
   void On(const ReachedRow& row);
 
  private:
+  // What decides which parts see a site's timed rows. Nearly all sites have the defaults, so the
+  // code for those is compiled without the tests.
+  struct Traits {
+    bool operator==(const Traits&) const = default;
+
+    bool is_in_order = true;
+    bool has_shape = true;
+    bool is_context = false;
+    bool is_chosen = true;  // Timed, placed, and in the subset.
+    bool is_kernel = true;
+    bool is_transfer = false;
+    bool has_launch = true;
+  };
   // What each part knows of a site in one stretch.
   struct Site {
     // The rows that its open totals take, if it has any.
     Selection::Window starts{0, 0};
     Selection::Window launches{0, 0};
     WorkTotals* totals = nullptr;
-    bool is_chosen = false;  // Timed, placed, and in the subset.
+    Traits traits = {};
+    bool is_usual = false;  // Its traits are the defaults.
+    bool has_operator = false;
     Stretches::Place place = {};
     IdleFinder::Site idle = {};
     Sums::Site sums = {};
     PatternFinder::Site patterns = {};
-    Phase phase = Phase::kOther;
+    Phases::Site phase = {};
   };
   struct Open {
     WorkTotals totals;
@@ -65,6 +80,9 @@ class Summariser final : public ColumnReader {
     std::optional<Sums::Site> sums;  // If it is chosen.
   };
 
+  void AddOtherRow(const HostRow& row);
+  void AddUnusualRow(const WorkRow& work, Site& site);
+  void AddRow(const WorkRow& work, Site& site, Traits traits);
   bool IsChosen(const WorkRow& work);
   void OpenTotals(const WorkRow& work, Site& site);
   // Adds all open totals to their summaries.

@@ -9,6 +9,10 @@ namespace {
 
 constexpr size_t kMaxRemembered = 1 << 17;
 
+[[gnu::noinline]] void AddBlockingCall(const HostRow& call, Summary& all) {
+  all.syncs[{call.kind == CallKind::kSynchronize, call.name, call.brick}] += {1, DurationNs(call)};
+}
+
 Setup SetupOf(const WorkSite& site) {
   Setup setup{site.shape->shape,   site.kernel,       site.shape->kind,
               site.shape->is_lost, site.is_sampled(), {}};
@@ -36,7 +40,6 @@ bool IsBlockingCopy(const Walk& walk, const WorkRow& work) {
 }
 
 Tally& Sums::RangesOf(uint32_t brick, const Stretches::Place& place) {
-  if (brick >= ranges_.size()) ranges_.resize(brick + 1);
   return ranges_[brick].In(
       place, [&]() -> auto& { return place.all->ranges[brick]; });
 }
@@ -53,17 +56,27 @@ void Sums::AddReplayed(const WorkTotals& totals) {
     RangesOf(brick, totals.place).count += totals.all.count;
 }
 
+Summary::Calls& Sums::CountCall(const HostRow& call, const Stretches::Place& place) {
+  Summary::Calls& calls = calls_[call.name].In(
+      place, [ all = place.all, name = call.name ]() -> auto& { return all->calls[name]; });
+  const int64_t host_ns = DurationNs(call);
+  calls.tally += {1, host_ns};
+  calls.max_ns.Add({host_ns});
+  return calls;
+}
+
+void Sums::AddLaunch(const HostRow& call, const Stretches::Place& place) {
+  CountCall(call, place);
+  ++place.all->counts.launches;
+}
+
 void Sums::AddCall(const HostRow& call, const Stretches::Place& place) {
   if ((call.is_nested && !call.is_overhead) || call.is_added) return;
   Summary& all = *place.all;
-  const int64_t host_ns = DurationNs(call);
-  if (call.name >= calls_.size()) calls_.resize(call.name + 1);
-  Merge(calls_[call.name].In(
-            place, [&]() -> auto& { return all.calls[call.name]; }),
-        Summary::Calls{{1, host_ns}, {host_ns}, call.is_overhead});
+  CountCall(call, place).is_overhead |= call.is_overhead;
   const bool is_sync = call.kind == CallKind::kSynchronize;
-  if (is_sync || call.kind == CallKind::kRelease)
-    all.syncs[{is_sync, call.name, call.brick}] += {1, host_ns};
+  if (is_sync || call.kind == CallKind::kRelease) [[unlikely]]
+    AddBlockingCall(call, all);
   if (call.is_nested) return;
   if (call.kind == CallKind::kKernelLaunch || call.kind == CallKind::kGraphLaunch)
     ++all.counts.launches;

@@ -4,9 +4,9 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <utility>
-#include <vector>
 
 #include "collector/analysis/summary/scan.h"
+#include "collector/base/id_map.h"
 
 namespace brick {
 
@@ -27,22 +27,21 @@ class Sums {
 
   void AddRange(const HostRow& range, const Stretches::Place& place);
   void AddCall(const HostRow& call, const Stretches::Place& place);
+  void AddLaunch(const HostRow& call, const Stretches::Place& place);  // A plain one.
   void AddReplayed(const WorkTotals& totals);
   // The rest are only for timed work that is placed.
   Site Describe(const WorkSite& site, const Stretches::Place& place);
-  void AddDuration(const WorkRow& work, const Stretches::Place& place, const Site& site) {
-    site.kernel != nullptr ? site.kernel->durations.Add(work.ns()) : AddTransfer(work, place);
-  }
+  void AddTransfer(const WorkRow& work, const Stretches::Place& place);
   static void Add(const WorkTotals& totals, const Site& site);
 
  private:
-  void AddTransfer(const WorkRow& work, const Stretches::Place& place);
+  Summary::Calls& CountCall(const HostRow& call, const Stretches::Place& place);
   Tally& RangesOf(uint32_t brick, const Stretches::Place& place);
 
   Scan& scan_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, SetupId> setups_;  // By shape and invocation.
-  std::vector<RememberedRow<Summary::Calls>> calls_;                    // By the id of their name.
-  std::vector<RememberedRow<Tally>> ranges_;                            // By brick.
+  IdMap<RememberedRow<Summary::Calls>> calls_;                          // By the id of their name.
+  IdMap<RememberedRow<Tally>> ranges_;                                  // By brick.
 };
 
 }  // namespace brick

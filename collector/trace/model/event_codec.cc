@@ -246,18 +246,26 @@ class WireFields {
 
 // The last may be cut off, which the caller finds by the bytes that are left.
 size_t CountVarints(std::string_view bytes) {
-  constexpr size_t kGroup = 64;  // The compiler counts a group of a fixed size with vectors.
+  // The compiler counts the bytes of a group with vectors, as its size is fixed.
+  constexpr size_t kGroup = 128;
   size_t continued = 0;
   size_t i = 0;
   for (; i + kGroup <= bytes.size(); i += kGroup) {
     uint8_t own = 0;
     for (size_t j = 0; j < kGroup; ++j)
-      own = static_cast<uint8_t>(own + (static_cast<uint8_t>(bytes[i + j]) >> 7));
+      own = static_cast<uint8_t>(own + (static_cast<int8_t>(bytes[i + j]) < 0 ? 1 : 0));
     continued += own;
   }
   for (; i < bytes.size(); ++i) continued += static_cast<uint8_t>(bytes[i]) >> 7;
   return bytes.size() - continued;
 }
+
+constexpr std::array<int8_t, 256> kOneByteValues = [] {
+  std::array<int8_t, 256> values{};
+  for (size_t byte = 0; byte < 128; ++byte)
+    values[byte] = static_cast<int8_t>(byte >> 1 ^ -(byte & 1));
+  return values;
+}();
 
 // Reads signed varints. The caller has made sure that there are enough. One that is too long gives
 // some number.
@@ -267,7 +275,7 @@ class Varints {
       : next_(reinterpret_cast<const uint8_t*>(bytes.data())) {}
 
   // Jitter makes times take one byte or two at random, so that is decided without a branch.
-  int64_t Take() {
+  [[gnu::always_inline]] int64_t Take() {
     const uint64_t low = next_[0];
     const uint64_t high = next_[low >> 7] & -(low >> 7);
     if (high >= 0x80) [[unlikely]]
@@ -275,14 +283,14 @@ class Varints {
     next_ += 1 + (low >> 7);
     return Wire::ZigZagDecode64((low & 0x7f) | high << 7);
   }
-  int64_t TakeByte() { return Wire::ZigZagDecode64(*next_++); }
+  int64_t TakeByte() { return kOneByteValues[*next_++]; }
   // What is left of the bytes that it was made of.
   std::string_view Rest(std::string_view bytes) const {
     return bytes.substr(static_cast<size_t>(reinterpret_cast<const char*>(next_) - bytes.data()));
   }
 
  private:
-  int64_t TakeLong() {
+  [[gnu::always_inline]] int64_t TakeLong() {
     uint64_t bits = *next_ & 0x7fU;
     for (int shift = 7; *next_++ >= 0x80; shift += 7)
       bits |= uint64_t{*next_ & 0x7fU} << (shift & 63);
@@ -296,14 +304,22 @@ class Varints {
 template <typename Row>
 struct PackedColumn {
   void Fill(std::span<Row> rows) {
-    const int64_t kept = coding == Coding::kDelta ? -1 : 0;
+    coding == Coding::kDelta ? Fill<Coding::kDelta>(rows) : Fill<Coding::kPlain>(rows);
+  }
+
+  template <Coding kCoding>
+  void Fill(std::span<Row> rows) {
     int64_t Row::*const own = field;
     int64_t value = last;
+    const auto decode = [&](int64_t coded) {
+      return kCoding == Coding::kDelta ? value = WrappingAdd(value, coded) : coded;
+    };
     Varints varints(bytes);
     if (CountVarints(bytes.substr(0, rows.size())) == rows.size()) {
-      for (Row& row : rows) row.*own = value = WrappingAdd(value & kept, varints.TakeByte());
+#pragma GCC unroll 8
+      for (Row& row : rows) row.*own = decode(varints.TakeByte());
     } else {
-      for (Row& row : rows) row.*own = value = WrappingAdd(value & kept, varints.Take());
+      for (Row& row : rows) row.*own = decode(varints.Take());
     }
     last = value;
     bytes = varints.Rest(bytes);
