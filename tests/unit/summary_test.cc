@@ -75,10 +75,25 @@ TEST_P(AnyWay, OnePassGivesTheReportOfThree) {
         << events;
 }
 
-// A reader cuts its slices by the size of the batches, and takes them on several threads.
+// With a listener, every gap is explained piece by piece.
+TEST_P(AnyWay, OfExplainingGapsGivesTheSameIdleTime) {
+  const std::vector<Steps> steps = FindSteps(run_);
+  const auto report_with = [&](IdleFinder::Listener listener) {
+    Walk walk(run_);
+    DeviceTable devices;
+    Scan scan(walk, devices, StepBounds::Of(steps));
+    Summariser summariser(scan, {.idle_listener = std::move(listener)});
+    walk.Read({&summariser});
+    return ReportFrom({{std::move(scan.stretches.list.front().summary)}});
+  };
+  const v1::Report expected = report_with([](const IdleFinder::Piece& /*piece*/) {});
+  ASSERT_GT(expected.idle_size(), 2);
+  EXPECT_EQ(Differences(expected, report_with({})), "");
+}
+
+// A long run is read in longer slices, and on more threads.
 TEST_P(AnyWay, OfTakingTurnsGivesTheSameReport) {
   RunIndex index = run_.index();
-  for (IndexedBatch& batch : index.batches) batch.bytes = random_() % (1 << 20);
   index.batches.back().bytes += RunIndex::kLongBytes;
   const RunReader large = run_.With(std::move(index));
   EXPECT_EQ(ReportFrom(Summarise(large, {}).value()).DebugString(),

@@ -2,7 +2,6 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
-#include <deque>
 #include <memory>
 #include <utility>
 
@@ -227,26 +226,34 @@ class WorkFeed final : public ColumnReader {
   }
 
   // Returns false if it has not kept all.
-  bool Repeat(Marker& other) const {
-    for (const auto& [process, work] : kept_) other.Add(process, work);
+  [[gnu::flatten]] bool Repeat(Marker& other) const {
+    for (const Block& block : kept_) {
+      for (const auto& [process, work] : block) other.Add(process, work);
+    }
     return keeps_;
   }
 
  private:
   // A flood's epoch has more, and a live view cannot afford a second pass.
   static constexpr size_t kMostKept = 1 << 18;
+  // A deque would allocate for every nine.
+  static constexpr size_t kBlockSize = 1024;
+  using Block = std::vector<std::pair<size_t, LaunchedWork>>;
 
-  [[gnu::noinline]] void Keep(const WorkRow& work) {
-    kept_.emplace_back(work.site->process, LaunchedWork::Of(work, clues_.Of(*work.site)));
-    keeps_ = kept_.size() < most_kept_;
-    if (!keeps_) kept_ = {};
+  [[gnu::noinline, gnu::flatten]] void Keep(const WorkRow& work) {
+    if (kept_.empty() || kept_.back().size() == kBlockSize) {
+      keeps_ = kept_.size() * kBlockSize < most_kept_;
+      if (!keeps_) return kept_.clear();
+      kept_.emplace_back().reserve(kBlockSize);
+    }
+    kept_.back().emplace_back(work.site->process, LaunchedWork::Of(work, clues_.Of(*work.site)));
   }
 
   PassClues clues_;
   Marker& marker_;
   const size_t most_kept_;
   bool keeps_;
-  std::deque<std::pair<size_t, LaunchedWork>> kept_;
+  std::vector<Block> kept_;
 };
 
 // The loops that the start of a long run is in. If they go on to its end, the survey's pass can

@@ -54,6 +54,13 @@ class HostSamples {
 
   bool MayHaveFrom(int64_t time_ns) const { return reach_ns_ >= time_ns; }
 
+  bool HasAnyIn(int64_t from_ns, int64_t to_ns) const {
+    bool has_any = false;
+    if (MayHaveFrom(from_ns))
+      ForEachIn(from_ns, to_ns, [&](const Sample& /*sample*/, int64_t /*ns*/) { has_any = true; });
+    return has_any;
+  }
+
   // Visits (sample, the time that it stands for) for those that fall in the span.
   template <typename Visitor>
   void ForEachIn(int64_t from_ns, int64_t to_ns, Visitor visit) const {

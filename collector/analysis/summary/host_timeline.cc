@@ -19,7 +19,7 @@ constexpr size_t kMaxListed = 1 << 16;
 
 // Those that start together come in any order. A call is inside a range, and a brick has a higher
 // id than its parent.
-void HostTimeline::OpenRange(const Open& range) {
+[[gnu::noinline]] void HostTimeline::OpenRange(const Open& range) {
   const auto is_inside = [&](const Open& other) {
     return other.activity.call != Activity::kNoCall ||
            (other.start_ns == range.start_ns && other.activity.brick > range.activity.brick);
@@ -32,7 +32,7 @@ void HostTimeline::OpenRange(const Open& range) {
 [[gnu::noinline]] void HostTimeline::MakeRoomInList() {
   CutUpTo(start_ns_);
   if (listed_end_ - listed_start_ > kMaxListed / 2) {
-    for (; listed_start_ < listed_end_; ++listed_start_) Cut(listed_[listed_start_]);
+    for (; listed_start_ < listed_end_; ++listed_start_) Cut(listed_[listed_start_], Keeper{this});
   }
   const auto left = std::span(listed_).subspan(listed_start_);
   std::shift_left(listed_.begin(), listed_.end(), static_cast<ptrdiff_t>(listed_start_));

@@ -19,6 +19,7 @@ class HostTimeline {
  public:
   struct Activity {
     static constexpr uint32_t kNoCall = CallTable::kNoCall;
+    bool operator==(const Activity&) const = default;
     bool IsUntraced() const { return call == kNoCall && brick == BrickTree::kRoot; }
 
     uint32_t brick = BrickTree::kRoot;
@@ -63,6 +64,17 @@ class HostTimeline {
     }
   }
 
+  // The same, but it keeps no pieces and forgets all before `to_ns`. It returns false, and does
+  // nothing, if a part of the span has been visited or forgotten.
+  template <typename Visitor>
+  bool TakePieces(int64_t from_ns, int64_t to_ns, Visitor visit) {
+    if (now_ns_ > from_ns || start_ns_ > from_ns) return false;
+    start_ns_ = from_ns;
+    CutUpTo(to_ns, visit);
+    start_ns_ = to_ns;
+    return true;
+  }
+
   // Those of the latest range or call, which for an overhead record is the call that it lies in.
   uint32_t latest_stack() const { return latest_stack_; }
   uint32_t latest_brick() const { return latest_brick_; }
@@ -81,20 +93,31 @@ class HostTimeline {
     Activity activity;
   };
 
+  struct Keeper {
+    void operator()(const Activity& activity, int64_t /*start_ns*/, int64_t end_ns) const {
+      if (timeline->past_.size() == timeline->past_.capacity()) [[unlikely]]
+        timeline->MakeRoom();
+      timeline->past_.push_back({end_ns, activity});
+    }
+
+    HostTimeline* timeline;
+  };
+
   static constexpr size_t kMaxOpen = 1024;
 
-  // Makes pieces of all time up to then.
-  void CutUpTo(int64_t time_ns) {
+  // Gives `take` the pieces of all time up to then, as (activity, start, end).
+  template <typename Take>
+  void CutUpTo(int64_t time_ns, Take take) {
     now_ns_ = std::max(now_ns_, start_ns_);
-    while (forgotten_ < past_.size() && past_[forgotten_].end_ns <= start_ns_) ++forgotten_;
     for (; listed_start_ < listed_end_ && listed_[listed_start_].start_ns < time_ns;
          ++listed_start_) {
-      if (const Open& entry = listed_[listed_start_]; entry.end_ns > now_ns_) Cut(entry);
+      if (const Open& entry = listed_[listed_start_]; entry.end_ns > now_ns_) Cut(entry, take);
     }
-    Advance(time_ns);
+    Advance(time_ns, take);
   }
-  void Cut(const Open& entry) {
-    Advance(entry.start_ns);
+  template <typename Take>
+  void Cut(const Open& entry, Take take) {
+    Advance(entry.start_ns, take);
     CloseEnded();
     if (entry.end_ns <= now_ns_ || open_.size() == kMaxOpen) return;
     entry.activity.call != Activity::kNoCall ? open_.push_back(entry) : OpenRange(entry);
@@ -102,14 +125,19 @@ class HostTimeline {
   void CloseEnded() {
     while (!open_.empty() && open_.back().end_ns <= now_ns_) open_.pop_back();
   }
-  void Advance(int64_t time_ns) {
+  template <typename Take>
+  void Advance(int64_t time_ns, Take take) {
     while (now_ns_ < time_ns) {
       CloseEnded();
+      const int64_t from_ns = now_ns_;
       now_ns_ = open_.empty() ? time_ns : std::min(time_ns, open_.back().end_ns);
-      if (past_.size() == past_.capacity()) [[unlikely]]
-        MakeRoom();
-      past_.push_back({now_ns_, open_.empty() ? Activity{} : open_.back().activity});
+      take(open_.empty() ? Activity{} : open_.back().activity, from_ns, now_ns_);
     }
+  }
+  // The same, for pieces that are kept.
+  void CutUpTo(int64_t time_ns) {
+    while (forgotten_ < past_.size() && past_[forgotten_].end_ns <= start_ns_) ++forgotten_;
+    CutUpTo(time_ns, Keeper{this});
   }
   void OpenRange(const Open& range);
   void MakeRoomInList();

@@ -163,7 +163,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   const int64_t end_ns = work.end_ns;
   const int64_t gap_ns = WrappingSub(work.start_ns, until_ns);
   const int64_t ns = WrappingSub(end_ns, work.start_ns);
-  if (work.start_ns < until_ns || static_cast<uint64_t>(gap_ns) > kLatencyNs || ns <= 0 ||
+  if (work.start_ns < until_ns || static_cast<uint64_t>(gap_ns) > kLatencyNs || ns < 0 ||
       work.launch_end_ns > until_ns || work.launch_start_ns < process.warm_up_end_ns ||
       until_ns <= process.eventful_until_ns) [[unlikely]]
     return AddInAnyCase(work, place, site);
@@ -182,8 +182,9 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   site.thread->ForgetBefore(EarliestEndNs(process));
 }
 
-[[gnu::noinline]] void IdleFinder::AddInAnyCase(const WorkRow& work, const Stretches::Place& place,
-                                                Site& site) {
+[[gnu::noinline, gnu::flatten]] void IdleFinder::AddInAnyCase(const WorkRow& work,
+                                                              const Stretches::Place& place,
+                                                              Site& site) {
   const bool is_new = site.gpu == nullptr && Describe(work, place, site);
   Process& process = *site.process;
   Gpu& gpu = *site.gpu;
@@ -197,7 +198,8 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   const int64_t end_ns = work.end_ns;
   if (until_ns < work.start_ns) {
     Merge(time.idle_ns, WrappingSub(work.start_ns, until_ns));
-    if (!work.site->is_context) ExplainGapBefore(work, place, site, is_new, follows_host_function);
+    if (!work.site->is_context && (follows_host_function || !ExplainUsualGap(work, place, site)))
+      ExplainGapBefore(work, place, site, is_new, follows_host_function);
   }
   if (end_ns >= until_ns) {
     gpu.last = site.last;
@@ -220,6 +222,68 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   return earliest_ns;
 }
 
+// Where the GPU waits for the host, most gaps are short, and the one thread of one GPU spends them
+// in launches and between them. This adds what ExplainGapBefore would for such a gap, with less to
+// look up, and returns false for any other.
+bool IdleFinder::ExplainUsualGap(const WorkRow& work, const Stretches::Place& place, Site& site) {
+  const Process& process = *site.process;
+  const int64_t from_ns = site.gpu->busy.end_ns;
+  const int64_t launched_ns = std::min(work.launch_end_ns, work.start_ns);
+  const int64_t queued_ns = WrappingSub(work.start_ns, launched_ns);
+  if (site.thread == nullptr || site.thread != site.main_thread || !process.has_one_device ||
+      listener_ || !Computes(site.kind) || launched_ns <= from_ns || queued_ns > kLatencyNs ||
+      static_cast<uint64_t>(WrappingSub(work.start_ns, std::min(from_ns, work.launch_start_ns))) >=
+          kStallNs ||
+      std::min(from_ns, work.launch_start_ns) < process.warm_up_end_ns)
+    return false;
+  size_t position = 0;
+  const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
+    const bool is_in_code = activity.call == Activity::kNoCall;
+    if (is_in_code ? site.thread->samples().HasAnyIn(start_ns, end_ns)
+                   : activity.kind != CallKind::kKernelLaunch) [[unlikely]]
+      return AddUnusualPiece(work, place, site, {from_ns, launched_ns}, activity,
+                             {start_ns, end_ns});
+    Site::Row& row = site.rows[position++ % site.rows.size()];
+    if (row.idle == nullptr || row.activity != activity) [[unlikely]] {
+      row = {activity, &RowOf(place, activity.brick, activity.call,
+                              is_in_code ? work.site->launch_stack : activity.stack)};
+    }
+    Merge(row.idle->ns, WrappingSub(end_ns, start_ns));
+  };
+  if (!site.thread->TakePieces(from_ns, launched_ns, add)) return false;
+  if (queued_ns == 0) return true;
+  if (site.queued == nullptr) site.queued = &RowOf(place, BrickTree::kRoot, CallTable::kQueued, 0);
+  Merge(site.queued->ns, queued_ns);
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] void IdleFinder::AddUnusualPiece(
+    const WorkRow& work, const Stretches::Place& place, const Site& site, Selection::Window on_host,
+    const Activity& activity, Selection::Window piece) {
+  AddHostPiece(GapBefore(work, place, site), on_host, activity, piece.start_ns, piece.end_ns);
+}
+
+[[gnu::noinline, gnu::flatten]] Summary::Idle& IdleFinder::RowOf(const Stretches::Place& place,
+                                                                 uint32_t brick, uint32_t call,
+                                                                 int64_t stack) {
+  return *rows_.Get({place.serial, uint64_t{brick} << 32 | call, static_cast<uint64_t>(stack) << 1},
+                    [&] {
+                      return &place.own->idle[{brick, call, stack, Summary::Role::kAlone}];
+                    });
+}
+
+IdleFinder::Gap IdleFinder::GapBefore(const WorkRow& work, const Stretches::Place& place,
+                                      const Site& site) {
+  const WorkSite& from = *work.site;
+  return {.process = from.process,
+          .gpu = site.gpu,
+          .device = from.shape->shape.device(),
+          .place = place,
+          .launch = {site.thread, site.main_thread, work.launch_start_ns, work.launch_end_ns,
+                     from.is_graph_launch, from.launch_stack},
+          .is_stall = WrappingSub(work.start_ns, site.gpu->busy.end_ns) >= kStallNs};
+}
+
 [[gnu::noinline, gnu::flatten]] void IdleFinder::ExplainGapBefore(const WorkRow& work,
                                                                   const Stretches::Place& place,
                                                                   Site& site, bool is_new,
@@ -227,15 +291,9 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   const WorkSite& from = *work.site;
   const int64_t from_ns = site.gpu->busy.end_ns;
   const int64_t gap_ns = WrappingSub(work.start_ns, from_ns);
-  Gap gap{.process = from.process,
-          .gpu = site.gpu,
-          .device = from.shape->shape.device(),
-          .place = place,
-          .launch = {site.thread, site.main_thread, work.launch_start_ns, work.launch_end_ns,
-                     from.is_graph_launch, from.launch_stack},
-          .is_stall = gap_ns >= kStallNs,
-          .is_first_wait = is_new && gap_ns >= kFirstUseNs,
-          .follows_host_function = follows_host_function};
+  Gap gap = GapBefore(work, place, site);
+  gap.is_first_wait = is_new && gap_ns >= kFirstUseNs;
+  gap.follows_host_function = follows_host_function;
   // CUPTI joins a migration to no call, so it is put down to the latest.
   const bool is_migration = from.shape->shape.migration() != v1::Shape::MIGRATION_NONE;
   if (HostTimeline* last = site.process->last_thread; is_migration && last != nullptr)
@@ -250,7 +308,7 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
   if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&
       Computes(site.kind) && !is_migration && !follows_host_function && !listener_)
-    site.queued = &place.own->idle[{BrickTree::kRoot, CallTable::kQueued, 0, {}}];
+    site.queued = &RowOf(place, BrickTree::kRoot, CallTable::kQueued, 0);
 }
 
 void IdleFinder::Finish() {
@@ -327,16 +385,22 @@ void IdleFinder::Explain(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   ExplainOnHost(early, from_ns, to_ns);
 }
 
+// `on_host` is the part of the gap that is put down to the host.
+void IdleFinder::AddHostPiece(const Gap& gap, Selection::Window on_host, const Activity& activity,
+                              int64_t start_ns, int64_t end_ns) {
+  if (gap.follows_host_function && activity.kind == CallKind::kSynchronize)
+    return AddPiece(gap, {.call = CallTable::kBehindHostFunction}, start_ns, end_ns);
+  const bool has_waited = activity.kind == CallKind::kSynchronize ||
+                          activity.kind == CallKind::kRelease ||
+                          (activity.kind == CallKind::kTransfer && gap.gpu->last.is_blocking_copy);
+  const bool begins_gap = has_waited && start_ns == on_host.start_ns && !gap.is_warm_up;
+  AddPiece(gap, activity, start_ns, end_ns,
+           begins_gap ? Tally{1, WrappingSub(on_host.end_ns, on_host.start_ns)} : Tally{});
+}
+
 void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
-    if (gap.follows_host_function && activity.kind == CallKind::kSynchronize)
-      return AddPiece(gap, {.call = CallTable::kBehindHostFunction}, start_ns, end_ns);
-    const bool has_waited =
-        activity.kind == CallKind::kSynchronize || activity.kind == CallKind::kRelease ||
-        (activity.kind == CallKind::kTransfer && gap.gpu->last.is_blocking_copy);
-    const bool begins_gap = has_waited && start_ns == from_ns && !gap.is_warm_up;
-    AddPiece(gap, activity, start_ns, end_ns,
-             begins_gap ? Tally{1, WrappingSub(to_ns, from_ns)} : Tally{});
+    AddHostPiece(gap, {from_ns, to_ns}, activity, start_ns, end_ns);
   };
   const GapEnd& launch = gap.launch;
   launch.thread->ForEachPiece(from_ns, to_ns,

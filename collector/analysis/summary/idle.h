@@ -7,6 +7,7 @@
 #include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -62,6 +63,11 @@ class IdleFinder final : public ColumnReader {
   using Listener = std::function<void(const Piece& piece)>;
 
   struct Site {
+    struct Row {
+      HostTimeline::Activity activity;
+      Summary::Idle* idle = nullptr;
+    };
+
     Process* process = nullptr;
     Gpu* gpu = nullptr;
     Summary::DeviceTime* time = nullptr;
@@ -71,6 +77,7 @@ class IdleFinder final : public ColumnReader {
     Summary::Idle* queued = nullptr;  // Set once a kernel of the site has been found queued.
     HostTimeline* thread = nullptr;
     HostTimeline* main_thread = nullptr;
+    std::array<Row, 4> rows = {};  // Those of the pieces of its last gap, in their order.
   };
 
   // The listener may be empty.
@@ -149,12 +156,20 @@ class IdleFinder final : public ColumnReader {
   // Returns whether its work runs for the first time.
   bool Describe(const WorkRow& work, const Stretches::Place& place, Site& site);
   static bool TakeHostFunctions(Process& process, const WorkRow& work, int64_t idle_from_ns);
+  bool ExplainUsualGap(const WorkRow& work, const Stretches::Place& place, Site& site);
+  void AddUnusualPiece(const WorkRow& work, const Stretches::Place& place, const Site& site,
+                       Selection::Window on_host, const Activity& activity,
+                       Selection::Window piece);
+  Summary::Idle& RowOf(const Stretches::Place& place, uint32_t brick, uint32_t call, int64_t stack);
+  static Gap GapBefore(const WorkRow& work, const Stretches::Place& place, const Site& site);
   void ExplainGapBefore(const WorkRow& work, const Stretches::Place& place, Site& site, bool is_new,
                         bool follows_host_function);
   bool FollowsAnotherGpu(const Gap& gap, int64_t to_ns) const;
   void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void ExplainWarmUp(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns);
+  void AddHostPiece(const Gap& gap, Selection::Window on_host, const Activity& activity,
+                    int64_t start_ns, int64_t end_ns);
   void AddPiece(const Gap& gap, const Activity& activity, int64_t start_ns, int64_t end_ns,
                 Tally after_sync = {});
   void AddSamples(const Gap& gap, const HostSamples& samples, Summary::Role role, uint32_t brick,

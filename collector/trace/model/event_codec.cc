@@ -393,10 +393,13 @@ Correlations::Span SpanOf(std::string_view message, int number) {
   WireFields table;
   if (!table.Add(message)) return span;
   PackedColumn<Id> column{table.Joined(number), &Id::value, Coding::kDelta};
-  std::vector<Id> ids(std::min(CountVarints(column.bytes), kMaxTableRows));
-  column.Fill(ids);
-  for (const auto [id] : ids) {
-    if (id != 0) span = {std::min(span.low, id), std::max(span.high, id)};
+  std::array<Id, kBlockRows> block{};
+  for (size_t left = CountVarints(column.bytes); left > 0; left -= std::min(left, kBlockRows)) {
+    const std::span<Id> ids = std::span(block).first(std::min(left, kBlockRows));
+    column.Fill(ids);
+    for (const auto [id] : ids) {
+      if (id != 0) span = {std::min(span.low, id), std::max(span.high, id)};
+    }
   }
   return span;
 }

@@ -19,6 +19,11 @@ constexpr uintptr_t kAddressBits = (uintptr_t{1} << 48) - 1;
 
 constexpr DirectMemory kMemory;
 
+// It never faults.
+void Prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 }  // namespace
 
 CallStacks::Place* CallStacks::Locate(uint64_t hint, const void* from) {
@@ -41,22 +46,38 @@ CallStacks::Place* CallStacks::Locate(uint64_t hint, const void* from) {
   python_thread_ = python.ThisThread();
   if (python_thread_ == 0) return key;
   const PythonLayout layout = python.layout();
+  // Between two launches the frames drop out of the first cache, and a linked list would wait for
+  // each in turn. Most are where they were the last time, so all those are fetched at once.
+  for (const LastFrame& last : std::span(last_frames_).first(last_frame_count_)) {
+    Prefetch(last.frame + layout.frame_previous);
+    Prefetch(last.frame + layout.frame_entry);
+    Prefetch(last.code + kPythonVersionOffset);
+  }
+  size_t count = 0;
+  const auto note = [&](uintptr_t frame, uintptr_t code) {
+    if (count < last_frames_.size()) last_frames_[count++] = {frame, code};
+  };
   if (layout.minor < 12) {
     ForEachPythonFrame(python, python_thread_, kMemory, [&](const PythonFrame& frame) {
+      note(frame.address, frame.code);
       key = Fold(key, PlaceKey(layout, frame, kMemory));
     });
+    last_frame_count_ = count;
     return key;
   }
   // The address of its instruction and its code's number are all that a key needs of a frame.
   uintptr_t frame = InnermostFrame(python, python_thread_, kMemory).first;
   for (size_t i = 0; frame != 0 && i < kMaxPythonFrames; ++i) {
+    uintptr_t code = frame;
     if (Load<uint8_t>(kMemory, frame + layout.frame_entry) < kOwnedByTheEvaluator) {
-      const uintptr_t code = Load(kMemory, frame + layout.frame_code) & ~kPythonTagBits;
+      code = Load(kMemory, frame + layout.frame_code) & ~kPythonTagBits;
       const uint64_t version = code != 0 ? Load<uint32_t>(kMemory, code + kPythonVersionOffset) : 0;
       key = Fold(key, Load(kMemory, frame + layout.frame_instruction) + (version << 40));
     }
+    note(frame, code);
     frame = Load(kMemory, frame + layout.frame_previous);
   }
+  last_frame_count_ = count;
   return key;
 }
 

@@ -9,6 +9,7 @@
 // try.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -51,6 +52,10 @@ class CallStacks {
   uintptr_t python_thread() const { return python_thread_; }
 
  private:
+  struct LastFrame {
+    uintptr_t frame;
+    uintptr_t code;
+  };
   struct Slot {
     uint32_t offset;  // From `from`.
     uint32_t value;   // The low half of the return address.
@@ -90,6 +95,9 @@ class CallStacks {
   int64_t paid_until_ns_ = 0;  // See MayUnwind.
   std::vector<NativeFrame> native_;
   std::vector<uint64_t> words_;
+  // The innermost Python frames of the last call. They may have been freed since.
+  size_t last_frame_count_ = 0;
+  std::array<LastFrame, 96> last_frames_{};
 };
 
 }  // namespace brick::capture
