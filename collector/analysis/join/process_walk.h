@@ -12,88 +12,13 @@
 
 #include "collector/analysis/join/handoffs.h"
 #include "collector/analysis/join/join_output.h"
+#include "collector/analysis/join/resolved.h"
+#include "collector/analysis/join/selected_time.h"
 #include "collector/analysis/names/brick_rules.h"
-#include "collector/analysis/names/declared_work.h"
 #include "collector/analysis/names/framework_names.h"
 #include "collector/base/sticky_map.h"
 
 namespace brick::walking {
-
-// A range with declared work, in a chain of those around a graph node.
-struct Declaration {
-  DeclaredWork work;
-  uint32_t level;  // How many ranges deep it is.
-  std::shared_ptr<const Declaration> outer;
-};
-
-struct Declarations {
-  uint32_t level = 0;
-  std::shared_ptr<const Declaration> innermost = {};
-};
-
-// What follows from a graph node's scope.
-struct NodeScope {
-  uint32_t path = BrickTree::kRoot;
-  OperandTable::Place operands = {};
-  Declarations declarations = {};
-};
-
-// What a piece of work's ids stand for. It may outlive their dictionary.
-struct Resolved {
-  std::shared_ptr<const WorkShape> shape;
-  NodeScope node;
-  std::shared_ptr<const Invoked> node_invoked;
-};
-
-// What the join remembers of a shape.
-struct ShapeState {
-  std::shared_ptr<const WorkShape> shape;
-  int64_t* stream_end_ns = nullptr;  // Of its stream's kernels, if it is one.
-  JoinOutput::Trail trail = {};
-};
-
-// Work that waits for its launch.
-struct Waiting {
-  Work work;
-  Resolved resolved;
-  bool is_context = false;
-  int64_t overlapped_ns = 0;
-};
-
-struct CallName {
-  static CallName Of(uint32_t id, CallKind kind) {
-    const bool is_launch = kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch;
-    return {id, kind, is_launch, is_launch || StartsWork(kind)};
-  }
-
-  uint32_t id;  // In NameTables::calls.
-  CallKind kind;
-  bool is_launch;
-  bool starts_work;
-};
-
-struct CallFlags {
-  bool has_failed = false;
-  bool is_nested = false;
-  bool is_overhead = false;
-  bool is_added = false;
-  bool is_helpers = false;  // Its thread works for another. See handoffs.h.
-};
-
-struct ResolvedCall {
-  const Call& call;
-  CallName name;
-  CallFlags flags;
-  uint32_t brick;
-  const std::shared_ptr<const Invoked>& invoked;
-  bool is_context;
-};
-
-struct ThreadState {
-  Handoffs::Thread* handoffs = nullptr;
-  const HostThread* host = nullptr;
-  int64_t outer_correlation = 0;  // Of its last call that is not nested.
-};
 
 class ProcessWalk {
  public:
@@ -101,6 +26,7 @@ class ProcessWalk {
       : walk_(walk),
         process_(process),
         output_(output),
+        time_(walk.selection(), process),
         takes_all_(walk.selection().starts.empty() && walk.selection().launches.empty()),
         has_few_stacks_(!HasAllStacks(walk.stream(process).process)),
         expects_work_(!walk.stream(process).awaits_work &&
@@ -125,7 +51,7 @@ class ProcessWalk {
 
   template <typename Row>
   bool Overlaps(const Row& row) const {
-    return takes_all_ || OverlapsSelection(row.start_ns, row.end_ns);
+    return takes_all_ || time_.Overlaps(row.start_ns, row.end_ns);
   }
 
   bool HasDevice(uint32_t device) const {
@@ -300,8 +226,7 @@ class ProcessWalk {
     Launch* launch = join_.Find(work.correlation);
     if (launch == nullptr) launch = join_.Find(work.driver_correlation);
     if (launch == nullptr) return Await({work, resolve(), is_context}, shape);
-    if (!takes_all_ && (IsInAHole(launch->start_ns, launch->start_ns) || RunsIn(work, *launch)))
-      is_context = true;
+    if (!takes_all_ && time_.IsOnlyContext(work, *launch)) is_context = true;
     const int64_t overlapped_ns = OverlappedNs(work, shape);
     if (IsSelected(work, *shape.shape, launch)) {
       HandOn(work, shape, launch, overlapped_ns,
@@ -332,41 +257,8 @@ class ProcessWalk {
     return WrappingSub(std::min(earlier_ns, work.end_ns), work.start_ns);
   }
 
-  [[gnu::noinline]] bool OverlapsSelection(int64_t start_ns, int64_t end_ns) const {
-    const auto overlaps = [&](const std::vector<Selection::Window>& windows) {
-      return windows.empty() ||
-             (start_ns < windows[process_].end_ns &&
-              (end_ns > windows[process_].start_ns || start_ns == windows[process_].start_ns));
-    };
-    return overlaps(walk_.selection().starts) && overlaps(walk_.selection().launches) &&
-           !IsInAHole(start_ns, end_ns);
-  }
-
-  bool IsInAHole(int64_t start_ns, int64_t end_ns) const {
-    if (walk_.selection().holes.empty()) return false;
-    const std::vector<Selection::Window>& holes = walk_.selection().holes[process_];
-    const auto hole = std::ranges::upper_bound(holes, start_ns, {}, &Selection::Window::end_ns);
-    return hole != holes.end() && hole->start_ns <= start_ns && end_ns <= hole->end_ns;
-  }
-
-  bool RunsIn(const Work& work, const Launch& launch) const {
-    const Selection& selection = walk_.selection();
-    return !selection.periods.empty() && launch.start_ns < selection.launches[process_].start_ns &&
-           work.end_ns > selection.periods[process_].start_ns;
-  }
-
   bool IsSelected(const Work& work, const WorkShape& shape, const Launch* launch) const {
-    return shape.is_selected && (takes_all_ || IsInSelectedTime(work, launch));
-  }
-
-  [[gnu::noinline]] bool IsInSelectedTime(const Work& work, const Launch* launch) const {
-    const Selection& selection = walk_.selection();
-    if (!selection.starts.empty() && !selection.starts[process_].Holds(work.start_ns)) return false;
-    if (selection.launches.empty()) return true;
-    return launch != nullptr
-               ? selection.launches[process_].Holds(launch->start_ns) || RunsIn(work, *launch)
-               : selection.periods[process_].Holds(work.start_ns) &&
-                     !IsInAHole(work.start_ns, work.start_ns);
+    return shape.is_selected && (takes_all_ || time_.Holds(work, launch));
   }
 
   // A range that starts together with its call may come after it.
@@ -518,6 +410,7 @@ class ProcessWalk {
   size_t process_;
   JoinOutput& output_;
   const Launch no_launch_ = {};
+  const SelectedTime time_;
   const bool takes_all_;
   const bool has_few_stacks_;
   const bool expects_work_;

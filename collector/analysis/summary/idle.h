@@ -145,6 +145,10 @@ class IdleFinder final : public ColumnReader {
     std::deque<int64_t> host_function_ends_ns;
   };
 
+  static bool Computes(Category kind) {
+    return kind != Category::kTransfer && kind != Category::kCommunication;
+  }
+
   HostTimeline& TimelineOf(const HostThread& thread);
   void FindTimeline(const HostThread& thread);
   static void AddHostFunction(const HostRow& row, Process& process);
@@ -157,6 +161,8 @@ class IdleFinder final : public ColumnReader {
   bool Describe(const WorkRow& work, const Stretches::Place& place, Site& site);
   static bool TakeHostFunctions(Process& process, const WorkRow& work, int64_t idle_from_ns);
   bool ExplainUsualGap(const WorkRow& work, const Stretches::Place& place, Site& site);
+
+  // These are in idle_gaps.cc.
   void AddUnusualPiece(const WorkRow& work, const Stretches::Place& place, const Site& site,
                        Selection::Window on_host, const Activity& activity,
                        Selection::Window piece);
