@@ -62,7 +62,7 @@ bool Deliver(Cursor& cursor, int64_t limit_ns) {
   const Row* const first = static_cast<const Row*>(cursor.next);
   const Row* const end = static_cast<const Row*>(cursor.end);
   const auto is_due = [&](const Row& own) { return DueNs(own, batch.indexed) < limit_ns; };
-  // Long runs are skipped over, as the sink is about to read their rows anyway.
+  // Where many rows are due together, their end is sought in strides.
   constexpr ptrdiff_t kStride = 16;
   const Row* row = first + 1;
   while (row != end && is_due(*row)) {

@@ -63,7 +63,7 @@ struct ReadHooks {
   std::function<void(size_t stream)> on_end = {};
   // Between batches: no event that has been delivered starts after this time.
   std::function<void(int64_t time_ns)> on_reached = {};
-  // Takes a slice of a few batches through its stages, one of which must call `deliver`. Its
+  // Takes a slice of one or two batches through its stages, one of which must call `deliver`. Its
   // events and their dictionaries last until this returns.
   std::function<void(Turn& turn, absl::FunctionRef<void()> deliver)> take_slice = {};
   // Whether `take_slice` has stages after `deliver`. Even a short run then gains by a second
@@ -122,7 +122,7 @@ class RunReader {
   // Returns the number of batches that passed their checksum and still could not be decoded.
   //
   // Inputs that share nothing, such as each rank's PyTorch trace, are read one after the other.
-  // A long run is decoded on several threads. They take turns to call the sinks and the hooks.
+  // A run may be decoded on several threads. They take turns to call the sinks and the hooks.
   size_t ReadEvents(const SinkFactory& make_sink, const ReadHooks& hooks = {}) const;
   static constexpr size_t kMostThreads = 6;  // More would only wait for the longest stage.
 

@@ -146,6 +146,30 @@ TEST_F(Kineto, LongListsBeforeAndAfterTheEventsAreNoEvents) {
   }
 }
 
+TEST_F(Kineto, TheLimitOnAValueIsNotOneOnAllThatLieOutsideTheEvents) {
+  Add("kernel", "k", "5", "2");
+  const std::string large = absl::StrCat(R"({"a":")", std::string(24 << 20, 'x'), R"("})");
+  const v1::Report report = ReportOnBytes(absl::StrFormat(
+      R"({"schemaVersion":1,"a":%1$s,"b":%1$s,"c":%1$s,"traceEvents":%2$s})", large, Events()));
+  EXPECT_EQ(report.totals().kernel_count(), 1);
+  EXPECT_TRUE(report.quality().complete());
+}
+
+// The long value makes one piece of all the events. Their lengths vary, so the portions that are
+// parsed after an invalid one end at all kinds of places.
+TEST_F(Kineto, ValidEventsAmongManyInvalidOnesAreAllRead) {
+  constexpr size_t kPairs = 5000;
+  for (size_t i = 0; i < kPairs; ++i) {
+    Add("cpu_op", "aten::mm", "5", "2", R"("Concrete Inputs":[,])");
+    Add("kernel", "k", "5", "2",
+        absl::StrCat(R"("a":")", std::string(i % 2500, 'x'), R"(","b":NaN)").c_str());
+  }
+  const v1::Report report = ReportOnBytes(absl::StrFormat(
+      R"({"schemaVersion":1,"a":"%s","traceEvents":%s})", std::string(9 << 20, 'x'), Events()));
+  EXPECT_EQ(report.totals().kernel_count(), kPairs);
+  EXPECT_THAT(report.quality().warnings(), Contains(HasSubstr("5,000")));
+}
+
 TEST_F(Kineto, AnErrorAfterManyEventsIsPlacedByItsByteInTheFile) {
   for (int i = 0; i < 9000; ++i) Add("kernel", "k", "5", "2");
   const std::string valid = R"({"schemaVersion":1,"traceEvents":)" + Events();

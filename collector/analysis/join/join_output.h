@@ -80,7 +80,7 @@ class JoinOutput {
     trail = {trail.next, known.next};
     return &known;
   }
-  // `describe` fills in a new site. Both functions' results last until the next call of this.
+  // `describe` fills in a new site. The result, like ExpectedSite's, lasts until the next FindSite.
   const KnownSite& FindSite(SiteKey key, const LaunchKey& launch, Trail& trail,
                             absl::FunctionRef<OperandTable::Place(WorkSite&)> describe);
 

@@ -240,7 +240,7 @@ class LongRun {
     }
   }
 
-  // The figures hold no ids, so any tables of names will do.
+  // The figures hold no ids from NameTables, so any such tables will do.
   StepFigures MeasureSteps(StepMeasurer::Depth depth, std::shared_ptr<NameTables> names) const {
     StepMeasurer measurer(run_.index(), all_.steps, all_.first_indexes, depth);
     std::vector<Window> windows = measurer.Needs();

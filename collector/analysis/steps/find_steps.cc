@@ -277,7 +277,8 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
     Proposal guess = survey.processes[i]->Choose();
     if (!guess.loop) continue;
     guess.loop->marks.last_ns = Loop::kNoEndNs;
-    // Growing the list would stop all threads for as long as it takes to copy.
+    // Growing the list would stop all threads for as long as it takes to copy. A loop with more
+    // steps than the start has bytes comes from a damaged file, and could overflow the product.
     guess.steps.list.reserve(std::min(
         kMostReserved, std::min(guess.loop->count, kStartBytes) * (2 * bytes / kStartBytes)));
     guesses[i] = std::move(guess);

@@ -77,7 +77,7 @@ int64_t PatternFinder::SyncsBefore(const WorkRow& work, Syncs& syncs) {
   for (; !syncs.pending_ns.empty() && work.site->has_launch() &&
          syncs.pending_ns.front() < work.launch_start_ns;
        syncs.pending_ns.pop_front())
-    [[unlikely]]++ syncs.passed;
+    ++syncs.passed;
   return syncs.passed;
 }
 

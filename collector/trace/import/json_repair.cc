@@ -27,7 +27,7 @@ size_t EscapeBytes(absl::string_view text) {
   return RE2::Consume(&rest, unicode) ? text.size() - rest.size() : 0;
 }
 
-// Both start at a first byte, and return the place after the last.
+// `at` is the place of the opening quote. Returns the place after the closing one.
 size_t RepairString(std::string& text, size_t at) {
   while (++at < text.size()) {
     char& byte = text[at];
@@ -49,6 +49,7 @@ size_t RepairString(std::string& text, size_t at) {
   return at;
 }
 
+// Returns the place after the word that starts at `at`.
 size_t RepairWord(std::string& text, size_t at) {
   size_t end = at;
   while (IsLetter(text[end]) || text[end] == '/') ++end;

@@ -14,9 +14,9 @@ namespace brick {
 // string, and keeps its length.
 void RepairJson(std::string& text);
 
-// Both return a place just after a closing brace. The first is the last one that another object
-// follows. The second is the first one after `from` that an event follows.
+// The place after the last closing brace that a comma and another object follow.
 std::optional<size_t> FindLastCut(absl::string_view json);
+// The place after the first closing brace, from `from` on, that a comma and an event follow.
 std::optional<size_t> FindNextEvent(absl::string_view json, size_t from);
 
 }  // namespace brick

@@ -109,7 +109,7 @@ class Assembler {
   }
 
   const std::function<void(const KinetoEvent&)>& on_event_;
-  std::string rest_;  // What follows the last whole event.
+  std::string rest_;  // What the last piece did not take.
   KinetoPiece::Start start_ = KinetoPiece::Start::kAtTheStart;
   size_t tried_bytes_ = 0;
 };

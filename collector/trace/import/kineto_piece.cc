@@ -100,7 +100,8 @@ const Fields& ArgumentFields() {
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON calls them statically.
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
-  // `base` is the place of the stream's first byte in the piece. It wraps if that is an opening.
+  // `base` plus a place in the stream is a place in the piece. The stream starts with text that is
+  // not in the piece (see OpeningOf), so `base` may have wrapped below zero.
   Handler(const rapidjson::InsituStringStream& stream, size_t base, KinetoPiece& piece)
       : stream_(stream),
         base_(base),
@@ -109,7 +110,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
         kept_bytes_(piece.text.size()) {}
 
   size_t position() const { return base_ + static_cast<size_t>(stream_.src_ - stream_.head_); }
-  // With what has come since the last event, which the piece lacks.
+  // Unlike the piece's, it includes what has been read since the last Accept.
   KinetoDocument& document() { return document_; }
 
   // Of the event that is being read. Empty if there is none, or if that has not been read yet.
@@ -124,13 +125,15 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     return depth_ < kMaxJsonDepth && std::ranges::count(Places(), Place::kEvents) > 0;
   }
 
-  // Lets the piece take all up to `end`, which lies between two events.
+  // Lets the piece take all up to `end`, which follows an event, or a list or an object at the
+  // root.
   void Accept(size_t end) {
     if (std::exchange(has_changed_document_, false)) piece_.document = document_;
     kept_bytes_ = piece_.text.size();
     piece_.taken = end;
-    piece_.start_of_rest =
-        places_[1] == Place::kEvents ? Start::kInBareArray : Start::kInTraceEvents;
+    piece_.start_of_rest = places_[1] == Place::kEvents ? Start::kInBareArray
+                           : place() == Place::kRoot    ? Start::kAtTheRoot
+                                                        : Start::kInTraceEvents;
   }
   void SkipInvalidEvent(size_t end) {
     ++document_.invalid_events[Category()];
@@ -178,6 +181,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       is_first_ = false;
     }
     --depth_;
+    if (place() == Place::kRoot) Accept(position());
     return true;
   }
 
@@ -322,10 +326,11 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
-// What leads the parser to where a piece starts. The zero stands for the earlier events.
+// What leads the parser to where a piece starts. The zero stands for what came before.
 absl::string_view OpeningOf(Start start) {
   return start == Start::kInTraceEvents ? R"({"traceEvents":[0)"
          : start == Start::kInBareArray ? "[0"
+         : start == Start::kAtTheRoot   ? R"({"":0)"
                                         : "";
 }
 
@@ -358,18 +363,26 @@ KinetoPiece KinetoPiece::Parse(absl::string_view json, Start start, uint64_t off
   // An error this near the end of a piece may come from a word that the next piece completes.
   constexpr size_t kLongestWord = 16;
   constexpr size_t kUsualEventBytes = 200;
+  // After an invalid event the next may be near, so the text is copied in portions that double.
+  constexpr size_t kFirstPortion = 1024;
+  size_t portion = json.size();
   KinetoPiece piece{.start_of_rest = start};
   piece.events.reserve(json.size() / kUsualEventBytes);
   std::string copy;
   for (bool repairs = false;; repairs = true) {
     const absl::string_view opening = OpeningOf(piece.start_of_rest);
-    copy = absl::StrCat(opening, json.substr(piece.taken));
+    const size_t end = std::min(json.size(), piece.taken + portion);
+    copy = absl::StrCat(opening, json.substr(piece.taken, portion));
     if (repairs) RepairJson(copy);
     rapidjson::InsituStringStream stream(copy.data());
     const size_t base = piece.taken - opening.size();
     Handler handler(stream, base, piece);
     const rapidjson::ParseResult result = ParseInPlace(stream, handler);
-    const size_t stop = std::min(handler.position(), json.size());
+    const size_t stop = std::min(handler.position(), end);
+    if (end < json.size() && end - stop < kLongestWord) {
+      portion *= 2;
+      continue;
+    }
     if (!ends_file && json.size() - stop < kLongestWord) return piece;
     if (result.IsError() && !repairs) continue;
 
@@ -378,6 +391,7 @@ KinetoPiece KinetoPiece::Parse(absl::string_view json, Start start, uint64_t off
       const std::optional<size_t> next = FindNextEvent(json, stop);
       if (next) {
         handler.SkipInvalidEvent(*next);
+        portion = kFirstPortion;
         continue;
       }
       if (!ends_file) return piece;

@@ -1,4 +1,4 @@
-// Parses a piece of a PyTorch trace's JSON, which starts with the document or after an event.
+// Parses a piece of a PyTorch trace's JSON, from the document's start or from between two values.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -13,7 +13,7 @@ namespace brick {
 
 struct KinetoPiece {
   // Where in the document a piece starts. Events are in `traceEvents`, or in a bare array.
-  enum class Start : uint8_t { kAtTheStart, kInTraceEvents, kInBareArray };
+  enum class Start : uint8_t { kAtTheStart, kAtTheRoot, kInTraceEvents, kInBareArray };
 
   // `offset` is that of `json` in the file, and `ends_file` says that nothing follows it.
   static KinetoPiece Parse(absl::string_view json, Start start, uint64_t offset, bool ends_file);
