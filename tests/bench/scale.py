@@ -106,10 +106,17 @@ def measure_trace(trace: str) -> None:
         show(f"The report on {Path(trace).name}, over gzip -dc", f"{report / unpack:.1f} times", "at most 2")
 
 
-def measure_long_trace(trace: str) -> None:
+def write_long_trace(trace: str, name: str, size: int) -> None:
     # In a process of its own, as a child's peak memory starts at its parent's.
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(repeat_trace, trace, Path("long.json"), 5 * 10**9).result()
+        pool.submit(repeat_trace, trace, Path(name), size).result()
+
+
+def measure_long_trace(trace: str) -> None:
+    write_long_trace(trace, "200MB.json", 2 * 10**8)
+    subprocess.run(["gzip", "200MB.json"], check=True)
+    measure_trace("200MB.json.gz")
+    write_long_trace(trace, "long.json", 5 * 10**9)
     seconds, megabytes = cost(BRICKCTL, "report", "long.json")
     Path("long.json").unlink()
     show(f"The report on 5 GB of {Path(trace).name}", f"{seconds:.0f} s, {megabytes:.0f} MB", "at most 2000 MB")
