@@ -108,6 +108,10 @@ def test_a_recorder_within_its_limits_reads_like_a_file(box):
     assert {path.stat().st_mode & 0o077 for path in (run, *run.iterdir())} == {0}
 
 
+def steps_so_far(report):
+    return report["steps"]["first_index"] + report["steps"]["count"] if report["steps"] else 0
+
+
 @pytest.mark.parametrize("daemon", [True, False])
 def test_a_recorder_keeps_to_its_size_and_is_always_readable(box, daemon):
     variables = {"BRICK_COLLECTOR": Collector(box, "--keep-size", "128K").address} if daemon else {
@@ -115,9 +119,12 @@ def test_a_recorder_keeps_to_its_size_and_is_always_readable(box, daemon):
     run = box.folder / ("stored/run.pb" if daemon else "run.pb")
     host = box.start_host(GRAPH + REPLAYS * 40 + "push:last replay:5 pop sync", **variables)
     box.report_when(lambda report: report["kernels"], run)
-    for _ in range(39):
+    for steps in range(2, 41):
         box.resume(host)
         assert set(kernels_by_brick(box.report(run))) == {("step", "inner")}
+        # Files are deleted whole, so how much is left depends on how many steps share a batch.
+        if steps % 3 == 0:
+            box.report_when(lambda report, steps=steps: steps_so_far(report) == steps, run)
     assert box.finish(host) == ""
 
     assert has_lost_its_start(run) and 64 << 10 < sum(path.stat().st_size for path in run.iterdir()) <= 128 << 10
