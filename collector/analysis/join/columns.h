@@ -38,7 +38,7 @@ struct HostRow {
   size_t process() const { return thread->process; }
   // Most rows are.
   bool IsAPlainLaunch() const {
-    return kind == CallKind::kKernelLaunch && !(is_context | is_nested | is_added);
+    return kind == CallKind::kKernelLaunch && !is_context && !is_nested && !is_added;
   }
 
   int64_t start_ns;
