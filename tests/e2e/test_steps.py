@@ -138,6 +138,17 @@ def test_layers_that_alternate_slightly_are_counted_one_by_one(box):
     assert report_on(box, trace)["steps"]["layers"] == 12
 
 
+@pytest.mark.parametrize("cell", ["elemWiseRNNcell<float, float, float, 2, 2>", "at::native::kernel::gru_cell_forward"])
+@pytest.mark.parametrize("attention", [[], ["softmax_warp_forward", GEMM]])
+def test_the_time_steps_of_a_recurrent_network_are_not_layers(box, cell, attention):
+    trace = Trace()
+    for _ in trace.steps(5):
+        for name in [GEMM, cell, *attention] * 50:
+            trace.kernel(name, 10)
+    steps = report_on(box, trace)["steps"]
+    assert (steps["count"], steps["layers"], steps["repeats"]) == (5, None, 50)
+
+
 def test_without_step_boundaries_layers_are_only_repeats(box):
     trace = Trace()
     trace.layers(6)

@@ -61,6 +61,8 @@ constexpr auto kRoleRules = std::to_array<RoleRule>({
     {KernelRole::kNone, Category::kMatmul, "dot_kernel"},
     {KernelRole::kMatrixByMatrix, Category::kMatmul, ""},
     {KernelRole::kExperts, Category::kMoe, ""},
+    // cuDNN's elemWiseRNNcell and LSTM_elementWise_bp1, and PyTorch's gru_cell_forward.
+    {KernelRole::kRecurrentCell, Category::kElementwise, "lstm|rnn|gru_"},
     // PyTorch's ReLU is a clamp.
     {KernelRole::kActivation, Category::kElementwise, "gelu|silu|relu|glu|clamp|act_and_mul|gated"},
     {KernelRole::kCacheAppend, Category::kKvCache, ""},

@@ -32,6 +32,7 @@ enum class KernelRole : uint8_t {
   kExperts,
   kConvolution,
   kActivation,
+  kRecurrentCell,  // It runs once for each element of a sequence.
   kAttention,
   kDecodeAttention,  // Can only attend from one token of each request.
   kSoftmax,          // Attention, if it has a matmul on either side.

@@ -100,7 +100,7 @@ constexpr auto kKindRules = std::to_array<KindRule>({
      "act_and_mul|silu|gelu|relu|s?w?iglu|sigmoid|tanh|activation|residual|bias|clamp|convert|"
      "~cast~|~pad|~(add|sub|mul|multiply|div|divide|scal|scale|axpy_kernel|roll|flip|tri[ul])~|"
      "b(road)?cast|(un|bin)ary_(gated_)?op|loop_\\w*fusion|^wrapped_|eigenmetakernel|_gpu_dt_|"
-     "^cupy_\\w+__"},
+     "^cupy_\\w+__|elemwise|(lstm|gru)_cell"},
 });
 
 // "ApplyAdamKernel" gives "apply_adam_kernel", in which a rule can find a whole word.

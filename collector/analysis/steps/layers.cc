@@ -93,6 +93,7 @@ NetworkContent NetworkContent::Of(std::span<const uint32_t> kernels, const Kerne
   };
   content.convolutions = count(kConvolution);
   content.has_experts = count(kExperts) > 0;
+  content.is_recurrent = count(kRecurrentCell) > 0;
   content.chooses_token = count(kTokenChoice) > 0;
   content.updates_weights = count(kUpdate) > 0;
   // A solver multiplies matrices by vectors too, with no activation.

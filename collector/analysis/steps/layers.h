@@ -35,6 +35,7 @@ struct NetworkContent {
   size_t attentions = 0;  // Of a forward pass.
   size_t convolutions = 0;
   bool has_experts = false;
+  bool is_recurrent = false;
   bool chooses_token = false;
   bool updates_weights = false;
 };
