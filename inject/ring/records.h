@@ -214,7 +214,9 @@ struct GraphEvent {
     kExecutableDestroyed,
     kEmbedded,    // This call's clones are in `graph`, or in its child graphs.
     kParameters,  // The Origin before it is that of `node`, or of its clone in `executable`.
-    kLaunched,    // Only in a process with conditional nodes.
+    // These two only in a process with conditional nodes.
+    kLaunched,
+    kLaunchFailed,
   };
   uint64_t serial = 0;  // From Header::last_serial.
   int64_t time_ns = 0;

@@ -54,6 +54,13 @@ def test_a_loops_body_belongs_to_the_launch_that_ran_it(box, nodes, wait, sim):
     assert all(counts(report)[name, "model"] >= 1 for name in "abc")
 
 
+@pytest.mark.parametrize("nodes", ["loop:body:inner on_stream:k", "loop:body:inner"])
+def test_a_launch_that_failed_gets_none_of_a_loops_work(box, nodes):
+    report = box.profile(f"begin_capture {nodes} end_capture instantiate push:a replay:1 pop push:b fail_to_replay pop "
+                         "sync push:c replay:1 pop sync", sim="kernel_ns=20000000")
+    assert [kernels_by_brick(report)[name, "body"] for name in "ac"] == [{"inner": 3}] * 2
+
+
 @pytest.mark.parametrize("nodes", ["on_stream:k loop:body:inner", "loop:body:inner"])
 def test_a_loops_body_in_a_pause_is_left_out(box, nodes):
     report = box.profile(f"begin_capture {nodes} end_capture instantiate replay:1 sync profiler_stop replay:5 sync "

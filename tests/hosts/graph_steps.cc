@@ -24,6 +24,16 @@ void Replay(int64_t times) {
   for (int64_t i = 0; i < times; ++i) CheckGraph(cudaGraphLaunch(executable, Stream()));
 }
 
+// A stream that is being captured refuses a graph.
+void FailToReplay(const Arguments& /*arguments*/) {
+  CUstream stream = nullptr;
+  CheckGraph(cuStreamCreate(&stream, 0));
+  CheckGraph(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  Expect(cudaGraphLaunch(executable, stream) != cudaSuccess, "a failure");
+  CUgraph unused = nullptr;
+  cudaStreamEndCapture(stream, &unused);
+}
+
 // NAME[:VALUE]. Both of the kernel's arguments have that value.
 const CUDA_KERNEL_NODE_PARAMS* NodeParameters(const Arguments& arguments) {
   static int64_t value = 0;
@@ -125,6 +135,7 @@ Steps GraphSteps() {
       {"copy_on_stream", CopyOnStream},
       {"update", [](const Arguments&) { cudaGraphExecUpdate(executable, graph, nullptr); }},
       {"replay", [](const Arguments& a) { Replay(a.Number(0)); }},
+      {"fail_to_replay", FailToReplay},
       {"destroy_graph", [](const Arguments&) { CheckGraph(cudaGraphDestroy(graph)); }},
       {"destroy_executable",
        [](const Arguments&) { CheckGraph(cudaGraphExecDestroy(executable)); }},

@@ -24,6 +24,10 @@ class GraphReplays {
     if (launches_.size() >= kMostLaunches) launches_.pop_front();
     launches_.push_back({correlation, time_ns});
   }
+  void RemoveLaunch(int64_t correlation) {
+    const auto launch = std::ranges::lower_bound(launches_, correlation, {}, &Launch::correlation);
+    if (launch != launches_.end() && launch->correlation == correlation) launches_.erase(launch);
+  }
 
   // For work that has a correlation id. In a pause, only its work shows a launch.
   void NoteWork(int64_t correlation, uint64_t order, int64_t start_ns, int64_t end_ns) {

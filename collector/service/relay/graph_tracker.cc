@@ -107,11 +107,18 @@ void GraphTracker::Apply(const Pending& pending) {
     case Kind::kParameters:
       return SetParameters(pending);
     case Kind::kLaunched:
-      if (const auto executable = executables_.find(event.executable);
-          executable != executables_.end() && executable->second.replays != nullptr)
-        executable->second.replays->AddLaunch(pending.correlation, event.time_ns);
-      return;
+    case Kind::kLaunchFailed:
+      return FollowLaunch(pending);
   }
+}
+
+void GraphTracker::FollowLaunch(const Pending& pending) {
+  const auto executable = executables_.find(pending.record.executable);
+  if (executable == executables_.end() || executable->second.replays == nullptr) return;
+  GraphReplays& replays = *executable->second.replays;
+  pending.record.kind == Kind::kLaunched
+      ? replays.AddLaunch(pending.correlation, pending.record.time_ns)
+      : replays.RemoveLaunch(pending.correlation);
 }
 
 // Cloning announces each node as created too, before or after it is cloned.
@@ -287,7 +294,7 @@ bool GraphTracker::HasOnlyBodies(uint64_t node) const {
          entry->second.replays->has_only_bodies();
 }
 
-NodeOrigin* GraphTracker::Find(Work& work) {
+NodeOrigin* GraphTracker::Resolve(Work& work) {
   latest_replayed_ = std::max(latest_replayed_, work.correlation);
   const auto entry = nodes_.find(static_cast<uint64_t>(work.graph_node));
   if (entry == nodes_.end()) {

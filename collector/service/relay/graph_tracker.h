@@ -56,9 +56,9 @@ class GraphTracker {
   void ApplyUpTo(uint64_t serial);
   CaptureLog& captures() { return captures_; }
 
-  // That of the work's node, as it was for its launch. Null for an unknown node. Work with no
-  // correlation id gets that of its launch.
-  NodeOrigin* Find(Work& work);
+  // Gives work that has no correlation id that of its launch. Returns the origin of its node, as it
+  // was for that launch, or null for an unknown node.
+  NodeOrigin* Resolve(Work& work);
   // Whether all the work of the node's executable graph is in the bodies of conditional nodes.
   bool HasOnlyBodies(uint64_t node) const;
   // Work whose node was not known, in a process where CUPTI announces nodes.
@@ -104,6 +104,7 @@ class GraphTracker {
   };
 
   void Apply(const Pending& pending);
+  void FollowLaunch(const Pending& pending);
   void CreateNode(const Pending& pending);
   void CloneNode(const Pending& pending);
   void Instantiate(const Pending& pending);

@@ -419,7 +419,7 @@ inline void Translator::AddWork(Work work, uint32_t correlation) {
   if (correlation == 0 && pauses_.Holds(work.start_ns, work.start_ns) &&
       graphs_.HasOnlyBodies(static_cast<uint64_t>(work.graph_node)))
     return;
-  if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Find(work) : nullptr) {
+  if (NodeOrigin* node = work.graph_node != 0 ? graphs_.Resolve(work) : nullptr) {
     work.node_scope = node->ScopeIn(builder_.dictionary());
     work.node_opens = node->opens;
     work.node_invocation = IdOf(node->invocation);

@@ -235,7 +235,7 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
     }
   }
   if (capture_ended) NoteCaptures(-1);
-  if (result != 0) return;
+  if (result != 0) return graphs_.OnFailure(ring::kApis[api], call);
   if (effect == kLaunches) {
     const uint64_t epoch = Session::epoch();
     if (!session_.is_quiet() && AddedSync::Get() == nullptr && !subscription_.is_shared() &&

@@ -74,13 +74,25 @@ void GraphCallbacks::OnEnter(const ring::Api& api, CUpti_CallbackId id,
     const int type = TypeOfAddedNode(id, call).value_or(CU_GRAPH_NODE_TYPE_KERNEL);
     if (type == kConditionalNode) has_conditional_nodes_ = true;
     if (!IsWork(type)) ThreadRecorder::With([](ThreadRecorder& r) { r.NoteCallAddsNoWork(); });
-  } else if (api.effect == ring::Effect::kLaunches && has_conditional_nodes_ &&
-             ring::IsAReplay(api) && call.functionParams != nullptr) {
-    const ring::GraphEvent event{
-        .executable = Handle(*static_cast<const CUgraphExec*>(call.functionParams)),
-        .kind = Kind::kLaunched};
-    ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
+  } else {
+    RecordIfReplay(api, call, Kind::kLaunched);
   }
+}
+
+void GraphCallbacks::OnFailure(const ring::Api& api, const CUpti_CallbackData& call) const {
+  RecordIfReplay(api, call, Kind::kLaunchFailed);
+}
+
+void GraphCallbacks::RecordIfReplay(const ring::Api& api, const CUpti_CallbackData& call,
+                                    Kind kind) const {
+  if (api.effect != ring::Effect::kLaunches || !has_conditional_nodes_ || !ring::IsAReplay(api) ||
+      call.functionParams == nullptr)
+    return;
+  const ring::GraphEvent event{
+      .executable = Handle(*static_cast<const CUgraphExec*>(call.functionParams)),
+      .correlation = call.correlationId,
+      .kind = kind};
+  ThreadRecorder::With([&](ThreadRecorder& r) { r.RecordGraphEvent(event); });
 }
 
 // In every version of these calls, runtime and driver, what is made or changed is the first

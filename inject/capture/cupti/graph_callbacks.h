@@ -23,9 +23,10 @@ class GraphCallbacks {
 
   void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) const;
 
-  // These two are for an outermost call, which for the second has succeeded.
+  // These three are for an outermost call. OnLeave is for one that has succeeded.
   void OnEnter(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnLeave(const ring::Api& api, CUpti_CallbackId id, const CUpti_CallbackData& call) const;
+  void OnFailure(const ring::Api& api, const CUpti_CallbackData& call) const;
 
   // After a call that made or changed a node by hand, and the recording of its origin.
   void OnNodeParameters(CUgraphNode node, CUgraphExec executable) const;
@@ -36,6 +37,8 @@ class GraphCallbacks {
 
  private:
   uint64_t IdOf(CUgraphNode node) const;
+  void RecordIfReplay(const ring::Api& api, const CUpti_CallbackData& call,
+                      ring::GraphEvent::Kind kind) const;
 
   Session& session_;
   const CuptiLibrary& cupti_;

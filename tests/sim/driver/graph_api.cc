@@ -150,8 +150,12 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   const cuGraphLaunch_params parameters{executable, stream};
-  return Traced(
-      ID(cuGraphLaunch), [&] { sim::LaunchGraph(executable, stream); }, nullptr, &parameters);
+  const auto launch = [&] {
+    if (sim::Resolve(stream).capture != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    sim::LaunchGraph(executable, stream);
+    return CUDA_SUCCESS;
+  };
+  return Traced(ID(cuGraphLaunch), launch, nullptr, &parameters);
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
