@@ -137,6 +137,7 @@ void RunIndexer::AddHistory(const v1::StoredHistory& history, ChunkPlace place, 
     index_.history.push_back(
         {place, input, history.start_ns(), history.end_ns(), history.is_steps()});
   if (history.is_steps()) return;
+  index_.lacks_history = index_.lacks_history || history.follows_a_hole();
   uint64_t& summarised = summarised_files_[index_.run_id];
   summarised = std::max(summarised, history.end_file());
   for (const v1::StoredHistory::StepMark& mark : history.marks()) {
@@ -263,10 +264,10 @@ void RunIndexer::AddEarlierAllocations() {
 }
 
 RunIndex RunIndexer::Finish() && {
-  index_.lacks_history =
-      !index_.is_excerpt && std::ranges::any_of(first_file_numbers_, [&](const auto& run) {
-        return run.second > summarised_files_[run.first];
-      });
+  for (const auto& [run, first_file] : first_file_numbers_) {
+    if (first_file > summarised_files_[run] && !index_.is_excerpt) index_.lacks_history = true;
+    if (first_file < summarised_files_[run]) index_.has_summarised_file = true;
+  }
   index_.lacks_start = index_.is_trimmed =
       index_.is_excerpt ||
       std::ranges::any_of(first_file_numbers_, [](const auto& run) { return run.second > 0; });

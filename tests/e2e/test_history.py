@@ -108,7 +108,8 @@ def test_inferred_steps_keep_their_numbers_while_it_runs(box):
     assert report["steps"]["first_index"] > 0
 
 
-def test_a_new_collector_goes_on_with_the_history(box):
+def record_across_a_kill(box, meanwhile=lambda run: None):
+    """Returns how many launches of 600 steps the recorder has summarised or kept."""
     collector = Collector(box, "--keep-size", "512K")
     host = box.start(HOST, *("init " + steps(250) + "wait " + steps(350)).split(), **box.injected({
         "sim": "launch_ns=3000", "BRICK_COLLECTOR": collector.address, "BRICK_ON_FULL": "wait"}))
@@ -117,12 +118,27 @@ def test_a_new_collector_goes_on_with_the_history(box):
                     and report["steps"]["first_index"] + report["steps"]["count"] == 250, "stored/run.pb")
     collector.process.kill()
     collector.process.wait()
+    meanwhile(box.folder / "stored/run.pb")
     Collector(box, "--keep-size", "512K", listen=collector.address)
     assert box.finish(host) == ""
+    return rows(box, "SELECT sum(launches) FROM interval_kernels", "stored/run.pb")[0][0]
+
+
+def test_a_new_collector_goes_on_with_the_history(box):
+    launches = record_across_a_kill(box)
     # The launches of the step at the summary's end may have been in a deleted file, which only the first had open.
-    ((launches,),) = rows(box, "SELECT sum(launches) FROM interval_kernels", "stored/run.pb")
     assert 598 * KERNELS < launches <= 600 * KERNELS
+    assert launches == 600 * KERNELS or "leave some out" in warnings(box.report("stored/run.pb"))
     assert rows(box, "SELECT max(step) FROM steps", "stored/run.pb") == [(599,)]
+
+
+def test_a_hole_in_the_history_is_reported_after_later_summaries_too(box):
+    def lose_summaries(run):
+        for path in run.glob("kept-*"):
+            path.unlink()
+    assert record_across_a_kill(box, lose_summaries) < 600 * KERNELS
+    report = box.report("stored/run.pb")
+    assert report["earlier"] is not None and "leave some out" in warnings(report)
 
 
 def test_a_gpu_that_is_never_idle_is_reported_as_it_runs(box):

@@ -205,7 +205,8 @@ class RunJudge {
           absl::StrCat(
               "The flight recorder has deleted the run's start.",
               index_.lacks_history
-                  ? " It has not summarised all of that, so the numbers of steps leave some out."
+                  ? " It has not summarised all of that, so the numbers of steps and the figures "
+                    "of earlier times may leave some out."
                   : ""));
     }
     const auto is_running = [](const IndexedStream& stream) {

@@ -148,6 +148,7 @@ std::optional<Keepsakes> Keepsakes::Of(const RunReader& run, uint64_t most_bytes
       AddIncidents(index, steps, Render(run, summary, request, results).steps(), history);
   kept.summary.set_start_ns(index.OriginNs());
   kept.summary.set_end_ns(index.EndNs());
+  kept.summary.set_follows_a_hole(index.is_trimmed && !index.has_summarised_file);
   kept.steps = kept.summary;
   kept.steps.set_is_steps(true);
   for (size_t i = 0; i < steps.size(); ++i) {
