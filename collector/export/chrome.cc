@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <map>
 #include <optional>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "collector/export/names.h"
 #include "collector/export/record_maker.h"
 #include "collector/trace/import/kineto_words.h"
+#include "collector/trace/model/event_records.h"
 
 namespace brick {
 namespace {
@@ -115,10 +115,7 @@ struct Process {
   absl::flat_hash_map<std::string, int64_t> counters;
   absl::flat_hash_map<std::pair<int64_t, int64_t>, int64_t> allocations;  // By device and address.
   absl::flat_hash_map<int64_t, int64_t> allocated_bytes;                  // By device.
-  // The streams of the latest, by context, event and correlation id, and in the order of their
-  // coming.
-  std::map<std::array<int64_t, 3>, int64_t> event_records;
-  std::deque<std::array<int64_t, 3>> event_order;
+  EventRecords event_records;
 };
 
 class ChromeSink final : public EventSink {
@@ -181,23 +178,13 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Sync& sync) override {
-    const std::array key = {sync.context, sync.event, sync.correlation};
-    if (sync.type == Sync::kEventRecorded) {
-      constexpr size_t kMostRecords = 1 << 16;
-      process_.event_records[process_.event_order.emplace_back(key)] = sync.stream;
-      if (process_.event_order.size() > kMostRecords) {
-        process_.event_records.erase(process_.event_order.front());
-        process_.event_order.pop_front();
-      }
-    }
+    if (sync.type == Sync::kEventRecorded) process_.event_records.Add(sync);
     if (!IsTimed(sync) || sync.type == Sync::kEventRecorded) return Hide(sync);
     std::string event = sync.event >= 0 ? Argument("wait_on_cuda_event_id", sync.event) : "";
-    if (auto record = process_.event_records.lower_bound(key);
-        (sync.type == Sync::kEvent || sync.type == Sync::kStreamWaitsForEvent) &&
-        record != process_.event_records.begin() && (--record)->first[0] == sync.context &&
-        record->first[1] == sync.event) {
-      absl::StrAppend(&event, Argument("wait_on_stream", record->second),
-                      Argument("wait_on_cuda_event_record_corr_id", record->first[2]));
+    const auto record = process_.event_records.Before(sync.event, sync.correlation);
+    if (record && (sync.type == Sync::kEvent || sync.type == Sync::kStreamWaitsForEvent)) {
+      absl::StrAppend(&event, Argument("wait_on_stream", record->stream),
+                      Argument("wait_on_cuda_event_record_corr_id", record->correlation));
     }
     if (!process_.syncs) process_.syncs = file_.AddRow({process_.pid, file_.SpareId()}, "syncs");
     const absl::string_view name = WordAt(kKinetoSyncTypes, sync.type);

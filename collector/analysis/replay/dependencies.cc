@@ -5,9 +5,8 @@
 namespace brick::replay {
 namespace {
 
-// Each is far above the depth of a launch queue, and keeps memory flat.
+// It is far above the depth of a launch queue, and keeps memory flat.
 constexpr size_t kMaxRecent = 1 << 14;
-constexpr size_t kMaxRecords = 1 << 18;
 // A stream may hand an event on without any work of its own, as NCCL's do.
 constexpr int kMaxHandedOn = 2;
 constexpr int kMaxWaitsHandedOn = 4;
@@ -17,10 +16,7 @@ constexpr int kMaxWaitsHandedOn = 4;
 void Dependencies::AddSync(const Sync& sync) {
   const Stream stream(sync.context, sync.stream);
   if (sync.type == Sync::kEventRecorded) {
-    records_[record_order_.emplace_back(sync.event, sync.correlation)] = stream;
-    if (record_order_.size() <= kMaxRecords) return;
-    records_.erase(record_order_.front());
-    record_order_.pop_front();
+    records_.Add(sync);
   } else if (sync.type == Sync::kStreamWaitsForEvent) {
     auto& waits = queues_[stream].waits;
     waits.emplace(sync.correlation, sync.event);
@@ -40,10 +36,9 @@ std::optional<Dependencies::Done> Dependencies::LastBefore(const Queue& queue,
 
 bool Dependencies::AddEvent(int64_t event, int64_t correlation, std::vector<Done>& work,
                             int depth) {
-  auto record = records_.lower_bound({event, correlation});
-  if (record == records_.begin() || (--record)->first.first != event) return false;
-  AddStream(record->second, record->first.second, work, depth);
-  return true;
+  const std::optional<EventRecords::Record> record = records_.Before(event, correlation);
+  if (record) AddStream({record->context, record->stream}, record->correlation, work, depth);
+  return record.has_value();
 }
 
 void Dependencies::AddStream(const Stream& stream, int64_t correlation, std::vector<Done>& work,

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/trace/model/events.h"
+#include "collector/trace/model/event_records.h"
 
 namespace brick::replay {
 
@@ -55,8 +55,7 @@ class Dependencies {
   void AddStream(const Stream& stream, int64_t correlation, std::vector<Done>& work, int depth);
 
   absl::btree_map<Stream, Queue> queues_;
-  absl::btree_map<std::pair<int64_t, int64_t>, Stream> records_;  // By event and correlation.
-  std::deque<std::pair<int64_t, int64_t>> record_order_;
+  EventRecords records_;
   absl::btree_map<int64_t, Sync> host_syncs_;  // By correlation.
 };
 
