@@ -1,5 +1,6 @@
 // Parses brickctl's command line, and runs the command.
 #include <absl/strings/str_cat.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -83,6 +84,15 @@ void HideToken(std::span<char*> words) {
   }
 }
 
+// Each pass of an analysis, and each epoch of a live view, frees tables that the next one needs
+// again. By default malloc would return them to the system, and a tenth of the time would go to
+// page faults.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 48 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
+}
+
 int Main(int argc, char** argv) {
   // CLI11 takes the words last first.
   std::vector<std::string> words(std::make_reverse_iterator(argv + argc),
@@ -113,6 +123,7 @@ int Main(int argc, char** argv) {
   }
   // A relay goes on without what does not fit, and top must first restore the terminal.
   if (!app.got_subcommand("relay") && !app.got_subcommand("top")) LeaveWhenOutOfMemory();
+  if (!app.got_subcommand("relay")) KeepFreedMemory();
   return action();
 }
 

@@ -70,8 +70,7 @@ absl::StatusOr<std::unique_ptr<Output>> OpenPage(const std::string& path,
 }
 
 int Report(const ReportOptions& options) {
-  // The process ends with this command, and freeing a trace's report takes a twentieth of its time.
-  static const auto& report = *new absl::StatusOr<v1::Report>(ReadReport(options));
+  const absl::StatusOr<v1::Report> report = ReadReport(options);
   return report.ok() ? PrintReport(*report, options, STDOUT_FILENO) : Fail(report.status());
 }
 

@@ -1,7 +1,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -48,10 +47,6 @@ constexpr size_t kMaxWarningBytes = 1000;
 
 // Called before any thread starts, so that all inherit the mask.
 sigset_t PrepareProcess() {
-  // In a flood, the live view would otherwise return its tables to the system after each epoch, and
-  // spend a tenth of its time on getting them back.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 48 << 20);
   // A full disk or a closed socket is one run's error, not the collector's end.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
