@@ -72,15 +72,14 @@ const char* AdviceFor(const std::string& state) {
 std::string AdviceOnALoader(bool has_workers, bool is_pytorchs) {
   if (has_workers) {
     return "The DataLoader's workers cannot keep up: raise num_workers and prefetch_factor, or "
-           "make "
-           "each sample cheaper.";
+           "make each sample cheaper.";
   }
   return absl::StrCat("Load and prefetch data in other workers",
                       is_pytorchs ? " (for a DataLoader: num_workers>0, pin_memory=True)." : ".");
 }
 
 // With no range around it, a DataLoader shows in the stacks. Empty unless it has most of the time.
-std::string AdviceOnALoader(const Case& run, const Sites& sites) {
+std::string AdviceOnALoaderInStacks(const Case& run, const Sites& sites) {
   if (sites.empty() || sites[0].is_next_launch() || sites[0].percent() <= 50) return "";
   bool is_loading = false;
   bool has_workers = false;
@@ -354,7 +353,7 @@ Found FindHostStalls(const Case& run) {
   const Sites sites = idle.sites();
   const bool is_named = !sites.empty() && !sites[0].is_next_launch();
   const char* advice = AdviceFor(idle.MainState());
-  const std::string on_loader = AdviceOnALoader(run, sites);
+  const std::string on_loader = AdviceOnALoaderInStacks(run, sites);
   const std::string fix =
       Percent(idle.NsOf(Cause::kJit), idle.ns()) > 50
           ? "Code is compiled or loaded again and again: cache it, or keep shapes from changing."

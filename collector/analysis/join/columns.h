@@ -36,7 +36,7 @@ struct HostRow {
   static constexpr uint32_t kNoBrick = UINT32_MAX;  // That of a range inside a capture.
 
   size_t process() const { return thread->process; }
-  // Most rows are.
+  // Most rows are such a launch, so readers handle it first.
   bool IsAPlainLaunch() const {
     return kind == CallKind::kKernelLaunch && !is_context && !is_nested && !is_added;
   }

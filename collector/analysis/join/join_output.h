@@ -16,7 +16,7 @@ class JoinOutput {
   // All that a site follows from, beside its LaunchKey. The node's ids are those of the shape's
   // dictionary.
   struct SiteKey {
-    // With no branch for each field.
+    // Compares all fields with one branch, as it runs for each piece of work.
     bool operator==(const SiteKey& other) const {
       return ((shape ^ other.shape) | (flags ^ other.flags) | (node_scope ^ other.node_scope) |
               (node_opens ^ other.node_opens) | (node_invocation ^ other.node_invocation) |

@@ -48,7 +48,7 @@ struct LaunchKey {
 };
 
 struct Launch : LaunchKey {
-  [[gnu::noinline]] void Keep(const std::shared_ptr<const Invoked>& own) { invoked = own; }
+  [[gnu::noinline]] void SetInvoked(const std::shared_ptr<const Invoked>& own) { invoked = own; }
 
   int64_t correlation = 0;
   int64_t outer_correlation = 0;  // For a nested launch: its work answers that call too.

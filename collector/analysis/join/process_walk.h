@@ -130,11 +130,11 @@ class ProcessWalk {
     launch.thread = call.thread;
     launch.host_thread = thread.host;
     launch.main_thread = call.start_ns < step_.end_ns ? step_.thread
-                         : flags.is_helpers           ? OwnerOf(thread)
+                         : flags.is_on_helper         ? OwnerOf(thread)
                                                       : thread.host;
     launch.step_ns = step_.start_ns;
     launch.stack = call.stack;
-    if (launch.invoked != invoked) launch.Keep(invoked);
+    if (launch.invoked != invoked) launch.SetInvoked(invoked);
     launch.invoked_id = invoked != nullptr ? invoked->id : 0;
     launch.name = name.id;
     launch.brick = brick;

@@ -68,7 +68,7 @@ struct CallFlags {
   bool is_nested = false;
   bool is_overhead = false;
   bool is_added = false;
-  bool is_helpers = false;  // Its thread works for another. See handoffs.h.
+  bool is_on_helper = false;  // Its thread works for another. See handoffs.h.
 };
 
 struct ResolvedCall {

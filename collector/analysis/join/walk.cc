@@ -153,7 +153,7 @@ class Resolver final : public EventSink {
                           .is_nested = call.nested != 0,
                           .is_overhead = call.is_overhead(),
                           .is_added = call.added != 0,
-                          .is_helpers = state.handoffs->is_helper};
+                          .is_on_helper = state.handoffs->is_helper};
     AddCall(call, name, flags, state);
   }
 
@@ -162,13 +162,13 @@ class Resolver final : public EventSink {
     if (flags.is_overhead)
       return process_.HandOn({call, name, flags, BrickTree::kRoot, no_invoked_, is_context}, state,
                              dictionary_);
-    if (!flags.is_helpers && !flags.is_nested)
+    if (!flags.is_on_helper && !flags.is_nested)
       process_.handoffs().AddCall(*state.handoffs, call, name.is_launch);
     const bool needs_brick = name.starts_work || (name.kind != CallKind::kGraphSetup &&
                                                   !process_.IsCapturing(call.thread));
     const std::shared_ptr<const Invoked>& invoked = InvokedOf(call.invocation);
     const uint32_t brick = !needs_brick ? BrickTree::kRoot
-                           : flags.is_helpers
+                           : flags.is_on_helper
                                ? BrickOfHelper(call.thread, call.start_ns, call.scope, 0)
                                : BrickOf(call.scope);
     const walking::ResolvedCall resolved{call, name, flags, brick, invoked, is_context};

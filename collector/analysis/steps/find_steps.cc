@@ -236,7 +236,7 @@ class WorkFeed final : public ColumnReader {
  private:
   // A flood's epoch has more, and a live view cannot afford a second pass.
   static constexpr size_t kMostKept = 1 << 18;
-  // A deque would allocate for every nine.
+  // In rows. A deque has blocks of only 512 bytes, and would allocate far more often.
   static constexpr size_t kBlockSize = 1024;
   using Block = std::vector<std::pair<size_t, LaunchedWork>>;
 
@@ -277,10 +277,10 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
     Proposal guess = survey.processes[i]->Choose();
     if (!guess.loop) continue;
     guess.loop->marks.last_ns = Loop::kNoEndNs;
-    // Growing the list would stop all threads for as long as it takes to copy. A loop with more
-    // steps than the start has bytes comes from a damaged file, and could overflow the product.
-    guess.steps.list.reserve(std::min(
-        kMostReserved, std::min(guess.loop->count, kStartBytes) * (2 * bytes / kStartBytes)));
+    // Growing the list would stop all threads while it is copied, so this makes room for twice the
+    // steps that the run would have at the start's pace. That count may be Loop::kUncounted.
+    const size_t at_start = std::min(guess.loop->count, kMostReserved);
+    guess.steps.list.reserve(std::min(kMostReserved, at_start * (2 * bytes / kStartBytes)));
     guesses[i] = std::move(guess);
   }
   return guesses;

@@ -53,20 +53,17 @@ class HostSamples {
   }
 
   bool MayHaveFrom(int64_t time_ns) const { return reach_ns_ >= time_ns; }
-
-  bool HasAnyIn(int64_t from_ns, int64_t to_ns) const {
-    bool has_any = false;
-    if (MayHaveFrom(from_ns))
-      ForEachIn(from_ns, to_ns, [&](const Sample& /*sample*/, int64_t /*ns*/) { has_any = true; });
-    return has_any;
+  bool MayHaveIn(int64_t from_ns, int64_t to_ns) const {
+    if (!MayHaveFrom(from_ns)) return false;
+    const auto sample = FirstFrom(from_ns);
+    return sample != samples_.end() && sample->time_ns < to_ns;
   }
 
   // Visits (sample, the time that it stands for) for those that fall in the span.
   template <typename Visitor>
   void ForEachIn(int64_t from_ns, int64_t to_ns, Visitor visit) const {
-    auto sample = std::ranges::lower_bound(samples_, from_ns, {}, &Sample::time_ns);
-    if (sample != samples_.begin() && sample[-1].period_ns == 0) --sample;
-    for (; sample != samples_.end() && sample->time_ns < to_ns; ++sample) {
+    for (auto sample = FirstFrom(from_ns); sample != samples_.end() && sample->time_ns < to_ns;
+         ++sample) {
       const int64_t end_ns =
           sample + 1 != samples_.end() ? std::min(to_ns, sample[1].time_ns) : to_ns;
       const int64_t ns = sample->period_ns != 0
@@ -78,6 +75,12 @@ class HostSamples {
 
  private:
   static constexpr size_t kMost = 1 << 18;
+
+  // The sample that lasts into this time, or else the next.
+  std::deque<Sample>::const_iterator FirstFrom(int64_t time_ns) const {
+    const auto next = std::ranges::lower_bound(samples_, time_ns, {}, &Sample::time_ns);
+    return next != samples_.begin() && next[-1].period_ns == 0 ? next - 1 : next;
+  }
 
   std::deque<Sample> samples_;
   int64_t reach_ns_ = INT64_MIN;

@@ -233,7 +233,7 @@ bool IdleFinder::ExplainUsualGap(const WorkRow& work, const Stretches::Place& pl
   size_t position = 0;
   const auto add = [&](const Activity& activity, int64_t start_ns, int64_t end_ns) {
     const bool is_in_code = activity.call == Activity::kNoCall;
-    if (is_in_code ? site.thread->samples().HasAnyIn(start_ns, end_ns)
+    if (is_in_code ? site.thread->samples().MayHaveIn(start_ns, end_ns)
                    : activity.kind != CallKind::kKernelLaunch) [[unlikely]]
       return AddUnusualPiece(work, place, site, {from_ns, launched_ns}, activity,
                              {start_ns, end_ns});

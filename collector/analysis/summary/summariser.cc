@@ -17,7 +17,7 @@ void Summariser::On(const HostRow& row) {
   if (row.IsAPlainLaunch() && IsTimed(row) && !subset_) [[likely]] {
     idle_.AddCall(row, row.brick, row.stack);
     ++events_;
-    return sums_.AddLaunch(row, scan_.stretches.At(row.process(), row.start_ns));
+    return sums_.AddCall(row, scan_.stretches.At(row.process(), row.start_ns));
   }
   AddOtherRow(row);
 }

@@ -65,11 +65,6 @@ Summary::Calls& Sums::CountCall(const HostRow& call, const Stretches::Place& pla
   return calls;
 }
 
-void Sums::AddLaunch(const HostRow& call, const Stretches::Place& place) {
-  CountCall(call, place);
-  ++place.all->counts.launches;
-}
-
 void Sums::AddCall(const HostRow& call, const Stretches::Place& place) {
   if ((call.is_nested && !call.is_overhead) || call.is_added) return;
   Summary& all = *place.all;

@@ -27,7 +27,6 @@ class Sums {
 
   void AddRange(const HostRow& range, const Stretches::Place& place);
   void AddCall(const HostRow& call, const Stretches::Place& place);
-  void AddLaunch(const HostRow& call, const Stretches::Place& place);  // A plain one.
   void AddReplayed(const WorkTotals& totals);
   // The rest are only for timed work that is placed.
   Site Describe(const WorkSite& site, const Stretches::Place& place);
