@@ -75,18 +75,20 @@ void End(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
 
 template <typename Text>
 [[gnu::flatten]] int Push(nvtxDomainHandle_t domain, Text text) {
-  const CallTimer timer(ThisThread());
+  ThreadState& state = ThisThread();
+  const CallTimer timer(state);
   int depth = NVTX_NO_PUSH_POP_TRACKING;
-  ThreadRecorder::With([&](ThreadRecorder& r) {
+  ThreadRecorder::With(state, [&](ThreadRecorder& r) {
     depth = r.Push({TextOf(domain), Message(text).view()});
   });
   return depth;
 }
 
 [[gnu::flatten]] int Pop(nvtxDomainHandle_t domain) {
-  const CallTimer timer(ThisThread());
+  ThreadState& state = ThisThread();
+  const CallTimer timer(state);
   int depth = NVTX_NO_PUSH_POP_TRACKING;
-  ThreadRecorder::With([&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
+  ThreadRecorder::With(state, [&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
   return depth;
 }
 

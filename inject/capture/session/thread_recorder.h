@@ -35,8 +35,12 @@ class ThreadRecorder {
   // Calls `body` with this thread's recorder, unless nothing is being recorded.
   template <typename Body>
   static void With(Body body) noexcept {
+    With(ThisThread(), body);
+  }
+  template <typename Body>
+  static void With(const ThreadState& state, Body body) noexcept {
     Guarded([&] {
-      ThreadRecorder* recorder = Current();
+      ThreadRecorder* recorder = Current(state);
       if (recorder == nullptr) return;
       // A signal handler has interrupted this thread's own record.
       if (recorder->busy_) return recorder->CountLoss();
@@ -140,8 +144,8 @@ class ThreadRecorder {
   };
 
   explicit ThreadRecorder(Session& session);
-  static ThreadRecorder* Current() {
-    ThreadRecorder* recorder = ThisThread().recorder;
+  static ThreadRecorder* Current(const ThreadState& state) {
+    ThreadRecorder* recorder = state.recorder;
     if (recorder != nullptr && recorder->session_ == Session::Running()) [[likely]]
       return recorder;
     return Attach();
