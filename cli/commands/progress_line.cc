@@ -16,6 +16,7 @@ constexpr int kColumns = 40;
 OnProgress ProgressLine::For(const std::string& what) {
   if (isatty(STDERR_FILENO) != 1) return {};
   return [this, what, pass = 1, last = 0.0](double share) mutable {
+    const std::lock_guard lock(mutex_);
     if (share < std::exchange(last, share)) ++pass;
     const auto now = std::chrono::steady_clock::now();
     if (now < next_) return;

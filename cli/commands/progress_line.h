@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <mutex>
 #include <string>
 
 #include "collector/base/progress.h"
@@ -20,6 +21,7 @@ class ProgressLine {
   void Erase();
 
  private:
+  std::mutex mutex_;  // Two passes may run side by side.
   std::chrono::steady_clock::time_point next_ =
       std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
   bool is_shown_ = false;

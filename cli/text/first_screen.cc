@@ -313,12 +313,10 @@ std::string BudgetText(const Report& whole, const Style& style) {
 }
 
 std::string IdleText(const Report& whole, const Style& style) {
-  Report report = Judged(whole);
-  *report.mutable_idle() = whole.has_steady() ? whole.steady().idle() : whole.idle();
-  const Report::Device budget = SummedBudget(report);
-  if (report.idle().empty() ||
-      (Percent(budget.idle_ns(), budget.span_ns()) < kIdleWorthShowingPercent &&
-       !style.top_is_exact && !style.in_full))
+  const auto& rows = whole.has_steady() ? whole.steady().idle() : whole.idle();
+  const Report::Device budget = SummedBudget(Judged(whole));
+  if (rows.empty() || (Percent(budget.idle_ns(), budget.span_ns()) < kIdleWorthShowingPercent &&
+                       !style.top_is_exact && !style.in_full))
     return "";
   const std::map<std::string, std::string> words = {
       {WordFor(Cause::kRange), "host code inside named ranges"},
@@ -339,15 +337,15 @@ std::string IdleText(const Report& whole, const Style& style) {
     return row.cause() != Cause::kUntraced && row.cause() != Cause::kQueued &&
            row.cause() != Cause::kUnknown;
   };
-  for (const Report::Idle& row : report.idle())
+  for (const Report::Idle& row : rows)
     causes[words.at(row.cause())] = WrappingAdd(causes[words.at(row.cause())], row.ns());
   Table why("WHY IDLE (by cause)", {{"time"}, {"of idle"}});
   AddIdleRows(Ranked(causes), budget.idle_ns(), style, why);
-  if (std::ranges::none_of(report.idle(), has_a_name))
+  if (std::ranges::none_of(rows, has_a_name))
     return why.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
   Table where("WHERE (the same time, by range or call)", {{"time"}, {"of idle"}});
-  AddIdleRows(IdlePlaces(report, [](const Report::Idle& row) { return row.ns(); }),
-              budget.idle_ns(), style, where);
+  AddIdleRows(IdlePlaces(rows, whole.steps().name(), &Report::Idle::ns), budget.idle_ns(), style,
+              where);
   return why.Render(style) + where.Render(style) + HostSitesText(whole, budget.idle_ns(), style);
 }
 

@@ -89,6 +89,11 @@ using SetupId = TypedId<SetupTable>;
 struct NameTables {
   explicit NameTables(const UserRules& rules = {}) : kernels(rules), bricks(rules) {}
 
+  // Whether each name has a row of its own, which it lacks past the tables' limits.
+  bool HasAllNames() const {
+    return bricks.folded_names() == 0 && bricks.lost_names() == 0 && kernels.lost_names() == 0;
+  }
+
   KernelTable kernels;
   BrickTree bricks;
   CallTable calls;

@@ -68,7 +68,6 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
     steady.set_p50_ns(report.steps().p50_ns());
     steady.set_p99_ns(report.steps().p99_ns());
     *steady.mutable_devices() = report.devices();
-    *steady.mutable_idle() = report.idle();
     *steady.mutable_host_sites() = report.host_sites();
     if (report.has_host_sample_count()) steady.set_host_sample_count(report.host_sample_count());
     *steady.mutable_hotspots() = report.hotspots();
@@ -117,6 +116,7 @@ void AdoptJudgement(v1::Report steady, v1::Report& whole) {
       std::max<int64_t>(std::llround(std::max(0.0, warm_up_ns)),
                         WrappingSub(whole.devices(0).span_ns(),
                                     steady.devices().empty() ? 0 : steady.devices(0).span_ns())));
+  steady.mutable_steady()->mutable_idle()->Swap(steady.mutable_idle());
   // What was allocated before the steps is still held in them.
   for (v1::Report::Device& device : *steady.mutable_steady()->mutable_devices()) {
     const auto same = std::ranges::find(whole.devices(), device.id(), &v1::Report::Device::id);
@@ -161,6 +161,7 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
     if (can_scale) EstimateUntraced(report, report);
     Judge(whole, summary.whole, summary.why_not_replayed, request, ptx, report, plan);
+    if (report.has_steady()) *report.mutable_steady()->mutable_idle() = report.idle();
     return report;
   }
   AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole, request), report);

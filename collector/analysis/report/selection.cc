@@ -224,10 +224,15 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
       request.ChoosesAPart() ? TimeWindows(run.index(), request) : std::vector<Selection::Window>();
   if (!windows.ok()) return windows.status();
   DeviceFinder finder(run.index(), devices, *std::move(windows));
-  absl::StatusOr<Chosen> found =
-      ChooseAmong(run.index(), FindSteps(run, request.step_name, {&finder}), request);
+  Selection all;
+  all.step_name = request.step_name;
+  Walk walk(run, UserRules(), all);
+  absl::StatusOr<Chosen> found = ChooseAmong(run.index(), FindSteps(walk, {&finder}), request);
   if (!found.ok()) return found;
   Chosen chosen = *std::move(found);
+  if (!request.ChoosesAPart() && !request.ChoosesDevices() && request.rules.empty() &&
+      walk.names()->HasAllNames())
+    chosen.names = walk.names();
   devices.Number();
   MarkIdleEdges(run.index(), finder.uses(), chosen);
 

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <memory>
 #include <vector>
 
 #include "collector/analysis/report/request.h"
@@ -16,6 +17,8 @@ struct Chosen {
   Selection selection;
   std::vector<Steps> steps;           // Those inside it,
   std::vector<size_t> first_indexes;  // and how many came before, by process.
+  // What the search for the steps has named, if later walks would name it all the same way.
+  std::shared_ptr<NameTables> names = {};
 };
 
 // It reads the run, and fills and numbers `devices`.

@@ -38,16 +38,21 @@ std::vector<Place> Ranked(const std::map<std::string, int64_t>& ns_by_name) {
 
 std::vector<Place> IdlePlaces(const v1::Report& report,
                               const std::function<int64_t(const v1::Report::Idle&)>& weight) {
+  return IdlePlaces(report.idle(), report.steps().name(), weight);
+}
+
+std::vector<Place> IdlePlaces(const google::protobuf::RepeatedPtrField<v1::Report::Idle>& rows,
+                              const std::string& step_name,
+                              const std::function<int64_t(const v1::Report::Idle&)>& weight) {
   std::vector<Part> parts;
   Tally total;
-  for (const v1::Report::Idle& row : report.idle()) {
+  for (const v1::Report::Idle& row : rows) {
     if (const int64_t ns = weight(row); ns > 0) total += {1, parts.emplace_back(Part{&row, ns}).ns};
   }
   absl::node_hash_map<std::string, std::string> plain_names;  // Empty for a step.
   const auto plain = [&](const std::string& name) -> const std::string& {
     const auto [entry, added] = plain_names.try_emplace(name);
-    if (added && name != report.steps().name() && !NamesAStep(name))
-      entry->second = WithoutIndexes(name);
+    if (added && name != step_name && !NamesAStep(name)) entry->second = WithoutIndexes(name);
     return entry->second;
   };
 

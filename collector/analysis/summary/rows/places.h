@@ -27,6 +27,9 @@ std::vector<Place> Ranked(const std::map<std::string, int64_t>& ns_by_name);
 // is a brick that holds nearly all. `weight` says how much of a row counts.
 std::vector<Place> IdlePlaces(const v1::Report& report,
                               const std::function<int64_t(const v1::Report::Idle&)>& weight);
+std::vector<Place> IdlePlaces(const google::protobuf::RepeatedPtrField<v1::Report::Idle>& rows,
+                              const std::string& step_name,
+                              const std::function<int64_t(const v1::Report::Idle&)>& weight);
 
 // The operator, called by the program itself, in which most of the idle time falls.
 std::optional<Place> LongestOperator(const v1::Report& report,
