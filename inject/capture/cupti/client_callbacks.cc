@@ -253,9 +253,16 @@ void CuptiClient::OnLeave(uint16_t api, CUpti_CallbackId id, const CUpti_Callbac
 }
 
 void CuptiClient::FollowSyncs(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (tracing_->needs_sync_records() || session_.is_quiet() || ResultOf(call) != 0) return;
-  if (!RecordIfSync(cupti_, id, call, pacer_.capturing()) && tracing_->NoteUndescribedSync())
-    Guarded([&] { FollowPause(); });
+  if (tracing_->uses_sync_records() || session_.is_quiet() || ResultOf(call) != 0) return;
+  if (RecordIfSync(cupti_, id, call, pacer_.capturing()) || !tracing_->NoteUndescribedSync())
+    return;
+  Guarded([&] {
+    session_.WriteControl(
+        ring::Problem{},
+        "CUPTI did not name the stream of at least one synchronization, so predictions "
+        "do not know what that one waited for");
+    FollowPause();
+  });
 }
 
 void CuptiClient::NoteCaptures(int change) {

@@ -51,7 +51,8 @@ bool RecordIfSync(const CuptiLibrary& cupti, CUpti_CallbackId id, const CUpti_Ca
       .type = form->type, .correlation = call.correlationId, .context = call.contextUid};
   if (form->event >= 0) sync.event_handle = reinterpret_cast<uintptr_t>(words[form->event]);
   if (uint32_t stream = 0; form->stream >= 0) {
-    if (cupti.stream_id(call.context, static_cast<CUstream>(words[form->stream]),
+    if (cupti.stream_id == nullptr ||
+        cupti.stream_id(call.context, static_cast<CUstream>(words[form->stream]),
                         form->is_per_thread ? 1 : 0, &stream) != CUPTI_SUCCESS ||
         stream == 0)
       return false;

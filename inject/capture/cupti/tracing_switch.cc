@@ -175,7 +175,7 @@ std::vector<CUpti_ActivityKind> TracingSwitch::WorkKinds() const {
 
 std::vector<CUpti_ActivityKind> TracingSwitch::OtherKinds() const {
   std::vector kinds = {CUPTI_ACTIVITY_KIND_OVERHEAD};
-  if (needs_sync_records_ && !defects_.sync_records_time_events) {
+  if (uses_sync_records()) {
     kinds.push_back(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
     // From 12.8 on, these records are timed on the device unless CUPTI can be told not to.
     if (cupti_.version < kCupti12Point8 || cupti_.enable_event_timestamps != nullptr)

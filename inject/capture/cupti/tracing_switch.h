@@ -44,11 +44,12 @@ class TracingSwitch {
     return defects_.late_tracing_misses_loops && has_conditional_nodes_;
   }
   // Whether CUPTI's records of synchronizations take the place of sync_callbacks.h.
-  bool needs_sync_records() const { return needs_sync_records_; }
-  // These two return true the first time.
-  bool NoteUndescribedSync() {
-    return !defects_.sync_records_time_events && !needs_sync_records_.exchange(true);
+  bool uses_sync_records() const {
+    return (cupti_.stream_id == nullptr || has_undescribed_sync_) &&
+           !defects_.sync_records_time_events;
   }
+  // These two return true the first time.
+  bool NoteUndescribedSync() { return !has_undescribed_sync_.exchange(true); }
   bool NoteManagedMemory() { return !has_managed_memory_.exchange(true); }
 
  private:
@@ -71,7 +72,7 @@ class TracingSwitch {
   std::atomic<bool> has_graphs_ = false;
   std::atomic<bool> has_conditional_nodes_ = false;
   std::atomic<bool> has_managed_memory_ = false;
-  std::atomic<bool> needs_sync_records_ = cupti_.stream_id == nullptr;
+  std::atomic<bool> has_undescribed_sync_ = false;
   std::atomic<bool> has_ended_first_session_ = false;  // For the program's own client.
   std::atomic<bool> has_warned_of_graphs_ = false;
   bool has_records_ = false;  // The program's own client does not have them.
