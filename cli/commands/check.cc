@@ -50,7 +50,8 @@ absl::StatusOr<Gate> GateOf(const CheckOptions& options) {
   return gate;
 }
 
-absl::StatusOr<Profile> ReadBaseline(const std::string& path, const ReportRequest& request) {
+absl::StatusOr<Profile> ReadBaseline(const std::string& path, ReportRequest request) {
+  request.judges_steps = false;
   const absl::StatusOr<RunReader> run = OpenJob({path}, {}, StoredPart::kProfile);
   return run.ok() ? Profile::Of(*run, request, Profile::Counting::kStepsIfNamed) : run.status();
 }

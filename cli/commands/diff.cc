@@ -36,8 +36,9 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
   const std::optional<double> min_change = ParseShare(options.min_change);
   if (!min_change)
     return absl::InvalidArgumentError("--min-change needs a share such as 1% or 0.01");
-  const absl::StatusOr<ReportRequest> request = RequestOf(options.report);
+  absl::StatusOr<ReportRequest> request = RequestOf(options.report);
   if (!request.ok()) return request.status();
+  request->judges_steps = false;
   const absl::StatusOr<RunReader> before = OpenJob({options.before}, {}, StoredPart::kProfile);
   if (!before.ok()) return before.status();
   const absl::StatusOr<RunReader> after = OpenJob({options.after}, {}, StoredPart::kProfile);

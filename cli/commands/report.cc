@@ -70,8 +70,10 @@ absl::StatusOr<std::unique_ptr<Output>> OpenPage(const std::string& path,
 }
 
 int Report(const ReportOptions& options) {
-  const absl::StatusOr<v1::Report> report = ReadReport(options);
-  return report.ok() ? PrintReport(*report, options, STDOUT_FILENO) : Fail(report.status());
+  // Freeing a trace's report would take a twentieth of the time, so it stays until the exit.
+  static const absl::StatusOr<v1::Report>* report = nullptr;
+  report = new absl::StatusOr<v1::Report>(ReadReport(options));
+  return report->ok() ? PrintReport(**report, options, STDOUT_FILENO) : Fail(report->status());
 }
 
 int ReportHtml(const ReportOptions& options, const HtmlOptions& html) {

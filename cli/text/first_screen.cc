@@ -114,10 +114,7 @@ std::string HostSitesText(const Report& whole, int64_t idle_ns, const Style& sty
 int64_t SteadyPeriodNs(const Report& report) {
   const Report::Steady& steady = report.steady();
   if (report.has_duty() || steady.step_count() < 2) return 0;
-  int64_t span_ns = 0;
-  for (const Report::Device& device : steady.devices())
-    span_ns = std::max(span_ns, device.span_ns());
-  return span_ns / steady.step_count();
+  return LongestSpanNs(steady.devices()) / steady.step_count();
 }
 
 std::string StepsLine(const Report& report) {

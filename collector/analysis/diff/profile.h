@@ -80,7 +80,8 @@ struct Profile {
   std::vector<std::string> DeviceNames() const;
 
   v1::Report report;  // Of the whole run.
-  // The report's summary, if it took a pass over a long run. `check` then needs no other pass.
+  // The report's summary, if it took a pass over a long run. If the request judges the steps, it
+  // has theirs too, and `check` needs no other pass.
   std::shared_ptr<const RunSummary> summary;
   size_t steps = 0;
   size_t first_step = 0;  // Its number in the run.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/analysis/findings/issue.h"
+#include "collector/analysis/findings/verdict.h"
 #include "collector/analysis/ranks/ranks.h"
 #include "collector/base/figures.h"
 
@@ -19,12 +20,6 @@ constexpr double kWorthShare = 0.05;    // What could save less of the run is no
 constexpr double kNothingShare = 0.01;  // A smaller saving is within the replay's own error.
 // Beside predictions, a finding that has none is ranked by this share of its ceiling.
 constexpr double kShareOfACeiling = 0.5;
-
-int64_t LongestSpanNs(const v1::Report& report) {
-  int64_t ns = 0;
-  for (const v1::Report::Device& device : report.devices()) ns = std::max(ns, device.span_ns());
-  return ns;
-}
 
 void WriteText(v1::Report::Finding& row) {
   std::string lines;
@@ -86,7 +81,7 @@ void Ranking::SetCeiling(Entry& entry) const {
                                                     remedy->fault == Remedy::Fault::kOnGpu);
   if (is_a_ranks_own && SummedBudget(run_.report).communication_ns() > 0)
     entry.row.set_saves_at_most_ns(
-        std::min(entry.finding.saves_at_most_ns, LongestSpanNs(run_.report)));
+        std::min(entry.finding.saves_at_most_ns, LongestSpanNs(run_.report.devices())));
 }
 
 void Ranking::NameRanks(const replay::Forecaster& forecaster, const replay::Culprits& culprits,
@@ -152,9 +147,9 @@ void Ranking::Predict(const replay::Forecaster& forecaster, Entry& entry) const 
   const int64_t best_ns = std::max(row.step_ns() - row.predicted_low_ns(),
                                    replay::Times(forecaster.mean_step_ns(), 1 - prediction.mean));
   const int64_t steps = forecaster.step() ? run_.report.steady().step_count() : 1;
-  row.set_saves_at_most_ns(std::max(
-      row.saves_at_most_ns(),
-      std::min(replay::Times(best_ns, static_cast<double>(steps)), LongestSpanNs(run_.report))));
+  row.set_saves_at_most_ns(
+      std::max(row.saves_at_most_ns(), std::min(replay::Times(best_ns, static_cast<double>(steps)),
+                                                LongestSpanNs(run_.report.devices()))));
 }
 
 // A faster host also hides its other faults, as graphs hide a slow loader behind the GPU's work.

@@ -136,6 +136,12 @@ Report::Device SummedBudget(const Report& report) {
   return sum;
 }
 
+int64_t LongestSpanNs(const google::protobuf::RepeatedPtrField<Report::Device>& devices) {
+  int64_t ns = 0;
+  for (const Report::Device& device : devices) ns = std::max(ns, device.span_ns());
+  return ns;
+}
+
 std::string JudgedStretch(const Report& report) {
   const Report::Steady& steady = report.steady();
   if (!report.has_steady()) return report.is_time_window() ? "the chosen time" : "the run";

@@ -12,6 +12,8 @@ namespace brick {
 // The devices' budgets, added up.
 v1::Report::Device SummedBudget(const v1::Report& report);
 
+int64_t LongestSpanNs(const google::protobuf::RepeatedPtrField<v1::Report::Device>& devices);
+
 // At least 1.
 int64_t CountBusyDevices(const v1::Report& report);
 

@@ -288,12 +288,11 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
 
 }  // namespace
 
-std::vector<Steps> FindSteps(const RunReader& run, const std::string& name,
-                             std::vector<ColumnReader*> others) {
+std::vector<Steps> FindSteps(const RunReader& run, const std::string& name) {
   Selection all;
   all.step_name = name;
   Walk walk(run, UserRules(), all);
-  return FindSteps(walk, std::move(others));
+  return FindSteps(walk, {});
 }
 
 std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others) {

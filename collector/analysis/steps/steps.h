@@ -120,11 +120,9 @@ struct Steps {
 std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps);
 
 // Steps are the ranges called `name`, or if there are none, those that add details to it: `step`
-// stands for `step[DECODE]`. With no name they are detected. `others` see the same pass over the
-// run.
-std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "",
-                             std::vector<ColumnReader*> others = {});
-// The same with a walk that selects all events, and gives the name.
+// stands for `step[DECODE]`. With no name they are detected.
+std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "");
+// The same with a walk that selects all events, and gives the name. `others` read that walk too.
 std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others);
 
 }  // namespace brick

@@ -458,19 +458,23 @@ v1::Shape Translator::ToShape(const ring::Shape& shape) {
   return out;
 }
 
+bool Translator::AwaitsAllKernels(const ring::Sync& sync) const {
+  if (sync.type == Sync::kContext) return used_devices_.size() <= 1;
+  return sync.type == Sync::kStream && kernel_streams_.size() == 1 &&
+         kernel_streams_.contains({sync.context, sync.stream});
+}
+
+int64_t Translator::NumberOfEvent(uint64_t handle) {
+  if (event_numbers_.size() == kMaxEvents) event_numbers_.clear();
+  int64_t& number = event_numbers_[handle];
+  if (number == 0) number = ++last_event_number_;
+  return number;
+}
+
 void Translator::AddSync(const ring::Sync& sync) {
-  const bool awaits_all_kernels = sync.type == Sync::kContext
-                                      ? used_devices_.size() <= 1
-                                      : sync.type == Sync::kStream && kernel_streams_.size() == 1 &&
-                                            kernel_streams_.contains({sync.context, sync.stream});
-  if (v1::Progress& progress = builder_.progress(); awaits_all_kernels)
+  if (v1::Progress& progress = builder_.progress(); AwaitsAllKernels(sync))
     progress.set_last_sync_ns(std::max(progress.last_sync_ns(), sync.start_ns));
-  int64_t event = sync.event;
-  if (sync.event_handle != 0) {
-    if (event_numbers_.size() == kMaxEvents) event_numbers_.clear();
-    int64_t& number = event_numbers_[sync.event_handle];
-    event = number = number != 0 ? number : ++last_event_number_;
-  }
+  const int64_t event = sync.event_handle != 0 ? NumberOfEvent(sync.event_handle) : sync.event;
   builder_.events().syncs.push_back({.start_ns = sync.start_ns,
                                      .end_ns = sync.end_ns,
                                      .type = sync.type,

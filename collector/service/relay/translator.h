@@ -123,6 +123,8 @@ class Translator {
   void AddWork(const ring::Work& work);
   void AddWork(Work work, uint32_t correlation);
   int64_t IdOf(const ring::Shape& shape);
+  bool AwaitsAllKernels(const ring::Sync& sync) const;
+  int64_t NumberOfEvent(uint64_t handle);
   void AddSync(const ring::Sync& sync);
   void AddMemory(const ring::Memory& memory);
   void AddKernelName(const ring::KernelName& name, std::string_view text);
