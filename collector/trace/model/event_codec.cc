@@ -300,10 +300,17 @@ class Varints {
   const uint8_t* next_;
 };
 
-// There must be a varint left for each row that is asked for.
+// There must be a varint left for each row that is asked for, unless the column is all zeros and so
+// has no bytes.
 template <typename Row>
 struct PackedColumn {
   void Fill(std::span<Row> rows) {
+    if (bytes.empty()) {
+      int64_t Row::*const own = field;
+#pragma GCC unroll 8
+      for (Row& row : rows) row.*own = 0;
+      return;
+    }
     coding == Coding::kDelta ? Fill<Coding::kDelta>(rows) : Fill<Coding::kPlain>(rows);
   }
 
@@ -331,7 +338,8 @@ struct PackedColumn {
   int64_t last = 0;
 };
 
-// `room` is what is left of the limit on the bytes of all columns.
+// `room` is what is left of the limit on the bytes of all columns. It overwrites what `rows` holds,
+// which costs less than clearing them first.
 template <typename Row>
 bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows) {
   WireFields table;
@@ -351,19 +359,18 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
   for (const CodedColumn<Row>& column : ColumnsOf(std::type_identity<Row>())) {
     const std::string_view bytes = table.Joined(column.number);
     if (!fits(bytes)) return false;
-    if (!bytes.empty()) columns.push_back({bytes, column.field, column.coding});
+    columns.push_back({bytes, column.field, column.coding});
   }
-  rows.reserve(count);
+  rows.resize(count);
   Varints gaps(gap_bytes);
   Varints durations(duration_bytes);
   IdMap<int64_t> last_duration_ns;
   int64_t previous_end_ns = 0;
-  while (rows.size() < count) {
-    const size_t added = std::min(kBlockRows, count - rows.size());
-    rows.resize(rows.size() + added);
-    const std::span<Row> block = std::span(rows).last(added);
+  for (std::span<Row> rest = rows; !rest.empty();) {
+    const std::span<Row> block = rest.first(std::min(kBlockRows, rest.size()));
+    rest = rest.subspan(block.size());
     for (PackedColumn<Row>& column : columns) column.Fill(block);
-    const size_t ahead = std::min(kBlockRows, count - rows.size());
+    const size_t ahead = std::min(kBlockRows, rest.size());
     for (Row& row : block) {
       __builtin_prefetch(&row + ahead, 1);
       __builtin_prefetch(reinterpret_cast<const char*>(&row + ahead) + sizeof(Row) / 2, 1);
@@ -380,7 +387,7 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
   if constexpr (std::is_same_v<Row, Note>) {
     const std::vector<std::string_view>& contents = table.Parts(v1::Notes::kContentFieldNumber);
     if (!contents.empty() && contents.size() != count) return false;
-    for (size_t i = 0; i < contents.size(); ++i) rows[i].content = contents[i];
+    for (size_t i = 0; i < count; ++i) rows[i].content = contents.empty() ? "" : contents[i];
   }
   return std::ranges::all_of(columns, [](const auto& column) { return column.bytes.empty(); });
 }
@@ -431,7 +438,6 @@ absl::StatusOr<EventTables> DecodeEvents(const std::string& frame, EventTables s
   size_t room = kMaxColumnBytes;
   bool is_whole = true;
   ForEachNumberedTable(spare, [&](int number, auto& rows) {
-    rows.clear();
     is_whole = is_whole && DecodeTable(events.Joined(number), room, rows);
   });
   if (is_whole) return spare;
