@@ -149,6 +149,15 @@ def test_the_time_steps_of_a_recurrent_network_are_not_layers(box, cell, attenti
     assert (steps["count"], steps["layers"], steps["repeats"]) == (5, None, 50)
 
 
+def test_a_recurrent_head_does_not_hide_a_transformers_layers(box):
+    trace = Trace()
+    for _ in trace.steps(5):
+        trace.layers(6)
+        for name in [GEMM, "elemWiseRNNcell<float, float, float, 2, 2>"] * 10:
+            trace.kernel(name, 10)
+    assert report_on(box, trace)["steps"]["layers"] == 6
+
+
 def test_without_step_boundaries_layers_are_only_repeats(box):
     trace = Trace()
     trace.layers(6)

@@ -278,7 +278,7 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
     if (!guess.loop) continue;
     guess.loop->marks.last_ns = Loop::kNoEndNs;
     // Growing the list would stop all threads while it is copied, so this makes room for twice the
-    // steps that the run would have at the start's pace. That count may be Loop::kUncounted.
+    // steps that the run would have at the start's pace. A loop's count may be Loop::kUncounted.
     const size_t at_start = std::min(guess.loop->count, kMostReserved);
     guess.steps.list.reserve(std::min(kMostReserved, at_start * (2 * bytes / kStartBytes)));
     guesses[i] = std::move(guess);

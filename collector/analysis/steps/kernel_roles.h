@@ -23,7 +23,7 @@ class KernelRoles {
  private:
   void ExtendTo(uint32_t last) const {
     for (auto kernel = static_cast<uint32_t>(roles_.size()); kernel <= last; ++kernel)
-      roles_.push_back(RoleOf(kernels_.kind(kernel), kernels_.short_name(kernel)));
+      roles_.push_back(RoleOf(kernels_.kind(kernel), kernels_[kernel].plain_name));
   }
 
   const KernelTable& kernels_;

@@ -76,7 +76,10 @@ std::optional<Layers> FindLayersByAttention(std::span<const uint32_t> kernels,
   std::vector<size_t> places = FindAttentions(kernels, roles);
   KeepFirstForwardPass(kernels, roles, places);
   JoinCrossAttention(kernels, roles, places);
-  if (places.size() < 2) return std::nullopt;
+  if (places.size() < 2 ||
+      NetworkContent::Of(kernels.subspan(places.front(), places.back() - places.front()), roles)
+          .is_recurrent)
+    return std::nullopt;
   std::vector<size_t> distances;
   for (size_t i = 1; i < places.size(); ++i) distances.push_back(places[i] - places[i - 1]);
   std::ranges::sort(distances);

@@ -21,7 +21,7 @@ std::vector<size_t> FindAttentions(std::span<const uint32_t> kernels, const Kern
 
 // A transformer's layer attends once before its feed-forward part, or twice if it attends to an
 // encoder too, whichever variants of the other kernels it uses. Absent unless the layers of the
-// first forward pass start at even distances.
+// first forward pass start at even distances, with no recurrent cell between them.
 std::optional<Layers> FindLayersByAttention(std::span<const uint32_t> kernels,
                                             const KernelRoles& roles);
 
@@ -35,7 +35,7 @@ struct NetworkContent {
   size_t attentions = 0;  // Of a forward pass.
   size_t convolutions = 0;
   bool has_experts = false;
-  bool is_recurrent = false;
+  bool is_recurrent = false;  // Its repeats are time steps.
   bool chooses_token = false;
   bool updates_weights = false;
 };

@@ -233,15 +233,12 @@ void StepMeasurer::WriteLayers(v1::Report::Steps& row) const {
   const Sequence sequence = sequences_.OfBusiestStream();
   const std::vector<uint32_t> kernels = sequence.Kernels(0, sequence.is_cut ? 0 : sequence.size());
   const KernelRoles roles(names_->kernels);
-  // What repeats in a recurrent network is its time steps.
-  const bool may_have_layers = median_ && !NetworkContent::Of(kernels, roles).is_recurrent;
-  std::optional<Layers> layers =
-      may_have_layers ? FindLayersByAttention(kernels, roles) : std::nullopt;
+  std::optional<Layers> layers = median_ ? FindLayersByAttention(kernels, roles) : std::nullopt;
   if (const std::optional<Repeat> whole = layers ? std::nullopt : FindRepeat(kernels)) {
     const Repeat repeat = Split(*whole, kernels);
-    if (!may_have_layers ||
-        !NetworkContent::Of(std::span(kernels).subspan(repeat.start, repeat.period), roles)
-             .MayBeOneLayer()) {
+    const NetworkContent content =
+        NetworkContent::Of(std::span(kernels).subspan(repeat.start, repeat.period), roles);
+    if (!median_ || !content.MayBeOneLayer() || content.is_recurrent) {
       row.set_kernels_per_repeat(static_cast<int64_t>(repeat.period));
       return row.set_repeats(static_cast<int64_t>(repeat.count()));
     }
