@@ -86,6 +86,20 @@ def test_a_filter_chooses_the_work(box, flags, kernels):
     assert sum(row["ns"] for row in report["idle"]) == report["devices"][0]["idle_ns"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--device", "0"], ["--steps", "0:"], ["--category-rules", "rules"]])
+def test_a_kernel_is_chosen_by_the_short_name_that_tells_it_from_its_like(box, flags):
+    names = [f"void at::native::vectorized_elementwise_kernel<{width}, at::native::MulFunctor<float>, "
+             "std::array<char*, 3ul> >(int)" for width in (2, 4)]
+    trace = Trace()
+    for _ in trace.steps(3):
+        for name in names:
+            trace.kernel(name, 10)
+    (box.folder / "rules").write_text("")
+    short_names = [row["short_name"] for row in report_on(box, trace)["kernels"]]
+    chosen = [report_on(box, trace, "--kernel", name, *flags)["totals"]["kernel_count"] for name in short_names]
+    assert chosen == [3, 3]
+
+
 @pytest.mark.parametrize("flags, text", [
     (["--steps", "9"], "steps 0 to 3"), (["--steps", "x"], "such as 2:5"), (["--device", "5"], "no GPU 5"),
     (["--from", "soon"], "such as 1.5s"), (["--from", "2", "--to", "1"], "after --from"),

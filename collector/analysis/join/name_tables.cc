@@ -59,6 +59,15 @@ uint32_t SetupTable::IdOf(Setup setup) {
   return entry->second;
 }
 
+std::shared_ptr<NameTables> NameTables::WithKernelsOf(const KernelTable& known,
+                                                      const UserRules& rules) {
+  auto names = std::make_shared<NameTables>(rules);
+  for (uint32_t id = 0; id < known.size() && known.lost_names() == 0; ++id)
+    names->kernels.IdOf(known.name(id), known.code(id));
+  names->kernels.DistinguishShortNames();
+  return names;
+}
+
 Renumbering::Renumbering(const NameTables& from, NameTables& to)
     : from_(from),
       to_(to),

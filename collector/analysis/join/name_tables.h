@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -88,6 +89,10 @@ using SetupId = TypedId<SetupTable>;
 
 struct NameTables {
   explicit NameTables(const UserRules& rules = {}) : kernels(rules), bricks(rules) {}
+
+  // New tables with only those kernels, unless some of their names were lost.
+  static std::shared_ptr<NameTables> WithKernelsOf(const KernelTable& known,
+                                                   const UserRules& rules);
 
   // Whether each name has a row of its own, which it lacks past the tables' limits.
   bool HasAllNames() const {

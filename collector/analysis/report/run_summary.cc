@@ -62,9 +62,7 @@ RunSummary::Part SummariseChosen(const RunReader& run, const ReportRequest& requ
   std::vector<StepBounds> bounds = StepBounds::Of(chosen.steps);
   for (Steps& own : chosen.steps) own.EraseContext();
   StepMeasurer measurer(run.index(), chosen.steps, chosen.first_indexes);
-  Walk walk(run,
-            chosen.names != nullptr ? chosen.names : std::make_shared<NameTables>(request.rules),
-            chosen.selection);
+  Walk walk(run, chosen.names, chosen.selection);
   Scan scan(walk, devices, std::move(bounds));
   Summariser summariser(scan, {request.peaks, request.subset, measurer.Listener()});
   readers.insert(readers.end(), {&measurer, &summariser});

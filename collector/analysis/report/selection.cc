@@ -230,9 +230,10 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
   absl::StatusOr<Chosen> found = ChooseAmong(run.index(), FindSteps(walk, {&finder}), request);
   if (!found.ok()) return found;
   Chosen chosen = *std::move(found);
-  if (!request.ChoosesAPart() && !request.ChoosesDevices() && request.rules.empty() &&
-      walk.names()->HasAllNames())
-    chosen.names = walk.names();
+  // Past the tables' limits, which names get a row depends on what is chosen.
+  chosen.names = request.rules.empty() && walk.names()->HasAllNames()
+                     ? walk.names()
+                     : NameTables::WithKernelsOf(walk.kernels(), request.rules);
   devices.Number();
   MarkIdleEdges(run.index(), finder.uses(), chosen);
 

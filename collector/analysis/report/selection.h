@@ -17,7 +17,8 @@ struct Chosen {
   Selection selection;
   std::vector<Steps> steps;           // Those inside it,
   std::vector<size_t> first_indexes;  // and how many came before, by process.
-  // What the search for the steps has named, if later walks would name it all the same way.
+  // For the walks over it. Choose sets them. They hold all of the run's kernels, so `--kernel` can
+  // match the short names that tell those apart.
   std::shared_ptr<NameTables> names = {};
 };
 

@@ -44,9 +44,6 @@ void ReplaceMemory(const Summary& whole, Summary& part) {
     part.processes[stream].memory = own.memory;
     part.processes[stream].pools = own.pools;
   }
-  // Kernels' short names are told apart from all of the run's.
-  for (uint32_t id = 0; id < whole.names->kernels.size(); ++id)
-    part.names->kernels.Add(whole.names->kernels[id]);
   part.Merge(memory);
 }
 
@@ -75,6 +72,7 @@ std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& r
   int64_t unjoined = 0;
   for (size_t margin = kFirstMargin * chosen->steps.size();; margin *= kMarginGrowth) {
     const RunReader part = Around(run, {window}, margin);
+    chosen->names = NameTables::WithKernelsOf(whole.names->kernels, {});
     RunSummary summary;
     MarkEdges(part, whole, *chosen, summary.devices);
     summary.whole = SummariseChosen(part, request, *chosen, summary.devices);
