@@ -260,7 +260,7 @@ void CuptiClient::FollowSyncs(CUpti_CallbackId id, const CUpti_CallbackData& cal
     session_.WriteControl(
         ring::Problem{},
         "CUPTI did not name the stream of at least one synchronization, so predictions "
-        "do not know what that one waited for");
+        "do not know what such a call waited for");
     FollowPause();
   });
 }
