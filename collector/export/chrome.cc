@@ -153,7 +153,7 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Work& work) override {
-    if (process_.is_trimmed &&
+    if (process_.is_trimmed && work.correlation != 0 &&
         std::max(work.correlation, work.driver_correlation) < process_.first_correlation)
       return;
     if (!IsTimed(work)) return Hide(work);

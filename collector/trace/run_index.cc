@@ -184,6 +184,7 @@ void RunIndexer::AddBatch(const v1::Batch& batch, ChunkPlace place, size_t input
   if (restated) return;
   uint64_t& first_file = first_file_numbers_.try_emplace(index_.run_id, file_number_).first->second;
   first_file = std::min(first_file, file_number_);
+  index_.end_file = std::max(index_.end_file, file_number_ + 1);
   if (is_latest) {
     stream.last_sequence = batch.sequence();
     stream.progress = batch.progress();
@@ -266,7 +267,6 @@ void RunIndexer::AddEarlierAllocations() {
 RunIndex RunIndexer::Finish() && {
   for (const auto& [run, first_file] : first_file_numbers_) {
     if (first_file > summarised_files_[run] && !index_.is_excerpt) index_.lacks_history = true;
-    if (first_file < summarised_files_[run]) index_.has_summarised_file = true;
   }
   index_.lacks_start = index_.is_trimmed =
       index_.is_excerpt ||

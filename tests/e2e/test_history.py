@@ -152,6 +152,25 @@ def test_a_gpu_that_is_never_idle_is_reported_as_it_runs(box):
     assert report["steps"]["slow"][0]["differences"][0]["name"] == "idle in evict"
 
 
+def test_a_recorder_that_has_lost_its_start_keeps_migrations(box):
+    program = f"init {steps(300)} malloc_managed:a:{SIZE} launch:k sync prefetch_to_host:a sync"
+    assert box.host(program, sim="launch_ns=3000", BRICK_KEEP_SIZE="512K", BRICK_ON_FULL="wait").returncode == 0
+    report = box.report()
+    assert "deleted the run's start" in warnings(report)
+    assert [row["bytes"] for row in report["copies"] if row["migration"]] == [SIZE, SIZE]
+    box.text("export", "run.pb", "--format", "chrome", "-o", "trace.json")
+    assert sum(row["bytes"] for row in box.report("trace.json")["copies"]) == 2 * SIZE
+
+
+def test_an_idle_program_leaves_no_hole_in_the_history(box):
+    """An idle relay sends a batch with no events every ten seconds, and each gets a file of its own."""
+    program = "init " + steps(5) + "sleep:22000 " + steps(5) + "push:rest sleep:50 pop " * 40
+    assert box.host(program, BRICK_KEEP="1s", BRICK_SAMPLES="off").returncode == 0
+    assert "leave some out" not in warnings(box.report())
+    assert rows(box, "SELECT sum(launches) FROM interval_kernels") == [(10 * KERNELS,)]
+    assert rows(box, "SELECT sum(idle_ns) FROM interval_idle")[0][0] > 22e9
+
+
 def test_a_gap_that_is_longer_than_the_recorder_keeps_is_in_its_summaries(box):
     pause = "push:checkpoint " + "push:write sleep:50 pop " * 60 + "pop "
     result = box.host("init " + steps(5) + pause + steps(5) + "push:rest sleep:50 pop " * 40, BRICK_KEEP="1s")

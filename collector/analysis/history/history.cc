@@ -282,6 +282,7 @@ v1::History MeasureHistory(const RunReader& run, const std::vector<Steps>& steps
   WorkLedger work(run.index(), steps);
   walk.Read({&work, &finder});
   v1::History history;
+  history.set_left_out_work(walk.left_out_work());
   HistoryWriter writer(*walk.names(), history);
   for (size_t i = 0; i < streams.size(); ++i)
     writer.Add(streams[i], steps[i], work.processes[i], idle[i], may_go_on);

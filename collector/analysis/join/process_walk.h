@@ -237,8 +237,12 @@ class ProcessWalk {
 
   void Await(Waiting waiting, ShapeState& shape) {
     const Work work = waiting.work;
-    // It goes with its launch, which a flight recorder has deleted.
-    if (walk_.index().is_trimmed && work.correlation < first_correlation_) return;
+    // It goes with its launch, which a flight recorder has deleted. A migration never had one.
+    if (walk_.index().is_trimmed && work.correlation != 0 &&
+        work.correlation < first_correlation_) {
+      walk_.left_out_work() += waiting.is_context ? 0 : 1;
+      return;
+    }
     waiting.overlapped_ns = OverlappedNs(work, shape);
     if (IsSelected(work, *shape.shape, nullptr)) {
       HandOn(work, shape, nullptr, waiting.overlapped_ns,

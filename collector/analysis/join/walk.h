@@ -161,6 +161,8 @@ class Walk {
   OperandTable& operands() { return operands_; }
   uint32_t NewId() { return ++last_id_; }
   int64_t& unplaced_handoffs() { return unplaced_handoffs_; }
+  // Work whose launch a flight recorder has deleted, and that is not only context.
+  int64_t& left_out_work() { return left_out_work_; }
 
  private:
   void UpdateDetails();
@@ -175,6 +177,7 @@ class Walk {
   uint32_t last_id_ = 0;
   size_t undecodable_ = 0;
   int64_t unplaced_handoffs_ = 0;
+  int64_t left_out_work_ = 0;
 };
 
 }  // namespace brick

@@ -133,10 +133,15 @@ void DropDetails(v1::History& history) {
 std::optional<Keepsakes> Keepsakes::Of(const RunReader& run, uint64_t most_bytes) {
   const RunIndex& index = run.index();
   Keepsakes kept;
-  for (const IndexedBatch& batch : index.batches)
-    kept.summary.set_end_file(std::max(kept.summary.end_file(), batch.file_number + 1));
-  if (index.streams.empty() || kept.summary.end_file() <= index.streams[0].summarised_files)
+  if (index.streams.empty() || index.end_file <= index.streams[0].summarised_files)
     return std::nullopt;
+  kept.summary.set_end_file(index.end_file);
+  kept.summary.set_follows_a_hole(index.lacks_history);
+  // The files of an idle program have no events.
+  if (std::ranges::none_of(index.batches, [&](const IndexedBatch& batch) {
+        return batch.file_number >= index.streams[0].summarised_files;
+      }))
+    return kept;
   ReportRequest request;
   request.judges_steps = request.predicts = request.needs_ptx = false;
   std::vector<Steps> steps;
@@ -144,11 +149,11 @@ std::optional<Keepsakes> Keepsakes::Of(const RunReader& run, uint64_t most_bytes
       run, request, {.on_steps = [&](const std::vector<Steps>& all) { steps = all; }});
   PtxResults results;
   v1::History history = MeasureHistory(run, steps, /*may_go_on=*/true);
+  if (history.left_out_work() > 0) kept.summary.set_follows_a_hole(true);
   kept.excerpts =
       AddIncidents(index, steps, Render(run, summary, request, results).steps(), history);
   kept.summary.set_start_ns(index.OriginNs());
   kept.summary.set_end_ns(index.EndNs());
-  kept.summary.set_follows_a_hole(index.is_trimmed && !index.has_summarised_file);
   kept.steps = kept.summary;
   kept.steps.set_is_steps(true);
   for (size_t i = 0; i < steps.size(); ++i) {

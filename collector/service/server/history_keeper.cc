@@ -41,12 +41,9 @@ ptrdiff_t FilesForNextPass(const RunIndex& index, uint64_t most_bytes) {
   const std::optional<uint64_t> first = FileOfLastLaunch(index);
   if (!first) return 1;
   uint64_t bytes = 0;
-  uint64_t count = 1;
-  for (const IndexedBatch& batch : index.batches) {
-    if (batch.file_number < *first) continue;
-    bytes += batch.bytes;
-    count = std::max<uint64_t>(count, batch.file_number - *first + 1);
-  }
+  for (const IndexedBatch& batch : index.batches)
+    bytes += batch.file_number >= *first ? batch.bytes : 0;
+  const uint64_t count = index.end_file - *first;
   return bytes <= most_bytes && count <= kMostHeldFiles ? static_cast<ptrdiff_t>(count) : 1;
 }
 
