@@ -3,7 +3,7 @@
 import pytest
 
 import run_format
-from conftest import assert_clean, kernels_by_brick, warnings
+from conftest import kernels_by_brick, warnings
 from test_hazards import cupti_calls
 
 GRAPH = "begin_capture push:node on_stream:k pop end_capture instantiate"
