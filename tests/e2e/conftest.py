@@ -74,9 +74,13 @@ def data_warnings(report):
             if "too little to judge" not in text and "Profile it without logging" not in text]
 
 
-def assert_clean(report):
+def assert_clean(report, but_for=None):
+    """With `but_for`, the report must have exactly one warning, which holds that text."""
+    found = data_warnings(report)
+    if but_for is not None:
+        assert found and but_for in found.pop()
     counts = {key: value for key, value in report["quality"].items() if key != "issues"}
-    assert {**counts, "warnings": data_warnings(report)} == {
+    assert {**counts, "warnings": found} == {
         "complete": True, "dropped": 0, "untimed": 0, "no_launch": 0, "no_record": 0, "before_launch": 0,
         "warnings": []}
 

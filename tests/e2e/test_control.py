@@ -25,7 +25,7 @@ def test_syncs_are_added_only_as_asked_and_are_not_the_programs(box, mode, syncs
     names = ["layer_0", "model.layers.12", "LlamaDecoderLayer_3", "LayerNorm_1", "layer"]
     report = box.profile(SHOW_SYNCS + " ".join(f"push:{name} launch:k pop" for name in names) + " sync",
                          sim=SHOWING, BRICK_SYNC=mode)
-    assert report["quality"]["complete"]
+    assert_clean(report, but_for="did not name the stream")
     assert (len(added_syncs(box)), report["totals"]["sync_count"]) == (syncs, 2)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import run_format
-from conftest import kernels_by_brick, warnings
+from conftest import assert_clean, kernels_by_brick, warnings
 from test_hazards import cupti_calls
 
 GRAPH = "begin_capture push:node on_stream:k pop end_capture instantiate"
@@ -24,7 +24,7 @@ def profile(box, steps, version, sim=""):
     (27, "", False), (24, "no_stream_ids", True), (26, "no_stream_ids", False), (27, "no_stream_ids", True)])
 def test_synchronization_records_are_a_last_resort_and_never_on_12_8(box, version, sim, is_enabled):
     report = profile(box, "launch:k sync_stream:1 launch:k sync", version, sim)
-    assert report["quality"]["complete"] and ("did not name the stream" in warnings(report)) == bool(sim)
+    assert_clean(report, but_for="did not name the stream" if sim else None)
     assert report["totals"]["sync_count"] == 2
     assert (("cuptiActivityEnable", SYNCHRONIZATION) in [row[1:] for row in cupti_calls(box)]) == is_enabled
 
