@@ -142,7 +142,8 @@ std::string Switches(const Case& run, const Weight& weight) {
     const auto is_inside = [&](const std::string& name) {
       return absl::StrContains(name, one.in_brick);
     };
-    const int64_t ns = Sum(run, [&](const Idle& row) {
+    const int64_t ns = Sum(run, [&](const Idle& row) -> int64_t {
+      if (weight(row) == 0) return 0;
       const auto inside = std::ranges::find_if(row.path(), is_inside);
       const bool is_own = inside != row.path().end() &&
                           std::none_of(inside, row.path().end(),

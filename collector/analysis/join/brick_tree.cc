@@ -1,5 +1,6 @@
 #include "collector/analysis/join/brick_tree.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
@@ -24,7 +25,8 @@ constexpr const char* kOverflowName = "(more bricks)";
 bool IsTorchsFeedForward(const std::string& parent_name, const std::string& name) {
   static const auto& linear = *new RE2(R"((?:^|\.)linear[12] \()");
   static const auto& layer = *new RE2(R"(Transformer\w*Layer\b)");
-  return RE2::PartialMatch(name, linear) && RE2::PartialMatch(parent_name, layer);
+  return absl::StrContains(name, "linear") && RE2::PartialMatch(name, linear) &&
+         RE2::PartialMatch(parent_name, layer);
 }
 
 }  // namespace
@@ -129,7 +131,8 @@ uint32_t BrickTree::Follow(uint32_t brick, uint32_t path) {
 
 void BrickTree::WritePath(uint32_t brick,
                           google::protobuf::RepeatedPtrField<std::string>& path) const {
-  for (; brick != kRoot; brick = parent(brick)) *path.Add() = name(brick);
+  path.Reserve(static_cast<int>(bricks_[brick].depth));
+  for (; brick != kRoot; brick = parent(brick)) path.Add(std::string(name(brick)));
   std::reverse(path.pointer_begin(), path.pointer_end());
 }
 

@@ -1,13 +1,17 @@
 #include "collector/analysis/names/brick_rules.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
+#include <bitset>
+#include <deque>
 #include <vector>
 
 #include "collector/analysis/names/name_ids.h"
@@ -80,52 +84,76 @@ const Ranks& RankKeywords(const std::array<Rule, kSize>& rules) {
 }
 
 struct Word {
-  std::string text;
+  absl::string_view text;
   bool after_separator = false;
 };
 
-// "LlamaRMSNorm_3" gives llama, rms, norm and 3.
-std::vector<Word> SplitWords(absl::string_view name) {
+// "LlamaRMSNorm_3" gives Llama, RMS, Norm and 3.
+absl::InlinedVector<Word, 16> SplitWords(absl::string_view name) {
   const auto at = [&](size_t i) {
     return static_cast<unsigned char>(i < name.size() ? name[i] : 0);
   };
-  std::vector<Word> words;
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (!absl::ascii_isalnum(at(i))) continue;
-    const bool after_separator = !absl::ascii_isalnum(at(i - 1));
+  const auto goes_on = [&](size_t i) {
     const bool new_case = absl::ascii_isupper(at(i)) &&
                           (absl::ascii_islower(at(i - 1)) || absl::ascii_islower(at(i + 1)));
-    if (after_separator || new_case ||
-        absl::ascii_isdigit(at(i)) != absl::ascii_isdigit(at(i - 1))) {
-      words.push_back({"", after_separator});
-    }
-    words.back().text += absl::ascii_tolower(at(i));
+    return absl::ascii_isalnum(at(i)) && !new_case &&
+           absl::ascii_isdigit(at(i)) == absl::ascii_isdigit(at(i - 1));
+  };
+  absl::InlinedVector<Word, 16> words;
+  for (size_t i = 0; i < name.size();) {
+    const size_t start = i++;
+    if (!absl::ascii_isalnum(at(start))) continue;
+    while (goes_on(i)) ++i;
+    words.push_back({name.substr(start, i - start), !absl::ascii_isalnum(at(start - 1))});
   }
   return words;
 }
 
-// A pattern for a name's spaced words. Findings ask about the same names many times over, so it
-// remembers its answers, and is for one thread.
-class WordPattern {
- public:
-  explicit WordPattern(const char* pattern) : pattern_(pattern) {}
+void AppendInLowerCase(const Word& word, std::string& text) {
+  for (const char letter : word.text) text += absl::ascii_tolower(static_cast<uint8_t>(letter));
+}
 
-  bool Matches(absl::string_view name) {
-    constexpr size_t kMaxBytes = 1 << 20;
-    if (const auto known = answers_.find(name); known != answers_.end()) return known->second;
-    if (bytes_ > kMaxBytes) {
-      answers_.clear();
-      bytes_ = 0;
-    }
-    bytes_ += sizeof(std::string) + name.size();
-    return answers_[name] = RE2::PartialMatch(SpacedWords(name), pattern_);
-  }
-
- private:
-  const RE2 pattern_;
-  absl::flat_hash_map<std::string, bool> answers_;
-  size_t bytes_ = 0;
+enum Topic : size_t { kPass, kBackwardPass, kInput, kCompilation };
+// Patterns for a name's spaced words, by Topic.
+constexpr std::array kTopicPatterns = {
+    " (forward|backward|closure|training step|nn module) ",
+    " (backward|bwd|backprop) ",
+    R"( (data ?load(er|ing)?|(load|next|get|fetch|read) (next )?(batch|data|input)s?|input pipeline|)"
+    R"(iterator get next|data (iter|iterator|fetch)|dali) )",
+    " (compile|compiling|compilation|nvrtc|autotune|autotuning) |^ jit $",
 };
+
+// Findings ask about the same names many times over, so each thread remembers the answers.
+bool IsAbout(absl::string_view name, Topic topic) {
+  constexpr size_t kMaxBytes = 1 << 20;
+  static const auto& patterns = *new std::deque<RE2>(kTopicPatterns.begin(), kTopicPatterns.end());
+  thread_local absl::flat_hash_map<std::string, std::bitset<kTopicPatterns.size()>> answers;
+  thread_local size_t bytes = 0;
+  if (const auto known = answers.find(name); known != answers.end()) return known->second[topic];
+  if (bytes > kMaxBytes) {
+    answers.clear();
+    bytes = 0;
+  }
+  bytes += sizeof(std::string) + name.size();
+  const std::string words = SpacedWords(name);
+  auto& topics = answers[name];
+  for (size_t i = 0; i < patterns.size(); ++i) topics[i] = RE2::PartialMatch(words, patterns[i]);
+  return topics[topic];
+}
+
+// Calls `visit` with the start and the end of each index, such as the 3 in "layers.3.mlp".
+void ForEachIndex(absl::string_view name, auto visit) {
+  const auto at = [&](size_t i) {
+    return static_cast<unsigned char>(i < name.size() ? name[i] : 0);
+  };
+  for (size_t end = 0; end < name.size(); ++end) {
+    const size_t start = end;
+    while (absl::ascii_isdigit(at(end))) ++end;
+    if (end > start && start > 0 && !absl::ascii_isalpha(at(end)) &&
+        (absl::StrContains(" _.[/-", name[start - 1]) || PrecedesALayerIndex({name.data(), start})))
+      visit(start, end);
+  }
+}
 
 // As in ProfilerStep#12.
 absl::string_view WithoutCounter(absl::string_view name) {
@@ -162,7 +190,11 @@ void WithoutBatch(std::string& name) {
 
 std::string SpacedWords(absl::string_view name) {
   std::string spaced = " ";
-  for (const Word& word : SplitWords(name)) spaced += word.text + " ";
+  spaced.reserve(2 * name.size() + 1);
+  for (const Word& word : SplitWords(name)) {
+    AppendInLowerCase(word, spaced);
+    spaced += ' ';
+  }
   return spaced;
 }
 
@@ -179,7 +211,8 @@ std::string BrickName(absl::string_view range_name) {
 
 absl::string_view WithoutClass(absl::string_view brick_name) {
   static const auto& pattern = *new RE2(R"(\S+ \([_A-Z]\w*\))");
-  return RE2::FullMatch({brick_name.data(), brick_name.size()}, pattern)
+  return absl::EndsWith(brick_name, ")") &&
+                 RE2::FullMatch({brick_name.data(), brick_name.size()}, pattern)
              ? brick_name.substr(0, brick_name.find(' '))
              : brick_name;
 }
@@ -188,56 +221,35 @@ bool NamesALayer(absl::string_view brick_name) {
   return IsLayerName({brick_name.data(), brick_name.size()});
 }
 
-bool NamesAPass(absl::string_view brick_name) {
-  thread_local WordPattern pattern(" (forward|backward|closure|training step|nn module) ");
-  return pattern.Matches(brick_name);
-}
+bool NamesAPass(absl::string_view brick_name) { return IsAbout(brick_name, kPass); }
 
-bool NamesABackwardPass(absl::string_view brick_name) {
-  thread_local WordPattern pattern(" (backward|bwd|backprop) ");
-  return pattern.Matches(brick_name);
-}
+bool NamesABackwardPass(absl::string_view brick_name) { return IsAbout(brick_name, kBackwardPass); }
 
 std::vector<std::string> SplitAtIndexes(absl::string_view brick_name) {
-  const std::string_view name(brick_name.data(), brick_name.size());
-  std::vector<std::string> parts(1);
-  for (size_t at = 0; at < name.size();) {
-    const size_t end = std::min(name.find_first_not_of("0123456789", at), name.size());
-    const bool is_index =
-        end > at && at > 0 &&
-        (end == name.size() || !absl::ascii_isalpha(static_cast<unsigned char>(name[end]))) &&
-        (absl::StrContains(" _.[/-", name[at - 1]) || PrecedesALayerIndex(name.substr(0, at)));
-    if (is_index) {
-      parts.insert(parts.end(), {std::string(name.substr(at, end - at)), ""});
-    } else {
-      parts.back() += name.substr(at, std::max<size_t>(1, end - at));
-    }
-    at = std::max(end, at + 1);
-  }
+  std::vector<std::string> parts;
+  size_t done = 0;
+  ForEachIndex(brick_name, [&](size_t start, size_t end) {
+    parts.emplace_back(brick_name.substr(done, start - done));
+    parts.emplace_back(brick_name.substr(start, end - start));
+    done = end;
+  });
+  parts.emplace_back(brick_name.substr(done));
   return parts;
 }
 
 std::optional<std::pair<std::string, std::string>> LayerIndexIn(absl::string_view brick_name) {
-  const std::vector<std::string> parts = SplitAtIndexes(brick_name);
-  std::string before = parts.front();
-  for (size_t i = 1; i < parts.size(); i += 2) {
-    if (PrecedesALayerIndex(before)) return std::pair(before, parts[i]);
-    before += parts[i] + parts[i + 1];
-  }
-  return std::nullopt;
+  std::optional<std::pair<std::string, std::string>> first;
+  ForEachIndex(brick_name, [&](size_t start, size_t end) {
+    if (!first && PrecedesALayerIndex({brick_name.data(), start}))
+      first.emplace(brick_name.substr(0, start), brick_name.substr(start, end - start));
+  });
+  return first;
 }
 
-bool NamesTheInput(absl::string_view brick_name) {
-  thread_local WordPattern pattern(
-      R"( (data ?load(er|ing)?|(load|next|get|fetch|read) (next )?(batch|data|input)s?|input pipeline|)"
-      R"(iterator get next|data (iter|iterator|fetch)|dali) )");
-  return pattern.Matches(brick_name);
-}
+bool NamesTheInput(absl::string_view brick_name) { return IsAbout(brick_name, kInput); }
 
 bool NamesCompilation(absl::string_view brick_name) {
-  thread_local WordPattern pattern(
-      " (compile|compiling|compilation|nvrtc|autotune|autotuning) |^ jit $");
-  return pattern.Matches(brick_name) && !absl::StrContains(brick_name, "torch.compile");
+  return IsAbout(brick_name, kCompilation) && !absl::StrContains(brick_name, "torch.compile");
 }
 
 bool NamesAHostCollective(absl::string_view brick_name) {
@@ -247,26 +259,34 @@ bool NamesAHostCollective(absl::string_view brick_name) {
 }
 
 bool NamesAnOperator(absl::string_view brick_name) {
-  static const auto& pattern =
-      *new RE2(R"(^(aten|prims?|c10d|autograd|torch)::|^record_param_comms$)");
-  return RE2::PartialMatch({brick_name.data(), brick_name.size()}, pattern);
+  constexpr auto kNamespaces = std::to_array<absl::string_view>(
+      {"aten::", "prim::", "prims::", "c10d::", "autograd::", "torch::"});
+  return brick_name == "record_param_comms" ||
+         std::ranges::any_of(kNamespaces, [&](absl::string_view start) {
+           return absl::StartsWith(brick_name, start);
+         });
 }
 
 std::string WithoutIndexes(absl::string_view brick_name) {
-  std::vector<std::string> parts = SplitAtIndexes(brick_name);
-  for (size_t i = 1; i < parts.size(); i += 2) parts[i] = "*";
-  return absl::StrJoin(parts, "");
+  std::string plain;
+  size_t done = 0;
+  ForEachIndex(brick_name, [&](size_t start, size_t end) {
+    absl::StrAppend(&plain, brick_name.substr(done, start - done), "*");
+    done = end;
+  });
+  plain.append(brick_name.data() + done, brick_name.size() - done);
+  return plain;
 }
 
 std::optional<Category> PartNamedBy(absl::string_view brick_name) {
   static const Ranks& ranks = RankKeywords(kRules);
   static const Ranks& whole_names = RankKeywords(kWholeNames);
-  const std::vector<Word> words = SplitWords(brick_name);
+  const auto words = SplitWords(brick_name);
   size_t best = kRules.size();
   for (size_t first = 0; first < words.size(); ++first) {
     std::string joined;
     for (size_t last = first; last < words.size() && joined.size() < kLongestKeyword; ++last) {
-      joined += words[last].text;
+      AppendInLowerCase(words[last], joined);
       // ReLU is no LU factorisation.
       if (joined.size() <= 2 && !words[first].after_separator) continue;
       if (const auto rank = ranks.find(joined); rank != ranks.end()) {
@@ -280,7 +300,7 @@ std::optional<Category> PartNamedBy(absl::string_view brick_name) {
   std::string letters;
   const absl::string_view path = WithoutClass(brick_name);
   for (const Word& word : SplitWords(path.substr(path.rfind('.') + 1))) {
-    if (word.text.front() > '9') letters += word.text;
+    if (word.text.front() > '9') AppendInLowerCase(word, letters);
   }
   const auto rank = whole_names.find(letters);
   return rank == whole_names.end() ? std::nullopt : std::optional(kWholeNames[rank->second].part);

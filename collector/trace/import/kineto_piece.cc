@@ -372,7 +372,8 @@ KinetoPiece KinetoPiece::Parse(absl::string_view json, Start start, uint64_t off
   for (bool repairs = false;; repairs = true) {
     const absl::string_view opening = OpeningOf(piece.start_of_rest);
     const size_t end = std::min(json.size(), piece.taken + portion);
-    copy = absl::StrCat(opening, json.substr(piece.taken, portion));
+    copy.assign(opening.data(), opening.size())
+        .append(json.data() + piece.taken, end - piece.taken);
     if (repairs) RepairJson(copy);
     rapidjson::InsituStringStream stream(copy.data());
     const size_t base = piece.taken - opening.size();
