@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -187,6 +188,8 @@ class RunReader::Reading {
       if (threads_ > 1) batches_of_a_slice_ = 2;
     } else if (hooks.has_several_stages && groups_.size() == 1 && listed_ > 1) {
       threads_ = CoresUpTo(2);
+      // With only a few slices, the threads would mostly wait for each other.
+      if (threads_ > 1 && listed_ < kFewBatches) parts_of_a_batch_ = 6;
     }
   }
 
@@ -209,6 +212,8 @@ class RunReader::Reading {
   };
   using Decoded = std::unique_ptr<EventMerger::Batch>;
 
+  static constexpr size_t kFewBatches = 16;
+
   void ListNewBatches() {
     for (const std::vector<IndexedBatch>& all = run_.index_.batches; listed_ < all.size();
          ++listed_) {
@@ -217,7 +222,7 @@ class RunReader::Reading {
     }
   }
 
-  std::optional<Slice> NextSlice() {
+  std::optional<Slice> NextBatches() {
     if (group_ == groups_.end()) return std::nullopt;
     Group& group = group_->second;
     while (group.taken == group.batches.size() && run_.grow_) {
@@ -235,6 +240,24 @@ class RunReader::Reading {
     }
     if (!run_.grow_) slice.ended_group = &(group_++)->second;
     return slice;
+  }
+
+  // Of the parts of a batch, the first decodes it, and the others only deliver more of its time.
+  std::optional<Slice> NextSlice() {
+    if (parts_.empty()) {
+      std::optional<Slice> whole = NextBatches();
+      if (!whole || whole->batches.empty() || parts_of_a_batch_ == 1) return whole;
+      const int64_t from_ns = whole->batches.front().first_ns;
+      const int64_t to_ns = whole->next_ns.value_or(whole->batches.back().last_ns);
+      const int64_t part_ns = std::max<int64_t>(0, WrappingSub(to_ns, from_ns)) / parts_of_a_batch_;
+      for (int64_t part = 1; part < parts_of_a_batch_; ++part)
+        parts_.push_back({{}, WrappingAdd(from_ns, part * part_ns)});
+      parts_.push_back({{}, whole->next_ns, whole->ended_group});
+      parts_.front().batches = std::move(whole->batches);
+    }
+    Slice part = std::move(parts_.front());
+    parts_.pop_front();
+    return part;
   }
 
   bool TakeSlice(Turn& turn) {
@@ -285,6 +308,8 @@ class RunReader::Reading {
   const ReadHooks& hooks_;
   size_t threads_ = 1;
   size_t batches_of_a_slice_ = 1;
+  int64_t parts_of_a_batch_ = 1;
+  std::deque<Slice> parts_;  // Those that are left of the latest batch.
   std::map<size_t, Group> groups_;
   std::map<size_t, Group>::iterator group_;
   size_t listed_ = 0;
