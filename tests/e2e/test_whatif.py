@@ -73,6 +73,17 @@ def test_changes_combine(box, flags, changed):
     assert_predicts(box, model(), model(**changed), *flags.split())
 
 
+def test_a_kernel_is_scaled_by_a_short_name_that_tells_it_from_one_outside_the_replayed_steps(box):
+    usual, rare = (f"void at::native::vectorized_elementwise_kernel<{width}, at::native::MulFunctor<float>, "
+                   "std::array<char*, 3ul> >(int)" for width in (2, 4))
+
+    def program(us):
+        return loop(lambda trace, index: (trace.kernel(usual if index else rare, us), trace.sync()))
+    names = {row["name"]: row["short_name"] for row in report_on(box, program(1000))["kernels"]}
+    assert names[usual] != names[rare]
+    assert_predicts(box, program(1000), program(500), "--scale", f"kernel:{names[usual]}=0.5")
+
+
 def test_the_critical_path_names_its_parts(box):
     result = whatif(box, model())
     sums = {}

@@ -21,6 +21,10 @@ constexpr double kNothingShare = 0.01;  // A smaller saving is within the replay
 // Beside predictions, a finding that has none is ranked by this share of its ceiling.
 constexpr double kShareOfACeiling = 0.5;
 
+bool SavesTime(const Finding& finding) {
+  return finding.change.remedy != nullptr || !finding.ranks.empty();
+}
+
 void WriteText(v1::Report::Finding& row) {
   std::string lines;
   for (const v1::Site& site : row.sites()) {
@@ -66,6 +70,15 @@ void Ranking::Add(Finding finding, bool is_kept) {
   // One slow rank may hold up all, so a fault that is small beside all GPUs' time gets its replay.
   const int64_t one_span_ns = run_.span_ns / CountBusyDevices(run_.report);
   if (!is_kept && Percent(finding.saves_at_most_ns, one_span_ns) < 100 * kWorthShare) return;
+  if (SavesTime(finding) && run_.replayed != nullptr && !forecaster_.valid() &&
+      WhyNoReplay(run_.report).empty()) {
+    // Another thread reads the steps while the other findings are sought.
+    forecaster_ = std::async([&run = run_] {
+      return replay::Forecaster(run.source.run(),
+                                NameTables::WithKernelsOf(run.source.names().kernels, run.rules),
+                                *run.replayed);
+    });
+  }
   Entry& entry = entries_.emplace_back(Entry{std::move(finding)});
   entry.row = RowOf(entry.finding);
   entry.saves = std::min(1.0, Percent(entry.finding.saves_at_most_ns, run_.span_ns) / 100);
@@ -194,16 +207,12 @@ void Ranking::PutLateRankFirst() {
 }
 
 Fixes Ranking::WriteTo(v1::Report& report) && {
-  const auto saves_time = [](const Entry& entry) {
-    return entry.finding.change.remedy != nullptr || !entry.finding.ranks.empty();
-  };
+  const auto saves_time = [](const Entry& entry) { return SavesTime(entry.finding); };
   std::optional<replay::Forecaster> forecaster;
   std::string refusal;
-  if (run_.replayed != nullptr && std::ranges::any_of(entries_, saves_time)) {
-    refusal = WhyNoReplay(report);
-    if (refusal.empty())
-      refusal = forecaster.emplace(run_.source.run(), run_.rules, *run_.replayed).refusal();
-  }
+  if (run_.replayed != nullptr && std::ranges::any_of(entries_, saves_time))
+    refusal =
+        forecaster_.valid() ? forecaster.emplace(forecaster_.get()).refusal() : WhyNoReplay(report);
   for (Entry& entry : entries_) {
     SetCeiling(entry);
     if (forecaster && refusal.empty()) Predict(*forecaster, entry);

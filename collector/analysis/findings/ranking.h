@@ -1,6 +1,7 @@
 // Predicts what each finding's fix will buy, and puts the findings in that order.
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,7 @@ class Ranking {
   const Case& run_;
   std::vector<Entry> entries_;
   Fixes fixes_;
+  std::future<replay::Forecaster> forecaster_;  // Valid once a finding needs a prediction.
 };
 
 }  // namespace brick

@@ -112,6 +112,7 @@ class ExcerptRecorder final : public Observer {
   }
 
   void OnEnd() override {
+    catalog_.ClassifyBricks();
     for (size_t process = 0; process < open_.size(); ++process) {
       std::ranges::stable_sort(syncs_[process], {}, &Sync::correlation);
       for (OpenExcerpt& open : open_[process])
@@ -170,23 +171,24 @@ void WorkKind::ReadGroup(const OperandTable& table, uint32_t operands) {
   group = collective->group;
 }
 
-KernelFaults Catalog::FaultsOf(const WorkKind& work) const {
-  if (!work.kernel || work.kind == Category::kCommunication) return {};
-  if (*work.kernel >= faults_.size()) faults_.resize(*work.kernel + 1);
-  std::optional<KernelFaults>& faults = faults_[*work.kernel];
-  if (!faults) faults = KernelFaults::Of(names_->kernels.name(*work.kernel), work.kind);
-  return faults->On(work.device);
+const WorkKind& Catalog::Add(WorkKind kind) {
+  if (kind.kernel && kind.kind != Category::kCommunication) {
+    if (*kind.kernel >= faults_.size()) faults_.resize(*kind.kernel + 1);
+    std::optional<KernelFaults>& faults = faults_[*kind.kernel];
+    if (!faults) faults = KernelFaults::Of(names_->kernels.name(*kind.kernel), kind.kind);
+    kind.faults = faults->On(kind.device);
+  }
+  return kinds_.emplace_back(std::move(kind));
 }
 
 // A parent has a lower id.
-const Catalog::Meaning& Catalog::MeaningOf(uint32_t brick) const {
+void Catalog::ClassifyBricks() {
   const BrickTree& bricks = names_->bricks;
-  for (auto next = static_cast<uint32_t>(meanings_.size()); next <= brick; ++next) {
-    const std::string& name = bricks.name(next);
-    meanings_.push_back({meanings_[bricks.parent(next)].is_input || NamesTheInput(name),
+  for (auto brick = static_cast<uint32_t>(meanings_.size()); brick < bricks.size(); ++brick) {
+    const std::string& name = bricks.name(brick);
+    meanings_.push_back({meanings_[bricks.parent(brick)].is_input || NamesTheInput(name),
                          NamesAHostCollective(name)});
   }
-  return meanings_[brick];
 }
 
 uint32_t Catalog::NormAround(uint32_t brick) const {

@@ -37,21 +37,24 @@ struct WorkKind {
   v1::Device device = {};
   size_t group_size = 0;   // How many ranks take part in a collective. 0 if unknown.
   std::string group = {};  // Its name, or empty.
+  KernelFaults faults = {};
 };
 
-// What the ids in excerpts and graphs stand for.
+// What the ids in excerpts and graphs stand for. Once filled, several threads may read it.
 class Catalog {
  public:
   explicit Catalog(std::shared_ptr<NameTables> names) : names_(std::move(names)) {}
 
   const std::shared_ptr<NameTables>& tables() const { return names_; }
   const NameTables& names() const { return *names_; }
-  const WorkKind& Add(WorkKind kind) { return kinds_.emplace_back(std::move(kind)); }
+  // It sets the kind's faults.
+  const WorkKind& Add(WorkKind kind);
+  // After the last brick has been added to the tables.
+  void ClassifyBricks();
 
-  KernelFaults FaultsOf(const WorkKind& work) const;
-  bool IsInput(uint32_t brick) const { return MeaningOf(brick).is_input; }
+  bool IsInput(uint32_t brick) const { return meanings_[brick].is_input; }
   // Whether the range is a call in which the hosts of several ranks wait for each other.
-  bool IsHostCollective(uint32_t brick) const { return MeaningOf(brick).is_host_collective; }
+  bool IsHostCollective(uint32_t brick) const { return meanings_[brick].is_host_collective; }
   // The outermost norm that the brick is, or is inside. kRoot if there is none.
   uint32_t NormAround(uint32_t brick) const;
 
@@ -61,12 +64,10 @@ class Catalog {
     bool is_host_collective = false;
   };
 
-  const Meaning& MeaningOf(uint32_t brick) const;
-
   std::shared_ptr<NameTables> names_;
   std::deque<WorkKind> kinds_;
-  mutable std::vector<std::optional<KernelFaults>> faults_;  // By kernel.
-  mutable std::vector<Meaning> meanings_{1};                 // By brick.
+  std::vector<std::optional<KernelFaults>> faults_;  // By kernel.
+  std::vector<Meaning> meanings_{1};                 // By brick.
 };
 
 // One process's events in one step.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <future>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "collector/analysis/summary/idle.h"
 #include "collector/base/figures.h"
 #include "collector/base/order_statistics.h"
+#include "collector/base/turns.h"
 
 namespace brick::replay {
 namespace {
@@ -67,9 +69,10 @@ std::string DescribeMiss(const RunIndex& index, const Graph& graph) {
 
 }  // namespace
 
-Forecaster::Forecaster(const RunReader& run, const UserRules& rules, const ChosenSteps& steps)
+Forecaster::Forecaster(const RunReader& run, std::shared_ptr<NameTables> names,
+                       const ChosenSteps& steps)
     : index_(run.index()), mean_step_ns_(steps.mean_ns) {
-  const auto catalog = std::make_shared<Catalog>(std::make_shared<NameTables>(rules));
+  const auto catalog = std::make_shared<Catalog>(std::move(names));
   auto excerpts = ReadExcerpts(run, steps.list, *catalog);
   if (!excerpts.ok()) {
     refusal_ = std::string(excerpts.status().message());
@@ -93,9 +96,10 @@ void Forecaster::Add(const ChosenStep& step, Graph graph) {
   // Another core gets the memory for changed copies meanwhile, which takes as long as the below.
   const std::future<void> copy =
       std::async(graph.tasks.size() > kLargeGraphTasks ? std::launch::async : std::launch::deferred,
-                 [&] { CopyToChange(graph); });
+                 [&] { trials_[0].Copy(graph); });
+  Simulation& simulation = trials_[0].simulation;
   const int64_t recorded_ns = Simulation::AsRecorded(graph).StepNs();
-  const int64_t replayed_ns = simulation_.RunOnce(graph).StepNs();
+  const int64_t replayed_ns = simulation.RunOnce(graph).StepNs();
   const double miss_percent = std::abs(Percent(replayed_ns - recorded_ns, recorded_ns));
   if (recorded_ns == 0 || (has_step() && miss_percent > kLargestMissPercent)) return;
   if (!has_step()) {
@@ -109,7 +113,7 @@ void Forecaster::Add(const ChosenStep& step, Graph graph) {
         FormatDuration(recorded_ns), DescribeMiss(index_, graph));
     refusal_.pop_back();
   }
-  const int64_t settled_ns = graph.repeats ? simulation_.Settle(graph).StepNs() : replayed_ns;
+  const int64_t settled_ns = graph.repeats ? simulation.Settle(graph).StepNs() : replayed_ns;
   if (graph.tasks.size() > kLargeGraphTasks) copy.wait();
   samples_.push_back({step, std::move(graph), recorded_ns, settled_ns});
 }
@@ -191,43 +195,59 @@ Culprits Forecaster::FindCulprits(const Change& fix) const {
   return {};
 }
 
-void Forecaster::CopyToChange(const Graph& graph) const {
-  changed_.tasks.reserve(graph.tasks.capacity());
-  changed_.dependencies.reserve(graph.dependencies.capacity());
-  changed_ = graph;
+void Forecaster::Trial::Copy(const Graph& from) {
+  graph.tasks.reserve(from.tasks.capacity());
+  graph.dependencies.reserve(from.dependencies.capacity());
+  graph = from;
 }
 
-void Forecaster::Simulate(const Sample& sample, const std::vector<Change>& changes,
-                          Estimate estimate, std::vector<bool>& has_changed) const {
-  CopyToChange(sample.graph);
-  for (size_t i = 0; i < changes.size(); ++i) {
-    if (Apply(changes[i], estimate, changed_)) has_changed[i] = true;
-  }
-  changed_.Sort();
-  simulation_.Settle(changed_);
-  const bool is_main = &sample == &samples_.front() && estimate == Estimate::kLikely;
-  simulated_changes_ = is_main ? changes : std::vector<Change>();
+std::vector<bool> Forecaster::Trial::Run(const Graph& from, const std::vector<Change>& changes,
+                                         Estimate estimate) {
+  Copy(from);
+  std::vector<bool> has_changed;
+  has_changed.reserve(changes.size());
+  for (const Change& change : changes) has_changed.push_back(Apply(change, estimate, graph));
+  graph.Sort();
+  simulation.Settle(graph);
+  main_changes.clear();
+  return has_changed;
+}
+
+void Forecaster::Simulate(const std::vector<Change>& changes, std::span<Outcome> outcomes) const {
+  // A second copy of a large graph would take too much memory.
+  const bool is_large = samples_.front().graph.tasks.size() > kLargeGraphTasks;
+  std::atomic<size_t> taken = 0;
+  Turn::TakeAll(CoresUpTo(is_large ? 1 : trials_.size()), [&](Turn& turn) {
+    const size_t next = taken++;
+    if (next >= outcomes.size()) return false;
+    Outcome& outcome = outcomes[next];
+    Trial& trial = trials_[turn.thread()];
+    outcome.has_changed = trial.Run(outcome.sample->graph, changes, outcome.estimate);
+    outcome.ratio = Ratio(trial.simulation.StepNs(), outcome.sample->settled_ns);
+    if (outcome.sample == samples_.data() && outcome.estimate == Estimate::kLikely)
+      trial.main_changes = changes;
+    return true;
+  });
 }
 
 Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
-  std::vector<bool> has_changed(changes.size());
-  const auto ratio_of = [&](const Sample& sample, Estimate estimate) {
-    Simulate(sample, changes, estimate, has_changed);
-    return Ratio(simulation_.StepNs(), sample.settled_ns);
-  };
   const bool has_a_fix = std::ranges::any_of(changes, [](const Change& change) {
     return Remedy::OfScale(change.remedy->name) == nullptr;
   });
-  const double best = has_a_fix ? ratio_of(samples_.front(), Estimate::kBest) : 0;
-  const double worst = has_a_fix ? ratio_of(samples_.front(), Estimate::kWorst) : 0;
+  std::vector<Outcome> outcomes;
+  if (has_a_fix)
+    outcomes = {{samples_.data(), Estimate::kBest}, {samples_.data(), Estimate::kWorst}};
+  for (const Sample& sample : samples_) outcomes.push_back({&sample, Estimate::kLikely});
+  Simulate(changes, outcomes);
   // A change may shrink each usual step by one factor, or bring all to one time. The reading in
   // which they agree better is the one that holds.
   std::vector<double> factors;
   std::vector<double> times;
   double sum = 0;
   double shares = 0;
-  for (const Sample& sample : samples_) {
-    const double ratio = ratio_of(sample, Estimate::kLikely);
+  for (const Outcome& likely : std::span(outcomes).last(samples_.size())) {
+    const Sample& sample = *likely.sample;
+    const double ratio = likely.ratio;
     sum += sample.step.share * ratio;
     shares += sample.step.share;
     if (sample.step.is_slow) continue;
@@ -242,8 +262,8 @@ Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   prediction.is_occasional =
       prediction.median - prediction.mean > kOccasionalShare &&
       Times(mean_step_ns_, 1 - prediction.mean) > 2 * Times(step_ns_, 1 - prediction.median);
-  const double gain = has_a_fix ? std::max(0.0, factors.front() - best) : 0;
-  const double loss = has_a_fix ? std::max(0.0, worst - factors.front()) : 0;
+  const double gain = has_a_fix ? std::max(0.0, factors.front() - outcomes[0].ratio) : 0;
+  const double loss = has_a_fix ? std::max(0.0, outcomes[1].ratio - factors.front()) : 0;
   const double miss = std::abs(1 - Ratio(replayed_ns_, step_ns_));
   prediction.low = std::max(0.0, (std::ranges::min(ratios) - gain) * (1 - miss));
   prediction.high = (std::ranges::max(ratios) + loss) * (1 + miss);
@@ -254,7 +274,10 @@ Prediction Forecaster::Predict(const std::vector<Change>& changes) const {
   if (std::ranges::none_of(changes, is_the_loaders) &&
       WaitsForWorkers(samples_.front().graph, samples_.front().recorded_ns))
     prediction.high = std::max(prediction.high, 1.0);
-  prediction.has_changed = std::move(has_changed);
+  for (size_t i = 0; i < changes.size(); ++i) {
+    prediction.has_changed.push_back(
+        std::ranges::any_of(outcomes, [&](const Outcome& one) { return one.has_changed[i]; }));
+  }
   return prediction;
 }
 
@@ -264,9 +287,9 @@ std::vector<v1::WhatIf::Part> Forecaster::CriticalPath(const std::vector<Change>
   if (changes.empty())
     return PartsOf(index_, sample.graph, Simulation::AsRecorded(sample.graph).CriticalPath(),
                    step_ns);
-  std::vector<bool> has_changed(changes.size());
-  if (changes != simulated_changes_) Simulate(sample, changes, Estimate::kLikely, has_changed);
-  return PartsOf(index_, changed_, simulation_.CriticalPath(), step_ns);
+  Trial& trial = changes == trials_[1].main_changes ? trials_[1] : trials_[0];
+  if (changes != trial.main_changes) trial.Run(sample.graph, changes, Estimate::kLikely);
+  return PartsOf(index_, trial.graph, trial.simulation.CriticalPath(), step_ns);
 }
 
 // Both have one unit. The second has two digits, where those are close enough.

@@ -2,9 +2,11 @@
 // design.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,8 +28,8 @@ struct Prediction {
 
 class Forecaster {
  public:
-  // It reads the steps' events. `run` must outlive it.
-  Forecaster(const RunReader& run, const UserRules& rules, const ChosenSteps& steps);
+  // It reads the steps' events, and adds their names to `names`. `run` must outlive it.
+  Forecaster(const RunReader& run, std::shared_ptr<NameTables> names, const ChosenSteps& steps);
 
   // Why it can give no prediction. Empty if it can.
   const std::string& refusal() const { return refusal_; }
@@ -58,19 +60,33 @@ class Forecaster {
     int64_t settled_ns = 0;
   };
 
+  // A changed copy of a step, and its times.
+  struct Trial {
+    void Copy(const Graph& from);
+    // Returns whether each change found anything to change.
+    std::vector<bool> Run(const Graph& from, const std::vector<Change>& changes, Estimate estimate);
+
+    Graph graph;
+    Simulation simulation;
+    std::vector<Change> main_changes;  // Empty unless it has the median step's likely case.
+  };
+
+  struct Outcome {
+    const Sample* sample;
+    Estimate estimate;
+    double ratio = 1;                    // Of the step's time after the changes, to that before.
+    std::vector<bool> has_changed = {};  // By change.
+  };
+
   void Add(const ChosenStep& step, Graph graph);
-  void CopyToChange(const Graph& graph) const;
-  // Fills `changed_` and `simulation_`. `has_changed` is by change.
-  void Simulate(const Sample& sample, const std::vector<Change>& changes, Estimate estimate,
-                std::vector<bool>& has_changed) const;
+  // Fills in each outcome from its sample and estimate.
+  void Simulate(const std::vector<Change>& changes, std::span<Outcome> outcomes) const;
 
   const RunIndex& index_;
   std::vector<Sample> samples_;  // The median step, and the others that replay well.
-  // These two are reused, as fresh memory for a large job costs more than its simulation.
-  mutable Graph changed_;
-  mutable Simulation simulation_;
-  mutable std::vector<Change>
-      simulated_changes_;  // Empty unless they hold the median step's likely case.
+  // One for each thread. They are reused, as fresh memory for a large job costs more than its
+  // simulation.
+  mutable std::array<Trial, 2> trials_;
   std::string refusal_;
   int64_t step_ns_ = 0;
   int64_t replayed_ns_ = 0;

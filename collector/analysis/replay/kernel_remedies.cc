@@ -39,7 +39,7 @@ void SpeedUpFaulty(Edit& edit, bool KernelFaults::*fault,
                    SpeedUp (*speed_up_on)(const v1::Device&)) {
   absl::flat_hash_map<const WorkKind*, double> factors;
   edit.ForEachWork([&](const GpuWork& work) {
-    if (!(edit.graph.catalog->FaultsOf(*work.kind).*fault)) return;
+    if (!(work.kind->faults.*fault)) return;
     const auto [entry, added] = factors.try_emplace(work.kind);
     if (added) {
       const auto [worst, likely, best] = speed_up_on(work.kind->device);
@@ -132,9 +132,8 @@ void ScaleListedKernels(Edit& edit) {
 }
 
 void FuseChains(Edit& edit) {
-  Fuse(edit, 2, [&](const GpuWork& work) -> uint32_t {
-    return edit.graph.catalog->FaultsOf(*work.kind).is_fusible ? 1 : 0;
-  });
+  Fuse(edit, 2,
+       [&](const GpuWork& work) -> uint32_t { return work.kind->faults.is_fusible ? 1 : 0; });
 }
 
 void FuseNorms(Edit& edit) {
@@ -152,7 +151,7 @@ void FuseAttention(Edit& edit) {
   edit.ForEachWork([&](const GpuWork& work) {
     if (!work.kind->kernel) return;
     std::optional<AfterMatmul>& open = streams[work.stream];
-    const bool is_softmax = edit.graph.catalog->FaultsOf(*work.kind).is_softmax;
+    const bool is_softmax = work.kind->faults.is_softmax;
     if (work.kind->kind == Category::kMatmul) {
       if (open && open->has_softmax) {
         for (const GpuWork* kernel : open->kernels) edit.Remove(*kernel, edit.Pick(0.5, 0, 0));
@@ -170,7 +169,7 @@ void FuseAttention(Edit& edit) {
 
 void RemoveConversions(Edit& edit) {
   edit.ForEachWork([&](const GpuWork& work) {
-    if (edit.graph.catalog->FaultsOf(*work.kind).converts_layout) edit.Remove(work);
+    if (work.kind->faults.converts_layout) edit.Remove(work);
   });
 }
 

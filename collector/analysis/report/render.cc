@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "collector/analysis/findings/findings.h"
 #include "collector/analysis/findings/issue.h"
@@ -10,6 +11,7 @@
 #include "collector/analysis/summary/rows/hotspots.h"
 #include "collector/analysis/summary/rows/profiler_rows.h"
 #include "collector/analysis/summary/rows/rows.h"
+#include "collector/base/turns.h"
 #include "collector/trace/model/versions.h"
 
 namespace brick {
@@ -18,8 +20,9 @@ namespace {
 // One or two steps that lose this much of the span to start-up have no steady state.
 constexpr double kColdPercent = 5;
 
+// PTX is evaluated under one budget, so the reports on a run take turns at that.
 v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
-                    const ReportRequest& request, PtxSource ptx) {
+                    const ReportRequest& request, PtxSource ptx, Turn& turn) {
   v1::Report report;
   report.set_schema_version(kSchemaVersion);
   report.set_is_time_window(request.ChoosesATime());
@@ -32,7 +35,7 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
   }
   AddBreakdownRows(run, report);
   AddLayersAndFusions(report);
-  AddRooflineRows(run, request.peaks, ptx, report);
+  turn.Stage([&] { AddRooflineRows(run, request.peaks, ptx, report); });
   AddAnnotationRows(run, report);
   AddTensorMemoryRows(run, report);
   AddFailureRows(run, report);
@@ -46,8 +49,31 @@ v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
   return report;
 }
 
-Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part,
-                    const ReportRequest& request) {
+// A part of the run, on its way to a report.
+struct Draft {
+  Draft(const RunSummary::Part& own, const RunReader& run, const DeviceTable& devices)
+      : part(own), source(run, own.summary, devices) {}
+
+  const RunSummary::Part& part;
+  SummarisedRun source;
+  v1::Report report;
+};
+
+void FillTables(std::deque<Draft>& drafts, const ReportRequest& request, PtxSource ptx) {
+  size_t taken = 0;
+  Turn::TakeAll(CoresUpTo(drafts.size()), [&](Turn& turn) {
+    size_t next = 0;
+    turn.Stage([&] { next = taken++; });
+    if (next >= drafts.size()) return false;
+    drafts[next].report =
+        TablesOf(drafts[next].source, drafts[next].part.steps, request, ptx, turn);
+    return true;
+  });
+}
+
+Evidence EvidenceOf(const Draft& draft, const ReportRequest& request) {
+  const SummarisedRun& run = draft.source;
+  const RunSummary::Part& part = draft.part;
   return {.source = run,
           .patterns = run.summary().patterns,
           .processes = run.facts().processes,
@@ -55,9 +81,11 @@ Evidence EvidenceOf(const SummarisedRun& run, const RunSummary::Part& part,
           .grounds = request.grounds};
 }
 
-void Judge(const SummarisedRun& run, const RunSummary::Part& part,
-           const std::string& why_not_replayed, const ReportRequest& request, PtxSource ptx,
-           v1::Report& report, ReplayPlan* plan) {
+void Judge(Draft& draft, const std::string& why_not_replayed, const ReportRequest& request,
+           PtxSource ptx, ReplayPlan* plan) {
+  const SummarisedRun& run = draft.source;
+  const RunSummary::Part& part = draft.part;
+  v1::Report& report = draft.report;
   if (part.steps.extent) {
     const v1::Report::Device budget = SummedBudget(report);
     v1::Report::Steady& steady = *report.mutable_steady() = *part.steps.extent;
@@ -81,7 +109,7 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
                                                                 : RankTrust::kKernelTimesOnly,
                  report);
   }
-  Evidence evidence = EvidenceOf(run, part, request);
+  Evidence evidence = EvidenceOf(draft, request);
   if (request.predicts && !part.replayed.list.empty()) evidence.replayed = &part.replayed;
   evidence.rules = request.rules;
   evidence.ptx = ptx;
@@ -89,7 +117,9 @@ void Judge(const SummarisedRun& run, const RunSummary::Part& part,
   if (request.predicts && !report.has_hang() && part.replayed.list.empty() &&
       !why_not_replayed.empty() && !report.findings().empty())
     report.set_no_prediction(why_not_replayed);
-  if (plan != nullptr) *plan = {part.replayed, std::move(fixes)};
+  if (plan != nullptr)
+    *plan = {part.replayed, std::move(fixes),
+             NameTables::WithKernelsOf(run.names().kernels, request.rules)};
 }
 
 bool StepsStandFor(const RunSummary& summary, const v1::Report& whole) {
@@ -104,7 +134,7 @@ bool StepsStandFor(const RunSummary& summary, const v1::Report& whole) {
 }
 
 // The findings that `whole` has already come last.
-void AdoptJudgement(v1::Report steady, v1::Report& whole) {
+void AdoptJudgement(v1::Report& steady, v1::Report& whole) {
   // Device 0 has the longest span. A span starts with the first GPU work, and a warm-up step may
   // start before that, so the time outside the steady steps is at least that of the warm-up.
   const v1::Report::Steps& steps = whole.steps();
@@ -148,30 +178,34 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   const PtxSource ptx = request.ptx_cache != nullptr ? PtxSource{.cache = request.ptx_cache}
                         : request.needs_ptx          ? PtxSource{.results = &results}
                                                      : PtxSource{};
-  const SummarisedRun whole(run, summary.whole.summary, summary.devices);
-  v1::Report report = TablesOf(whole, summary.whole.steps, request, ptx);
-  if (!request.to && !request.steps) AddHang(whole, report);
-  *report.mutable_quality() = JudgeQuality(run, whole.facts(), report);
-  if (request.subset.is_set()) return report;
+  std::deque<Draft> drafts;
+  Draft& whole = drafts.emplace_back(summary.whole, run, summary.devices);
+  if (summary.steady && request.judges_steps && !request.subset.is_set())
+    drafts.emplace_back(*summary.steady, run, whole.source.devices());
+  FillTables(drafts, request, ptx);
+
+  v1::Report& report = whole.report;
+  if (!request.to && !request.steps) AddHang(whole.source, report);
+  *report.mutable_quality() = JudgeQuality(run, whole.source.facts(), report);
+  if (request.subset.is_set()) return std::move(report);
   const bool can_scale =
       !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start &&
       std::ranges::all_of(run.index().streams, [](const IndexedStream& stream) {
         return stream.process.duty_period_ns() > 0 || stream.process.cupti_version() == 0;
       });
-  if (!summary.steady || !request.judges_steps || !StepsStandFor(summary, report)) {
-    if (can_scale) EstimateUntraced(report, report);
-    Judge(whole, summary.whole, summary.why_not_replayed, request, ptx, report, plan);
-    if (report.has_steady()) *report.mutable_steady()->mutable_idle() = report.idle();
-    return report;
+  Draft& judged = drafts.size() > 1 && StepsStandFor(summary, report) ? drafts.back() : whole;
+  if (&judged != &whole) {
+    AddFindingsOfTheWholeRun(EvidenceOf(whole, request), report);
+    *judged.report.mutable_quality() = report.quality();
   }
-  AddFindingsOfTheWholeRun(EvidenceOf(whole, summary.whole, request), report);
-  const SummarisedRun steady(run, summary.steady->summary, whole.devices());
-  v1::Report judged = TablesOf(steady, summary.steady->steps, request, ptx);
-  *judged.mutable_quality() = report.quality();
-  if (can_scale) EstimateUntraced(judged, report);
-  Judge(steady, *summary.steady, summary.why_not_replayed, request, ptx, judged, plan);
-  AdoptJudgement(std::move(judged), report);
-  return report;
+  if (can_scale) EstimateUntraced(judged.report, report);
+  Judge(judged, summary.why_not_replayed, request, ptx, plan);
+  if (&judged != &whole) {
+    AdoptJudgement(judged.report, report);
+  } else if (report.has_steady()) {
+    *report.mutable_steady()->mutable_idle() = report.idle();
+  }
+  return std::move(report);
 }
 
 v1::Report RenderQuality(const RunReader& run, const Summary& summary, const StepFigures& steps) {

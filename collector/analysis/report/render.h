@@ -13,6 +13,7 @@ namespace brick {
 struct ReplayPlan {
   replay::ChosenSteps steps;  // Of the stretch that is judged.
   Fixes fixes;
+  std::shared_ptr<NameTables> names;  // With the run's kernels, for a Forecaster.
 };
 
 // Of the run's events it reads only those of the steps that are replayed, or followed for dataflow.

@@ -155,7 +155,7 @@ absl::StatusOr<v1::WhatIf> WhatIf(const RunReader& run, WhatIfRequest request) {
   if (!report.ok()) return report.status();
   if (plan.steps.list.empty())
     return absl::InvalidArgumentError("there is no timed GPU work to replay");
-  const replay::Forecaster forecaster(run, request.report.rules, plan.steps);
+  const replay::Forecaster forecaster(run, plan.names, plan.steps);
   if (!forecaster.has_step()) return absl::InvalidArgumentError(forecaster.refusal());
 
   std::vector<size_t> chosen;
