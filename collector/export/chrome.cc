@@ -153,9 +153,7 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Work& work) override {
-    if (process_.is_trimmed && work.correlation != 0 &&
-        std::max(work.correlation, work.driver_correlation) < process_.first_correlation)
-      return;
+    if (process_.is_trimmed && work.WasLaunchedBefore(process_.first_correlation)) return;
     if (!IsTimed(work)) return Hide(work);
     const v1::Shape* known = dictionary_.shape(work.shape);
     const v1::Shape& shape = known != nullptr ? *known : v1::Shape::default_instance();
@@ -181,8 +179,9 @@ class ChromeSink final : public EventSink {
     if (sync.type == Sync::kEventRecorded) process_.event_records.Add(sync);
     if (!IsTimed(sync) || sync.type == Sync::kEventRecorded) return Hide(sync);
     std::string event = sync.event >= 0 ? Argument("wait_on_cuda_event_id", sync.event) : "";
-    const auto record = process_.event_records.Before(sync.event, sync.correlation);
-    if (record && (sync.type == Sync::kEvent || sync.type == Sync::kStreamWaitsForEvent)) {
+    const bool waits = sync.type == Sync::kEvent || sync.type == Sync::kStreamWaitsForEvent;
+    if (const auto record =
+            waits ? process_.event_records.Before(sync.event, sync.correlation) : std::nullopt) {
       absl::StrAppend(&event, Argument("wait_on_stream", record->stream),
                       Argument("wait_on_cuda_event_record_corr_id", record->correlation));
     }

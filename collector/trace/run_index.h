@@ -144,11 +144,13 @@ struct RunIndex {
   bool is_folder = false;                   // Or several files: it is meant to hold all ranks.
   bool is_trimmed = false;                  // A flight recorder has deleted its start.
   bool lacks_history = false;               // It has deleted files that it has not summarised.
-  bool is_excerpt = false;   // It has only the events that a flight recorder kept around a step.
-  bool lacks_start = false;  // For those or any other reason.
-  uint64_t end_file = 0;     // The number after that of its last file with batches.
-  bool is_growing = false;   // More batches may come while it is being read.
-  bool is_live = false;      // So a process that has not ended is no fault.
+  bool is_excerpt = false;  // It has only the events that a flight recorder kept around a step.
+  // Its first events are missing: it is trimmed, an excerpt, or a later piece of a live view.
+  bool lacks_start = false;
+  uint64_t end_file =
+      0;  // For a flight recorder: one more than its newest numbered file with events.
+  bool is_growing = false;  // More batches may come while it is being read.
+  bool is_live = false;     // So a process that has not ended is no fault.
 };
 
 // The bytes of a file that hold a run.

@@ -345,14 +345,14 @@ class RunJudge {
     Add(Issue::kFoldedNames, figure::kNone,
         "The ranges have too many different names, probably because these hold ids. The later ones "
         "are counted together as `(more bricks)`. The bricks inside them keep their names.",
-        run.folded_brick_names);
+        run.lost_names.folded_bricks);
     Add(Issue::kTooManyNames, figure::kBricks,
         "The run has too many bricks, or nests them too deeply, so some are counted as `(more "
         "bricks)`.",
-        run.lost_brick_names);
+        run.lost_names.bricks);
     Add(Issue::kTooManyNames, figure::kTotals,
         "The run has too many distinct kernels, so some are counted only by their kind.",
-        run.lost_kernel_names);
+        run.lost_names.kernels);
   }
 
   void AddBudgetDoubts() {

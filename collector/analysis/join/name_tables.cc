@@ -62,8 +62,11 @@ uint32_t SetupTable::IdOf(Setup setup) {
 std::shared_ptr<NameTables> NameTables::WithKernelsOf(const KernelTable& known,
                                                       const UserRules& rules) {
   auto names = std::make_shared<NameTables>(rules);
-  for (uint32_t id = 0; id < known.size() && known.lost_names() == 0; ++id)
-    names->kernels.IdOf(known.name(id), known.code(id));
+  for (uint32_t id = 0; id < known.size() && known.lost_names() == 0; ++id) {
+    // A user's rules may give a kernel another kind.
+    rules.empty() ? names->kernels.Add(known[id])
+                  : names->kernels.IdOf(known.name(id), known.code(id));
+  }
   names->kernels.DistinguishShortNames();
   return names;
 }

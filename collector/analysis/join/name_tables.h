@@ -87,16 +87,26 @@ using BrickId = TypedId<BrickTree>;
 using CallId = TypedId<CallTable>;
 using SetupId = TypedId<SetupTable>;
 
+// How often a name got no row of its own, past the tables' limits.
+struct LostNames {
+  static auto Fields(auto& self) { return std::tie(self.folded_bricks, self.bricks, self.kernels); }
+  bool any() const { return folded_bricks > 0 || bricks > 0 || kernels > 0; }
+
+  int64_t folded_bricks = 0;  // Taken for ids.
+  int64_t bricks = 0;
+  int64_t kernels = 0;
+};
+
 struct NameTables {
   explicit NameTables(const UserRules& rules = {}) : kernels(rules), bricks(rules) {}
 
-  // New tables with only those kernels, unless some of their names were lost.
+  // New tables that start with all kernels of `known`, so that a walk over a part of the run gives
+  // each the short name that it has in the whole. They are empty if `known` is past its limit.
   static std::shared_ptr<NameTables> WithKernelsOf(const KernelTable& known,
                                                    const UserRules& rules);
 
-  // Whether each name has a row of its own, which it lacks past the tables' limits.
-  bool HasAllNames() const {
-    return bricks.folded_names() == 0 && bricks.lost_names() == 0 && kernels.lost_names() == 0;
+  LostNames lost() const {
+    return {bricks.folded_names(), bricks.lost_names(), kernels.lost_names()};
   }
 
   KernelTable kernels;

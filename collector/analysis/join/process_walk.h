@@ -237,9 +237,8 @@ class ProcessWalk {
 
   void Await(Waiting waiting, ShapeState& shape) {
     const Work work = waiting.work;
-    // It goes with its launch, which a flight recorder has deleted. A migration never had one.
-    if (walk_.index().is_trimmed && work.correlation != 0 &&
-        work.correlation < first_correlation_) {
+    // It goes with its launch, which a flight recorder has deleted.
+    if (walk_.index().is_trimmed && work.WasLaunchedBefore(first_correlation_)) {
       walk_.left_out_work() += waiting.is_context ? 0 : 1;
       return;
     }

@@ -231,7 +231,7 @@ absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request
   if (!found.ok()) return found;
   Chosen chosen = *std::move(found);
   // Past the tables' limits, which names get a row depends on what is chosen.
-  chosen.names = request.rules.empty() && walk.names()->HasAllNames()
+  chosen.names = request.rules.empty() && !walk.names()->lost().any()
                      ? walk.names()
                      : NameTables::WithKernelsOf(walk.kernels(), request.rules);
   devices.Number();

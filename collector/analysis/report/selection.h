@@ -17,9 +17,9 @@ struct Chosen {
   Selection selection;
   std::vector<Steps> steps;           // Those inside it,
   std::vector<size_t> first_indexes;  // and how many came before, by process.
-  // For the walks over it. Choose sets them. They hold all of the run's kernels, so `--kernel` can
-  // match the short names that tell those apart.
-  std::shared_ptr<NameTables> names = {};
+  // The tables that walks over the selection fill. Choose starts them with all of the run's
+  // kernels, so that `--kernel` matches the short names of a report on the whole run.
+  std::shared_ptr<NameTables> names = std::make_shared<NameTables>();
 };
 
 // It reads the run, and fills and numbers `devices`.

@@ -57,9 +57,7 @@ std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& r
   const std::optional<RunSummary> stored = ReadStoredSummary(run, {});
   if (!stored) return std::nullopt;
   // Which names share a row depends on all that came before them.
-  const RunFacts& facts = stored->whole.summary.facts;
-  if (facts.folded_brick_names > 0 || facts.lost_brick_names > 0 || facts.lost_kernel_names > 0)
-    return std::nullopt;
+  if (stored->whole.summary.facts.lost_names.any()) return std::nullopt;
   std::optional<std::vector<Steps>> steps = ReadStoredSteps(run);
   if (!steps) return std::nullopt;
   absl::StatusOr<Chosen> chosen = ChooseAmong(run.index(), *std::move(steps), request);

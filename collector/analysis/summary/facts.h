@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "collector/analysis/join/name_tables.h"
 #include "collector/analysis/names/category.h"
 #include "collector/base/merge.h"
 #include "collector/trace/model/events.h"
@@ -82,16 +83,13 @@ struct ProcessFacts {
 // Of all processes together.
 struct RunFacts {
   static auto Fields(auto& self) {
-    return std::tie(self.undecodable_batches, self.unplaced_handoffs, self.folded_brick_names,
-                    self.lost_brick_names, self.lost_kernel_names, self.tensor_read_ns,
-                    self.is_partial_view);
+    return std::tie(self.undecodable_batches, self.unplaced_handoffs, self.lost_names,
+                    self.tensor_read_ns, self.is_partial_view);
   }
 
   int64_t undecodable_batches = 0;
   int64_t unplaced_handoffs = 0;
-  int64_t folded_brick_names = 0;
-  int64_t lost_brick_names = 0;
-  int64_t lost_kernel_names = 0;
+  LostNames lost_names = {};
   int64_t tensor_read_ns = 0;
   bool is_partial_view = false;
 };

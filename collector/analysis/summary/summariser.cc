@@ -183,9 +183,7 @@ void Summariser::OnEnd() {
   Walk& walk = scan_.walk;
   scan_.stretches.ending.facts = {.undecodable_batches = static_cast<int64_t>(walk.undecodable()),
                                   .unplaced_handoffs = walk.unplaced_handoffs(),
-                                  .folded_brick_names = walk.bricks().folded_names(),
-                                  .lost_brick_names = walk.bricks().lost_names(),
-                                  .lost_kernel_names = walk.kernels().lost_names()};
+                                  .lost_names = walk.names()->lost()};
 }
 
 }  // namespace brick

@@ -56,19 +56,15 @@ void Sums::AddReplayed(const WorkTotals& totals) {
     RangesOf(brick, totals.place).count += totals.all.count;
 }
 
-Summary::Calls& Sums::CountCall(const HostRow& call, const Stretches::Place& place) {
-  Summary::Calls& calls = calls_[call.name].In(
-      place, [ all = place.all, name = call.name ]() -> auto& { return all->calls[name]; });
-  const int64_t host_ns = DurationNs(call);
-  calls.tally += {1, host_ns};
-  calls.max_ns.Add({host_ns});
-  return calls;
-}
-
 void Sums::AddCall(const HostRow& call, const Stretches::Place& place) {
   if ((call.is_nested && !call.is_overhead) || call.is_added) return;
   Summary& all = *place.all;
-  CountCall(call, place).is_overhead |= call.is_overhead;
+  Summary::Calls& calls = calls_[call.name].In(
+      place, [&all, name = call.name ]() -> auto& { return all.calls[name]; });
+  const int64_t host_ns = DurationNs(call);
+  calls.tally += {1, host_ns};
+  calls.max_ns.Add({host_ns});
+  calls.is_overhead |= call.is_overhead;
   const bool is_sync = call.kind == CallKind::kSynchronize;
   if (is_sync || call.kind == CallKind::kRelease) [[unlikely]]
     AddBlockingCall(call, all);

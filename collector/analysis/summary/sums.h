@@ -34,7 +34,6 @@ class Sums {
   static void Add(const WorkTotals& totals, const Site& site);
 
  private:
-  Summary::Calls& CountCall(const HostRow& call, const Stretches::Place& place);
   Tally& RangesOf(uint32_t brick, const Stretches::Place& place);
 
   Scan& scan_;

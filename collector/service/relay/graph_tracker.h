@@ -56,8 +56,9 @@ class GraphTracker {
   void ApplyUpTo(uint64_t serial);
   CaptureLog& captures() { return captures_; }
 
-  // Gives work that has no correlation id that of its launch. Returns the origin of its node, as it
-  // was for that launch, or null for an unknown node.
+  // Returns the origin that the work's graph node had when the graph was launched, or null for an
+  // unknown node. It also fills in `work.correlation` where CUPTI left that at 0, as it does in the
+  // body of a conditional node.
   NodeOrigin* Resolve(Work& work);
   // Whether all the work of the node's executable graph is in the bodies of conditional nodes.
   bool HasOnlyBodies(uint64_t node) const;

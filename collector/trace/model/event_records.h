@@ -40,7 +40,7 @@ class EventRecords {
   using Key = std::pair<int64_t, int64_t>;  // An event, and the correlation id of its record.
 
   // It is far above the depth of a launch queue, and keeps memory flat.
-  static constexpr size_t kMostRecords = 1 << 16;
+  static constexpr size_t kMostRecords = 1 << 18;
 
   absl::btree_map<Key, Record> records_;
   std::deque<Key> order_;  // Oldest first.

@@ -61,6 +61,11 @@ struct Work {
   int64_t node_invocation = 0;
   int64_t node_stack = 0;
   bool operator==(const Work&) const = default;
+  // False for work that no call launches, such as a migration.
+  bool WasLaunchedBefore(int64_t other_correlation) const {
+    return correlation != 0 && correlation < other_correlation &&
+           driver_correlation < other_correlation;
+  }
 };
 
 struct Sync {
