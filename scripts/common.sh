@@ -229,7 +229,7 @@ build_checked() {
   build_targets all sim_host
   cmake -S "$root" -B "$checked" -G Ninja --log-level=WARNING -DBRICK_CUDA_ROOT="$toolkit" \
     -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DBRICK_TESTS=ON -DBRICK_SANITIZE=ON "$@" >&2
-  cmake --build "$checked" --parallel "$jobs" --target unit_tests fuzzers >&2
+  cmake --build "$checked" --parallel "$jobs" --target unit_tests capture_tests fuzzers >&2
   BRICK_BUILD=$build BRICK_NVCC=$toolkit/bin/nvcc PYTHONPATH=$root/tests/e2e \
     /usr/bin/python3 -B "$root/tests/fuzz/seeds.py" "$checked/seeds"
   export UBSAN_OPTIONS=print_stacktrace=1

@@ -10,6 +10,14 @@ set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${BRICK_UNITY} UNITY_BUI
 target_compile_definitions(unit_tests PRIVATE BRICK_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit_tests)
 
+# Parts of libbrick.so. They have a program of their own, in which a test can set the clock.
+file(GLOB sources CONFIGURE_DEPENDS unit/capture/*.cc)
+add_executable(capture_tests ${sources} ${PROJECT_SOURCE_DIR}/inject/capture/cupti/buffer_records.cc)
+brick_expose_headers(capture_tests ${BRICK_CAPTURE_FOLDERS})
+target_link_libraries(capture_tests PRIVATE brick_ring brick_cuda_headers brick_warnings GTest::gtest_main
+                                            ${CMAKE_DL_LIBS})
+add_test(NAME capture_unit COMMAND capture_tests)
+
 add_subdirectory(fuzz)
 
 # The host program, beside a simulated GPU built with the same flags.
@@ -104,4 +112,4 @@ target_link_libraries(make_job PRIVATE brick_server brick_relay brick_warnings)
 set_target_properties(make_job PROPERTIES UNITY_BUILD ${BRICK_UNITY})
 
 add_custom_target(benchmarks DEPENDS make_job annotate launch_loop load_time null_client launch_bytes)
-add_custom_target(tests DEPENDS unit_tests ring_races sim_host ${sanitized} benchmarks)
+add_custom_target(tests DEPENDS unit_tests capture_tests ring_races sim_host ${sanitized} benchmarks)

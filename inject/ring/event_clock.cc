@@ -1,6 +1,7 @@
 #include "inject/ring/event_clock.h"
 
 #include <algorithm>
+#include <cmath>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -9,12 +10,15 @@
 namespace brick::ring {
 namespace {
 
-constexpr int64_t kWindowNs = 50'000;
+constexpr int64_t kShortestWindowNs = 50'000;
+constexpr uint64_t kMostWindowGrowth = 16;
+constexpr double kMostErrorNs = 100;  // Of an extrapolation that lets the window grow.
 constexpr int64_t kCalibrationNs = 10 * kMillisecondNs;
 // A clock read that took more ticks than this was interrupted, and nothing is derived from it.
 constexpr uint64_t kSlowReadTicks = 2000;
-// A smaller step back is our own rounding. A larger one is the clock being set.
-constexpr int64_t kRoundingNs = 1000;
+// The most that an extrapolation can get ahead of a clock that is being slowed. A larger step back
+// is the clock being set.
+constexpr int64_t kMostLeadNs = 100'000;
 
 bool CounterHasConstantRate() {
 #if defined(__x86_64__)
@@ -31,14 +35,29 @@ bool CounterHasConstantRate() {
 
 }  // namespace
 
-[[gnu::noinline]] int64_t EventClock::Anchor() {
+[[gnu::noinline]] int64_t EventClock::Anchor() noexcept {
   if (window_ticks_ == 0 && calibration_ns_ >= 0) Calibrate();
   const uint64_t before_ticks = Ticks();
-  anchor_ns_ = RealtimeNs();
-  anchor_ticks_ = Ticks();
-  if (anchor_ticks_ - before_ticks > kSlowReadTicks) anchor_ticks_ -= window_ticks_;
-  if (last_ns_ - anchor_ns_ < kRoundingNs) anchor_ns_ = std::max(anchor_ns_, last_ns_);
-  return last_ns_ = anchor_ns_;
+  const int64_t real_ns = RealtimeNs();
+  const uint64_t ticks = Ticks();
+  ResizeWindow(ticks - anchor_ticks_, real_ns - anchor_ns_);
+  // Time stands still until the clock has caught up, so that nothing ends before it starts.
+  const bool is_ahead = last_ns_ > real_ns && last_ns_ - real_ns < kMostLeadNs;
+  const bool may_extrapolate = !is_ahead && ticks - before_ticks <= kSlowReadTicks;
+  anchor_ns_ = real_ns;
+  anchor_ticks_ = may_extrapolate ? ticks : ticks - window_ticks_;
+  if (!is_ahead) last_ns_ = real_ns;
+  return last_ns_;
+}
+
+// Both arguments count from the last real reading.
+void EventClock::ResizeWindow(uint64_t ticks, int64_t real_ns) {
+  const double extrapolated_ns = static_cast<double>(ticks) *
+                                 static_cast<double>(scaled_ns_per_tick_) /
+                                 (uint64_t{1} << kScaleBits);
+  const bool is_confirmed = std::abs(extrapolated_ns - static_cast<double>(real_ns)) < kMostErrorNs;
+  window_ticks_ = std::clamp(is_confirmed ? 2 * window_ticks_ : 0, shortest_window_ticks_,
+                             kMostWindowGrowth * shortest_window_ticks_);
 }
 
 void EventClock::Calibrate() {
@@ -54,7 +73,7 @@ void EventClock::Calibrate() {
     const double ns_per_tick = static_cast<double>(now_ns - calibration_ns_) /
                                static_cast<double>(ticks - calibration_ticks_);
     scaled_ns_per_tick_ = static_cast<uint64_t>(ns_per_tick * (uint64_t{1} << kScaleBits));
-    window_ticks_ = static_cast<uint64_t>(kWindowNs / ns_per_tick);
+    shortest_window_ticks_ = static_cast<uint64_t>(kShortestWindowNs / ns_per_tick);
   }
   calibration_ns_ = -1;
 }

@@ -11,8 +11,9 @@
 
 namespace brick::ring {
 
-// A reading within 50 microseconds of the last real one is extrapolated from the CPU's time-stamp
-// counter. That is too short for drift to matter, and bounds the harm of a counter that jumps.
+// A reading soon after the last real one is extrapolated from the CPU's time-stamp counter. The
+// window for that starts at 50 microseconds. It grows to at most 0.8 ms while each real reading
+// confirms the extrapolation, and starts again when the clock is slewed or the counter jumps.
 class EventClock {
  public:
   [[gnu::always_inline]] int64_t NowNs() {
@@ -33,14 +34,16 @@ class EventClock {
 #endif
   }
 
-  int64_t Anchor();
+  int64_t Anchor() noexcept;
   void Calibrate();
+  void ResizeWindow(uint64_t ticks, int64_t real_ns);
 
   uint64_t window_ticks_ = 0;  // Zero until the counter's rate is known.
   uint64_t scaled_ns_per_tick_ = 0;
   uint64_t anchor_ticks_ = 0;
   int64_t anchor_ns_ = 0;
   int64_t last_ns_ = 0;
+  uint64_t shortest_window_ticks_ = 0;
   uint64_t calibration_ticks_ = 0;
   int64_t calibration_ns_ = 0;  // Negative once calibration is over.
 };

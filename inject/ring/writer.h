@@ -80,8 +80,9 @@ class Writer {
   template <typename Body>
   [[gnu::always_inline]] bool Append(std::invocable<std::byte*> auto put_body,
                                      std::string_view text, bool continues) {
+    static_assert(RecordBytes(sizeof(Body), kMaxTextBytes) <= Block::kCapacity);
     const size_t size = RecordBytes(sizeof(Body), text.size());
-    if (size > Block::kCapacity - fill_ && !NextBlock()) [[unlikely]]
+    if (fill_ > Block::kCapacity - size && !NextBlock()) [[unlikely]]
       return false;
     const Prefix prefix{Body::kType, sizeof(Body), static_cast<uint16_t>(text.size()), continues};
     std::byte* out = block_->data.data() + fill_;

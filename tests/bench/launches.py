@@ -43,9 +43,9 @@ def added_ns(mode: str) -> list[float]:
 def instructions(client: Path | None, mode: str) -> float:
     """The difference of two runs leaves out the start."""
     def total(count: int) -> int:
-        subprocess.run(["valgrind", "--tool=callgrind", "--callgrind-out-file=counts", BUILD / "tests/launch_loop",
-                        str(count), mode], env=environment(client, SIM, BRICK_ON_FULL="wait"), check=True,
-                       capture_output=True)
+        subprocess.run(["valgrind", "--tool=callgrind", "--fair-sched=yes", "--callgrind-out-file=counts",
+                        BUILD / "tests/launch_loop", str(count), mode],
+                       env=environment(client, SIM, BRICK_ON_FULL="wait"), check=True, capture_output=True)
         return int(re.findall(r"^summary: (\d+)", Path("counts").read_text(), re.MULTILINE)[0])
 
     return (total(153_600) - total(51_200)) / 102_400

@@ -62,6 +62,11 @@ def test_it_walks_the_simulated_buffer_record_for_record(box, cupti):
         kind = ctypes.c_uint32.from_address(record.value).value
         walked.append((record.value - ctypes.addressof(buffer), kind))
     assert (walked, status) == (simulated, END_OF_BUFFER)
+    # brick steps over kernels itself, so CUPTI must go on from any record, and not only from its last.
+    for (offset, _), (next_offset, _) in reversed([*zip(simulated, simulated[1:])]):
+        record = ctypes.c_void_p(ctypes.addressof(buffer) + offset)
+        assert cupti.cuptiActivityGetNextRecord(buffer, ctypes.c_size_t(len(data)), ctypes.byref(record)) == 0
+        assert record.value == ctypes.addressof(buffer) + next_offset
 
 
 def test_the_simulated_callback_names_are_its_own(box, cupti):

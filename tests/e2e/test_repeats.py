@@ -38,6 +38,11 @@ def test_another_grid(box, repeats):
     assert sorted(row["count"] for row in box.source("fill")["arguments"]) == [RARE, COUNT - RARE]
 
 
+def test_a_block_that_changes_with_the_first_argument(box, repeats):
+    assert_clean(record(box, repeats, "rows"))
+    assert [row["count"] for row in box.source("fill_rows")["arguments"]] == [COUNT // 50] * 50
+
+
 def test_another_caller_of_the_same_function(box, repeats):
     assert_clean(record(box, repeats, "caller"))
     stacks = collections.Counter((call.path[-1], call.stack) for call in launches(box))

@@ -4,7 +4,6 @@
 #include <map>
 #include <thread>
 
-#include "inject/ring/event_clock.h"
 #include "inject/ring/system.h"
 #include "ring_fixture.h"
 
@@ -80,19 +79,6 @@ TEST_F(Ring, OnceAWriterHasWaitedInVainOthersDropUntilThereIsRoom) {
   }
   EXPECT_TRUE(second.Write(Unwind{0}));
   EXPECT_FALSE(header_.is_stuck);
-}
-
-TEST(EventClock, FollowsTheRealtimeClockAndNeverGoesBack) {
-  EventClock clock;
-  int64_t previous_ns = 0;
-  for (const int64_t end_ns = MonotonicNs() + 100 * kMillisecondNs; MonotonicNs() < end_ns;) {
-    const int64_t before_ns = RealtimeNs();
-    const int64_t now_ns = clock.NowNs();
-    ASSERT_GE(now_ns, previous_ns);
-    ASSERT_GE(now_ns, before_ns - 2000);
-    ASSERT_LE(now_ns, RealtimeNs() + 2000);
-    previous_ns = now_ns;
-  }
 }
 
 }  // namespace

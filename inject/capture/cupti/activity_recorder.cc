@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "inject/capture/cupti/buffer_records.h"
 #include "inject/capture/cupti/cupti_library.h"
 #include "inject/capture/cupti/newer_records.h"
 #include "inject/capture/cupti/own_calls.h"
@@ -73,21 +74,17 @@ void ActivityRecorder::Record(std::span<const CUpti_Activity* const> records,
   const std::lock_guard lock(mutex_);
   shapes_.StartBuffer();
   clock_.Calibrate();
-  const auto is_kernel = [](const CUpti_Activity* activity) {
-    return activity->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
-           activity->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-  };
   int64_t end_ns = 0;
   if (pool.holds_many()) {
     for (const CUpti_Activity* activity : records) {
-      if (is_kernel(activity)) end_ns = std::max(end_ns, TimeNs(As<KernelActivity>(*activity).end));
+      if (IsAKernel(activity)) end_ns = std::max(end_ns, TimeNs(As<KernelActivity>(*activity).end));
     }
   }
   const bool sheds_kernels = pool.MustShed(end_ns);
   if (sheds_kernels)
-    session_.losses().work += static_cast<uint64_t>(std::ranges::count_if(records, is_kernel));
+    session_.losses().work += static_cast<uint64_t>(std::ranges::count_if(records, IsAKernel));
   for (const CUpti_Activity* activity : records) {
-    if (!is_kernel(activity)) {
+    if (!IsAKernel(activity)) {
       RecordOther(*activity);
     } else if (!sheds_kernels) {
       RecordKernel(*activity);
@@ -159,9 +156,12 @@ ring::Work ActivityRecorder::CopyFrom(const Activity& activity) const {
 
 [[gnu::always_inline]] inline void ActivityRecorder::RecordKernel(const CUpti_Activity& activity) {
   const auto& kernel = As<KernelActivity>(activity);
-  if (!session_.settings().HasDevice(kernel.deviceId)) return;
-  saw_work_.store(true, std::memory_order_relaxed);
-  const uint32_t shape = shapes_.NumberOf(kernel);
+  uint32_t shape = shapes_.Find(kernel);
+  if (shape == KernelShapes::kNone) [[unlikely]] {
+    if (!session_.settings().HasDevice(kernel.deviceId)) return;
+    saw_work_.store(true, std::memory_order_relaxed);
+    shape = shapes_.Add(kernel);
+  }
   const auto make = [&] {
     return ring::Kernel{TimeNs(kernel.start), TimeNs(kernel.end), kernel.graphNodeId,
                         kernel.correlationId, shape};

@@ -1,5 +1,5 @@
-// brick's client of CUPTI. client_callbacks.cc has what it does inside the program's CUDA calls,
-// and cupti_client.cc its start, its buffers, its pauses and its end.
+// brick's client of CUPTI. launch_callbacks.cc and client_callbacks.cc have what it does inside the
+// program's CUDA calls, and cupti_client.cc its start, its buffers, its pauses and its end.
 #pragma once
 
 #include <cupti.h>
@@ -20,7 +20,6 @@
 #include "inject/capture/cupti/pause_follower.h"
 #include "inject/capture/cupti/program_client.h"
 #include "inject/capture/cupti/tracing_switch.h"
-#include "inject/capture/session/thread_state.h"
 
 namespace brick::capture {
 
@@ -51,21 +50,16 @@ class CuptiClient final : public OwnClient {
   void Retire(const char* reason) override;
 
  private:
+  friend class LaunchCallbacks;
+
   // What the STATE domain tells of a fatal error.
   struct StateData {
     CUptiResult result;
     const char* message;
   };
 
-  static void OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+  static void OnCallback(void* user_data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void* data);
-  static void OnOther(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                      const void* data);
-  static void OnLaunchEnter(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                            const CUpti_CallbackData& call, ThreadState& state);
-  template <typename Parameters>
-  static void OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                           const CUpti_CallbackData& call, ThreadState& state);
   static void OnExit();
 
   void GoTheLongWay(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,
@@ -94,6 +88,7 @@ class CuptiClient final : public OwnClient {
   void Flush(uint32_t flags);
   void Detach();
 
+  static inline constinit CuptiClient* instance_ = nullptr;  // From before the first callback.
   static inline constinit std::atomic<CuptiClient*> started_ = nullptr;
 
   Session& session_;

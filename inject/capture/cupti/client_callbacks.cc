@@ -1,7 +1,4 @@
 // What the client does inside the program's CUDA calls.
-#include <array>
-#include <type_traits>
-
 #include "inject/capture/cupti/added_sync.h"
 #include "inject/capture/cupti/api_index.h"
 #include "inject/capture/cupti/client.h"
@@ -9,27 +6,11 @@
 #include "inject/capture/cupti/sync_callbacks.h"
 #include "inject/capture/cupti/transfer_parameters.h"
 #include "inject/capture/session/guest.h"
-#include "inject/capture/session/own_cost.h"
 #include "inject/capture/session/repeated_launch.h"
 #include "inject/ring/apis.h"
 
 namespace brick::capture {
 namespace {
-
-// By "is a runtime call" and callback id.
-constexpr auto kLaunchForms = [] {
-  std::array<std::array<LaunchForm, kCallbackIdLimit>, 2> forms{};
-  for (CUpti_CallbackId id = 0; id < kCallbackIdLimit; ++id) {
-    forms[0][id] = FormOf(CUPTI_CB_DOMAIN_DRIVER_API, id);
-    forms[1][id] = FormOf(CUPTI_CB_DOMAIN_RUNTIME_API, id);
-  }
-  return forms;
-}();
-
-int ResultOf(const CUpti_CallbackData& call) {
-  const int* returned = static_cast<const int*>(call.functionReturnValue);
-  return returned != nullptr ? *returned : 0;
-}
 
 void OnWatchedCall(bool is_runtime, const CUpti_CallbackData& call) {
   ThreadRecorder::With([&](ThreadRecorder& r) {
@@ -40,63 +21,6 @@ void OnWatchedCall(bool is_runtime, const CUpti_CallbackData& call) {
 }
 
 }  // namespace
-
-void CuptiClient::OnCallback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                             const void* data) {
-  static constexpr std::array kExits = {
-      OnLaunchExit<void>, OnLaunchExit<void>, OnLaunchExit<cuLaunchKernel_params>,
-      OnLaunchExit<cuLaunchKernelEx_params>, OnLaunchExit<cuLaunchCooperativeKernel_params>};
-  const uint32_t row = domain - 1;
-  const LaunchForm form =
-      row < 2 && id < kCallbackIdLimit ? kLaunchForms[row][id] : LaunchForm::kNone;
-  if (form == LaunchForm::kNone || data == nullptr) [[unlikely]]
-    return OnOther(self, domain, id, data);
-  ThreadState& state = thread_state;
-  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (call.callbackSite != CUPTI_API_ENTER)
-    return kExits[static_cast<size_t>(form)](self, domain, id, call, state);
-  // The driver's call inside the runtime's has the same id.
-  if (state.launch != call.correlationId) OnLaunchEnter(self, domain, id, call, state);
-}
-
-[[gnu::noinline]] void CuptiClient::OnOther(void* self, CUpti_CallbackDomain domain,
-                                            CUpti_CallbackId id, const void* data) {
-  const CallTimer timer(ThisThread());
-  static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, data, nullptr);
-}
-
-[[gnu::noinline]] void CuptiClient::OnLaunchEnter(void* self, CUpti_CallbackDomain domain,
-                                                  CUpti_CallbackId id,
-                                                  const CUpti_CallbackData& call,
-                                                  ThreadState& state) {
-  const CallTimer timer(state);
-  if (!RepeatedLaunch::Enter(state, kApiIndex[domain - 1][id], call.correlationId))
-    static_cast<CuptiClient*>(self)->GoTheLongWay(domain, id, &call, nullptr);
-}
-
-// The runtime's calls have no parameters that are of use.
-template <typename Parameters>
-void CuptiClient::OnLaunchExit(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                               const CUpti_CallbackData& call, ThreadState& state) {
-  auto& client = *static_cast<CuptiClient*>(self);
-  const CallTimer timer(state);
-  const bool may_repeat = state.launch == call.correlationId && ResultOf(call) == 0;
-  if constexpr (std::is_void_v<Parameters>) {
-    if (may_repeat && RepeatedLaunch::Exit(state, kApiIndex[1][id])) [[likely]]
-      return client.AfterLaunch();
-    client.GoTheLongWay(domain, id, &call, nullptr);
-  } else {
-    const void* const frame = __builtin_frame_address(0);
-    const auto* parameters = static_cast<const Parameters*>(call.functionParams);
-    if (may_repeat && parameters != nullptr &&
-        RepeatedLaunch::Describe(*state.recorder, *parameters, call, frame)) [[likely]] {
-      if (RepeatedLaunch::Exit(state, kApiIndex[0][id])) client.AfterLaunch();
-      return;
-    }
-    client.GoTheLongWay(domain, id, &call, frame);
-    asm volatile("");  // No tail call: the frame must stay.
-  }
-}
 
 [[gnu::noinline]] void CuptiClient::GoTheLongWay(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                                  const void* data, const void* frame) {

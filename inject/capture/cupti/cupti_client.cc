@@ -5,9 +5,9 @@
 #include <cstring>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "inject/capture/cupti/added_sync.h"
+#include "inject/capture/cupti/buffer_records.h"
 #include "inject/capture/cupti/client.h"
 #include "inject/capture/cupti/cupti_hooks.h"
 #include "inject/capture/cupti/cupti_search.h"
@@ -69,8 +69,9 @@ void CuptiClient::Start() {
     return GoOnWithoutGpu(session_, "the program's own profiler uses another copy of CUPTI than " +
                                         cupti_.path + ": unset BRICK_CUPTI");
   }
+  instance_ = this;
   // Subscribing comes first: if another tool has CUPTI, nothing else of it may be touched.
-  if (!Check("cuptiSubscribe", subscription_.Open(OnCallback, this))) return;
+  if (!Check("cuptiSubscribe", subscription_.Open(OnCallback))) return;
   const CUpti_TimestampCallbackFunc program_clock = program_client::Clock();
   recorder_.emplace(session_, cupti_.version, program_clock == nullptr ? ClockOffsetNs(cupti_) : 0);
   if (program_clock != nullptr) UseClock(program_clock);
@@ -186,28 +187,18 @@ bool CuptiClient::TakeBuffer(uint8_t* buffer, size_t valid_size) {
   return is_ours;
 }
 
-// CUPTI walks the buffer, because only it knows its version's record sizes.
 void CuptiClient::ReadBuffer(uint8_t* buffer, size_t valid_size) {
-  constexpr size_t kPrefetchBytes = 2048;
   if (valid_size == 0) return;
   const WorkTimer timer(WorkTimer::kOnCuptisThread);
-  std::vector<const CUpti_Activity*> records;
-  records.reserve(valid_size / sizeof(KernelActivity) + 1);
-  CUpti_Activity* record = nullptr;
-  CUptiResult result = CUPTI_SUCCESS;
-  while ((result = cupti_.next_record(buffer, valid_size, &record)) == CUPTI_SUCCESS) {
-    // Another core has written the buffer.
-    for (size_t at = 0; at < sizeof(KernelActivity); at += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(record) + kPrefetchBytes + at);
-    records.push_back(record);
-  }
-  // There is no way past a record that CUPTI rejects, and no way to count those after it.
-  if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) {
+  const BufferRecords records = BufferRecords::Find(cupti_, {buffer, valid_size});
+  // The records after the rejected one cannot be counted.
+  if (records.error != CUPTI_SUCCESS) {
     ++session_.losses().by_cupti;
-    session_.WriteControl(ring::Problem{.costs_events = 1},
-                          "CUPTI could not read the rest of a buffer: " + cupti_.Describe(result));
+    session_.WriteControl(
+        ring::Problem{.costs_events = 1},
+        "CUPTI could not read the rest of a buffer: " + cupti_.Describe(records.error));
   }
-  recorder_->Record(records, buffers_);
+  recorder_->Record(records.list, buffers_);
 }
 
 void CuptiClient::OnTick(bool last) {

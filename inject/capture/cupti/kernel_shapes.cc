@@ -31,9 +31,10 @@ ring::Shape ShapeFrom(const KernelActivity& kernel, uint32_t name) {
 
 }  // namespace
 
-[[gnu::noinline]] uint32_t KernelShapes::Learn(const KernelActivity& kernel, uint32_t number) {
+[[gnu::noinline]] uint32_t KernelShapes::Add(const KernelActivity& kernel) {
   const uint32_t name = NameId(kernel.name != nullptr ? kernel.name : "");
   if (name == kNone) return kNone;
+  const uint32_t number = NumberOf(kernel);
   Known& known = known_[number];
   if (known.name_id != name || !known.Fits(kernel)) {
     if (!writer_.Write(ring::KernelShape{number, ShapeFrom(kernel, name)})) return kNone;

@@ -28,15 +28,14 @@ class KernelShapes {
   // only within one buffer.
   void StartBuffer() { ++buffer_; }
 
-  // kNone if a new one found no room in the ring.
-  [[gnu::always_inline]] uint32_t NumberOf(const KernelActivity& kernel) {
-    const uint64_t hash =
-        reinterpret_cast<uintptr_t>(kernel.name) + (uint64_t{kernel.streamId} << 40) +
-        (static_cast<uint64_t>(kernel.gridX) << 16) + (static_cast<uint64_t>(kernel.gridY) << 32);
-    const auto number = static_cast<uint32_t>(hash * kSpread >> 40) % ring::KernelShape::kNumbers;
+  // kNone unless it has been added for this buffer.
+  [[gnu::always_inline]] uint32_t Find(const KernelActivity& kernel) const {
+    const uint32_t number = NumberOf(kernel);
     const Known& known = known_[number];
-    return known.buffer == buffer_ && known.Fits(kernel) ? number : Learn(kernel, number);
+    return known.buffer == buffer_ && known.Fits(kernel) ? number : kNone;
   }
+  // kNone if a new shape found no room in the ring.
+  uint32_t Add(const KernelActivity& kernel);
 
  private:
   static constexpr size_t kFrom = offsetof(KernelActivity, deviceId);
@@ -70,7 +69,16 @@ class KernelShapes {
     uint32_t id = 0;
   };
 
-  uint32_t Learn(const KernelActivity& kernel, uint32_t number);
+  [[gnu::always_inline]] static uint32_t NumberOf(const KernelActivity& kernel) {
+    static_assert(offsetof(KernelActivity, gridX) ==
+                  offsetof(KernelActivity, streamId) + sizeof(uint32_t));
+    uint64_t stream_and_grid_x = 0;
+    std::memcpy(&stream_and_grid_x, At(kernel, offsetof(KernelActivity, streamId)),
+                sizeof(uint64_t));
+    const uint64_t hash = reinterpret_cast<uintptr_t>(kernel.name) + stream_and_grid_x +
+                          (uint64_t{static_cast<uint32_t>(kernel.gridY)} << 16);
+    return static_cast<uint32_t>(hash * kSpread >> 40) % ring::KernelShape::kNumbers;
+  }
   uint32_t NameId(const char* name);
 
   ring::Writer& writer_;

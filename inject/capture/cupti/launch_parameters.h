@@ -29,9 +29,12 @@ struct Launch {
 template <typename Dimensions>
 [[gnu::always_inline]] inline uint64_t ShapeOf(const Dimensions& launch) {
   const auto pair = [](uint64_t low, uint64_t high) { return high << 32 | low; };
-  const uint64_t hash = Fold(Fold(launch.sharedMemBytes, pair(launch.gridDimX, launch.gridDimY)),
-                             pair(launch.gridDimZ, launch.blockDimX));
-  return Fold(hash, pair(launch.blockDimY, launch.blockDimZ));
+  uint64_t hash = launch.sharedMemBytes;
+  hash = hash * kSpread + pair(launch.gridDimX, launch.gridDimY);
+  hash = hash * kSpread + pair(launch.gridDimZ, launch.blockDimX);
+  // OriginRecorder XORs the first argument into the result. Without the last factor, a small change
+  // of that argument could undo one of the block.
+  return (hash * kSpread + pair(launch.blockDimY, launch.blockDimZ)) * kSpread;
 }
 
 // Of a call that has succeeded.
@@ -66,6 +69,11 @@ constexpr LaunchForm FormOf(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     default:
       return LaunchForm::kNone;
   }
+}
+
+inline int ResultOf(const CUpti_CallbackData& call) {
+  const int* returned = static_cast<const int*>(call.functionReturnValue);
+  return returned != nullptr ? *returned : 0;
 }
 
 // Both are for a call's exit. Nothing if it is about no single kernel.

@@ -4,8 +4,8 @@
 
 namespace brick::capture {
 
-CUptiResult Subscription::Open(CUpti_CallbackFunc callback, void* user_data) {
-  const CUptiResult result = cupti_.subscribe(&handle_, callback, user_data);
+CUptiResult Subscription::Open(CUpti_CallbackFunc callback) {
+  const CUptiResult result = cupti_.subscribe(&handle_, callback, nullptr);
   is_open_ = result == CUPTI_SUCCESS;
   return result;
 }

@@ -21,7 +21,7 @@ class Subscription {
   explicit Subscription(const CuptiLibrary& cupti) : cupti_(cupti) {}
 
   // While the subscription is shared, `callback` must go through Dispatch.
-  CUptiResult Open(CUpti_CallbackFunc callback, void* user_data);
+  CUptiResult Open(CUpti_CallbackFunc callback);
   template <typename Own>
   void Dispatch(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data, Own own) const {
     const CUpti_CallbackFunc program = program_callback_.load(std::memory_order_acquire);

@@ -76,7 +76,7 @@ void End(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
 template <typename Text>
 [[gnu::flatten]] int Push(nvtxDomainHandle_t domain, Text text) {
   ThreadState& state = ThisThread();
-  const CallTimer timer(state);
+  const CallTimer timer(CallTimer::IsDue(state));
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With(state, [&](ThreadRecorder& r) {
     depth = r.Push({TextOf(domain), Message(text).view()});
@@ -86,7 +86,7 @@ template <typename Text>
 
 [[gnu::flatten]] int Pop(nvtxDomainHandle_t domain) {
   ThreadState& state = ThisThread();
-  const CallTimer timer(state);
+  const CallTimer timer(CallTimer::IsDue(state));
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   ThreadRecorder::With(state, [&](ThreadRecorder& r) { depth = r.Pop(TextOf(domain)); });
   return depth;

@@ -17,12 +17,14 @@ inline uint64_t Mix(uint64_t hash, uint64_t value) {
   return hash ^ hash >> 32;
 }
 
-// For a long run of values: their multiplications do not wait for each other.
-inline uint64_t Fold(uint64_t hash, uint64_t value) {
+// Each bit of the result depends on all bits of `value`.
+inline uint64_t Diffuse(uint64_t value) {
   __extension__ const auto product = static_cast<unsigned __int128>(value) * kSpread;
-  return std::rotl(hash, 23) +
-         (static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64));
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
+
+// For a long run of values: their multiplications do not wait for each other.
+inline uint64_t Fold(uint64_t hash, uint64_t value) { return std::rotl(hash, 23) + Diffuse(value); }
 
 inline uint64_t Mix(uint64_t hash, std::string_view bytes) {
   hash = Mix(hash, bytes.size());

@@ -15,8 +15,8 @@ constexpr int64_t kLongestCallNs = 3000;
 
 }  // namespace
 
-[[gnu::noinline]] int64_t CallTimer::Start(ThreadState& state) noexcept {
-  state.until_timed = kCallsPerTiming;
+[[gnu::noinline]] int64_t CallTimer::Start() noexcept {
+  ThisThread().until_timed = kCallsPerTiming;
   // The time between two readings is that of one, which is left out.
   ring::MonotonicNs();
   const int64_t first_ns = ring::MonotonicNs();

@@ -10,9 +10,12 @@ namespace brick::capture {
 // Around a callback or an NVTX call. Timing each would double its cost, so one stands for many.
 class CallTimer {
  public:
-  [[gnu::always_inline]] explicit CallTimer(ThreadState& state) {
-    if (--state.until_timed == 0) [[unlikely]]
-      start_ns_ = Start(state);
+  // Counts a call, and returns whether it is one to time.
+  [[gnu::always_inline]] static bool IsDue(ThreadState& state) { return --state.until_timed == 0; }
+
+  [[gnu::always_inline]] explicit CallTimer(bool is_due) {
+    if (is_due) [[unlikely]]
+      start_ns_ = Start();
   }
   [[gnu::always_inline]] ~CallTimer() {
     if (start_ns_ != 0) [[unlikely]]
@@ -22,7 +25,7 @@ class CallTimer {
   CallTimer& operator=(const CallTimer&) = delete;
 
  private:
-  static int64_t Start(ThreadState& state) noexcept;
+  static int64_t Start() noexcept;
   static void Stop(int64_t start_ns) noexcept;
 
   int64_t start_ns_ = 0;

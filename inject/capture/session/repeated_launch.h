@@ -77,11 +77,11 @@ class RepeatedLaunch {
   // Keeps a signal's handler out of the recorder.
   class Busy {
    public:
-    explicit Busy(ThreadRecorder& recorder) : is_busy_(recorder.busy_) {
+    [[gnu::always_inline]] explicit Busy(ThreadRecorder& recorder) : is_busy_(recorder.busy_) {
       is_busy_ = true;
       std::atomic_signal_fence(std::memory_order_seq_cst);
     }
-    ~Busy() {
+    [[gnu::always_inline]] ~Busy() {
       std::atomic_signal_fence(std::memory_order_seq_cst);
       is_busy_ = false;
     }

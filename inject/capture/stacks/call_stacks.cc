@@ -42,6 +42,11 @@ CallStacks::Place* CallStacks::Locate(uint64_t hint, const void* from) {
   return place != nullptr ? place->stack : 0;
 }
 
+[[gnu::noinline]] uint64_t CallStacks::KeyPast(const Slot& differing, uint64_t key,
+                                               uintptr_t from) {
+  return Mix(key + differing.offset, Load(kMemory, from + differing.offset));
+}
+
 [[gnu::noinline]] uint64_t CallStacks::FoldPythonFrames(uint64_t key, const PythonRuntime& python) {
   python_thread_ = python.ThisThread();
   if (python_thread_ == 0) return key;
@@ -153,7 +158,7 @@ CallStacks::Place& CallStacks::Remember(uint64_t key, uint64_t id, uintptr_t fro
     slots_.clear();
     known_.Clear();
   }
-  Place place{id, static_cast<uint32_t>(slots_.size())};
+  Place place{id};
   const uintptr_t start = from;
   // A frame's return address lies below its stack pointer, in the frame of the function it called.
   // The search fails where the stack goes on elsewhere, as it does in a signal's handler.
@@ -168,6 +173,7 @@ CallStacks::Place& CallStacks::Remember(uint64_t key, uint64_t id, uintptr_t fro
     ++place.slot_count;
     from = frame.stack_pointer;
   }
+  place.end_slot = static_cast<uint32_t>(slots_.size());
   return known_.Set(key, place);
 }
 

@@ -24,7 +24,7 @@ class CallStacks {
   // A place in the program that makes calls.
   struct Place {
     uint64_t stack = 0;  // Its id. It is 0 if stacks are off.
-    uint32_t first_slot = 0;
+    uint32_t end_slot = 0;
     uint32_t slot_count = 0;
     OriginRecorder::LastLaunch launch = {};
   };
@@ -68,15 +68,17 @@ class CallStacks {
     for (;;) {
       Place* place = known_.Find(key |= 1);
       if (place == nullptr) return nullptr;
-      const Slot* slot = slots_.data() + place->first_slot;
-      const Slot* const end = slot + place->slot_count;
+      // An index that counts up to zero needs no comparison.
+      const Slot* const end = slots_.data() + place->end_slot;
+      ptrdiff_t at = -ptrdiff_t{place->slot_count};
       const DirectMemory memory;
-      while (slot != end && Load<uint32_t>(memory, from + slot->offset) == slot->value) ++slot;
-      if (slot == end) [[likely]]
+      while (at != 0 && Load<uint32_t>(memory, from + end[at].offset) == end[at].value) ++at;
+      if (at == 0) [[likely]]
         return place;
-      key = Mix(key + slot->offset, Load(memory, from + slot->offset));
+      key = KeyPast(end[at], key, from);
     }
   }
+  static uint64_t KeyPast(const Slot& differing, uint64_t key, uintptr_t from);
   uint64_t FoldPythonFrames(uint64_t key, const PythonRuntime& python);
   Place* Learn(uint64_t key, const void* from);
   bool MayUnwind();

@@ -114,7 +114,7 @@ uint16_t OriginRecorder::Write(ring::Origin origin, const Function* function,
   if (function != nullptr && launch != nullptr && session_.settings().arguments != Sampling::kOff &&
       Pack(*function, *launch, arguments)) {
     origin.has_arguments = 1;
-    origin.shape = launch->shape & 0x7fffffff;
+    origin.shape = Mix(0, launch->shape) & 0x7fffffff;
   }
   return writer_.WriteWhole(origin, arguments) ? origin.number : 0;
 }

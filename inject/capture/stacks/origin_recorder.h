@@ -68,7 +68,7 @@ class OriginRecorder {
       const auto* bytes = static_cast<const char*>(*argument++);
       if (bytes == nullptr) [[unlikely]]
         return ~launch.shape;
-      hash = Fold(hash, (widths & 1) != 0 ? Word<uint64_t>(bytes) : Word<uint32_t>(bytes));
+      hash = Diffuse(hash ^ ((widths & 1) != 0 ? Word<uint64_t>(bytes) : Word<uint32_t>(bytes)));
     }
     return hash;
   }

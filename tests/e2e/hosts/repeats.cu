@@ -7,6 +7,7 @@
 #include <string>
 
 __global__ void fill(int* x, int value) { x[threadIdx.x] = value; }
+__global__ void fill_rows(int rows, int* x) { x[threadIdx.y] = rows; }
 
 int* x = nullptr;
 cudaStream_t stream = nullptr;
@@ -26,6 +27,7 @@ int main(int /*argc*/, char** argv) {
     nvtxRangePushA(is_rare ? "rare" : "usual");
     if (way == "value") Fill(is_rare ? 2 : 1);
     if (way == "grid") Fill(1, is_rare ? 2 : 1);
+    if (way == "rows") fill_rows<<<1, dim3(1, 1 + i % 50), 0, stream>>>(1 + i % 50, x);
     if (way == "failure") Fill(1, 1, is_rare ? 4096 : 32);
     if (way == "caller" && is_rare) Fill(1);   // The rare caller.
     if (way == "caller" && !is_rare) Fill(1);  // The usual caller.
