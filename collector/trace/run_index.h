@@ -147,8 +147,8 @@ struct RunIndex {
   bool is_excerpt = false;  // It has only the events that a flight recorder kept around a step.
   // Its first events are missing: it is trimmed, an excerpt, or a later piece of a live view.
   bool lacks_start = false;
-  uint64_t end_file =
-      0;  // For a flight recorder: one more than its newest numbered file with events.
+  // For a flight recorder: one more than its newest numbered file with events.
+  uint64_t end_file = 0;
   bool is_growing = false;  // More batches may come while it is being read.
   bool is_live = false;     // So a process that has not ended is no fault.
 };

@@ -1,4 +1,4 @@
-// The joined events of a slice of a run, which is one or two batches, as tables of small rows.
+// The joined events of a slice of a run, which is at most two batches, as tables of small rows.
 //
 // A long run repeats the same few thousand kinds of work. So a row of GPU work holds only its
 // times, and points to a WorkSite with all the rest: its kernel, brick, launching thread and so on.

@@ -92,7 +92,7 @@ struct LostNames {
   static auto Fields(auto& self) { return std::tie(self.folded_bricks, self.bricks, self.kernels); }
   bool any() const { return folded_bricks > 0 || bricks > 0 || kernels > 0; }
 
-  int64_t folded_bricks = 0;  // Taken for ids.
+  int64_t folded_bricks = 0;  // Their names seem to hold ids, so they share one row.
   int64_t bricks = 0;
   int64_t kernels = 0;
 };

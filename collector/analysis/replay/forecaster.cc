@@ -215,7 +215,8 @@ std::vector<bool> Forecaster::Trial::Run(const Graph& from, const std::vector<Ch
 
 void Forecaster::Simulate(const std::vector<Change>& changes, std::span<Outcome> outcomes) const {
   // A second copy of a large graph would take too much memory.
-  const bool is_large = samples_.front().graph.tasks.size() > kLargeGraphTasks;
+  const bool is_large = std::ranges::any_of(
+      samples_, [](const Sample& sample) { return sample.graph.tasks.size() > kLargeGraphTasks; });
   std::atomic<size_t> taken = 0;
   Turn::TakeAll(CoresUpTo(is_large ? 1 : trials_.size()), [&](Turn& turn) {
     const size_t next = taken++;

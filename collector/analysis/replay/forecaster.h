@@ -68,7 +68,8 @@ class Forecaster {
 
     Graph graph;
     Simulation simulation;
-    std::vector<Change> main_changes;  // Empty unless it has the median step's likely case.
+    // Set if this is the median step's likely case, which CriticalPath then need not run again.
+    std::vector<Change> main_changes;
   };
 
   struct Outcome {

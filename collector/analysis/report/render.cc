@@ -20,7 +20,7 @@ namespace {
 // One or two steps that lose this much of the span to start-up have no steady state.
 constexpr double kColdPercent = 5;
 
-// PTX is evaluated under one budget, so the reports on a run take turns at that.
+// The reports on a run share what has been evaluated of PTX, so they take turns at that.
 v1::Report TablesOf(const SummarisedRun& run, const StepFigures& steps,
                     const ReportRequest& request, PtxSource ptx, Turn& turn) {
   v1::Report report;
