@@ -16,6 +16,7 @@ constexpr double kMostErrorNs = 100;  // Of an extrapolation that lets the windo
 constexpr int64_t kCalibrationNs = 10 * kMillisecondNs;
 // A clock read that took more ticks than this was interrupted, and nothing is derived from it.
 constexpr uint64_t kSlowReadTicks = 2000;
+constexpr int kMostSlowReads = 100;  // In a row.
 // The most that an extrapolation can get ahead of a clock that is being slowed. A larger step back
 // is the clock being set.
 constexpr int64_t kMostLeadNs = 100'000;
@@ -36,7 +37,8 @@ bool CounterHasConstantRate() {
 }  // namespace
 
 [[gnu::noinline]] int64_t EventClock::Anchor() noexcept {
-  if (window_ticks_ == 0 && calibration_ns_ >= 0) Calibrate();
+  if (calibration_ns_ >= 0) Calibrate();
+  if (shortest_window_ticks_ == 0) return last_ns_ = RealtimeNs();
   const uint64_t before_ticks = Ticks();
   const int64_t real_ns = RealtimeNs();
   const uint64_t ticks = Ticks();
@@ -63,7 +65,12 @@ void EventClock::ResizeWindow(uint64_t ticks, int64_t real_ns) {
 void EventClock::Calibrate() {
   const uint64_t ticks = Ticks();
   const int64_t now_ns = MonotonicNs();
-  if (Ticks() - ticks > kSlowReadTicks) return;
+  if (Ticks() - ticks > kSlowReadTicks) {
+    // Where each read is a system call, trying for ever would double the cost.
+    if (++slow_reads_ == kMostSlowReads) calibration_ns_ = -1;
+    return;
+  }
+  slow_reads_ = 0;
   if (calibration_ns_ == 0) {
     calibration_ticks_ = ticks;
     calibration_ns_ = now_ns;

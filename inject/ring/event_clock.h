@@ -46,6 +46,7 @@ class EventClock {
   uint64_t shortest_window_ticks_ = 0;
   uint64_t calibration_ticks_ = 0;
   int64_t calibration_ns_ = 0;  // Negative once calibration is over.
+  int slow_reads_ = 0;
 };
 
 }  // namespace brick::ring

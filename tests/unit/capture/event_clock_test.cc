@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 namespace brick::ring {
 namespace {
@@ -11,7 +12,9 @@ struct Adjustment {
   int64_t step_ns = 0;
   int64_t slewed_from_ns = INT64_MAX;
   int64_t slew_percent = 0;
+  bool is_slow_to_read = false;
 } adjustment;
+int64_t reads = 0;
 
 // Each reading must lie within `slack_ns` of the realtime clock.
 void ExpectToFollow(EventClock& clock, int64_t for_ns, int64_t slack_ns) {
@@ -59,6 +62,15 @@ TEST_P(SlewedClock, NeverGoesBackAndSoonStaysClose) {
 
 INSTANTIATE_TEST_SUITE_P(EitherWay, SlewedClock, testing::Values(8, -8));
 
+TEST(EventClock, ReadsASlowClockOnlyOnceForEachTime) {
+  adjustment = {.is_slow_to_read = true};
+  EventClock clock;
+  for (int i = 0; i < 1000; ++i) clock.NowNs();
+  reads = 0;
+  for (int i = 0; i < 100; ++i) clock.NowNs();
+  EXPECT_EQ(reads, 100);
+}
+
 }  // namespace
 }  // namespace brick::ring
 
@@ -68,6 +80,8 @@ extern "C" int clock_gettime(clockid_t clock, timespec* now) noexcept {
   using brick::ring::kSecondNs;
   static const auto kReal =
       reinterpret_cast<decltype(&clock_gettime)>(dlsym(RTLD_NEXT, "clock_gettime"));
+  ++brick::ring::reads;
+  if (adjustment.is_slow_to_read) usleep(1);
   const int result = kReal(clock, now);
   if (clock != CLOCK_REALTIME) return result;
   int64_t ns = now->tv_sec * kSecondNs + now->tv_nsec;
