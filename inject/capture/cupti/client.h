@@ -50,6 +50,7 @@ class CuptiClient final : public OwnClient {
   void Retire(const char* reason) override;
 
  private:
+  template <typename Parameters>
   friend class LaunchCallbacks;
 
   // What the STATE domain tells of a fatal error.
@@ -60,6 +61,7 @@ class CuptiClient final : public OwnClient {
 
   static void OnCallback(void* user_data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                          const void* data);
+  static void OnOther(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
   static void OnExit();
 
   void GoTheLongWay(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data,

@@ -1,9 +1,9 @@
 // Where all of CUPTI's callbacks arrive. Those of a kernel launch try the short way
 // (session/repeated_launch.h), and all others go on to client_callbacks.cc.
 //
-// A launch's callback reaches its handler by tail calls with three arguments, which saves no
-// registers on the way.
+// A launch's handler is reached by one jump through a table, which saves no registers on the way.
 #include <array>
+#include <type_traits>
 
 #include "inject/capture/cupti/api_index.h"
 #include "inject/capture/cupti/client.h"
@@ -13,123 +13,120 @@
 namespace brick::capture {
 namespace {
 
-struct alignas(4) LaunchCallback {
-  LaunchForm form = LaunchForm::kNone;
-  uint8_t api = 0;
-  uint16_t id = 0;
-};
-
-// The driver's callbacks by id, and then the runtime's.
-constexpr auto kLaunchCallbacks = [] {
-  std::array<LaunchCallback, 2 * kCallbackIdLimit> callbacks{};
-  for (size_t i = 0; i < callbacks.size(); ++i) {
-    const size_t row = i / kCallbackIdLimit;
-    const auto id = static_cast<uint16_t>(i % kCallbackIdLimit);
-    callbacks[i] = {FormOf(static_cast<CUpti_CallbackDomain>(row + 1), id),
-                    static_cast<uint8_t>(kApiIndex[row][id]), id};
+// By "is a runtime call" and callback id.
+constexpr auto kLaunchForms = [] {
+  std::array<std::array<LaunchForm, kCallbackIdLimit>, 2> forms{};
+  for (CUpti_CallbackId id = 0; id < kCallbackIdLimit; ++id) {
+    forms[0][id] = FormOf(CUPTI_CB_DOMAIN_DRIVER_API, id);
+    forms[1][id] = FormOf(CUPTI_CB_DOMAIN_RUNTIME_API, id);
   }
-  return callbacks;
+  return forms;
 }();
 
-const LaunchCallback* FindLaunchCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-  const uint32_t row = domain - 1;
-  if (row >= 2 || id >= kCallbackIdLimit) return nullptr;
-  const LaunchCallback& callback = kLaunchCallbacks[row * uint32_t{kCallbackIdLimit} + id];
-  return callback.form != LaunchForm::kNone ? &callback : nullptr;
+// The compiler would otherwise look up the address again at each use.
+[[gnu::always_inline]] inline ThreadState& ThreadStateOnce() {
+  ThreadState* state = &thread_state;
+  asm("" : "+r"(state));
+  return *state;
 }
 
 }  // namespace
 
+// The callbacks of one form of launch. The runtime's calls have no parameters that are of use.
+template <typename Parameters>
 class LaunchCallbacks {
  public:
-  using Handler = void(ThreadState& state, const CUpti_CallbackData& call,
-                       const LaunchCallback& callback);
-
-  // noipa keeps the compiler from looking up the thread's state again in each of these.
-  template <Handler kHandle>
-  // NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
-  [[gnu::noipa]] static void SometimesTimed(ThreadState& state, const CUpti_CallbackData& call,
-                                            const LaunchCallback& callback) {
-    if (CallTimer::IsDue(state)) [[unlikely]]
-      return Timed<kHandle>(state, call, callback);
-    kHandle(state, call, callback);
+  static void OnEnter(const CUpti_CallbackData& call, CUpti_CallbackId id) {
+    ThreadState& state = ThreadStateOnce();
+    // The driver's call inside the runtime's has the same id.
+    if (state.launch != call.correlationId) SometimesTimed<Enter>(state, call, id);
   }
 
-  [[gnu::always_inline]] static void OnEnter(ThreadState& state, const CUpti_CallbackData& call,
-                                             const LaunchCallback& callback) {
-    if (!RepeatedLaunch::Enter(state, callback.api, call.correlationId)) [[unlikely]]
-      GoTheLongWay(call, callback, nullptr);
-  }
-
-  // The runtime's calls have no parameters that are of use.
-  [[gnu::always_inline]] static void OnRuntimeExit(ThreadState& state,
-                                                   const CUpti_CallbackData& call,
-                                                   const LaunchCallback& callback) {
-    if (MayRepeat(state, call) && RepeatedLaunch::Exit(state, callback.api)) [[likely]]
-      return CuptiClient::instance_->AfterLaunch();
-    GoTheLongWay(call, callback, nullptr);
-  }
-
-  template <typename Parameters>
-  [[gnu::always_inline]] static void OnDriverExit(ThreadState& state,
-                                                  const CUpti_CallbackData& call,
-                                                  const LaunchCallback& callback) {
-    const void* const frame = __builtin_frame_address(0);
-    const auto* parameters = static_cast<const Parameters*>(call.functionParams);
-    if (MayRepeat(state, call) && parameters != nullptr &&
-        RepeatedLaunch::Describe(*state.recorder, *parameters, call, frame)) [[likely]] {
-      if (RepeatedLaunch::Exit(state, callback.api)) CuptiClient::instance_->AfterLaunch();
-      return;
-    }
-    GoTheLongWay(call, callback, frame);
-    asm volatile("");  // No tail call: the frame must stay.
-  }
-
-  // NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
-  [[gnu::noipa]] static void OnOther(void* /*user_data*/, CUpti_CallbackDomain domain,
-                                     CUpti_CallbackId id, const void* data) {
-    const CallTimer timer(CallTimer::IsDue(ThisThread()));
-    CuptiClient::instance_->GoTheLongWay(domain, id, data, nullptr);
+  static void OnExit(const CUpti_CallbackData& call, CUpti_CallbackId id) {
+    SometimesTimed<Exit>(ThreadStateOnce(), call, id);
   }
 
  private:
+  using Handler = void(ThreadState& state, const CUpti_CallbackData& call, CUpti_CallbackId id);
+
+  static constexpr bool kIsRuntime = std::is_void_v<Parameters>;
+  static constexpr const auto& kApis = kApiIndex[kIsRuntime ? 1 : 0];
+
+  template <Handler kHandle>
+  [[gnu::always_inline]] static void SometimesTimed(ThreadState& state,
+                                                    const CUpti_CallbackData& call,
+                                                    CUpti_CallbackId id) {
+    if (CallTimer::IsDue(state)) [[unlikely]]
+      return Timed<kHandle>(state, call, id);
+    kHandle(state, call, id);
+  }
+
   template <Handler kHandle>
   [[gnu::noinline]] static void Timed(ThreadState& state, const CUpti_CallbackData& call,
-                                      const LaunchCallback& callback) {
+                                      CUpti_CallbackId id) {
     const CallTimer timer(/*is_due=*/true);
-    kHandle(state, call, callback);
+    kHandle(state, call, id);
   }
 
-  static bool MayRepeat(const ThreadState& state, const CUpti_CallbackData& call) {
-    return state.launch == call.correlationId && ResultOf(call) == 0;
+  [[gnu::always_inline]] static void Enter(ThreadState& state, const CUpti_CallbackData& call,
+                                           CUpti_CallbackId id) {
+    if (!RepeatedLaunch::Enter(state, kApis[id], call.correlationId)) [[unlikely]]
+      GoTheLongWay(call, id, nullptr);
   }
 
-  [[gnu::noinline]] static void GoTheLongWay(const CUpti_CallbackData& call,
-                                             const LaunchCallback& callback, const void* frame) {
-    const auto domain = static_cast<CUpti_CallbackDomain>(ring::kApis[callback.api].domain);
-    CuptiClient::instance_->GoTheLongWay(domain, callback.id, &call, frame);
+  [[gnu::always_inline]] static void Exit(ThreadState& state, const CUpti_CallbackData& call,
+                                          CUpti_CallbackId id) {
+    const bool may_repeat = state.launch == call.correlationId && ResultOf(call) == 0;
+    if constexpr (kIsRuntime) {
+      if (may_repeat && RepeatedLaunch::Exit(state, kApis[id])) [[likely]]
+        return CuptiClient::instance_->AfterLaunch();
+      GoTheLongWay(call, id, nullptr);
+    } else {
+      const void* const frame = __builtin_frame_address(0);
+      const auto* parameters = static_cast<const Parameters*>(call.functionParams);
+      if (may_repeat && parameters != nullptr &&
+          RepeatedLaunch::Describe(*state.recorder, *parameters, call, frame)) [[likely]] {
+        if (RepeatedLaunch::Exit(state, kApis[id])) CuptiClient::instance_->AfterLaunch();
+        return;
+      }
+      GoTheLongWay(call, id, frame);
+      asm volatile("");  // No tail call: the frame must stay.
+    }
+  }
+
+  [[gnu::noinline]] static void GoTheLongWay(const CUpti_CallbackData& call, CUpti_CallbackId id,
+                                             const void* frame) {
+    CuptiClient::instance_->GoTheLongWay(
+        kIsRuntime ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API, id, &call, frame);
   }
 };
 
-void CuptiClient::OnCallback(void* user_data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+[[gnu::noinline]] void CuptiClient::OnOther(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                            const void* data) {
+  const CallTimer timer(CallTimer::IsDue(ThisThread()));
+  instance_->GoTheLongWay(domain, id, data, nullptr);
+}
+
+void CuptiClient::OnCallback(void* /*user_data*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                              const void* data) {
-  using L = LaunchCallbacks;
+  using Runtime = LaunchCallbacks<void>;
+  using Plain = LaunchCallbacks<cuLaunchKernel_params>;
+  using Extended = LaunchCallbacks<cuLaunchKernelEx_params>;
+  using Cooperative = LaunchCallbacks<cuLaunchCooperativeKernel_params>;
+  using Handlers = std::array<void (*)(const CUpti_CallbackData&, CUpti_CallbackId), 5>;
   // By LaunchForm.
-  static constexpr std::array<L::Handler*, 5> kExits = {
-      nullptr, L::SometimesTimed<L::OnRuntimeExit>,
-      L::SometimesTimed<L::OnDriverExit<cuLaunchKernel_params>>,
-      L::SometimesTimed<L::OnDriverExit<cuLaunchKernelEx_params>>,
-      L::SometimesTimed<L::OnDriverExit<cuLaunchCooperativeKernel_params>>};
-  const LaunchCallback* found = FindLaunchCallback(domain, id);
-  if (found == nullptr || data == nullptr) [[unlikely]]
-    return L::OnOther(user_data, domain, id, data);
-  const LaunchCallback& callback = *found;
-  ThreadState& state = thread_state;
+  static constexpr Handlers kEnters = {nullptr, Runtime::OnEnter, Plain::OnEnter, Extended::OnEnter,
+                                       Cooperative::OnEnter};
+  static constexpr Handlers kExits = {nullptr, Runtime::OnExit, Plain::OnExit, Extended::OnExit,
+                                      Cooperative::OnExit};
+  const size_t row = static_cast<uint32_t>(domain) - 1U;
+  const auto form = static_cast<size_t>(row < 2 && id < kCallbackIdLimit ? kLaunchForms[row][id]
+                                                                         : LaunchForm::kNone);
+  if (form == 0 || data == nullptr) [[unlikely]]
+    return OnOther(domain, id, data);
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (call.callbackSite != CUPTI_API_ENTER)
-    return kExits[static_cast<size_t>(callback.form)](state, call, callback);
-  // The driver's call inside the runtime's has the same id.
-  if (state.launch != call.correlationId) L::SometimesTimed<L::OnEnter>(state, call, callback);
+  if (call.callbackSite == CUPTI_API_ENTER) return kEnters[form](call, id);
+  kExits[form](call, id);
 }
 
 }  // namespace brick::capture
