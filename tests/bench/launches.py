@@ -41,9 +41,13 @@ def added_ns(mode: str) -> list[float]:
 
 
 def instructions(client: Path | None, mode: str) -> float:
-    """The difference of two runs leaves out the start."""
+    """The difference of two runs leaves out the start.
+
+    Real readings of the clock are left out too. They are rare, but under callgrind each event may need one.
+    """
     def total(count: int) -> int:
         subprocess.run(["valgrind", "--tool=callgrind", "--fair-sched=yes", "--callgrind-out-file=counts",
+                        "--toggle-collect=*EventClock::Anchor*", "--collect-atstart=yes",
                         BUILD / "tests/launch_loop", str(count), mode],
                        env=environment(client, SIM, BRICK_ON_FULL="wait"), check=True, capture_output=True)
         return int(re.findall(r"^summary: (\d+)", Path("counts").read_text(), re.MULTILINE)[0])
