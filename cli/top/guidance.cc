@@ -183,8 +183,10 @@ Lines Welcome(const Model& model, int width) {
 
 Lines Emptiness(const Model& model, int width) {
   const bool is_interactive = !model.chosen.once();
+  const bool is_untraced = model.view->report().has_duty() && model.view->covered_ns() == 0;
   std::string text = absl::StrCat(
-      kTabs[model.tab].nothing, " ", WindowPhrase(model), ".",
+      is_untraced ? "With --duty, no GPU work was traced" : kTabs[model.tab].nothing, " ",
+      WindowPhrase(model), ".",
       If(is_interactive && model.shown.window_ns() > 0, " Press w for a longer window."));
   if (model.IsBehind())
     text = "Work has been launched, and shows up once it has finished and CUPTI hands it over.";

@@ -205,9 +205,12 @@ Lines Notices(const Model& model, int width) {
   if (const v1::Report::Duty& duty = model.view->report().duty(); duty.untraced_ns() > 0) {
     const double percent =
         Percent(duty.traced_ns(), WrappingAdd(duty.traced_ns(), duty.untraced_ns()));
-    add(absl::StrCat("Traced for ", FormatPercent(percent),
-                     " of the time. The totals of a process with --duty are about ",
-                     FormatFigure(100 / std::max(percent, 1e-3)), " times what is shown."));
+    // That share is of the whole run. A shorter window may hold any share of traced time, or none.
+    add(absl::StrCat("Traced for ", FormatPercent(percent), " of the time. ",
+                     model.shown.window_ns() == 0 && !model.view->truncated()
+                         ? "The totals of a process with --duty are about " +
+                               FormatFigure(100 / std::max(percent, 1e-3)) + " times what is shown."
+                         : "Totals count only the traced part of this window."));
   }
   if (model.view->catching_up())
     add("Catching up: earlier work is still being analysed, and is not counted yet.");

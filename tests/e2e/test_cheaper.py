@@ -105,7 +105,19 @@ def test_top_and_the_metrics_scale_and_count_no_rest_as_idle(box, paced):
     seconds = {labels.split("state=")[1]: value for labels, value in series(text, "device_seconds_total").items()}
     assert seconds['"idle"'] < seconds['"compute"'] and 'code="duty_cycle"' in series(text, "issues")
     screen = " ".join(box.text("top", "--once", "--collector", collector.address).split())
-    assert re.search(r"Traced for [\d.]+% of the time", screen) and "gpu-bound" in screen.lower()
+    factor = float(re.search(r"Traced for [\d.]+% of the time\. .* about ([\d.]+) times", screen)[1])
+    shown = int(re.search(r"small other ([\d,]+)", screen)[1].replace(",", ""))
+    assert factor * shown == pytest.approx(4000, rel=0.4) and "gpu-bound" in screen.lower()
+
+
+def test_top_says_that_a_window_between_two_traced_ones_is_unknown(box, paced):
+    collector = Collector(box)
+    program = box.run(paced, 3000, "r", sim=f"{TIMES},{MENDED}",
+                      **box.injected({"BRICK_DUTY": "100ms/60s", "BRICK_COLLECTOR": collector.address}))
+    assert (program.returncode, program.stderr) == (0, "")
+    screen = " ".join(box.text("top", "--once", "--window", "1s", "--collector", collector.address).split())
+    assert "no GPU work was traced in the last 1 s" in screen and "only the traced part of this window" in screen
+    assert "No kernel ran" not in screen and "times what is shown" not in screen
 
 
 @pytest.mark.parametrize("value", ["1s", "2s/1s", "0s/1s", "1/20", "1.5s/20s", "1s/20s/3s"])
