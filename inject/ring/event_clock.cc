@@ -14,12 +14,14 @@ constexpr int64_t kShortestWindowNs = 50'000;
 constexpr uint64_t kMostWindowGrowth = 16;
 constexpr double kMostErrorNs = 100;  // Of an extrapolation that lets the window grow.
 constexpr int64_t kCalibrationNs = 10 * kMillisecondNs;
-// A clock read that took more ticks than this was interrupted, and nothing is derived from it.
+// Nothing is derived from a clock read that took more ticks than this, as an interrupted one does.
 constexpr uint64_t kSlowReadTicks = 2000;
 constexpr int kMostSlowReads = 100;  // In a row.
 // The most that an extrapolation can get ahead of a clock that is being slowed. A larger step back
 // is the clock being set.
 constexpr int64_t kMostLeadNs = 100'000;
+
+}  // namespace
 
 bool CounterHasConstantRate() {
 #if defined(__x86_64__)
@@ -34,11 +36,8 @@ bool CounterHasConstantRate() {
 #endif
 }
 
-}  // namespace
-
 [[gnu::noinline]] int64_t EventClock::Anchor() noexcept {
   if (calibration_ns_ >= 0) Calibrate();
-  if (shortest_window_ticks_ == 0) return last_ns_ = RealtimeNs();
   const uint64_t before_ticks = Ticks();
   const int64_t real_ns = RealtimeNs();
   const uint64_t ticks = Ticks();
@@ -66,7 +65,7 @@ void EventClock::Calibrate() {
   const uint64_t ticks = Ticks();
   const int64_t now_ns = MonotonicNs();
   if (Ticks() - ticks > kSlowReadTicks) {
-    // Where each read is a system call, trying for ever would double the cost.
+    // Where every read is slow, trying for ever would double the cost.
     if (++slow_reads_ == kMostSlowReads) calibration_ns_ = -1;
     return;
   }

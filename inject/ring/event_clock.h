@@ -11,6 +11,9 @@
 
 namespace brick::ring {
 
+// Otherwise every reading is a real one.
+bool CounterHasConstantRate();
+
 // A reading soon after the last real one is extrapolated from the CPU's time-stamp counter. The
 // window for that starts at 50 microseconds. It grows to at most 0.8 ms while each real reading
 // confirms the extrapolation, and starts again when the clock is slewed or the counter jumps.

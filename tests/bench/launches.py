@@ -13,7 +13,7 @@ from pathlib import Path
 
 from loops import BRICK, BUILD, NULL_CLIENT, check_run, environment, loop, show
 
-ROUNDS, COUNT = 25, 1_024_000
+ROUNDS, PYTORCH_ROUNDS, COUNT = 25, 9, 1_024_000
 ROOT = Path(__file__).resolve().parents[2]
 BASELINE = os.environ.get("BRICK_BASELINE")
 CLIENTS = [BRICK, *([Path(BASELINE).resolve().parents[1] / "lib/libbrick.so"] if BASELINE else [])]
@@ -43,10 +43,11 @@ def added_ns(mode: str) -> list[float]:
 def instructions(client: Path | None, mode: str) -> float:
     """The difference of two runs leaves out the start.
 
-    Real readings of the clock are left out too. They are rare, but under callgrind each event may need one.
+    Calls of clock_gettime are left out too: callgrind's slowness decides how many events need one.
     """
     def total(count: int) -> int:
         subprocess.run(["valgrind", "--tool=callgrind", "--fair-sched=yes", "--callgrind-out-file=counts",
+                        # The first of these switches counting off at the start, and the second undoes that.
                         "--toggle-collect=*EventClock::Anchor*", "--collect-atstart=yes",
                         BUILD / "tests/launch_loop", str(count), mode],
                        env=environment(client, SIM, BRICK_ON_FULL="wait"), check=True, capture_output=True)
@@ -55,15 +56,15 @@ def instructions(client: Path | None, mode: str) -> float:
     return (total(153_600) - total(51_200)) / 102_400
 
 
-def added_in_pytorch_ns() -> list[float]:
+def added_in_pytorch_ns(**settings: str) -> list[float]:
     def figures(client: Path) -> list[float]:
         Path("run.pb").unlink(missing_ok=True)
-        variables = dict(os.environ, SIM_GPU=f"{SIM},time_callbacks", CUDA_INJECTION64_PATH=str(client))
+        variables = dict(os.environ, SIM_GPU=f"{SIM},time_callbacks", CUDA_INJECTION64_PATH=str(client), **settings)
         command = [f"{ROOT}/scripts/with-real", "torch", "python", f"{ROOT}/tests/bench/torch_launches.py"]
         return [*map(float, subprocess.check_output(command, env=variables).split())]
 
     rounds = []
-    for _ in range(5):
+    for _ in range(PYTORCH_ROUNDS):
         plain_ns, plain_callbacks, plain_others_ns = figures(NULL_CLIENT)
         rounds.append([ns - callbacks * plain_ns / plain_callbacks + others_ns - plain_others_ns
                        for ns, callbacks, others_ns in map(figures, CLIENTS)])
@@ -74,7 +75,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         if "torch" in sys.argv:
-            return compare("Added per launch in CUDA PyTorch", added_in_pytorch_ns(), "ns", 40)
+            compare("Added per launch in CUDA PyTorch", added_in_pytorch_ns(), "ns", 40)
+            return show("  with BRICK_STACKS=off", f"{added_in_pytorch_ns(BRICK_STACKS='off')[0]:.0f} ns")
         for what, mode, percent in (("launch", "eager", 40), ("replayed graph kernel", "graph", 100),
                                     ("NVTX push and pop", "ranges", 60)):
             compare(f"Added per {what}, on all of the host's threads", added_ns(mode), "ns", percent)

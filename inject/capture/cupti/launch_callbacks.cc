@@ -32,7 +32,8 @@ constexpr auto kLaunchForms = [] {
 
 }  // namespace
 
-// The callbacks of one form of launch. The runtime's calls have no parameters that are of use.
+// The callbacks of one form of launch. `Parameters` is void for the runtime's calls, whose
+// parameters are of no use.
 template <typename Parameters>
 class LaunchCallbacks {
  public:
@@ -50,7 +51,7 @@ class LaunchCallbacks {
   using Handler = void(ThreadState& state, const CUpti_CallbackData& call, CUpti_CallbackId id);
 
   static constexpr bool kIsRuntime = std::is_void_v<Parameters>;
-  static constexpr const auto& kApis = kApiIndex[kIsRuntime ? 1 : 0];
+  static constexpr const auto& kApiOfId = kApiIndex[kIsRuntime ? 1 : 0];
 
   template <Handler kHandle>
   [[gnu::always_inline]] static void SometimesTimed(ThreadState& state,
@@ -70,7 +71,7 @@ class LaunchCallbacks {
 
   [[gnu::always_inline]] static void Enter(ThreadState& state, const CUpti_CallbackData& call,
                                            CUpti_CallbackId id) {
-    if (!RepeatedLaunch::Enter(state, kApis[id], call.correlationId)) [[unlikely]]
+    if (!RepeatedLaunch::Enter(state, kApiOfId[id], call.correlationId)) [[unlikely]]
       GoTheLongWay(call, id, nullptr);
   }
 
@@ -78,7 +79,7 @@ class LaunchCallbacks {
                                           CUpti_CallbackId id) {
     const bool may_repeat = state.launch == call.correlationId && ResultOf(call) == 0;
     if constexpr (kIsRuntime) {
-      if (may_repeat && RepeatedLaunch::Exit(state, kApis[id])) [[likely]]
+      if (may_repeat && RepeatedLaunch::Exit(state, kApiOfId[id])) [[likely]]
         return CuptiClient::instance_->AfterLaunch();
       GoTheLongWay(call, id, nullptr);
     } else {
@@ -86,7 +87,7 @@ class LaunchCallbacks {
       const auto* parameters = static_cast<const Parameters*>(call.functionParams);
       if (may_repeat && parameters != nullptr &&
           RepeatedLaunch::Describe(*state.recorder, *parameters, call, frame)) [[likely]] {
-        if (RepeatedLaunch::Exit(state, kApis[id])) CuptiClient::instance_->AfterLaunch();
+        if (RepeatedLaunch::Exit(state, kApiOfId[id])) CuptiClient::instance_->AfterLaunch();
         return;
       }
       GoTheLongWay(call, id, frame);
@@ -122,7 +123,7 @@ void CuptiClient::OnCallback(void* /*user_data*/, CUpti_CallbackDomain domain, C
   const size_t row = static_cast<uint32_t>(domain) - 1U;
   const auto form = static_cast<size_t>(row < 2 && id < kCallbackIdLimit ? kLaunchForms[row][id]
                                                                          : LaunchForm::kNone);
-  if (form == 0 || data == nullptr) [[unlikely]]
+  if (form == static_cast<size_t>(LaunchForm::kNone) || data == nullptr) [[unlikely]]
     return OnOther(domain, id, data);
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (call.callbackSite == CUPTI_API_ENTER) return kEnters[form](call, id);

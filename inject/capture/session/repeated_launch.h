@@ -3,7 +3,7 @@
 // It keeps the thread's state just as the long way does (ThreadRecorder), so each of the four
 // callbacks can take either. All that is rare is summed up in one number, Session::epoch. A launch
 // then costs two readings of the clock, one lookup of its place, a look at its arguments and one
-// record of 32 bytes. It takes no lock, allocation or system call.
+// record of 32 bytes. It takes no lock, allocation or system call, unless BRICK_ON_FULL is `wait`.
 #pragma once
 
 #include <atomic>

@@ -62,13 +62,31 @@ TEST_P(SlewedClock, NeverGoesBackAndSoonStaysClose) {
 
 INSTANTIATE_TEST_SUITE_P(EitherWay, SlewedClock, testing::Values(8, -8));
 
+int64_t RealReadsFor(int times, EventClock& clock) {
+  reads = 0;
+  for (int i = 0; i < times; ++i) clock.NowNs();
+  return reads;
+}
+
 TEST(EventClock, ReadsASlowClockOnlyOnceForEachTime) {
   adjustment = {.is_slow_to_read = true};
   EventClock clock;
-  for (int i = 0; i < 1000; ++i) clock.NowNs();
-  reads = 0;
-  for (int i = 0; i < 100; ++i) clock.NowNs();
-  EXPECT_EQ(reads, 100);
+  RealReadsFor(1000, clock);
+  EXPECT_EQ(RealReadsFor(100, clock), 100);
+  adjustment = {};
+}
+
+TEST(EventClock, ExtrapolatesAlthoughSomeEarlyReadsWereSlow) {
+  if (!CounterHasConstantRate()) GTEST_SKIP() << "this CPU's counter is not used";
+  EventClock clock;
+  for (int burst = 0; burst < 10; ++burst) {
+    adjustment = {.is_slow_to_read = true};
+    RealReadsFor(30, clock);
+    adjustment = {};
+    RealReadsFor(5, clock);
+  }
+  ExpectToFollow(clock, 30 * kMillisecondNs, 2000);
+  EXPECT_LT(RealReadsFor(100'000, clock), 10'000);
 }
 
 }  // namespace
