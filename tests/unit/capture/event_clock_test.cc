@@ -96,11 +96,11 @@ TEST(EventClock, ExtrapolatesAlthoughSomeEarlyReadsWereSlow) {
 extern "C" int clock_gettime(clockid_t clock, timespec* now) noexcept {
   using brick::ring::adjustment;
   using brick::ring::kSecondNs;
-  static const auto kReal =
+  static const auto real =
       reinterpret_cast<decltype(&clock_gettime)>(dlsym(RTLD_NEXT, "clock_gettime"));
   ++brick::ring::reads;
   if (adjustment.is_slow_to_read) usleep(1);
-  const int result = kReal(clock, now);
+  const int result = real(clock, now);
   if (clock != CLOCK_REALTIME) return result;
   int64_t ns = now->tv_sec * kSecondNs + now->tv_nsec;
   if (ns > adjustment.slewed_from_ns)
