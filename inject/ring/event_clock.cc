@@ -14,7 +14,7 @@ constexpr int64_t kShortestWindowNs = 50'000;
 constexpr uint64_t kMostWindowGrowth = 16;
 constexpr double kMostErrorNs = 100;  // Of an extrapolation that lets the window grow.
 constexpr int64_t kCalibrationNs = 10 * kMillisecondNs;
-// Nothing is derived from a clock read that took more ticks than this, as an interrupted one does.
+// A clock read that took more ticks than this is too imprecise to extrapolate from.
 constexpr uint64_t kSlowReadTicks = 2000;
 constexpr int kMostSlowReads = 100;  // In a row.
 // The most that an extrapolation can get ahead of a clock that is being slowed. A larger step back
@@ -65,7 +65,7 @@ void EventClock::Calibrate() {
   const uint64_t ticks = Ticks();
   const int64_t now_ns = MonotonicNs();
   if (Ticks() - ticks > kSlowReadTicks) {
-    // Where every read is slow, trying for ever would double the cost.
+    // Each try reads the clock once more, so give up on a clock that is always slow.
     if (++slow_reads_ == kMostSlowReads) calibration_ns_ = -1;
     return;
   }

@@ -11,7 +11,7 @@
 
 namespace brick::ring {
 
-// Otherwise every reading is a real one.
+// Whether the CPU's time-stamp counter can measure time. If not, EventClock never extrapolates.
 bool CounterHasConstantRate();
 
 // A reading soon after the last real one is extrapolated from the CPU's time-stamp counter. The

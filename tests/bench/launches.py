@@ -47,7 +47,7 @@ def instructions(client: Path | None, mode: str) -> float:
     """
     def total(count: int) -> int:
         subprocess.run(["valgrind", "--tool=callgrind", "--fair-sched=yes", "--callgrind-out-file=counts",
-                        # The first of these switches counting off at the start, and the second undoes that.
+                        # --toggle-collect implies --collect-atstart=no, so their order matters.
                         "--toggle-collect=*EventClock::Anchor*", "--collect-atstart=yes",
                         BUILD / "tests/launch_loop", str(count), mode],
                        env=environment(client, SIM, BRICK_ON_FULL="wait"), check=True, capture_output=True)
@@ -56,7 +56,7 @@ def instructions(client: Path | None, mode: str) -> float:
     return (total(153_600) - total(51_200)) / 102_400
 
 
-def added_in_pytorch_ns(**settings: str) -> list[float]:
+def added_in_pytorch_ns(clients: list[Path], **settings: str) -> list[float]:
     def figures(client: Path) -> list[float]:
         Path("run.pb").unlink(missing_ok=True)
         variables = dict(os.environ, SIM_GPU=f"{SIM},time_callbacks", CUDA_INJECTION64_PATH=str(client), **settings)
@@ -67,7 +67,7 @@ def added_in_pytorch_ns(**settings: str) -> list[float]:
     for _ in range(PYTORCH_ROUNDS):
         plain_ns, plain_callbacks, plain_others_ns = figures(NULL_CLIENT)
         rounds.append([ns - callbacks * plain_ns / plain_callbacks + others_ns - plain_others_ns
-                       for ns, callbacks, others_ns in map(figures, CLIENTS)])
+                       for ns, callbacks, others_ns in map(figures, clients)])
     return [statistics.median(column) for column in zip(*rounds)]
 
 
@@ -75,8 +75,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         if "torch" in sys.argv:
-            compare("Added per launch in CUDA PyTorch", added_in_pytorch_ns(), "ns", 40)
-            return show("  with BRICK_STACKS=off", f"{added_in_pytorch_ns(BRICK_STACKS='off')[0]:.0f} ns")
+            compare("Added per launch in CUDA PyTorch", added_in_pytorch_ns(CLIENTS), "ns", 40)
+            return show("  with BRICK_STACKS=off", f"{added_in_pytorch_ns([BRICK], BRICK_STACKS='off')[0]:.0f} ns")
         for what, mode, percent in (("launch", "eager", 40), ("replayed graph kernel", "graph", 100),
                                     ("NVTX push and pop", "ranges", 60)):
             compare(f"Added per {what}, on all of the host's threads", added_ns(mode), "ns", percent)

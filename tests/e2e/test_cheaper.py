@@ -20,8 +20,8 @@ def paced(tmp_path_factory):
     return nvcc(ROOT / "tests/e2e/hosts/paced.cu", tmp_path_factory.mktemp("paced") / "paced", "-cudart=shared")
 
 
-def record(box, paced, way, steps=STEPS, sim=MENDED, times=TIMES, **variables):
-    result = box.run(paced, steps, way, sim=f"{times},log=cupti.log,{sim}", **box.injected(variables))
+def record(box, paced, way, steps=STEPS, sim=MENDED, **variables):
+    result = box.run(paced, steps, way, sim=f"{TIMES},log=cupti.log,{sim}", **box.injected(variables))
     assert result.returncode == 0
     return box.report(), result.stderr
 
@@ -131,9 +131,9 @@ def test_a_bad_duty_is_refused_by_the_flag_and_named_by_the_variable(box, value)
 
 @pytest.mark.parametrize("way, source", [("g", "graphs"), ("rg", "ranges")])
 def test_whole_graphs_keep_the_steps_and_the_budget(box, paced, way, source):
-    times = "ns_of_big=6000000,ns_of_small=2000000"  # So that waking the host is a small part of a step.
-    nodes, _ = record(box, paced, way, steps=50, times=times)
-    whole, errors = record(box, paced, way, steps=50, times=times, BRICK_GRAPHS="whole")
+    sim = f"{MENDED},ns_of_big=6000000,ns_of_small=2000000"  # So that waking the host is a small part of a step.
+    nodes, _ = record(box, paced, way, steps=50, sim=sim)
+    whole, errors = record(box, paced, way, steps=50, sim=sim, BRICK_GRAPHS="whole")
     assert (errors, whole["totals"]["graph_count"], whole["totals"]["kernel_count"]) == ("", 50, 0)
     assert (whole["steps"]["source"], whole["steps"]["count"]) == (source, nodes["steps"]["count"])
     assert whole["steps"]["p50_ns"] == pytest.approx(nodes["steps"]["p50_ns"], rel=0.05)

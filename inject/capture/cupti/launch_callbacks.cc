@@ -13,7 +13,7 @@
 namespace brick::capture {
 namespace {
 
-// By "is a runtime call" and callback id.
+// By callback id. The first row is the driver's, and the second the runtime's.
 constexpr auto kLaunchForms = [] {
   std::array<std::array<LaunchForm, kCallbackIdLimit>, 2> forms{};
   for (CUpti_CallbackId id = 0; id < kCallbackIdLimit; ++id) {
@@ -23,13 +23,6 @@ constexpr auto kLaunchForms = [] {
   return forms;
 }();
 
-// The compiler would otherwise look up the address again at each use.
-[[gnu::always_inline]] inline ThreadState& ThreadStateOnce() {
-  ThreadState* state = &thread_state;
-  asm("" : "+r"(state));
-  return *state;
-}
-
 }  // namespace
 
 // The callbacks of one form of launch. `Parameters` is void for the runtime's calls, whose
@@ -38,13 +31,13 @@ template <typename Parameters>
 class LaunchCallbacks {
  public:
   static void OnEnter(const CUpti_CallbackData& call, CUpti_CallbackId id) {
-    ThreadState& state = ThreadStateOnce();
-    // The driver's call inside the runtime's has the same id.
+    ThreadState& state = ThisThreadInline();
+    // The driver's call inside the runtime's has the same correlation id.
     if (state.launch != call.correlationId) SometimesTimed<Enter>(state, call, id);
   }
 
   static void OnExit(const CUpti_CallbackData& call, CUpti_CallbackId id) {
-    SometimesTimed<Exit>(ThreadStateOnce(), call, id);
+    SometimesTimed<Exit>(ThisThreadInline(), call, id);
   }
 
  private:

@@ -21,11 +21,18 @@ struct ThreadState {
 };
 
 // It is reached through a TLS descriptor, in four instructions. Before glibc 2.40, a descriptor's
-// slow path can overwrite vector registers. So only a callback's first lines may name it, where
-// those hold nothing. All other code calls ThisThread.
+// slow path can overwrite vector registers. So only the two functions below name it.
 inline constinit thread_local ThreadState thread_state;
 
 // NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
 [[gnu::noipa]] inline ThreadState& ThisThread() { return thread_state; }
+
+// ThisThread without the call. Only for a callback's first line, where no vector register is in
+// use.
+[[gnu::always_inline]] inline ThreadState& ThisThreadInline() {
+  ThreadState* state = &thread_state;
+  asm("" : "+r"(state));  // Keeps the compiler from looking up the address again at each use.
+  return *state;
+}
 
 }  // namespace brick::capture
