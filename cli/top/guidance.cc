@@ -184,9 +184,14 @@ Lines Welcome(const Model& model, int width) {
 Lines Emptiness(const Model& model, int width) {
   const bool is_interactive = !model.chosen.once();
   const bool is_untraced = model.view->report().has_duty() && model.view->covered_ns() == 0;
+  const bool is_paused = std::ranges::any_of(model.ChosenProcesses(), [](const auto* process) {
+    return process->connected() && process->paused();
+  });
   std::string text = absl::StrCat(
-      is_untraced ? "With --duty, no GPU work was traced" : kTabs[model.tab].nothing, " ",
-      WindowPhrase(model), ".",
+      is_untraced ? "With --duty, no GPU work was traced"
+      : is_paused ? "While capture is paused, nothing has been recorded for this tab"
+                  : kTabs[model.tab].nothing,
+      " ", WindowPhrase(model), ".",
       If(is_interactive && model.shown.window_ns() > 0, " Press w for a longer window."));
   if (model.IsBehind())
     text = "Work has been launched, and shows up once it has finished and CUPTI hands it over.";

@@ -156,6 +156,16 @@ def test_a_process_or_a_device_is_picked(box, terminal):
         assert (result.returncode, result.stdout) == (2, "") and text in result.stderr
 
 
+def test_an_empty_window_during_a_pause_is_not_said_to_be_idle(box, terminal):
+    box.start_host("launch:before sync wait")
+    terminal.top("--window", "1s")
+    terminal.wait("No kernel ran")
+    terminal.press("X")
+    terminal.wait(r"Stop capture in all processes\?")
+    terminal.press("y")
+    terminal.wait("While capture is paused, nothing has been recorded", without="No kernel ran")
+
+
 def test_keys_stop_start_and_reset(box, terminal):
     host = box.start_host("launch:before sync wait launch:missed sync wait launch:after sync wait")
     terminal.top("--window", "all")
