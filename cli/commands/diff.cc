@@ -10,6 +10,7 @@
 #include "cli/text/json.h"
 #include "collector/analysis/diff/code_diff.h"
 #include "collector/analysis/diff/gate_rules.h"
+#include "collector/base/turns.h"
 #include "collector/base/utf8.h"
 #include "collector/trace/import/open_trace.h"
 
@@ -45,10 +46,13 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
   if (!after.ok()) return after.status();
 
   using enum Profile::Counting;
-  absl::StatusOr<Profile> old_profile = ProfileOf(options.before, *before, *request, kSteps);
+  absl::StatusOr<Profile> old_profile;
+  absl::StatusOr<Profile> new_profile;
+  OnHalvesOfTheCores([&] { old_profile = ProfileOf(options.before, *before, *request, kSteps); },
+                     [&] { new_profile = ProfileOf(options.after, *after, *request, kSteps); });
   if (!old_profile.ok()) return old_profile.status();
-  const absl::StatusOr<Profile> new_profile =
-      ProfileOf(options.after, *after, *request, old_profile->is_whole ? kWhole : kSteps);
+  if (old_profile->is_whole && !(new_profile.ok() && new_profile->is_whole))
+    new_profile = ProfileOf(options.after, *after, *request, kWhole);
   if (!new_profile.ok()) return new_profile.status();
   if (request->to && new_profile->is_whole)
     return absl::InvalidArgumentError(

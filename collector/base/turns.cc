@@ -1,5 +1,8 @@
 #include "collector/base/turns.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -7,6 +10,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace brick {
@@ -14,10 +18,17 @@ namespace {
 
 struct AnotherThreadFailed : std::exception {};
 
+thread_local size_t core_share = SIZE_MAX;  // The most that this thread may keep busy.
+
 }  // namespace
 
 size_t CoresUpTo(size_t most) {
-  return std::max<size_t>(1, std::min<size_t>(std::thread::hardware_concurrency(), most));
+  // A job's launcher often binds it to a few of the machine's cores.
+  cpu_set_t allowed;
+  const size_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                           ? static_cast<size_t>(CPU_COUNT(&allowed))
+                           : std::thread::hardware_concurrency();
+  return std::max<size_t>(1, std::min({cores, core_share, most}));
 }
 
 void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {
@@ -27,6 +38,15 @@ void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) 
     if (next < 2) next == 0 ? one() : other();
     return next == 0;
   });
+}
+
+void OnHalvesOfTheCores(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {
+  const size_t half = CoresUpTo(SIZE_MAX) / 2;
+  const auto on_half = [&](absl::FunctionRef<void()> work) {
+    const absl::Cleanup restore = [all = std::exchange(core_share, half)] { core_share = all; };
+    work();
+  };
+  SideBySide([&] { on_half(one); }, [&] { on_half(other); });
 }
 
 struct Turn::Shared {

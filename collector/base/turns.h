@@ -14,11 +14,15 @@
 
 namespace brick {
 
-// The number of cores, but at least 1 and at most `most`.
+// The number of cores that this thread may run on, but at least 1 and at most `most`.
 size_t CoresUpTo(size_t most);
 
 // Runs two pieces of work that share nothing that either changes, on two cores if there are two.
 void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other);
+
+// The same for two pieces of similar size, such as reading two runs. Each may use only half of the
+// cores, because sharing one piece among more cores adds the cost of moving its data between them.
+void OnHalvesOfTheCores(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other);
 
 class Turn {
  public:

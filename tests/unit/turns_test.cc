@@ -1,6 +1,7 @@
 #include "collector/base/turns.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <numeric>
 #include <stdexcept>
@@ -33,6 +34,26 @@ TEST(TurnsTest, EachStageSeesAllItemsInOrder) {
     });
     for (const std::vector<int>& own : seen) EXPECT_EQ(own, all) << threads;
   }
+}
+
+TEST(TurnsTest, CountsOnlyTheCoresThatAThreadMayUse) {
+  std::jthread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(CoresUpTo(8), 1);
+  }).join();
+}
+
+TEST(TurnsTest, EachOfTwoHalvesHasItsOwnCoresOnlyWhileItRuns) {
+  const size_t all = CoresUpTo(SIZE_MAX);
+  size_t one = 0;
+  size_t other = 0;
+  OnHalvesOfTheCores([&] { one = CoresUpTo(SIZE_MAX); }, [&] { other = CoresUpTo(SIZE_MAX); });
+  EXPECT_EQ(one, std::max<size_t>(1, all / 2));
+  EXPECT_EQ(other, one);
+  EXPECT_EQ(CoresUpTo(SIZE_MAX), all);
 }
 
 TEST(TurnsTest, SideBySideRunsEachOnceAndPassesOnAFailure) {
