@@ -15,7 +15,7 @@ brick_require(program PROTOC protobuf-compiler protoc)
 brick_require(program GRPC_CPP_PLUGIN protobuf-compiler-grpc grpc_cpp_plugin)
 set(archives)
 foreach(entry "grpc++;grpc++_reflection;grpc++" "grpc;grpc;gpr" "protobuf;protobuf" "re2;re2" "ssl;ssl;crypto"
-              "zlib1g;z" "zstd;zstd" "lz4;lz4" "dw;dw" "elf;elf" "lzma;lzma" "bz2;bz2" "archive;archive" "nettle;nettle"
+              "zlib1g;z" "deflate;deflate" "zstd;zstd" "lz4;lz4" "dw;dw" "elf;elf" "lzma;lzma" "bz2;bz2" "archive;archive" "nettle;nettle"
               "sqlite3;sqlite3" "ncurses;ncursesw;tinfo" "event;event_extra;event_openssl;event_core")
   list(POP_FRONT entry package)
   if(NOT package MATCHES "zlib1g|nettle")

@@ -10,7 +10,7 @@ arm_root=$root/.toolkit/debian-aarch64
 # Some of these cannot be installed beside their x86-64 builds, so they are only unpacked. The sysroot gets a
 # database for dpkg-query, from which the build gathers the licence notices.
 fetch_arm_libraries() {
-  [[ ! -e $arm_root/.complete ]] || return 0
+  [[ $(cat "$arm_root/.complete" 2>/dev/null) != "${library_packages[*]}" ]] || return 0
   local apt=$arm_root/apt database=$arm_root/var/lib/dpkg deb link
   say "Fetching Debian's libraries for aarch64 into $arm_root"
   rm -rf "$arm_root"
@@ -30,7 +30,7 @@ fetch_arm_libraries() {
     ln -sfnr "$arm_root$(readlink "$link")" "$link"
   done
   rm -rf "$apt"
-  touch "$arm_root/.complete"
+  echo "${library_packages[*]}" >"$arm_root/.complete"
 }
 
 # The build runs brickctl, to write its man page.

@@ -41,7 +41,7 @@ install_packages() {
 
 library_packages=(libprotobuf-dev libgrpc-dev libgrpc++-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev
   libzstd-dev rapidjson-dev libcli11-dev liblz4-dev libdw-dev libelf-dev liblzma-dev libbz2-dev libsqlite3-dev
-  libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev libboost-dev)
+  libdtl-dev libncurses-dev libevent-dev libarchive-dev nettle-dev libboost-dev libdeflate-dev)
 
 install_build_packages() {
   install_packages g++ cmake ninja-build protobuf-compiler protobuf-compiler-grpc ccache mold "${library_packages[@]}"

@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/io/coded_stream.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <array>
 
@@ -27,8 +27,8 @@ const uint8_t* Bytes(absl::string_view text) {
 
 std::string Head(absl::string_view content) {
   std::array<uint8_t, sizeof(uint32_t)> checksum{};
-  CodedOutputStream::WriteLittleEndian32ToArray(
-      static_cast<uint32_t>(crc32_z(0, Bytes(content), content.size())), checksum.data());
+  CodedOutputStream::WriteLittleEndian32ToArray(libdeflate_crc32(0, content.data(), content.size()),
+                                                checksum.data());
   return std::string(kMarkerField).append(checksum.begin(), checksum.end());
 }
 
