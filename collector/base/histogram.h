@@ -27,8 +27,10 @@ class Histogram {
     } else {
       AddTo(bucket, 1);
     }
-    min_ = std::min(min_, value_ns);
-    max_ = std::max(max_, value_ns);
+    if (value_ns < min_) [[unlikely]]
+      min_ = value_ns;
+    if (value_ns > max_) [[unlikely]]
+      max_ = value_ns;
   }
   void Add(const Histogram& other);
 

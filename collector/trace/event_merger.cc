@@ -3,21 +3,16 @@
 #include <algorithm>
 #include <iterator>
 #include <span>
-#include <tuple>
 #include <type_traits>
 
 namespace brick {
 namespace {
 
-using Cursor = EventMerger::Cursor;
-
 // So that a launch comes before its work, even where the GPU's clock is a little off.
 constexpr int64_t kWorkLagNs = 2'000'000;
-// Work is due only at the end of each such span. Otherwise calls and work would take turns, and
-// every event would pass through the heap.
+// Work is due only at the end of each such span. Otherwise the lanes would take turns row by row.
 constexpr int64_t kWorkSpanNs = 1 << 18;
-// A table is written in blocks, from several threads and buffers, and each block is in order. If
-// they are shorter than this on average, sorting costs less than merging.
+// If a table's blocks are shorter than this on average, sorting costs less than merging.
 constexpr size_t kShortestBlock = 64;
 
 template <typename Row>
@@ -25,26 +20,15 @@ int64_t StartOf(const Row& row, const IndexedBatch& batch) {
   return IsTimed(row) ? row.start_ns : batch.first_ns;
 }
 
+// Work that starts together comes in the order of its launches.
 template <typename Row>
 int64_t CorrelationOf(const Row& row) {
   if constexpr (std::is_same_v<Row, Work>) return row.correlation;
   return 0;
 }
 
-template <typename Row>
-int64_t DueNs(const Row& row, const IndexedBatch& batch) {
-  const int64_t row_ns = StartOf(row, batch);
-  if constexpr (std::is_same_v<Row, Work>)
-    return (std::min(row_ns, INT64_MAX - kWorkLagNs) + kWorkLagNs) | (kWorkSpanNs - 1);
-  return row_ns;
-}
-
-template <typename Row>
-void MoveTo(const Row& row, Cursor& cursor) {
-  cursor.next = &row;
-  cursor.due_ns = DueNs(row, cursor.batch->indexed);
-  cursor.start_ns = StartOf(row, cursor.batch->indexed);
-  cursor.correlation = CorrelationOf(row);
+int64_t DueNsOfWork(int64_t start_ns) {
+  return (std::min(start_ns, INT64_MAX - kWorkLagNs) + kWorkLagNs) | (kWorkSpanNs - 1);
 }
 
 template <typename Row>
@@ -55,141 +39,183 @@ bool IsContext(const Row& row, const EventMerger::Batch& batch) {
          (IsTimed(row) ? row.end_ns : indexed.last_ns) < batch.source->from_ns;
 }
 
+// Fills `starts_ns`, and returns the position at which each block ends.
 template <typename Row>
-bool Deliver(Cursor& cursor, int64_t limit_ns) {
-  const EventMerger::Batch& batch = *cursor.batch;
-  EventSink& sink = *batch.source->sink;
-  const Row* const first = static_cast<const Row*>(cursor.next);
-  const Row* const end = static_cast<const Row*>(cursor.end);
-  const auto is_due = [&](const Row& own) { return DueNs(own, batch.indexed) < limit_ns; };
-  // Where many rows are due together, their end is sought in strides.
-  constexpr ptrdiff_t kStride = 16;
-  const Row* row = first + 1;
-  while (row != end && is_due(*row)) {
-    ++row;
-    if (row - first < kStride) continue;
-    while (end - row > kStride && is_due(row[kStride - 1])) row += kStride;
-  }
-  if (batch.may_have_context) [[unlikely]] {
-    for (const Row& own : std::span(first, row)) {
-      sink.is_context = IsContext(own, batch);
-      sink.OnEach(std::span(&own, 1));
+std::vector<size_t> FindBlocks(const std::vector<Row>& rows, const IndexedBatch batch,
+                               int64_t* starts_ns) {
+  std::vector<size_t> ends;
+  const Row* const first = rows.data();
+  int64_t last_ns = *starts_ns = StartOf(*first, batch);
+  for (const Row& row : std::span(rows).subspan(1)) {
+    const int64_t start_ns = *++starts_ns = StartOf(row, batch);
+    if (start_ns <= last_ns) [[unlikely]] {
+      if (start_ns < last_ns || CorrelationOf(row) < CorrelationOf((&row)[-1]))
+        ends.push_back(static_cast<size_t>(&row - first));
     }
-    sink.is_context = false;
-  } else {
-    sink.OnEach(std::span(first, row));
-  }
-  if (row == end) return false;
-  MoveTo(*row, cursor);
-  return true;
-}
-
-template <typename Row>
-auto OrderOf(const Row& row, const IndexedBatch& batch) {
-  return std::pair(StartOf(row, batch), CorrelationOf(row));
-}
-
-// The first row that is out of order.
-template <typename Row>
-Row* EndOfBlock(Row* row, Row* end, const IndexedBatch& batch) {
-  int64_t last_ns = StartOf(*row, batch);
-  while (++row != end) {
-    const int64_t start_ns = StartOf(*row, batch);
-    if (start_ns <= last_ns && OrderOf(*row, batch) < OrderOf(row[-1], batch)) break;
     last_ns = start_ns;
   }
-  return row;
+  ends.push_back(rows.size());
+  return ends;
+}
+
+template <typename Row>
+void SortRows(std::vector<Row>& rows, std::span<int64_t> starts_ns) {
+  using Place = std::pair<int64_t, const Row*>;
+  thread_local std::vector<Place> order;
+  thread_local std::vector<Row> sorted;
+  order.clear();
+  for (size_t i = 0; i < rows.size(); ++i) order.emplace_back(starts_ns[i], &rows[i]);
+  std::stable_sort(order.begin(), order.end(), [](const Place& a, const Place& b) {
+    return a.first != b.first ? a.first < b.first
+                              : CorrelationOf(*a.second) < CorrelationOf(*b.second);
+  });
+  sorted.clear();
+  for (const auto& [start_ns, row] : order) {
+    starts_ns[sorted.size()] = start_ns;
+    sorted.push_back(*row);
+  }
+  rows.swap(sorted);
 }
 
 }  // namespace
 
-EventMerger::Batch::Batch(EventTables own_tables, const IndexedBatch& own_indexed)
-    : tables(std::move(own_tables)), indexed(own_indexed) {
-  tables.ForEachTable([&]<typename Row>(std::vector<Row>& rows) {
-    const auto earlier = [&](const Row& a, const Row& b) {
-      return OrderOf(a, indexed) < OrderOf(b, indexed);
-    };
-    const size_t first_cursor = cursors.size();
-    Row* const end = rows.data() + rows.size();
-    for (Row* first = rows.data(); first != end;) {
-      Row* block_end = EndOfBlock(first, end, indexed);
-      if (cursors.size() - first_cursor > rows.size() / kShortestBlock) {
-        cursors.resize(first_cursor);
-        std::stable_sort(first = rows.data(), block_end = end, earlier);
-      }
-      Cursor cursor{&Deliver<Row>, first, block_end, this, 0, 0, 0};
-      MoveTo(*first, cursors.emplace_back(cursor));
-      first = block_end;
+EventMerger::Batch::Batch(Rows own_rows, const IndexedBatch& own_indexed)
+    : rows(std::move(own_rows)), indexed(own_indexed) {
+  rows.starts_ns.resize(rows.tables.size());
+  int64_t* starts_ns = rows.starts_ns.data();
+  uint8_t tables = 0;
+  rows.tables.ForEachTable([&]<typename Row>(std::vector<Row>& all) {
+    const auto table = static_cast<RowSpan::Table>(tables++);
+    if (all.empty()) return;
+    std::vector<size_t> ends = FindBlocks(all, indexed, starts_ns);
+    if (ends.size() > all.size() / kShortestBlock + 1) {
+      SortRows(all, {starts_ns, all.size()});
+      ends = {all.size()};
     }
+    size_t first = 0;
+    for (const size_t end : ends) {
+      cursors.push_back({starts_ns + first, starts_ns + end,
+                         reinterpret_cast<const std::byte*>(&all[first]), sizeof(Row), table,
+                         this});
+      first = end;
+    }
+    starts_ns += all.size();
   });
 }
 
-inline bool EventMerger::IsLater(const Due& a, const Due& b) {
-  if (a.ns != b.ns) [[likely]]
-    return a.ns > b.ns;
-  return std::tie(a.cursor->start_ns, a.cursor->correlation, a.cursor->serial) >
-         std::tie(b.cursor->start_ns, b.cursor->correlation, b.cursor->serial);
+// Ties go by work's launch, and then by the order of the batches, tables and rows.
+inline bool EventMerger::IsLater(const Next& a, const Next& b) {
+  if (a.start_ns != b.start_ns) [[likely]]
+    return a.start_ns > b.start_ns;
+  const auto order = [](const Cursor& cursor) {
+    const bool is_work = cursor.table == RowSpan::Table::kWorks;
+    return std::pair(is_work ? reinterpret_cast<const Work*>(cursor.row)->correlation : 0,
+                     cursor.serial);
+  };
+  return order(*a.cursor) > order(*b.cursor);
+}
+
+void EventMerger::Put(Cursor& cursor, Lane& lane) {
+  lane.push_back({*cursor.start_ns, &cursor});
+  std::ranges::push_heap(lane, [](const Next& a, const Next& b) { return IsLater(a, b); });
+}
+
+EventMerger::Cursor* EventMerger::TakeFirst(Lane& lane) {
+  if (lane.empty()) return nullptr;
+  std::ranges::pop_heap(lane, [](const Next& a, const Next& b) { return IsLater(a, b); });
+  Cursor* first = lane.back().cursor;
+  lane.pop_back();
+  return first;
 }
 
 void EventMerger::Add(std::unique_ptr<Batch> batch, std::shared_ptr<EventSource> source) {
   const IndexedBatch& indexed = batch->indexed;
-  batch->may_have_context = indexed.from_ns > indexed.first_ns || indexed.to_ns != INT64_MAX ||
-                            source->from_ns > indexed.first_ns;
+  const bool may_have_context = indexed.from_ns > indexed.first_ns || indexed.to_ns != INT64_MAX ||
+                                source->from_ns > indexed.first_ns;
+  for (Cursor& cursor : batch->cursors) {
+    cursor.sink = may_have_context ? nullptr : source->sink.get();
+    cursor.serial = ++last_serial_;
+    Put(cursor, cursor.table == RowSpan::Table::kWorks ? work_ : host_);
+  }
   batch->dictionary = source->dictionary;
   if (!batch->cursors.empty()) batch->source = std::move(source);
   batch->cursors_left = batch->cursors.size();
-  for (Cursor& cursor : batch->cursors) {
-    cursor.serial = ++last_serial_;
-    heap_.push_back({cursor.due_ns, &cursor});
-    std::ranges::push_heap(heap_, IsLater);
-  }
   batches_.push_back(std::move(batch));
 }
 
-// Puts it in the place of the first.
-inline void EventMerger::SiftDown(Due moved) {
-  size_t place = 0;
-  for (size_t child = 1; child < heap_.size(); child = 2 * place + 1) {
-    if (child + 1 < heap_.size() && IsLater(heap_[child], heap_[child + 1])) ++child;
-    if (!IsLater(moved, heap_[child])) break;
-    heap_[place] = heap_[child];
-    place = child;
+void EventMerger::Flush() {
+  if (span_count_ > 0) sink_->OnEach({spans_.data(), std::exchange(span_count_, 0)});
+}
+
+[[gnu::noinline]] void EventMerger::DeliverWithContext(const Cursor& cursor, size_t count) {
+  EventSink& sink = *cursor.batch->source->sink;
+  for (size_t i = 0; i < count; ++i) {
+    const RowSpan one{cursor.row + i * cursor.row_bytes, 1, cursor.table};
+    one.Visit([&](auto rows) { sink.is_context = IsContext(rows.front(), *cursor.batch); });
+    sink.OnEach({&one, 1});
   }
-  heap_[place] = moved;
+  sink.is_context = false;
 }
 
-inline EventMerger::Due EventMerger::TakeFirst() {
-  const Due first = heap_.front();
-  const Due last = heap_.back();
-  heap_.pop_back();
-  if (!heap_.empty()) SiftDown(last);
-  return first;
+// Takes the next row, and those after it that start before `before_ns`. Returns whether the cursor
+// has more.
+[[gnu::always_inline]] inline bool EventMerger::Take(Cursor& cursor, int64_t before_ns) {
+  const int64_t* const first = cursor.start_ns;
+  const int64_t* const end = cursor.end;
+  const int64_t* next = first + 1;
+  while (next != end && *next < before_ns) ++next;
+  const auto count = static_cast<uint32_t>(next - first);
+  if (cursor.sink != sink_ || span_count_ == spans_.size()) [[unlikely]] {
+    Flush();
+    sink_ = cursor.sink;
+  }
+  if (cursor.sink != nullptr) [[likely]] {
+    spans_[span_count_++] = {cursor.row, count, cursor.table};
+  } else {
+    DeliverWithContext(cursor, count);
+  }
+  cursor.start_ns = next;
+  cursor.row += size_t{count} * cursor.row_bytes;
+  if (next != end) [[likely]]
+    return true;
+  if (--cursor.batch->cursors_left == 0) {
+    Flush();
+    cursor.batch->source.reset();
+  }
+  return false;
 }
 
-// Two cursors often take turns row by row, such as launches and CUPTI's records of their overhead.
-// So the first two are kept out of the heap for as long as no other is due.
-void EventMerger::DeliverUpTo(int64_t limit_ns) {
-  const auto put_back = [&](Cursor* cursor) {
-    if (cursor == nullptr) return;
-    heap_.push_back({cursor->due_ns, cursor});
-    std::ranges::push_heap(heap_, IsLater);
-  };
-  while (!heap_.empty() && heap_.front().ns <= limit_ns) {
-    Cursor* first = TakeFirst().cursor;
-    Cursor* second = heap_.empty() ? nullptr : TakeFirst().cursor;
-    const int64_t others_ns = heap_.empty() ? limit_ns : std::min(limit_ns, heap_.front().ns);
-    for (;; std::swap(first, second)) {
-      const int64_t second_ns = second != nullptr ? second->due_ns : INT64_MAX;
-      if (!first->deliver(*first, std::min(others_ns, second_ns))) {
-        if (--first->batch->cursors_left == 0) first->batch->source.reset();
-        first = nullptr;
+// Two cursors often take turns row by row, such as launches and the ranges around them. So the
+// first two are kept out of the heap for as long as no other is due.
+void EventMerger::Merge(Lane& lane, int64_t last_ns) {
+  const int64_t end_ns = std::min(last_ns, INT64_MAX - 1) + 1;
+  while (!lane.empty() && lane.front().start_ns <= last_ns) {
+    Cursor* first = TakeFirst(lane);
+    Cursor* second = TakeFirst(lane);
+    const int64_t others_ns = lane.empty() ? end_ns : std::min(end_ns, lane.front().start_ns);
+    for (int64_t second_ns = second != nullptr ? *second->start_ns : INT64_MAX;;) {
+      if (!Take(*first, std::min(others_ns, second_ns))) break;
+      const int64_t first_ns = *first->start_ns;
+      if (second_ns >= std::min(others_ns, first_ns)) {
+        Put(*first, lane);
         break;
       }
-      if (second_ns >= others_ns || second_ns >= first->due_ns) break;
+      std::swap(first, second);
+      second_ns = first_ns;
     }
-    put_back(first);
-    put_back(second);
+    if (second != nullptr) Put(*second, lane);
   }
+}
+
+void EventMerger::DeliverUpTo(int64_t limit_ns) {
+  while (!work_.empty()) {
+    const int64_t due_ns = DueNsOfWork(work_.front().start_ns);
+    if (due_ns > limit_ns) break;
+    Merge(host_, due_ns - 1);
+    Merge(work_, due_ns == INT64_MAX ? due_ns : due_ns - kWorkLagNs);
+  }
+  Merge(host_, limit_ns);
+  Flush();
 }
 
 std::vector<std::unique_ptr<EventMerger::Batch>> EventMerger::TakeDelivered() {

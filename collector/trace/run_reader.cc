@@ -123,7 +123,7 @@ size_t RunReader::GroupOf(size_t stream) const {
   return own.process.source() == v1::Process::SOURCE_KINETO && !has_uuid ? own.input + 1 : 0;
 }
 
-// Loads a dictionary for its first batch, and lets go of it after its last.
+// Gets a dictionary and makes its sink for its first batch, and lets go of both after its last.
 class RunReader::Sources {
  public:
   Sources(const RunReader& run, const SinkFactory& make_sink) : run_(run), make_sink_(make_sink) {}
@@ -133,14 +133,16 @@ class RunReader::Sources {
   std::shared_ptr<EventSource> Take(const IndexedBatch& batch) {
     const IndexedDictionary& indexed = run_.index_.dictionaries[batch.dictionary];
     Entry& entry = entries_[batch.dictionary];
-    const std::shared_ptr<EventSource> source =
-        entry.source != nullptr ? entry.source : entry.source = std::make_shared<EventSource>();
-    for (; entry.definitions < indexed.definitions.size(); ++entry.definitions) {
-      const auto chunk = run_.chunks_(indexed.definitions[entry.definitions]);
-      if (chunk == nullptr || !source->dictionary->Extend(chunk->batch().definitions()).ok())
-        ++undecodable;
+    const size_t undecodable_before = entry.loaded.undecodable;
+    if (entry.source == nullptr && !run_.index_.is_growing)
+      entry.loaded = run_.dictionaries_->Get(indexed, [&] { return Extended({}, indexed); });
+    entry.loaded = Extended(std::move(entry.loaded), indexed);
+    undecodable += entry.loaded.undecodable - undecodable_before;
+    if (entry.source == nullptr) {
+      entry.source = std::make_shared<EventSource>(EventSource{
+          entry.loaded.dictionary, make_sink_(indexed.stream, *entry.loaded.dictionary)});
     }
-    if (source->sink == nullptr) source->sink = make_sink_(indexed.stream, *source->dictionary);
+    const std::shared_ptr<EventSource> source = entry.source;
     source->from_ns = run_.index_.streams[indexed.stream].from_ns;
     --entry.batches_left;
     // A growing run's newest dictionaries may get more batches.
@@ -161,9 +163,20 @@ class RunReader::Sources {
  private:
   struct Entry {
     std::shared_ptr<EventSource> source;
-    size_t definitions = 0;
+    LoadedDictionary loaded;
     size_t batches_left = 0;
   };
+
+  // With the definitions that it lacks.
+  LoadedDictionary Extended(LoadedDictionary loaded, const IndexedDictionary& indexed) const {
+    for (; loaded.chunks < indexed.definitions.size(); ++loaded.chunks) {
+      const auto chunk = run_.chunks_(indexed.definitions[loaded.chunks]);
+      if (chunk != nullptr) loaded.bytes += PlainSize(chunk->batch().definitions());
+      if (chunk == nullptr || !loaded.dictionary->Extend(chunk->batch().definitions()).ok())
+        ++loaded.undecodable;
+    }
+    return loaded;
+  }
 
   const RunReader& run_;
   const SinkFactory& make_sink_;
@@ -265,14 +278,17 @@ class RunReader::Reading {
     turn.Stage([&] { slice = NextSlice(); });
     if (!slice) return false;
     // New memory for each batch would cost a page fault for every 40 rows.
-    std::vector<EventTables>& spares = spares_[turn.thread()];
+    std::vector<EventMerger::Rows>& spares = spares_[turn.thread()];
     std::vector<Decoded> decoded;
     for (const IndexedBatch& batch : slice->batches) {
       if (spares.empty()) spares.emplace_back();
-      absl::StatusOr<EventTables> tables = run_.Decode(batch, std::move(spares.back()));
+      EventMerger::Rows rows = std::move(spares.back());
       spares.pop_back();
-      decoded.push_back(
-          tables.ok() ? std::make_unique<EventMerger::Batch>(*std::move(tables), batch) : nullptr);
+      absl::StatusOr<EventTables> tables = run_.Decode(batch, std::move(rows.tables));
+      Decoded& own = decoded.emplace_back();
+      if (!tables.ok()) continue;
+      rows.tables = *std::move(tables);
+      own = std::make_unique<EventMerger::Batch>(std::move(rows), batch);
     }
     std::vector<Decoded>& delivered = delivered_[turn.thread()];
     const auto deliver = [&] {
@@ -281,7 +297,7 @@ class RunReader::Reading {
     };
     hooks_.take_slice ? hooks_.take_slice(turn, deliver) : turn.Stage(deliver);
     for (const Decoded& batch : delivered) {
-      if (spares.size() < batches_of_a_slice_) spares.push_back(std::move(batch->tables));
+      if (spares.size() < batches_of_a_slice_) spares.push_back(std::move(batch->rows));
     }
     delivered.clear();
     return true;
@@ -317,7 +333,7 @@ class RunReader::Reading {
   Sources sources_;
   EventMerger merger_;
   // Both by thread. One that fails must not free batches that an earlier slice is still reading.
-  std::array<std::vector<EventTables>, kMostThreads> spares_;
+  std::array<std::vector<EventMerger::Rows>, kMostThreads> spares_;
   std::array<std::vector<Decoded>, kMostThreads> delivered_;
 };
 

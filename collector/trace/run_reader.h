@@ -14,13 +14,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "collector/base/file.h"
 #include "collector/base/progress.h"
 #include "collector/base/turns.h"
+#include "collector/trace/dictionary_cache.h"
+#include "collector/trace/event_sink.h"
 #include "collector/trace/model/details.h"
 #include "collector/trace/model/dictionary.h"
 #include "collector/trace/model/events.h"
@@ -28,30 +29,6 @@
 #include "collector/trace/summary_chunk.h"
 
 namespace brick {
-
-// Receives the events that use one dictionary, so it can cache what it derives from their ids.
-class EventSink {
- public:
-  virtual ~EventSink() = default;
-  virtual void On(const Range& /*range*/) {}
-  virtual void On(const Mark& /*mark*/) {}
-  virtual void On(const Call& /*call*/) {}
-  virtual void On(const Work& /*work*/) {}
-  virtual void On(const Sync& /*sync*/) {}
-  virtual void On(const MemoryEvent& /*event*/) {}
-  virtual void On(const Note& /*note*/) {}
-
-  // For events that follow each other. Most are calls and work, so a sink may loop over those
-  // itself.
-  virtual void OnEach(std::span<const Call> calls) { OnEach<Call>(calls); }
-  virtual void OnEach(std::span<const Work> work) { OnEach<Work>(work); }
-  template <typename Row>
-  void OnEach(std::span<const Row> rows) {
-    for (const Row& row : rows) On(row);
-  }
-
-  bool is_context = false;  // Of the events that are being delivered. See IndexedBatch.
-};
 
 // `stream` is a position in RunIndex::streams. The dictionary outlives the sink.
 using SinkFactory =
@@ -92,7 +69,9 @@ class RunReader {
     index.summary.reset();
     index.input_summaries.clear();
     index.is_growing = false;
-    return {std::move(index), chunks_, names_};
+    RunReader part(std::move(index), chunks_, names_);
+    part.dictionaries_ = dictionaries_;
+    return part;
   }
 
   // A reader for each input, with that input's own summary.
@@ -152,6 +131,7 @@ class RunReader {
   mutable RunIndex index_;
   mutable std::function<bool(RunIndex& index)> grow_;
   ChunkSource chunks_;
+  std::shared_ptr<DictionaryCache> dictionaries_ = std::make_shared<DictionaryCache>();
   std::vector<std::string> names_;
   OnProgress on_progress_;
   Excerpts excerpts_;

@@ -33,8 +33,9 @@ inline std::string Differences(const v1::Report& a, const v1::Report& b,
   return differences;
 }
 
-// A training or an inference loop on two streams, whose host may run far ahead of its GPU. Its
-// steps are marked by ranges, by an optimizer's ranges, by graph launches, or by nothing.
+// A training or an inference loop on two streams, whose host may run far ahead of its GPU. In
+// some, a helper thread launches the backward pass. Its steps are marked by ranges, by an
+// optimizer's ranges, by graph launches, or by nothing.
 class RandomJob {
  public:
   enum Marks { kRanges, kOptimizer, kGraphs, kNothing, kKindsOfMarks };
@@ -47,6 +48,7 @@ class RandomJob {
     device.set_name("NVIDIA A100-SXM4-40GB");
     device.set_sm_count(108);
     host_ns_ = 200 + Below(6000);
+    has_helper_ = seed / kKindsOfMarks % 2 == 1;
     loses_events_ = seed / kKindsOfMarks % 3 == 2;
     Call("cudaMalloc", 0);
     Allocate(1 << 30);
@@ -77,7 +79,7 @@ class RandomJob {
         std::exchange(scope_, recording.builder.dictionary().ScopeId(scope_, name, ""));
     const int64_t start_ns = now_ns_ += 10;
     body();
-    recording.builder.events().ranges.push_back({start_ns, now_ns_ += 10, 1, scope_});
+    recording.builder.events().ranges.push_back({start_ns, now_ns_ += 10, thread_, scope_});
     scope_ = outer;
   }
 
@@ -89,7 +91,7 @@ class RandomJob {
       recording.builder.events().calls.push_back(
           {.start_ns = start_ns,
            .end_ns = now_ns_,
-           .thread = 1,
+           .thread = thread_,
            .scope = scope_,
            .name = recording.builder.dictionary().StringId(name),
            .correlation = correlation_,
@@ -171,8 +173,14 @@ class RandomJob {
     Launch("", 2000, 9);
     Forward();
     InRange("backward", [&] {
-      Launch("ampere_sgemm_128x64_nt", 9000);
-      Launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 4000, 9);
+      const int64_t scope = std::exchange(scope_, has_helper_ ? 0 : scope_);
+      thread_ = has_helper_ ? 2 : 1;
+      InRange("autograd::engine::evaluate_function: MmBackward0", [&] {
+        for (int i = 0; i < 3; ++i) Launch("ampere_sgemm_128x64_nt", 3000);
+        Launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 4000, 9);
+      });
+      thread_ = 1;
+      scope_ = scope;
     });
     InRange("Optimizer.step#SGD.step", [&] { Launch("multi_tensor_apply_kernel", 1500); });
   }
@@ -206,6 +214,8 @@ class RandomJob {
   int64_t host_ns_ = 0;                     // The most that a call takes, and the code before it.
   std::vector<int64_t> second_gpus_steps_;  // The only ones that use it.
   int64_t paused_step_ = 0;
+  bool has_helper_ = false;
+  int64_t thread_ = 1;
   bool loses_events_ = false;
   bool is_in_a_graph_ = false;
   int64_t now_ns_ = 1'000'000'000;

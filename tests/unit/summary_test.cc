@@ -1,7 +1,10 @@
 // Every way to a summary gives the same report. A test's parameter is its seed.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <atomic>
+#include <map>
 #include <random>
 #include <vector>
 
@@ -9,6 +12,7 @@
 #include "collector/analysis/report/render.h"
 #include "collector/analysis/report/stored_summary.h"
 #include "collector/analysis/summary/summariser.h"
+#include "collector/trace/chunks.h"
 #include "random_job.h"
 
 namespace brick::summary_test {
@@ -86,9 +90,63 @@ TEST_P(AnyWay, OfExplainingGapsGivesTheSameIdleTime) {
     walk.Read({&summariser});
     return ReportFrom({{std::move(scan.stretches.list.front().summary)}});
   };
-  const v1::Report expected = report_with([](const IdleFinder::Piece& /*piece*/) {});
+  const v1::Report expected = report_with({[](const IdleFinder::Piece& /*piece*/) {}});
   ASSERT_GT(expected.idle_size(), 2);
   EXPECT_EQ(Differences(expected, report_with({})), "");
+}
+
+// A report hides some parts of a key. If those depended on the cuts, a long run's ends would never
+// agree with its first pass, and it would be read whole several times.
+TEST_P(AnyWay, OfSplittingGivesIdleTimeTheSameKeys) {
+  const std::vector<Steps> steps = FindSteps(run_);
+  const auto idle_of = [&](const std::vector<int64_t>& cuts_ns) {
+    std::map<std::tuple<std::string, uint32_t, Summary::Role>, int64_t> sums_ns;
+    for (const Summary& part : Split(cuts_ns, steps)) {
+      for (const auto& [id, process] : part.processes) {
+        for (const auto& [key, idle] : process.idle) {
+          const auto& [brick, call, stack, role] = key;
+          sums_ns[{part.names->bricks.name(brick),
+                   call < CallTable::kFirstCall ? uint32_t{call} : UINT32_MAX, role}] += idle.ns;
+        }
+      }
+    }
+    return sums_ns;
+  };
+  std::vector<int64_t> cuts_ns;
+  for (const IndexedBatch& batch : run_.index().batches) cuts_ns.push_back(batch.first_ns);
+  cuts_ns.erase(std::unique(cuts_ns.begin(), cuts_ns.end()), cuts_ns.end());
+  ASSERT_GT(cuts_ns.size(), 5);
+  EXPECT_EQ(idle_of(cuts_ns), idle_of({}));
+}
+
+TEST_P(AnyWay, AListenerGetsEveryPieceOfItsTimes) {
+  using Pieces = std::vector<std::tuple<int64_t, int64_t, std::string>>;
+  const std::vector<Steps> steps = FindSteps(run_);
+  std::vector<Selection::Window> times;
+  for (int i = 0; i < 12; ++i) {
+    const std::vector<IndexedBatch>& batches = run_.index().batches;
+    const int64_t start_ns = batches[random_() % batches.size()].first_ns;
+    times.push_back({start_ns, start_ns + 100'000});
+  }
+  const auto heard_with = [&](std::vector<std::vector<Selection::Window>> wanted) {
+    Pieces pieces;
+    const auto on_piece = [&](const IdleFinder::Piece& piece) {
+      const auto overlaps = [&](const Selection::Window& time) {
+        return time.start_ns < piece.end_ns && piece.start_ns < time.end_ns;
+      };
+      if (std::ranges::any_of(times, overlaps))
+        pieces.emplace_back(piece.start_ns, piece.end_ns, piece.cause());
+    };
+    Walk walk(run_);
+    DeviceTable devices;
+    Scan scan(walk, devices, StepBounds::Of(steps));
+    IdleFinder finder(scan, {on_piece, std::move(wanted)});
+    walk.Read({&finder});
+    return pieces;
+  };
+  const Pieces all = heard_with({});
+  ASSERT_GT(all.size(), 12);
+  EXPECT_EQ(heard_with({times}), all);
 }
 
 // A long run is read in longer slices, and on more threads.
@@ -117,6 +175,28 @@ TEST_P(AnyWay, StoredBytesGiveTheSameReportOrNone) {
 }
 
 class RandomJobs : public InTemporaryFolder {};
+
+TEST_F(RandomJobs, ThatAreLongAreReadLittleMoreThanOnce) {
+  int tried = 0;
+  for (unsigned seed = RandomJob::kRanges; seed < 32; seed += RandomJob::kKindsOfMarks) {
+    RandomJob(seed, 2000, 200).recording.Write();
+    const File file = File::Open("run.pb", O_RDONLY).value();
+    std::atomic<size_t> reads = 0;
+    const auto read = [&](ChunkPlace place) {
+      ++reads;
+      return std::make_shared<const v1::Chunk>(ReadChunk(file, place.offset).value().chunk);
+    };
+    const RunReader run(OpenTrace("run.pb").value().index(), read, {"run.pb"});
+    // A second GPU that is used in only two steps makes the ends reach to those.
+    if (Analyze(OpenTrace("run.pb").value()).devices_size() > 1) continue;
+    ++tried;
+    SummariseLongRun(run, {}, {200});
+    // Each batch is read for its step's name and for its events. The rest is for the run's ends and
+    // its slow steps.
+    EXPECT_LT(reads, 5 * run.index().batches.size() / 2) << seed;
+  }
+  EXPECT_GE(tried, 3);
+}
 
 TEST_F(RandomJobs, HaveASummaryWithoutALastStepThatWasCutShort) {
   int cut_short = 0;

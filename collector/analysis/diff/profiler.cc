@@ -49,22 +49,25 @@ class Profiler final : public ColumnReader {
 
   void OnStart(Walk& walk) override { walk_ = &walk; }
 
-  void Read(const Columns& columns) override { columns.ShowTo(*this); }
+  [[gnu::flatten]] void Read(const Columns& columns) override { columns.ShowTo(*this); }
+  bool NeedsHostRows() const override { return false; }
 
   // Work must be taken in order of time, so what comes before its launch is in no brick.
   void On(const WorkRow& work) {
     const WorkSite& from = *work.site;
-    if (!from.is_on_timeline() || steps_.windows[from.process].empty()) return;
-    Site& site = sites_.Get(from);
-    if (!site.is_known) site = Describe(work);
-    const double share = ShareOfAStep(
-        from.process, from.has_launch() ? work.launch_start_ns : work.start_ns, from.has_launch());
-    if (share > 0) Count(work, site, share);
-    Advance(from.process, work.start_ns);
-    sweeps_[from.process].running.push_back({work.end_ns, site.budget, site.category, site.cell});
+    const Site& site = sites_.Get(from, [this, &work] { return Describe(work); });
+    if (site.sweep == nullptr) [[unlikely]]
+      return;
+    Sweep& sweep = *site.sweep;
+    if (!from.has_launch() || !sweep.launches.Holds(work.launch_start_ns)) [[unlikely]]
+      FindShare(work, sweep);
+    if (sweep.share > 0) Count(work, site, sweep.share);
+    if (!FinishLoneWork(sweep, work.start_ns)) [[unlikely]]
+      Advance(from.process, work.start_ns);
+    sweep.running.push_back({work.end_ns, site.budget, site.category, site.cell});
   }
 
-  void On(const NoteRow& row) {
+  [[gnu::noinline]] void On(const NoteRow& row) {
     const auto& [process, seen] = row;
     constexpr size_t kMaxCounters = 1 << 16;
     const std::vector<Window>& windows = steps_.windows[process];
@@ -106,8 +109,12 @@ class Profiler final : public ColumnReader {
   struct Sweep {
     int64_t now_ns = INT64_MIN;
     size_t window = 0;
-    size_t stretch = 0;  // That window's, in every Samples.
-    size_t counted = 0;  // The window that ShareOfAStep found last.
+    size_t stretch = 0;              // That window's, in every Samples.
+    Selection::Window inside{0, 0};  // That window's start and end.
+    size_t counted = 0;              // The window that ShareOfAStep found last.
+    // ShareOfAStep gives `share` for all work that is launched within `launches`.
+    double share = 0;
+    Selection::Window launches{0, 0};
     std::vector<Running> running;
   };
   // A kernel's code, and its shape without its stream and process.
@@ -117,7 +124,7 @@ class Profiler final : public ColumnReader {
     Variant variant = {};
   };
   struct Site {
-    bool is_known = false;
+    Sweep* sweep = nullptr;  // Null if its work does not count.
     Profile::Budget budget = Profile::kCompute;
     Category category = Category::kOther;
     size_t cell = 0;
@@ -148,10 +155,11 @@ class Profiler final : public ColumnReader {
   [[gnu::noinline]] Site Describe(const WorkRow& work) {
     constexpr size_t kMaxVariants = 1 << 20;
     const WorkSite& from = *work.site;
+    if (!from.is_on_timeline() || steps_.windows[from.process].empty()) return {};
     const Category kind = from.shape->kind;
-    Site site{true, kind == Category::kTransfer        ? Profile::kTransfer
-                    : kind == Category::kCommunication ? Profile::kCommunication
-                                                       : Profile::kCompute};
+    Site site{&sweeps_[from.process], kind == Category::kTransfer        ? Profile::kTransfer
+                                      : kind == Category::kCommunication ? Profile::kCommunication
+                                                                         : Profile::kCompute};
     site.category = walk_->bricks().CategoryOf(from.brick, kind);
     const std::optional<uint32_t> kernel = from.is_placed ? from.kernel : from.shape->kernel;
     site.cell = CellOf(work, kernel, site);
@@ -189,6 +197,18 @@ class Profiler final : public ColumnReader {
     return entry->second = named->second;
   }
 
+  [[gnu::noinline]] void FindShare(const WorkRow& work, Sweep& sweep) {
+    const WorkSite& from = *work.site;
+    sweep.share = ShareOfAStep(
+        from.process, from.has_launch() ? work.launch_start_ns : work.start_ns, from.has_launch());
+    sweep.launches = {0, 0};
+    const std::vector<Window>& windows = steps_.windows[from.process];
+    if (!from.has_launch() || sweep.counted == windows.size()) return;
+    const Window& step = windows[sweep.counted];
+    if (work.launch_start_ns >= step.first_launch_ns)
+      sweep.launches = {step.first_launch_ns, step.last_launch_ns};
+  }
+
   // What an event at this time adds to the mean step. There is one gap fewer than there are steps.
   double ShareOfAStep(size_t process, int64_t time_ns, bool is_launch) {
     const std::vector<Window>& windows = steps_.windows[process];
@@ -217,15 +237,48 @@ class Profiler final : public ColumnReader {
     Profile::Cell& cell = profile_.cells[site.cell];
     const v1::Shape& shape = work.site->shape->shape;
     cell.calls += share * std::max(1U, shape.copies());
-    cell.gpu_ns += share * Real(work.ns());
+    cell.gpu_ns += share * Real(work.ns);
     if (site.variant_ns == nullptr) return;
     Leader& leader = leaders_[site.cell];
-    if ((*site.variant_ns += Real(work.ns()) + 1) <= leader.ns) return;
+    if ((*site.variant_ns += Real(work.ns) + 1) <= leader.ns) return;
     leader.ns = *site.variant_ns;
-    if (std::exchange(leader.variant, site.variant) != site.variant) cell.shape = shape;
+    if (leader.variant != site.variant) [[unlikely]]
+      Lead(site, shape);
   }
 
-  void Advance(size_t process, int64_t to_ns) {
+  [[gnu::noinline]] void Lead(const Site& site, const v1::Shape& shape) {
+    leaders_[site.cell].variant = site.variant;
+    profile_.cells[site.cell].shape = shape;
+  }
+
+  // A short cut for Advance, where one piece of work runs and ends by `to_ns` in the current step.
+  // Returns false in any other case.
+  bool FinishLoneWork(Sweep& sweep, int64_t to_ns) {
+    if (sweep.running.size() != 1) return false;
+    const Running& work = sweep.running.front();
+    if (sweep.now_ns < sweep.inside.start_ns || work.end_ns <= sweep.now_ns ||
+        work.end_ns > std::min(to_ns, sweep.inside.end_ns))
+      return false;
+    const double ns = weight_ * Real(WrappingSub(work.end_ns, sweep.now_ns));
+    for (Samples* samples : {&profile_.budget[work.budget], &profile_.cells[work.cell].time,
+                             &SamplesOf(work.category)})
+      samples->AddToStretch(sweep.stretch, ns);
+    sweep.running.clear();
+    sweep.now_ns = to_ns;
+    return true;
+  }
+
+  Samples& SamplesOf(Category category) {
+    Samples*& samples = categories_[static_cast<size_t>(category)];
+    if (samples == nullptr) [[unlikely]]
+      samples = &AddCategory(category);
+    return *samples;
+  }
+  [[gnu::noinline]] Samples& AddCategory(Category category) {
+    return profile_.categories.try_emplace(category, steps_.count).first->second;
+  }
+
+  [[gnu::noinline]] void Advance(size_t process, int64_t to_ns) {
     Sweep& sweep = sweeps_[process];
     const std::vector<Window>& windows = steps_.windows[process];
     while (sweep.now_ns < to_ns) {
@@ -233,6 +286,10 @@ class Profiler final : public ColumnReader {
                     [&](const Running& work) { return work.end_ns <= sweep.now_ns; });
       while (sweep.window < windows.size() && windows[sweep.window].end_ns <= sweep.now_ns)
         sweep.stretch = profile_.length.StretchOf(++sweep.window);
+      sweep.inside =
+          sweep.window < windows.size()
+              ? Selection::Window{windows[sweep.window].start_ns, windows[sweep.window].end_ns}
+              : Selection::Window{0, 0};
       if (sweep.window == windows.size()) sweep.running.clear();
       if (sweep.running.empty()) break;
       const Window& window = windows[sweep.window];
@@ -265,10 +322,7 @@ class Profiler final : public ColumnReader {
     for (const Running& work : sweep.running) {
       if (work.budget != first) continue;
       add(profile_.cells[work.cell].time, each_ns);
-      Samples*& category = categories_[static_cast<size_t>(work.category)];
-      if (category == nullptr)
-        category = &profile_.categories.try_emplace(work.category, steps_.count).first->second;
-      add(*category, each_ns);
+      add(SamplesOf(work.category), each_ns);
     }
   }
 

@@ -96,7 +96,7 @@ class WorkLedger final : public ColumnReader {
     Merge(minute.time, time);
     if (!site.is_placed || !site.kernel || !is_kernel) return;
     KernelSums& sums = minute.kernels[*site.kernel];
-    sums.tally += {1, work.ns()};
+    sums.tally += {1, work.ns};
     uint64_t blocks = shape.grid().empty() ? 0 : 1;
     for (const uint32_t size : shape.grid()) blocks *= size;
     Merge(sums.blocks, static_cast<int64_t>(blocks));
@@ -275,10 +275,12 @@ v1::History MeasureHistory(const RunReader& run, const std::vector<Steps>& steps
   DeviceTable devices;
   Scan scan(walk, devices, StepBounds::Of(steps));
   std::vector<IdleLedger> idle(streams.size());
-  IdleFinder finder(scan, [&](const IdleFinder::Piece& piece) {
-    const int64_t end_ns = WrappingAdd(piece.end_ns, streams[piece.process].process.time_base_ns());
-    Merge(idle[piece.process][MinuteOf(end_ns)][{piece.brick, piece.call}], DurationNs(piece));
-  });
+  IdleFinder finder(
+      scan, {[&](const IdleFinder::Piece& piece) {
+        const int64_t end_ns =
+            WrappingAdd(piece.end_ns, streams[piece.process].process.time_base_ns());
+        Merge(idle[piece.process][MinuteOf(end_ns)][{piece.brick, piece.call}], DurationNs(piece));
+      }});
   WorkLedger work(run.index(), steps);
   walk.Read({&work, &finder});
   v1::History history;

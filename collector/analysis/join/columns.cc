@@ -2,7 +2,7 @@
 
 namespace brick {
 
-void Columns::Add(OtherRow row) {
+[[gnu::noinline]] void Columns::Add(OtherRow row) {
   table_ = Table::kOthers;
   others_.push_back(std::move(row));
 }

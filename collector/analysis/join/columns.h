@@ -31,15 +31,18 @@ struct HostThread {
   uint32_t number = 0;  // From 0, among all threads of the walk.
 };
 
+// Whether a summary needs only a call's name and time. A sync or an allocation tells it more.
+inline bool IsRoutine(CallKind kind, bool is_nested, bool is_overhead) {
+  return is_overhead ? kind == CallKind::kQueueFull
+                     : !is_nested && (kind == CallKind::kKernelLaunch ||
+                                      kind == CallKind::kTransfer || kind == CallKind::kOther);
+}
+
 // A range, or a call that was not captured.
 struct HostRow {
   static constexpr uint32_t kNoBrick = UINT32_MAX;  // That of a range inside a capture.
 
   size_t process() const { return thread->process; }
-  // Most rows are such a launch, so readers handle it first.
-  bool IsAPlainLaunch() const {
-    return kind == CallKind::kKernelLaunch && !is_context && !is_nested && !is_added;
-  }
 
   int64_t start_ns;
   int64_t end_ns;
@@ -50,6 +53,9 @@ struct HostRow {
   bool is_range;
   // In a part of a run: it helps to explain the chosen events, and must not be counted.
   bool is_context;
+  // A traced range with a brick, or a call for which IsRoutine holds, that is timed and is not
+  // context. Most rows are routine, so the summariser adds many at a time.
+  bool is_routine = false;
   bool is_nested = false;
   bool is_overhead = false;
   bool is_added = false;  // By brick.
@@ -101,13 +107,12 @@ struct WorkSite {
 };
 
 struct WorkRow {
-  // Only if it is timed.
-  int64_t ns() const { return std::max<int64_t>(0, WrappingSub(end_ns, start_ns)); }
-  int64_t exclusive_ns() const { return WrappingSub(ns(), overlapped_ns); }
+  int64_t exclusive_ns() const { return WrappingSub(ns, overlapped_ns); }
 
   const WorkSite* site;
   int64_t start_ns;
   int64_t end_ns;
+  int64_t ns;  // The duration, if it is timed. Never negative.
   int64_t overlapped_ns;
   int64_t correlation;
   int64_t bytes;
@@ -168,14 +173,17 @@ class Columns {
   using OtherRow = std::variant<MarkRow, NoteRow, SampleRow, DeclaredRow, CallDetails,
                                 UnansweredRow, MemoryRow, ReachedRow>;
 
-  // Calls `reader.On(row)` for all rows of the types that it takes, in the order of the join.
+  // Calls `reader.On(row)` for all rows of the types that it takes, in the order of the join. A
+  // reader may instead take host rows or work as spans, with `OnEach`.
   template <typename Reader>
   void ShowTo(Reader& reader) const {
     const auto show = [&](const auto& row) {
       if constexpr (requires { reader.On(row); }) reader.On(row);
     };
     const auto show_all = [&](auto rows) {
-      if constexpr (requires { reader.On(rows.front()); }) {
+      if constexpr (requires { reader.OnEach(rows); }) {
+        if (!rows.empty()) reader.OnEach(rows);
+      } else if constexpr (requires { reader.On(rows.front()); }) {
         for (const auto& row : rows) {
           PrefetchAhead(row);
           reader.On(row);
@@ -276,6 +284,8 @@ class ColumnReader {
   // Before the first slice. The walk lasts until OnEnd has returned.
   virtual void OnStart(Walk& /*walk*/) {}
   virtual void Read(const Columns& columns) = 0;
+  // If no reader of a walk needs them, the join writes no host rows.
+  virtual bool NeedsHostRows() const { return true; }
   virtual void OnEnd() {}
 };
 

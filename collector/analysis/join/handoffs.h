@@ -9,15 +9,17 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
 #include "collector/analysis/join/brick_tree.h"
-#include "collector/base/sticky_map.h"
 #include "collector/trace/model/dictionary.h"
 #include "collector/trace/model/events.h"
 
 namespace brick {
+
+struct HostThread;
 
 // One process's. Events must come in order of their starts.
 class Handoffs {
@@ -31,10 +33,11 @@ class Handoffs {
     struct Open {
       int64_t end_ns;
       Place place;
+      std::optional<uint32_t> helpers_brick = {};  // Caches the result of BrickOf.
     };
 
+    const HostThread* host = nullptr;
     bool is_helper = false;
-    bool is_known = false;
     std::vector<Open> open = {};
     int64_t last_event_ns = INT64_MIN;
     int64_t last_launch_ns = INT64_MIN;
@@ -43,19 +46,15 @@ class Handoffs {
     int64_t first_sequence = INT64_MAX;
     int64_t last_sequence = 0;
     // A helper's: the thread that it works for, and since when.
-    std::optional<int64_t> owner = {};
+    Thread* owner = nullptr;
     int64_t owned_since_ns = 0;
   };
 
   // `unplaced` counts the times that a helper worked for one of several threads in bricks.
   Handoffs(BrickTree& bricks, int64_t& unplaced) : bricks_(bricks), unplaced_(unplaced) {}
 
-  Thread& Get(int64_t thread, const Dictionary& dictionary) {
-    Thread& state = threads_[thread];
-    if (!state.is_known) [[unlikely]]
-      Introduce(thread, dictionary, state);
-    return state;
-  }
+  // For a thread's first event. The reference stays valid.
+  Thread& Add(int64_t id, const HostThread& host, const Dictionary& dictionary);
   // For a range in no other, on a thread that has launched nothing.
   static bool ShowsAHelper(const RangeName& range, int64_t sequence);
 
@@ -74,27 +73,25 @@ class Handoffs {
     thread.in_call_until_ns = call.end_ns;
     if (!is_launch) return;
     if (thread.last_launch_ns == INT64_MIN) [[unlikely]]
-      AddLauncher(call.thread);
+      AddLauncher(thread);
     thread.last_launch_ns = last_launch_ns_ = call.start_ns;
   }
 
   // The brick that a helper's event at this time goes under. `sequence` is the event's, or 0.
-  uint32_t BrickAround(int64_t helper, int64_t time_ns, int64_t sequence);
+  uint32_t BrickAround(Thread& helper, int64_t time_ns, int64_t sequence);
 
  private:
   static constexpr size_t kMaxOpen = 1024;
 
-  static void Introduce(int64_t thread, const Dictionary& dictionary, Thread& state);
-  void AddLauncher(int64_t thread);
-  std::vector<int64_t> LikelyOwners(int64_t time_ns, int64_t sequence,
-                                    std::optional<int64_t> last_owner);
-  uint32_t BrickOf(int64_t thread, int64_t time_ns);
+  void AddLauncher(Thread& thread);
+  std::vector<Thread*> LikelyOwners(int64_t time_ns, int64_t sequence, const Thread* last_owner);
+  uint32_t BrickOf(Thread& thread, int64_t time_ns);
 
   BrickTree& bricks_;
   int64_t& unplaced_;
   int64_t last_launch_ns_ = INT64_MIN;
-  StickyMap<int64_t, Thread> threads_;
-  std::vector<int64_t> launchers_;  // The latest threads to have started launching.
+  std::deque<Thread> threads_;
+  std::vector<Thread*> launchers_;  // The latest threads to have started launching.
 };
 
 }  // namespace brick

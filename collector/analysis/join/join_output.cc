@@ -1,5 +1,7 @@
 #include "collector/analysis/join/join_output.h"
 
+#include <algorithm>
+
 namespace brick::walking {
 namespace {
 
@@ -12,6 +14,7 @@ void JoinOutput::TakeSlice(Turn& turn, Columns& columns, absl::FunctionRef<void(
   columns.Clear();
   turn.Stage([&] {
     if (!readers_.empty()) columns_ = &columns;
+    if (std::ranges::any_of(readers_, &ColumnReader::NeedsHostRows)) host_columns_ = &columns;
     join();
     if (has_observers()) Flush();
     columns.sites.push_back(sites_);

@@ -59,6 +59,7 @@ class JoinOutput {
   bool has_observers() const { return has_observers_; }
   // Null if nobody reads them.
   Columns* columns() { return columns_; }
+  Columns* host_columns() { return host_columns_; }  // The same, for host rows.
 
   // Runs `join` as a stage that fills `columns`, and then each reader as another.
   void TakeSlice(Turn& turn, Columns& columns, absl::FunctionRef<void()> join);
@@ -89,6 +90,7 @@ class JoinOutput {
   const std::vector<ColumnReader*> readers_;
   const bool has_observers_ = !observers_.empty();
   Columns* columns_ = nullptr;
+  Columns* host_columns_ = nullptr;
   std::deque<HostThread> threads_;
   std::shared_ptr<std::deque<WorkSite>> sites_ = std::make_shared<std::deque<WorkSite>>();
   std::vector<KnownSite> known_;  // By number.

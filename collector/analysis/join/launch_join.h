@@ -65,10 +65,11 @@ struct Launch : LaunchKey {
   bool matched = false;
 };
 
-// A call is never forgotten at its first match, since one call may start any amount of work. Recent
-// calls sit in a table indexed by their ids' low bits. One that is pushed out while work may still
-// come for it moves to a larger, slower store. Both stores are capped, far above the depth of any
-// CUDA launch queue, so memory does not grow with the run.
+// A call is never forgotten at its first match, since one call may start any amount of work. The
+// latest calls sit in a ring, so that memory is written in order whatever their ids, with an index
+// by the ids' low bits. A call that is pushed out of either while work may still come for it moves
+// to a larger, slower store. Both stores are capped, far above the depth of any CUDA launch queue,
+// so memory does not grow with the run.
 //
 // The listener has Place(work, launch), where the launch is null if there is none, and
 // NoteUnanswered(launch), for one that expected work and got nothing.
@@ -79,13 +80,17 @@ class LaunchJoin {
 
   // Returns where the caller is to put the call, before it calls Added.
   Launch& MakeRoom(int64_t correlation) {
-    if (PlaceOf(correlation) == 0 || mask_ + 1 < kMaxRecent) [[unlikely]]
-      AddSlot(correlation);
-    Launch& slot = Slot(correlation);
-    // Calls, and their work, mostly come in the order in which the slots were made.
+    if (next_ == end_) [[unlikely]]
+      ExtendOrWrap();
+    Launch& slot = *next_++;
     PrefetchAhead(slot);
-    if (slot.starts_work && (!slot.matched || slot.is_graph)) [[unlikely]]
+    if (IsAwaited(slot)) [[unlikely]]
       Retire(slot);
+    if (Launch*& old = PlaceOf(slot.correlation); old == &slot) old = nullptr;
+    slot.correlation = 0;
+    if (PlaceOf(correlation) != nullptr) [[unlikely]]
+      FreePlace(correlation);
+    PlaceOf(correlation) = &slot;
     return slot;
   }
 
@@ -117,10 +122,9 @@ class LaunchJoin {
   }
 
   Launch* Find(int64_t correlation) {
-    if (correlation == 0) [[unlikely]]
-      return nullptr;
-    if (Launch& slot = Slot(correlation); slot.correlation == correlation) [[likely]]
-      return &slot;
+    if (Launch* launch = PlaceOf(correlation);
+        launch != nullptr && launch->correlation == correlation) [[likely]]
+      return launch;
     return FindOlder(correlation);
   }
 
@@ -128,17 +132,21 @@ class LaunchJoin {
   void Finish() {
     for (const auto& [correlation, work] : waiting_) listener_.Place(work, nullptr);
     for (const auto& [correlation, launch] : older_) Forget(launch);
-    for (const Launch& launch : recent_) Forget(launch);
+    for (const Launch& launch : ring_) Forget(launch);
   }
 
  private:
-  static constexpr size_t kMaxRecent = 1 << 16;
+  static constexpr size_t kRingSize = 1 << 16;
+  // Calls that are not recorded take ids too, so the index has more places than the ring.
+  static constexpr size_t kMostPlaces = 1 << 18;
   static constexpr size_t kMaxStored = 1 << 20;
 
-  uint32_t& PlaceOf(int64_t correlation) {
+  static bool IsAwaited(const Launch& launch) {
+    return launch.starts_work && (!launch.matched || launch.is_graph);
+  }
+  Launch*& PlaceOf(int64_t correlation) {
     return places_[static_cast<size_t>(correlation) & mask_];
   }
-  Launch& Slot(int64_t correlation) { return recent_[PlaceOf(correlation)]; }
 
   [[gnu::noinline]] Launch* FindOlder(int64_t correlation) {
     const auto entry = older_.find(correlation);
@@ -160,18 +168,37 @@ class LaunchJoin {
     waiting_.erase(first, last);
   }
 
-  // In a small table, a call that is pushed out may be a very recent one. So it grows instead.
-  [[gnu::noinline]] void AddSlot(int64_t correlation) {
-    if (Slot(correlation).correlation == correlation) return;
-    while (mask_ + 1 < kMaxRecent && PlaceOf(correlation) != 0) {
-      mask_ = 4 * mask_ + 3;
-      recent_.reserve(mask_ + 2);
-      places_.assign(mask_ + 1, 0);
-      for (uint32_t i = 1; i < recent_.size(); ++i) PlaceOf(recent_[i].correlation) = i;
+  // The ring and the index both grow only as far as a process needs.
+  [[gnu::noinline]] void ExtendOrWrap() {
+    constexpr size_t kSlotsAtOnce = 64;
+    const size_t used = ring_.size();
+    if (used == ring_.capacity() && used < kRingSize) {
+      ring_.reserve(std::max(kSlotsAtOnce, 4 * used));
+      IndexAnew(places_.size());
     }
-    if (PlaceOf(correlation) != 0) return;
-    PlaceOf(correlation) = static_cast<uint32_t>(recent_.size());
-    recent_.emplace_back();
+    ring_.resize(std::min(used + kSlotsAtOnce, kRingSize));
+    next_ = &ring_[used % kRingSize];
+    end_ = ring_.data() + ring_.size();
+  }
+
+  void IndexAnew(size_t places) {
+    places_.assign(places, nullptr);
+    mask_ = places - 1;
+    for (Launch& launch : ring_) {
+      if (launch.correlation != 0) PlaceOf(launch.correlation) = &launch;
+    }
+  }
+
+  [[gnu::noinline]] void FreePlace(int64_t correlation) {
+    while (Launch* displaced = PlaceOf(correlation)) {
+      if (displaced->correlation != correlation && places_.size() < kMostPlaces) {
+        IndexAnew(4 * places_.size());
+        continue;
+      }
+      if (IsAwaited(*displaced)) Retire(*displaced);
+      *displaced = {};
+      return;
+    }
   }
 
   [[gnu::noinline]] void Retire(const Launch& launch) {
@@ -187,9 +214,11 @@ class LaunchJoin {
   }
 
   Listener& listener_;
+  std::vector<Launch> ring_;  // A slot with no correlation id is empty.
+  Launch* next_ = nullptr;    // The oldest.
+  Launch* end_ = nullptr;
   size_t mask_ = 255;
-  std::vector<uint32_t> places_ = std::vector<uint32_t>(mask_ + 1);  // In `recent_`.
-  std::vector<Launch> recent_ = std::vector<Launch>(1);              // The first stays empty.
+  std::vector<Launch*> places_ = std::vector<Launch*>(mask_ + 1);
   absl::btree_map<int64_t, Launch> older_;
   absl::btree_multimap<int64_t, Work> waiting_;
   int64_t highest_awaited_ = INT64_MIN;

@@ -45,8 +45,14 @@ class ProcessWalk {
   ThreadState& ThreadOf(int64_t id, const Dictionary& dictionary) {
     ThreadState& thread = threads_[id];
     if (thread.host == nullptr) [[unlikely]]
-      thread = {&handoffs_.Get(id, dictionary), &output_.AddThread(process_, id)};
+      Introduce(id, dictionary, thread);
     return thread;
+  }
+
+  // Whether the walk selects all events and has no observers, as the pass over a long run does. The
+  // functions with `kIsPlain` are compiled a second time for such a walk, without those tests.
+  bool IsPlain() const {
+    return takes_all_ && !output_.has_observers() && output_.columns() != nullptr;
   }
 
   template <typename Row>
@@ -71,22 +77,25 @@ class ProcessWalk {
     if (brick && range.end_ns > step_.end_ns && IsAStep(*brick))
       step_ = {range.start_ns, range.end_ns, thread.host};
     if (!is_context) Tell(&Observer::OnRange, range, brick);
-    if (Columns* columns = output_.columns()) {
+    if (Columns* columns = output_.host_columns()) {
       const uint32_t name_id = columns->AddRecordedName(name);
       HostRow& row = columns->AddHost() = {
           range.start_ns, range.end_ns,     thread.host, brick.value_or(HostRow::kNoBrick),
           name_id,        CallKind::kOther, true,        is_context};
       row.is_untraced = range.untraced != 0;
+      row.is_routine = brick && !is_context && range.untraced == 0 && IsTimed(range);
     }
   }
 
   // Tells the output of a call.
+  template <bool kIsPlain>
   [[gnu::always_inline]] void HandOn(const ResolvedCall& resolved, const ThreadState& thread,
                                      const Dictionary& dictionary) {
     const auto& [call, name, flags, brick, invoked, is_context] = resolved;
-    if (!Overlaps(call)) [[unlikely]]
-      return;
-    if (Columns* columns = output_.columns()) [[likely]] {
+    if (!kIsPlain && !Overlaps(call)) return;
+    if (Columns* columns = output_.host_columns()) [[likely]] {
+      const bool is_routine = !is_context && !flags.is_added && flags.is_timed &&
+                              IsRoutine(name.kind, flags.is_nested, flags.is_overhead);
       columns->AddHost() = {.start_ns = call.start_ns,
                             .end_ns = call.end_ns,
                             .thread = thread.host,
@@ -95,14 +104,15 @@ class ProcessWalk {
                             .kind = name.kind,
                             .is_range = false,
                             .is_context = is_context,
+                            .is_routine = is_routine,
                             .is_nested = flags.is_nested,
                             .is_overhead = flags.is_overhead,
                             .is_added = flags.is_added,
                             .has_failed = flags.has_failed,
                             .stack = static_cast<uint32_t>(call.stack)};
     }
-    if ((flags.has_failed || HasARareStack(call) || output_.has_observers()) && !is_context)
-        [[unlikely]]
+    const bool has_observers = !kIsPlain && output_.has_observers();
+    if ((flags.has_failed || HasARareStack(call) || has_observers) && !is_context) [[unlikely]]
       TellOf(call, name, brick, invoked, dictionary);
   }
 
@@ -119,7 +129,8 @@ class ProcessWalk {
     }
     if (correlation == 0) [[unlikely]]
       return;
-    first_correlation_ = std::min(first_correlation_, correlation);
+    if (correlation < first_correlation_) [[unlikely]]
+      first_correlation_ = correlation;
     if (is_nested && correlation == thread.outer_correlation) return;
 
     Launch& launch = join_.MakeRoom(correlation);
@@ -144,9 +155,8 @@ class ProcessWalk {
       launch.operator_ns = OperatorStartNs(operands, call);
     launch.starts_work = name.starts_work;
     launch.is_graph = name.kind == CallKind::kGraphLaunch;
-    // Not every trace says which launches were captured.
-    launch.expects_work = name.is_launch && expects_work_ && !flags.has_failed && !is_nested &&
-                          !is_context && (marks_captured_calls_ || capturing_threads_.empty());
+    launch.expects_work =
+        name.is_launch && !flags.has_failed && !is_nested && !is_context && expects_work_now_;
     launch.matched = false;
     join_.Added(launch);
   }
@@ -159,16 +169,14 @@ class ProcessWalk {
   }
 
   // `resolve` returns the work's Resolved.
-  template <typename Resolve>
-  [[gnu::always_inline]] void AddWork(const Work& work, ShapeState& shape, bool is_context,
-                                      Resolve resolve) {
-    Launch* launch = join_.Find(work.correlation);
-    // Most work is timed, and counts in a walk over a whole run. Its code is compiled apart.
-    if (launch == nullptr || !takes_all_ || is_context || !IsTimed(work) ||
-        !shape.shape->is_selected) [[unlikely]]
+  template <bool kIsPlain, typename Resolve>
+  [[gnu::always_inline]] void AddWork(const Work& __restrict work, ShapeState& shape,
+                                      bool is_context, Resolve resolve) {
+    Launch* launch = kIsPlain ? join_.Find(work.correlation) : nullptr;
+    if (launch == nullptr || !IsTimed(work) || !shape.shape->is_selected) [[unlikely]]
       return AddUnusualWork(work, shape, is_context, resolve);
-    HandOn(work, shape, launch, OverlappedNs(work, shape), {.is_in_order = true, .is_placed = true},
-           resolve);
+    HandOn<kIsPlain>(work, shape, launch, OverlappedNs(work, shape),
+                     {.is_in_order = true, .is_placed = true}, resolve);
     join_.NoteMatch(*launch);
   }
 
@@ -190,14 +198,22 @@ class ProcessWalk {
   }
 
   Handoffs& handoffs() { return handoffs_; }
-  void NoteCapturedCall() { marks_captured_calls_ = true; }
+  void NoteCapturedCall() {
+    marks_captured_calls_ = true;
+    expects_work_now_ = expects_work_;
+  }
   void Finish() { join_.Finish(); }
   size_t position() const { return process_; }
 
  private:
+  [[gnu::noinline]] void Introduce(int64_t id, const Dictionary& dictionary, ThreadState& thread) {
+    thread.host = &output_.AddThread(process_, id);
+    thread.handoffs = &handoffs_.Add(id, *thread.host, dictionary);
+  }
+
   const HostThread* OwnerOf(const ThreadState& helper) {
-    const std::optional<int64_t>& owner = helper.handoffs->owner;
-    return owner ? threads_[*owner].host : helper.host;
+    const Handoffs::Thread* owner = helper.handoffs->owner;
+    return owner != nullptr ? owner->host : helper.host;
   }
 
   // A pipeline's `forward_step` is none.
@@ -227,7 +243,7 @@ class ProcessWalk {
     if (launch == nullptr) launch = join_.Find(work.driver_correlation);
     if (launch == nullptr) return Await({work, resolve(), is_context}, shape);
     if (!takes_all_ && time_.IsOnlyContext(work, *launch)) is_context = true;
-    const int64_t overlapped_ns = OverlappedNs(work, shape);
+    const int64_t overlapped_ns = IsTimed(work) ? OverlappedNs(work, shape) : 0;
     if (IsSelected(work, *shape.shape, launch)) {
       HandOn(work, shape, launch, overlapped_ns,
              {.is_context = is_context, .is_in_order = true, .is_placed = !is_context}, resolve);
@@ -242,7 +258,7 @@ class ProcessWalk {
       walk_.left_out_work() += waiting.is_context ? 0 : 1;
       return;
     }
-    waiting.overlapped_ns = OverlappedNs(work, shape);
+    waiting.overlapped_ns = IsTimed(work) ? OverlappedNs(work, shape) : 0;
     if (IsSelected(work, *shape.shape, nullptr)) {
       HandOn(work, shape, nullptr, waiting.overlapped_ns,
              {.is_context = waiting.is_context, .is_in_order = true},
@@ -251,8 +267,9 @@ class ProcessWalk {
     join_.Await(std::move(waiting), work.correlation, work.driver_correlation);
   }
 
+  // Only for timed work.
   static int64_t OverlappedNs(const Work& work, const ShapeState& shape) {
-    if (shape.stream_end_ns == nullptr || !IsTimed(work)) return 0;
+    if (shape.stream_end_ns == nullptr) return 0;
     int64_t& end_ns = *shape.stream_end_ns;
     const int64_t earlier_ns = std::exchange(end_ns, std::max(end_ns, work.end_ns));
     if (earlier_ns <= work.start_ns || earlier_ns == 0) [[likely]]
@@ -280,8 +297,13 @@ class ProcessWalk {
 
   [[gnu::noinline]] void FollowCapture(const Call& call, CallKind kind) {
     if (kind == CallKind::kBeginCapture && call.result == 0) ++capturing_threads_[call.thread];
-    if (kind != CallKind::kEndCapture) return;
-    const auto open = capturing_threads_.find(call.thread);
+    if (kind == CallKind::kEndCapture) EndCapture(call.thread);
+    // Not every trace says which launches were captured.
+    expects_work_now_ = expects_work_ && (marks_captured_calls_ || capturing_threads_.empty());
+  }
+
+  void EndCapture(int64_t thread) {
+    const auto open = capturing_threads_.find(thread);
     if (open == capturing_threads_.end()) {
       capturing_threads_.clear();  // Another thread began it.
     } else if (--open->second == 0) {
@@ -310,12 +332,13 @@ class ProcessWalk {
     if (call.result != 0 || HasARareStack(call)) Write<CallDetails>(seen, invoked);
   }
 
-  template <typename Resolve>
+  // In a plain walk, this is only for timed work.
+  template <bool kIsPlain = false, typename Resolve>
   [[gnu::always_inline]] void HandOn(const Work& work, ShapeState& shape, const Launch* launch,
                                      int64_t overlapped_ns, Role role, Resolve resolve) {
     const Launch& from = launch != nullptr ? *launch : no_launch_;
     const int64_t stack = work.node_stack != 0 ? work.node_stack : from.stack;
-    const uint32_t flags = (IsTimed(work) ? 1 : 0) | (work.graph_node != 0 ? 2 : 0) |
+    const uint32_t flags = (kIsPlain || IsTimed(work) ? 1 : 0) | (work.graph_node != 0 ? 2 : 0) |
                            (role.is_context ? 4 : 0) | (role.is_in_order ? 8 : 0) |
                            (role.is_placed ? 16 : 0);
     const JoinOutput::SiteKey key{shape.shape->id,      flags, work.node_scope, work.node_opens,
@@ -328,10 +351,11 @@ class ProcessWalk {
       });
     }
     Columns* columns = output_.columns();
-    WorkRow& row = columns != nullptr ? columns->AddWork() : observed_row_;
+    WorkRow& row = kIsPlain || columns != nullptr ? columns->AddWork() : observed_row_;
     row.site = known->site;
     row.start_ns = work.start_ns;
     row.end_ns = work.end_ns;
+    row.ns = std::max<int64_t>(0, WrappingSub(row.end_ns, row.start_ns));
     row.overlapped_ns = overlapped_ns;
     row.correlation = work.correlation;
     row.bytes = work.bytes;
@@ -341,8 +365,7 @@ class ProcessWalk {
     row.operator_call = from.operator_ns;
     if (known->node_operands.id != OperandTable::kNone) [[unlikely]]
       row.operator_call = ReplayedOperatorCall(work, known->node_operands);
-    if (output_.has_observers()) [[unlikely]]
-      TellOf(row, work, launch);
+    if (!kIsPlain && output_.has_observers()) TellOf(row, work, launch);
   }
 
   [[gnu::noinline]] void TellOf(const WorkRow& row, const Work& work, const Launch* launch) {
@@ -417,6 +440,7 @@ class ProcessWalk {
   const bool takes_all_;
   const bool has_few_stacks_;
   const bool expects_work_;
+  bool expects_work_now_ = expects_work_;  // Not during a capture.
   LaunchJoin<Waiting, ProcessWalk> join_{*this};
   StickyMap<int64_t, ThreadState> threads_;
   // By device and stream.

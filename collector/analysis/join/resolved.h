@@ -64,6 +64,7 @@ struct CallName {
 };
 
 struct CallFlags {
+  bool is_timed = true;
   bool has_failed = false;
   bool is_nested = false;
   bool is_overhead = false;

@@ -2,9 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <algorithm>
 #include <cstdint>
-#include <vector>
 
 #include "collector/analysis/join/walk.h"
 
@@ -14,24 +12,10 @@ namespace brick {
 class SeenWork {
  public:
   // Returns whether it is new.
-  bool Add(const WorkShape& shape) {
-    const bool is_known =
-        shape.kernel && *shape.kernel < kernels_.size() && kernels_[*shape.kernel] != 0;
-    if (is_known) [[likely]]
-      return false;
-    return Insert(shape);
-  }
+  bool Add(const WorkShape& shape) { return serials_.insert(shape.serial).second; }
 
  private:
-  [[gnu::noinline]] bool Insert(const WorkShape& shape) {
-    if (!shape.kernel) return others_.insert(shape.serial).second;
-    kernels_.resize(std::max<size_t>(kernels_.size(), *shape.kernel + 1));
-    kernels_[*shape.kernel] = 1;
-    return true;
-  }
-
-  std::vector<uint8_t> kernels_;
-  absl::flat_hash_set<uint32_t> others_;
+  absl::flat_hash_set<uint32_t> serials_;
 };
 
 }  // namespace brick

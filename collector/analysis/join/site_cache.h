@@ -11,15 +11,17 @@ namespace brick {
 template <typename Value>
 class SiteCache {
  public:
-  // The value is a default one for a new site, and whenever `serial` differs from the last call's
-  // for that site. The reference lasts until the next call.
-  Value& Get(const WorkSite& site, uint64_t serial = 0) {
-    if (site.number >= size_) [[unlikely]]
-      Grow(site.number + 1);
-    Entry& entry = entries_[site.number];
-    if (entry.site != site.id || entry.serial != serial) [[unlikely]]
-      entry = {site.id, serial};
-    return entry.value;
+  // `make` returns the value for a new site. The reference lasts until the next call.
+  template <typename Make>
+  Value& Get(const WorkSite& site, Make make) {
+    if (site.number < size_) [[likely]] {
+      if (Entry& entry = entries_[site.number]; entry.site == site.id) [[likely]]
+        return entry.value;
+    }
+    return Add(site, make);
+  }
+  Value& Get(const WorkSite& site) {
+    return Get(site, [] { return Value{}; });
   }
   // That of whichever site has the number now.
   Value& ByNumber(uint32_t number) { return entries_[number].value; }
@@ -27,11 +29,14 @@ class SiteCache {
  private:
   struct Entry {
     uint64_t site = 0;
-    uint64_t serial = 0;
     Value value = {};
   };
 
-  [[gnu::noinline]] void Grow(size_t size) { entries_.resize(size_ = size); }
+  template <typename Make>
+  [[gnu::noinline]] Value& Add(const WorkSite& site, Make make) {
+    if (site.number >= size_) entries_.resize(size_ = site.number + 1);
+    return (entries_[site.number] = {site.id, make()}).value;
+  }
 
   std::vector<Entry> entries_;
   size_t size_ = 0;  // The vector's own would cost a division.

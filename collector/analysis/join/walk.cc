@@ -111,71 +111,108 @@ class Resolver final : public EventSink {
     process_.Write<MemoryRow>(event, brick);
   }
 
-  void OnEach(std::span<const Call> calls) override {
+  void OnEach(std::span<const RowSpan> spans) override {
+    process_.IsPlain() && !is_context ? AddSpans<true>(spans) : AddSpans<false>(spans);
+  }
+
+ private:
+  // What follows from a scope. Each is resolved when it is first needed.
+  struct ScopeState {
+    std::optional<uint32_t> brick;
+    std::optional<uint32_t> path;
+    std::optional<OperandTable::Place> operands;
+    std::optional<Declarations> declarations;
+    std::optional<absl::string_view> name;
+    // For a helper thread's latest event in the scope: its owner's brick, and the event's own.
+    std::optional<std::pair<uint32_t, uint32_t>> followed;
+  };
+
+  template <bool kIsPlain>
+  [[gnu::noinline]] void AddSpans(std::span<const RowSpan> spans) {
+    for (const RowSpan& span : spans)
+      span.Visit([this](auto rows) __attribute__((always_inline)) { AddAll<kIsPlain>(rows); });
+  }
+
+  template <bool kIsPlain, typename Row>
+  [[gnu::noinline]] void AddAll(std::span<const Row> rows) {
+    for (const Row& row : rows) On(row);
+  }
+
+  template <bool kIsPlain>
+  [[gnu::always_inline]] void AddAll(std::span<const Call> calls) {
     for (const Call& call : calls) {
       PrefetchAhead(call);
-      if (call.captured != 0) [[unlikely]] {
-        process_.NoteCapturedCall();
-      } else {
-        AddCall(call);
-      }
+      if (!kIsPlain || !AddCommonCall(call)) [[unlikely]]
+        AddAnyCall(call);
     }
   }
 
-  void OnEach(std::span<const Work> all) override {
+  template <bool kIsPlain>
+  [[gnu::noinline]] void AddAll(std::span<const Work> all) {
     for (const Work& work : all) {
       PrefetchAhead(work);
       walking::ShapeState& shape = Cached(
           shapes_, work.shape, [this, &work] { return process_.StateOf(MakeShape(work.shape)); });
-      process_.AddWork(work, shape, is_context, [this, &work, &shape] {
+      process_.AddWork<kIsPlain>(work, shape, is_context, [this, &work, &shape] {
         return walking::Resolved{shape.shape, NodeScopeOf(work.node_scope),
                                  InvokedOf(work.node_invocation)};
       });
     }
   }
 
- private:
-  // Most calls are a kernel launch that has succeeded, on a thread that works for no other. Their
-  // code is compiled apart, with all that follows from that.
-  [[gnu::always_inline]] void AddCall(const Call& call) {
-    const CallName& name = CallNameOf(call.name);
+  // Most calls are a kernel launch that has succeeded, on a thread that works for no other, or
+  // CUPTI's record that a launch waited for room. AddCall is inlined for each with constant flags,
+  // which removes most of its tests. Returns false for any other call.
+  [[gnu::always_inline]] bool AddCommonCall(const Call& __restrict call) {
+    if ((call.captured | call.result | call.added) != 0 || !IsTimed(call)) [[unlikely]]
+      return false;
+    const CallName name = CallNameOf(call.name);
     ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
-    const bool is_usual = (call.result | call.nested | call.added) == 0 &&
-                          name.kind == CallKind::kKernelLaunch && !state.handoffs->is_helper;
-    if (is_usual) [[likely]] {
-      AddCall(call, CallName::Of(name.id, CallKind::kKernelLaunch), {}, state);
+    if (name.kind == CallKind::kKernelLaunch && call.nested == 0 && !state.handoffs->is_helper) {
+      AddCall<true>(call, CallName::Of(name.id, CallKind::kKernelLaunch), {}, state);
+    } else if (name.kind == CallKind::kQueueFull && call.is_overhead()) {
+      AddCall<true>(call, CallName::Of(name.id, CallKind::kQueueFull),
+                    {.is_nested = true, .is_overhead = true}, state);
     } else {
-      AddUnusualCall(call, name, state);
+      return false;
     }
+    return true;
   }
-  [[gnu::noinline]] void AddUnusualCall(const Call& call, CallName name, ThreadState& state) {
-    const CallFlags flags{.has_failed = call.result != 0,
+
+  [[gnu::noinline]] void AddAnyCall(const Call& call) {
+    if (call.captured != 0) return process_.NoteCapturedCall();
+    ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
+    const CallFlags flags{.is_timed = IsTimed(call),
+                          .has_failed = call.result != 0,
                           .is_nested = call.nested != 0,
                           .is_overhead = call.is_overhead(),
                           .is_added = call.added != 0,
                           .is_on_helper = state.handoffs->is_helper};
-    AddCall(call, name, flags, state);
+    AddCall<false>(call, CallNameOf(call.name), flags, state);
   }
 
+  template <bool kIsPlain>
   [[gnu::always_inline]] void AddCall(const Call& call, CallName name, CallFlags flags,
                                       ThreadState& state) {
-    if (flags.is_overhead)
-      return process_.HandOn({call, name, flags, BrickTree::kRoot, no_invoked_, is_context}, state,
-                             dictionary_);
+    const bool in_context = !kIsPlain && is_context;
+    if (flags.is_overhead) {
+      return process_.HandOn<kIsPlain>(
+          {call, name, flags, BrickTree::kRoot, no_invoked_, in_context}, state, dictionary_);
+    }
     if (!flags.is_on_helper && !flags.is_nested)
       process_.handoffs().AddCall(*state.handoffs, call, name.is_launch);
     const bool needs_brick = name.starts_work || (name.kind != CallKind::kGraphSetup &&
                                                   !process_.IsCapturing(call.thread));
-    const std::shared_ptr<const Invoked>& invoked = InvokedOf(call.invocation);
     const uint32_t brick = !needs_brick ? BrickTree::kRoot
                            : flags.is_on_helper
-                               ? BrickOfHelper(call.thread, call.start_ns, call.scope, 0)
+                               ? BrickOfHelper(*state.handoffs, call.start_ns, call.scope, 0)
                                : BrickOf(call.scope);
-    const walking::ResolvedCall resolved{call, name, flags, brick, invoked, is_context};
-    process_.HandOn(resolved, state, dictionary_);
-    process_.Join(
-        resolved, state,
-        name.kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone);
+    const uint32_t operands =
+        name.kind == CallKind::kKernelLaunch ? OperandsOf(call.scope).id : OperandTable::kNone;
+    const walking::ResolvedCall resolved{call,      name, flags, brick, InvokedOf(call.invocation),
+                                         in_context};
+    process_.HandOn<kIsPlain>(resolved, state, dictionary_);
+    process_.Join(resolved, state, operands);
   }
 
   template <typename Value>
@@ -205,7 +242,8 @@ class Resolver final : public EventSink {
   }
 
   absl::string_view NameOf(int64_t scope) {
-    return Cached(names_, scope, [&] { return dictionary_.string(dictionary_.scope(scope).name); });
+    std::optional<absl::string_view>& name = scopes_[scope].name;
+    return name ? *name : name.emplace(dictionary_.string(dictionary_.scope(scope).name));
   }
 
   const std::shared_ptr<const Invoked>& InvokedOf(int64_t id) {
@@ -245,56 +283,65 @@ class Resolver final : public EventSink {
   }
 
   uint32_t BrickOf(int64_t scope) {
-    return Resolve(scope, bricks_, [this](uint32_t outer, const RangeName& range) {
+    return Resolve(scope, &ScopeState::brick, [this](uint32_t outer, const RangeName& range) {
       return walk_.bricks().ChildOf(outer, LabelOf(range));
     });
   }
   uint32_t PathOf(int64_t scope) {
-    return Resolve(scope, node_paths_, [this](uint32_t outer, const RangeName& range) {
+    return Resolve(scope, &ScopeState::path, [this](uint32_t outer, const RangeName& range) {
       return walk_.bricks().ExtendNodePath(outer, LabelOf(range));
     });
   }
   // A helper's ranges go on from those of the thread that it works for.
   template <typename Row>
-  uint32_t BrickOf(const Row& row, const Handoffs::Thread& thread, int64_t sequence) {
+  uint32_t BrickOf(const Row& row, Handoffs::Thread& thread, int64_t sequence) {
     if (!thread.is_helper) [[likely]]
       return BrickOf(row.scope);
-    return BrickOfHelper(row.thread, row.start_ns, row.scope, sequence);
+    return BrickOfHelper(thread, row.start_ns, row.scope, sequence);
   }
-  [[gnu::noinline]] uint32_t BrickOfHelper(int64_t thread, int64_t time_ns, int64_t scope,
+  [[gnu::noinline]] uint32_t BrickOfHelper(Handoffs::Thread& thread, int64_t time_ns, int64_t scope,
                                            int64_t sequence) {
     const uint32_t outer = process_.handoffs().BrickAround(thread, time_ns, sequence);
-    return walk_.bricks().FollowNodePath(outer, PathOf(scope));
+    if (const auto last = scopes_[scope].followed; last && last->first == outer)
+      return last->second;
+    const uint32_t brick = walk_.bricks().FollowNodePath(outer, PathOf(scope));
+    scopes_[scope].followed = {outer, brick};
+    return brick;
   }
   OperandTable::Place OperandsOf(int64_t scope) {
-    return Resolve(scope, operands_, [this](OperandTable::Place outer, const RangeName& range) {
-      return walk_.operands().Enter(outer, range);
-    });
+    return Resolve(scope, &ScopeState::operands,
+                   [this](OperandTable::Place outer, const RangeName& range) {
+                     return walk_.operands().Enter(outer, range);
+                   });
   }
-  const Declarations& DeclarationsOf(int64_t scope) { return Resolve(scope, declarations_, Enter); }
+  const Declarations& DeclarationsOf(int64_t scope) {
+    return Resolve(scope, &ScopeState::declarations, Enter);
+  }
 
   // `enter` gives a scope's value from its parent's and its own range. The root's value is the
   // default one. The reference lasts until the next call.
   template <typename Value, typename EnterRange>
-  const Value& Resolve(int64_t scope, ById<Value>& values, EnterRange enter) {
-    const std::optional<Value>& value = values[scope];
+  const Value& Resolve(int64_t scope, std::optional<Value> ScopeState::*field, EnterRange enter) {
+    const std::optional<Value>& value = scopes_[scope].*field;
     if (value) [[likely]]
       return *value;
-    return ResolveNew(scope, values, enter);
+    return ResolveNew(scope, field, enter);
   }
 
   template <typename Value, typename EnterRange>
-  [[gnu::noinline]] const Value& ResolveNew(int64_t scope, ById<Value>& values, EnterRange enter) {
+  [[gnu::noinline]] const Value& ResolveNew(int64_t scope, std::optional<Value> ScopeState::*field,
+                                            EnterRange enter) {
     int64_t known = scope;
-    for (; known != 0 && !values[known]; known = dictionary_.scope(known).parent)
+    for (; known != 0 && !(scopes_[known].*field); known = dictionary_.scope(known).parent)
       unresolved_.push_back(known);
-    Value value = values[known].value_or(Value{});
+    Value value = (scopes_[known].*field).value_or(Value{});
     for (; !unresolved_.empty(); unresolved_.pop_back()) {
       const int64_t name = dictionary_.scope(unresolved_.back()).name;
-      values[unresolved_.back()] = value = enter(
+      value = enter(
           value, Cached(range_names_, name, [&] { return RangeName(dictionary_.string(name)); }));
+      scopes_[unresolved_.back()].*field = value;
     }
-    return values[scope].emplace(std::move(value));
+    return (scopes_[scope].*field).emplace(std::move(value));
   }
 
   Walk& walk_;
@@ -302,14 +349,10 @@ class Resolver final : public EventSink {
   const Dictionary& dictionary_;
   const std::shared_ptr<const Invoked> no_invoked_;
   ById<CallName> calls_;
-  ById<RangeName> range_names_;    // By string.
-  ById<absl::string_view> names_;  // Of scopes.
+  ById<RangeName> range_names_;  // By string.
   ById<walking::ShapeState> shapes_;
   ById<std::shared_ptr<const Invoked>> invoked_;
-  ById<uint32_t> bricks_;
-  ById<uint32_t> node_paths_;
-  ById<OperandTable::Place> operands_;
-  ById<Declarations> declarations_;
+  IdMap<ScopeState> scopes_;
   std::vector<int64_t> unresolved_;
 };
 

@@ -16,8 +16,8 @@ namespace brick {
 bool TakesOnePass(const RunIndex& index, const ReportRequest& request);
 
 struct LongRunOptions {
-  // Reading a stretch again takes about 10 ms. The result does not depend on its length.
-  size_t stretch_events = 1 << 17;
+  // About four batches. It affects the result only in how sums of fractions round.
+  size_t stretch_events = 60'000;
   // For a summary that is to be stored, which then has `whole_steps` too.
   std::function<void(const std::vector<Steps>& steps)> on_steps = {};
 };

@@ -65,8 +65,8 @@ size_t FirstNumber(const Steps& steps, const std::vector<v1::StoredHistory::Step
 class Survey final : public ColumnReader {
  public:
   struct Process {
-    Process(PassClues& clues, const std::string& name, size_t searched)
-        : ranges(clues, name), kernels(clues.roles(), searched) {}
+    Process(WorkOrigins& origins, const std::string& name, size_t searched)
+        : ranges(origins, name), kernels(origins.roles(), searched) {}
 
     template <typename Tell>
     void ForEachDetector(Tell tell) {
@@ -93,12 +93,12 @@ class Survey final : public ColumnReader {
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
   };
 
-  Survey(Walk& walk, const std::string& name) : walk_(walk), clues_(walk) {
+  Survey(Walk& walk, const std::string& name) : walk_(walk), origins_(walk) {
     // A live view searches again in every epoch, which in a flood would cost more than all the
     // rest.
     const size_t searched = walk.index().is_live ? Sequences::kMostKept / 8 : Sequences::kMostKept;
     for (size_t i = 0; i < walk.process_count(); ++i) {
-      processes.push_back(std::make_unique<Process>(clues_, name, searched));
+      processes.push_back(std::make_unique<Process>(origins_, name, searched));
       if (walk.stream(i).process.duty_period_ns() > 0) processes.back()->untraced.emplace();
     }
   }
@@ -109,14 +109,9 @@ class Survey final : public ColumnReader {
   }
 
   void On(const HostRow& row) {
+    if (row.kind == CallKind::kQueueFull) return;
     Process& process = *processes[row.process()];
-    if (row.is_range) [[unlikely]]
-      return OnRange(row, process);
-    if (row.kind == CallKind::kLoad || row.kind == CallKind::kAllocation ||
-        row.kind == CallKind::kRelease || row.kind == CallKind::kGraphSetup) [[unlikely]]
-      process.one_time.AddOnHost(row.start_ns, row.end_ns);
-    if (process.untraced) [[unlikely]]
-      process.untraced->OnCall(row);
+    if (row.kind != CallKind::kKernelLaunch) return OnOtherRow(row, process);
     process.ForEachDetector([&](auto& detector) { detector.OnCall(row); });
   }
 
@@ -128,9 +123,10 @@ class Survey final : public ColumnReader {
 
   void On(const WorkRow& work) {
     const WorkSite& site = *work.site;
-    if (!site.is_in_order || !site.is_timed) [[unlikely]]
+    Process* const own = sites_.Get(site, [this, &work] { return Introduce(work); });
+    if (own == nullptr) [[unlikely]]
       return;
-    Process& process = *processes[site.process];
+    Process& process = *own;
     process.one_time.AddWork(work);
     if (!site.has_launch()) [[unlikely]] {
       if (work.correlation < process.first_correlation)
@@ -138,7 +134,8 @@ class Survey final : public ColumnReader {
       return;
     }
     ++process.work_count;
-    process.first_correlation = std::min(process.first_correlation, work.correlation);
+    if (work.correlation < process.first_correlation) [[unlikely]]
+      process.first_correlation = work.correlation;
     process.ForEachDetector([&](auto& detector) { detector.OnWork(work); });
   }
 
@@ -151,6 +148,23 @@ class Survey final : public ColumnReader {
     bool is_input = false;
     bool compiles = false;
   };
+
+  // For a site's first row. Null if steps do not depend on its rows.
+  Process* Introduce(const WorkRow& work) {
+    if (!work.site->is_in_order || !work.site->is_timed) return nullptr;
+    Process* process = processes[work.site->process].get();
+    process->one_time.AddSite(work);
+    return process;
+  }
+
+  [[gnu::noinline, gnu::flatten]] void OnOtherRow(const HostRow& row, Process& process) {
+    if (row.is_range) return OnRange(row, process);
+    if (row.kind == CallKind::kLoad || row.kind == CallKind::kAllocation ||
+        row.kind == CallKind::kRelease || row.kind == CallKind::kGraphSetup)
+      process.one_time.AddOnHost(row.start_ns, row.end_ns);
+    if (process.untraced) process.untraced->OnCall(row);
+    process.ForEachDetector([&](auto& detector) { detector.OnCall(row); });
+  }
 
   [[gnu::noinline]] void OnRange(const HostRow& range, Process& process) {
     if (range.brick == HostRow::kNoBrick || !IsTimed(range)) return;
@@ -170,44 +184,47 @@ class Survey final : public ColumnReader {
 
   Walk& walk_;
   const Columns* columns_ = nullptr;  // Those at hand.
-  PassClues clues_;
+  WorkOrigins origins_;
+  SiteCache<Process*> sites_;
   std::vector<std::optional<Meaning>> meanings_;  // By brick.
 };
 
 // Gives work to the steps that no range marks, and for a loop marks those steps first.
 class Marker {
  public:
-  explicit Marker(std::vector<Proposal>& proposals)
-      : proposals_(proposals), loops_(proposals.size()) {
-    for (size_t i = 0; i < proposals.size(); ++i) {
-      if (const std::optional<Loop>& loop = proposals[i].loop) loops_[i].emplace(loop->marks);
+  explicit Marker(std::vector<Proposal>& proposals) {
+    for (Proposal& proposal : proposals) {
+      Process& own = processes_.emplace_back();
+      if (proposal.steps.source != StepSource::kRanges) own.steps = &proposal.steps;
+      if (const std::optional<Loop>& loop = proposal.loop) own.loop.emplace(loop->marks);
     }
   }
 
-  bool has_steps_to_mark() const {
-    return std::ranges::any_of(
-        proposals_, [](const Proposal& own) { return own.steps.source != StepSource::kRanges; });
-  }
+  bool has_steps_to_mark() const { return std::ranges::any_of(processes_, &Process::steps); }
 
-  void Add(size_t process, const LaunchedWork& work) {
-    Steps& steps = proposals_[process].steps;
-    if (steps.source == StepSource::kRanges) return;
-    if (std::optional<LoopMarker>& loop = loops_[process]) loop->Mark(work, steps);
-    Step* step = steps.AddWork(work);
+  void Add(const WorkTimes& work, const WorkOrigin& origin) {
+    auto& [steps, loop] = processes_[origin.process];
+    if (steps == nullptr) return;
+    if (loop) loop->Mark(work, origin, *steps);
+    Step* step = steps->AddWork(work, origin.clue);
     if (step != nullptr && step->work_count == 1) [[unlikely]]
-      step->is_context = work.is_context;
+      step->is_context = origin.is_context;
   }
 
  private:
-  std::vector<Proposal>& proposals_;
-  std::vector<std::optional<LoopMarker>> loops_;
+  struct Process {
+    Steps* steps = nullptr;  // Null if ranges mark them.
+    std::optional<LoopMarker> loop;
+  };
+
+  std::vector<Process> processes_;
 };
 
 // Hands work to a marker. It keeps that of a short run, so that another can have it without a pass.
 class WorkFeed final : public ColumnReader {
  public:
   WorkFeed(Walk& walk, Marker& marker, bool keeps)
-      : clues_(walk),
+      : origins_(walk),
         marker_(marker),
         most_kept_(walk.index().is_live ? 2 * kMostKept : kMostKept),
         keeps_(keeps) {}
@@ -217,18 +234,19 @@ class WorkFeed final : public ColumnReader {
   }
 
   void On(const WorkRow& work) {
-    const WorkSite& site = *work.site;
-    if (!site.is_launched_in_order()) [[unlikely]]
+    const WorkOrigin* origin = origins_.Of(*work.site);
+    if (origin == nullptr) [[unlikely]]
       return;
-    marker_.Add(site.process, LaunchedWork::Of(work, clues_.Of(site)));
+    marker_.Add(WorkTimes::Of(work), *origin);
     if (keeps_) [[unlikely]]
-      Keep(work);
+      Keep(work, *origin);
   }
+  bool NeedsHostRows() const override { return false; }
 
   // Returns false if it has not kept all.
   [[gnu::flatten]] bool Repeat(Marker& other) const {
     for (const Block& block : kept_) {
-      for (const auto& [process, work] : block) other.Add(process, work);
+      for (const auto& [work, origin] : block) other.Add(work, origin);
     }
     return keeps_;
   }
@@ -238,18 +256,18 @@ class WorkFeed final : public ColumnReader {
   static constexpr size_t kMostKept = 1 << 18;
   // In rows. A deque has blocks of only 512 bytes, and would allocate far more often.
   static constexpr size_t kBlockSize = 1024;
-  using Block = std::vector<std::pair<size_t, LaunchedWork>>;
+  using Block = std::vector<std::pair<WorkTimes, WorkOrigin>>;
 
-  [[gnu::noinline, gnu::flatten]] void Keep(const WorkRow& work) {
+  [[gnu::noinline, gnu::flatten]] void Keep(const WorkRow& work, const WorkOrigin& origin) {
     if (kept_.empty() || kept_.back().size() == kBlockSize) {
       keeps_ = kept_.size() * kBlockSize < most_kept_;
       if (!keeps_) return kept_.clear();
       kept_.emplace_back().reserve(kBlockSize);
     }
-    kept_.back().emplace_back(work.site->process, LaunchedWork::Of(work, clues_.Of(*work.site)));
+    kept_.back().emplace_back(WorkTimes::Of(work), origin);
   }
 
-  PassClues clues_;
+  WorkOrigins origins_;
   Marker& marker_;
   const size_t most_kept_;
   bool keeps_;
@@ -259,7 +277,7 @@ class WorkFeed final : public ColumnReader {
 // The loops that the start of a long run is in. If they go on to its end, the survey's pass can
 // mark their steps too, and there is no second.
 std::vector<Proposal> GuessLoops(const RunReader& run) {
-  constexpr size_t kStartBytes = 2 << 20;
+  constexpr size_t kStartBytes = 1 << 20;
   constexpr size_t kMostReserved = 1 << 23;
   std::vector<Proposal> guesses(run.index().streams.size());
   if (!run.index().IsLong()) return guesses;

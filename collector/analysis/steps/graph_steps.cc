@@ -37,7 +37,7 @@ void GraphSteps::OnWork(const WorkRow& work) {
                        ? *known
                        : replays_.emplace_back(Replay{work.correlation, work.launch_start_ns,
                                                       work.launch_end_ns, work.site->thread->id});
-  replay.gpu_ns = WrappingAdd(replay.gpu_ns, work.ns());
+  replay.gpu_ns = WrappingAdd(replay.gpu_ns, work.ns);
   // A sum, since the nodes of parallel branches start in any order.
   replay.graph += static_cast<uint32_t>(absl::Hash<uint32_t>()(work.site->shape->serial));
 }

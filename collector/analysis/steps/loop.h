@@ -40,11 +40,11 @@ class LoopMarker {
   explicit LoopMarker(const Loop::Marks& marks) : marks_(marks) {}
 
   // Adds or extends the step that this work belongs to, if it belongs to the loop.
-  void Mark(const LaunchedWork& work, Steps& steps);
+  void Mark(const WorkTimes& work, const WorkOrigin& origin, Steps& steps);
 
  private:
-  void MarkEdge(LaunchedWork work, Steps& steps);
-  void Extend(const LaunchedWork& work, Step& last) const;
+  void MarkEdge(Selection::Window launch, const WorkOrigin& origin, Steps& steps);
+  void Extend(Selection::Window launch, Step& last) const;
 
   Loop::Marks marks_;
   size_t seen_ = 0;

@@ -64,12 +64,17 @@ double Sum(const std::vector<double>& values) {
   if (start_ns < end_ns && spans_.size() < kMostSpans) spans_.push_back({start_ns, end_ns});
 }
 
+void OneTimeWork::AddSite(const WorkRow& first) {
+  const bool is_new = seen_.Add(*first.site->shape);
+  if (busy_until_ns_ == INT64_MIN) {
+    first_work_ns_ = first.start_ns;
+  } else if (is_new) {
+    AddOnHost(busy_until_ns_, first.start_ns);
+  }
+}
+
 void OneTimeWork::AddWork(const WorkRow& work) {
-  const WorkShape& shape = *work.site->shape;
-  if (busy_until_ns_ == INT64_MIN) [[unlikely]]
-    first_work_ns_ = work.start_ns;
-  if (seen_.Add(shape) && busy_until_ns_ != INT64_MIN) AddOnHost(busy_until_ns_, work.start_ns);
-  if (shape.shape.migration() == v1::Shape::MIGRATION_ON_DEMAND) [[unlikely]] {
+  if (work.site->shape->shape.migration() == v1::Shape::MIGRATION_ON_DEMAND) [[unlikely]] {
     // The time between two migrations of a burst goes to the page faults.
     const bool is_in_burst = WrappingSub(work.start_ns, kLongestPageFaultNs) < migrated_until_ns_;
     AddOnHost(is_in_burst ? migrated_until_ns_ : work.start_ns, work.end_ns);

@@ -14,8 +14,9 @@ class OneTimeWork {
  public:
   // A load, an allocation or a compilation.
   void AddOnHost(int64_t start_ns, int64_t end_ns);
-  // In order of its start. The GPU's wait before a kernel's first run is one-time work too, and
-  // so is moving managed memory to where it is used.
+  // In order of their starts: the first row of each site, and then every row. The GPU's wait before
+  // a kernel's first run is one-time work too, and so is moving managed memory to where it is used.
+  void AddSite(const WorkRow& first);
   void AddWork(const WorkRow& work);
 
   // Marks the leading steps that are clearly slower than the later ones of their class, for such a

@@ -41,8 +41,8 @@ bool RangeSteps::Series::IsWhole() const {
               threshold::kWholeStepPercent);
 }
 
-RangeSteps::RangeSteps(PassClues& clues, const std::string& name)
-    : clues_(clues), name_(name), named_brick_(BrickName(name)) {}
+RangeSteps::RangeSteps(WorkOrigins& origins, const std::string& name)
+    : origins_(origins), name_(name), named_brick_(BrickName(name)) {}
 
 RangeSteps::Series* RangeSteps::SeriesFor(const std::string& brick_name) {
   const bool is_wanted =
@@ -146,13 +146,14 @@ void RangeSteps::EndMarkedStep() {
     Step& open = marked_->list.back();
     open.end_ns = std::max(open.end_ns, WrappingAdd(work.launch_start_ns, 1));
   }
+  const PassClue clue = origins_.Of(*work.site)->clue;
   for (auto& [name, series] : series_) {
-    if (const Step* step = series.steps.AddWork(LaunchedWork::Of(work, clues_.Of(*work.site)))) {
-      series.main_function.AddWork(static_cast<size_t>(step - series.steps.list.data()), work.ns());
-      series.inside += {1, work.ns()};
+    if (const Step* step = series.steps.AddWork(WorkTimes::Of(work), clue)) {
+      series.main_function.AddWork(static_cast<size_t>(step - series.steps.list.data()), work.ns);
+      series.inside += {1, work.ns};
       series.between += std::exchange(series.trailing, {});
     } else if (series.inside.count > 0) {
-      series.trailing += {1, work.ns()};
+      series.trailing += {1, work.ns};
     }
   }
 }

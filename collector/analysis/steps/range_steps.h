@@ -16,7 +16,7 @@ namespace brick {
 class RangeSteps final : public StepDetector {
  public:
   // `name` is the one that the user gave, or empty.
-  RangeSteps(PassClues& clues, const std::string& name);
+  RangeSteps(WorkOrigins& origins, const std::string& name);
 
   void OnRange(const NamedRange& named) override;
   void OnMark(const MarkRow& row) override;
@@ -51,7 +51,7 @@ class RangeSteps final : public StepDetector {
   void EndMarkedStep();
   void KeepTrainingSteps();
 
-  PassClues& clues_;
+  WorkOrigins& origins_;
   const std::string& name_;
   const std::string named_brick_;
   std::map<std::string, Series, std::less<>> series_;

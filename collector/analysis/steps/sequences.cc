@@ -20,13 +20,13 @@ size_t Sequence::WaitsBetween(size_t first, size_t last) const {
 
 void Sequences::Add(const WorkRow& work) {
   const WorkShape& shape = *work.site->shape;
-  const StreamId id(shape.shape.device(), shape.shape.stream());
+  const StreamId id = StreamId{shape.shape.device()} << 32 | shape.shape.stream();
   Stream& stream = streams_[id];
   // The stream of the collectives is often the longest, and says least.
   if (shape.kind != Category::kCommunication && shape.kind != Category::kTransfer)
-    stream.compute_ns = WrappingAdd(stream.compute_ns, work.ns());
-  stream.is_cut = entries_.size() == most_kept_;
-  if (!stream.is_cut) [[unlikely]]
+    stream.compute_ns = WrappingAdd(stream.compute_ns, work.ns);
+  stream.is_cut = is_full_;
+  if (!is_full_) [[unlikely]]
     AddEntry(work, id, stream);
 }
 
@@ -40,6 +40,7 @@ void Sequences::Add(const WorkRow& work) {
   if (entries_.size() == most_kept_ / 16) entries_.reserve(most_kept_);
   entries_.push_back({site.has_launch() ? work.launch_start_ns : work.start_ns, site.shape->serial,
                       stream.number & INT32_MAX, site.shape->kernel ? 1U : 0U});
+  is_full_ = entries_.size() == most_kept_;
   const bool has_blocked =
       site.has_launch() && !site.is_graph_launch && work.launch_end_ns >= work.end_ns;
   if (has_blocked && site.shape->shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST)
@@ -56,14 +57,14 @@ Sequence Sequences::Select(bool whole_device) const {
   const auto& [id, stream] = *std::ranges::max_element(streams_.all(), {}, [](const auto& entry) {
     return std::pair(entry.second.compute_ns, entry.first);
   });
-  sequence.device = id.first;
-  if (!whole_device) sequence.stream = id.second;
+  sequence.device = static_cast<uint32_t>(id >> 32);
+  if (!whole_device) sequence.stream = static_cast<uint32_t>(id);
   sequence.is_cut = stream.is_cut;
   sequence.serials.reserve(entries_.size());
   sequence.launches_ns.reserve(entries_.size());
   for (const Entry& entry : entries_) {
     const StreamId own = numbered_streams_[entry.stream - 1];
-    if (whole_device ? own.first != id.first : own != id) continue;
+    if (whole_device ? own >> 32 != sequence.device : own != id) continue;
     sequence.serials.push_back(entry.serial);
     sequence.is_kernel.push_back(entry.is_kernel != 0);
     sequence.launches_ns.push_back(entry.launch_ns);

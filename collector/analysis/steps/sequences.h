@@ -43,7 +43,7 @@ class Sequences {
   Sequence OfItsDevice() const { return Select(/*whole_device=*/true); }
 
  private:
-  using StreamId = std::pair<uint32_t, uint32_t>;  // The device, and the stream.
+  using StreamId = uint64_t;  // The device in the high half, and the stream in the low.
   struct Stream {
     int64_t compute_ns = 0;
     bool is_cut = false;
@@ -59,7 +59,8 @@ class Sequences {
   void AddEntry(const WorkRow& work, StreamId id, Stream& stream);
   Sequence Select(bool whole_device) const;
 
-  size_t most_kept_;
+  const size_t most_kept_;
+  bool is_full_ = false;
   StickyMap<StreamId, Stream> streams_;
   std::vector<StreamId> numbered_streams_;
   std::vector<Entry> entries_;

@@ -29,7 +29,7 @@ bool TakeClassesFromRanges(Steps& steps) {
 }  // namespace
 
 // A parent has a lower id.
-[[gnu::noinline]] PassClue PassClues::Find(const WorkSite& site) {
+[[gnu::noinline]] PassClue PassClues::Of(const WorkSite& site) {
   for (auto next = static_cast<uint32_t>(named_.size()); next <= site.launch_brick; ++next) {
     const std::string own =
         NamesAnOperator(bricks_.name(next)) ? "" : ClassOfStep(bricks_.name(next));

@@ -3,10 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
-#include "collector/analysis/join/site_cache.h"
+#include "collector/analysis/join/columns.h"
 #include "collector/analysis/steps/kernel_roles.h"
 
 namespace brick {
@@ -27,20 +26,12 @@ class PassClues {
 
   const KernelRoles& roles() const { return roles_; }
   // Only for work with a launch.
-  PassClue Of(const WorkSite& site) {
-    std::optional<PassClue>& clue = clues_.Get(site);
-    if (clue) [[likely]]
-      return *clue;
-    return clue.emplace(Find(site));
-  }
+  PassClue Of(const WorkSite& site);
 
  private:
-  PassClue Find(const WorkSite& site);
-
   const BrickTree& bricks_;
   const KernelRoles roles_;
   std::vector<PassClue::Named> named_{PassClue::Named::kNeither};  // By brick.
-  SiteCache<std::optional<PassClue>> clues_;
 };
 
 // The clues of one step.

@@ -70,17 +70,18 @@ size_t Steps::FirstSteady() const {
                                                       : static_cast<size_t>(steady - list.begin());
 }
 
-Step* Steps::AddWork(const LaunchedWork& work) {
+Step* Steps::AddWork(const WorkTimes& work, PassClue clue) {
   if (latest >= list.size() || !list[latest].Holds(work.launch_start_ns)) [[unlikely]] {
     const std::optional<size_t> index = At(work.launch_start_ns);
     if (!index) return nullptr;
     latest = *index;
   }
   Step& step = list[latest];
-  step.begun_ns = std::min(step.begun_ns, work.start_ns);
+  if (work.start_ns < step.begun_ns) [[unlikely]]
+    step.begun_ns = work.start_ns;
   step.done_ns = std::max(step.done_ns, work.end_ns);
   ++step.work_count;
-  step.pass.Add(work.clue);
+  step.pass.Add(clue);
   return &step;
 }
 

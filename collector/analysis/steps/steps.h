@@ -16,7 +16,7 @@
 
 #include "collector/analysis/join/columns.h"
 #include "collector/analysis/names/vocabulary.h"
-#include "collector/analysis/steps/step_classes.h"
+#include "collector/analysis/steps/launched_work.h"
 
 namespace brick {
 
@@ -52,34 +52,6 @@ struct Step {
   PassEvidence pass = {};
 };
 
-// All that marking steps needs of a piece of work.
-struct LaunchedWork {
-  static LaunchedWork Of(const WorkRow& work, PassClue clue) {
-    const WorkSite& site = *work.site;
-    return {work.start_ns,
-            work.end_ns,
-            work.launch_start_ns,
-            work.launch_end_ns,
-            site.thread->id,
-            site.shape->serial,
-            site.shape->shape.device(),
-            site.shape->shape.stream(),
-            clue,
-            site.is_context};
-  }
-
-  int64_t start_ns;
-  int64_t end_ns;
-  int64_t launch_start_ns;
-  int64_t launch_end_ns;
-  int64_t thread;
-  uint32_t serial;
-  uint32_t device;
-  uint32_t stream;
-  PassClue clue;
-  bool is_context;
-};
-
 // One process's.
 struct Steps {
   // The position of the one that holds the time.
@@ -97,7 +69,7 @@ struct Steps {
   // The position after the last step of warm-up. 0 if no whole step follows that.
   size_t FirstSteady() const;
   // Gives the work to the step that holds its launch, and returns that step or null.
-  Step* AddWork(const LaunchedWork& work);
+  Step* AddWork(const WorkTimes& work, PassClue clue);
   // Adds a step that so far spans only its first launch, and ends the one before at its start.
   void Append(const Step& launch);
 

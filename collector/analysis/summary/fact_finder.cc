@@ -68,7 +68,7 @@ void FactFinder::AddTime(const WorkTotals& totals) {
       (name != "cudaDeviceSynchronize" && name != "cuCtxSynchronize"))
     return;
   process.last_sync = {call.start_ns, call.end_ns};
-  std::erase_if(process.running, [&](const LongWork& running) {
+  long_works_ -= std::erase_if(process.running, [&](const LongWork& running) {
     const int64_t excess_ns = WrappingSub(running.time.end_ns, call.end_ns);
     if (excess_ns >= kHugeOverrunNs) AddOverrun(call.process(), running, excess_ns);
     return excess_ns >= kHugeOverrunNs;
@@ -119,6 +119,7 @@ void FactFinder::Finish() {
 // stream.
 [[gnu::noinline]] void FactFinder::FindOverruns(const WorkRow& work) {
   const size_t process = work.site->process;
+  if (work.ns < kLongWorkNs && processes_[process].running.empty()) return;
   const WorkShape& shape = *work.site->shape;
   if (shape.is_lost || shape.shape.migration() != v1::Shape::MIGRATION_NONE) return;
   const LongWork own{{work.start_ns, work.end_ns},
@@ -137,18 +138,19 @@ void FactFinder::Finish() {
         excess_ns >= kHugeOverrunNs ? kOverrunKernels : earlier.overrun_kernels + 1;
     if (earlier.overrun_kernels == kOverrunKernels) AddOverrun(process, earlier, excess_ns);
   }
-  std::erase_if(running, [&](const LongWork& earlier) {
+  long_works_ -= std::erase_if(running, [&](const LongWork& earlier) {
     return earlier.time.end_ns <= work.start_ns || earlier.overrun_kernels == kOverrunKernels;
   });
-  if (work.ns() > kLongestPossibleNs) {
-    AddOverrun(process, own, work.ns());
+  if (work.ns > kLongestPossibleNs) {
+    AddOverrun(process, own, work.ns);
   } else if (const Selection::Window& sync = processes_[process].last_sync;
              work.site->has_launch() && work.launch_end_ns <= sync.start_ns &&
              processes_[process].has_one_device &&
-             std::min(work.ns(), WrappingSub(work.end_ns, sync.end_ns)) >= kHugeOverrunNs) {
-    AddOverrun(process, own, work.ns());
-  } else if (work.ns() >= kLongWorkNs && running.size() < kMostLongWork) {
+             std::min(work.ns, WrappingSub(work.end_ns, sync.end_ns)) >= kHugeOverrunNs) {
+    AddOverrun(process, own, work.ns);
+  } else if (work.ns >= kLongWorkNs && running.size() < kMostLongWork) {
     running.push_back(own);
+    ++long_works_;
   }
 }
 

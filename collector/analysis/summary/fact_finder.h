@@ -20,7 +20,7 @@ class FactFinder {
   // For timed work in order of its start: the first of some totals, and then each.
   void NoteDevice(const WorkSite& site);
   void Check(const WorkRow& work) {
-    if (work.ns() >= kLongWorkNs || !processes_[work.site->process].running.empty()) [[unlikely]]
+    if (work.ns >= kLongWorkNs || long_works_ > 0) [[unlikely]]
       FindOverruns(work);
   }
   void AddInOrder(const WorkTotals& totals);
@@ -58,6 +58,7 @@ class FactFinder {
 
   Scan& scan_;
   std::vector<Process> processes_;
+  size_t long_works_ = 0;  // In the `running` of all processes.
 };
 
 }  // namespace brick

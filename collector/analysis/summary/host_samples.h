@@ -52,6 +52,7 @@ class HostSamples {
     is_blocked_ = false;
   }
 
+  bool is_blocked() const { return is_blocked_; }
   bool MayHaveFrom(int64_t time_ns) const { return reach_ns_ >= time_ns; }
   bool MayHaveIn(int64_t from_ns, int64_t to_ns) const {
     if (!MayHaveFrom(from_ns)) return false;

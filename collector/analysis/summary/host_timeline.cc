@@ -17,6 +17,32 @@ constexpr size_t kMaxListed = 1 << 16;
 
 }  // namespace
 
+void HostTimeline::EnterEach(std::span<const HostRow> rows) {
+  for (size_t i = 0; i < rows.size() && samples_.is_blocked(); ++i)
+    samples_.NoteCall(rows[i].start_ns);
+  uint32_t brick = latest_brick_;
+  uint32_t stack = latest_stack_;
+  while (!rows.empty()) {
+    if (listed_end_ == listed_.size()) [[unlikely]]
+      MakeRoomInList();
+    const size_t count = std::min(rows.size(), listed_.size() - listed_end_);
+    Open* entry = &listed_[listed_end_];
+    for (const HostRow& row : rows.first(count)) {
+      if (!row.is_overhead) {
+        brick = row.brick;
+        stack = row.stack;
+      }
+      *entry++ = {row.start_ns,
+                  row.end_ns,
+                  {brick, row.is_range ? Activity::kNoCall : row.name, row.kind, stack}};
+    }
+    listed_end_ += count;
+    rows = rows.subspan(count);
+  }
+  latest_brick_ = brick;
+  latest_stack_ = stack;
+}
+
 // Those that start together come in any order. A call is inside a range, and a brick has a higher
 // id than its parent.
 [[gnu::noinline]] void HostTimeline::OpenRange(const Open& range) {

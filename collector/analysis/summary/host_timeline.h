@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "collector/analysis/join/name_tables.h"
+#include "collector/analysis/join/columns.h"
 #include "collector/analysis/names/call_rules.h"
 #include "collector/analysis/summary/host_samples.h"
 
@@ -42,6 +42,8 @@ class HostTimeline {
     entry.activity.stack = latest_stack_ = stack;
     samples_.NoteCall(start_ns);
   }
+  // The same for routine rows. An overhead record has the brick and stack of the call it lies in.
+  void EnterEach(std::span<const HostRow> rows);
   void AddSample(const Note& note) { samples_.Add(note, start_ns_); }
   const HostSamples& samples() const { return samples_; }
 
@@ -109,10 +111,12 @@ class HostTimeline {
   template <typename Take>
   void CutUpTo(int64_t time_ns, Take take) {
     now_ns_ = std::max(now_ns_, start_ns_);
-    for (; listed_start_ < listed_end_ && listed_[listed_start_].start_ns < time_ns;
-         ++listed_start_) {
-      if (const Open& entry = listed_[listed_start_]; entry.end_ns > now_ns_) Cut(entry, take);
+    const Open* const end = listed_.data() + listed_end_;
+    const Open* entry = listed_.data() + listed_start_;
+    for (; entry != end && entry->start_ns < time_ns; ++entry) {
+      if (entry->end_ns > now_ns_) Cut(*entry, take);
     }
+    listed_start_ = static_cast<size_t>(entry - listed_.data());
     Advance(time_ns, take);
   }
   template <typename Take>

@@ -11,10 +11,20 @@ namespace {
 constexpr size_t kMostDevices = 256;
 constexpr size_t kMostHostFunctions = 1 << 16;
 
+std::vector<Selection::Window> UnionOf(std::vector<Selection::Window> windows) {
+  std::ranges::sort(windows, {}, &Selection::Window::start_ns);
+  std::vector<Selection::Window> joined;
+  for (const Selection::Window& window : windows) {
+    if (joined.empty() || joined.back().end_ns < window.start_ns) joined.push_back(window);
+    joined.back().end_ns = std::max(joined.back().end_ns, window.end_ns);
+  }
+  return joined;
+}
+
 }  // namespace
 
 IdleFinder::IdleFinder(Scan& scan, Listener listener)
-    : scan_(scan), listener_(std::move(listener)), processes_(scan.bounds.size()) {
+    : scan_(scan), on_piece_(std::move(listener.on_piece)), processes_(scan.bounds.size()) {
   const Selection& selection = scan.walk.selection();
   absl::flat_hash_map<uint64_t, size_t> positions;  // Of streams, by id.
   for (size_t i = 0; i < processes_.size(); ++i) {
@@ -24,6 +34,10 @@ IdleFinder::IdleFinder(Scan& scan, Listener listener)
     processes_[i].is_from_the_start =
         !scan.walk.index().lacks_start && selection.launches.empty() &&
         (selection.starts.empty() || selection.starts[i].start_ns == INT64_MIN);
+    if (on_piece_) {
+      processes_[i].listened = listener.times.empty() ? std::vector<Selection::Window>(1)
+                                                      : UnionOf(std::move(listener.times[i]));
+    }
     positions[scan.walk.stream(i).id] = i;
   }
   // A GPU that is idle from the selection's start needs the host's past until its first work.
@@ -53,6 +67,7 @@ void IdleFinder::On(const MarkRow& row) {
   if (row.name != kResumedMark && row.name != kWindowMark) return;
   processes_[row.process].resumed_ns = row.mark.start_ns;
   processes_[row.process].eventful_until_ns = INT64_MAX;
+  queue_ = {};
 }
 
 void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(row.note); }
@@ -62,6 +77,7 @@ void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(ro
       row.is_overhead ? process.host_function_ends_ns : process.host_function_launches_ns;
   if (times.size() < kMostHostFunctions) times.push_back(row.end_ns);
   process.eventful_until_ns = INT64_MAX;
+  queue_ = {};
 }
 
 void IdleFinder::On(const HostRow& row) {
@@ -77,20 +93,26 @@ void IdleFinder::On(const HostRow& row) {
   if (row.is_nested && row.kind != CallKind::kLoad && row.kind != CallKind::kQueueFull &&
       row.kind != CallKind::kProfilerOverhead)
     return;
-  row.is_overhead ? AddCall(row, thread.latest_brick(), thread.latest_stack())
-                  : AddCall(row, row.brick, row.stack);
+  own.last_thread = &thread;
+  thread.Enter(row.start_ns, row.end_ns, row.is_overhead ? thread.latest_brick() : row.brick,
+               row.name, row.kind, row.is_overhead ? thread.latest_stack() : row.stack);
 }
 
-void IdleFinder::AddCall(const HostRow& call, uint32_t brick, uint32_t stack) {
-  HostTimeline& thread = TimelineOf(*call.thread);
-  latest_process_->last_thread = &thread;
-  thread.Enter(call.start_ns, call.end_ns, brick, call.name, call.kind, stack);
+void IdleFinder::AddEach(std::span<const HostRow> rows) {
+  HostTimeline& thread = TimelineOf(*rows.front().thread);
+  if (!std::ranges::all_of(rows, &HostRow::is_range)) latest_process_->last_thread = &thread;
+  thread.EnterEach(rows);
 }
 
-void IdleFinder::On(const WorkRow& work) {
-  if (!work.site->is_in_order || !work.site->is_timed || work.site->shape->is_lost) return;
-  const Stretches::Place place = scan_.stretches.At(work.site->process, work.start_ns);
-  Add(work, place, sites_.Get(*work.site, place.serial));
+[[gnu::flatten]] void IdleFinder::OnEach(std::span<const WorkRow> rows) {
+  for (const WorkRow& work : rows) {
+    if (!work.site->is_in_order || !work.site->is_timed || work.site->shape->is_lost) continue;
+    const Stretches::Place place = scan_.stretches.At(work.site->process, work.start_ns);
+    auto& [serial, site] = sites_.Get(*work.site);
+    if (std::exchange(serial, place.serial) != place.serial) site = {};
+    Add(work, place, site);
+  }
+  SettleQueue();
 }
 
 IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t first_ns) {
@@ -129,6 +151,9 @@ IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t firs
   if (from.has_launch()) {
     site.thread = &TimelineOf(*from.thread);
     site.main_thread = &TimelineOf(*from.main_thread);
+    if (!from.is_context && Computes(kind) &&
+        from.shape->shape.migration() == v1::Shape::MIGRATION_NONE)
+      site.queue_time = site.time;
   }
   return process.is_from_the_start && process.seen.Add(*from.shape);
 }
@@ -146,39 +171,61 @@ IdleFinder::Gpu& IdleFinder::GpuOf(size_t process, uint32_t number, int64_t firs
   return has_waited;
 }
 
-// Where the host runs ahead, nearly all work is a kernel that was queued while the one before it
-// ran, and follows that after a short gap.
 void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& site) {
-  if (site.queued == nullptr) [[unlikely]]
+  Queue& queue = queue_;
+  const int64_t until_ns = queue.until_ns;
+  if (site.queue_time != queue.time || site.thread != queue.thread || work.start_ns < until_ns ||
+      static_cast<uint64_t>(WrappingSub(work.start_ns, until_ns)) > kLatencyNs ||
+      work.start_ns > queue.last_start_ns || work.launch_end_ns > until_ns ||
+      work.launch_start_ns < queue.first_launch_ns) [[unlikely]]
     return AddInAnyCase(work, place, site);
-  const Process& process = *site.process;
-  Gpu& gpu = *site.gpu;
-  const int64_t until_ns = gpu.busy.end_ns;
-  const int64_t end_ns = work.end_ns;
-  const int64_t gap_ns = WrappingSub(work.start_ns, until_ns);
-  const int64_t ns = WrappingSub(end_ns, work.start_ns);
-  if (work.start_ns < until_ns || static_cast<uint64_t>(gap_ns) > kLatencyNs || ns < 0 ||
-      work.launch_end_ns > until_ns || work.launch_start_ns < process.warm_up_end_ns ||
-      until_ns <= process.eventful_until_ns) [[unlikely]]
-    return AddInAnyCase(work, place, site);
-  Merge(site.queued->ns, gap_ns);
-  Summary::DeviceTime& time = *site.time;
-  Merge(time.idle_ns, gap_ns);
-  Merge(time.busy_ns, ns);
-  Merge(time.kernels_ns, ns);
-  Merge(time.compute_ns, ns);
-  time.last_ns.Add({end_ns});
-  site.longest_ns->Add({ns});
-  gpu.busy = gpu.kernels = gpu.compute = {end_ns};
-  gpu.last = site.last;
-  if (process.has_one_device) [[likely]]
-    return site.thread->ForgetBefore(end_ns);
-  site.thread->ForgetBefore(EarliestEndNs(process));
+  queue.until_ns = work.end_ns;
+  Merge(queue.busy_ns, WrappingSub(work.end_ns, work.start_ns));
+  if (work.ns > queue.longest_ns) [[unlikely]]
+    queue.longest_ns = work.ns;
+}
+
+void IdleFinder::SettleQueue() {
+  Queue& queue = queue_;
+  if (queue.gpu == nullptr || queue.gpu->busy.end_ns == queue.until_ns) return;
+  Gpu& gpu = *queue.gpu;
+  const int64_t busy_ns = std::exchange(queue.busy_ns, 0);
+  const int64_t idle_ns = WrappingSub(WrappingSub(queue.until_ns, gpu.busy.end_ns), busy_ns);
+  if (idle_ns != 0) Merge(RowOf(queue.place, BrickTree::kRoot, CallTable::kQueued, 0).ns, idle_ns);
+  Summary::DeviceTime& time = *queue.time;
+  Merge(time.idle_ns, idle_ns);
+  Merge(time.busy_ns, busy_ns);
+  Merge(time.kernels_ns, busy_ns);
+  Merge(time.compute_ns, busy_ns);
+  time.last_ns.Add({queue.until_ns});
+  queue.place.own->longest_work_ns.Add({queue.longest_ns});
+  gpu.busy = gpu.kernels = gpu.compute = {queue.until_ns};
+  ForgetPast(*queue.thread, *queue.process, gpu);
+}
+
+void IdleFinder::ForgetPast(HostTimeline& thread, const Process& process, const Gpu& gpu) {
+  thread.ForgetBefore(process.has_one_device ? gpu.busy.end_ns : EarliestEndNs(process));
+}
+
+bool IdleFinder::IsListenedTo(Process& process, Selection::Window gap) {
+  Selection::Window& known = process.not_listened;
+  if (known.start_ns <= gap.start_ns && gap.end_ns <= known.end_ns) [[likely]]
+    return false;
+  const std::vector<Selection::Window>& times = process.listened;
+  const auto next = std::ranges::upper_bound(times, gap.start_ns, {}, &Selection::Window::end_ns);
+  if (next != times.end() && next->start_ns < gap.end_ns) return true;
+  known = {next != times.begin() ? next[-1].end_ns : INT64_MIN,
+           next != times.end() ? next->start_ns : INT64_MAX};
+  return false;
 }
 
 [[gnu::noinline, gnu::flatten]] void IdleFinder::AddInAnyCase(const WorkRow& work,
                                                               const Stretches::Place& place,
                                                               Site& site) {
+  if (queue_.gpu != nullptr) {
+    SettleQueue();
+    queue_ = {};
+  }
   const bool is_new = site.gpu == nullptr && Describe(work, place, site);
   Process& process = *site.process;
   Gpu& gpu = *site.gpu;
@@ -192,8 +239,10 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   const int64_t end_ns = work.end_ns;
   if (until_ns < work.start_ns) {
     Merge(time.idle_ns, WrappingSub(work.start_ns, until_ns));
-    if (!work.site->is_context && (follows_host_function || !ExplainUsualGap(work, place, site)))
-      ExplainGapBefore(work, place, site, is_new, follows_host_function);
+    const bool is_listened_to = IsListenedTo(process, {until_ns, work.start_ns});
+    if (!work.site->is_context &&
+        (follows_host_function || is_listened_to || !ExplainUsualGap(work, place, site)))
+      ExplainGapBefore(work, place, site, is_new, follows_host_function, is_listened_to);
   }
   if (end_ns >= until_ns) {
     gpu.last = site.last;
@@ -204,10 +253,21 @@ void IdleFinder::Add(const WorkRow& work, const Stretches::Place& place, Site& s
   time.last_ns.Add({end_ns});
   if (site.kind != Category::kTransfer) Merge(time.kernels_ns, gpu.kernels.Add(start_ns, end_ns));
   if (Computes(site.kind)) Merge(time.compute_ns, gpu.compute.Add(start_ns, end_ns));
-  site.longest_ns->Add({work.ns()});
+  site.longest_ns->Add({work.ns});
 
   if (site.thread == nullptr) return;
-  site.thread->ForgetBefore(process.has_one_device ? gpu.busy.end_ns : EarliestEndNs(process));
+  ForgetPast(*site.thread, process, gpu);
+  if (work.launch_end_ns <= until_ns && site.queue_time != nullptr && end_ns >= until_ns &&
+      end_ns > process.eventful_until_ns && !IsListenedTo(process, {end_ns, end_ns})) {
+    queue_ = {.time = site.time,
+              .thread = site.thread,
+              .until_ns = end_ns,
+              .first_launch_ns = process.warm_up_end_ns,
+              .last_start_ns = process.not_listened.end_ns,
+              .gpu = &gpu,
+              .process = &process,
+              .place = place};
+  }
 }
 
 [[gnu::noinline]] int64_t IdleFinder::EarliestEndNs(const Process& process) {
@@ -225,7 +285,7 @@ bool IdleFinder::ExplainUsualGap(const WorkRow& work, const Stretches::Place& pl
   const int64_t launched_ns = std::min(work.launch_end_ns, work.start_ns);
   const int64_t queued_ns = WrappingSub(work.start_ns, launched_ns);
   if (site.thread == nullptr || site.thread != site.main_thread || !process.has_one_device ||
-      listener_ || !Computes(site.kind) || launched_ns <= from_ns || queued_ns > kLatencyNs ||
+      !Computes(site.kind) || launched_ns <= from_ns || queued_ns > kLatencyNs ||
       static_cast<uint64_t>(WrappingSub(work.start_ns, std::min(from_ns, work.launch_start_ns))) >=
           kStallNs ||
       std::min(from_ns, work.launch_start_ns) < process.warm_up_end_ns)
@@ -269,7 +329,9 @@ void IdleFinder::Finish() {
                   .place = scan_.stretches.At(gpu.last.process, end.start_ns),
                   .launch = end,
                   .is_stall = gap_ns >= kStallNs,
-                  .is_warm_up = scan_.bounds[gpu.last.process].IsWarmUp(end.start_ns)};
+                  .is_warm_up = scan_.bounds[gpu.last.process].IsWarmUp(end.start_ns),
+                  .is_listened_to = IsListenedTo(processes_[gpu.last.process],
+                                                 {gpu.busy.end_ns, gpu.idle_to_ns})};
     Merge(gap.place.own->devices[gpu.last.number].idle_ns, gap_ns);
     Explain(gap, gpu.busy.end_ns, gpu.idle_to_ns);
   }

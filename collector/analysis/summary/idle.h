@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -60,7 +61,11 @@ class IdleFinder final : public ColumnReader {
     bool is_first_wait;
     std::optional<int64_t> launch_ns;
   };
-  using Listener = std::function<void(const Piece& piece)>;
+  struct Listener {
+    std::function<void(const Piece& piece)> on_piece = {};  // May be empty.
+    // By process. `on_piece` gets only the gaps that overlap these times, or all if this is empty.
+    std::vector<std::vector<Selection::Window>> times = {};
+  };
 
   struct Site {
     struct Row {
@@ -74,24 +79,27 @@ class IdleFinder final : public ColumnReader {
     Most* longest_ns = nullptr;
     LastWork last = {};  // Its copies block only if their calls outlast them.
     Category kind = Category::kOther;
-    Summary::Idle* queued = nullptr;  // Set once a kernel of the site has been found queued.
+    Summary::Idle* queued = nullptr;  // The row of queued time, once ExplainUsualGap has needed it.
+    Summary::DeviceTime* queue_time =
+        nullptr;  // Equals `time` if a Queue may take the site's work.
     HostTimeline* thread = nullptr;
     HostTimeline* main_thread = nullptr;
     std::array<Row, 4> rows = {};  // Those of the pieces of its last gap, in their order.
   };
 
-  // The listener may be empty.
   IdleFinder(Scan& scan, Listener listener);
 
   void Read(const Columns& columns) override;
   void On(const HostRow& row);
   void On(const MarkRow& row);
   void On(const SampleRow& row);
-  void On(const WorkRow& work);
-  // For a timed call that is in no other.
-  void AddCall(const HostRow& call, uint32_t brick, uint32_t stack);
+  void OnEach(std::span<const WorkRow> rows);
+  // For routine rows of one thread.
+  void AddEach(std::span<const HostRow> rows);
   // For timed work in order of its start, whose shape is not lost.
   void Add(const WorkRow& work, const Stretches::Place& place, Site& site);
+  // Must follow the last Add, before any other row and before a summary is read or cut.
+  void SettleQueue();
 
   // Explains the idle time after each device's last work, up to the end of the selection.
   void Finish();
@@ -117,6 +125,23 @@ class IdleFinder final : public ColumnReader {
     bool is_warm_up = false;
     bool is_first_wait = false;  // A long one, before work that runs for the first time.
     bool follows_host_function = false;
+    bool is_listened_to = false;
+  };
+  // Where the host runs ahead, nearly all work is a kernel that was launched while the one before
+  // it ran, and follows that after a short gap. A series of such kernels, from one thread for one
+  // GPU, is added up here, and SettleQueue then adds it to the summary. No work fits the default.
+  struct Queue {
+    Summary::DeviceTime* time = nullptr;
+    HostTimeline* thread = nullptr;
+    int64_t until_ns = INT64_MAX;       // The end of its last kernel.
+    int64_t first_launch_ns = 0;        // A kernel that was launched earlier is warm-up.
+    int64_t last_start_ns = INT64_MIN;  // The listener needs the gap before a later kernel.
+    // These two are of the kernels since the last SettleQueue.
+    int64_t busy_ns = 0;
+    int64_t longest_ns = 0;
+    Gpu* gpu = nullptr;
+    const Process* process = nullptr;
+    Stretches::Place place = {};
   };
   struct Gpu {
     Cover busy;
@@ -138,6 +163,8 @@ class IdleFinder final : public ColumnReader {
     // Else what is new to the walk may have run before.
     bool is_from_the_start = false;
     SeenWork seen;
+    std::vector<Selection::Window> listened;  // In order, with no overlap.
+    Selection::Window not_listened{0, 0};     // A time that is known to lie outside those.
     int64_t resumed_ns = INT64_MIN;
     HostTimeline* last_thread = nullptr;  // To have made a call.
     // Of the host functions that no work has followed yet.
@@ -151,7 +178,9 @@ class IdleFinder final : public ColumnReader {
 
   HostTimeline& TimelineOf(const HostThread& thread);
   void FindTimeline(const HostThread& thread);
-  static void AddHostFunction(const HostRow& row, Process& process);
+  void AddHostFunction(const HostRow& row, Process& process);
+  static bool IsListenedTo(Process& process, Selection::Window gap);
+  static void ForgetPast(HostTimeline& thread, const Process& process, const Gpu& gpu);
   void AddInAnyCase(const WorkRow& work, const Stretches::Place& place, Site& site);
   static bool CatchUp(Process& process, const WorkRow& work, int64_t& idle_from_ns);
   static int64_t EarliestEndNs(const Process& process);
@@ -169,7 +198,7 @@ class IdleFinder final : public ColumnReader {
   Summary::Idle& RowOf(const Stretches::Place& place, uint32_t brick, uint32_t call, int64_t stack);
   static Gap GapBefore(const WorkRow& work, const Stretches::Place& place, const Site& site);
   void ExplainGapBefore(const WorkRow& work, const Stretches::Place& place, Site& site, bool is_new,
-                        bool follows_host_function);
+                        bool follows_host_function, bool is_listened_to);
   bool FollowsAnotherGpu(const Gap& gap, int64_t to_ns) const;
   void Explain(const Gap& gap, int64_t from_ns, int64_t to_ns);
   void ExplainWarmUp(const Gap& gap, int64_t from_ns, int64_t to_ns);
@@ -185,7 +214,8 @@ class IdleFinder final : public ColumnReader {
                  int64_t start_ns);
 
   Scan& scan_;
-  Listener listener_;
+  std::function<void(const Piece& piece)> on_piece_;
+  Queue queue_;
   std::vector<std::string> step_names_;
   std::vector<Process> processes_;
   std::vector<std::unique_ptr<HostTimeline>> threads_;  // By number.
@@ -193,7 +223,8 @@ class IdleFinder final : public ColumnReader {
   Process* latest_process_ = nullptr;
   HostTimeline* latest_timeline_ = nullptr;
   Summary::DeviceTime uncounted_time_;  // Takes what context would add.
-  SiteCache<Site> sites_;               // If it reads columns itself.
+  // If it reads columns itself: each with the serial of the place that it is for.
+  SiteCache<std::pair<uint64_t, Site>> sites_;
   Recent<3, Summary::Idle*> rows_;
   absl::node_hash_map<const DeviceTable::Device*, Gpu> gpus_;
 };

@@ -37,13 +37,15 @@ IdleFinder::Gap IdleFinder::GapBefore(const WorkRow& work, const Stretches::Plac
 [[gnu::noinline, gnu::flatten]] void IdleFinder::ExplainGapBefore(const WorkRow& work,
                                                                   const Stretches::Place& place,
                                                                   Site& site, bool is_new,
-                                                                  bool follows_host_function) {
+                                                                  bool follows_host_function,
+                                                                  bool is_listened_to) {
   const WorkSite& from = *work.site;
   const int64_t from_ns = site.gpu->busy.end_ns;
   const int64_t gap_ns = WrappingSub(work.start_ns, from_ns);
   Gap gap = GapBefore(work, place, site);
   gap.is_first_wait = is_new && gap_ns >= kFirstUseNs;
   gap.follows_host_function = follows_host_function;
+  gap.is_listened_to = is_listened_to;
   // CUPTI joins a migration to no call, so it is put down to the latest.
   const bool is_migration = from.shape->shape.migration() != v1::Shape::MIGRATION_NONE;
   if (HostTimeline* last = site.process->last_thread; is_migration && last != nullptr)
@@ -56,9 +58,6 @@ IdleFinder::Gap IdleFinder::GapBefore(const WorkRow& work, const Stretches::Plac
         {1, gap_ns};
   if (gap.is_first_wait)
     scan_.stretches.Ending(from.process).own->first_waits_end_ns.Add({work.start_ns});
-  if (site.queued == nullptr && site.thread != nullptr && work.launch_end_ns <= from_ns &&
-      Computes(site.kind) && !is_migration && !follows_host_function && !listener_)
-    site.queued = &RowOf(place, BrickTree::kRoot, CallTable::kQueued, 0);
 }
 
 [[gnu::noinline]] bool IdleFinder::FollowsAnotherGpu(const Gap& gap, int64_t to_ns) const {
@@ -134,7 +133,9 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   const GapEnd& launch = gap.launch;
   const bool is_in_code = activity.call == Activity::kNoCall;
   const int64_t stack = is_in_code ? launch.stack : activity.stack;
-  const bool is_workers = launch.thread != launch.main_thread;
+  // Work that is queued waits for no thread.
+  const bool is_workers =
+      launch.thread != launch.main_thread && activity.call != CallTable::kQueued;
   const Summary::Role role = is_workers ? Summary::Role::kWorker : Summary::Role::kAlone;
   if (is_in_code && launch.thread->samples().MayHaveFrom(start_ns))
     AddSamples(gap, launch.thread->samples(), role, activity.brick, start_ns, end_ns);
@@ -146,7 +147,7 @@ void IdleFinder::ExplainOnHost(const Gap& gap, int64_t from_ns, int64_t to_ns) {
   Summary::Idle& row = *rows_.Get({gap.place.serial, uint64_t{activity.brick} << 32 | activity.call,
                                    static_cast<uint64_t>(stack) << 1 | (is_workers ? 1 : 0)},
                                   [&] { return &gap.place.own->idle[key]; });
-  if (!gap.is_stall && !gap.is_warm_up && after_sync.count == 0 && !listener_)
+  if (!gap.is_stall && !gap.is_warm_up && after_sync.count == 0 && !gap.is_listened_to)
     return Merge(row.ns, ns);
   AddRarely(gap, key, IdleOf(gap, ns, after_sync), start_ns);
 }
@@ -188,10 +189,10 @@ Summary::Idle IdleFinder::IdleOf(const Gap& gap, int64_t ns, Tally after_sync) {
       gap.launch.thread != nullptr ? gap.launch.start_ns : std::optional<int64_t>();
   if (gap.is_first_wait)
     Merge(scan_.stretches.Ending(gap.process).own->first_waits[{launch_ns, key}], idle);
-  if (!listener_) return;
+  if (!gap.is_listened_to) return;
   const BrickId brick = get<BrickId>(key);
   const CallId call = get<CallId>(key);
-  listener_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick, call,
+  on_piece_({gap.process, gap.device, start_ns, WrappingAdd(start_ns, idle.ns), brick, call,
              [&] { return IdleCause::Of(*scan_.walk.names(), step_names_, brick, call).name; },
              get<Summary::StackId>(key),
              call == Activity::kNoCall ? &gap.launch.main_thread->samples() : nullptr, idle,

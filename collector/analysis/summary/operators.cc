@@ -80,7 +80,7 @@ const KernelTraits& Operators::TraitsOf(uint32_t kernel) {
 void Operators::CloseOldestCall() {
   const size_t process = get<0>(call_order_.front());
   const Meaning& meaning = MeaningOf(get<2>(call_order_.front()));
-  const std::vector<Run> runs = std::move(open_calls_.extract(call_order_.front()).mapped());
+  const Runs runs = std::move(open_calls_.extract(call_order_.front()).mapped());
   call_order_.pop_front();
   if (placed_.size() >= kMaxPlaced) placed_.clear();
   const auto kernel_of = [&](const Run& run) {

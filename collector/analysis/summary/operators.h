@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 #include <absl/container/node_hash_map.h>
 
 #include <deque>
@@ -33,6 +34,7 @@ class Operators {
     int64_t start_ns;
     int64_t ns;
   };
+  using Runs = absl::InlinedVector<Run, 2>;  // The kernels of one call.
   struct Meaning {
     std::optional<Operation> operation;
     std::optional<Collective> collective;
@@ -60,7 +62,7 @@ class Operators {
   absl::node_hash_map<uint32_t, Meaning> meanings_;
   absl::node_hash_map<uint32_t, KernelTraits> traits_;
   // An operator's kernels may come between those of others, on several streams.
-  absl::flat_hash_map<Call, std::vector<Run>> open_calls_;
+  absl::flat_hash_map<Call, Runs> open_calls_;
   std::deque<Call> call_order_;
 };
 

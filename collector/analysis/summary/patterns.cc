@@ -83,11 +83,11 @@ int64_t PatternFinder::SyncsBefore(const WorkRow& work, Syncs& syncs) {
 
 void PatternFinder::AddInOrder(const WorkRow& work, PatternSums& sums, const Site& site) {
   Overlaps& overlaps = *site.overlaps;
-  const bool is_small_grid = work.ns() >= kLongKernelNs && site.few_blocks > 0;
+  const bool is_small_grid = work.ns >= kLongKernelNs && site.few_blocks > 0;
   // Most kernels start after all earlier work on their GPU has ended.
   if (site.is_kernel && !is_small_grid && overlaps.busy.end_ns <= work.start_ns &&
       work.start_ns < work.end_ns) [[likely]] {
-    overlaps = {{work.end_ns}, {work.end_ns}, {work.end_ns}, {work.end_ns}, work.end_ns, work.ns()};
+    overlaps = {{work.end_ns}, {work.end_ns}, {work.end_ns}, {work.end_ns}, work.end_ns, work.ns};
     return;
   }
   AddOverlaps(work, sums, site, is_small_grid);
@@ -99,7 +99,7 @@ void PatternFinder::AddInOrder(const WorkRow& work, PatternSums& sums, const Sit
   Overlaps& overlaps = *site.overlaps;
   if (shape.kernel && work.end_ns > overlaps.kernel_end_ns) {
     overlaps.kernel_end_ns = work.end_ns;
-    overlaps.kernel_ns = work.ns();
+    overlaps.kernel_ns = work.ns;
   }
   if (site.is_with_host || shape.shape.migration() != v1::Shape::MIGRATION_NONE)
     AddHostCopy(work, overlaps, sums);
@@ -119,17 +119,17 @@ void PatternFinder::AddInOrder(const WorkRow& work, PatternSums& sums, const Sit
   const v1::Shape::Migration migration = work.site->shape->shape.migration();
   if (migration == v1::Shape::MIGRATION_NONE) {
     const bool is_alone = overlaps.busy.end_ns <= work.start_ns;
-    if (!is_alone) sums.overlapping_copies += {1, work.ns()};
+    if (!is_alone) sums.overlapping_copies += {1, work.ns};
     FollowRoundTrips(work, is_alone, sums);
   }
   if (migration != v1::Shape::MIGRATION_ON_DEMAND) return;
   const int64_t gap_ns = WrappingSub(work.start_ns, overlaps.busy.end_ns);
   if (gap_ns > 0 && gap_ns < kLongestPageFaultNs) sums.page_fault_gaps_ns += gap_ns;
-  sums.migrations += {1, work.ns()};
+  sums.migrations += {1, work.ns};
   Merge(sums.migrated_bytes, work.bytes);
   // A kernel stalls on a page fault for much longer than the page's copy takes.
   Merge(sums.migrations_ns,
-        work.start_ns < overlaps.kernel_end_ns ? std::exchange(overlaps.kernel_ns, 0) : work.ns());
+        work.start_ns < overlaps.kernel_end_ns ? std::exchange(overlaps.kernel_ns, 0) : work.ns);
 }
 
 // In a pipeline of independent chunks, an upload is queued ahead or runs beside other work.
@@ -144,7 +144,7 @@ void PatternFinder::FollowRoundTrips(const WorkRow& work, bool is_alone, Pattern
   const auto same = std::ranges::find(downloads, work.bytes, &Download::bytes);
   if (same == downloads.end()) return;
   if (is_alone && (!work.site->has_launch() || work.launch_end_ns >= same->end_ns))
-    sums.round_trips += {1, work.ns()};
+    sums.round_trips += {1, work.ns};
   downloads.erase(same);
 }
 

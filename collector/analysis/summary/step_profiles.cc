@@ -73,7 +73,15 @@ std::vector<Selection::Window> StepProfiles::Needs() const {
 // Idle time is that of the step in whose time it falls, though the next may launch what ends it.
 IdleFinder::Listener StepProfiles::Listener() {
   if (std::ranges::all_of(profiles_, &std::vector<Profile>::empty)) return {};
-  return [this](const IdleFinder::Piece& piece) {
+  IdleFinder::Listener listener;
+  for (size_t process = 0; process < profiles_.size(); ++process) {
+    std::vector<Selection::Window>& times = listener.times.emplace_back();
+    for (const Profile& profile : profiles_[process]) {
+      times.push_back({WaitBefore(steps_[process], profile.position).start_ns,
+                       steps_[process].list[profile.position].finish_ns()});
+    }
+  }
+  listener.on_piece = [this](const IdleFinder::Piece& piece) {
     const Steps& steps = steps_[piece.process];
     std::vector<Profile>& own = profiles_[piece.process];
     const auto finish_of = [&](const Profile& one) { return steps.list[one.position].finish_ns(); };
@@ -91,6 +99,7 @@ IdleFinder::Listener StepProfiles::Listener() {
       add(profile->inside, wait.end_ns, finish_of(*profile));
     }
   };
+  return listener;
 }
 
 void StepProfiles::Add(const WorkRow& work, const NameTables& names) {
@@ -100,14 +109,14 @@ void StepProfiles::Add(const WorkRow& work, const NameTables& names) {
       own, work.launch_start_ns, {}, [&](const Profile& one) { return list[one.position].end_ns; });
   if (profile == own.end() || !list[profile->position].Holds(work.launch_start_ns)) return;
   const WorkShape& shape = *work.site->shape;
-  Merge(profile->work_ns[shape.shape.device()], work.ns());
-  if (shape.kind == Category::kCommunication) Merge(profile->communication_ns, work.ns());
+  Merge(profile->work_ns[shape.shape.device()], work.ns);
+  if (shape.kind == Category::kCommunication) Merge(profile->communication_ns, work.ns);
   Tally*& tally = profile->work_by_shape[shape.id];
   if (tally == nullptr) {
     tally = &profile->work[shape.kernel ? ValidUtf8(names.kernels[*shape.kernel].plain_name)
                                         : TransferName(shape.shape)];
   }
-  *tally += {1, work.ns()};
+  *tally += {1, work.ns};
 }
 
 StepProfiles::Differences StepProfiles::Compare(const Contrast& contrast, Span span,

@@ -13,13 +13,23 @@ Summariser::Summariser(Scan& scan, Options options)
   if (options.subset.is_set()) subset_.emplace(scan.walk, options.subset);
 }
 
-void Summariser::On(const HostRow& row) {
-  if (row.IsAPlainLaunch() && IsTimed(row) && !subset_) [[likely]] {
-    idle_.AddCall(row, row.brick, row.stack);
-    ++events_;
-    return sums_.AddCall(row, scan_.stretches.At(row.process(), row.start_ns));
+// Routine rows are added many at a time, while they have one thread and one stretch.
+[[gnu::noinline, gnu::flatten]] void Summariser::OnEach(std::span<const HostRow> rows) {
+  events_ += rows.size();
+  const HostRow* const end = rows.data() + rows.size();
+  for (const HostRow* row = rows.data(); row != end;) {
+    const HostRow* const first = row++;
+    if (!first->is_routine || subset_) {
+      AddOtherRow(*first);
+      continue;
+    }
+    const Selection::Window stretch = scan_.stretches.Around(first->process(), first->start_ns);
+    while (row != end && row->is_routine && row->thread == first->thread &&
+           stretch.Holds(row->start_ns))
+      PrefetchAhead(*row++);
+    idle_.AddEach({first, row});
+    sums_.AddEach({first, row}, scan_.stretches.At(first->process(), first->start_ns));
   }
-  AddOtherRow(row);
 }
 
 [[gnu::noinline, gnu::flatten]] void Summariser::AddOtherRow(const HostRow& row) {
@@ -27,7 +37,6 @@ void Summariser::On(const HostRow& row) {
   if (row.is_context) return;
   const Stretches::Place& place = scan_.stretches.Of(row.process(), row);
   if (row.is_range) return sums_.AddRange(row, place);
-  ++events_;
   if (!subset_ || subset_->HasBrick(row.brick)) sums_.AddCall(row, place);
   if (row.kind == CallKind::kReset) memory_.AddReset(row);
   if (row.kind != CallKind::kSynchronize) return;
@@ -35,26 +44,33 @@ void Summariser::On(const HostRow& row) {
   patterns_.AddSync(row);
 }
 
-void Summariser::On(const WorkRow& work) {
-  Site& site = sites_.Get(*work.site);
-  if (!site.starts.Holds(work.start_ns) || !site.launches.Holds(work.launch_start_ns) ||
-      (subset_ && IsChosen(work) != site.traits.is_chosen)) [[unlikely]]
-    OpenTotals(work, site);
-  site.totals->Add(work);
-  if (site.is_usual) [[likely]] {
-    AddRow(work, site, Traits{});
-  } else {
-    AddUnusualRow(work, site);
+[[gnu::noinline, gnu::flatten]] void Summariser::OnEach(std::span<const WorkRow> rows) {
+  events_ += rows.size();
+  const bool has_subset = subset_.has_value();
+  for (const WorkRow& work : rows) {
+    PrefetchAhead(work);
+    Site& site = sites_.Get(*work.site);
+    if (!site.starts.Holds(work.start_ns) || !site.launches.Holds(work.launch_start_ns) ||
+        (has_subset && IsChosen(work) != site.traits.is_chosen)) [[unlikely]]
+      OpenTotals(work, site);
+    if (site.is_usual) [[likely]] {
+      AddRow(work, site, Traits{});
+    } else {
+      AddUnusualRow(work, site);
+    }
   }
+  idle_.SettleQueue();
 }
 
 [[gnu::noinline, gnu::flatten]] void Summariser::AddUnusualRow(const WorkRow& work, Site& site) {
   if (work.site->is_timed) return AddRow(work, site, site.traits);
+  site.totals->Add(work);
   if (work.site->is_placed) failures_.AddUntimed(work);
 }
 
-[[gnu::always_inline]] inline void Summariser::AddRow(const WorkRow& work, Site& site,
+[[gnu::always_inline]] inline void Summariser::AddRow(const WorkRow& __restrict work, Site& site,
                                                       Traits traits) {
+  site.totals->Add(work);
   if (traits.is_in_order && traits.has_shape) {
     idle_.Add(work, site.place, site.idle);
     if (traits.is_context) return;
@@ -63,7 +79,7 @@ void Summariser::On(const WorkRow& work) {
   }
   if (!traits.is_chosen) return;
   if (traits.is_kernel) {
-    site.sums.kernel->durations.Add(work.ns());
+    site.sums.kernel->durations.Add(work.ns);
     if (site.has_operator) [[unlikely]]
       operators_.Add(work, site.sums);
     if (traits.has_shape) patterns_.AddKernel(work, site.place, site.patterns);
@@ -78,7 +94,7 @@ void Summariser::On(const WorkRow& work) {
 bool Summariser::IsChosen(const WorkRow& work) {
   const WorkSite& site = *work.site;
   return site.is_timed && site.is_placed &&
-         (!subset_ || subset_->Has(work.ns(), site.brick, site.kernel));
+         (!subset_ || subset_->Has(work.ns, site.brick, site.kernel));
 }
 
 [[gnu::noinline]] void Summariser::OpenTotals(const WorkRow& work, Site& site) {
@@ -120,10 +136,7 @@ bool Summariser::IsChosen(const WorkRow& work) {
   for (const auto& [totals, number, sums] : open_) {
     const WorkSite& from = totals.site();
     sites_.ByNumber(number).starts = {0, 0};
-    if (from.is_in_order && !from.is_context) {
-      events_ += static_cast<size_t>(totals.all.count);
-      facts_.AddInOrder(totals);
-    }
+    if (from.is_in_order && !from.is_context) facts_.AddInOrder(totals);
     if (!from.is_placed) continue;
     facts_.AddPlaced(totals);
     sums_.AddReplayed(totals);

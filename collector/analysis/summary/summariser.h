@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <optional>
+#include <span>
 
 #include "collector/analysis/summary/annotations.h"
 #include "collector/analysis/summary/fact_finder.h"
@@ -25,7 +26,7 @@ class Summariser final : public ColumnReader {
     // It chooses what the tables count. The budget, idle time and the facts stay those of all work.
     Subset::Filter subset = {};
     IdleFinder::Listener idle_listener = {};
-    size_t stretch_events = SIZE_MAX;  // It cuts a new stretch after this many calls and works.
+    size_t stretch_events = SIZE_MAX;  // It cuts a new stretch after this many events.
     PatternFinder::Listener pattern_listener = {};
   };
 
@@ -34,8 +35,8 @@ class Summariser final : public ColumnReader {
   void Read(const Columns& columns) override;
   void OnEnd() override;
 
-  void On(const HostRow& row);
-  void On(const WorkRow& work);
+  void OnEach(std::span<const HostRow> rows);
+  void OnEach(std::span<const WorkRow> rows);
   void On(const MarkRow& row);
   void On(const NoteRow& row);
   void On(const SampleRow& row);

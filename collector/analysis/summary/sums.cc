@@ -41,7 +41,7 @@ bool IsBlockingCopy(const Walk& walk, const WorkRow& work) {
 
 Tally& Sums::RangesOf(uint32_t brick, const Stretches::Place& place) {
   return ranges_[brick].In(
-      place, [&]() -> auto& { return place.all->ranges[brick]; });
+      place, [ all = place.all, brick ]() -> auto& { return all->ranges[brick]; });
 }
 
 void Sums::AddRange(const HostRow& range, const Stretches::Place& place) {
@@ -56,15 +56,35 @@ void Sums::AddReplayed(const WorkTotals& totals) {
     RangesOf(brick, totals.place).count += totals.all.count;
 }
 
+void Sums::CountCall(const HostRow& call, int64_t host_ns, const Stretches::Place& place) {
+  Summary::Calls& calls = calls_[call.name].In(
+      place, [ all = place.all, name = call.name ]() -> auto& { return all->calls[name]; });
+  calls.tally += {1, host_ns};
+  if (host_ns > calls.max_ns.value) [[unlikely]]
+    calls.max_ns = {host_ns};
+  if (call.is_overhead) calls.is_overhead = true;
+}
+
+void Sums::AddEach(std::span<const HostRow> rows, const Stretches::Place& own_place) {
+  const Stretches::Place place = own_place;  // A copy stays in registers.
+  int64_t launches = 0;
+  for (const HostRow& row : rows) {
+    const int64_t ns = std::max<int64_t>(0, WrappingSub(row.end_ns, row.start_ns));
+    if (row.is_range) {
+      ++place.own->facts.ranges;
+      RangesOf(row.brick, place) += {1, ns};
+    } else {
+      CountCall(row, ns, place);
+      launches += row.kind == CallKind::kKernelLaunch ? 1 : 0;
+    }
+  }
+  place.all->counts.launches += launches;
+}
+
 void Sums::AddCall(const HostRow& call, const Stretches::Place& place) {
   if ((call.is_nested && !call.is_overhead) || call.is_added) return;
   Summary& all = *place.all;
-  Summary::Calls& calls = calls_[call.name].In(
-      place, [&all, name = call.name ]() -> auto& { return all.calls[name]; });
-  const int64_t host_ns = DurationNs(call);
-  calls.tally += {1, host_ns};
-  calls.max_ns.Add({host_ns});
-  calls.is_overhead |= call.is_overhead;
+  CountCall(call, DurationNs(call), place);
   const bool is_sync = call.kind == CallKind::kSynchronize;
   if (is_sync || call.kind == CallKind::kRelease) [[unlikely]]
     AddBlockingCall(call, all);

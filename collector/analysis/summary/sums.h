@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <span>
 #include <utility>
 
 #include "collector/analysis/summary/scan.h"
@@ -25,6 +26,8 @@ class Sums {
 
   explicit Sums(Scan& scan) : scan_(scan) {}
 
+  // For routine rows.
+  void AddEach(std::span<const HostRow> rows, const Stretches::Place& place);
   void AddRange(const HostRow& range, const Stretches::Place& place);
   void AddCall(const HostRow& call, const Stretches::Place& place);
   void AddReplayed(const WorkTotals& totals);
@@ -34,6 +37,7 @@ class Sums {
   static void Add(const WorkTotals& totals, const Site& site);
 
  private:
+  void CountCall(const HostRow& call, int64_t host_ns, const Stretches::Place& place);
   Tally& RangesOf(uint32_t brick, const Stretches::Place& place);
 
   Scan& scan_;

@@ -11,12 +11,15 @@ namespace brick {
 
 struct WorkTotals {
   void Add(const WorkRow& work) {
-    all += {1, work.ns()};
-    Merge(overlapped_ns, work.overlapped_ns);
-    Merge(bytes, work.bytes);
-    first_ns = std::min(first_ns, work.start_ns);
+    all += {1, work.ns};
     last_end_ns = std::max(last_end_ns, work.end_ns);
     last_launch_ns = std::max(last_launch_ns, work.launch_start_ns);
+    if (work.start_ns < first_ns) [[unlikely]]
+      first_ns = work.start_ns;
+    if ((work.overlapped_ns | work.bytes) == 0 && work.launch_start_ns <= work.start_ns) [[likely]]
+      return;
+    Merge(overlapped_ns, work.overlapped_ns);
+    Merge(bytes, work.bytes);
     before_launch += work.start_ns < work.launch_start_ns ? 1 : 0;
   }
   const WorkSite& site() const { return *first->site; }

@@ -19,14 +19,12 @@ Recount::Recount(const RunReader& run, std::shared_ptr<NameTables> names, const 
       page_(page),
       walk_(run, std::move(names), chosen.selection),
       scan_(walk_, devices, StepBounds::Of(chosen.steps)),
-      summariser_(scan_,
-                  {.idle_listener = [this](const IdleFinder::Piece& piece) { OnPiece(piece); },
-                   .pattern_listener =
-                       [this](Pattern pattern, const WorkIdentity& work) {
-                         MarkWork(work, MarksWhere([&](const Grounds& one) {
-                                    return one.pattern == pattern;
-                                  }));
-                       }}) {
+      summariser_(
+          scan_,
+          {.idle_listener = {[this](const IdleFinder::Piece& piece) { OnPiece(piece); }},
+           .pattern_listener = [this](Pattern pattern, const WorkIdentity& work) {
+             MarkWork(work, MarksWhere([&](const Grounds& one) { return one.pattern == pattern; }));
+           }}) {
   for (const Steps& own : chosen.steps) step_names_.push_back(own.name);
   counts_launches_ = MarksWhere([](const Grounds& one) { return one.has_launch != nullptr; }) != 0;
 }
@@ -70,7 +68,7 @@ void Recount::On(const WorkRow& work) {
   MarkWork(WorkIdentity::Of(work), *marks | (counts_launches_ ? MarksOfLaunch(work, asked) : 0));
   v1::Report::Share& kind = kinds_[site.shape->kind];
   kind.set_count(kind.count() + 1);
-  kind.set_gpu_ns(WrappingAdd(kind.gpu_ns(), work.ns()));
+  kind.set_gpu_ns(WrappingAdd(kind.gpu_ns(), work.ns));
   kind.set_exclusive_ns(WrappingAdd(kind.exclusive_ns(), work.exclusive_ns()));
 }
 

@@ -8,6 +8,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <array>
+#include <cstring>
 #include <map>
 #include <span>
 #include <string_view>
@@ -300,17 +301,10 @@ class Varints {
   const uint8_t* next_;
 };
 
-// There must be a varint left for each row that is asked for, unless the column is all zeros and so
-// has no bytes.
+// There must be a varint left for each row that is asked for.
 template <typename Row>
 struct PackedColumn {
   void Fill(std::span<Row> rows) {
-    if (bytes.empty()) {
-      int64_t Row::*const own = field;
-#pragma GCC unroll 8
-      for (Row& row : rows) row.*own = 0;
-      return;
-    }
     coding == Coding::kDelta ? Fill<Coding::kDelta>(rows) : Fill<Coding::kPlain>(rows);
   }
 
@@ -322,7 +316,7 @@ struct PackedColumn {
       return kCoding == Coding::kDelta ? value = WrappingAdd(value, coded) : coded;
     };
     Varints varints(bytes);
-    if (CountVarints(bytes.substr(0, rows.size())) == rows.size()) {
+    if (has_only_bytes || CountVarints(bytes.substr(0, rows.size())) == rows.size()) {
 #pragma GCC unroll 8
       for (Row& row : rows) row.*own = decode(varints.TakeByte());
     } else {
@@ -335,6 +329,7 @@ struct PackedColumn {
   std::string_view bytes;
   int64_t Row::*field;
   Coding coding;
+  bool has_only_bytes = false;  // Each varint is known to be one byte long.
   int64_t last = 0;
 };
 
@@ -359,7 +354,8 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
   for (const CodedColumn<Row>& column : ColumnsOf(std::type_identity<Row>())) {
     const std::string_view bytes = table.Joined(column.number);
     if (!fits(bytes)) return false;
-    columns.push_back({bytes, column.field, column.coding});
+    if (!bytes.empty())
+      columns.push_back({bytes, column.field, column.coding, bytes.size() == count});
   }
   rows.resize(count);
   Varints gaps(gap_bytes);
@@ -369,11 +365,14 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
   for (std::span<Row> rest = rows; !rest.empty();) {
     const std::span<Row> block = rest.first(std::min(kBlockRows, rest.size()));
     rest = rest.subspan(block.size());
+    // A column of zeros has no bytes.
+    if constexpr (std::is_trivially_copyable_v<Row>) {
+      std::memset(static_cast<void*>(block.data()), 0, block.size_bytes());
+    } else {
+      std::ranges::fill(block, Row{});
+    }
     for (PackedColumn<Row>& column : columns) column.Fill(block);
-    const size_t ahead = std::min(kBlockRows, rest.size());
     for (Row& row : block) {
-      __builtin_prefetch(&row + ahead, 1);
-      __builtin_prefetch(reinterpret_cast<const char*>(&row + ahead) + sizeof(Row) / 2, 1);
       int64_t duration_ns = duration_bytes.empty() ? 0 : durations.Take();
       if constexpr (std::is_same_v<Row, Work>) {
         int64_t& last_ns = last_duration_ns[row.shape];

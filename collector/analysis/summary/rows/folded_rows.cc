@@ -1,6 +1,5 @@
 #include "collector/analysis/summary/rows/folded_rows.h"
 
-#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
@@ -78,21 +77,22 @@ const v1::Report::LayerBrick* LongestLayer(const v1::Report& report) {
 }
 
 std::vector<FoldedBrick> FoldByName(const v1::Report& report) {
-  absl::btree_map<std::string, FoldedBrick> by_name;
+  absl::flat_hash_map<absl::string_view, FoldedBrick> by_name;
   for (const v1::Report::Brick& brick : report.bricks()) {
     const std::string& name = *brick.path().rbegin();
     // A brick that is no one part of the model has the kinds of its own kernels.
-    const auto kind = [&](const v1::Report::BrickKernel& kernel) {
+    const auto kind = [&](const v1::Report::BrickKernel& kernel) -> absl::string_view {
       return report.kernels(static_cast<int>(kernel.index())).kind();
     };
-    const std::string category = brick.has_category() ? brick.category()
-                                 : brick.kernels().empty()
-                                     ? std::string(NameOf(Category::kTransfer))
-                                     : kind(brick.kernels(0));
+    const absl::string_view category = brick.has_category()      ? brick.category()
+                                       : brick.kernels().empty() ? NameOf(Category::kTransfer)
+                                                                 : kind(brick.kernels(0));
     const bool is_mixed = !brick.has_category() && std::ranges::count(brick.kernels(), category,
                                                                       kind) < brick.kernels_size();
-    FoldedBrick& folded = by_name.try_emplace(name, FoldedBrick{name, category}).first->second;
-    if (folded.self_gpu_ns == 0) folded.category = category;
+    const auto [entry, added] = by_name.try_emplace(name);
+    FoldedBrick& folded = entry->second;
+    if (added) folded.name = name;
+    if (folded.self_gpu_ns == 0) folded.category.assign(category.data(), category.size());
     folded.mixed =
         folded.mixed || (brick.self_gpu_ns() > 0 && (is_mixed || category != folded.category));
     folded.count += brick.count();
@@ -101,8 +101,8 @@ std::vector<FoldedBrick> FoldByName(const v1::Report& report) {
   }
   std::vector<FoldedBrick> bricks;
   for (auto& [name, folded] : by_name) bricks.push_back(std::move(folded));
-  std::stable_sort(bricks.begin(), bricks.end(), [](const FoldedBrick& a, const FoldedBrick& b) {
-    return std::tie(a.self_gpu_ns, a.host_ns) > std::tie(b.self_gpu_ns, b.host_ns);
+  std::sort(bricks.begin(), bricks.end(), [](const FoldedBrick& a, const FoldedBrick& b) {
+    return std::tie(a.self_gpu_ns, a.host_ns, b.name) > std::tie(b.self_gpu_ns, b.host_ns, a.name);
   });
   return bricks;
 }
