@@ -38,7 +38,6 @@ def show_cost(what: str, *command: str | Path, target: str = "") -> float:
 
 
 def measure_reports(millions: int) -> None:
-    """BRICK_BASELINE may name another brickctl, for a figure side by side."""
     loop(BRICK, millions * 1_000_000, "eager", sim="kernel_ns=200", BRICK_ON_FULL="wait")
     commands = [("report",), ("diff", "run.pb", "run.pb"), ("check", "run.pb", "--max-idle-share", "100%")]
     for words in commands[:2]:
@@ -51,11 +50,18 @@ def measure_reports(millions: int) -> None:
     size = Path("run.pb").stat().st_size
     os.truncate("run.pb", end_of_events(Path("run.pb")))
     show("  its summaries", f"{100 - 100 * Path('run.pb').stat().st_size / size:.1f}% of the file", "at most 10")
-    # On the longer run, the baseline's diff and check would take several minutes.
-    for words in commands[:1 if millions > 10 else None]:
-        seconds = show_cost(f"  {words[0]} from its events alone", BRICKCTL, *words)
-        if baseline := os.environ.get("BRICK_BASELINE"):
-            show("    against the baseline", f"{cost(baseline, *words)[0] / seconds:.1f} times as fast", "at least 5")
+    for words in commands:
+        measure_events_alone(*words)
+
+
+def measure_events_alone(*words: str) -> None:
+    """BRICK_BASELINE may name another brickctl, for a figure side by side."""
+    seconds = show_cost(f"  {words[0]} from its events alone", BRICKCTL, *words)
+    if baseline := os.environ.get("BRICK_BASELINE"):
+        baseline_seconds = cost(baseline, *words)[0]
+        # The machine's speed drifts, so brick is timed on both sides of the baseline.
+        seconds = (seconds + cost(BRICKCTL, *words)[0]) / 2
+        show("    against the baseline", f"{baseline_seconds / seconds:.1f} times as fast", "at least 5")
 
 
 def end_of_events(run: Path) -> int:
@@ -122,6 +128,16 @@ def measure_long_trace(trace: str) -> None:
     show(f"The report on 5 GB of {Path(trace).name}", f"{seconds:.0f} s, {megabytes:.0f} MB", "at most 2000 MB")
 
 
+def measure_imported_run(trace: str) -> None:
+    """Unlike the simulated runs, it has PyTorch's ranges, threads and operands."""
+    write_long_trace(trace, "long.json", 10**9)
+    cost(BRICKCTL, "import", "long.json", "-o", "long.pb")
+    Path("long.json").unlink()
+    show(f"A run of 1 GB of {Path(trace).name}", f"{Path('long.pb').stat().st_size / 1e6:.0f} MB")
+    measure_events_alone("report", "long.pb")
+    Path("long.pb").unlink()
+
+
 def main() -> None:
     traces = [os.path.abspath(trace) for trace in sys.argv[1:] if trace.endswith(".json.gz")]
     for trace in traces:
@@ -130,6 +146,7 @@ def main() -> None:
         os.chdir(folder)
         if traces:
             measure_long_trace(max(traces, key=os.path.getsize))
+            measure_imported_run(max(traces, key=os.path.getsize))
         measure_run(10, "unique", "launches in ranges with new names")
         measure_run(100, "unique", "launches in ranges with new names")
         measure_run(10, "threads", "launches on 16 threads")
