@@ -130,7 +130,8 @@ class Resolver final : public EventSink {
   template <bool kIsPlain>
   [[gnu::noinline]] void AddSpans(std::span<const RowSpan> spans) {
     for (const RowSpan& span : spans)
-      span.Visit([this](auto rows) __attribute__((always_inline)) { AddAll<kIsPlain>(rows); });
+      span.Visit([this](auto rows)
+                     __attribute__((always_inline)) { this->AddAll<kIsPlain>(rows); });
   }
 
   template <bool kIsPlain, typename Row>
