@@ -189,7 +189,7 @@ Lines Emptiness(const Model& model, int width) {
   });
   std::string text = absl::StrCat(
       is_untraced ? "With --duty, no GPU work was traced"
-      : is_paused ? "While capture is paused, nothing has been recorded for this tab"
+      : is_paused ? "Capture is paused, so nothing was recorded for this tab"
                   : kTabs[model.tab].nothing,
       " ", WindowPhrase(model), ".",
       If(is_interactive && model.shown.window_ns() > 0, " Press w for a longer window."));

@@ -18,6 +18,11 @@ class IdMap {
       return low_[index];
     return Add(id);
   }
+  Value Get(int64_t id) const {
+    if (static_cast<uint64_t>(id) < low_size_) return low_[static_cast<uint64_t>(id)];
+    const auto entry = high_.find(id);
+    return entry != high_.end() ? entry->second : Value();
+  }
 
  private:
   static constexpr uint64_t kLowIds = 1 << 14;

@@ -138,16 +138,16 @@ class ChromeSink final : public EventSink {
   }
 
   void On(const Call& call) override {
-    if (call.correlation != 0 && call.captured == 0)
+    if (call.correlation != 0 && !call.captured)
       process_.first_correlation = std::min(process_.first_correlation, call.correlation);
     if (!IsTimed(call)) return Hide(call);
     const auto [look, added] = calls_.try_emplace(call.name);
     if (added) look->second = CallLook(dictionary_.string(call.name));
     std::string arguments = Correlation(call.correlation) + StackArgument(call.stack);
     if (call.result != 0) arguments += Argument("error", call.result);
-    if (call.captured != 0) arguments += Argument("captured", "true");
+    if (call.captured) arguments += Argument("captured", "true");
     const Track track = Slice(call, Thread(call.thread), look->second, arguments);
-    if (look->second.starts_work && call.captured == 0 && call.result == 0 &&
+    if (look->second.starts_work && !call.captured && call.result == 0 &&
         std::exchange(process_.last_flows[call.thread], call.correlation) != call.correlation)
       Flow(R"("ph":"s")", call, track);
   }

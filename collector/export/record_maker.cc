@@ -86,10 +86,10 @@ uint32_t RecordMaker::StringId(int64_t id) {
   return id == 0 ? 0 : static_cast<uint32_t>(copy_.StringId(dictionary_.string(id)));
 }
 
-int64_t RecordMaker::ScopeId(int64_t id) {
+EntryId RecordMaker::ScopeId(int64_t id) {
   std::vector<int64_t> unknown;
   for (; !scopes_.contains(id); id = dictionary_.scope(id).parent) unknown.push_back(id);
-  int64_t copied = scopes_[id];
+  EntryId copied = scopes_[id];
   for (; !unknown.empty(); unknown.pop_back()) {
     const Scope scope = dictionary_.scope(unknown.back());
     copied = scopes_[unknown.back()] =
@@ -98,7 +98,7 @@ int64_t RecordMaker::ScopeId(int64_t id) {
   return copied;
 }
 
-int64_t RecordMaker::ShapeId(int64_t id) {
+EntryId RecordMaker::ShapeId(int64_t id) {
   const auto [entry, added] = shapes_.try_emplace(id);
   if (const v1::Shape* original = added ? dictionary_.shape(id) : nullptr) {
     v1::Shape shape = *original;
@@ -109,7 +109,7 @@ int64_t RecordMaker::ShapeId(int64_t id) {
   return entry->second;
 }
 
-int64_t RecordMaker::InvocationId(int64_t id) {
+EntryId RecordMaker::InvocationId(int64_t id) {
   const auto [entry, added] = invocations_.try_emplace(id);
   if (const v1::Invocation* original = added ? dictionary_.invocation(id) : nullptr) {
     v1::Invocation invocation = *original;

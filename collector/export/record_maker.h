@@ -60,18 +60,18 @@ class RecordMaker {
   void Translate(Note& note);
 
   uint32_t StringId(int64_t id);
-  int64_t ScopeId(int64_t id);
-  int64_t ShapeId(int64_t id);
-  int64_t InvocationId(int64_t id);
+  EntryId ScopeId(int64_t id);
+  EntryId ShapeId(int64_t id);
+  EntryId InvocationId(int64_t id);
 
   size_t process_;
   uint32_t number_;
   const Dictionary& dictionary_;
   UsedDetails& details_;
   DictionaryWriter copy_;
-  absl::flat_hash_map<int64_t, int64_t> scopes_ = {{0, 0}};
-  absl::flat_hash_map<int64_t, int64_t> shapes_;
-  absl::flat_hash_map<int64_t, int64_t> invocations_;
+  absl::flat_hash_map<int64_t, EntryId> scopes_ = {{0, 0}};
+  absl::flat_hash_map<int64_t, EntryId> shapes_;
+  absl::flat_hash_map<int64_t, EntryId> invocations_;
 };
 
 }  // namespace brick

@@ -103,7 +103,7 @@ class Tables final : public Observer {
                      If(IsTimed(call), DurationNs(call)), seen.name, Known(seen.brick),
                      StepAt(process, call.start_ns), Known(call.correlation), call.result,
                      call.nested,
-                     seen.kind == CallKind::kSynchronize && call.nested == 0 && call.added == 0,
+                     seen.kind == CallKind::kSynchronize && !call.nested && !call.added,
                      StackId(process, call.stack));
   }
 

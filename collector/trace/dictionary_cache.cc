@@ -3,7 +3,7 @@
 namespace brick {
 namespace {
 
-// Definitions take up to ten times as much in memory.
+// Of encoded definitions. Loaded, they take several times as much.
 constexpr size_t kMostCachedBytes = 4 << 20;
 
 }  // namespace

@@ -167,7 +167,7 @@ class RunReader::Sources {
     size_t batches_left = 0;
   };
 
-  // With the definitions that it lacks.
+  // Reads the chunks of definitions that `loaded` does not have yet.
   LoadedDictionary Extended(LoadedDictionary loaded, const IndexedDictionary& indexed) const {
     for (; loaded.chunks < indexed.definitions.size(); ++loaded.chunks) {
       const auto chunk = run_.chunks_(indexed.definitions[loaded.chunks]);

@@ -163,7 +163,7 @@ def test_an_empty_window_during_a_pause_is_not_said_to_be_idle(box, terminal):
     terminal.press("X")
     terminal.wait(r"Stop capture in all processes\?")
     terminal.press("y")
-    terminal.wait("While capture is paused, nothing has been recorded", without="No kernel ran")
+    terminal.wait("Capture is paused, so nothing was recorded", without="No kernel ran")
 
 
 def test_keys_stop_start_and_reset(box, terminal):

@@ -79,7 +79,7 @@ class RankWriter {
            .end_ns = is_open ? job_.end_ns : operation.end_ns,
            .thread = 1,
            .scope = operation.type == Operation::kStep ? step_ : Scope(step_, "DataLoader"),
-           .unclosed = is_open ? 1 : 0});
+           .unclosed = is_open});
       if (operation.type == Operation::kStep) AddReading(operation.start_ns);
     } else if (operation.type == Operation::kSync) {
       events.calls.push_back({.start_ns = operation.start_ns,

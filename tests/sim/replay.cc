@@ -69,8 +69,7 @@ class Loader final : public brick::EventSink {
 
   void On(const brick::Call& call) override {
     // A nested call's work is played under the call around it.
-    if (std::vector<Step>& steps = recording_.threads[call.thread];
-        call.nested != 0 && !steps.empty()) {
+    if (std::vector<Step>& steps = recording_.threads[call.thread]; call.nested && !steps.empty()) {
       steps.back().nested_correlation = call.correlation;
       return;
     }

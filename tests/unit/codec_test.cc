@@ -90,7 +90,7 @@ TEST(OpenRanges, KeepTheirPathWhenTheDictionaryRestarts) {
     builder.dictionary().StringId(std::to_string(i));
     builder.CutIfFull();
   }
-  const int64_t scope = ranges.CurrentScope();
+  const EntryId scope = ranges.CurrentScope();
   builder.Cut();
 
   Dictionary reader;

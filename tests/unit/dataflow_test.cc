@@ -45,7 +45,7 @@ class DataflowOfCopies : public InTemporaryFolder {
   void CaptureCopy(uint64_t to, uint64_t from) {
     recording_.AddLaunch(++correlation_, now_ns_ += 10, {}, "cudaMemcpyAsync");
     builder().events().calls.back().invocation = nodes_.emplace_back(Addresses(to, from));
-    builder().events().calls.back().captured = 1;
+    builder().events().calls.back().captured = true;
   }
 
   void Replay() {

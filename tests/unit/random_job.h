@@ -173,7 +173,7 @@ class RandomJob {
     Launch("", 2000, 9);
     Forward();
     InRange("backward", [&] {
-      const int64_t scope = std::exchange(scope_, has_helper_ ? 0 : scope_);
+      const EntryId scope = std::exchange(scope_, has_helper_ ? 0 : scope_);
       thread_ = has_helper_ ? 2 : 1;
       InRange("autograd::engine::evaluate_function: MmBackward0", [&] {
         for (int i = 0; i < 3; ++i) Launch("ampere_sgemm_128x64_nt", 3000);
@@ -220,7 +220,7 @@ class RandomJob {
   bool is_in_a_graph_ = false;
   int64_t now_ns_ = 1'000'000'000;
   int64_t gpu_ns_ = 0;
-  int64_t scope_ = 0;
+  EntryId scope_ = 0;
   int64_t correlation_ = 0;
   std::deque<Work> queued_;
 };

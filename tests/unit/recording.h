@@ -55,7 +55,7 @@ class Recording {
  public:
   void AddLaunch(int64_t correlation, int64_t time_ns, const std::vector<std::string>& path,
                  const char* call = "cudaLaunchKernel") {
-    int64_t scope = 0;
+    EntryId scope = 0;
     for (const std::string& name : path) scope = builder.dictionary().ScopeId(scope, name, "");
     builder.events().calls.push_back({.start_ns = time_ns,
                                       .end_ns = time_ns + 1,

@@ -44,7 +44,7 @@ struct Job {
   v1::Process& process() { return recording.builder.mutable_process(); }
   v1::Progress& progress() { return recording.builder.progress(); }
   EventTables& events() { return recording.builder.events(); }
-  int64_t Scope(int64_t parent, const std::string& name) {
+  EntryId Scope(int64_t parent, const std::string& name) {
     return recording.builder.dictionary().ScopeId(parent, name, "");
   }
 
@@ -64,7 +64,7 @@ struct Job {
 
   // Returns the innermost scope.
   int64_t Nest(int depth, const std::string& name) {
-    int64_t scope = 0;
+    EntryId scope = 0;
     for (int i = 0; i < depth; ++i)
       events().ranges.push_back({kStartNs + i, kStartNs + kMs, 1, scope = Scope(scope, name)});
     return scope;

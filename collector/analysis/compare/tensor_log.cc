@@ -35,8 +35,9 @@ class LastKernels final : public Observer {
     const int64_t launch_ns =
         placed.launch != nullptr ? placed.launch->start_ns : placed.work.start_ns;
     if (launch_ns > entry_.time_ns) return;
-    Latest& kernels =
-        placed.launch != nullptr && placed.launch->thread == entry_.thread ? own_ : others_;
+    Latest& kernels = placed.launch != nullptr && placed.launch->host_thread->id == entry_.thread
+                          ? own_
+                          : others_;
     kernels.emplace(std::pair(launch_ns, placed.work.start_ns),
                     Kernel{*placed.kernel, placed.brick});
     if (kernels.size() > kKernelsBefore) kernels.erase(kernels.begin());

@@ -32,8 +32,8 @@ class CaptureSink final : public EventSink {
       : dictionary_(dictionary), end_ns_(end_ns), captures_(captures), tensors_(tensors) {}
 
   void On(const Call& call) override {
-    if (call.nested != 0 || call.start_ns >= end_ns_) return;
-    if (call.captured == 0) {
+    if (call.nested || call.start_ns >= end_ns_) return;
+    if (!call.captured) {
       if (captures_.contains(call.thread) &&
           KindOfCall(dictionary_.string(call.name)) == CallKind::kEndCapture)
         captures_.erase(call.thread);

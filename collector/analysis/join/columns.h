@@ -25,13 +25,7 @@
 
 namespace brick {
 
-struct HostThread {
-  size_t process = 0;
-  int64_t id = 0;
-  uint32_t number = 0;  // From 0, among all threads of the walk.
-};
-
-// Whether a summary needs only a call's name and time. A sync or an allocation tells it more.
+// Whether a summary needs only a call's name and time, unlike for a sync or an allocation.
 inline bool IsRoutine(CallKind kind, bool is_nested, bool is_overhead) {
   return is_overhead ? kind == CallKind::kQueueFull
                      : !is_nested && (kind == CallKind::kKernelLaunch ||
@@ -51,16 +45,16 @@ struct HostRow {
   uint32_t name;  // A call's is an id of NameTables::calls, and a range's is for RecordedName.
   CallKind kind;
   bool is_range;
-  // In a part of a run: it helps to explain the chosen events, and must not be counted.
-  bool is_context;
   // A traced range with a brick, or a call for which IsRoutine holds, that is timed and is not
   // context. Most rows are routine, so the summariser adds many at a time.
   bool is_routine = false;
-  bool is_nested = false;
-  bool is_overhead = false;
-  bool is_added = false;  // By brick.
-  bool has_failed = false;
-  bool is_untraced = false;  // A range between the windows of a duty cycle.
+  // In a part of a run: it helps to explain the chosen events, and must not be counted.
+  bool is_context : 1 = false;
+  bool is_nested : 1 = false;
+  bool is_overhead : 1 = false;
+  bool is_added : 1 = false;  // By brick.
+  bool has_failed : 1 = false;
+  bool is_untraced : 1 = false;  // A range between the windows of a duty cycle.
   uint32_t stack = 0;
 };
 

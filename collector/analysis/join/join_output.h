@@ -3,8 +3,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <cstring>
 #include <deque>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "collector/analysis/join/columns.h"
@@ -16,11 +18,9 @@ class JoinOutput {
   // All that a site follows from, beside its LaunchKey. The node's ids are those of the shape's
   // dictionary.
   struct SiteKey {
-    // Compares all fields with one branch, as it runs for each piece of work.
     bool operator==(const SiteKey& other) const {
-      return ((shape ^ other.shape) | (flags ^ other.flags) | (node_scope ^ other.node_scope) |
-              (node_opens ^ other.node_opens) | (node_invocation ^ other.node_invocation) |
-              (stack ^ other.stack)) == 0;
+      static_assert(std::has_unique_object_representations_v<SiteKey>);
+      return std::memcmp(this, &other, sizeof(other)) == 0;
     }
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const SiteKey& key) {
@@ -30,10 +30,10 @@ class JoinOutput {
 
     uint32_t shape;
     uint32_t flags;
-    int64_t node_scope;
-    int64_t node_opens;
-    int64_t node_invocation;
-    int64_t stack;
+    EntryId node_scope;
+    int32_t node_opens;
+    EntryId node_invocation;
+    EntryId stack;
   };
   struct KnownSite {
     SiteKey key;

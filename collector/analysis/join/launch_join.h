@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "collector/base/prefetch.h"
+#include "collector/trace/model/events.h"
 #include "events.pb.h"
 
 namespace brick {
@@ -24,7 +25,11 @@ struct Invoked {
   uint32_t id = 0;  // No other has it.
 };
 
-struct HostThread;
+struct HostThread {
+  size_t process = 0;
+  int64_t id = 0;
+  uint32_t number = 0;  // From 0, among all threads of the walk.
+};
 
 // What all work of one site has in common of its launch.
 struct LaunchKey {
@@ -54,11 +59,10 @@ struct Launch : LaunchKey {
   int64_t outer_correlation = 0;  // For a nested launch: its work answers that call too.
   int64_t start_ns = 0;
   int64_t end_ns = 0;
-  int64_t thread = 0;
-  int64_t step_ns = 0;  // The start of the latest range that is named as a step.
-  int64_t stack = 0;
+  int64_t step_ns = 0;      // The start of the latest range that is named as a step.
   int64_t operator_ns = 0;  // The start of the range with its operands.
   std::shared_ptr<const Invoked> invoked = {};
+  EntryId stack = 0;
   bool starts_work = false;   // A launch, copy or memset call: its work may come much later.
   bool is_graph = false;      // And may keep coming.
   bool expects_work = false;  // It should have some.

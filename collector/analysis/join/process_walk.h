@@ -79,11 +79,16 @@ class ProcessWalk {
     if (!is_context) Tell(&Observer::OnRange, range, brick);
     if (Columns* columns = output_.host_columns()) {
       const uint32_t name_id = columns->AddRecordedName(name);
-      HostRow& row = columns->AddHost() = {
-          range.start_ns, range.end_ns,     thread.host, brick.value_or(HostRow::kNoBrick),
-          name_id,        CallKind::kOther, true,        is_context};
-      row.is_untraced = range.untraced != 0;
-      row.is_routine = brick && !is_context && range.untraced == 0 && IsTimed(range);
+      columns->AddHost() = {.start_ns = range.start_ns,
+                            .end_ns = range.end_ns,
+                            .thread = thread.host,
+                            .brick = brick.value_or(HostRow::kNoBrick),
+                            .name = name_id,
+                            .kind = CallKind::kOther,
+                            .is_range = true,
+                            .is_routine = brick && !is_context && !range.untraced && IsTimed(range),
+                            .is_context = is_context,
+                            .is_untraced = range.untraced};
     }
   }
 
@@ -103,8 +108,8 @@ class ProcessWalk {
                             .name = name.id,
                             .kind = name.kind,
                             .is_range = false,
-                            .is_context = is_context,
                             .is_routine = is_routine,
+                            .is_context = is_context,
                             .is_nested = flags.is_nested,
                             .is_overhead = flags.is_overhead,
                             .is_added = flags.is_added,
@@ -138,7 +143,6 @@ class ProcessWalk {
     launch.outer_correlation = is_nested && name.is_launch ? thread.outer_correlation : 0;
     launch.start_ns = call.start_ns;
     launch.end_ns = call.end_ns;
-    launch.thread = call.thread;
     launch.host_thread = thread.host;
     launch.main_thread = call.start_ns < step_.end_ns ? step_.thread
                          : flags.is_on_helper         ? OwnerOf(thread)
@@ -291,7 +295,7 @@ class ProcessWalk {
   // Negative, unlike a time.
   [[gnu::noinline]] int64_t ReplayedOperatorCall(const Work& work, OperandTable::Place operands) {
     int64_t& call = replayed_operators_[operands.id];
-    if (work.node_opens > operands.depth) --call;
+    if (std::cmp_greater(work.node_opens, operands.depth)) --call;
     return call;
   }
 
@@ -337,7 +341,7 @@ class ProcessWalk {
   [[gnu::always_inline]] void HandOn(const Work& work, ShapeState& shape, const Launch* launch,
                                      int64_t overlapped_ns, Role role, Resolve resolve) {
     const Launch& from = launch != nullptr ? *launch : no_launch_;
-    const int64_t stack = work.node_stack != 0 ? work.node_stack : from.stack;
+    const EntryId stack = work.node_stack != 0 ? work.node_stack : from.stack;
     const uint32_t flags = (kIsPlain || IsTimed(work) ? 1 : 0) | (work.graph_node != 0 ? 2 : 0) |
                            (role.is_context ? 4 : 0) | (role.is_in_order ? 8 : 0) |
                            (role.is_placed ? 16 : 0);

@@ -53,7 +53,7 @@ class Resolver final : public EventSink {
   Resolver(Walk& walk, ProcessWalk& process, const Dictionary& dictionary)
       : walk_(walk), process_(process), dictionary_(dictionary) {}
 
-  void On(const Range& range) override {
+  [[gnu::noinline]] void On(const Range& range) override {
     if (const OperandTable::Place place = OperandsOf(range.scope);
         place.id != OperandTable::kNone && place.depth == 0)
       process_.OpenOperator(place.id, range);
@@ -68,7 +68,7 @@ class Resolver final : public EventSink {
       return;
     }
     const absl::string_view name = NameOf(range.scope);
-    if (range.in_graph != 0) return process_.AddRange(range, state, std::nullopt, name, is_context);
+    if (range.in_graph) return process_.AddRange(range, state, std::nullopt, name, is_context);
     const uint32_t brick = BrickOf(range, thread, range.sequence);
     if (!thread.is_helper) Handoffs::AddRange(thread, range, {brick});
     process_.AddRange(range, state, brick, name, is_context);
@@ -80,13 +80,13 @@ class Resolver final : public EventSink {
     }
   }
 
-  void On(const Mark& mark) override {
+  [[gnu::noinline]] void On(const Mark& mark) override {
     // One between two selected steps may say that the gap there is not idle.
     const bool is_counted = !is_context && process_.Overlaps(mark);
     if (is_counted) process_.Tell(&Observer::OnMark, mark, NameOf(mark.scope));
     process_.Write<MarkRow>(mark, NameOf(mark.scope), !is_counted);
   }
-  void On(const Note& note) override {
+  [[gnu::noinline]] void On(const Note& note) override {
     if (note.type == Note::kSample)
       return process_.Write<SampleRow>(process_.ThreadOf(note.thread, dictionary_).host, note);
     if (is_context || !process_.Overlaps(note)) return;
@@ -97,10 +97,10 @@ class Resolver final : public EventSink {
     process_.Tell(&Observer::OnNote, seen);
     process_.Write<NoteRow>(seen);
   }
-  void On(const Sync& sync) override {
+  [[gnu::noinline]] void On(const Sync& sync) override {
     if (!is_context) process_.Tell(&Observer::OnSync, sync);
   }
-  void On(const MemoryEvent& event) override {
+  [[gnu::noinline]] void On(const MemoryEvent& event) override {
     if (is_context) return;
     const uint32_t brick =
         !event.is_of_a_tensor() ? process_.BrickOfCall(event)
@@ -135,7 +135,7 @@ class Resolver final : public EventSink {
   }
 
   template <bool kIsPlain, typename Row>
-  [[gnu::noinline]] void AddAll(std::span<const Row> rows) {
+  void AddAll(std::span<const Row> rows) {
     for (const Row& row : rows) On(row);
   }
 
@@ -165,11 +165,11 @@ class Resolver final : public EventSink {
   // CUPTI's record that a launch waited for room. AddCall is inlined for each with constant flags,
   // which removes most of its tests. Returns false for any other call.
   [[gnu::always_inline]] bool AddCommonCall(const Call& __restrict call) {
-    if ((call.captured | call.result | call.added) != 0 || !IsTimed(call)) [[unlikely]]
+    if (call.result != 0 || call.captured || call.added || !IsTimed(call)) [[unlikely]]
       return false;
     const CallName name = CallNameOf(call.name);
     ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
-    if (name.kind == CallKind::kKernelLaunch && call.nested == 0 && !state.handoffs->is_helper) {
+    if (name.kind == CallKind::kKernelLaunch && !call.nested && !state.handoffs->is_helper) {
       AddCall<true>(call, CallName::Of(name.id, CallKind::kKernelLaunch), {}, state);
     } else if (name.kind == CallKind::kQueueFull && call.is_overhead()) {
       AddCall<true>(call, CallName::Of(name.id, CallKind::kQueueFull),
@@ -181,13 +181,13 @@ class Resolver final : public EventSink {
   }
 
   [[gnu::noinline]] void AddAnyCall(const Call& call) {
-    if (call.captured != 0) return process_.NoteCapturedCall();
+    if (call.captured) return process_.NoteCapturedCall();
     ThreadState& state = process_.ThreadOf(call.thread, dictionary_);
     const CallFlags flags{.is_timed = IsTimed(call),
                           .has_failed = call.result != 0,
-                          .is_nested = call.nested != 0,
+                          .is_nested = call.nested,
                           .is_overhead = call.is_overhead(),
-                          .is_added = call.added != 0,
+                          .is_added = call.added,
                           .is_on_helper = state.handoffs->is_helper};
     AddCall<false>(call, CallNameOf(call.name), flags, state);
   }

@@ -70,7 +70,7 @@ class ExcerptRecorder final : public Observer {
 
   void OnCall(size_t process, const SeenCall& seen) override {
     const Call& call = seen.call;
-    if (call.nested != 0 && seen.kind != CallKind::kQueueFull) return;
+    if (call.nested && seen.kind != CallKind::kQueueFull) return;
     for (OpenExcerpt& open : open_[process]) {
       if (!open.Overlaps(call) || !HasRoom()) continue;
       Excerpt::Thread& thread = open.excerpt.threads[call.thread];
@@ -103,7 +103,7 @@ class ExcerptRecorder final : public Observer {
           Excerpt::Work{open.Relative(work.start_ns), open.Relative(work.end_ns), work.correlation,
                         work.bytes, &KindOf(process, placed), placed.brick, std::nullopt});
       if (placed.launch != nullptr)
-        own.launch = {placed.launch->thread, open.Relative(placed.launch->start_ns)};
+        own.launch = {placed.launch->host_thread->id, open.Relative(placed.launch->start_ns)};
     }
   }
 

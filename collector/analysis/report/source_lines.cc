@@ -27,7 +27,7 @@ class LineObserver final : public Observer {
   LineObserver(Walk& walk, absl::string_view name) : walk_(walk), name_(name) {}
 
   void OnCall(size_t process, const SeenCall& seen) override {
-    if (seen.call.nested != 0) return;
+    if (seen.call.nested) return;
     const Tally call{1, DurationNs(seen.call)};
     if (seen.name == name_) of_call[{process, seen.call.stack}].calls += call;
     if (IsInside(seen.brick)) of_brick[{process, seen.call.stack}].calls += call;

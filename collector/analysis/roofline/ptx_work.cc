@@ -178,7 +178,7 @@ uint64_t PtxWork::EvaluateInParallel(std::span<Case* const> cases) {
       evaluations[i] = families_[cases[i]->family].code->EvaluateAndNoteUse(*cases[i]->launch);
   };
   std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < CoresUpTo(cases.size())) helpers.emplace_back(work);
+  for (size_t cores = CoresUpTo(cases.size()); cores > 1; --cores) helpers.emplace_back(work);
   work();
   helpers.clear();
   uint64_t steps = 0;

@@ -39,7 +39,7 @@ void Measure(Steps& steps, int64_t backlog_end_ns) {
 
 // Ranges that fit the name less well were needed only to measure the steps next to them.
 void KeepBestFits(Steps& steps) {
-  if (steps.list.empty()) return;
+  if (steps.list.empty() || steps.source != StepSource::kRanges) return;
   const Step::Fit best =
       std::max(Step::Fit::kWithoutDetails, std::ranges::max(steps.list, {}, &Step::fit).fit);
   for (size_t i = 1; i < steps.list.size(); ++i) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "collector/analysis/names/transfers.h"
 #include "collector/analysis/steps/thresholds.h"
@@ -14,6 +13,7 @@ namespace {
 
 // Warm-up comes first, so later spans are not needed.
 constexpr size_t kMostSpans = 1 << 16;
+constexpr size_t kMostPeers = 1 << 16;
 
 // The lengths that a step is compared with.
 class Peers {
@@ -45,17 +45,18 @@ class Peers {
   double noise_ = 0;
 };
 
-std::vector<double> LengthsOf(std::span<const Step> steps, std::optional<uint16_t> kind = {}) {
+std::vector<double> LengthsOf(std::span<const Step> steps, uint16_t kind) {
   std::vector<double> lengths;
-  for (const Step& step : steps) {
-    if (kind.value_or(step.kind) == step.kind)
-      lengths.push_back(static_cast<double>(step.length_ns));
+  for (size_t i = 0; i < steps.size() && lengths.size() < kMostPeers; ++i) {
+    if (steps[i].kind == kind) lengths.push_back(static_cast<double>(steps[i].length_ns));
   }
   return lengths;
 }
 
-double Sum(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0);
+double TotalNs(std::span<const Step> steps) {
+  double ns = 0;
+  for (const Step& step : steps) ns += static_cast<double>(step.length_ns);
+  return ns;
 }
 
 }  // namespace
@@ -131,7 +132,7 @@ void OneTimeWork::MarkWarmUp(Steps& steps) const {
   const size_t half = (opening.size() + 1) / 2;
   const size_t cold = MarkLeading(opening.first(half), opening.subspan(half));
   // All that precedes warm-up is left out of the steady steps, so that must be the lesser part.
-  if (Sum(LengthsOf(opening.subspan(cold))) < Sum(LengthsOf(rest)))
+  if (TotalNs(opening.subspan(cold)) < TotalNs(rest))
     MarkLeading(rest.first(rest.size() / 2), rest.subspan(rest.size() / 2));
 }
 

@@ -25,8 +25,8 @@ void Sequences::Add(const WorkRow& work) {
   // The stream of the collectives is often the longest, and says least.
   if (shape.kind != Category::kCommunication && shape.kind != Category::kTransfer)
     stream.compute_ns = WrappingAdd(stream.compute_ns, work.ns);
-  stream.is_cut = is_full_;
-  if (!is_full_) [[unlikely]]
+  stream.is_cut = entries_.size() == most_kept_;
+  if (!stream.is_cut) [[unlikely]]
     AddEntry(work, id, stream);
 }
 
@@ -40,7 +40,6 @@ void Sequences::Add(const WorkRow& work) {
   if (entries_.size() == most_kept_ / 16) entries_.reserve(most_kept_);
   entries_.push_back({site.has_launch() ? work.launch_start_ns : work.start_ns, site.shape->serial,
                       stream.number & INT32_MAX, site.shape->kernel ? 1U : 0U});
-  is_full_ = entries_.size() == most_kept_;
   const bool has_blocked =
       site.has_launch() && !site.is_graph_launch && work.launch_end_ns >= work.end_ns;
   if (has_blocked && site.shape->shape.direction() == v1::Shape::DIRECTION_DEVICE_TO_HOST)

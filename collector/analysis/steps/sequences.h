@@ -60,7 +60,6 @@ class Sequences {
   Sequence Select(bool whole_device) const;
 
   const size_t most_kept_;
-  bool is_full_ = false;
   StickyMap<StreamId, Stream> streams_;
   std::vector<StreamId> numbered_streams_;
   std::vector<Entry> entries_;

@@ -33,17 +33,10 @@ std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps) {
   return numbers;
 }
 
-size_t Steps::WholeCount() const {
-  const auto later = std::span(list).subspan(list.empty() ? 0 : 1);
-  return list.size() - static_cast<size_t>(std::ranges::count(later, true, &Step::is_cut_short));
-}
-
 std::vector<int64_t> Steps::Lengths() const {
   std::vector<int64_t> lengths;
   lengths.reserve(list.size());
-  for (const Step& step : list) {
-    if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
-  }
+  for (const Step& step : std::span(list).first(WholeCount())) lengths.push_back(step.length_ns);
   for (const Step& step : untraced) lengths.push_back(step.length_ns);
   return lengths;
 }

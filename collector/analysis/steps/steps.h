@@ -59,7 +59,7 @@ struct Steps {
   // The position of the one with this number.
   absl::StatusOr<size_t> Numbered(size_t number) const;
   bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
-  size_t WholeCount() const;
+  size_t WholeCount() const { return list.size() - (IsCutShort() ? 1 : 0); }
   // Of the whole steps, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
   // These two take in the untraced steps. The second needs a step.

@@ -49,7 +49,7 @@ void Failures::AddFailure(size_t process, const SeenCall& seen) {
     row.add_path(ValidUtf8(BrickName(name)));
   if (seen.invoked != nullptr && !seen.invoked->name.empty())
     row.set_kernel(ValidUtf8(seen.invoked->name));
-  row.set_found_by_added_sync(seen.call.added != 0);
+  row.set_found_by_added_sync(seen.call.added);
 
   const std::tuple key(row.SerializeAsString(), seen.call.stack);
   // A harmless error that repeats in many places must not hide the one that ends the job.

@@ -16,7 +16,7 @@ class Failures {
   explicit Failures(Scan& scan) : scan_(scan) {}
 
   void AddCall(size_t process, const SeenCall& seen) {
-    if (seen.call.result != 0 && seen.call.nested == 0) AddFailure(process, seen);
+    if (seen.call.result != 0 && !seen.call.nested) AddFailure(process, seen);
     if (seen.call.stack != 0) AddStack(process, seen);
   }
   void AddUntimed(const WorkRow& work);

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
+#include <vector>
 
 #include "collector/trace/model/events.h"
 
@@ -29,9 +29,7 @@ class HostSamples {
 
   // In order of time. Those that end before `needed_from_ns` may be forgotten.
   void Add(const Note& note, int64_t needed_from_ns) {
-    while (samples_.size() >= kMost ||
-           (samples_.size() > 1 && samples_[1].time_ns < needed_from_ns))
-      samples_.pop_front();
+    ForgetBefore(needed_from_ns);
     constexpr int64_t kLongestPeriodUs = 60'000'000;
     const bool is_known = note.state >= 0 && note.state <= static_cast<int64_t>(HostState::kNoCore);
     const Sample& sample = samples_.emplace_back(
@@ -56,15 +54,15 @@ class HostSamples {
   bool MayHaveFrom(int64_t time_ns) const { return reach_ns_ >= time_ns; }
   bool MayHaveIn(int64_t from_ns, int64_t to_ns) const {
     if (!MayHaveFrom(from_ns)) return false;
-    const auto sample = FirstFrom(from_ns);
-    return sample != samples_.end() && sample->time_ns < to_ns;
+    const size_t first = FirstFrom(from_ns);
+    return first < samples_.size() && samples_[first].time_ns < to_ns;
   }
 
   // Visits (sample, the time that it stands for) for those that fall in the span.
   template <typename Visitor>
   void ForEachIn(int64_t from_ns, int64_t to_ns, Visitor visit) const {
-    for (auto sample = FirstFrom(from_ns); sample != samples_.end() && sample->time_ns < to_ns;
-         ++sample) {
+    for (auto sample = samples_.begin() + static_cast<ptrdiff_t>(FirstFrom(from_ns));
+         sample != samples_.end() && sample->time_ns < to_ns; ++sample) {
       const int64_t end_ns =
           sample + 1 != samples_.end() ? std::min(to_ns, sample[1].time_ns) : to_ns;
       const int64_t ns = sample->period_ns != 0
@@ -77,13 +75,32 @@ class HostSamples {
  private:
   static constexpr size_t kMost = 1 << 18;
 
-  // The sample that lasts into this time, or else the next.
-  std::deque<Sample>::const_iterator FirstFrom(int64_t time_ns) const {
-    const auto next = std::ranges::lower_bound(samples_, time_ns, {}, &Sample::time_ns);
-    return next != samples_.begin() && next[-1].period_ns == 0 ? next - 1 : next;
+  // The position of the sample that lasts into this time, or else of the next.
+  size_t FirstFrom(int64_t time_ns) const {
+    // Gaps come in order of time, so the answer is mostly close to the last one.
+    constexpr size_t kNear = 8;
+    size_t low = std::max(first_, latest_);
+    size_t high = std::min(low + kNear, samples_.size());
+    if (low > first_ && samples_[low - 1].time_ns >= time_ns) low = first_;
+    if (high < samples_.size() && samples_[high].time_ns < time_ns) high = samples_.size();
+    const Sample* const all = samples_.data();
+    latest_ = static_cast<size_t>(
+        std::ranges::lower_bound(all + low, all + high, time_ns, {}, &Sample::time_ns) - all);
+    return latest_ > first_ && all[latest_ - 1].period_ns == 0 ? latest_ - 1 : latest_;
   }
 
-  std::deque<Sample> samples_;
+  void ForgetBefore(int64_t time_ns) {
+    while (samples_.size() - first_ >= kMost ||
+           (first_ + 1 < samples_.size() && samples_[first_ + 1].time_ns < time_ns))
+      ++first_;
+    if (2 * first_ <= samples_.size()) return;
+    samples_.erase(samples_.begin(), samples_.begin() + static_cast<ptrdiff_t>(first_));
+    first_ = latest_ = 0;
+  }
+
+  std::vector<Sample> samples_;
+  size_t first_ = 0;           // Those before it are forgotten.
+  mutable size_t latest_ = 0;  // Where the last search ended.
   int64_t reach_ns_ = INT64_MIN;
   bool is_blocked_ = false;  // The last sample is of a wait that lasts.
 };

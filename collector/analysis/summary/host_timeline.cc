@@ -17,7 +17,7 @@ constexpr size_t kMaxListed = 1 << 16;
 
 }  // namespace
 
-void HostTimeline::EnterEach(std::span<const HostRow> rows) {
+void HostTimeline::Enter(std::span<const HostRow> rows) {
   for (size_t i = 0; i < rows.size() && samples_.is_blocked(); ++i)
     samples_.NoteCall(rows[i].start_ns);
   uint32_t brick = latest_brick_;

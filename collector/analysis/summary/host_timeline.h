@@ -28,22 +28,9 @@ class HostTimeline {
     uint32_t stack = 0;  // A call's.
   };
 
-  // Ranges and calls, in order of their starts. The latest that is open is what the thread does.
-  void Enter(int64_t start_ns, int64_t end_ns, uint32_t brick, uint32_t call, CallKind kind,
-             uint32_t stack = 0) {
-    if (listed_end_ == listed_.size()) [[unlikely]]
-      MakeRoomInList();
-    Open& entry = listed_[listed_end_++];
-    entry.start_ns = start_ns;
-    entry.end_ns = end_ns;
-    entry.activity.brick = latest_brick_ = brick;
-    entry.activity.call = call;
-    entry.activity.kind = kind;
-    entry.activity.stack = latest_stack_ = stack;
-    samples_.NoteCall(start_ns);
-  }
-  // The same for routine rows. An overhead record has the brick and stack of the call it lies in.
-  void EnterEach(std::span<const HostRow> rows);
+  // Timed ranges and calls, in order of their starts. The latest that is open is what the thread
+  // does. An overhead record has the brick and stack of the call that it lies in.
+  void Enter(std::span<const HostRow> rows);
   void AddSample(const Note& note) { samples_.Add(note, start_ns_); }
   const HostSamples& samples() const { return samples_; }
 
@@ -76,10 +63,6 @@ class HostTimeline {
     start_ns_ = to_ns;
     return true;
   }
-
-  // Those of the latest range or call, which for an overhead record is the call that it lies in.
-  uint32_t latest_stack() const { return latest_stack_; }
-  uint32_t latest_brick() const { return latest_brick_; }
 
   // What lies before then counts as untraced.
   void ForgetBefore(int64_t time_ns) { start_ns_ = std::max(start_ns_, time_ns); }

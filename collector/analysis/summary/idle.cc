@@ -83,8 +83,7 @@ void IdleFinder::On(const SampleRow& row) { TimelineOf(*row.thread).AddSample(ro
 void IdleFinder::On(const HostRow& row) {
   if (!IsTimed(row) || row.brick == HostRow::kNoBrick) return;
   HostTimeline& thread = TimelineOf(*row.thread);
-  if (row.is_range)
-    return thread.Enter(row.start_ns, row.end_ns, row.brick, Activity::kNoCall, CallKind::kOther);
+  if (row.is_range) return thread.Enter({&row, 1});
   Process& own = processes_[row.process()];
   if (row.kind == CallKind::kHostFunction || row.kind == CallKind::kHostFunctionRun) [[unlikely]] {
     AddHostFunction(row, own);
@@ -94,14 +93,13 @@ void IdleFinder::On(const HostRow& row) {
       row.kind != CallKind::kProfilerOverhead)
     return;
   own.last_thread = &thread;
-  thread.Enter(row.start_ns, row.end_ns, row.is_overhead ? thread.latest_brick() : row.brick,
-               row.name, row.kind, row.is_overhead ? thread.latest_stack() : row.stack);
+  thread.Enter({&row, 1});
 }
 
 void IdleFinder::AddEach(std::span<const HostRow> rows) {
   HostTimeline& thread = TimelineOf(*rows.front().thread);
   if (!std::ranges::all_of(rows, &HostRow::is_range)) latest_process_->last_thread = &thread;
-  thread.EnterEach(rows);
+  thread.Enter(rows);
 }
 
 [[gnu::flatten]] void IdleFinder::OnEach(std::span<const WorkRow> rows) {

@@ -129,7 +129,8 @@ class IdleFinder final : public ColumnReader {
   };
   // Where the host runs ahead, nearly all work is a kernel that was launched while the one before
   // it ran, and follows that after a short gap. A series of such kernels, from one thread for one
-  // GPU, is added up here, and SettleQueue then adds it to the summary. No work fits the default.
+  // GPU, is added up here, and SettleQueue then adds it to the summary. A default Queue takes no
+  // work.
   struct Queue {
     Summary::DeviceTime* time = nullptr;
     HostTimeline* thread = nullptr;
@@ -223,7 +224,7 @@ class IdleFinder final : public ColumnReader {
   Process* latest_process_ = nullptr;
   HostTimeline* latest_timeline_ = nullptr;
   Summary::DeviceTime uncounted_time_;  // Takes what context would add.
-  // If it reads columns itself: each with the serial of the place that it is for.
+  // Used when no Summariser holds the sites. Each has the serial of the place that it is for.
   SiteCache<std::pair<uint64_t, Site>> sites_;
   Recent<3, Summary::Idle*> rows_;
   absl::node_hash_map<const DeviceTable::Device*, Gpu> gpus_;

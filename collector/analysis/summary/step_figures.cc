@@ -63,10 +63,9 @@ StepMeasurer::StepMeasurer(const RunIndex& index, const std::vector<Steps>& step
   if (own.list.empty()) return;
   first_steady_ = own.FirstSteady();
   const std::span steady = std::span(own.list).first(own.WholeCount()).subspan(first_steady_);
-  std::vector<std::pair<int64_t, size_t>> ranks;
-  ranks.reserve(steady.size());
-  for (const Step& step : steady) ranks.emplace_back(step.length_ns, first_steady_ + ranks.size());
-  median_ = MedianOf(std::move(ranks)).second;
+  median_ = PercentileOf(50, steady.size(), [&](size_t i) {
+              return std::pair(steady[i].length_ns, first_steady_ + i);
+            }).second;
   if (depth == kLayers) return;
   // That a prefill takes longer than a decode step needs no explanation.
   size_t longest = *median_;
@@ -101,7 +100,7 @@ void StepMeasurer::On(const WorkRow& work) {
 
 void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   const Steps& steps = steps_[process_];
-  std::vector<int64_t> lengths = steps.Lengths();
+  const std::vector<int64_t> lengths = steps.Lengths();
   row.set_count(steps.Count());
   row.set_first_index(static_cast<int64_t>(first_indexes_[process_]));
   if (!steps.untraced.empty()) row.set_untraced_count(std::ssize(steps.untraced));
@@ -117,8 +116,9 @@ void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   row.set_steady_mean_ns(std::llround(Mean(steady)));
   if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
   if (steps.Count() > 1) row.set_period_ns(DurationNs(steps.Starts()) / (steps.Count() - 1));
-  row.set_p50_ns(PercentileOf(50, lengths));
-  row.set_p99_ns(PercentileOf(99, std::move(lengths)));
+  const auto length_at = [&](size_t i) { return lengths[i]; };
+  row.set_p50_ns(PercentileOf(50, lengths.size(), length_at));
+  row.set_p99_ns(PercentileOf(99, lengths.size(), length_at));
 }
 
 // The class with the most time comes first. Its percentiles leave out warm-up, if it has other

@@ -56,42 +56,32 @@ void Sums::AddReplayed(const WorkTotals& totals) {
     RangesOf(brick, totals.place).count += totals.all.count;
 }
 
-void Sums::CountCall(const HostRow& call, int64_t host_ns, const Stretches::Place& place) {
+void Sums::CountCall(const HostRow& call, const Stretches::Place& place) {
   Summary::Calls& calls = calls_[call.name].In(
       place, [ all = place.all, name = call.name ]() -> auto& { return all->calls[name]; });
-  calls.tally += {1, host_ns};
-  if (host_ns > calls.max_ns.value) [[unlikely]]
-    calls.max_ns = {host_ns};
+  calls.tally += {1, DurationNs(call)};
+  calls.max_ns.Add({DurationNs(call)});
   if (call.is_overhead) calls.is_overhead = true;
+  if (call.kind == CallKind::kKernelLaunch && !call.is_nested) ++place.all->counts.launches;
 }
 
 void Sums::AddEach(std::span<const HostRow> rows, const Stretches::Place& own_place) {
   const Stretches::Place place = own_place;  // A copy stays in registers.
-  int64_t launches = 0;
-  for (const HostRow& row : rows) {
-    const int64_t ns = std::max<int64_t>(0, WrappingSub(row.end_ns, row.start_ns));
-    if (row.is_range) {
-      ++place.own->facts.ranges;
-      RangesOf(row.brick, place) += {1, ns};
-    } else {
-      CountCall(row, ns, place);
-      launches += row.kind == CallKind::kKernelLaunch ? 1 : 0;
-    }
-  }
-  place.all->counts.launches += launches;
+  for (const HostRow& row : rows) row.is_range ? AddRange(row, place) : CountCall(row, place);
 }
 
 void Sums::AddCall(const HostRow& call, const Stretches::Place& place) {
   if ((call.is_nested && !call.is_overhead) || call.is_added) return;
   Summary& all = *place.all;
-  CountCall(call, DurationNs(call), place);
+  CountCall(call, place);
   const bool is_sync = call.kind == CallKind::kSynchronize;
   if (is_sync || call.kind == CallKind::kRelease) [[unlikely]]
     AddBlockingCall(call, all);
   if (call.is_nested) return;
-  if (call.kind == CallKind::kKernelLaunch || call.kind == CallKind::kGraphLaunch)
+  if (call.kind == CallKind::kGraphLaunch) {
     ++all.counts.launches;
-  if (call.kind == CallKind::kGraphLaunch) ++place.own->facts.graph_launches;
+    ++place.own->facts.graph_launches;
+  }
   if (is_sync) ++all.counts.syncs;
 }
 

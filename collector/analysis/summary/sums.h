@@ -37,7 +37,7 @@ class Sums {
   static void Add(const WorkTotals& totals, const Site& site);
 
  private:
-  void CountCall(const HostRow& call, int64_t host_ns, const Stretches::Place& place);
+  void CountCall(const HostRow& call, const Stretches::Place& place);
   Tally& RangesOf(uint32_t brick, const Stretches::Place& place);
 
   Scan& scan_;

@@ -137,7 +137,7 @@ void TreeObserver::OnDeclared(size_t /*process*/, uint32_t brick, const Declared
 void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
   if (first_calls_[process] == 0) first_calls_[process] = call.correlation;
-  if (seen.kind != CallKind::kSynchronize || call.nested != 0 || call.added != 0) return;
+  if (seen.kind != CallKind::kSynchronize || call.nested || call.added) return;
   const auto [leaf, added] = Leaf(seen.brick, absl::Hash<absl::string_view>()(seen.name));
   if (added) {
     leaves[leaf].node.set_type(WordFor(NodeType::kSync));

@@ -19,7 +19,7 @@ Tracks::Key OnThread(size_t process, int64_t thread, Type type) {
 }
 
 const char* TypeOf(const SeenCall& seen) {
-  if (seen.call.added != 0) return "added sync";
+  if (seen.call.added) return "added sync";
   if (seen.kind == CallKind::kSynchronize) return "sync";
   return seen.kind == CallKind::kRelease ? "implicit sync" : "call";
 }
@@ -65,7 +65,7 @@ void Timeline::OnNote(size_t process, const SeenNote& seen) {
 
 void Timeline::OnCall(size_t process, const SeenCall& seen) {
   const Call& call = seen.call;
-  if (seen.kind == CallKind::kReset && call.nested == 0 && call.result == 0) {
+  if (seen.kind == CallKind::kReset && !call.nested && call.result == 0) {
     // Which device it resets is known only if the process uses no other.
     const auto first = memory_.lower_bound({process, 0});
     if (std::distance(first, memory_.lower_bound({process + 1, 0})) == 1) {
@@ -74,7 +74,7 @@ void Timeline::OnCall(size_t process, const SeenCall& seen) {
     }
   }
   Tracks::Event event = TimesOf(process, call);
-  if ((call.nested != 0 && seen.kind != CallKind::kLoad) || !IsTimed(call) || !Admit(event)) return;
+  if ((call.nested && seen.kind != CallKind::kLoad) || !IsTimed(call) || !Admit(event)) return;
   const auto& names = seen.dictionary.thread_names();
   if (const auto name = names.find(call.thread); name != names.end())
     thread_names_[{process, call.thread}] = name->second;
@@ -93,7 +93,7 @@ uint32_t Timeline::EventOf(size_t process, const Launch& launch) {
     Tracks::Event event = TimesOf(process, launch);
     event.subject = catalog_.Named("call", walk_.call_name(launch.name), launch.brick,
                                    catalog_.StackId(process, launch.stack));
-    entry->second = tracks_.Add(OnThread(process, launch.thread, Type::kCalls), event);
+    entry->second = tracks_.Add(OnThread(process, launch.host_thread->id, Type::kCalls), event);
   }
   return entry->second;
 }

@@ -28,7 +28,7 @@ void DutyCycle::OnCall(const ring::Api& api) {
   const Call& call = builder_.events().calls.back();
   latest_ns_ = std::max(latest_ns_, call.end_ns);
   if (!ring::IsOffInAPause(api.effect) || call.result != 0) return;
-  const bool is_own = call.nested == 0 && call.captured == 0;
+  const bool is_own = !call.nested && !call.captured;
   const Role role = is_own && ring::IsAReplay(api)         ? Role::kReplay
                     : is_own && ring::IsABlockingSync(api) ? Role::kSync
                                                            : Role::kLeftOut;
@@ -139,8 +139,7 @@ void DutyCycle::Filter(EventTables& events) {
   }
   events.calls.resize(kept);
   roles_.clear();
-  for (Range& range : events.ranges)
-    range.untraced = IsInARest(range.start_ns, range.end_ns) ? 1 : 0;
+  for (Range& range : events.ranges) range.untraced = IsInARest(range.start_ns, range.end_ns);
   std::erase_if(events.works, [&](const Work& work) { return IsInARest(work); });
   std::erase_if(events.syncs, [&](const Sync& sync) {
     return IsInARest(Work{.start_ns = sync.start_ns, .correlation = sync.correlation});

@@ -24,7 +24,7 @@ bool Same(const NodeOrigin& a, const NodeOrigin& b) {
 
 }  // namespace
 
-int64_t NodeOrigin::ScopeIn(DictionaryWriter& dictionary) {
+EntryId NodeOrigin::ScopeIn(DictionaryWriter& dictionary) {
   if (std::exchange(dictionary_number, dictionary.number()) != dictionary.number()) {
     scope = 0;
     for (const auto& [name, domain] : names_and_domains)

@@ -23,19 +23,19 @@ namespace brick::relay {
 
 struct NodeOrigin {
   // Its scope in the current dictionary, as a path of its own from the root.
-  int64_t ScopeIn(DictionaryWriter& dictionary);
+  EntryId ScopeIn(DictionaryWriter& dictionary);
 
   // The ranges opened between the start of its graph's capture, or the graph's creation, and it.
   std::vector<std::pair<std::string, std::string>> names_and_domains;
   // For how many of the innermost ranges this node is the first. Replaying it counts as a call of
   // each.
-  int64_t opens = 0;
-  int64_t stack = 0;
+  int32_t opens = 0;
+  EntryId stack = 0;
   std::shared_ptr<Invocation> invocation;
   bool is_work = false;
 
   uint32_t dictionary_number = 0;
-  int64_t scope = 0;
+  EntryId scope = 0;
 };
 
 class GraphTracker {
@@ -43,7 +43,7 @@ class GraphTracker {
   struct Event {
     ring::GraphEvent record;
     int64_t correlation = 0;
-    int64_t stack = 0;
+    EntryId stack = 0;
     std::shared_ptr<Invocation> invocation = {};
   };
 

@@ -70,9 +70,9 @@ std::string GemmFields(std::string_view log_line) {
 // Whether the line comes before the launch is not known, so the calls since the range opened move
 // too.
 void LibraryShapes::ExtendInnermost(const std::string& fields, OpenRanges& ranges) {
-  const int64_t old_scope = ranges.CurrentScope();
+  const EntryId old_scope = ranges.CurrentScope();
   ranges.ExtendInnermostName(fields);
-  const int64_t new_scope = ranges.CurrentScope();
+  const EntryId new_scope = ranges.CurrentScope();
   const OpenRanges::Entry& range = ranges[ranges.size() - 1];
   std::vector<Call>& calls = builder_.events().calls;
   for (size_t i = calls.size() - std::min(calls.size(), kRecentCalls); i < calls.size(); ++i) {

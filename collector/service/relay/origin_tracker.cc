@@ -37,7 +37,7 @@ v1::Invocation AddressesOf(const ring::Transfer& transfer) {
 
 }  // namespace
 
-int64_t Invocation::IdIn(DictionaryWriter& dictionary) {
+EntryId Invocation::IdIn(DictionaryWriter& dictionary) {
   if (std::exchange(dictionary_number_, dictionary.number()) != dictionary.number()) {
     content_.set_name(name_->empty() ? 0 : static_cast<uint32_t>(dictionary.StringId(*name_)));
     id_ = dictionary.InvocationId(content_);

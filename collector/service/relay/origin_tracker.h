@@ -22,13 +22,13 @@ class Invocation {
   Invocation(std::shared_ptr<const std::string> name, v1::Invocation content)
       : name_(std::move(name)), content_(std::move(content)) {}
 
-  int64_t IdIn(DictionaryWriter& dictionary);
+  EntryId IdIn(DictionaryWriter& dictionary);
 
  private:
   std::shared_ptr<const std::string> name_;
   v1::Invocation content_;
   uint32_t dictionary_number_ = 0;
-  int64_t id_ = 0;
+  EntryId id_ = 0;
 };
 
 class OriginTracker {

@@ -118,11 +118,11 @@ void RangeTracker::End(uint64_t id, int64_t time_ns) {
   early_ends_[id] = time_ns;
 }
 
-void RangeTracker::RememberEnded(const OpenRanges::Entry& entry, int64_t scope) {
+void RangeTracker::RememberEnded(const OpenRanges::Entry& entry, EntryId scope) {
   ended_[entry.id] = {entry.name, entry.domain, scope, builder_.dictionary().number()};
 }
 
-int64_t RangeTracker::ScopeOfStarted(uint64_t id) {
+EntryId RangeTracker::ScopeOfStarted(uint64_t id) {
   DictionaryWriter& dictionary = builder_.dictionary();
   if (const auto owner = threads_.find(static_cast<uint32_t>(id >> 32)); owner != threads_.end()) {
     OpenRanges& ranges = owner->second.ranges_;

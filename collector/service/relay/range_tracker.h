@@ -21,7 +21,7 @@ class RangeTracker {
 
     int64_t id() const { return ranges_.thread(); }
     // Times must not go back from one call to the next.
-    int64_t ScopeAt(int64_t time_ns) {
+    EntryId ScopeAt(int64_t time_ns) {
       ranges_.CloseEndedBy(time_ns);
       return ranges_.CurrentScope();
     }
@@ -55,7 +55,7 @@ class RangeTracker {
   bool has_lost_a_brick() const { return has_lost_a_brick_; }
   void End(uint64_t id, int64_t time_ns);
   // That of a start/end range that is open or has just ended, or else 0.
-  int64_t ScopeOfStarted(uint64_t id);
+  EntryId ScopeOfStarted(uint64_t id);
   // The names of the outermost few ranges that are open on a thread.
   std::vector<std::string> OpenOn(int64_t thread) const;
   // After each drain of the ring.
@@ -74,11 +74,11 @@ class RangeTracker {
   struct Ended {
     std::string name;
     std::string domain;
-    int64_t scope = 0;  // In the dictionary with this number.
+    EntryId scope = 0;  // In the dictionary with this number.
     uint32_t dictionary = 0;
   };
 
-  void RememberEnded(const OpenRanges::Entry& entry, int64_t scope);
+  void RememberEnded(const OpenRanges::Entry& entry, EntryId scope);
   void CloseOpen(int64_t time_ns, bool pushed_too);
   void Record(Unnested range, int64_t end_ns, bool unclosed);
 

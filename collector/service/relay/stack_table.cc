@@ -38,7 +38,7 @@ void StackTable::AddPythonFrame(const ring::PythonFrame& frame, std::string_view
   python_frames_[frame.word] = std::move(made);
 }
 
-uint32_t StackTable::Add(const std::vector<uint64_t>& words, uint64_t loads, uint64_t interpreter) {
+EntryId StackTable::Add(const std::vector<uint64_t>& words, uint64_t loads, uint64_t interpreter) {
   code::RawStack stack{{}, loads, interpreter};
   for (const uint64_t word : words) {
     if ((word & ring::PythonFrame::kMark) == 0) {
@@ -47,7 +47,7 @@ uint32_t StackTable::Add(const std::vector<uint64_t>& words, uint64_t loads, uin
       stack.entries.emplace_back(frame->second);
     }
   }
-  worker_.Symbolize(++last_id_, std::move(stack));
+  worker_.Symbolize(static_cast<uint32_t>(++last_id_), std::move(stack));
   return last_id_;
 }
 
@@ -60,12 +60,12 @@ void StackTable::AddStack(const ring::Stack& stack, std::string_view text) {
   of_calls_[stack.id] = Add(WordsOf(text), stack.loads, stack.interpreter);
 }
 
-int64_t StackTable::IdOf(uint64_t host_id) const {
+EntryId StackTable::IdOf(uint64_t host_id) const {
   const auto stack = host_id != 0 ? of_calls_.find(host_id) : of_calls_.end();
   return stack == of_calls_.end() ? 0 : stack->second;
 }
 
-int64_t StackTable::IdOf(const ring::Sample& sample, std::string_view text) {
+EntryId StackTable::IdOf(const ring::Sample& sample, std::string_view text) {
   if (sample.stack != 0) return IdOf(sample.stack);
   const std::string_view python = text.substr(0, sample.python_frames * sizeof(uint64_t));
   text.remove_prefix(python.size());

@@ -10,6 +10,7 @@
 
 #include "collector/code/stack_copy.h"
 #include "collector/service/relay/detail_worker.h"
+#include "collector/trace/model/events.h"
 #include "inject/ring/records.h"
 
 namespace brick::relay {
@@ -23,21 +24,21 @@ class StackTable {
   void AddStack(const ring::Stack& stack, std::string_view text);
 
   // Both give 0 for a stack that is not known.
-  int64_t IdOf(uint64_t host_id) const;
-  int64_t IdOf(const ring::Sample& sample, std::string_view text);
+  EntryId IdOf(uint64_t host_id) const;
+  EntryId IdOf(const ring::Sample& sample, std::string_view text);
 
   bool is_full() const { return is_full_; }
 
  private:
-  uint32_t Add(const std::vector<uint64_t>& words, uint64_t loads, uint64_t interpreter);
+  EntryId Add(const std::vector<uint64_t>& words, uint64_t loads, uint64_t interpreter);
 
   DetailWorker& worker_;
   code::LoadedObjects objects_;
   code::StackCopyUnwinder unwinder_{objects_};
   absl::flat_hash_map<uint64_t, std::shared_ptr<const v1::Frame>> python_frames_;  // By word.
-  absl::flat_hash_map<uint64_t, uint32_t> of_calls_;  // By the host's id.
-  absl::flat_hash_map<size_t, uint32_t> of_samples_;  // By a hash of their words.
-  uint32_t last_id_ = 0;
+  absl::flat_hash_map<uint64_t, EntryId> of_calls_;  // By the host's id.
+  absl::flat_hash_map<size_t, EntryId> of_samples_;  // By a hash of their words.
+  EntryId last_id_ = 0;
   bool is_full_ = false;
 };
 

@@ -29,7 +29,7 @@ std::string OwningRange(const OpenRanges& ranges) {
 
 }  // namespace
 
-void TensorOwners::Add(const ring::TensorChange& change, int64_t stack, const OpenRanges& ranges) {
+void TensorOwners::Add(const ring::TensorChange& change, EntryId stack, const OpenRanges& ranges) {
   pending_.push_back({change, {change.bytes > 0 ? OwningRange(ranges) : "", stack}});
 }
 

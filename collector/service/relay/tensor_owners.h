@@ -20,7 +20,7 @@ namespace brick::relay {
 
 class TensorOwners {
  public:
-  void Add(const ring::TensorChange& change, int64_t stack, const OpenRanges& ranges);
+  void Add(const ring::TensorChange& change, EntryId stack, const OpenRanges& ranges);
   // After each drain of the ring. It writes new figures into the process, but not often.
   void Update(BatchBuilder& builder, int64_t now_ns, bool is_last);
 

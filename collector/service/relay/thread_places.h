@@ -44,7 +44,7 @@ class ThreadPlaces {
   struct Thread {
     int64_t id = 0;
     int64_t sample_ns = 0;
-    int64_t stack = 0;
+    EntryId stack = 0;
     uint32_t state = 0;
   };
 

@@ -156,7 +156,7 @@ void Translator::ReadThreadRecord(const ring::Record& record, RangeTracker::Thre
           ToEntry(record.text, BodyOf<ring::Mark>(record).time_ns);
       if (duty_ && absl::StartsWith(mark.name, kRootModuleStepPrefix))
         duty_->OnRange(mark.name, 0, mark.start_ns);
-      const int64_t scope =
+      const EntryId scope =
           builder_.dictionary().ScopeId(thread.ScopeAt(mark.start_ns), mark.name, mark.domain);
       return builder_.events().marks.push_back({mark.start_ns, mark.start_ns, thread.id(), scope});
     }
@@ -280,7 +280,7 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
   static const auto& version = *new RE2(R"((_v\d+|_pt[sd][sz])+$)");
   std::string call(name);
   RE2::Replace(&call, version, "");
-  const int64_t scope = thread.ScopeAt(failure.time_ns);
+  const EntryId scope = thread.ScopeAt(failure.time_ns);
   builder_.events().calls.push_back(
       {.start_ns = failure.time_ns,
        .end_ns = failure.time_ns,
@@ -288,16 +288,16 @@ void Translator::AddFailure(const ring::Failure& failure, std::string_view name,
        .scope = scope,
        .name = builder_.dictionary().StringId(call),
        .result = failure.result,
+       .added = failure.added,
        .invocation = IdOf(origins_.InvocationOf({.function = failure.function}, {})),
-       .stack = stacks_.IdOf(failure.stack),
-       .added = failure.added ? 1 : 0});
+       .stack = stacks_.IdOf(failure.stack)});
 }
 
 bool Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::Thread& thread,
                          const Carried& carried) {
-  int64_t& name = api_name_ids_[call.api];
+  EntryId& name = api_name_ids_[call.api];
   if (name == 0) name = builder_.dictionary().StringId(ToAbsl(ring::kApis[call.api].name));
-  const int64_t scope = thread.ScopeAt(call.start_ns);
+  const EntryId scope = thread.ScopeAt(call.start_ns);
   const Origin& origin = carried.origins[call.origin < carried.origins.size() ? call.origin : 0];
   const bool is_nested = (call.flags & ring::Call::kNested) != 0;
   const bool is_captured = (call.flags & ring::Call::kCaptured) != 0;
@@ -308,8 +308,8 @@ bool Translator::AddCall(const ring::Call& call, int32_t result, RangeTracker::T
                                      .name = name,
                                      .correlation = correlations_.Unwrap(call.correlation),
                                      .result = result,
-                                     .nested = is_nested ? 1 : 0,
-                                     .captured = is_captured ? 1 : 0,
+                                     .nested = is_nested,
+                                     .captured = is_captured,
                                      .invocation = IdOf(origin.invocation),
                                      .stack = origin.stack});
   const ring::Api& api = ring::kApis[call.api];
@@ -374,11 +374,11 @@ void Translator::AddOverhead(const ring::Overhead& overhead, std::string_view na
                                      .end_ns = overhead.end_ns,
                                      .thread = overhead.thread,
                                      .name = builder_.dictionary().StringId(ToAbsl(name)),
-                                     .nested = 1});
+                                     .nested = true});
 }
 
-int64_t Translator::IdOf(const ring::Shape& shape) {
-  int64_t& id = shape_ids_[std::bit_cast<ShapeBytes>(shape)];
+EntryId Translator::IdOf(const ring::Shape& shape) {
+  EntryId& id = shape_ids_[std::bit_cast<ShapeBytes>(shape)];
   if (id != 0) return id;
   used_devices_.insert(shape.device);
   if (shape.type == ring::Shape::kKernel && kernel_streams_.size() < 2)
@@ -394,7 +394,7 @@ void Translator::AddKernelShape(const ring::KernelShape& shape) {
 
 void Translator::AddKernel(const ring::Kernel& kernel) {
   const uint32_t number = kernel.shape % ring::KernelShape::kNumbers;
-  int64_t& shape = kernel_shape_ids_[number];
+  EntryId& shape = kernel_shape_ids_[number];
   if (shape == 0) shape = IdOf(kernel_shapes_[number]);
   AddWork({.start_ns = kernel.start_ns,
            .end_ns = kernel.end_ns,

@@ -83,7 +83,7 @@ class Translator {
   };
 
   struct Origin {
-    int64_t stack = 0;
+    EntryId stack = 0;
     std::shared_ptr<Invocation> invocation;
   };
 
@@ -110,7 +110,7 @@ class Translator {
                   RangeTracker::Thread& thread);
   void AddGraphEvent(const ring::GraphEvent& event, RangeTracker::Thread& thread,
                      const Carried& carried);
-  int64_t IdOf(const std::shared_ptr<Invocation>& invocation) {
+  EntryId IdOf(const std::shared_ptr<Invocation>& invocation) {
     return invocation != nullptr ? invocation->IdIn(builder_.dictionary()) : 0;
   }
   void AddSample(const ring::Sample& sample, std::string_view text);
@@ -122,7 +122,7 @@ class Translator {
   void AddKernel(const ring::Kernel& kernel);
   void AddWork(const ring::Work& work);
   void AddWork(Work work, uint32_t correlation);
-  int64_t IdOf(const ring::Shape& shape);
+  EntryId IdOf(const ring::Shape& shape);
   bool AwaitsAllKernels(const ring::Sync& sync) const;
   int64_t NumberOfEvent(uint64_t handle);
   void AddSync(const ring::Sync& sync);
@@ -161,9 +161,9 @@ class Translator {
 
   // Ids in the dictionary with this number.
   uint32_t dictionary_number_ = 0;
-  absl::flat_hash_map<ShapeBytes, int64_t, ShapeHash> shape_ids_;
-  std::vector<int64_t> kernel_shape_ids_ = std::vector<int64_t>(ring::KernelShape::kNumbers);
-  std::array<int64_t, ring::kApis.size()> api_name_ids_{};
+  absl::flat_hash_map<ShapeBytes, EntryId, ShapeHash> shape_ids_;
+  std::vector<EntryId> kernel_shape_ids_ = std::vector<EntryId>(ring::KernelShape::kNumbers);
+  std::array<EntryId, ring::kApis.size()> api_name_ids_{};
 };
 
 }  // namespace brick::relay

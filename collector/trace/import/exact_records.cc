@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -19,12 +20,9 @@ namespace {
 constexpr size_t kEventsPerBatch = 16384;
 
 // A table's word, and its columns besides the times. New columns go at the end.
-template <typename Row, typename... Rest>
-constexpr auto Table(absl::string_view word, int64_t Row::*first, Rest... rest) {
-  constexpr size_t kContentBytes = std::is_same_v<Row, Note> ? sizeof(std::string) : 0;
-  static_assert(sizeof(Row) == (3 + sizeof...(rest)) * sizeof(int64_t) + kContentBytes,
-                "a column is missing");
-  return std::pair(word, std::array{first, rest...});
+template <typename Row, typename... Field>
+constexpr auto Table(absl::string_view word, Field Row::*... columns) {
+  return std::pair(word, std::tuple(columns...));
 }
 
 constexpr auto TableOf(const Range& /*row*/) {
@@ -69,10 +67,14 @@ bool ParseColumns(const std::vector<absl::string_view>& words, size_t next, Row&
         !absl::Base64Unescape(absl::StripPrefix(words[next++], "="), &row.content))
       return false;
   }
-  for (const auto column : TableOf(row).second) {
-    if (next < words.size() && !absl::SimpleAtoi(words[next++], &(row.*column))) return false;
-  }
-  return true;
+  const auto parse = [&]<typename Field>(Field& field) {
+    int64_t value = 0;
+    if (next < words.size() && !absl::SimpleAtoi(words[next++], &value)) return false;
+    field = static_cast<Field>(value);
+    return true;
+  };
+  return std::apply([&](auto... columns) { return (parse(row.*columns) && ...); },
+                    TableOf(row).second);
 }
 
 }  // namespace
@@ -103,9 +105,11 @@ std::string RowRecord(size_t process, uint32_t dictionary, const Row& row, bool 
                                     with_times ? absl::StrCat(row.start_ns, ":", row.end_ns) : "-");
   if constexpr (std::is_same_v<Row, Note>)
     absl::StrAppend(&record, " =", absl::Base64Escape(row.content));
-  size_t count = columns.size();
-  while (count > 0 && row.*columns[count - 1] == 0) --count;
-  for (size_t i = 0; i < count; ++i) absl::StrAppend(&record, " ", row.*columns[i]);
+  const auto values =
+      std::apply([&](auto... own) { return std::array{int64_t{row.*own}...}; }, columns);
+  size_t count = values.size();
+  while (count > 0 && values[count - 1] == 0) --count;
+  for (size_t i = 0; i < count; ++i) absl::StrAppend(&record, " ", values[i]);
   return record;
 }
 

@@ -199,7 +199,7 @@ class Converter {
                                .thread = HostThread(event),
                                .name = trace_.StringId(name),
                                .correlation = correlation,
-                               .nested = role == Role::kDriver ? 1 : 0});
+                               .nested = role == Role::kDriver});
       case Role::kPython:
         if (!absl::StartsWith(name, "nn.Module: ")) {
           return trace_.Add(PythonCall{start_ns, end_ns, HostThread(event), trace_.StringId(name)});
@@ -212,8 +212,8 @@ class Converter {
         return trace_.Add(Range{.start_ns = start_ns,
                                 .end_ns = std::max(start_ns, end_ns),
                                 .thread = HostThread(event),
-                                .scope = trace_.StringId(NameWithFields(event)),
-                                .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
+                                .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1),
+                                .scope = trace_.StringId(NameWithFields(event))});
       case Role::kSync:
         return AddSync(event, start_ns, end_ns);
       case Role::kOverhead:
@@ -221,7 +221,7 @@ class Converter {
                                .end_ns = std::max(start_ns, end_ns),
                                .thread = UnorderedTrace::kThreadOfEnclosingCall,
                                .name = trace_.StringId(name),
-                               .nested = 1});
+                               .nested = true});
       case Role::kCounters:
         ++counter_ranges_;
     }

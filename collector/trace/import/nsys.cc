@@ -242,8 +242,8 @@ class Importer {
                            .thread = ThreadOf(row.Number(2)),
                            .name = process.trace.StringId(name),
                            .correlation = correlation,
-                           .result = result,
-                           .nested = absl::StartsWith(name, "cuda") ? 0 : 1});
+                           .result = static_cast<int32_t>(result),
+                           .nested = !absl::StartsWith(name, "cuda")});
   }
 
   void ReadCalls() {

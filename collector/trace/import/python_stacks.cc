@@ -84,11 +84,11 @@ const PythonStacks::Frames& PythonStacks::FramesOf(const PythonCall& call, absl:
   return frames;
 }
 
-int64_t PythonStacks::StackAround(int64_t thread, int64_t start_ns, int64_t end_ns) {
+EntryId PythonStacks::StackAround(int64_t thread, int64_t start_ns, int64_t end_ns) {
   return IdOf(OpenAround(thread, start_ns, end_ns));
 }
 
-int64_t PythonStacks::IdOf(const std::vector<Open>& open) {
+EntryId PythonStacks::IdOf(const std::vector<Open>& open) {
   std::vector<uint32_t> frames;
   for (auto call = open.rbegin(); call != open.rend() && frames.size() < kMaxFrames; ++call) {
     frames.insert(frames.end(), call->frames->ids.begin(), call->frames->ids.end());
@@ -97,17 +97,17 @@ int64_t PythonStacks::IdOf(const std::vector<Open>& open) {
   return IdOf(frames);
 }
 
-int64_t PythonStacks::IdOf(const std::vector<v1::Frame>& frames) {
+EntryId PythonStacks::IdOf(const std::vector<v1::Frame>& frames) {
   std::vector<uint32_t> ids;
   ids.reserve(frames.size());
   for (const v1::Frame& frame : frames) ids.push_back(builder_.details().FrameId(frame));
   return IdOf(ids);
 }
 
-int64_t PythonStacks::IdOf(const std::vector<uint32_t>& frames) {
+EntryId PythonStacks::IdOf(const std::vector<uint32_t>& frames) {
   if (frames.empty()) return 0;
   const auto [entry, added] = stacks_.try_emplace(frames, stacks_.size() + 1);
-  if (added) builder_.details().AddStack(entry->second, frames);
+  if (added) builder_.details().AddStack(static_cast<uint32_t>(entry->second), frames);
   return entry->second;
 }
 

@@ -19,8 +19,8 @@ struct PythonCall {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t text =
-      0;  // The importer's id for "file.py(12): function", or several between semicolons.
+  // The importer's id for "file.py(12): function", or several between semicolons.
+  EntryId text = 0;
   bool is_whole_stack = false;
 };
 
@@ -31,9 +31,9 @@ class PythonStacks {
 
   void Enter(const PythonCall& call, absl::string_view text);
   // The id of the stack around an event on a thread, or 0.
-  int64_t StackAround(int64_t thread, int64_t start_ns, int64_t end_ns);
+  EntryId StackAround(int64_t thread, int64_t start_ns, int64_t end_ns);
   // The id of a stack that the trace gives whole, innermost first.
-  int64_t IdOf(const std::vector<v1::Frame>& frames);
+  EntryId IdOf(const std::vector<v1::Frame>& frames);
   // After the last event.
   void Finish();
 
@@ -49,14 +49,14 @@ class PythonStacks {
 
   std::vector<Open>& OpenAround(int64_t thread, int64_t start_ns, int64_t end_ns);
   const Frames& FramesOf(const PythonCall& call, absl::string_view text);
-  int64_t IdOf(const std::vector<Open>& open);
-  int64_t IdOf(const std::vector<uint32_t>& frames);
+  EntryId IdOf(const std::vector<Open>& open);
+  EntryId IdOf(const std::vector<uint32_t>& frames);
   void AddSample(int64_t thread, int64_t time_ns, const std::vector<Open>& open);
 
   BatchBuilder& builder_;
   std::map<int64_t, std::vector<Open>> threads_;
   absl::node_hash_map<int64_t, Frames> frames_;  // By text.
-  absl::flat_hash_map<std::vector<uint32_t>, uint32_t> stacks_;
+  absl::flat_hash_map<std::vector<uint32_t>, EntryId> stacks_;
 };
 
 }  // namespace brick

@@ -63,7 +63,7 @@ class UnorderedTrace::Writer {
   };
   struct NodePath {
     std::vector<std::string> names;
-    int64_t opens = 0;  // How many of the innermost it is the first node of.
+    int32_t opens = 0;  // How many of the innermost it is the first node of.
   };
 
   // Old traces have whole microseconds, so an event often starts just as a range ends. It is inside
@@ -108,15 +108,15 @@ class UnorderedTrace::Writer {
     Thread& thread = ThreadAt(call);
     const Call& outer = thread.outer_call;
     const bool inside = outer.name != 0 && call.start_ns < outer.end_ns &&
-                        call.end_ns <= outer.end_ns && call.nested != 0;
-    call.nested = inside || is_overhead ? 1 : 0;
+                        call.end_ns <= outer.end_ns && call.nested;
+    call.nested = inside || is_overhead;
     call.scope = thread.ranges.CurrentScope();
     if (absl::StrContains(String(call.name), "StreamBeginCapture"))
       thread.capture_ns = std::min(thread.capture_ns, call.start_ns);
     if (absl::StrContains(String(call.name), "StreamEndCapture")) thread.capture_ns = INT64_MAX;
     call.name = builder_.dictionary().StringId(String(call.name));
     call.stack = stacks_.StackAround(call.thread, call.start_ns, call.end_ns);
-    if (call.nested == 0) thread.outer_call = call;
+    if (!call.nested) thread.outer_call = call;
     builder_.events().calls.push_back(call);
   }
 
@@ -125,7 +125,7 @@ class UnorderedTrace::Writer {
       dictionary_number_ = builder_.dictionary().number();
       shape_ids_.assign(trace_.shapes_.size(), 0);
     }
-    int64_t& id = shape_ids_[static_cast<size_t>(work.shape)];
+    EntryId& id = shape_ids_[static_cast<size_t>(work.shape)];
     if (id == 0) {
       v1::Shape shape = trace_.shapes_[static_cast<size_t>(work.shape)];
       if (shape.type() == v1::Shape::TYPE_KERNEL || shape.type() == v1::Shape::TYPE_GRAPH) {
@@ -200,16 +200,16 @@ class UnorderedTrace::Writer {
   std::optional<int64_t> latest_thread_;
   absl::flat_hash_map<int64_t, std::shared_ptr<const NodePath>> nodes_;
   uint32_t dictionary_number_ = 0;
-  std::vector<int64_t> shape_ids_;
+  std::vector<EntryId> shape_ids_;
 };
 
-int64_t UnorderedTrace::StringId(absl::string_view text) {
+EntryId UnorderedTrace::StringId(absl::string_view text) {
   const auto [entry, added] = string_ids_.try_emplace(text, strings_.size());
   if (added) strings_.push_back(&entry->first);
   return entry->second;
 }
 
-int64_t UnorderedTrace::ShapeId(const v1::Shape& shape) {
+EntryId UnorderedTrace::ShapeId(const v1::Shape& shape) {
   const auto [entry, added] = shape_ids_.try_emplace(shape.SerializeAsString(), shapes_.size());
   if (added) shapes_.push_back(shape);
   return entry->second;

@@ -34,8 +34,8 @@ class UnorderedTrace {
   // A sample of a thread's native stack.
   struct Sample {
     struct Frame {
-      int64_t function;  // These two are StringId's.
-      int64_t object;
+      EntryId function;  // These two are StringId's.
+      EntryId object;
     };
 
     int64_t start_ns;
@@ -46,8 +46,8 @@ class UnorderedTrace {
     std::vector<Frame> frames;  // Innermost first.
   };
 
-  int64_t StringId(absl::string_view text);
-  int64_t ShapeId(const v1::Shape& shape);
+  EntryId StringId(absl::string_view text);
+  EntryId ShapeId(const v1::Shape& shape);
 
   void Add(const Range& range) { ranges_.push_back(range); }
   void Add(const Call& call) { calls_.push_back(call); }
@@ -67,9 +67,9 @@ class UnorderedTrace {
  private:
   class Writer;
 
-  absl::node_hash_map<std::string, int64_t> string_ids_;
+  absl::node_hash_map<std::string, EntryId> string_ids_;
   std::vector<const std::string*> strings_;
-  absl::flat_hash_map<std::string, int64_t> shape_ids_;
+  absl::flat_hash_map<std::string, EntryId> shape_ids_;
   std::vector<v1::Shape> shapes_;
   absl::flat_hash_map<int64_t, std::string> thread_names_;
   std::deque<Range> ranges_;

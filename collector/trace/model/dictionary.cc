@@ -21,13 +21,13 @@ void ForEachColumn(v1::Scopes& table, Visitor visit) {
 }
 
 template <typename Map>
-int64_t NextId(const Map& map) {
-  return static_cast<int64_t>(map.size()) + 1;
+EntryId NextId(const Map& map) {
+  return static_cast<EntryId>(map.size()) + 1;
 }
 
 }  // namespace
 
-int64_t DictionaryWriter::StringId(absl::string_view text) {
+EntryId DictionaryWriter::StringId(absl::string_view text) {
   const auto [entry, added] = strings_.try_emplace(text, NextId(strings_));
   if (added) {
     pending_.add_strings(text.data(), text.size());
@@ -36,7 +36,7 @@ int64_t DictionaryWriter::StringId(absl::string_view text) {
   return entry->second;
 }
 
-int64_t DictionaryWriter::ScopeId(int64_t parent, absl::string_view name,
+EntryId DictionaryWriter::ScopeId(EntryId parent, absl::string_view name,
                                   absl::string_view domain) {
   const Scope scope{parent, StringId(name), domain.empty() ? 0 : StringId(domain)};
   const auto [entry, added] = scopes_.try_emplace(scope, NextId(scopes_));
@@ -44,13 +44,13 @@ int64_t DictionaryWriter::ScopeId(int64_t parent, absl::string_view name,
   return entry->second;
 }
 
-int64_t DictionaryWriter::ShapeId(const v1::Shape& shape) {
+EntryId DictionaryWriter::ShapeId(const v1::Shape& shape) {
   const auto [entry, added] = shapes_.try_emplace(shape.SerializeAsString(), NextId(shapes_));
   if (added) *pending_.add_shapes() = shape;
   return entry->second;
 }
 
-int64_t DictionaryWriter::InvocationId(const v1::Invocation& invocation) {
+EntryId DictionaryWriter::InvocationId(const v1::Invocation& invocation) {
   const auto [entry, added] =
       invocations_.try_emplace(invocation.SerializeAsString(), NextId(invocations_));
   if (added) {
@@ -133,10 +133,7 @@ absl::string_view Dictionary::string(int64_t id) const {
   return entry == strings_.end() ? kLostName : entry->second;
 }
 
-Scope Dictionary::scope(int64_t id) const {
-  const auto entry = scopes_.find(id);
-  return entry == scopes_.end() ? Scope{.name = -1} : entry->second;
-}
+Scope Dictionary::scope(int64_t id) const { return scopes_.Get(id).value_or(Scope{.name = -1}); }
 
 const v1::Shape* Dictionary::shape(int64_t id) const {
   const auto entry = shapes_.find(id);

@@ -8,9 +8,12 @@
 #include <absl/strings/string_view.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "collector/base/id_map.h"
+#include "collector/trace/model/events.h"
 #include "collector/trace/model/range_name.h"
 #include "events.pb.h"
 
@@ -37,10 +40,10 @@ struct Scope {
 // Gives ids to values, and reports the new ones as `Batch.definitions`.
 class DictionaryWriter {
  public:
-  int64_t StringId(absl::string_view text);
-  int64_t ScopeId(int64_t parent, absl::string_view name, absl::string_view domain);
-  int64_t ShapeId(const v1::Shape& shape);
-  int64_t InvocationId(const v1::Invocation& invocation);
+  EntryId StringId(absl::string_view text);
+  EntryId ScopeId(EntryId parent, absl::string_view name, absl::string_view domain);
+  EntryId ShapeId(const v1::Shape& shape);
+  EntryId InvocationId(const v1::Invocation& invocation);
   void NameThread(int64_t thread, absl::string_view name);
   bool HasThreadName(int64_t thread) const { return thread_names_.contains(thread); }
 
@@ -59,10 +62,10 @@ class DictionaryWriter {
   uint32_t number_ = 1;
   size_t text_bytes_ = 0;
   size_t argument_bytes_ = 0;
-  absl::flat_hash_map<std::string, int64_t> strings_;
-  absl::flat_hash_map<Scope, int64_t> scopes_;
-  absl::flat_hash_map<std::string, int64_t> shapes_;
-  absl::flat_hash_map<std::string, int64_t> invocations_;
+  absl::flat_hash_map<std::string, EntryId> strings_;
+  absl::flat_hash_map<Scope, EntryId> scopes_;
+  absl::flat_hash_map<std::string, EntryId> shapes_;
+  absl::flat_hash_map<std::string, EntryId> invocations_;
   absl::btree_map<int64_t, std::string> thread_names_;
   v1::Definitions pending_;
   std::vector<Scope> pending_scopes_;
@@ -86,7 +89,7 @@ class Dictionary {
 
  private:
   absl::node_hash_map<int64_t, std::string> strings_;
-  absl::flat_hash_map<int64_t, Scope> scopes_;
+  IdMap<std::optional<Scope>> scopes_;
   absl::flat_hash_map<int64_t, v1::Shape> shapes_;
   absl::flat_hash_map<int64_t, v1::Invocation> invocations_;
   absl::flat_hash_map<int64_t, std::string> thread_names_;

@@ -12,6 +12,7 @@
 #include <map>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -34,106 +35,109 @@ constexpr size_t kBlockRows = 128;  // They stay in the first cache while their 
 // The same in every table.
 constexpr int kTimesNumber = v1::Ranges::kTimesFieldNumber;
 
-template <typename Row>
+template <auto kField, Coding kCoding = Coding::kPlain>
 struct CodedColumn {
   int number;
-  int64_t Row::*field;
-  Coding coding;
 };
 
 // Each table's columns are listed once, for both directions, in the order of their numbers.
 constexpr auto ColumnsOf(std::type_identity<Range> /*row*/) {
   using Table = v1::Ranges;
-  return std::to_array<CodedColumn<Range>>({
-      {Table::kThreadFieldNumber, &Range::thread, Coding::kDelta},
-      {Table::kScopeFieldNumber, &Range::scope, Coding::kDelta},
-      {Table::kUnclosedFieldNumber, &Range::unclosed, Coding::kPlain},
-      {Table::kSequenceFieldNumber, &Range::sequence, Coding::kDelta},
-      {Table::kInGraphFieldNumber, &Range::in_graph, Coding::kPlain},
-      {Table::kUntracedFieldNumber, &Range::untraced, Coding::kPlain},
-  });
+  return std::tuple{
+      CodedColumn<&Range::thread, Coding::kDelta>{Table::kThreadFieldNumber},
+      CodedColumn<&Range::scope, Coding::kDelta>{Table::kScopeFieldNumber},
+      CodedColumn<&Range::unclosed>{Table::kUnclosedFieldNumber},
+      CodedColumn<&Range::sequence, Coding::kDelta>{Table::kSequenceFieldNumber},
+      CodedColumn<&Range::in_graph>{Table::kInGraphFieldNumber},
+      CodedColumn<&Range::untraced>{Table::kUntracedFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<Mark> /*row*/) {
   using Table = v1::Marks;
-  return std::to_array<CodedColumn<Mark>>({
-      {Table::kThreadFieldNumber, &Mark::thread, Coding::kDelta},
-      {Table::kScopeFieldNumber, &Mark::scope, Coding::kDelta},
-  });
+  return std::tuple{
+      CodedColumn<&Mark::thread, Coding::kDelta>{Table::kThreadFieldNumber},
+      CodedColumn<&Mark::scope, Coding::kDelta>{Table::kScopeFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<Call> /*row*/) {
   using Table = v1::Calls;
-  return std::to_array<CodedColumn<Call>>({
-      {Table::kThreadFieldNumber, &Call::thread, Coding::kDelta},
-      {Table::kScopeFieldNumber, &Call::scope, Coding::kDelta},
-      {Table::kNameFieldNumber, &Call::name, Coding::kPlain},
-      {Table::kCorrelationFieldNumber, &Call::correlation, Coding::kDelta},
-      {Table::kResultFieldNumber, &Call::result, Coding::kPlain},
-      {Table::kNestedFieldNumber, &Call::nested, Coding::kPlain},
-      {Table::kCapturedFieldNumber, &Call::captured, Coding::kPlain},
-      {Table::kInvocationFieldNumber, &Call::invocation, Coding::kPlain},
-      {Table::kStackFieldNumber, &Call::stack, Coding::kPlain},
-      {Table::kAddedFieldNumber, &Call::added, Coding::kPlain},
-  });
+  return std::tuple{
+      CodedColumn<&Call::thread, Coding::kDelta>{Table::kThreadFieldNumber},
+      CodedColumn<&Call::scope, Coding::kDelta>{Table::kScopeFieldNumber},
+      CodedColumn<&Call::name>{Table::kNameFieldNumber},
+      CodedColumn<&Call::correlation, Coding::kDelta>{Table::kCorrelationFieldNumber},
+      CodedColumn<&Call::result>{Table::kResultFieldNumber},
+      CodedColumn<&Call::nested>{Table::kNestedFieldNumber},
+      CodedColumn<&Call::captured>{Table::kCapturedFieldNumber},
+      CodedColumn<&Call::invocation>{Table::kInvocationFieldNumber},
+      CodedColumn<&Call::stack>{Table::kStackFieldNumber},
+      CodedColumn<&Call::added>{Table::kAddedFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<Work> /*row*/) {
   using Table = v1::Works;
-  return std::to_array<CodedColumn<Work>>({
-      {Table::kShapeFieldNumber, &Work::shape, Coding::kPlain},
-      {Table::kCorrelationFieldNumber, &Work::correlation, Coding::kDelta},
-      {Table::kDriverCorrelationFieldNumber, &Work::driver_correlation, Coding::kPlain},
-      {Table::kBytesFieldNumber, &Work::bytes, Coding::kPlain},
-      {Table::kGraphNodeFieldNumber, &Work::graph_node, Coding::kDelta},
-      {Table::kNodeScopeFieldNumber, &Work::node_scope, Coding::kDelta},
-      {Table::kNodeOpensFieldNumber, &Work::node_opens, Coding::kPlain},
-      {Table::kNodeInvocationFieldNumber, &Work::node_invocation, Coding::kPlain},
-      {Table::kNodeStackFieldNumber, &Work::node_stack, Coding::kPlain},
-  });
+  return std::tuple{
+      CodedColumn<&Work::shape>{Table::kShapeFieldNumber},
+      CodedColumn<&Work::correlation, Coding::kDelta>{Table::kCorrelationFieldNumber},
+      CodedColumn<&Work::driver_correlation>{Table::kDriverCorrelationFieldNumber},
+      CodedColumn<&Work::bytes>{Table::kBytesFieldNumber},
+      CodedColumn<&Work::graph_node, Coding::kDelta>{Table::kGraphNodeFieldNumber},
+      CodedColumn<&Work::node_scope, Coding::kDelta>{Table::kNodeScopeFieldNumber},
+      CodedColumn<&Work::node_opens>{Table::kNodeOpensFieldNumber},
+      CodedColumn<&Work::node_invocation>{Table::kNodeInvocationFieldNumber},
+      CodedColumn<&Work::node_stack>{Table::kNodeStackFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<Sync> /*row*/) {
   using Table = v1::Syncs;
-  return std::to_array<CodedColumn<Sync>>({
-      {Table::kTypeFieldNumber, &Sync::type, Coding::kPlain},
-      {Table::kCorrelationFieldNumber, &Sync::correlation, Coding::kDelta},
-      {Table::kContextFieldNumber, &Sync::context, Coding::kPlain},
-      {Table::kStreamFieldNumber, &Sync::stream, Coding::kPlain},
-      {Table::kEventFieldNumber, &Sync::event, Coding::kPlain},
-  });
+  return std::tuple{
+      CodedColumn<&Sync::type>{Table::kTypeFieldNumber},
+      CodedColumn<&Sync::correlation, Coding::kDelta>{Table::kCorrelationFieldNumber},
+      CodedColumn<&Sync::context>{Table::kContextFieldNumber},
+      CodedColumn<&Sync::stream>{Table::kStreamFieldNumber},
+      CodedColumn<&Sync::event>{Table::kEventFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<MemoryEvent> /*row*/) {
   using Table = v1::MemoryEvents;
-  return std::to_array<CodedColumn<MemoryEvent>>({
-      {Table::kOperationFieldNumber, &MemoryEvent::operation, Coding::kPlain},
-      {Table::kCorrelationFieldNumber, &MemoryEvent::correlation, Coding::kDelta},
-      {Table::kDeviceFieldNumber, &MemoryEvent::device, Coding::kPlain},
-      {Table::kKindFieldNumber, &MemoryEvent::kind, Coding::kPlain},
-      {Table::kAddressFieldNumber, &MemoryEvent::address, Coding::kDelta},
-      {Table::kBytesFieldNumber, &MemoryEvent::bytes, Coding::kPlain},
-      {Table::kPoolFieldNumber, &MemoryEvent::pool, Coding::kDelta},
-      {Table::kPoolReservedBytesFieldNumber, &MemoryEvent::pool_reserved_bytes, Coding::kPlain},
-      {Table::kPoolUsedBytesFieldNumber, &MemoryEvent::pool_used_bytes, Coding::kPlain},
-      {Table::kThreadFieldNumber, &MemoryEvent::thread, Coding::kDelta},
-      {Table::kScopeFieldNumber, &MemoryEvent::scope, Coding::kDelta},
-  });
+  return std::tuple{
+      CodedColumn<&MemoryEvent::operation>{Table::kOperationFieldNumber},
+      CodedColumn<&MemoryEvent::correlation, Coding::kDelta>{Table::kCorrelationFieldNumber},
+      CodedColumn<&MemoryEvent::device>{Table::kDeviceFieldNumber},
+      CodedColumn<&MemoryEvent::kind>{Table::kKindFieldNumber},
+      CodedColumn<&MemoryEvent::address, Coding::kDelta>{Table::kAddressFieldNumber},
+      CodedColumn<&MemoryEvent::bytes>{Table::kBytesFieldNumber},
+      CodedColumn<&MemoryEvent::pool, Coding::kDelta>{Table::kPoolFieldNumber},
+      CodedColumn<&MemoryEvent::pool_reserved_bytes>{Table::kPoolReservedBytesFieldNumber},
+      CodedColumn<&MemoryEvent::pool_used_bytes>{Table::kPoolUsedBytesFieldNumber},
+      CodedColumn<&MemoryEvent::thread, Coding::kDelta>{Table::kThreadFieldNumber},
+      CodedColumn<&MemoryEvent::scope, Coding::kDelta>{Table::kScopeFieldNumber},
+  };
 }
 
 constexpr auto ColumnsOf(std::type_identity<Note> /*row*/) {
   using Table = v1::Notes;
-  return std::to_array<CodedColumn<Note>>({
-      {Table::kThreadFieldNumber, &Note::thread, Coding::kDelta},
-      {Table::kScopeFieldNumber, &Note::scope, Coding::kDelta},
-      {Table::kTypeFieldNumber, &Note::type, Coding::kPlain},
-      {Table::kAttachedFieldNumber, &Note::attached, Coding::kPlain},
-      {Table::kNameFieldNumber, &Note::name, Coding::kPlain},
-      {Table::kPositionFieldNumber, &Note::position, Coding::kDelta},
-      {Table::kValueFieldNumber, &Note::value, Coding::kPlain},
-      {Table::kStackFieldNumber, &Note::stack, Coding::kPlain},
-      {Table::kStateFieldNumber, &Note::state, Coding::kPlain},
-  });
+  return std::tuple{
+      CodedColumn<&Note::thread, Coding::kDelta>{Table::kThreadFieldNumber},
+      CodedColumn<&Note::scope, Coding::kDelta>{Table::kScopeFieldNumber},
+      CodedColumn<&Note::type>{Table::kTypeFieldNumber},
+      CodedColumn<&Note::attached>{Table::kAttachedFieldNumber},
+      CodedColumn<&Note::name>{Table::kNameFieldNumber},
+      CodedColumn<&Note::position, Coding::kDelta>{Table::kPositionFieldNumber},
+      CodedColumn<&Note::value>{Table::kValueFieldNumber},
+      CodedColumn<&Note::stack>{Table::kStackFieldNumber},
+      CodedColumn<&Note::state>{Table::kStateFieldNumber},
+  };
+}
+
+template <typename Row, typename Visitor>
+void ForEachColumnOf(Visitor visit) {
+  std::apply([&](auto... columns) { (visit(columns), ...); }, ColumnsOf(std::type_identity<Row>()));
 }
 
 template <typename Tables, typename Visitor>
@@ -186,15 +190,15 @@ std::string EncodeTable(const std::vector<Row>& rows) {
   AppendColumn(v1::Times::kDurationNsFieldNumber, rows, duration, times);
   std::string table;
   AppendField(kTimesNumber, times, table);
-  for (const CodedColumn<Row>& column : ColumnsOf(std::type_identity<Row>())) {
-    if (std::ranges::all_of(rows, [&](const Row& row) { return row.*column.field == 0; })) continue;
+  ForEachColumnOf<Row>([&]<auto kField, Coding kCoding>(CodedColumn<kField, kCoding> column) {
+    if (std::ranges::all_of(rows, [](const Row& row) { return int64_t{row.*kField} == 0; })) return;
     previous = 0;
     const auto value = [&](const Row& row) {
-      const int64_t own = row.*column.field;
-      return column.coding == Coding::kDelta ? WrappingSub(own, std::exchange(previous, own)) : own;
+      const int64_t own{row.*kField};
+      return kCoding == Coding::kDelta ? WrappingSub(own, std::exchange(previous, own)) : own;
     };
     AppendColumn(column.number, rows, value, table);
-  }
+  });
   if constexpr (std::is_same_v<Row, Note>) {
     if (std::ranges::all_of(rows, [](const Note& note) { return note.content.empty(); }))
       return table;
@@ -302,33 +306,26 @@ class Varints {
 };
 
 // There must be a varint left for each row that is asked for.
-template <typename Row>
 struct PackedColumn {
+  template <auto kField, Coding kCoding, typename Row>
   void Fill(std::span<Row> rows) {
-    coding == Coding::kDelta ? Fill<Coding::kDelta>(rows) : Fill<Coding::kPlain>(rows);
-  }
-
-  template <Coding kCoding>
-  void Fill(std::span<Row> rows) {
-    int64_t Row::*const own = field;
     int64_t value = last;
-    const auto decode = [&](int64_t coded) {
-      return kCoding == Coding::kDelta ? value = WrappingAdd(value, coded) : coded;
+    const auto decode = [&](int64_t coded, auto& field) {
+      if (kCoding == Coding::kDelta) coded = value = WrappingAdd(value, coded);
+      field = static_cast<std::remove_reference_t<decltype(field)>>(coded);
     };
     Varints varints(bytes);
     if (has_only_bytes || CountVarints(bytes.substr(0, rows.size())) == rows.size()) {
 #pragma GCC unroll 8
-      for (Row& row : rows) row.*own = decode(varints.TakeByte());
+      for (Row& row : rows) decode(varints.TakeByte(), row.*kField);
     } else {
-      for (Row& row : rows) row.*own = decode(varints.Take());
+      for (Row& row : rows) decode(varints.Take(), row.*kField);
     }
     last = value;
     bytes = varints.Rest(bytes);
   }
 
   std::string_view bytes;
-  int64_t Row::*field;
-  Coding coding;
   bool has_only_bytes = false;  // Each varint is known to be one byte long.
   int64_t last = 0;
 };
@@ -350,13 +347,15 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
     return true;
   };
   if (!fits(gap_bytes) || !fits(duration_bytes)) return false;
-  std::vector<PackedColumn<Row>> columns;
-  for (const CodedColumn<Row>& column : ColumnsOf(std::type_identity<Row>())) {
-    const std::string_view bytes = table.Joined(column.number);
-    if (!fits(bytes)) return false;
-    if (!bytes.empty())
-      columns.push_back({bytes, column.field, column.coding, bytes.size() == count});
-  }
+  using Fill = void (PackedColumn::*)(std::span<Row>);
+  std::vector<std::pair<PackedColumn, Fill>> columns;
+  ForEachColumnOf<Row>([&]<auto kField, Coding kCoding>(CodedColumn<kField, kCoding> column) {
+    if (const std::string_view bytes = table.Joined(column.number); !bytes.empty())
+      columns.push_back(
+          {{bytes, bytes.size() == count}, &PackedColumn::Fill<kField, kCoding, Row>});
+  });
+  if (!std::ranges::all_of(columns, [&](const auto& column) { return fits(column.first.bytes); }))
+    return false;
   rows.resize(count);
   Varints gaps(gap_bytes);
   Varints durations(duration_bytes);
@@ -371,7 +370,7 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
     } else {
       std::ranges::fill(block, Row{});
     }
-    for (PackedColumn<Row>& column : columns) column.Fill(block);
+    for (auto& [column, fill] : columns) (column.*fill)(block);
     for (Row& row : block) {
       int64_t duration_ns = duration_bytes.empty() ? 0 : durations.Take();
       if constexpr (std::is_same_v<Row, Work>) {
@@ -388,7 +387,8 @@ bool DecodeTable(std::string_view message, size_t& room, std::vector<Row>& rows)
     if (!contents.empty() && contents.size() != count) return false;
     for (size_t i = 0; i < count; ++i) rows[i].content = contents.empty() ? "" : contents[i];
   }
-  return std::ranges::all_of(columns, [](const auto& column) { return column.bytes.empty(); });
+  return std::ranges::all_of(columns,
+                             [](const auto& column) { return column.first.bytes.empty(); });
 }
 
 Correlations::Span SpanOf(std::string_view message, int number) {
@@ -398,11 +398,11 @@ Correlations::Span SpanOf(std::string_view message, int number) {
   Correlations::Span span;
   WireFields table;
   if (!table.Add(message)) return span;
-  PackedColumn<Id> column{table.Joined(number), &Id::value, Coding::kDelta};
+  PackedColumn column{table.Joined(number)};
   std::array<Id, kBlockRows> block{};
   for (size_t left = CountVarints(column.bytes); left > 0; left -= std::min(left, kBlockRows)) {
     const std::span<Id> ids = std::span(block).first(std::min(left, kBlockRows));
-    column.Fill(ids);
+    column.Fill<&Id::value, Coding::kDelta>(ids);
     for (const auto [id] : ids) {
       if (id != 0) span = {std::min(span.low, id), std::max(span.high, id)};
     }

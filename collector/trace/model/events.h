@@ -10,15 +10,20 @@
 
 namespace brick {
 
+// Of a string, scope, shape or invocation in a dictionary, or of a stack in a process's details.
+// Reading a long run is bound by memory traffic, so the rows' fields are no wider than their
+// values.
+using EntryId = int32_t;
+
 struct Range {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t scope = 0;
-  int64_t unclosed = 0;
   int64_t sequence = 0;
-  int64_t in_graph = 0;
-  int64_t untraced = 0;
+  EntryId scope = 0;
+  bool unclosed = false;
+  bool in_graph = false;
+  bool untraced = false;
   bool operator==(const Range&) const = default;
 };
 
@@ -26,7 +31,7 @@ struct Mark {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t scope = 0;
+  EntryId scope = 0;
   bool operator==(const Mark&) const = default;
 };
 
@@ -34,32 +39,32 @@ struct Call {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t scope = 0;
-  int64_t name = 0;
+  EntryId scope = 0;
+  EntryId name = 0;
   int64_t correlation = 0;
-  int64_t result = 0;
-  int64_t nested = 0;
-  int64_t captured = 0;
-  int64_t invocation = 0;
-  int64_t stack = 0;
-  int64_t added = 0;
+  int32_t result = 0;
+  bool nested = false;
+  bool captured = false;
+  bool added = false;
+  EntryId invocation = 0;
+  EntryId stack = 0;
   bool operator==(const Call&) const = default;
   // It is no call, but time that CUPTI accounts for, such as the loading inside a launch.
-  bool is_overhead() const { return nested != 0 && correlation == 0; }
+  bool is_overhead() const { return nested && correlation == 0; }
 };
 
 struct Work {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
-  int64_t shape = 0;
+  EntryId shape = 0;
   int64_t correlation = 0;
   int64_t driver_correlation = 0;
   int64_t bytes = 0;
   int64_t graph_node = 0;
-  int64_t node_scope = 0;
-  int64_t node_opens = 0;
-  int64_t node_invocation = 0;
-  int64_t node_stack = 0;
+  EntryId node_scope = 0;
+  int32_t node_opens = 0;
+  EntryId node_invocation = 0;
+  EntryId node_stack = 0;
   bool operator==(const Work&) const = default;
   // False for work that no call launches, such as a migration.
   bool WasLaunchedBefore(int64_t other_correlation) const {
@@ -99,7 +104,7 @@ struct MemoryEvent {
   int64_t pool_reserved_bytes = 0;
   int64_t pool_used_bytes = 0;
   int64_t thread = 0;
-  int64_t scope = 0;
+  EntryId scope = 0;
   bool operator==(const MemoryEvent&) const = default;
 };
 
@@ -123,13 +128,13 @@ struct Note {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t scope = 0;
+  EntryId scope = 0;
   int64_t type = 0;
   int64_t attached = 0;
-  int64_t name = 0;
+  EntryId name = 0;
   int64_t position = 0;
   int64_t value = 0;
-  int64_t stack = 0;
+  EntryId stack = 0;
   int64_t state = 0;  // A HostState.
   std::string content;
   bool operator==(const Note&) const = default;

@@ -22,10 +22,10 @@ void OpenRanges::Close(size_t index, int64_t end_ns, bool unclosed) {
   builder_.events().ranges.push_back({.start_ns = slot.entry.start_ns,
                                       .end_ns = std::max(end_ns, slot.entry.start_ns),
                                       .thread = thread_,
-                                      .scope = slot.own_scope,
-                                      .unclosed = unclosed ? 1 : 0,
                                       .sequence = slot.entry.sequence,
-                                      .in_graph = slot.in_graph ? 1 : 0});
+                                      .scope = slot.own_scope,
+                                      .unclosed = unclosed,
+                                      .in_graph = slot.in_graph});
   Discard(index);
 }
 
@@ -51,14 +51,14 @@ void OpenRanges::CloseEnded(int64_t time_ns) {
   }
 }
 
-int64_t OpenRanges::CurrentScope() {
+EntryId OpenRanges::CurrentScope() {
   DictionaryWriter& dictionary = builder_.dictionary();
   if (dictionary_number_ != dictionary.number()) {
     dictionary_number_ = dictionary.number();
     resolved_ = 0;
     for (Slot& slot : open_) slot.own_scope = 0;
   }
-  int64_t scope = resolved_ == 0 ? 0 : open_[resolved_ - 1].path_scope;
+  EntryId scope = resolved_ == 0 ? 0 : open_[resolved_ - 1].path_scope;
   for (; resolved_ < open_.size(); ++resolved_) {
     Slot& slot = open_[resolved_];
     scope = slot.path_scope = dictionary.ScopeId(scope, slot.entry.name, slot.entry.domain);

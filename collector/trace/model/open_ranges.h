@@ -49,8 +49,8 @@ class OpenRanges {
   }
 
   // The scope of an event that happens now. 0 outside all ranges.
-  int64_t CurrentScope();
-  int64_t ScopeOf(size_t index) {
+  EntryId CurrentScope();
+  EntryId ScopeOf(size_t index) {
     CurrentScope();
     return open_[index].own_scope;
   }
@@ -59,8 +59,8 @@ class OpenRanges {
   struct Slot {
     Entry entry;
     bool in_graph = false;
-    int64_t own_scope = 0;   // Its path when it was opened.
-    int64_t path_scope = 0;  // Its path now, which differs once an outer range has closed.
+    EntryId own_scope = 0;   // Its path when it was opened.
+    EntryId path_scope = 0;  // Its path now, which differs once an outer range has closed.
   };
 
   void CloseEnded(int64_t time_ns);
