@@ -36,7 +36,7 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${embed} ${python_paths} VERBATIM
                            -DCOPY=${PROJECT_BINARY_DIR}/python -P ${embed})
 target_sources(brick_commands PRIVATE ${embedded})
 
-add_executable(brickctl main.cc)
+add_executable(brickctl main.cc zlib_crc.cc)
 target_link_libraries(brickctl PRIVATE brick_commands brick_usage brick_warnings brick_old_glibc)
-target_link_options(brickctl PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
+target_link_options(brickctl PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,--wrap=crc32)
 set_target_properties(brickctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

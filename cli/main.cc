@@ -88,7 +88,7 @@ void HideToken(std::span<char*> words) {
 // again. By default malloc would return them to the system, and a tenth of the time would go to
 // page faults.
 void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that glibc allows.
   mallopt(M_TRIM_THRESHOLD, 48 << 20);
   mallopt(M_TOP_PAD, 4 << 20);
 }

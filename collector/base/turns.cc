@@ -31,13 +31,17 @@ size_t CoresUpTo(size_t most) {
   return std::max<size_t>(1, std::min({cores, core_share, most}));
 }
 
-void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {
-  std::atomic<int> taken = 0;
-  Turn::TakeAll(CoresUpTo(2), [&](Turn& /*turn*/) {
-    const int next = taken++;
-    if (next < 2) next == 0 ? one() : other();
-    return next == 0;
+void ForEachOnAllCores(size_t count, absl::FunctionRef<void(size_t)> work) {
+  std::atomic<size_t> taken = 0;
+  Turn::TakeAll(CoresUpTo(count), [&](Turn& /*turn*/) {
+    const size_t next = taken++;
+    if (next < count) work(next);
+    return next + 1 < count;
   });
+}
+
+void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {
+  ForEachOnAllCores(2, [&](size_t i) { i == 0 ? one() : other(); });
 }
 
 void OnHalvesOfTheCores(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other) {

@@ -17,6 +17,9 @@ namespace brick {
 // The number of cores that this thread may run on, but at least 1 and at most `most`.
 size_t CoresUpTo(size_t most);
 
+// Calls `work` once for each number below `count`, on as many cores as there are.
+void ForEachOnAllCores(size_t count, absl::FunctionRef<void(size_t)> work);
+
 // Runs two pieces of work that share nothing that either changes, on two cores if there are two.
 void SideBySide(absl::FunctionRef<void()> one, absl::FunctionRef<void()> other);
 

@@ -5,16 +5,19 @@
 
 namespace brick {
 
-std::string ValidUtf8(absl::string_view bytes) {
+[[gnu::flatten]] std::string ValidUtf8(absl::string_view bytes) {
   std::string text;
-  while (!bytes.empty()) {
-    rapidjson::MemoryStream stream(bytes.data(), bytes.size());
-    unsigned code = 0;
-    const bool valid = rapidjson::UTF8<>::Decode(stream, &code);
-    const absl::string_view character = valid ? bytes.substr(0, stream.Tell()) : "\xef\xbf\xbd";
-    text.append(character.data(), character.size());
-    bytes.remove_prefix(valid ? character.size() : 1);
+  size_t copied = 0;
+  for (size_t next = 0; next < bytes.size();) {
+    rapidjson::MemoryStream stream(&bytes[next], bytes.size() - next);
+    if (unsigned code = 0; rapidjson::UTF8<>::Decode(stream, &code)) {
+      next += stream.Tell();
+    } else {
+      text.append(&bytes[copied], next - copied).append("\xef\xbf\xbd");
+      copied = ++next;
+    }
   }
+  text.append(bytes.data() + copied, bytes.size() - copied);
   return text;
 }
 

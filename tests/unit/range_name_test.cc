@@ -42,7 +42,7 @@ TEST(RangeNameTest, ItsPartsMakeUpAnyText) {
     while (random() % 24 != 0) text += pieces[random() % pieces.size()];
     const RangeName range(text);
     std::string joined(range.label());
-    for (const RangeName::Item& item : range.items()) joined += item.Text();
+    for (const RangeName::Item& item : range.items()) joined += std::string(item.Text());
     ASSERT_EQ(joined, text);
     items += range.items().size();
   }

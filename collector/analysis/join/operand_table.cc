@@ -1,5 +1,7 @@
 #include "collector/analysis/join/operand_table.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 
 #include "collector/analysis/names/declared_work.h"
@@ -13,8 +15,9 @@ constexpr size_t kMaxEntries = 100'000;
 
 OperandTable::Place OperandTable::Enter(Place outer, const RangeName& range) {
   using enum Attribute;
+  if (range.items().empty()) return {outer.id, outer.depth + 1};
   const std::optional<DeclaredWork> declared = DeclaredWork::Of(range);
-  auto item = std::ranges::find_if(range.items(), [&](const RangeName::Item& own) {
+  const auto item = std::ranges::find_if(range.items(), [&](const RangeName::Item& own) {
     return own.attribute == kSizes || own.attribute == kGemm || own.attribute == kCollective ||
            (own.attribute == kWork && declared && declared->has_counts());
   });
@@ -26,9 +29,11 @@ OperandTable::Place OperandTable::Enter(Place outer, const RangeName& range) {
     return {outer.id, outer.depth + 1};
   // A module's range names the operator that it stands for.
   const absl::string_view name = range.Has(kOperator) ? range[kOperator] : range.label();
-  std::pair key(outer.id, std::string(name.substr(0, name.find(", "))));
-  for (; item != range.items().end() && item->attribute != kInputIds; ++item)
-    key.second += item->Text();
+  const auto end =
+      std::ranges::find(item, range.items().end(), kInputIds, &RangeName::Item::attribute);
+  const char* const start = item->Text().data();
+  const absl::string_view attributes(start, static_cast<size_t>(end[-1].value.end() - start));
+  std::pair key(outer.id, absl::StrCat(name.substr(0, name.find(", ")), attributes));
   if (const auto known = ids_.find(key); known != ids_.end()) return {known->second};
   if (entries_.size() == kMaxEntries) return {};
   const auto& [kept, id] = *ids_.emplace(std::move(key), entries_.size()).first;

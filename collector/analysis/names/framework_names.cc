@@ -75,12 +75,13 @@ constexpr auto kRoleRules = std::to_array<RoleRule>({
 
 bool NamesAStep(absl::string_view brick_name) {
   static const auto& pattern = *new RE2(absl::StrJoin(kStepNames, "|"));
+  if (NamesAnOperator(brick_name)) return false;
   const std::string words = SpacedWords(brick_name);
   // Megatron's `forward_step` and `backward_step` are those of one microbatch.
   return RE2::PartialMatch(words, pattern) && WithoutClass(brick_name) == brick_name &&
          !absl::StartsWith(brick_name, "megatron.core.") &&
          PartNamedBy(brick_name) != Category::kOptimizer && !NamesTheInput(brick_name) &&
-         !NamesAnOperator(brick_name) && !absl::StrContains(words, " scheduler ");
+         !absl::StrContains(words, " scheduler ");
 }
 
 std::string XlaFunctionOf(absl::string_view brick_name) {

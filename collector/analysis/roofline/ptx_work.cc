@@ -4,10 +4,8 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <atomic>
 #include <numeric>
 #include <span>
-#include <thread>
 
 namespace brick {
 namespace {
@@ -172,15 +170,9 @@ void PtxWork::Evaluate() {
 
 uint64_t PtxWork::EvaluateInParallel(std::span<Case* const> cases) {
   std::vector<ptx::Kernel::Evaluation> evaluations(cases.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < cases.size(); i = next++)
-      evaluations[i] = families_[cases[i]->family].code->EvaluateAndNoteUse(*cases[i]->launch);
-  };
-  std::vector<std::jthread> helpers;
-  for (size_t cores = CoresUpTo(cases.size()); cores > 1; --cores) helpers.emplace_back(work);
-  work();
-  helpers.clear();
+  ForEachOnAllCores(cases.size(), [&](size_t i) {
+    evaluations[i] = families_[cases[i]->family].code->EvaluateAndNoteUse(*cases[i]->launch);
+  });
   uint64_t steps = 0;
   for (size_t i = 0; i < cases.size(); ++i) {
     const Family& family = families_[cases[i]->family];

@@ -12,7 +12,7 @@ namespace {
 // What nearly all are: digits, too few to overflow, with no more decimals than are kept.
 std::optional<int64_t> ParsePlain(absl::string_view text, int scale) {
   constexpr int kSafeDigits = 19;
-  if (text.empty() || text.size() > kSafeDigits) return std::nullopt;
+  if (text.size() > kSafeDigits) return std::nullopt;
   uint64_t value = 0;
   const char* at = text.begin();
   const auto append_digits = [&] {
@@ -33,6 +33,7 @@ std::optional<int64_t> ParsePlain(absl::string_view text, int scale) {
 }  // namespace
 
 std::optional<int64_t> ParseDecimal(absl::string_view text, int scale) {
+  if (text.empty()) return std::nullopt;
   if (const std::optional<int64_t> plain = ParsePlain(text, scale)) return plain;
   const bool negative = absl::ConsumePrefix(&text, "-");
   int exponent = 0;

@@ -20,26 +20,32 @@ namespace {
 using Start = KinetoPiece::Start;
 
 constexpr int kNoField = -1;
+constexpr int kArguments = -2;  // The key of an event's `args`.
 
-// Every key is looked up, so it is by length first, which mostly settles it.
+// Every key of a trace is looked up, and a general hash table would take as long as parsing it.
 class Fields {
  public:
-  using Entry = std::pair<absl::string_view, KinetoEvent::Field>;
+  using Entry = std::pair<absl::string_view, int>;
 
   Fields(std::initializer_list<Entry> entries) {
-    for (const Entry& entry : entries) by_length_.at(entry.first.size()).push_back(entry);
+    slots_.fill({"", kNoField});
+    for (const Entry& entry : entries) slots_[SlotOf(entry.first)] = entry;
   }
 
-  int Find(absl::string_view key) const {
-    if (key.size() >= by_length_.size()) return kNoField;
-    for (const auto& [name, field] : by_length_[key.size()]) {
-      if (name.front() == key.front() && name == key) return field;
-    }
-    return kNoField;
-  }
+  int Find(absl::string_view key) const { return slots_[SlotOf(key)].second; }
 
  private:
-  std::array<std::vector<Entry>, 40> by_length_;
+  // The key's own slot, or else an empty one.
+  uint8_t SlotOf(absl::string_view key) const {
+    auto slot =
+        static_cast<uint8_t>(key.empty() ? 0
+                                         : 29 * key.size() + 5 * static_cast<uint8_t>(key.front()) +
+                                               static_cast<uint8_t>(key.back()));
+    while (!slots_[slot].first.empty() && slots_[slot].first != key) ++slot;
+    return slot;
+  }
+
+  std::array<Entry, 256> slots_;
 };
 
 // RapidJSON recurses. Real traces nest less than ten deep.
@@ -48,10 +54,10 @@ constexpr size_t kMaxNameBytes = 1 << 20;
 
 const Fields& EventFields() {
   static const auto& fields =
-      *new Fields{{"ph", KinetoEvent::kPhase},    {"cat", KinetoEvent::kCategory},
-                  {"name", KinetoEvent::kName},   {"pid", KinetoEvent::kPid},
-                  {"tid", KinetoEvent::kTid},     {"ts", KinetoEvent::kTimestamp},
-                  {"dur", KinetoEvent::kDuration}};
+      *new Fields{{"ph", KinetoEvent::kPhase},     {"cat", KinetoEvent::kCategory},
+                  {"name", KinetoEvent::kName},    {"pid", KinetoEvent::kPid},
+                  {"tid", KinetoEvent::kTid},      {"ts", KinetoEvent::kTimestamp},
+                  {"dur", KinetoEvent::kDuration}, {"args", kArguments}};
   return fields;
 }
 
@@ -145,7 +151,6 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     const absl::string_view key(text, size);
     if (place() == Place::kEvent) {
       field_ = event_fields_.Find(key);
-      is_at_arguments_ = key == "args";
     } else if (place() == Place::kArguments) {
       field_ = argument_fields_.Find(key);
     } else if (place() != Place::kIgnored) {
@@ -211,7 +216,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   Place ObjectPlace() {
     if (place() == Place::kOutside) return Place::kRoot;
     if (place() == Place::kRoot && key_ == "distributedInfo") return Place::kDistributed;
-    if (place() == Place::kEvent && is_at_arguments_) return Place::kArguments;
+    if (place() == Place::kEvent && field_ == kArguments) return Place::kArguments;
     if (place() == Place::kEvents) {
       event_ = {};
       piece_.text.resize(kept_bytes_);
@@ -268,7 +273,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   void OnValue(absl::string_view value) {
     if (place() == Place::kEvent || place() == Place::kArguments) {
-      if (field_ != kNoField) Set(field_, value);
+      if (field_ >= 0) Set(field_, value);
     } else if (place() == Place::kDimensions && dimension_ < dimensions_end_) {
       Set(dimension_++, value);
     } else if (place() == Place::kList) {
@@ -316,7 +321,6 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   size_t depth_ = 0;
   absl::string_view key_;  // Outside events.
   int field_ = kNoField;
-  bool is_at_arguments_ = false;
   size_t kept_bytes_;  // Of the piece's text. The rest is of an event that has not ended.
   KinetoEvent::Spans event_;
   int list_ = kNoField;

@@ -14,15 +14,18 @@ namespace {
 constexpr size_t kMaxFrames = 256;
 
 v1::Frame ParseFrame(absl::string_view text) {
-  static const auto& in_file = *new RE2(R"((?s)(.*?)\((\d+)\): (.*))");
+  static const auto& line_number = *new RE2(R"((\((\d+)\): ))");
   // As in "<built-in method linear of type object at 0x7f3c2a1b>".
   static const auto& address = *new RE2(R"( at 0x[0-9a-f]+)");
   v1::Frame frame;
   frame.set_python(true);
   std::string function(text);
-  std::string file;
-  if (uint32_t line = 0; RE2::FullMatch(std::string(text), in_file, &file, &line, &function)) {
-    frame.set_file(file);
+  // A search for the middle alone is many times faster than a match of the whole text.
+  re2::StringPiece rest(text.data(), text.size());
+  re2::StringPiece middle;
+  if (uint32_t line = 0; RE2::FindAndConsume(&rest, line_number, &middle, &line)) {
+    frame.set_file(text.data(), static_cast<size_t>(middle.data() - text.data()));
+    function.assign(rest.data(), rest.size());
     frame.set_line(line);
   }
   RE2::Replace(&function, address, "");
@@ -47,8 +50,13 @@ std::vector<PythonStacks::Open>& PythonStacks::OpenAround(int64_t thread, int64_
 
 void PythonStacks::Enter(const PythonCall& call, absl::string_view text) {
   std::vector<Open>& open = OpenAround(call.thread, call.start_ns, call.end_ns);
-  open.push_back({call, &FramesOf(call, text)});
-  if (open.back().frames->is_users) AddSample(call.thread, call.start_ns, open);
+  const Frames& frames = FramesOf(call, text);
+  const auto [path, added] = paths_.try_emplace(
+      {open.empty() ? 0 : open.back().path, call.text, call.is_whole_stack}, path_stacks_.size());
+  if (added) path_stacks_.emplace_back();
+  open.push_back(
+      {call, &frames, path->second, frames.is_users || (!open.empty() && open.back().is_in_users)});
+  if (frames.is_users) AddSample(call.thread, call.start_ns, open);
 }
 
 void PythonStacks::Finish() {
@@ -57,8 +65,7 @@ void PythonStacks::Finish() {
 
 // It lasts until the next. The trace does not say whether the thread runs or waits.
 void PythonStacks::AddSample(int64_t thread, int64_t time_ns, const std::vector<Open>& open) {
-  const bool is_users =
-      std::ranges::any_of(open, [](const Open& one) { return one.frames->is_users; });
+  const bool is_users = !open.empty() && open.back().is_in_users;
   builder_.events().notes.push_back(
       {.start_ns = time_ns,
        .end_ns = time_ns,
@@ -89,12 +96,14 @@ EntryId PythonStacks::StackAround(int64_t thread, int64_t start_ns, int64_t end_
 }
 
 EntryId PythonStacks::IdOf(const std::vector<Open>& open) {
+  std::optional<EntryId>& stack = path_stacks_[open.empty() ? 0 : open.back().path];
+  if (stack) return *stack;
   std::vector<uint32_t> frames;
   for (auto call = open.rbegin(); call != open.rend() && frames.size() < kMaxFrames; ++call) {
     frames.insert(frames.end(), call->frames->ids.begin(), call->frames->ids.end());
     if (call->call.is_whole_stack) break;
   }
-  return IdOf(frames);
+  return stack.emplace(IdOf(frames));
 }
 
 EntryId PythonStacks::IdOf(const std::vector<v1::Frame>& frames) {

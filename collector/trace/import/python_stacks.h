@@ -8,6 +8,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "collector/trace/model/batch_builder.h"
@@ -45,6 +47,8 @@ class PythonStacks {
   struct Open {
     PythonCall call;
     const Frames* frames;
+    size_t path;       // A position in `path_stacks_`.
+    bool is_in_users;  // It or a call around it is of the user's code.
   };
 
   std::vector<Open>& OpenAround(int64_t thread, int64_t start_ns, int64_t end_ns);
@@ -57,6 +61,10 @@ class PythonStacks {
   std::map<int64_t, std::vector<Open>> threads_;
   absl::node_hash_map<int64_t, Frames> frames_;  // By text.
   absl::flat_hash_map<std::vector<uint32_t>, EntryId> stacks_;
+  // A path is a list of open calls, and 0 is the empty one.
+  absl::flat_hash_map<std::tuple<size_t, EntryId, bool>, size_t>
+      paths_;                                              // By the outer path and the call.
+  std::vector<std::optional<EntryId>> path_stacks_ = {0};  // Each once it has been asked for.
 };
 
 }  // namespace brick

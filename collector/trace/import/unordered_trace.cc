@@ -3,11 +3,14 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <tuple>
 
+#include "collector/base/turns.h"
 #include "collector/trace/model/open_ranges.h"
 
 namespace brick {
@@ -219,7 +222,9 @@ void UnorderedTrace::WriteTo(BatchBuilder& builder) {
   Writer writer(*this, builder);
   // At one time, what may enclose comes first.
   const auto write_all = [&](auto&... tables) {
-    (SortOutermostFirst(tables), ...);
+    const std::array<std::function<void()>, sizeof...(tables)> sorts = {
+        [&] { SortOutermostFirst(tables); }...};
+    ForEachOnAllCores(sorts.size(), [&](size_t i) { sorts[i](); });
     for (bool wrote = true; wrote;) {
       const int64_t time_ns = std::min({NextStartNs(tables)...});
       wrote = (writer.WriteNext(tables, time_ns) || ...);

@@ -1,7 +1,6 @@
 #include "collector/trace/model/range_name.h"
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <array>
@@ -18,8 +17,10 @@ constexpr absl::string_view kAfterKey = " = ";
 
 }  // namespace
 
-std::string RangeName::Item::Text() const {
-  return absl::StrCat(kBeforeKey, kAttributeKeys[static_cast<size_t>(attribute)], kAfterKey, value);
+absl::string_view RangeName::Item::Text() const {
+  const size_t head =
+      kBeforeKey.size() + kAttributeKeys[static_cast<size_t>(attribute)].size() + kAfterKey.size();
+  return {value.data() - head, head + value.size()};
 }
 
 RangeName::RangeName(absl::string_view text) : text_(text), label_(text) {

@@ -40,8 +40,8 @@ enum class Attribute : uint8_t {
 class RangeName {
  public:
   struct Item {
-    // As it follows a label.
-    std::string Text() const;
+    // As it follows a label, with its key.
+    absl::string_view Text() const;
 
     Attribute attribute;
     absl::string_view value;

@@ -98,8 +98,9 @@ void AddSyncs(const Summary& summary, Report& report) {
     row.set_host_ns(tally.gpu_ns);
     if (!is_explicit) totals.set_implicit_sync_count(totals.implicit_sync_count() + tally.count);
   }
-  SortRows(*report.mutable_syncs(), &Report::Sync::host_ns,
-           [](const auto& row) { return std::tuple(row.name(), PathOf(row), row.kind()); });
+  SortRows(*report.mutable_syncs(), &Report::Sync::host_ns, [](const auto& row) {
+    return std::tuple(row.name(), PathOrder{row.path()}, row.kind());
+  });
 }
 
 }  // namespace

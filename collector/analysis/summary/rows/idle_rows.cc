@@ -3,9 +3,10 @@
 // The time inside a call belongs to that call's stack. The time between calls is known exactly for
 // each brick, and the samples that fell in it only say how to share it out. What no sample stands
 // for goes to the launch that ended the gap.
+#include <absl/container/btree_map.h>
+
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "collector/analysis/summary/idle_causes.h"
 #include "collector/analysis/summary/rows/rows.h"
@@ -126,25 +127,26 @@ class ProcessPortions {
       constexpr int64_t kOtherKindsDiscount = 1000;
       Times weight = sampled_ns;
       for (int64_t& own_ns : weight) Merge(own_ns, AllOf(sampled_ns) / kOtherKindsDiscount);
-      owners.push_back({{process, key.first}, key.second.c_str(), weight});
+      owners.push_back({{process, key.first}, key.second.data(), weight});
     }
     ScaleTo(ns, owners);
     rows.insert(rows.end(), owners.begin(), owners.end());
   }
 
   const SummarisedRun& run_;
-  std::map<std::pair<BrickId, Role>, Portions> samples_;
-  std::map<std::pair<Summary::StackId, std::string>, Times> owners_;  // By stack and state.
+  absl::btree_map<std::pair<BrickId, Role>, Portions> samples_;
+  absl::btree_map<std::pair<Summary::StackId, absl::string_view>, Times>
+      owners_;  // By stack and state.
 };
 
 struct Row {
   Summary::Idle sums;
-  std::map<std::pair<std::optional<SiteSums::Key>, std::string>, Times> parts;
+  absl::btree_map<std::pair<std::optional<SiteSums::Key>, absl::string_view>, Times> parts;
 };
-using Rows = std::map<std::pair<BrickId, CallId>, Row>;
+using Rows = absl::btree_map<std::pair<BrickId, CallId>, Row>;
 
 void AddProcess(const SummarisedRun& run, size_t process, SiteSums& sites, Rows& rows) {
-  std::map<std::tuple<BrickId, CallId, Role>, Portions> groups;
+  absl::btree_map<std::tuple<BrickId, CallId, Role>, Portions> groups;
   const Summary::Process& own = run.process(process);
   for (const auto& [key, idle] : own.idle) {
     const auto& [brick, call, stack, role] = key;
@@ -222,7 +224,7 @@ void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report&
     report.set_host_sample_count(report.host_sample_count() + own.stall_samples +
                                  own.short_gap_samples);
   }
-  std::map<SiteSums::Key, uint32_t> positions;
+  absl::btree_map<SiteSums::Key, uint32_t> positions;
   for (auto& [key, site] : sites.All()) {
     positions[key] = static_cast<uint32_t>(report.host_sites_size());
     *report.add_host_sites() = std::move(site);
@@ -241,7 +243,7 @@ void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report&
       if (const auto site = where.first ? positions.find(*where.first) : positions.end();
           site != positions.end())
         part.set_site(site->second);
-      part.set_state(where.second);
+      part.set_state(std::string(where.second));
       part.set_ns(AllOf(ns));
       part.set_stall_ns(ns[kStall]);
       part.set_warm_up_ns(ns[kWarmUp]);
@@ -249,8 +251,9 @@ void AddIdleRows(const SummarisedRun& run, const StepFigures& steps, v1::Report&
     SortRows(*row.mutable_parts(), &v1::Report::Idle::Part::ns,
              [](const auto& part) { return std::tuple(part.site(), part.state()); });
   }
-  SortRows(*report.mutable_idle(), &v1::Report::Idle::ns,
-           [](const auto& row) { return std::tuple(absl::string_view(row.name()), PathOf(row)); });
+  SortRows(*report.mutable_idle(), &v1::Report::Idle::ns, [](const auto& row) {
+    return std::tuple(absl::string_view(row.name()), PathOrder{row.path()});
+  });
   AddSitesOfSteps(run, steps, report);
 }
 

@@ -76,11 +76,13 @@ void WriteBricks(const BrickTree& tree, const KnownWork& work, Report& report) {
     return entry->second;
   };
   std::map<std::string, WorkSums> sums;
+  std::vector<WorkSums*> around;
   for (const auto& [id, own] : work.bricks) {
-    std::set<std::string> names;
-    for (uint32_t brick = id; brick != BrickTree::kRoot; brick = tree.parent(brick))
-      names.insert(plain(tree.name(brick)));
-    for (const std::string& name : names) Merge(sums[name], own);
+    around.clear();
+    for (uint32_t brick = id; brick != BrickTree::kRoot; brick = tree.parent(brick)) {
+      WorkSums& sum = sums[plain(tree.name(brick))];
+      if (std::ranges::count(around, &sum) == 0) Merge(*around.emplace_back(&sum), own);
+    }
   }
   std::map<std::string, int64_t> calls;
   for (const Report::Brick& brick : report.bricks()) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <functional>
 #include <string>
 #include <vector>
@@ -51,10 +52,15 @@ void SortRows(google::protobuf::RepeatedPtrField<Row>& rows, Size size) {
   SortRows(rows, size, [](const Row& /*row*/) { return 0; });
 }
 
-template <typename Row>
-std::vector<absl::string_view> PathOf(const Row& row) {
-  return {row.path().begin(), row.path().end()};
-}
+// Orders rows by their paths, without a copy.
+struct PathOrder {
+  std::strong_ordering operator<=>(const PathOrder& other) const {
+    return std::lexicographical_compare_three_way(path.begin(), path.end(), other.path.begin(),
+                                                  other.path.end());
+  }
+
+  const google::protobuf::RepeatedPtrField<std::string>& path;
+};
 
 // One record may stand for a batch of copies.
 inline Tally CopiesIn(const Setup& setup, const Summary::Work& work) {
