@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "collector/analysis/names/brick_rules.h"
@@ -211,6 +212,12 @@ class Marker {
       step->is_context = origin.is_context;
   }
 
+  // See LoopMarker::AddToOpenStep.
+  size_t AddToOpenStep(std::span<const WorkRow> rows, WorkOrigins& origins, size_t process) {
+    const auto& [steps, loop] = processes_[process];
+    return steps != nullptr && loop ? loop->AddToOpenStep(rows, origins, process, *steps) : 0;
+  }
+
  private:
   struct Process {
     Steps* steps = nullptr;  // Null if ranges mark them.
@@ -233,13 +240,19 @@ class WorkFeed final : public ColumnReader {
     if (keeps_ || marker_.has_steps_to_mark()) columns.ShowTo(*this);
   }
 
-  void On(const WorkRow& work) {
-    const WorkOrigin* origin = origins_.Of(*work.site);
-    if (origin == nullptr) [[unlikely]]
-      return;
-    marker_.Add(WorkTimes::Of(work), *origin);
-    if (keeps_) [[unlikely]]
-      Keep(work, *origin);
+  void OnEach(std::span<const WorkRow> rows) {
+    while (!rows.empty()) {
+      const WorkRow& work = rows.front();
+      rows = rows.subspan(1);
+      const WorkOrigin* origin = origins_.Of(*work.site);
+      if (origin == nullptr) continue;
+      marker_.Add(WorkTimes::Of(work), *origin);
+      if (keeps_) {
+        Keep(work, *origin);
+      } else {
+        rows = rows.subspan(marker_.AddToOpenStep(rows, origins_, origin->process));
+      }
+    }
   }
   bool NeedsHostRows() const override { return false; }
 

@@ -18,6 +18,26 @@ void LoopMarker::Mark(const WorkTimes& work, const WorkOrigin& origin, Steps& st
   MarkEdge(launch, origin, steps);
 }
 
+[[gnu::noinline, gnu::flatten]] size_t LoopMarker::AddToOpenStep(std::span<const WorkRow> rows,
+                                                                 WorkOrigins& origins,
+                                                                 size_t process,
+                                                                 Steps& steps) const {
+  if (!is_open_ || steps.list.back().work_count == 0) return 0;
+  Step step = steps.list.back();  // A copy stays in registers.
+  const WorkRow* work = rows.data();
+  for (; work != rows.data() + rows.size(); ++work) {
+    PrefetchAhead(*work);
+    const WorkOrigin* origin = origins.Of(*work->site);
+    if (origin == nullptr || origin->process != process || origin->serial == marks_.serial ||
+        work->launch_start_ns < step.start_ns || work->launch_start_ns > marks_.last_ns)
+      break;
+    Extend({work->launch_start_ns, work->launch_end_ns}, step);
+    step.Add(WorkTimes::Of(*work), origin->clue);
+  }
+  steps.list.back() = step;
+  return static_cast<size_t>(work - rows.data());
+}
+
 [[gnu::noinline]] void LoopMarker::MarkEdge(Selection::Window launch, const WorkOrigin& origin,
                                             Steps& steps) {
   std::vector<Step>& list = steps.list;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "collector/analysis/steps/steps.h"
 
@@ -41,6 +42,10 @@ class LoopMarker {
 
   // Adds or extends the step that this work belongs to, if it belongs to the loop.
   void Mark(const WorkTimes& work, const WorkOrigin& origin, Steps& steps);
+  // Adds the leading rows that only extend the open step of this process, as most do, and returns
+  // their number. It does for them what Mark and Steps::AddWork would.
+  size_t AddToOpenStep(std::span<const WorkRow> rows, WorkOrigins& origins, size_t process,
+                       Steps& steps) const;
 
  private:
   void MarkEdge(Selection::Window launch, const WorkOrigin& origin, Steps& steps);

@@ -6,6 +6,13 @@
 
 namespace brick {
 
+void Step::Add(const WorkTimes& work, PassClue clue) {
+  begun_ns = std::min(begun_ns, work.start_ns);
+  done_ns = std::max(done_ns, work.end_ns);
+  ++work_count;
+  pass.Add(clue);
+}
+
 [[gnu::noinline]] std::optional<size_t> Steps::At(int64_t time_ns) const {
   // While steps are being found, work mostly belongs to one of the last, so it searches from there.
   size_t back = 1;
@@ -69,13 +76,8 @@ Step* Steps::AddWork(const WorkTimes& work, PassClue clue) {
     if (!index) return nullptr;
     latest = *index;
   }
-  Step& step = list[latest];
-  if (work.start_ns < step.begun_ns) [[unlikely]]
-    step.begun_ns = work.start_ns;
-  step.done_ns = std::max(step.done_ns, work.end_ns);
-  ++step.work_count;
-  step.pass.Add(clue);
-  return &step;
+  list[latest].Add(work, clue);
+  return &list[latest];
 }
 
 [[gnu::noinline]] void Steps::Append(const Step& launch) {

@@ -29,6 +29,7 @@ struct Step {
   // The end of its range and its work.
   int64_t finish_ns() const { return std::max(end_ns, done_ns); }
   int64_t counted_from_ns() const { return WrappingSub(finish_ns(), length_ns); }
+  void Add(const WorkTimes& work, PassClue clue);
 
   int64_t start_ns = 0;
   int64_t end_ns = 0;

@@ -59,8 +59,9 @@ void Sums::AddReplayed(const WorkTotals& totals) {
 void Sums::CountCall(const HostRow& call, const Stretches::Place& place) {
   Summary::Calls& calls = calls_[call.name].In(
       place, [ all = place.all, name = call.name ]() -> auto& { return all->calls[name]; });
-  calls.tally += {1, DurationNs(call)};
-  calls.max_ns.Add({DurationNs(call)});
+  const int64_t host_ns = DurationNs(call);
+  calls.tally += {1, host_ns};
+  calls.max_ns.Add({host_ns});
   if (call.is_overhead) calls.is_overhead = true;
   if (call.kind == CallKind::kKernelLaunch && !call.is_nested) ++place.all->counts.launches;
 }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <utility>
@@ -22,85 +23,73 @@ using Start = KinetoPiece::Start;
 constexpr int kNoField = -1;
 constexpr int kArguments = -2;  // The key of an event's `args`.
 
-// Every key of a trace is looked up, and a general hash table would take as long as parsing it.
-class Fields {
- public:
-  using Entry = std::pair<absl::string_view, int>;
-
-  Fields(std::initializer_list<Entry> entries) {
-    slots_.fill({"", kNoField});
-    for (const Entry& entry : entries) slots_[SlotOf(entry.first)] = entry;
-  }
-
-  int Find(absl::string_view key) const { return slots_[SlotOf(key)].second; }
-
- private:
-  // The key's own slot, or else an empty one.
-  uint8_t SlotOf(absl::string_view key) const {
-    auto slot =
-        static_cast<uint8_t>(key.empty() ? 0
-                                         : 29 * key.size() + 5 * static_cast<uint8_t>(key.front()) +
-                                               static_cast<uint8_t>(key.back()));
-    while (!slots_[slot].first.empty() && slots_[slot].first != key) ++slot;
-    return slot;
-  }
-
-  std::array<Entry, 256> slots_;
-};
-
 // RapidJSON recurses. Real traces nest less than ten deep.
 constexpr size_t kMaxJsonDepth = 128;
 constexpr size_t kMaxNameBytes = 1 << 20;
 
-const Fields& EventFields() {
-  static const auto& fields =
-      *new Fields{{"ph", KinetoEvent::kPhase},     {"cat", KinetoEvent::kCategory},
-                  {"name", KinetoEvent::kName},    {"pid", KinetoEvent::kPid},
-                  {"tid", KinetoEvent::kTid},      {"ts", KinetoEvent::kTimestamp},
-                  {"dur", KinetoEvent::kDuration}, {"args", kArguments}};
-  return fields;
-}
+using NamedField = std::pair<absl::string_view, int>;
 
-const Fields& ArgumentFields() {
-  static const auto& fields =
-      *new Fields{{"name", KinetoEvent::kArgumentName},
-                  {"device", KinetoEvent::kDevice},
-                  {"context", KinetoEvent::kContext},
-                  {"stream", KinetoEvent::kStream},
-                  {"correlation", KinetoEvent::kCorrelation},
-                  {"bytes", KinetoEvent::kBytes},
-                  {"copy kind", KinetoEvent::kCopyKind},
-                  {"src kind", KinetoEvent::kSourceKind},
-                  {"dst kind", KinetoEvent::kDestinationKind},
-                  {"registers per thread", KinetoEvent::kRegisters},
-                  {"shared memory", KinetoEvent::kSharedMemory},
-                  {"Sequence number", KinetoEvent::kSequence},
-                  {"graph node id", KinetoEvent::kGraphNode},
-                  {"wait_on_cuda_event_id", KinetoEvent::kWaitEvent},
-                  {"wait_on_stream", KinetoEvent::kWaitStream},
-                  {"wait_on_cuda_event_record_corr_id", KinetoEvent::kWaitRecord},
-                  {"Call stack", KinetoEvent::kCallStack},
-                  {"Collective name", KinetoEvent::kCollective},
-                  {"In msg nelems", KinetoEvent::kElementsIn},
-                  {"Out msg nelems", KinetoEvent::kElementsOut},
-                  {"dtype", KinetoEvent::kElementType},
-                  {"Group size", KinetoEvent::kGroupSize},
-                  {"Process Group Name", KinetoEvent::kGroupName},
-                  {"Device Type", KinetoEvent::kDeviceType},
-                  {"Device Id", KinetoEvent::kDeviceId},
-                  {"Addr", KinetoEvent::kAddress},
-                  {"Bytes", KinetoEvent::kTensorBytes},
-                  {"Total Allocated", KinetoEvent::kTotalAllocated},
-                  {"Total Reserved", KinetoEvent::kTotalReserved},
-                  {"brick", KinetoEvent::kExactRecord},
-                  {"Input Dims", KinetoEvent::kInputSizes},
-                  {"Input dims", KinetoEvent::kInputSizes},
-                  {"Input type", KinetoEvent::kInputTypes},
-                  {"Concrete Inputs", KinetoEvent::kInputValues},
-                  {"Input Strides", KinetoEvent::kInputStrides},
-                  {"grid", KinetoEvent::kGridX},
-                  {"block", KinetoEvent::kBlockX}};
-  return fields;
+constexpr auto kEventFields = std::to_array<NamedField>({
+    {"ph", KinetoEvent::kPhase},
+    {"cat", KinetoEvent::kCategory},
+    {"name", KinetoEvent::kName},
+    {"pid", KinetoEvent::kPid},
+    {"tid", KinetoEvent::kTid},
+    {"ts", KinetoEvent::kTimestamp},
+    {"dur", KinetoEvent::kDuration},
+    {"args", kArguments},
+});
+
+constexpr auto kArgumentFields = std::to_array<NamedField>({
+    {"name", KinetoEvent::kArgumentName},
+    {"device", KinetoEvent::kDevice},
+    {"context", KinetoEvent::kContext},
+    {"stream", KinetoEvent::kStream},
+    {"correlation", KinetoEvent::kCorrelation},
+    {"bytes", KinetoEvent::kBytes},
+    {"copy kind", KinetoEvent::kCopyKind},
+    {"src kind", KinetoEvent::kSourceKind},
+    {"dst kind", KinetoEvent::kDestinationKind},
+    {"registers per thread", KinetoEvent::kRegisters},
+    {"shared memory", KinetoEvent::kSharedMemory},
+    {"Sequence number", KinetoEvent::kSequence},
+    {"graph node id", KinetoEvent::kGraphNode},
+    {"wait_on_cuda_event_id", KinetoEvent::kWaitEvent},
+    {"wait_on_stream", KinetoEvent::kWaitStream},
+    {"wait_on_cuda_event_record_corr_id", KinetoEvent::kWaitRecord},
+    {"Call stack", KinetoEvent::kCallStack},
+    {"Collective name", KinetoEvent::kCollective},
+    {"In msg nelems", KinetoEvent::kElementsIn},
+    {"Out msg nelems", KinetoEvent::kElementsOut},
+    {"dtype", KinetoEvent::kElementType},
+    {"Group size", KinetoEvent::kGroupSize},
+    {"Process Group Name", KinetoEvent::kGroupName},
+    {"Device Type", KinetoEvent::kDeviceType},
+    {"Device Id", KinetoEvent::kDeviceId},
+    {"Addr", KinetoEvent::kAddress},
+    {"Bytes", KinetoEvent::kTensorBytes},
+    {"Total Allocated", KinetoEvent::kTotalAllocated},
+    {"Total Reserved", KinetoEvent::kTotalReserved},
+    {"brick", KinetoEvent::kExactRecord},
+    {"Input Dims", KinetoEvent::kInputSizes},
+    {"Input dims", KinetoEvent::kInputSizes},
+    {"Input type", KinetoEvent::kInputTypes},
+    {"Concrete Inputs", KinetoEvent::kInputValues},
+    {"Input Strides", KinetoEvent::kInputStrides},
+    {"grid", KinetoEvent::kGridX},
+    {"block", KinetoEvent::kBlockX},
+});
+
+// Every key of a trace is looked up. Unrolled, the search compares with constants and makes no
+// call.
+template <const auto& kFields>
+int FieldNamed(absl::string_view key) {
+#pragma GCC unroll 64
+  for (const auto& [name, field] : kFields) {
+    if (key.size() == name.size() && std::memcmp(key.data(), name.data(), name.size()) == 0)
+      return field;
+  }
+  return kNoField;
 }
 
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON calls them statically.
@@ -150,9 +139,9 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     const absl::string_view key(text, size);
     if (place() == Place::kEvent) {
-      field_ = event_fields_.Find(key);
+      field_ = FieldNamed<kEventFields>(key);
     } else if (place() == Place::kArguments) {
-      field_ = argument_fields_.Find(key);
+      field_ = FieldNamed<kArgumentFields>(key);
     } else if (place() != Place::kIgnored) {
       key_ = key;
       has_changed_document_ = true;
@@ -173,7 +162,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       if (event_[KinetoEvent::kName].size > kMaxNameBytes) {
         ++document_.long_names[Category()];
         has_changed_document_ = true;
-      } else {
+      } else if (!IsAFlow()) {
         piece_.events.push_back(event_);
       }
       Accept(position());
@@ -207,6 +196,12 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   Place place() const { return places_[depth_]; }
   std::span<const Place> Places() const { return {places_.data(), depth_ + 1}; }
+
+  // Nearly half of a trace's events are arrows from launches to their work, which add nothing.
+  bool IsAFlow() const {
+    const absl::string_view phase = KinetoEvent{piece_.text.data(), event_}[KinetoEvent::kPhase];
+    return (phase == "s" || phase == "f") && event_[KinetoEvent::kExactRecord].size == 0;
+  }
 
   bool Enter(Place entered) {
     places_[++depth_] = entered;
@@ -315,8 +310,6 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   KinetoPiece& piece_;
   KinetoDocument document_;
   bool has_changed_document_ = false;
-  const Fields& event_fields_ = EventFields();
-  const Fields& argument_fields_ = ArgumentFields();
   std::array<Place, kMaxJsonDepth + 1> places_ = {Place::kOutside};
   size_t depth_ = 0;
   absl::string_view key_;  // Outside events.
