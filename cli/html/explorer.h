@@ -1,4 +1,7 @@
 // One HTML file that shows a run. collector/export/explorer/explorer_data.h gathers what it holds.
+//
+// The file needs no server. page.h puts the run's data and the JavaScript modules of page/ into one
+// document, and those modules draw it.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -21,17 +21,17 @@ std::string InUnit(double value, const std::string& unit, int digits) {
     return std::abs(scaled) >= 1e3 && digits <= 4 ? absl::StrFormat("%.0f", scaled)
                                                   : absl::StrFormat("%.*g", digits, scaled);
   };
-  if (unit == "ns")
+  if (unit == RuleUnit::kNs)
     return value >= 1e9   ? number(value / 1e9) + " s"
            : value >= 1e6 ? number(value / 1e6) + " ms"
                           : number(value / 1e3) + " us";
-  if (unit == "bytes")
+  if (unit == RuleUnit::kBytes)
     return value >= 1e9   ? number(value / 1e9) + " GB"
            : value >= 1e6 ? number(value / 1e6) + " MB"
            : value >= 1e3 ? number(value / 1e3) + " kB"
                           : number(value) + " B";
-  if (unit == "share") return number(100 * value) + "%";
-  return number(value) + (unit == "per_s" ? "/s" : unit == "times" ? "x" : "");
+  if (unit == RuleUnit::kShare) return number(100 * value) + "%";
+  return number(value) + (unit == RuleUnit::kPerS ? "/s" : unit == RuleUnit::kTimes ? "x" : "");
 }
 
 // With as many digits as tell the two apart.
@@ -41,7 +41,7 @@ std::pair<std::string, std::string> Figures(const Rule& rule) {
   while (is_unmet && digits < 10 &&
          InUnit(rule.measured(), rule.unit(), digits) == InUnit(rule.limit(), rule.unit(), digits))
     ++digits;
-  const bool is_minimum = rule.unit() == "per_s" || rule.unit() == "times";
+  const bool is_minimum = rule.unit() == RuleUnit::kPerS || rule.unit() == RuleUnit::kTimes;
   return {rule.has_measured() ? InUnit(rule.measured(), rule.unit(), digits) : "unknown",
           (is_minimum ? "at least " : "at most ") + InUnit(rule.limit(), rule.unit(), digits)};
 }

@@ -10,6 +10,7 @@
 
 #include "cli/text/format.h"
 #include "cli/text/table.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::cli {
 namespace {
@@ -63,9 +64,9 @@ std::string NotFinite(const Tensor& tensor) {
 }
 
 std::string Why(const Pair& pair) {
-  if (pair.reason() == "count")
+  if (pair.reason() == Mismatch::kCount)
     return absl::StrCat(pair.a().count(), " values against ", pair.b().count());
-  if (pair.reason() == "distance") return "";
+  if (pair.reason() == Mismatch::kDistance) return "";
   const std::string a = NotFinite(pair.a());
   const std::string b = NotFinite(pair.b());
   return a == b ? a + " in other places, or of another sign"
@@ -77,7 +78,7 @@ std::string Why(const Pair& pair) {
 std::string Hint(const Pair& pair) {
   const double a = pair.a().l2();
   const double b = pair.b().l2();
-  if (pair.reason() != "distance") return "";
+  if (pair.reason() != Mismatch::kDistance) return "";
   if (a == 0 || b == 0)
     return a == 0 ? "A is all zeros." : "B is all zeros, as if it was never written.";
   const double by_norms = std::abs(b - a) / a;
@@ -129,19 +130,20 @@ std::string FirstDivergence(const v1::Comparison& comparison, const Style& style
   if (pair.has_distance()) {
     text += style.Paragraph(
         "  distance  ",
-        absl::StrCat(Share(pair.distance()),
-                     pair.exact() ? " exactly"
-                     : is_proven  ? " by estimate, and at least " + Share(pair.at_least())
-                                  : " by estimate",
-                     pair.reason() == "distance" ? ". " : ", with 0 for what is not finite. ",
-                     Hint(pair)));
+        absl::StrCat(
+            Share(pair.distance()),
+            pair.exact() ? " exactly"
+            : is_proven  ? " by estimate, and at least " + Share(pair.at_least())
+                         : " by estimate",
+            pair.reason() == Mismatch::kDistance ? ". " : ", with 0 for what is not finite. ",
+            Hint(pair)));
   }
   text += Side("  A         ", pair.a(), style) + Side("  B         ", pair.b(), style);
   text += Head("  A starts  ", pair.a(), style) + Head("  B starts  ", pair.b(), style);
   const v1::Comparison::Element& worst = pair.largest_difference();
   // Of a few kept values, the worst means something only if it is a divergence by itself.
   const double gap = std::abs(worst.a() - worst.b());
-  const bool is_telling = !std::isfinite(gap) || (pair.reason() == "distance" &&
+  const bool is_telling = !std::isfinite(gap) || (pair.reason() == Mismatch::kDistance &&
                                                   gap > comparison.tolerance() * pair.a().l2());
   if (pair.has_largest_difference() && (pair.exact() || is_telling)) {
     text += style.Paragraph(
@@ -173,10 +175,10 @@ std::string LaterDivergences(const v1::Comparison& comparison, const Style& styl
     const Pair& pair = comparison.divergences(static_cast<int>(i));
     table.AddRow({Name(pair.b()), Position(pair.b()), Distance(pair), Number(pair.a().l2()),
                   Number(pair.b().l2()),
-                  pair.reason() == "distance" ? ""
-                  : pair.reason() == "count"  ? "other count"
-                  : pair.reason() == "nan"    ? "NaN"
-                                              : "Inf"});
+                  pair.reason() == Mismatch::kDistance ? ""
+                  : pair.reason() == Mismatch::kCount  ? "other count"
+                  : pair.reason() == Mismatch::kNan    ? "NaN"
+                                                       : "Inf"});
   }
   return table.Render(style) + AndMore(rows, style.RowsShown(rows), style);
 }

@@ -94,12 +94,13 @@ std::string Parts(const char* title, const Rows& rows, const v1::Diff& diff, con
 }
 
 std::string Shown(const std::string& what, const Launches& side) {
-  if (what == "calls") return FormatFigure(side.calls());
-  if (what == "grid") return absl::StrJoin(side.grid(), "x");
-  if (what == "block") return absl::StrJoin(side.block(), "x");
-  if (what == "registers") return absl::StrCat(side.registers());
-  if (what == "shared_bytes") return FormatBytes(side.shared_bytes());
-  if (what == "code") return ShortHash(side.has_ptx_hash() ? side.ptx_hash() : side.cubin_hash());
+  if (what == LaunchChange::kCalls) return FormatFigure(side.calls());
+  if (what == LaunchChange::kGrid) return absl::StrJoin(side.grid(), "x");
+  if (what == LaunchChange::kBlock) return absl::StrJoin(side.block(), "x");
+  if (what == LaunchChange::kRegisters) return absl::StrCat(side.registers());
+  if (what == LaunchChange::kSharedBytes) return FormatBytes(side.shared_bytes());
+  if (what == LaunchChange::kCode)
+    return ShortHash(side.has_ptx_hash() ? side.ptx_hash() : side.cubin_hash());
   return FormatFigure(side.intensity()) + " FLOP/B";
 }
 
@@ -118,7 +119,7 @@ std::string Story(const KernelChange& row) {
         absl::StrCat("time a call ", Duration(a.mean_ns()), " -> ", Duration(b.mean_ns())));
   }
   for (const std::string& what : row.changed())
-    facts.push_back(absl::StrCat(what == "shared_bytes" ? "shared memory" : what, " ",
+    facts.push_back(absl::StrCat(what == LaunchChange::kSharedBytes ? "shared memory" : what, " ",
                                  Shown(what, a), " -> ", Shown(what, b)));
   return absl::StrCat(row.time().name(), row.brick().starts_with('(') ? "" : " in " + row.brick(),
                       ": ", absl::StrJoin(facts, "; "));
@@ -158,10 +159,10 @@ std::string CodeText(const v1::Diff::Code& code, const Style& style) {
 
 std::string DiffText(const v1::Diff& diff, const Style& style) {
   const std::string& verdict = diff.verdict();
-  std::string head = style.Paragraph(verdict == "slower"      ? "SLOWER     "
-                                     : verdict == "faster"    ? "FASTER     "
-                                     : verdict == "unchanged" ? "NO CHANGE  "
-                                                              : "UNCERTAIN  ",
+  std::string head = style.Paragraph(verdict == DiffVerdict::kSlower      ? "SLOWER     "
+                                     : verdict == DiffVerdict::kFaster    ? "FASTER     "
+                                     : verdict == DiffVerdict::kUnchanged ? "NO CHANGE  "
+                                                                          : "UNCERTAIN  ",
                                      diff.text());
   head +=
       RunLine("BEFORE     ", diff.before(), style) + RunLine("AFTER      ", diff.after(), style);

@@ -8,6 +8,7 @@
 #include "cli/text/stack_text.h"
 #include "cli/text/table.h"
 #include "collector/analysis/names/kernel_names.h"
+#include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/summary/failure_harm.h"
 
 namespace brick::cli {
@@ -83,7 +84,7 @@ std::string UnfinishedText(const Report& report, const Style& style) {
   constexpr int64_t kOverdueNs = 2'000'000'000;
   const bool is_running = std::ranges::all_of(
       report.processes(),
-      [](const Report::Process& process) { return process.state() == "running"; });
+      [](const Report::Process& process) { return process.state() == ProcessState::kRunning; });
   if (report.unfinished().empty() || (is_running && report.unfinished(0).age_ns() < kOverdueNs))
     return "";
   Table table("UNFINISHED LAUNCHES (oldest first)",

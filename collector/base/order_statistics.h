@@ -27,8 +27,8 @@ Value PercentileOf(size_t percent, std::vector<Value> values, Key key = {}) {
   return ValueOfRank(rank, std::move(values), key);
 }
 
-// The same for the values at positions below `count`, which may be millions. It copies only those
-// between two bounds that a sample suggests, or all if the bounds turn out to be wrong.
+// The exact percentile of `count` values, which may be millions. It copies only those between two
+// bounds that a sample suggests, or all of them if the bounds turn out to be wrong.
 template <typename ValueAt>
 auto PercentileOf(size_t percent, size_t count, ValueAt value_at) {
   constexpr size_t kSampled = 1 << 14;

@@ -1,4 +1,11 @@
 // The GPU code that a process has loaded, and which of it a kernel came from.
+//
+// A module is an Image (image.h): a fatbin, a cubin or PTX text. A launch that names its module
+// gets its PTX from there. Otherwise the kernel's name is searched for in the loaded modules, and
+// in the
+// `.nv_fatbin` sections of the program and its libraries. A library has thousands of fatbins, so
+// the cheapest tests come first. The rest of this folder turns host addresses into source lines
+// (symbolizer.h).
 #pragma once
 
 #include <absl/strings/string_view.h>

@@ -3,7 +3,7 @@
 namespace brick {
 namespace {
 
-// Of encoded definitions. Loaded, they take several times as much.
+// This counts encoded definitions, which take several times as much memory once loaded.
 constexpr size_t kMostCachedBytes = 4 << 20;
 
 }  // namespace

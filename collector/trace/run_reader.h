@@ -84,7 +84,7 @@ class RunReader {
     std::function<RunReader(const std::vector<size_t>& positions)> open;
   };
   void set_excerpts(Excerpts excerpts) { excerpts_ = std::move(excerpts); }
-  // Those that reach into deleted time, and that `holds`. Nothing if there is none.
+  // Opens the excerpts that reach into deleted time and satisfy `holds`. Nothing if there is none.
   std::optional<RunReader> ExcerptThat(absl::FunctionRef<bool(const v1::Excerpt&)> holds) const;
   // The kept events of these steps, if the recorder has deleted them. Else this run itself.
   RunReader ForSteps(uint64_t first, uint64_t last) &&;

@@ -36,7 +36,8 @@ class LaunchFilter final : public EventSink {
     constexpr int64_t kNodes = 512;
     work.correlation = 1 + kernels_ / kNodes;
     work.graph_node = (int64_t{1} << 32) + kernels_ % kNodes;
-    work.node_scope = work.node_invocation = work.node_stack = 1 + kernels_ % kNodes;
+    work.node_scope = work.node_invocation = work.node_stack =
+        static_cast<EntryId>(1 + kernels_ % kNodes);
     if (kernels_ % kNodes == 0) {
       builder_.events().calls.push_back(
           {.start_ns = work.start_ns, .end_ns = work.end_ns, .correlation = work.correlation});

@@ -163,6 +163,13 @@ def test_a_counter_that_stalls_is_spread_over_all_steps(box):
     assert tokens < 8 / 0.3 and tokens == pytest.approx(8 * steps / result["steps"], rel=0.1)
 
 
+def test_a_counter_is_measured_only_in_the_chosen_steps(box):
+    loop(box, "", 'brick_count("tokens", i < 15 ? 1 : 1000)')
+    rules = box.check("run.pb", "--steps", "3:12", "--min-rate", "steps=0", "--min-rate", "tokens=0")
+    steps, tokens = (rule["measured"] for rule in rules)
+    assert tokens == pytest.approx(steps, rel=0.5)
+
+
 def test_a_pause_between_steps_is_no_running_time(box):
     loop(box, "if (i == 15) brick_pause(), usleep(1000000), brick_resume()", "")
     (rule,) = box.check("run.pb", "--min-rate", 0)

@@ -168,6 +168,13 @@ def test_a_trace_is_recognised_by_content_in_a_file_gzip_or_pipe(box):
     assert "already a brick run" in box.run(BRICKCTL, "import", "run.json").stderr
 
 
+def test_a_gzipped_trace_with_a_wrong_checksum_is_not_believed(box):
+    packed = gzip.compress(TRACE.encode().ljust(1 << 20))
+    (box.folder / "trace.gz").write_bytes(packed[:-8] + bytes(4) + packed[-4:])
+    result = box.run(BRICKCTL, "report", "trace.gz")
+    assert "incorrect data check" in " ".join((result.stdout + result.stderr).split())
+
+
 def test_names_cannot_drive_the_terminal(box):
     (box.folder / "trace").write_text(TRACE)
     text = box.run(BRICKCTL, "report", "trace").stdout

@@ -1,7 +1,8 @@
 """Runs that earlier releases wrote still give the same figures.
 
-Each tests/data/format_N has a run.pb of that format, and the report.json that its release printed. Never record one
-again. That of format 1 is `decode --tokens 4 --layers 2 --graph` on the simulated GPU.
+Each tests/data/format_N has a run and a flight recorder of that format, and the reports that its release printed. Never
+record one again. Those of format 1 are from the simulated GPU: run.pb is `decode --tokens 4 --layers 2 --graph`, and
+recorder.pb is `decode --tokens 4000 --layers 1 --graph` under `--keep-size 100K`.
 """
 
 import json
@@ -45,6 +46,13 @@ def test_each_format_has_a_fixture(box: Sandbox) -> None:
 @pytest.mark.parametrize("folder", FIXTURES, ids=NAMES)
 def test_the_report_keeps_its_keys_and_figures(box: Sandbox, folder: Path) -> None:
     assert list(differences(json.loads((folder / "report.json").read_text()), box.report(folder / "run.pb"))) == []
+
+
+@pytest.mark.parametrize("folder", FIXTURES, ids=NAMES)
+def test_a_flight_recorder_that_has_deleted_its_start_keeps_them_too(box: Sandbox, folder: Path) -> None:
+    report = box.report(folder / "recorder.pb")
+    assert list(differences(json.loads((folder / "recorder.json").read_text()), report)) == []
+    assert 1000 < report["steps"]["count"] < 4000
 
 
 @pytest.mark.parametrize("folder", FIXTURES, ids=NAMES)

@@ -63,16 +63,20 @@ def test_a_fault_shows_later_unless_brick_synchronizes(box):
         assert first["found_by_added_sync"] and first["stack"] and report["totals"]["sync_count"] == 1
 
 
+def go_on_after_a_first_kernel(box, steps):
+    host = box.start_host(f"work:1:first:0 sync flush wait {steps} wait", sim="no_worker")
+    box.report_when(lambda report: report["kernels"])
+    box.resume(host)
+
+
 def test_launches_that_the_host_has_waited_for_are_no_candidates_for_a_hang(box):
-    box.start_host(f"work:1:first:0 sync flush sleep:300 {'work:1:done:0 ' * 5} sync_stream:1 work:1:stuck:900000 wait",
-                   sim="no_worker")
+    go_on_after_a_first_kernel(box, f"{'work:1:done:0 ' * 5} sync_stream:1 work:1:stuck:900000")
     report = box.report_when(lambda report: "stuck" in [launch["kernel"] for launch in report["unfinished"]])
     assert [launch["kernel"] for launch in report["unfinished"]] == ["stuck"]
 
 
 def test_a_sync_of_another_stream_clears_no_candidate(box):
-    box.start_host("work:1:first:0 sync flush sleep:300 work:1:stuck:900000 sync_stream:2 work:1:last:0 wait",
-                   sim="no_worker")
+    go_on_after_a_first_kernel(box, "work:1:stuck:900000 sync_stream:2 work:1:last:0")
     report = box.report_when(lambda report: report["unfinished_count"] == 2)
     assert [launch["kernel"] for launch in report["unfinished"]] == ["stuck", "last"]
 

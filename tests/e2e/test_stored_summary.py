@@ -48,6 +48,7 @@ def test_every_command_answers_as_it_does_from_the_events(box):
     extra = len(run_format.schemas()[0].Run(chunks=chunks[end + 1:]).SerializeToString())
     assert extra < len(data) / 10
     questions = [("report",), ("report", "--steps", "5000:5020"), ("report", "--from", "0.3", "--to", "0.31"),
+                 ("diff", "run.pb", "run.pb", "--steps", "5000:5020"), ("tree", "--step", "5000"),
                  ("check", "run.pb", "--max-kernel-time", "kernel=1s", "--max-idle-share", "100%")]
     answers = [answer(box, *question) for question in questions]
     assert answers[0]["totals"]["kernel_count"] == KERNELS and answers[0]["steady"]

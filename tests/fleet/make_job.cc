@@ -66,7 +66,7 @@ class RankWriter {
     device.set_sm_count(132);
   }
 
-  int64_t Scope(int64_t parent, const std::string& name, const char* domain = "") {
+  brick::EntryId Scope(brick::EntryId parent, const std::string& name, const char* domain = "") {
     return builder_.dictionary().ScopeId(parent, name, domain);
   }
 
@@ -94,7 +94,7 @@ class RankWriter {
   }
 
   // The ids of its scope and its shape.
-  std::pair<int64_t, int64_t> IdsOf(const Operation& operation) {
+  std::pair<brick::EntryId, brick::EntryId> IdsOf(const Operation& operation) {
     const auto [entry, added] = ids_.try_emplace({operation.name, operation.communicator});
     if (!added) return entry->second;
     const bool is_collective = operation.type == Operation::kCollective;
@@ -167,9 +167,9 @@ class RankWriter {
   const bool is_throttled_;
   brick::BatchBuilder builder_;
   brick::relay::Communicators communicators_;
-  const int64_t step_ = Scope(0, "step");
-  const int64_t launch_ = builder_.dictionary().StringId("cuLaunchKernel");
-  std::map<std::pair<const char*, uint32_t>, std::pair<int64_t, int64_t>> ids_;
+  const brick::EntryId step_ = Scope(0, "step");
+  const brick::EntryId launch_ = builder_.dictionary().StringId("cuLaunchKernel");
+  std::map<std::pair<const char*, uint32_t>, std::pair<brick::EntryId, brick::EntryId>> ids_;
   int64_t correlation_ = 0;
   int64_t delivered_ns_ = kNever;
 };

@@ -1,9 +1,13 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <functional>
 #include <random>
 
+#include "collector/analysis/steps/steps.h"
+#include "collector/analysis/summary/host_samples.h"
 #include "collector/base/histogram.h"
+#include "collector/base/order_statistics.h"
 #include "recording.h"
 
 namespace brick {
@@ -144,6 +148,51 @@ TEST_F(Analysis, EndlessNewNamesOverflowIntoOneRowAndLoseNoTime) {
   EXPECT_GT(BrickAt(report, {"outer", "(more bricks)"}).gpu_ns(), 0);
   EXPECT_EQ(report.kernels(0).name(), "(more other kernels)");
   EXPECT_EQ(report.totals().kernel_count(), kNames);
+}
+
+TEST(StepLengths, AStepThatWasCutShortInTheMiddleCostsNoOtherItsPlace) {
+  const Steps steps{
+      .list = {{.length_ns = 10}, {.length_ns = 3, .is_cut_short = true}, {.length_ns = 11}}};
+  EXPECT_THAT(steps.Lengths(), testing::ElementsAre(10, 11));
+  EXPECT_EQ(steps.WholeCount(), 3);
+}
+
+TEST(OrderStatistics, APercentileOfManyValuesIsExactEvenIfTheSampleMisleads) {
+  constexpr size_t kCount = 1 << 17;
+  std::mt19937_64 random(5);
+  const std::vector<std::function<uint64_t(size_t)>> patterns = {
+      [&](size_t) { return random(); }, [](size_t) { return 7; },
+      [](size_t i) { return kCount - i; },
+      // A sample at an even stride sees only the zeros.
+      [](size_t i) { return i % 2 * i; }};
+  for (const auto& pattern : patterns) {
+    std::vector<uint64_t> values(kCount);
+    for (size_t i = 0; i < kCount; ++i) values[i] = pattern(i);
+    for (const size_t percent : {0U, 50U, 99U, 100U}) {
+      EXPECT_EQ(PercentileOf(percent, kCount, [&](size_t i) { return values[i]; }),
+                PercentileOf(percent, values));
+    }
+  }
+}
+
+TEST(HostSamples, SpansMayBeAskedForInAnyOrderWhileOldSamplesAreForgotten) {
+  constexpr int64_t kKeptNs = 1000;
+  std::mt19937_64 random(6);
+  HostSamples samples;
+  for (int64_t now_ns = 0; now_ns < 10 * kKeptNs; now_ns += 10) {
+    // Each lasts until the next.
+    samples.Add({.start_ns = now_ns,
+                 .stack = static_cast<EntryId>(now_ns),
+                 .state = static_cast<int64_t>(HostState::kUnknown),
+                 .content = {}},
+                now_ns - kKeptNs);
+    const int64_t from_ns = std::max<int64_t>(0, now_ns - static_cast<int64_t>(random() % kKeptNs));
+    std::vector<int64_t> stacks;
+    samples.ForEachIn(from_ns, from_ns + 1, [&](const HostSamples::Sample& sample, int64_t /*ns*/) {
+      stacks.push_back(sample.stack);
+    });
+    ASSERT_THAT(stacks, testing::ElementsAre(from_ns / 10 * 10));
+  }
 }
 
 TEST(Histogram, PercentilesAreWithinOnePercent) {

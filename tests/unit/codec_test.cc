@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include <array>
-#include <bit>
 #include <random>
+#include <type_traits>
 
+#include "collector/trace/import/exact_records.h"
 #include "collector/trace/model/compression.h"
 #include "collector/trace/model/event_codec.h"
 #include "collector/trace/model/open_ranges.h"
@@ -13,35 +13,90 @@ namespace {
 
 using testing::ElementsAre;
 
-// Zeros, small steps and extremes, so that empty columns and wrapping deltas both occur.
-template <typename Row>
-Row RandomRow(std::mt19937_64& random, int wildness) {
-  std::array<int64_t, sizeof(Row) / sizeof(int64_t)> fields{};
-  for (int64_t& field : fields) {
-    if (wildness == 1) field = static_cast<int64_t>(random() % 5);
-    if (wildness == 2) field = static_cast<int64_t>(random());
-  }
-  return std::bit_cast<Row>(fields);
-}
+// Gives every field of a row a value. Each binding fails to compile once its row gains a field.
+class RandomFields {
+ public:
+  enum Wildness { kZeros, kSmallSteps, kExtremes };
 
-template <>
-Note RandomRow<Note>(std::mt19937_64& random, int wildness) {
-  const auto n = RandomRow<std::array<int64_t, 11>>(random, wildness);
-  return {n[0], n[1], n[2], n[3], n[4],  n[5],
-          n[6], n[7], n[8], n[9], n[10], std::string(n[8] & 3, '\xff')};
+  RandomFields(std::mt19937_64& random, Wildness wildness) : random_(random), wildness_(wildness) {}
+
+  void Fill(Range& row) {
+    auto& [a, b, c, d, e, f, g, h] = row;
+    Set(a, b, c, d, e, f, g, h);
+  }
+  void Fill(Mark& row) {
+    auto& [a, b, c, d] = row;
+    Set(a, b, c, d);
+  }
+  void Fill(Call& row) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l] = row;
+    Set(a, b, c, d, e, f, g, h, i, j, k, l);
+  }
+  void Fill(Work& row) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k] = row;
+    Set(a, b, c, d, e, f, g, h, i, j, k);
+  }
+  void Fill(Sync& row) {
+    auto& [a, b, c, d, e, f, g] = row;
+    Set(a, b, c, d, e, f, g);
+  }
+  void Fill(MemoryEvent& row) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = row;
+    Set(a, b, c, d, e, f, g, h, i, j, k, l, m);
+  }
+  void Fill(Note& row) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k, content] = row;
+    Set(a, b, c, d, e, f, g, h, i, j, k);
+    content.assign(Next() % 4, '\xff');
+  }
+
+ private:
+  uint64_t Next() {
+    return wildness_ == kZeros ? 0 : wildness_ == kSmallSteps ? random_() % 5 : random_();
+  }
+  template <typename... Field>
+  void Set(Field&... fields) {
+    ((fields = static_cast<Field>(std::is_same_v<Field, bool> ? Next() % 2 : Next())), ...);
+  }
+
+  std::mt19937_64& random_;
+  Wildness wildness_;
+};
+
+// Over the rounds, empty columns and wrapping deltas both occur.
+EventTables RandomTables(std::mt19937_64& random, int round) {
+  RandomFields fields(random, static_cast<RandomFields::Wildness>(round % 3));
+  EventTables tables;
+  tables.ForEachTable([&](auto& rows) {
+    rows.resize(random() % 20);
+    for (auto& row : rows) fields.Fill(row);
+  });
+  return tables;
 }
 
 TEST(EventCodec, AnyRowsComeBackUnchanged) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 300; ++round) {
-    EventTables tables;
-    tables.ForEachTable([&]<typename Row>(std::vector<Row>& rows) {
-      rows.resize(random() % 20);
-      for (Row& row : rows) row = RandomRow<Row>(random, round % 3);
-    });
+    const EventTables tables = RandomTables(random, round);
     const absl::StatusOr<EventTables> decoded = DecodeEvents(EncodeEvents(tables));
     ASSERT_TRUE(decoded.ok());
     ASSERT_TRUE(*decoded == tables) << "round " << round;
+  }
+}
+
+TEST(ExactRecords, AnyRowsComeBackUnchanged) {
+  std::mt19937_64 random(2);
+  for (int round = 0; round < 30; ++round) {
+    EventTables tables = RandomTables(random, round);
+    std::string events;
+    ExactReader reader([&](const v1::Batch& batch) { events += batch.events(); });
+    reader.Add(ProcessRecord(0, 0, {}), std::nullopt, std::nullopt);
+    tables.ForEachTable([&](const auto& rows) {
+      for (const auto& row : rows)
+        reader.Add(RowRecord(0, 1, row, /*with_times=*/true), std::nullopt, std::nullopt);
+    });
+    reader.Finish({});
+    ASSERT_TRUE(DecodeEvents(events).value() == tables) << "round " << round;
   }
 }
 
@@ -57,11 +112,11 @@ TEST(EventCodec, RefusesColumnsOfUnequalLengthAndGarbage) {
 
 TEST(Dictionary, LosingOneFrameShiftsNoLaterId) {
   DictionaryWriter writer;
-  const int64_t outer = writer.ScopeId(0, "outer", "");
+  const EntryId outer = writer.ScopeId(0, "outer", "");
   EXPECT_FALSE(writer.TakeDefinitions().empty());
   EXPECT_EQ(writer.ScopeId(0, "outer", ""), outer);
   EXPECT_TRUE(writer.TakeDefinitions().empty());
-  const int64_t inner = writer.ScopeId(outer, "inner", "domain");
+  const EntryId inner = writer.ScopeId(outer, "inner", "domain");
 
   Dictionary reader;
   ASSERT_TRUE(reader.Extend(writer.TakeDefinitions()).ok());

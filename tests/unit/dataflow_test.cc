@@ -50,7 +50,7 @@ class DataflowOfCopies : public InTemporaryFolder {
 
   void Replay() {
     recording_.AddLaunch(++correlation_, now_ns_ += 10, {}, "cudaGraphLaunch");
-    for (const int64_t& node : nodes_) {
+    for (const EntryId& node : nodes_) {
       now_ns_ += 10;
       recording_.AddWork(correlation_, now_ns_, now_ns_ + 1, "");
       builder().events().works.back().graph_node = &node - nodes_.data() + 1;
@@ -89,7 +89,7 @@ class DataflowOfCopies : public InTemporaryFolder {
  private:
   BatchBuilder& builder() { return recording_.builder; }
 
-  int64_t Addresses(uint64_t to, uint64_t from) {
+  EntryId Addresses(uint64_t to, uint64_t from) {
     v1::Invocation invocation;
     invocation.set_destination(to);
     invocation.set_source(from);
@@ -99,7 +99,7 @@ class DataflowOfCopies : public InTemporaryFolder {
   Recording recording_;
   int64_t now_ns_ = 0;
   int64_t correlation_ = 0;
-  std::vector<int64_t> nodes_;
+  std::vector<EntryId> nodes_;
 };
 
 // "0 > 1 name", with "in" and "out" for the graph's ends.

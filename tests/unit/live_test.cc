@@ -30,7 +30,7 @@ class LiveView : public InTemporaryFolder {
   // The GPU runs `lag_ns` behind the host, and its records come when it is done.
   void RunFor(int64_t length_ns, int64_t lag_ns = 0) {
     for (const int64_t end_ns = now_ns_ + length_ns; now_ns_ < end_ns;) {
-      const int64_t step = recording_.builder.dictionary().ScopeId(0, "step", "");
+      const EntryId step = recording_.builder.dictionary().ScopeId(0, "step", "");
       recording_.builder.events().ranges.push_back({now_ns_, now_ns_ + 19 * kMs, 0, step});
       for (int64_t i = 0; i < 3; ++i) {
         const int64_t launch_ns = now_ns_ + 5 * i * kMs + 1;

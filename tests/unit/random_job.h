@@ -75,7 +75,7 @@ class RandomJob {
 
   template <typename Body>
   void InRange(const std::string& name, Body body) {
-    const int64_t outer =
+    const EntryId outer =
         std::exchange(scope_, recording.builder.dictionary().ScopeId(scope_, name, ""));
     const int64_t start_ns = now_ns_ += 10;
     body();
@@ -83,7 +83,7 @@ class RandomJob {
     scope_ = outer;
   }
 
-  void Call(const char* name, int64_t until_ns, int64_t result = 0) {
+  void Call(const char* name, int64_t until_ns, int32_t result = 0) {
     const int64_t start_ns = now_ns_ += 1 + Below(host_ns_);
     now_ns_ = std::max(until_ns, now_ns_ + 100 + Below(host_ns_));
     ++correlation_;

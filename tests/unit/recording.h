@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -86,8 +87,9 @@ class Recording {
     absl::StatusOr<RunWriter> writer = RunWriter::Create("run.pb", "test");
     ASSERT_TRUE(writer.ok());
     writer->set_segment_bytes(segment_bytes);
-    RunWriter::StreamState stream;
-    for (const v1::Batch& batch : batches) ASSERT_TRUE(writer->Append(batch, stream).ok());
+    std::map<uint64_t, RunWriter::StreamState> streams;
+    for (const v1::Batch& batch : batches)
+      ASSERT_TRUE(writer->Append(batch, streams[batch.stream()]).ok());
     ASSERT_TRUE(writer->Close().ok());
   }
 

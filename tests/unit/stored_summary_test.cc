@@ -5,10 +5,12 @@
 #include <atomic>
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <thread>
 
 #include "collector/analysis/diff/profile.h"
+#include "collector/analysis/steps/stored_steps.h"
 #include "collector/service/server/summary_writer.h"
 #include "collector/trace/chunks.h"
 #include "random_job.h"
@@ -79,6 +81,7 @@ TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
   requests[2].from = Moment{.ns = 1'000'000'000};
   requests[2].to = Moment{.ns = 1'020'000'000};
   requests[3].steps = {.first = kSteps - 500};
+  requests[3].rules = UserRules::Parse("kernel fft softmax").value();
   for (const ReportRequest& request : requests)
     EXPECT_EQ(Differences(Analyze(events, request).value(), Analyze(stored, request).value()), "");
 
@@ -91,6 +94,44 @@ TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
     return AnalyzeSteps(run, {}, expected.first_step, expected.steps).value();
   };
   EXPECT_EQ(Differences(tables(events), tables(stored), {"steps", "quality"}), "");
+}
+
+TEST_F(LongRun, IsReadOnlyAroundTheStepsThatAProfileChooses) {
+  RandomJob job(RandomJob::kRanges, kSteps, 4000);
+  Record(job.recording);
+  const File file = File::Open("run.pb", O_RDONLY).value();
+  std::atomic<size_t> reads = 0;
+  const auto read = [&](ChunkPlace place) {
+    ++reads;
+    return std::make_shared<const v1::Chunk>(ReadChunk(file, place.offset).value().chunk);
+  };
+  const RunReader stored(OpenTrace("run.pb").value().index(), read, {"run.pb"});
+  ReportRequest request;
+  request.steps = {20'000, 20'100};
+  const Profile profile = Profile::Of(stored, request, Profile::Counting::kSteps).value();
+  // Each batch names its steps, so it is read once for the dictionary.
+  EXPECT_LT(reads, 5 * stored.index().batches.size() / 4);
+
+  const RunReader events = OpenTrace("events.pb").value();
+  SteadySteps steps = SteadySteps::Of(events, request).value();
+  steps.part.reset();
+  const Profile expected = Profile::Measure(events, steps, request);
+  const auto figures = [](const Profile& of) {
+    std::map<std::string, std::tuple<double, double, double>> cells;
+    for (const Profile::Cell& cell : of.cells)
+      cells[cell.name + cell.brick] = {cell.calls, cell.gpu_ns, cell.time.Mean()};
+    return cells;
+  };
+  ASSERT_GT(expected.cells.size(), 2);
+  EXPECT_EQ(figures(profile), figures(expected));
+}
+
+TEST(StoredSteps, KeepThoseBetweenTheWindowsOfADutyCycle) {
+  const Steps steps{.list = {{.start_ns = 10, .end_ns = 20, .length_ns = 10}},
+                    .untraced = {{.start_ns = 20, .end_ns = 33, .length_ns = 13}}};
+  const Steps read = DecodeSteps(EncodeSteps({steps}), 1).value().front();
+  EXPECT_THAT(read.Lengths(), testing::ElementsAre(10, 13));
+  EXPECT_EQ(read.Starts().end_ns, 20);
 }
 
 TEST_F(LongRun, IsSummarisedAgainIfARangeAroundItComesLast) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
+#include <iterator>
 #include <map>
 #include <random>
 #include <vector>
@@ -31,10 +33,10 @@ class AnyWay : public InTemporaryFolder, public testing::WithParamInterface<unsi
   }
 
   // The summaries of the stretches between the cuts, each with names of its own.
-  std::vector<Summary> Split(const std::vector<int64_t>& cuts_ns, const std::vector<Steps>& steps) {
-    Walk walk(run_);
-    DeviceTable devices;
-    Scan scan(walk, devices, StepBounds::Of(steps), cuts_ns);
+  static std::vector<Summary> Split(const RunReader& run, const std::vector<int64_t>& cuts_ns,
+                                    const Chosen& chosen, DeviceTable devices = {}) {
+    Walk walk(run, UserRules(), chosen.selection);
+    Scan scan(walk, devices, StepBounds::Of(chosen.steps), cuts_ns);
     Summariser summariser(scan, {});
     walk.Read({&summariser});
     std::vector<Summary> parts(1);
@@ -44,32 +46,59 @@ class AnyWay : public InTemporaryFolder, public testing::WithParamInterface<unsi
     return parts;
   }
 
+  Summary SplitAndMerge(const RunReader& run, size_t cuts, const Chosen& chosen,
+                        DeviceTable devices = {}) {
+    const std::vector<IndexedBatch>& batches = run.index().batches;
+    std::uniform_int_distribution<int64_t> any_time(batches.front().first_ns,
+                                                    batches.back().last_ns);
+    std::vector<int64_t> cuts_ns(cuts);
+    std::ranges::generate(cuts_ns, [&] { return any_time(random_); });
+    std::ranges::sort(cuts_ns);
+    std::vector<Summary> parts = Split(run, cuts_ns, chosen, std::move(devices));
+    for (; parts.size() > 1; parts.pop_back()) {
+      std::ranges::shuffle(parts, random_);
+      parts.front().Merge(parts.back());
+    }
+    ApplySteps(run.index(), chosen.steps, parts.front());
+    return std::move(parts.front());
+  }
+
+  // For both summaries: that of the whole run, and that of its steady steps.
+  void ExpectAnySplitToGiveTheSameReport(const RunReader& run) {
+    PtxResults results;
+    RunSummary summary = Summarise(run, {}).value();
+    const v1::Report expected = Render(run, summary, {}, results);
+    ASSERT_GT(expected.totals().kernel_count(), 2000);
+    const Chosen all = ChooseAmong(run.index(), FindSteps(run), {}).value();
+    for (const size_t cuts : {1U, 7U, 200U}) {
+      summary.whole.summary = SplitAndMerge(run, cuts, all);
+      if (const std::optional<size_t> first = FirstSteadyStep(run.index(), all.steps, summary)) {
+        DeviceTable devices;
+        const Chosen steady = Narrow(run, summary.whole.summary, all, {.first = *first}, devices);
+        summary.steady.value().summary = SplitAndMerge(run, cuts, steady, std::move(devices));
+      }
+      EXPECT_EQ(Differences(expected, Render(run, summary, {}, results)), "") << cuts << " cuts";
+    }
+  }
+
   const RunReader run_ = Record(GetParam());
   std::mt19937_64 random_{GetParam()};
 };
 
 INSTANTIATE_TEST_SUITE_P(Seeds, AnyWay, testing::Range(0U, 24U));
 
-TEST_P(AnyWay, OfSplittingAndMergingGivesTheSameReport) {
-  RunSummary summary = Summarise(run_, {}).value();
-  const v1::Report expected = ReportFrom(summary);
-  ASSERT_GT(expected.totals().kernel_count(), 2000);
-  const std::vector<IndexedBatch>& batches = run_.index().batches;
-  std::uniform_int_distribution<int64_t> any_time(batches.front().first_ns, batches.back().last_ns);
-  const std::vector<Steps> steps = FindSteps(run_);
-  for (const size_t count : {1U, 7U, 200U}) {
-    std::vector<int64_t> cuts_ns(count);
-    std::ranges::generate(cuts_ns, [&] { return any_time(random_); });
-    std::ranges::sort(cuts_ns);
-    std::vector<Summary> parts = Split(cuts_ns, steps);
-    for (; parts.size() > 1; parts.pop_back()) {
-      std::ranges::shuffle(parts, random_);
-      parts.front().Merge(parts.back());
-    }
-    summary.whole.summary = std::move(parts.front());
-    ApplySteps(run_.index(), steps, summary.whole.summary);
-    EXPECT_EQ(Differences(expected, ReportFrom(summary)), "") << count << " cuts";
-  }
+TEST_P(AnyWay, OfSplittingAndMergingGivesTheSameReport) { ExpectAnySplitToGiveTheSameReport(run_); }
+
+TEST_P(AnyWay, OfSplittingAndMergingTwoProcessesGivesTheSameReport) {
+  RandomJob one(GetParam(), 100, 50);
+  RandomJob other(GetParam() + RandomJob::kKindsOfMarks, 100, 70);
+  other.recording.End();
+  std::ranges::copy(other.recording.batches, std::back_inserter(one.recording.batches));
+  std::filesystem::remove("run.pb");
+  one.recording.Write();
+  const RunReader run = OpenTrace("run.pb").value();
+  ASSERT_EQ(run.index().streams.size(), 2);
+  ExpectAnySplitToGiveTheSameReport(run);
 }
 
 TEST_P(AnyWay, OnePassGivesTheReportOfThree) {
@@ -101,7 +130,7 @@ TEST_P(AnyWay, OfSplittingGivesIdleTimeTheSameKeys) {
   const std::vector<Steps> steps = FindSteps(run_);
   const auto idle_of = [&](const std::vector<int64_t>& cuts_ns) {
     std::map<std::tuple<std::string, uint32_t, Summary::Role>, int64_t> sums_ns;
-    for (const Summary& part : Split(cuts_ns, steps)) {
+    for (const Summary& part : Split(run_, cuts_ns, {{}, steps, {}})) {
       for (const auto& [id, process] : part.processes) {
         for (const auto& [key, idle] : process.idle) {
           const auto& [brick, call, stack, role] = key;

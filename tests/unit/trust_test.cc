@@ -44,7 +44,7 @@ struct Job {
   v1::Process& process() { return recording.builder.mutable_process(); }
   v1::Progress& progress() { return recording.builder.progress(); }
   EventTables& events() { return recording.builder.events(); }
-  EntryId Scope(int64_t parent, const std::string& name) {
+  EntryId Scope(EntryId parent, const std::string& name) {
     return recording.builder.dictionary().ScopeId(parent, name, "");
   }
 
@@ -63,7 +63,7 @@ struct Job {
   }
 
   // Returns the innermost scope.
-  int64_t Nest(int depth, const std::string& name) {
+  EntryId Nest(int depth, const std::string& name) {
     EntryId scope = 0;
     for (int i = 0; i < depth; ++i)
       events().ranges.push_back({kStartNs + i, kStartNs + kMs, 1, scope = Scope(scope, name)});
@@ -186,7 +186,7 @@ const auto& Flaws() {
       {"folded_names", "",
        [](Job& job) {
          // Long paths make a tree large with few bricks.
-         const int64_t parent = job.Nest(100, std::string(8000, 'x'));
+         const EntryId parent = job.Nest(100, std::string(8000, 'x'));
          for (int64_t i = 0; i < 40; ++i)
            job.events().ranges.push_back({kStartNs + 200 + i, kStartNs + 201 + i, 1, job.Scope(parent, absl::StrCat("n", i))});
        }},

@@ -56,6 +56,14 @@ TEST(TurnsTest, EachOfTwoHalvesHasItsOwnCoresOnlyWhileItRuns) {
   EXPECT_EQ(CoresUpTo(SIZE_MAX), all);
 }
 
+TEST(TurnsTest, ForEachOnAllCoresTakesEachNumberOnce) {
+  for (const size_t count : {0U, 1U, 1000U}) {
+    std::vector<int> calls(count);
+    ForEachOnAllCores(count, [&](size_t i) { ++calls.at(i); });
+    EXPECT_EQ(calls, std::vector<int>(count, 1));
+  }
+}
+
 TEST(TurnsTest, SideBySideRunsEachOnceAndPassesOnAFailure) {
   for (int round = 0; round < 100; ++round) {
     int one = 0;

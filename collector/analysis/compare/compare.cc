@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "collector/analysis/compare/distance.h"
+#include "collector/analysis/names/vocabulary.h"
 #include "collector/base/figures.h"
 #include "collector/trace/model/versions.h"
 
@@ -86,7 +87,7 @@ class Comparer {
     const double tolerance = result_.tolerance();
     const Measured measured{Measure(a, b, tolerance), &a.entry, &b.entry};
     const Pair& pair = measured.pair;
-    if ((!pair.has_reason() || pair.reason() == "distance") && pair.has_at_least() &&
+    if ((!pair.has_reason() || pair.reason() == Mismatch::kDistance) && pair.has_at_least() &&
         pair.at_least() <= tolerance &&
         std::abs(pair.distance() - tolerance) < kEstimateError * tolerance)
       ++too_close_;

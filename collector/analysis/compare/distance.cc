@@ -1,4 +1,5 @@
 #include "collector/analysis/compare/distance.h"
+#include "collector/analysis/names/vocabulary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -73,7 +74,7 @@ Pair Measure(const LoadedTensor& a, const LoadedTensor& b, double tolerance) {
   const v1::Tensor& left = a.tensor;
   const v1::Tensor& right = b.tensor;
   if (left.count() != right.count()) {
-    pair.set_reason("count");
+    pair.set_reason(WordFor(Mismatch::kCount));
     return pair;
   }
   const uint64_t kept =
@@ -92,11 +93,11 @@ Pair Measure(const LoadedTensor& a, const LoadedTensor& b, double tolerance) {
   const bool differs_in_kind = left.not_finite_hash() != right.not_finite_hash();
   if (differs_in_kind && left.nan_count() + right.nan_count() > 0 &&
       (left.nan_count() != right.nan_count() || left.inf_count() + right.inf_count() == 0)) {
-    pair.set_reason("nan");
+    pair.set_reason(WordFor(Mismatch::kNan));
   } else if (differs_in_kind) {
-    pair.set_reason("inf");
+    pair.set_reason(WordFor(Mismatch::kInf));
   } else if (!(pair.distance() <= tolerance)) {
-    pair.set_reason("distance");
+    pair.set_reason(WordFor(Mismatch::kDistance));
   }
   return pair;
 }

@@ -81,16 +81,18 @@ void NoteChanges(v1::Diff::Kernel& row) {
   };
   const bool has_ptx = a.has_ptx_hash() && b.has_ptx_hash();
   for (const auto& [what, has_changed] :
-       {std::pair{"calls", Differs(a.calls(), b.calls(), 0.01)},
-        {"grid", other(a.grid(), b.grid())},
-        {"block", other(a.block(), b.block())},
-        {"registers", a.has_registers() && b.has_registers() && a.registers() != b.registers()},
-        {"shared_bytes",
+       {std::pair{LaunchChange::kCalls, Differs(a.calls(), b.calls(), 0.01)},
+        {LaunchChange::kGrid, other(a.grid(), b.grid())},
+        {LaunchChange::kBlock, other(a.block(), b.block())},
+        {LaunchChange::kRegisters,
+         a.has_registers() && b.has_registers() && a.registers() != b.registers()},
+        {LaunchChange::kSharedBytes,
          a.has_shared_bytes() && b.has_shared_bytes() && a.shared_bytes() != b.shared_bytes()},
-        {"code", has_ptx ? a.ptx_hash() != b.ptx_hash() : other(a.cubin_hash(), b.cubin_hash())},
-        {"intensity",
+        {LaunchChange::kCode,
+         has_ptx ? a.ptx_hash() != b.ptx_hash() : other(a.cubin_hash(), b.cubin_hash())},
+        {LaunchChange::kIntensity,
          a.has_intensity() && b.has_intensity() && Differs(a.intensity(), b.intensity(), 0.05)}}) {
-    if (has_changed) row.add_changed(what);
+    if (has_changed) row.add_changed(WordFor(what));
   }
 }
 
@@ -298,7 +300,7 @@ bool RefuseToJudge(const Profile& before, const Profile& after, v1::Diff& diff) 
   if (const std::string why = before.WhyNotComparable(after); reasons.empty() && !why.empty())
     reasons = absl::StrCat("The runs are not alike: ", why, ". ");
   if (reasons.empty()) return false;
-  diff.set_verdict("unknown");
+  diff.set_verdict(WordFor(DiffVerdict::kUnknown));
   diff.set_text(reasons + "So the times cannot be compared. The tables show them as recorded.");
   diff.mutable_time()->clear_significant();
   return true;
@@ -331,16 +333,16 @@ void Judge(const Profile& before, const Profile& after, double min_change, v1::D
                           diff.low_percent(), diff.high_percent());
   }
   text += ".";
-  diff.set_verdict(!time.has_significant() ? "unknown"
-                   : !time.significant()   ? "unchanged"
-                   : time.change_ns() > 0  ? "slower"
-                                           : "faster");
+  diff.set_verdict(WordFor(!time.has_significant() ? DiffVerdict::kUnknown
+                           : !time.significant()   ? DiffVerdict::kUnchanged
+                           : time.change_ns() > 0  ? DiffVerdict::kSlower
+                                                   : DiffVerdict::kFaster));
   if (diff.has_steps_needed()) {
     absl::StrAppend(&text, " That is too noisy: record about ", FormatCount(diff.steps_needed()),
                     " steps.", blame());
-  } else if (diff.verdict() == "unknown") {
+  } else if (diff.verdict() == DiffVerdict::kUnknown) {
     text += " One measurement cannot tell a change from noise." + blame();
-  } else if (diff.verdict() != "unchanged") {
+  } else if (diff.verdict() != DiffVerdict::kUnchanged) {
     text += blame();
   } else if (std::abs(time.change_ns()) > time.margin_ns()) {
     absl::StrAppendFormat(&text, " That is under %g%%, which is noise from one run to the next.",

@@ -20,7 +20,7 @@ namespace {
 
 using enum GateRule::Type;
 using Report = v1::Report;
-// Or why it cannot be measured.
+// A rule's measured value, or why it cannot be measured.
 using Measured = absl::StatusOr<double>;
 
 // Rounding must not decide a rule.
@@ -77,24 +77,24 @@ Measured RateOf(const Profile& profile, const std::string& step_name, const std:
                      : Cannot("there is no counter named '", counter, "'");
 }
 
-const char* UnitOf(GateRule::Type type) {
+RuleUnit UnitOf(GateRule::Type type) {
   switch (type) {
     case kMinRate:
-      return "per_s";
+      return RuleUnit::kPerS;
     case kMinSpeedup:
     case kStretchSpeedup:
-      return "times";
+      return RuleUnit::kTimes;
     case kMaxBrickTime:
     case kMaxKernelTime:
-      return "ns";
+      return RuleUnit::kNs;
     case kMaxMemory:
-      return "bytes";
+      return RuleUnit::kBytes;
     case kMaxSyncs:
     case kMaxCopies:
     case kNoUnexpectedHotspots:
-      return "count";
+      return RuleUnit::kCount;
     default:
-      return "share";
+      return RuleUnit::kShare;
   }
 }
 
@@ -103,7 +103,7 @@ void Judge(const GateRule& rule, const std::string& subject, const Measured& mea
   row.set_rule(GateRule::kSyntax[rule.type].name);
   if (!subject.empty()) row.set_subject(ValidUtf8(subject));
   row.set_limit(rule.limit);
-  row.set_unit(UnitOf(rule.type));
+  row.set_unit(WordFor(UnitOf(rule.type)));
   measured.ok() ? row.set_measured(*measured)
                 : row.set_reason(ValidUtf8(measured.status().message()));
   const bool is_minimum =

@@ -72,7 +72,8 @@ class Profiler final : public ColumnReader {
     constexpr size_t kMaxCounters = 1 << 16;
     const std::vector<Window>& windows = steps_.windows[process];
     if (seen.note.type != Note::kCounter ||
-        (!windows.empty() && seen.note.start_ns < windows.front().first_launch_ns))
+        (!windows.empty() && seen.note.start_ns < windows.front().first_launch_ns) ||
+        (!steps_.is_whole && seen.note.start_ns >= steps_.next_starts_ns[process]))
       return;
     const std::pair key(std::string(seen.name), process);
     if (const auto known = counters_.find(key); known != counters_.end()) {
@@ -378,7 +379,7 @@ Profile Profile::Measure(const RunReader& run, const SteadySteps& steps,
   profile.budget.fill(Samples(steps.count));
   MeasureLengths(steps, profile);
   Profiler profiler(steps, request.step_name, profile);
-  Walk(run, request.rules, steps.selection).Read({&profiler});
+  Walk(steps.part ? *steps.part : run, request.rules, steps.selection).Read({&profiler});
   std::erase_if(profile.cells,
                 [](const Cell& cell) { return cell.calls == 0 && cell.time.Mean() == 0; });
   return profile;

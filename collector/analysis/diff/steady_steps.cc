@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "collector/analysis/report/margins.h"
 #include "collector/analysis/report/selection.h"
 #include "collector/analysis/steps/steps.h"
 
@@ -26,8 +27,19 @@ class Spans final : public Observer {
 };
 
 absl::StatusOr<Chosen> ChooseIn(const RunReader& run, const ReportRequest& request) {
-  DeviceTable devices;
-  return Choose(run, request, devices);
+  return ChooseAmong(run.index(), FindSteps(run, request.step_name), request);
+}
+
+// The batches with the chosen work, its launches, and the counters' updates up to the next step.
+// The margin is for a long kernel that was launched before those, and is still running.
+RunReader PartWith(const RunReader& run, const Chosen& chosen) {
+  Selection::Window window = WindowOf(chosen);
+  for (const Steps& own : chosen.steps) {
+    if (own.list.empty()) continue;
+    window.start_ns = std::min(window.start_ns, own.list.front().start_ns);
+    if (own.next_start_ns != INT64_MAX) window.end_ns = std::max(window.end_ns, own.next_start_ns);
+  }
+  return Around(run, {window}, kMarginGrowth * kFirstMargin * chosen.steps.size());
 }
 
 bool HasWork(const Steps& steps) {
@@ -39,13 +51,16 @@ bool HasWork(const Steps& steps) {
 absl::StatusOr<SteadySteps> SteadySteps::Whole(const RunReader& run, const ReportRequest& request) {
   const absl::StatusOr<Chosen> chosen = request.ChoosesAPart() ? ChooseIn(run, request) : Chosen{};
   if (!chosen.ok()) return chosen.status();
-  Walk walk(run, UserRules(), chosen->selection);
+  std::optional<RunReader> part;
+  if (request.ChoosesAPart()) part = PartWith(run, *chosen);
+  Walk walk(part ? *part : run, UserRules(), chosen->selection);
   Spans spans(walk.process_count());
   walk.Visit({&spans});
   const auto ranks =
       static_cast<size_t>(std::ranges::count(spans.windows, 1, &std::vector<Window>::size));
   return SteadySteps{.windows = std::move(spans.windows),
                      .selection = chosen->selection,
+                     .part = part,
                      .count = ranks > 0 ? 1U : 0U,
                      .ranks = ranks,
                      .is_whole = true};
@@ -66,6 +81,7 @@ SteadySteps SteadySteps::Among(const RunIndex& index, const std::vector<Steps>& 
   }
   SteadySteps steady{.windows = std::vector<std::vector<Window>>(all.size())};
   if (most == 0) return steady;
+  steady.next_starts_ns.assign(all.size(), INT64_MAX);
   size_t end = most;
   for (size_t i = 0; i < all.size(); ++i) {
     // A process with few steps is a helper, unless its rank has no other with more.
@@ -81,6 +97,7 @@ SteadySteps SteadySteps::Among(const RunIndex& index, const std::vector<Steps>& 
   steady.count = end - steady.warm_up;
   for (size_t process = 0; process < all.size(); ++process) {
     if (counts[process] == 0) continue;
+    steady.next_starts_ns[process] = all[process].next_start_ns;
     steady.windows[process].reserve(steady.count);
     for (size_t i = steady.warm_up; i < end; ++i) {
       const Step& step = all[process].list[i];
@@ -100,6 +117,7 @@ absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRe
   if (steady.count == 0) return Whole(run, request);
   steady.first += std::ranges::max(request.ChoosesAPart() ? chosen->first_indexes
                                                           : FirstNumbers(chosen->steps));
+  if (request.ChoosesAPart()) steady.part = PartWith(run, *chosen);
   return steady;
 }
 

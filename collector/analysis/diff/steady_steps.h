@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ struct SteadySteps {
 
   std::vector<std::vector<Window>> windows;  // By process: `count` of them, or none.
   Selection selection = {};                  // Of the run's events, where that is not by steps.
+  std::optional<RunReader> part = {};        // The batches to read, if the request chooses a part.
+  std::vector<int64_t> next_starts_ns = {};  // By process, as in Steps. Empty if `is_whole`.
   size_t count = 0;
   size_t first = 0;  // Its number in the run.
   size_t warm_up = 0;

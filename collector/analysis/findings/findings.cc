@@ -178,7 +178,7 @@ Fixes AddFindings(const Evidence& evidence, v1::Report& report) {
     }
     try_all(kAboutWork);
   }
-  // One who records addresses asks for this, however little it saves.
+  // The user recorded addresses to find fusible chains, so even a small one is reported.
   if (Found found = FindFusibleChains(run)) ranking.Add(*std::move(found));
   if (Found found = FindLargeBrick(run)) ranking.Add(*std::move(found));
   return std::move(ranking).WriteTo(report);

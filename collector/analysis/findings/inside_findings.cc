@@ -152,7 +152,8 @@ bool Examine(const Case& run, Examined& kernel) {
           : run.ptx.cache->Requests(code.ptx_hash() + shape.SerializeAsString() + arguments, count);
   kernel.device =
       RoofedDevice::Of(run.source.stream(kernel.process).process, shape.device(), {}).description;
-  if (!counted || !Mismatch(counted->target_arch, code, kernel.device).empty()) return false;
+  if (!counted || !DescribeMismatch(counted->target_arch, code, kernel.device).empty())
+    return false;
   kernel.counted = *std::move(counted);
   kernel.name = ValidUtf8(kernels.short_name(kernel.id));
   for (const v1::Report::Intensity& row : run.report.intensity()) {

@@ -59,7 +59,7 @@ class BrickTree {
   void WritePath(uint32_t brick, google::protobuf::RepeatedPtrField<std::string>& path) const;
 
   const Name& full_name(uint32_t brick) const { return names_[bricks_[brick].name]; }
-  // That of work of this kind inside it.
+  // The brick's part of the model, or else `kind`. Communication and transfers keep their kind.
   Category CategoryOf(uint32_t brick, Category kind) const {
     const bool keeps_its_own = kind == Category::kCommunication || kind == Category::kTransfer;
     return keeps_its_own ? kind : part(brick).value_or(kind);

@@ -23,7 +23,7 @@ class SiteCache {
   Value& Get(const WorkSite& site) {
     return Get(site, [] { return Value{}; });
   }
-  // That of whichever site has the number now.
+  // Numbers are reused, so this is the value of whichever site had the number last.
   Value& ByNumber(uint32_t number) { return entries_[number].value; }
 
  private:

@@ -81,7 +81,7 @@ class Resolver final : public EventSink {
   }
 
   [[gnu::noinline]] void On(const Mark& mark) override {
-    // One between two selected steps may say that the gap there is not idle.
+    // A mark outside the selection is context: it may show that a gap was a pause, and not idle.
     const bool is_counted = !is_context && process_.Overlaps(mark);
     if (is_counted) process_.Tell(&Observer::OnMark, mark, NameOf(mark.scope));
     process_.Write<MarkRow>(mark, NameOf(mark.scope), !is_counted);

@@ -1,4 +1,9 @@
 // What a range's name says.
+//
+// Frameworks tell a profiler little besides names, so this folder holds what brick knows of those:
+// of ranges here, of steps in framework_names.h, of kernels in kind_rules.h, and of CUDA calls in
+// call_rules.h. The rules are tables, and a function here sees one name and no events. The words
+// that results use are in category.h and vocabulary.h.
 #pragma once
 
 #include <absl/strings/string_view.h>

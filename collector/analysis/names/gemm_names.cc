@@ -16,7 +16,7 @@ GemmName GemmName::Parse(const KernelName& name) {
       *new RE2(R"(tensorop|wmma|gmma|884|1688|16816|tensor\d+x\d+|nvjet|tf32)");
   static const auto& plain = *new RE2(
       R"((^|[^a-z])[sh](gemm|cudnn)|simt|ffma|^[^<]*(cudnn::|convolve|[dw]grad)[^<]*<(\(int\))?(\d+, )?float)");
-  // One double is as much as its kernels ever load.
+  // Kernels for doubles (`tensorop_d884`) always load one element, so for them `align1` is normal.
   static const auto& misaligned = *new RE2(R"((tensorop|wmma)_([^d]|d\D).*align[12]($|\D))");
   static const auto& helper = *new RE2(R"(^[^<]*(splitkreduce|epilogue::|scal_kernel))");
   // cuBLAS's own, CUTLASS 3's, and the rest, in which the tile is the first pair after the type.

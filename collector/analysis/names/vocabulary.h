@@ -86,6 +86,28 @@ constexpr auto WordsOf(KernelStatus /*any*/) {
   return std::array{"same", "renamed", "new", "vanished", "idle"};
 }
 
+// What differs between a kernel's launches in two runs.
+enum class LaunchChange { kCalls, kGrid, kBlock, kRegisters, kSharedBytes, kCode, kIntensity };
+constexpr auto WordsOf(LaunchChange /*any*/) {
+  return std::array{"calls", "grid", "block", "registers", "shared_bytes", "code", "intensity"};
+}
+
+// How the second of two runs compares with the first.
+enum class DiffVerdict { kUnknown, kUnchanged, kSlower, kFaster };
+constexpr auto WordsOf(DiffVerdict /*any*/) {
+  return std::array{"unknown", "unchanged", "slower", "faster"};
+}
+
+// Why two logged tensors differ.
+enum class Mismatch { kCount, kNan, kInf, kDistance };
+constexpr auto WordsOf(Mismatch /*any*/) { return std::array{"count", "nan", "inf", "distance"}; }
+
+// The unit of a rule's limit.
+enum class RuleUnit { kPerS, kTimes, kNs, kBytes, kCount, kShare };
+constexpr auto WordsOf(RuleUnit /*any*/) {
+  return std::array{"per_s", "times", "ns", "bytes", "count", "share"};
+}
+
 // A rule's outcome. The last two are a goal's, which never fails.
 enum class RuleStatus { kPass, kFail, kMet, kPending };
 constexpr auto WordsOf(RuleStatus /*any*/) { return std::array{"pass", "fail", "met", "pending"}; }

@@ -125,7 +125,7 @@ void AddIncidents(const RunReader& run, IncidentRows earlier, int64_t near, Inci
       return row.has_index() && std::cmp_less_equal(excerpt.first_step(), row.index()) &&
              std::cmp_less_equal(row.index(), excerpt.last_step());
     }));
-    // They point into the tables of a report that is gone.
+    // A site's process and stack refer to the tables of an earlier report, which was not kept.
     for (v1::Site& site : *row.mutable_sites()) {
       site.clear_process();
       site.clear_stack_id();

@@ -4,6 +4,7 @@
 
 #include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/stored_summary.h"
+#include "collector/analysis/steps/stored_steps.h"
 #include "collector/analysis/summary/joined_steps.h"
 #include "collector/base/map_in_order.h"
 

@@ -5,6 +5,21 @@
 
 namespace brick {
 
+Selection::Window WindowOf(const Chosen& chosen) {
+  Selection::Window all{INT64_MAX, INT64_MIN};
+  const Selection& selection = chosen.selection;
+  for (size_t i = 0; i < chosen.steps.size(); ++i) {
+    Selection::Window own = selection.starts.empty() ? Selection::Window() : selection.starts[i];
+    if (!selection.launches.empty()) {
+      if (selection.periods[i].start_ns == INT64_MAX) continue;
+      own = {std::min(selection.launches[i].start_ns, selection.periods[i].start_ns),
+             selection.periods[i].end_ns};
+    }
+    all = {std::min(all.start_ns, own.start_ns), std::max(all.end_ns, own.end_ns)};
+  }
+  return all;
+}
+
 Selection::Window WithEarlierSteps(Selection::Window window, const std::vector<Steps>& steps) {
   const int64_t from_ns = window.start_ns;
   for (const Steps& own : steps) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "collector/analysis/steps/steps.h"
+#include "collector/analysis/report/selection.h"
 
 namespace brick {
 
@@ -13,6 +13,8 @@ inline constexpr size_t kSettlingSteps = 2;
 inline constexpr size_t kFirstMargin = 2;
 inline constexpr size_t kMarginGrowth = 4;
 
+// The time that holds the chosen events of all processes.
+Selection::Window WindowOf(const Chosen& chosen);
 // Goes back to the steps that have launched what runs in the window.
 Selection::Window WithEarlierSteps(Selection::Window window, const std::vector<Steps>& steps);
 

@@ -96,6 +96,7 @@ absl::StatusOr<std::vector<Selection::Window>> TimeWindows(const RunIndex& index
 
 void Keep(size_t first, size_t end, Steps& steps, size_t& first_index) {
   std::vector<Step>& list = steps.list;
+  if (end < list.size()) steps.next_start_ns = list[end].start_ns;
   list.resize(std::min(end, list.size()));
   list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(std::min(first, list.size())));
   if (list.size() < list.capacity() / 4) list.shrink_to_fit();

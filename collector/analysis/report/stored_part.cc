@@ -5,25 +5,10 @@
 
 #include "collector/analysis/report/margins.h"
 #include "collector/analysis/report/stored_summary.h"
+#include "collector/analysis/steps/stored_steps.h"
 
 namespace brick {
 namespace {
-
-// It holds the chosen events of all processes, and the launches of their work.
-Selection::Window WindowOf(const Chosen& chosen) {
-  Selection::Window all{INT64_MAX, INT64_MIN};
-  const Selection& selection = chosen.selection;
-  for (size_t i = 0; i < chosen.steps.size(); ++i) {
-    Selection::Window own = selection.starts.empty() ? Selection::Window() : selection.starts[i];
-    if (!selection.launches.empty()) {
-      if (selection.periods[i].start_ns == INT64_MAX) continue;
-      own = {std::min(selection.launches[i].start_ns, selection.periods[i].start_ns),
-             selection.periods[i].end_ns};
-    }
-    all = {std::min(all.start_ns, own.start_ns), std::max(all.end_ns, own.end_ns)};
-  }
-  return all;
-}
 
 // Work without its launch, and launches without their work.
 int64_t CountUnjoined(const Summary& summary) {
@@ -51,8 +36,7 @@ void ReplaceMemory(const Summary& whole, Summary& part) {
 
 std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& run,
                                                               const ReportRequest& request) {
-  if (!request.ChoosesAPart() || request.ChoosesDevices() || !request.rules.empty() ||
-      !request.step_name.empty())
+  if (!request.ChoosesAPart() || request.ChoosesDevices() || !request.step_name.empty())
     return std::nullopt;
   const std::optional<RunSummary> stored = ReadStoredSummary(run, {});
   if (!stored) return std::nullopt;
@@ -70,7 +54,7 @@ std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& r
   int64_t unjoined = 0;
   for (size_t margin = kFirstMargin * chosen->steps.size();; margin *= kMarginGrowth) {
     const RunReader part = Around(run, {window}, margin);
-    chosen->names = NameTables::WithKernelsOf(whole.names->kernels, {});
+    chosen->names = NameTables::WithKernelsOf(whole.names->kernels, request.rules);
     RunSummary summary;
     MarkEdges(part, whole, *chosen, summary.devices);
     summary.whole = SummariseChosen(part, request, *chosen, summary.devices);

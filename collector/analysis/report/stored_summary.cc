@@ -1,12 +1,9 @@
 #include "collector/analysis/report/stored_summary.h"
 
-#include <algorithm>
-#include <array>
 #include <utility>
 
 #include "collector/analysis/report/long_run.h"
 #include "collector/base/binary.h"
-#include "collector/trace/model/versions.h"
 
 namespace brick {
 namespace {
@@ -81,77 +78,7 @@ bool ReadNames(BinaryReader<StoredIds>& in, StoredIds& ids, NameTables& names) {
                          [&](const auto& entry) { return names.setups.IdOf(entry); });
 }
 
-// A step's times, each less one that is near it.
-using StepTimeFields = std::array<int64_t, 8>;
-StepTimeFields TimesOf(const Step& step, const Step& before) {
-  return {WrappingSub(step.start_ns, before.end_ns),
-          WrappingSub(step.end_ns, step.start_ns),
-          WrappingSub(step.thread, before.thread),
-          WrappingSub(step.begun_ns, before.done_ns),
-          WrappingSub(step.done_ns, step.begun_ns),
-          WrappingSub(step.counted_from_ns(), before.finish_ns()),
-          step.work_count,
-          WrappingSub(step.until_ns, before.until_ns)};
-}
-
-void SetTimes(const StepTimeFields& times, const Step& before, Step& step) {
-  step.start_ns = WrappingAdd(before.end_ns, times[0]);
-  step.end_ns = WrappingAdd(step.start_ns, times[1]);
-  step.thread = WrappingAdd(before.thread, times[2]);
-  step.begun_ns = WrappingAdd(before.done_ns, times[3]);
-  step.done_ns = WrappingAdd(step.begun_ns, times[4]);
-  step.length_ns = WrappingSub(step.finish_ns(), WrappingAdd(before.finish_ns(), times[5]));
-  step.work_count = times[6];
-  step.until_ns = WrappingAdd(before.until_ns, times[7]);
-}
-
-auto HeadOf(auto& steps) {
-  return std::tie(steps.source, steps.name, steps.classes, steps.backlog_end_ns,
-                  steps.hold_most_work);
-}
-
-bool ReadSteps(BinaryReader<StoredIds>& in, Steps& steps) {
-  steps.classes.clear();
-  auto head = HeadOf(steps);
-  size_t left = 0;
-  if (!in.Read(head) || !in.Read(left)) return false;
-  steps.list.reserve(std::min(left, kMaxMessageBytes / std::tuple_size_v<StepTimeFields>));
-  for (Step before; left > 0; --left) {
-    StepTimeFields times{};
-    Step step;
-    auto fields = std::tie(times, step.is_cut_short, step.is_warm_up, step.kind);
-    if (!in.Read(fields) || step.kind >= steps.classes.size()) return false;
-    SetTimes(times, before, step);
-    before = steps.list.emplace_back(step);
-  }
-  return true;
-}
-
 }  // namespace
-
-std::string EncodeSteps(const std::vector<Steps>& steps) {
-  BinaryWriter out;
-  for (const Steps& own : steps) {
-    out.Write(HeadOf(own));
-    out.Write(own.list.size());
-    Step before;
-    for (const Step& step : own.list) {
-      out.Write(std::tuple(TimesOf(step, before), step.is_cut_short, step.is_warm_up, step.kind));
-      before = step;
-    }
-  }
-  return std::move(out).Finish();
-}
-
-std::optional<std::vector<Steps>> ReadStoredSteps(const RunReader& run) {
-  const std::string bytes = run.ReadStored(StoredPart::kSteps);
-  StoredIds ids;
-  BinaryReader in(bytes, ids);
-  std::vector<Steps> steps(run.index().streams.size());
-  if (!std::ranges::all_of(steps, [&](Steps& own) { return ReadSteps(in, own); }))
-    return std::nullopt;
-  return steps;
-}
 
 // The steady steps' summaries have the whole run's tables of names.
 std::string EncodeSummary(const RunSummary& summary) {

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "collector/analysis/report/run_summary.h"
 
@@ -13,10 +12,6 @@ namespace brick {
 std::string EncodeSummary(const RunSummary& summary);
 // Nothing if the bytes make no sense.
 std::optional<RunSummary> DecodeSummary(const std::string& bytes);
-
-std::string EncodeSteps(const std::vector<Steps>& steps);
-// Nothing if the run has none.
-std::optional<std::vector<Steps>> ReadStoredSteps(const RunReader& run);
 
 // Nothing if the run has none that answers the request.
 std::optional<RunSummary> ReadStoredSummary(const RunReader& run, const ReportRequest& request);

@@ -228,7 +228,7 @@ std::optional<Operation> AsConvolution(const Operands& operands, const Operands&
   const absl::string_view name = operands.name();
   if (absl::StartsWith(name, "aten::conv_transpose")) return Transposed(operands);
   if (name == "aten::cudnn_convolution_transpose" && outer.name() == "aten::_convolution") {
-    // Its output's size takes more settings than the FLOPs do.
+    // The bytes stay unknown: the output's size depends on settings that the FLOPs do not need.
     Operation operation = Convolution(1, operands.tensor(0).Product(), operands.tensor(1), NAN);
     return operands.tensor(1).rank() < 3 ? std::nullopt : std::optional(operation);
   }

@@ -68,7 +68,8 @@ absl::StatusOr<ptx::Kernel> Load(const RunReader& run, const std::string& name,
 
 // Code under `#if __CUDA_ARCH__` differs between generations, so PTX that was built for another may
 // do other work than what ran, or none.
-std::string Mismatch(uint32_t ptx_arch, const v1::KernelCode& code, const v1::Device& device) {
+std::string DescribeMismatch(uint32_t ptx_arch, const v1::KernelCode& code,
+                             const v1::Device& device) {
   const uint32_t arch = 10 * device.compute_major() + device.compute_minor();
   // With no cubin that fits, the driver has compiled this very PTX.
   const bool ran_other_code = ptx_arch / 10 != arch / 10 && !code.cubin_hash().empty();
@@ -96,7 +97,7 @@ size_t PtxWork::FamilyOf(uint32_t kernel, const ptx::KernelLaunch& launch, bool 
                   : !has_shape       ? "its grid is not on record"
                                : "the time allowed for evaluating PTX was spent on longer kernels";
   if (is_countable)
-    family.mismatch = Mismatch(family.code->target_arch(), *kernels_.code(kernel), device);
+    family.mismatch = DescribeMismatch(family.code->target_arch(), *kernels_.code(kernel), device);
   if (is_countable) {
     if (cache_ != nullptr) family.reason = "its PTX has not been evaluated yet";
     family.key = absl::StrCat(

@@ -79,6 +79,7 @@ class PtxWork {
 };
 
 // Why a kernel's PTX is not the code that ran on a device. Empty if it is.
-std::string Mismatch(uint32_t ptx_arch, const v1::KernelCode& code, const v1::Device& device);
+std::string DescribeMismatch(uint32_t ptx_arch, const v1::KernelCode& code,
+                             const v1::Device& device);
 
 }  // namespace brick

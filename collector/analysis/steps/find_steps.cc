@@ -14,6 +14,7 @@
 #include "collector/analysis/steps/optimizer_steps.h"
 #include "collector/analysis/steps/range_steps.h"
 #include "collector/analysis/steps/steps.h"
+#include "collector/analysis/steps/stored_steps.h"
 #include "collector/analysis/steps/untraced_steps.h"
 
 namespace brick {
@@ -320,6 +321,8 @@ std::vector<Proposal> GuessLoops(const RunReader& run) {
 }  // namespace
 
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name) {
+  if (std::optional<std::vector<Steps>> stored = name.empty() ? ReadStoredSteps(run) : std::nullopt)
+    return *std::move(stored);
   Selection all;
   all.step_name = name;
   Walk walk(run, UserRules(), all);

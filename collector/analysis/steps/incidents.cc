@@ -172,7 +172,7 @@ class Baseline {
     }
   }
 
-  // It needs a change.
+  // The position of the usual step at this time. `changes_` must not be empty.
   size_t UsualAt(int64_t start_ns) const {
     for (const auto& [from_ns, change] : changes_) {
       if (start_ns < from_ns) return change.usual_before;

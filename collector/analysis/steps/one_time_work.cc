@@ -13,18 +13,16 @@ namespace {
 
 // Warm-up comes first, so later spans are not needed.
 constexpr size_t kMostSpans = 1 << 16;
-constexpr size_t kMostPeers = 1 << 16;
 
 // The lengths that a step is compared with.
 class Peers {
  public:
   explicit Peers(std::vector<double> lengths) : lengths_(std::move(lengths)) {
     if (lengths_.empty()) return;
-    median_ = MedianOf(lengths_);
-    std::vector<double> deviations;
-    for (const double length : lengths_) deviations.push_back(std::abs(length - median_));
-    noise_ = std::max(threshold::kSlowShare * median_,
-                      threshold::kSlowDeviations * MedianOf(std::move(deviations)));
+    median_ = PercentileOf(50, lengths_.size(), [&](size_t i) { return lengths_[i]; });
+    const double deviation = PercentileOf(
+        50, lengths_.size(), [&](size_t i) { return std::abs(lengths_[i] - median_); });
+    noise_ = std::max(threshold::kSlowShare * median_, threshold::kSlowDeviations * deviation);
   }
 
   // Whether a step is slower than these, for a reason that does not recur.
@@ -47,8 +45,8 @@ class Peers {
 
 std::vector<double> LengthsOf(std::span<const Step> steps, uint16_t kind) {
   std::vector<double> lengths;
-  for (size_t i = 0; i < steps.size() && lengths.size() < kMostPeers; ++i) {
-    if (steps[i].kind == kind) lengths.push_back(static_cast<double>(steps[i].length_ns));
+  for (const Step& step : steps) {
+    if (step.kind == kind) lengths.push_back(static_cast<double>(step.length_ns));
   }
   return lengths;
 }

@@ -43,7 +43,9 @@ std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps) {
 std::vector<int64_t> Steps::Lengths() const {
   std::vector<int64_t> lengths;
   lengths.reserve(list.size());
-  for (const Step& step : std::span(list).first(WholeCount())) lengths.push_back(step.length_ns);
+  for (const Step& step : list) {
+    if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
+  }
   for (const Step& step : untraced) lengths.push_back(step.length_ns);
   return lengths;
 }

@@ -60,8 +60,10 @@ struct Steps {
   // The position of the one with this number.
   absl::StatusOr<size_t> Numbered(size_t number) const;
   bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
+  // Without a last step that was cut short. A step of another name may cut short an earlier one
+  // too.
   size_t WholeCount() const { return list.size() - (IsCutShort() ? 1 : 0); }
-  // Of the whole steps, and after them of the untraced ones.
+  // Of the steps that were not cut short, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
   // These two take in the untraced steps. The second needs a step.
   int64_t Count() const { return std::ssize(list) + std::ssize(untraced); }
@@ -81,8 +83,9 @@ struct Steps {
   // of steps and in nothing else.
   std::vector<Step> untraced = {};
   std::vector<std::string> classes = {""};
-  size_t first_number = 0;     // Above 0 if a flight recorder has deleted steps.
-  int64_t backlog_end_ns = 0;  // Of the work that was queued before the recording began.
+  size_t first_number = 0;            // Above 0 if a flight recorder has deleted steps.
+  int64_t next_start_ns = INT64_MAX;  // If a selection has left out later steps: the first one's.
+  int64_t backlog_end_ns = 0;         // Of the work that was queued before the recording began.
   bool hold_most_work = true;
   bool has_open_end = false;  // Each ends where the next starts, so the last one's end is a guess.
   size_t warm_up_within = SIZE_MAX;  // No later step is warm-up. It saves a pass over the list.
@@ -93,7 +96,7 @@ struct Steps {
 std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps);
 
 // Steps are the ranges called `name`, or if there are none, those that add details to it: `step`
-// stands for `step[DECODE]`. With no name they are detected.
+// stands for `step[DECODE]`. With no name they are detected, unless the run stores them.
 std::vector<Steps> FindSteps(const RunReader& run, const std::string& name = "");
 // The same with a walk that selects all events, and gives the name. `others` read that walk too.
 std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others);

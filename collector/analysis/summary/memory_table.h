@@ -18,7 +18,7 @@ class MemoryUse {
   // These three are for a place, and count in the brick too.
   void Add(int64_t bytes, MemoryUse& brick);
   void Release(int64_t bytes, MemoryUse& brick);
-  // Its process has ended, which frees it for the peak.
+  // Releases bytes that were still allocated when their process ended, and counts them as leaked.
   void Leak(int64_t bytes, MemoryUse& brick);
 
   // For a peak whose allocations are not all on record.

@@ -112,7 +112,7 @@ void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   row.set_warm_up_count(
       std::ranges::count(std::span(steps.list).first(first_steady_), true, &Step::is_warm_up));
   row.set_first_steady(static_cast<int64_t>(first_steady_));
-  if (std::ssize(lengths) < steps.Count()) row.set_cut_short_ns(steps.list.back().length_ns);
+  if (steps.IsCutShort()) row.set_cut_short_ns(steps.list.back().length_ns);
   row.set_steady_mean_ns(std::llround(Mean(steady)));
   if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
   if (steps.Count() > 1) row.set_period_ns(DurationNs(steps.Starts()) / (steps.Count() - 1));

@@ -1,4 +1,8 @@
 // The calls of the Collector service, without gRPC's headers.
+//
+// A client first finds a collector, or starts this user's own (collector_address.h). A relay then
+// asks for a run (run_choice.h) and sends its batches through a RecordCall. Viewers such as `top`
+// use viewer_client.h. Every call makes its connection with channel.h and credentials.h.
 #pragma once
 
 #include <absl/status/statusor.h>

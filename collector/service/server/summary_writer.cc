@@ -13,6 +13,7 @@
 #include "collector/analysis/diff/profile.h"
 #include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/stored_summary.h"
+#include "collector/analysis/steps/stored_steps.h"
 #include "collector/trace/model/versions.h"
 #include "collector/trace/summary_chunk.h"
 

@@ -71,7 +71,7 @@ bool ParseColumns(const std::vector<absl::string_view>& words, size_t next, Row&
     int64_t value = 0;
     if (next < words.size() && !absl::SimpleAtoi(words[next++], &value)) return false;
     field = static_cast<Field>(value);
-    return true;
+    return int64_t{field} == value;
   };
   return std::apply([&](auto... columns) { return (parse(row.*columns) && ...); },
                     TableOf(row).second);

@@ -212,8 +212,8 @@ class Converter {
         return trace_.Add(Range{.start_ns = start_ns,
                                 .end_ns = std::max(start_ns, end_ns),
                                 .thread = HostThread(event),
-                                .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1),
-                                .scope = trace_.StringId(NameWithFields(event))});
+                                .scope = trace_.StringId(NameWithFields(event)),
+                                .sequence = WrappingAdd(Number(event, Event::kSequence, -1), 1)});
       case Role::kSync:
         return AddSync(event, start_ns, end_ns);
       case Role::kOverhead:

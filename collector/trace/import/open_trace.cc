@@ -207,7 +207,7 @@ class JobReader {
     for (auto& [folder, parts] : recorders) {
       std::vector<File> files;
       for (auto& [name, file] : parts) files.push_back(std::move(file));
-      // That of the code has the first name.
+      // The file with the PTX sorts first by name, and must follow the files with events.
       std::ranges::rotate(files, files.begin() + 1);
       NoteFailure(folder, Keep({.name = folder}, std::move(files)));
     }

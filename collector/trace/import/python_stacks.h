@@ -48,7 +48,7 @@ class PythonStacks {
     PythonCall call;
     const Frames* frames;
     size_t path;       // A position in `path_stacks_`.
-    bool is_in_users;  // It or a call around it is of the user's code.
+    bool is_in_users;  // This call or an outer one runs the user's code.
   };
 
   std::vector<Open>& OpenAround(int64_t thread, int64_t start_ns, int64_t end_ns);
@@ -64,7 +64,7 @@ class PythonStacks {
   // A path is a list of open calls, and 0 is the empty one.
   absl::flat_hash_map<std::tuple<size_t, EntryId, bool>, size_t>
       paths_;                                              // By the outer path and the call.
-  std::vector<std::optional<EntryId>> path_stacks_ = {0};  // Each once it has been asked for.
+  std::vector<std::optional<EntryId>> path_stacks_ = {0};  // Each path's id, from its first use.
 };
 
 }  // namespace brick

@@ -10,20 +10,19 @@
 
 namespace brick {
 
-// Of a string, scope, shape or invocation in a dictionary, or of a stack in a process's details.
-// Reading a long run is bound by memory traffic, so the rows' fields are no wider than their
-// values.
+// The id of a dictionary's string, scope, shape or invocation, or of a stack in a process's
+// details. Narrow rows make a long run faster to read, so ids have 32 bits and flags have 8.
 using EntryId = int32_t;
 
 struct Range {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t thread = 0;
-  int64_t sequence = 0;
   EntryId scope = 0;
   bool unclosed = false;
   bool in_graph = false;
   bool untraced = false;
+  int64_t sequence = 0;
   bool operator==(const Range&) const = default;
 };
 

@@ -22,10 +22,10 @@ void OpenRanges::Close(size_t index, int64_t end_ns, bool unclosed) {
   builder_.events().ranges.push_back({.start_ns = slot.entry.start_ns,
                                       .end_ns = std::max(end_ns, slot.entry.start_ns),
                                       .thread = thread_,
-                                      .sequence = slot.entry.sequence,
                                       .scope = slot.own_scope,
                                       .unclosed = unclosed,
-                                      .in_graph = slot.in_graph});
+                                      .in_graph = slot.in_graph,
+                                      .sequence = slot.entry.sequence});
   Discard(index);
 }
 

@@ -1,4 +1,9 @@
 // NVTX's function tables, implemented here: CUPTI's own do nothing without a driver.
+//
+// NVTX asks the injected library to fill its tables, and then calls brick for each range and mark.
+// Those go to the calling thread's recorder. A mark in the domain "brick" is instead a request from
+// <brick/brick.h> or the Python module: directive.h parses it, and annotations.h carries it out.
+// NCCL describes its collectives in payloads, which nccl_payloads.h reads.
 #pragma once
 
 #include <cstdint>

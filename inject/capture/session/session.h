@@ -1,4 +1,11 @@
 // The recording of this process: its ring, from the first event to exit.
+//
+//   CUPTI and NVTX callbacks --> ThreadRecorder --> ring in shared memory --> relay
+//
+// The first event starts the session, which creates the ring and the relay (relay_link.h). Each
+// thread then writes its own events (thread_recorder.h). The session holds what they share: the
+// settings, and whether recording is paused or has stopped. guest.h has the rules that keep all of
+// this from harming the program.
 #pragma once
 
 #include <atomic>
