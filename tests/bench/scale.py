@@ -46,7 +46,8 @@ def measure_reports(millions: int) -> None:
     for words in commands:
         show_cost(f"{words[0]} on {millions} million kernels", BRICKCTL, *words, target="1 s, 150 MB")
     show_cost("  whatif", BRICKCTL, "whatif", "--free", "host", target="0.2 s")
-    show_cost("  report on 100 of its steps", BRICKCTL, "report", "--steps", "1000:1099")
+    for words in commands:
+        show_cost(f"  {words[0]} on 100 of its steps", BRICKCTL, *words, "--steps", "1000:1099")
     size = Path("run.pb").stat().st_size
     os.truncate("run.pb", end_of_events(Path("run.pb")))
     show("  its summaries", f"{100 - 100 * Path('run.pb').stat().st_size / size:.1f}% of the file", "at most 10")
