@@ -1,8 +1,9 @@
 #include "collector/analysis/compare/distance.h"
-#include "collector/analysis/names/vocabulary.h"
 
 #include <algorithm>
 #include <cmath>
+
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick {
 namespace {

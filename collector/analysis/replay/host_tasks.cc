@@ -88,8 +88,13 @@ class LaneCutter {
     if (time_ns <= now_ns_) return;
     for (; !ranges_.empty() && ranges_.front().start_ns < time_ns; ranges_ = ranges_.subspan(1)) {
       const Excerpt::Range& range = ranges_.front();
-      const HostRow row{range.start_ns,   range.end_ns,     nullptr, range.brick, 0,
-                        CallKind::kOther, /*is_range=*/true};
+      const HostRow row{.start_ns = range.start_ns,
+                        .end_ns = range.end_ns,
+                        .thread = nullptr,
+                        .brick = range.brick,
+                        .name = 0,
+                        .kind = CallKind::kOther,
+                        .is_range = true};
       timeline_.Enter({&row, 1});
     }
     timeline_.ForgetBefore(now_ns_);

@@ -60,8 +60,7 @@ struct Steps {
   // The position of the one with this number.
   absl::StatusOr<size_t> Numbered(size_t number) const;
   bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
-  // Without a last step that was cut short. A step of another name may cut short an earlier one
-  // too.
+  // Leaves out only a last step that was cut short, though earlier ones may have been too.
   size_t WholeCount() const { return list.size() - (IsCutShort() ? 1 : 0); }
   // Of the steps that were not cut short, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
@@ -84,7 +83,7 @@ struct Steps {
   std::vector<Step> untraced = {};
   std::vector<std::string> classes = {""};
   size_t first_number = 0;            // Above 0 if a flight recorder has deleted steps.
-  int64_t next_start_ns = INT64_MAX;  // If a selection has left out later steps: the first one's.
+  int64_t next_start_ns = INT64_MAX;  // Of the first step after those that were selected.
   int64_t backlog_end_ns = 0;         // Of the work that was queued before the recording began.
   bool hold_most_work = true;
   bool has_open_end = false;  // Each ends where the next starts, so the last one's end is a guess.

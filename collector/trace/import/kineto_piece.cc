@@ -80,8 +80,7 @@ constexpr auto kArgumentFields = std::to_array<NamedField>({
     {"block", KinetoEvent::kBlockX},
 });
 
-// Every key of a trace is looked up. Unrolled, the search compares with constants and makes no
-// call.
+// Every key of a trace is looked up, so the search is unrolled into comparisons with constants.
 template <const auto& kFields>
 int FieldNamed(absl::string_view key) {
 #pragma GCC unroll 64
@@ -197,7 +196,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   Place place() const { return places_[depth_]; }
   std::span<const Place> Places() const { return {places_.data(), depth_ + 1}; }
 
-  // Nearly half of a trace's events are arrows from launches to their work, which add nothing.
+  // Many of a trace's events are arrows from launches to their work, which add nothing.
   bool IsAFlow() const {
     const absl::string_view phase = KinetoEvent{piece_.text.data(), event_}[KinetoEvent::kPhase];
     return (phase == "s" || phase == "f") && event_[KinetoEvent::kExactRecord].size == 0;

@@ -61,9 +61,8 @@ class PythonStacks {
   std::map<int64_t, std::vector<Open>> threads_;
   absl::node_hash_map<int64_t, Frames> frames_;  // By text.
   absl::flat_hash_map<std::vector<uint32_t>, EntryId> stacks_;
-  // A path is a list of open calls, and 0 is the empty one.
-  absl::flat_hash_map<std::tuple<size_t, EntryId, bool>, size_t>
-      paths_;                                              // By the outer path and the call.
+  // A path is a list of open calls, and 0 is the empty one. Its key is the outer path and the call.
+  absl::flat_hash_map<std::tuple<size_t, EntryId, bool>, size_t> paths_;
   std::vector<std::optional<EntryId>> path_stacks_ = {0};  // Each path's id, from its first use.
 };
 

@@ -135,8 +135,8 @@ class ProcessPortions {
 
   const SummarisedRun& run_;
   absl::btree_map<std::pair<BrickId, Role>, Portions> samples_;
-  absl::btree_map<std::pair<Summary::StackId, absl::string_view>, Times>
-      owners_;  // By stack and state.
+  // By stack and state. A state is a string literal, so its data ends with a zero.
+  absl::btree_map<std::pair<Summary::StackId, absl::string_view>, Times> owners_;
 };
 
 struct Row {
