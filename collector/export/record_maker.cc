@@ -64,7 +64,7 @@ std::string RecordMaker::TakeDefinitions() {
 
 void RecordMaker::Translate(Call& call) {
   call.scope = ScopeId(call.scope);
-  call.name = StringId(call.name);
+  call.name = static_cast<EntryId>(StringId(call.name));
   call.invocation = InvocationId(call.invocation);
   details_.UseStack(call.stack);
 }
@@ -78,7 +78,7 @@ void RecordMaker::Translate(Work& work) {
 
 void RecordMaker::Translate(Note& note) {
   note.scope = ScopeId(note.scope);
-  note.name = StringId(note.name);
+  note.name = static_cast<EntryId>(StringId(note.name));
   details_.UseStack(note.stack);
 }
 

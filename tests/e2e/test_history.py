@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from collectors import Collector
-from conftest import BRICKCTL, HOST, Sandbox, kernels_by_name, warnings
+from conftest import BRICKCTL, HOST, Sandbox, kernels_by_name, wait_until, warnings
 
 SIZE = 1 << 20
 STALL = 30
@@ -106,6 +106,23 @@ def test_inferred_steps_keep_their_numbers_while_it_runs(box):
         assert report["steps"]["first_index"] + report["steps"]["count"] == total
         box.resume(host)
     assert report["steps"]["first_index"] > 0
+
+
+def test_work_is_summarised_when_the_file_of_its_launches_is_deleted(box):
+    """Three files are summarised at once. The run ends when the fourth is finished and the third is gone."""
+    collector = Collector(box, "--keep-size", "512K")
+    host = box.start_host("init " + (steps(20) + "flush sleep:150 wait ") * 20, sim="launch_ns=3000",
+                          BRICK_COLLECTOR=collector.address, BRICK_ON_FULL="wait")
+    run, count = box.folder / "stored/run.pb", 20
+    while not list(run.glob("events-000004-*")):
+        box.resume(host)
+        count += 20
+    box.report_when(lambda report: report["steps"]["count"] and list(run.glob("kept-summary-*"))
+                    and report["steps"]["first_index"] + report["steps"]["count"] == count, run)
+    for path in run.glob("events-00000[012]-*"):
+        path.unlink()
+    host.kill()
+    wait_until(lambda: rows(box, "SELECT sum(launches) FROM interval_kernels", run) == [(count * KERNELS,)])
 
 
 def record_across_a_kill(box, meanwhile=lambda run: None):

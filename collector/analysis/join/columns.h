@@ -171,7 +171,7 @@ class Columns {
   // reader may instead take host rows or work as spans, with `OnEach`.
   template <typename Reader>
   void ShowTo(Reader& reader) const {
-    const auto show = [&](const auto& row) {
+    const auto show = [&]([[maybe_unused]] const auto& row) {
       if constexpr (requires { reader.On(row); }) reader.On(row);
     };
     const auto show_all = [&](auto rows) {

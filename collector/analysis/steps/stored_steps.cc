@@ -13,8 +13,8 @@ namespace brick {
 namespace {
 
 struct StepEnums {
-  bool operator()(std::type_identity<StepSource> /*type*/, size_t value) const {
-    return value < WordsOf(StepSource()).size();
+  bool operator()(std::type_identity<StepSource> /*type*/, int value) const {
+    return value >= 0 && std::cmp_less(value, WordsOf(StepSource()).size());
   }
 };
 

@@ -74,7 +74,7 @@ void HistoryKeeper::Add(std::vector<File> finished) {
   for (; (held_bytes > most_held_bytes_ && HasDeletedFile()) || waiting_.size() > kMostHeldFiles;
        waiting_.pop_front())
     held_bytes -= std::min(held_bytes, HeldBytes(waiting_.front()));
-  if (HasDeletedFile()) PromiseHistory(true, code_);
+  if (OwesAPass()) PromiseHistory(true, code_);
   changed_.notify_all();
 }
 
@@ -89,8 +89,8 @@ void HistoryKeeper::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(
              lock, stop,
-             [&] { return waiting_.size() >= kFilesOfAPass || HasDeletedFile() || is_closed_; }) &&
-         !stop.stop_requested() && (!is_closed_ || HasDeletedFile())) {
+             [&] { return waiting_.size() >= kFilesOfAPass || OwesAPass() || is_closed_; }) &&
+         !stop.stop_requested() && (!is_closed_ || OwesAPass())) {
     TakeWaitingFiles();
     PromiseHistory(true, code_);
     lock.unlock();
@@ -102,12 +102,17 @@ void HistoryKeeper::Run(const std::stop_token& stop) {
     }
     lock.lock();
     in_use_.erase(in_use_.begin(), in_use_.end() - std::min(std::ssize(in_use_), needed));
-    PromiseHistory(HasDeletedFile(), code_);
+    PromiseHistory(OwesAPass(), code_);
   }
   waiting_.clear();
   in_use_.clear();
   PromiseHistory(false, code_);
   is_done_ = true;
+}
+
+bool HistoryKeeper::OwesAPass() const {
+  return HasDeletedFile() ||
+         (!waiting_.empty() && !in_use_.empty() && !in_use_.front().Open()->HasName());
 }
 
 void HistoryKeeper::TakeWaitingFiles() {

@@ -27,7 +27,7 @@ class HistoryKeeper {
 
   // Oldest first. Call it after the deletions that their end has led to.
   void Add(std::vector<File> finished);
-  // It goes on only for as long as some deleted file is not summarised.
+  // It goes on only for as long as the next pass needs a deleted file.
   void Close();
   bool is_done() const { return is_done_; }
 
@@ -36,6 +36,9 @@ class HistoryKeeper {
 
   void Run(const std::stop_token& stop);
   bool HasDeletedFile() const { return !waiting_.empty() && !waiting_.front().HasName(); }
+  // Whether a reader of the folder could not summarise the waiting files, because one of them is
+  // deleted, or the file with the launches of their first work.
+  bool OwesAPass() const;
   // Adds to `in_use_` as many waiting files as may be held, and at least one.
   void TakeWaitingFiles();
   // Returns how many of the last files in use the next pass needs too.
