@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "collector/analysis/names/vocabulary.h"
+
 namespace brick::cli {
 
 // What the chosen subcommand does, once all is parsed. It returns the exit status.
@@ -55,6 +57,20 @@ class Command {
   CLI::Option* Choice(const char* flag, const std::vector<std::string>& choices, std::string& value,
                       const std::string& help) {
     return Option(flag, absl::StrJoin(choices, "|"), value, help)->check(OneOf(choices));
+  }
+
+  template <HasWords Enum>
+  CLI::Option* Choice(const char* flag, const std::vector<Enum>& choices, Enum& value,
+                      const std::string& help) {
+    std::vector<std::string> words;
+    words.reserve(choices.size());
+    for (const Enum choice : choices) words.emplace_back(WordFor(choice));
+    const auto set = [&value](const std::string& word) {
+      value = ValueFor<Enum>(word).value_or(value);
+    };
+    return app_.add_option_function<std::string>(flag, set, help)
+        ->type_name(absl::StrJoin(words, "|"))
+        ->check(OneOf(words));
   }
 
   CLI::Option* Json(bool& value) { return Flag("--json", value, "Print the result as JSON"); }

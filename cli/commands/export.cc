@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "cli/commands/command.h"
 #include "cli/commands/commands.h"
@@ -16,9 +17,14 @@
 namespace brick::cli {
 namespace {
 
+enum class ExportFormat { kChrome, kPprof, kFolded, kSqlite, kSummaries };
+constexpr auto WordsOf(ExportFormat /*any*/) {
+  return std::array{"chrome", "pprof", "folded", "sqlite", "summaries"};
+}
+
 struct ExportOptions {
   std::string file = "run.pb";
-  std::string format;
+  ExportFormat format = ExportFormat::kChrome;
   std::string output;  // With none, stdout.
   std::vector<std::string> by;
   std::optional<int64_t> pid;
@@ -64,9 +70,10 @@ std::vector<GpuProfile::Level> LevelsOf(const std::vector<std::string>& words) {
 }
 
 absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& path) {
-  const bool is_profile = options.format == "pprof" || options.format == "folded";
-  const bool is_database = options.format == "sqlite" || options.format == "summaries";
-  if (options.format == "summaries" && (options.pid || options.rank))
+  using enum ExportFormat;
+  const bool is_profile = options.format == kPprof || options.format == kFolded;
+  const bool is_database = options.format == kSqlite || options.format == kSummaries;
+  if (options.format == kSummaries && (options.pid || options.rank))
     return absl::InvalidArgumentError(
         "--format summaries always writes all processes: choose among them in SQL");
   if (!is_profile && !options.by.empty())
@@ -79,11 +86,11 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
                                                      path, suffix, " is beside it"));
     }
   }
-  const bool gzip = options.format == "pprof" || path.ends_with(".gz");
+  const bool gzip = options.format == kPprof || path.ends_with(".gz");
   const absl::StatusOr<std::unique_ptr<Output>> opened = Output::Open(path, {options.file}, gzip);
   if (!opened.ok()) return opened.status();
   Output& output = **opened;
-  if (output.IsTerminal() && options.format != "folded")
+  if (output.IsTerminal() && options.format != kFolded)
     return absl::InvalidArgumentError("this format is not for a terminal: add -o FILE");
 
   ProgressLine progress;
@@ -95,13 +102,19 @@ absl::StatusOr<int64_t> Write(const ExportOptions& options, const std::string& p
     const GpuProfile profile = GpuProfile::Of(*run, LevelsOf(options.by));
     progress.Erase();
     if (profile.samples.empty()) Warn("this run has no GPU time");
-    options.format == "pprof" ? WritePprof(profile, output) : WriteFolded(profile, output);
-  } else if (options.format == "chrome") {
+    options.format == kPprof ? WritePprof(profile, output) : WriteFolded(profile, output);
+  } else if (options.format == kChrome) {
     WriteChrome(*run, output);
-  } else if (absl::Status status =
-                 (options.format == "sqlite" ? WriteSqlite : WriteSummaries)(*run, output);
-             !status.ok()) {
-    return status;
+  } else if (options.format == kSqlite) {
+    if (absl::Status status = WriteSqlite(*run, output); !status.ok()) return status;
+  } else {
+    const absl::StatusOr<SummariesWritten> written = WriteSummaries(*run, output);
+    if (!written.ok()) return written.status();
+    progress.Erase();
+    if (written->has_holes)
+      Warn(
+          "the flight recorder deleted events that it had not summarised, so these totals lack "
+          "some");
   }
   progress.Erase();
   WarnOfLosses(*run);
@@ -116,7 +129,7 @@ int Export(const ExportOptions& options) {
   if (path.empty()) return 0;
   return Print(options.json
                    ? absl::StrCat(R"({"output": )", Quoted(path), R"(, "format": )",
-                                  Quoted(options.format), R"(, "bytes": )", *bytes, "}\n")
+                                  Quoted(WordFor(options.format)), R"(, "bytes": )", *bytes, "}\n")
                    : absl::StrCat("Wrote ", Printable(path), ": ", FormatBytes(*bytes), "\n"),
                STDOUT_FILENO);
 }
@@ -124,13 +137,14 @@ int Export(const ExportOptions& options) {
 }  // namespace
 
 void AddExport(const Command::Group& group) {
+  using enum ExportFormat;
   Command command(group, "export", "Write a run for Perfetto, pprof or SQL",
                   "run.pb --format chrome -o trace.json.gz");
   auto options = std::make_shared<ExportOptions>();
   const CLI::Option* file = command.Argument("file", options->file, kOneJob);
   command
       .Choice(
-          "--format", {"chrome", "pprof", "folded", "sqlite", "summaries"}, options->format,
+          "--format", {kChrome, kPprof, kFolded, kSqlite, kSummaries}, options->format,
           "What to write. summaries is a small SQLite file of totals for each step and interval")
       ->required();
   CLI::Option* output = command.Option("-o,--output", "FILE", options->output,

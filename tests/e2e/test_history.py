@@ -125,6 +125,12 @@ def test_work_is_summarised_when_the_file_of_its_launches_is_deleted(box):
     wait_until(lambda: rows(box, "SELECT sum(launches) FROM interval_kernels", run) == [(count * KERNELS,)])
 
 
+def totals_have_holes(box, run):
+    exported = box.run(BRICKCTL, "export", run, "--format", "summaries", "-o", "totals.db")
+    assert exported.returncode == 0, exported.stderr
+    return "these totals lack some" in exported.stderr
+
+
 def record_across_a_kill(box, meanwhile=lambda run: None):
     """Returns how many launches of 600 steps the recorder has summarised or kept."""
     collector = Collector(box, "--keep-size", "512K")
@@ -145,7 +151,7 @@ def test_a_new_collector_goes_on_with_the_history(box):
     launches = record_across_a_kill(box)
     # The launches of the step at the summary's end may have been in a deleted file, which only the first had open.
     assert 598 * KERNELS < launches <= 600 * KERNELS
-    assert launches == 600 * KERNELS or "leave some out" in warnings(box.report("stored/run.pb"))
+    assert launches == 600 * KERNELS or totals_have_holes(box, "stored/run.pb")
     assert rows(box, "SELECT max(step) FROM steps", "stored/run.pb") == [(599,)]
 
 
@@ -156,6 +162,7 @@ def test_a_hole_in_the_history_is_reported_after_later_summaries_too(box):
     assert record_across_a_kill(box, lose_summaries) < 600 * KERNELS
     report = box.report("stored/run.pb")
     assert report["earlier"] is not None and "leave some out" in warnings(report)
+    assert totals_have_holes(box, "stored/run.pb")
 
 
 def test_a_gpu_that_is_never_idle_is_reported_as_it_runs(box):
@@ -183,7 +190,7 @@ def test_an_idle_program_leaves_no_hole_in_the_history(box):
     """An idle relay sends a batch with no events every ten seconds, and each gets a file of its own."""
     program = "init " + steps(5) + "sleep:22000 " + steps(5) + "push:rest sleep:50 pop " * 40
     assert box.host(program, BRICK_KEEP="1s", BRICK_SAMPLES="off").returncode == 0
-    assert "leave some out" not in warnings(box.report())
+    assert "leave some out" not in warnings(box.report()) and not totals_have_holes(box, "run.pb")
     assert rows(box, "SELECT sum(launches) FROM interval_kernels") == [(10 * KERNELS,)]
     assert rows(box, "SELECT sum(idle_ns) FROM interval_idle")[0][0] > 22e9
 

@@ -3,8 +3,11 @@
 // Cause::kSync`.
 #pragma once
 
+#include <absl/strings/string_view.h>
+
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 
 namespace brick {
@@ -45,6 +48,45 @@ constexpr auto WordsOf(Basis /*any*/) { return std::array{"declared", "shapes", 
 enum class Limit { kMemory, kCompute, kLatency, kCache };
 constexpr auto WordsOf(Limit /*any*/) {
   return std::array{"memory", "compute", "latency", "cache"};
+}
+
+// What bounds a whole run.
+enum class RunBound { kCompute, kCommunication, kTransfer, kHost };
+constexpr auto WordsOf(RunBound /*any*/) {
+  return std::array{"compute", "communication", "transfer", "host"};
+}
+
+// The memory at one end of a copy. These are some of Shape.Memory, as InWords spells them.
+enum class CopyEnd { kUnknown, kPageable, kPinned, kDevice };
+constexpr auto WordsOf(CopyEnd /*any*/) {
+  return std::array{"unknown", "pageable", "pinned", "device"};
+}
+
+// How a count that comes from PTX relates to the true one.
+enum class CountBound { kExact, kAtLeast, kAtMost, kEstimate, kUnknown };
+constexpr auto WordsOf(CountBound /*any*/) {
+  return std::array{"exact", "at_least", "at_most", "estimate", "unknown"};
+}
+
+// What does a kernel's arithmetic.
+enum class Core { kCuda, kTensor };
+constexpr auto WordsOf(Core /*any*/) { return std::array{"cuda_core", "tensor_core"}; }
+
+// A node of the dataflow graph. The last two are tensors that enter or leave the graph.
+enum class FlowNodeType { kKernel, kCopy, kMemset, kInput, kOutput };
+constexpr auto WordsOf(FlowNodeType /*any*/) {
+  return std::array{"kernel", "copy", "memset", "input", "output"};
+}
+
+// How well a kernel's bytes are known to be used, best first.
+enum class UseBasis {
+  kExact,
+  kConditional,  // At most these bytes are used.
+  kPointer,      // Some from the pointer on are used, and where its tensor ends is a guess.
+  kUncertain,    // Whether they are read or written is a guess too.
+};
+constexpr auto WordsOf(UseBasis /*any*/) {
+  return std::array{"exact", "conditional", "pointer", "uncertain"};
 }
 
 // What a hotspot is.
@@ -102,6 +144,12 @@ constexpr auto WordsOf(DiffVerdict /*any*/) {
 enum class Mismatch { kCount, kNan, kInf, kDistance };
 constexpr auto WordsOf(Mismatch /*any*/) { return std::array{"count", "nan", "inf", "distance"}; }
 
+// The outcome of a check of `doctor`.
+enum class CheckStatus { kOk, kWarning, kFailed, kUnknown };
+constexpr auto WordsOf(CheckStatus /*any*/) {
+  return std::array{"ok", "warning", "failed", "unknown"};
+}
+
 // The unit of a rule's limit.
 enum class RuleUnit { kPerS, kTimes, kNs, kBytes, kCount, kShare };
 constexpr auto WordsOf(RuleUnit /*any*/) {
@@ -120,6 +168,15 @@ concept HasWords = requires(Enum value) {
 template <HasWords Enum>
 constexpr const char* WordFor(Enum value) {
   return WordsOf(value)[static_cast<size_t>(value)];
+}
+
+template <HasWords Enum>
+std::optional<Enum> ValueFor(absl::string_view word) {
+  constexpr auto kWords = WordsOf(Enum());
+  for (size_t i = 0; i < kWords.size(); ++i) {
+    if (word == kWords[i]) return static_cast<Enum>(i);
+  }
+  return std::nullopt;
 }
 
 template <HasWords Enum>

@@ -156,7 +156,7 @@ class SummaryTables {
 
 }  // namespace
 
-absl::Status WriteSummaries(const RunReader& run, Output& output) {
+absl::StatusOr<SummariesWritten> WriteSummaries(const RunReader& run, Output& output) {
   const RunIndex& index = run.index();
   SummaryTables tables(index);
   for (const IndexedHistory& stored : index.history)
@@ -168,8 +168,11 @@ absl::Status WriteSummaries(const RunReader& run, Output& output) {
         [&](const IndexedStream& stream) { return index.open_inputs.contains(stream.input); });
     return MeasureHistory(part, FindSteps(part), may_go_on);
   };
-  MapInOrder(parts, RunReader::kMostThreads, measure,
-             [&](const v1::History& history) { tables.Add(history, /*is_latest=*/true); });
+  SummariesWritten written{.has_holes = index.lacks_history};
+  MapInOrder(parts, RunReader::kMostThreads, measure, [&](const v1::History& history) {
+    tables.Add(history, /*is_latest=*/true);
+    written.has_holes = written.has_holes || history.left_out_work() > 0;
+  });
   if (index.streams.size() > 1) {
     ReportRequest request;
     request.predicts = request.needs_ptx = false;
@@ -177,7 +180,8 @@ absl::Status WriteSummaries(const RunReader& run, Output& output) {
       tables.AddStragglers(*report);
   }
   tables.AddProcesses();
-  return tables.database.CopyTo(output);
+  if (absl::Status status = tables.database.CopyTo(output); !status.ok()) return status;
+  return written;
 }
 
 }  // namespace brick

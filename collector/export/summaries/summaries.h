@@ -7,6 +7,10 @@
 
 namespace brick {
 
-absl::Status WriteSummaries(const RunReader& run, Output& output);
+struct SummariesWritten {
+  // A flight recorder has deleted events, or the launches of work, before they were summarised.
+  bool has_holes = false;
+};
+absl::StatusOr<SummariesWritten> WriteSummaries(const RunReader& run, Output& output);
 
 }  // namespace brick

@@ -36,8 +36,9 @@ class HistoryKeeper {
 
   void Run(const std::stop_token& stop);
   bool HasDeletedFile() const { return !waiting_.empty() && !waiting_.front().HasName(); }
-  // Whether a reader of the folder could not summarise the waiting files, because one of them is
-  // deleted, or the file with the launches of their first work.
+  // Whether a pass is due now. It is once the recorder has deleted a waiting file, or the file that
+  // holds the launches of their first work: only the keeper, which has it open, can still read
+  // that.
   bool OwesAPass() const;
   // Adds to `in_use_` as many waiting files as may be held, and at least one.
   void TakeWaitingFiles();
