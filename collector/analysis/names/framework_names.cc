@@ -84,6 +84,13 @@ bool NamesAStep(absl::string_view brick_name) {
          !absl::StrContains(words, " scheduler ");
 }
 
+std::string StepSeriesOf(const std::string& brick_name) {
+  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|\[[A-Z_]+\]$|[ _]*\d+(/\d+)?)");
+  std::string name = brick_name;
+  RE2::GlobalReplace(&name, varying, "");
+  return name.empty() ? brick_name : name;
+}
+
 std::string XlaFunctionOf(absl::string_view brick_name) {
   static const auto& pattern = *new RE2(R"(^XlaModule:.*\bhlo_module=([^,#]+))");
   std::string function;

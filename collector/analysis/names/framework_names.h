@@ -19,6 +19,10 @@ inline constexpr absl::string_view kRootModuleStepPrefix = "step of ";
 // One iteration of a loop: "ProfilerStep", "step", "train_iter". An optimizer's step is none.
 bool NamesAStep(absl::string_view brick_name);
 
+// The name that a loop's steps share. A server puts the batch's size or phase into each step's
+// name, so "step[DECODE]" gives "step".
+std::string StepSeriesOf(const std::string& brick_name);
+
 // XLA has a range for each run of any compiled function. This gives its name, or else nothing.
 std::string XlaFunctionOf(absl::string_view brick_name);
 

@@ -2,7 +2,6 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <set>
@@ -15,14 +14,6 @@ namespace {
 
 constexpr size_t kMaxSeries = 16;
 constexpr size_t kMaxClasses = 1024;
-
-// A server puts the batch's size or phase in a step's name.
-std::string SeriesOf(const std::string& brick_name) {
-  static const auto& varying = *new RE2(R"((?s)[ _]*[\[(:].*\d.*|\[[A-Z_]+\]$|[ _]*\d+(/\d+)?)");
-  std::string name = brick_name;
-  RE2::GlobalReplace(&name, varying, "");
-  return name.empty() ? brick_name : name;
-}
 
 // A trace rounds a start and a duration apart, so steps that follow each other may overlap.
 void EndBeforeNeighbour(Step& step, const HostRow& next) {
@@ -45,10 +36,10 @@ RangeSteps::RangeSteps(WorkOrigins& origins, const std::string& name)
     : origins_(origins), name_(name), named_brick_(BrickName(name)) {}
 
 RangeSteps::Series* RangeSteps::SeriesFor(const std::string& brick_name) {
-  const bool is_wanted =
-      name_.empty() ? NamesAStep(brick_name) : SeriesOf(brick_name) == SeriesOf(named_brick_);
+  const bool is_wanted = name_.empty() ? NamesAStep(brick_name)
+                                       : StepSeriesOf(brick_name) == StepSeriesOf(named_brick_);
   if (!is_wanted) return nullptr;
-  const std::string key = name_.empty() ? SeriesOf(brick_name) : name_;
+  const std::string key = name_.empty() ? StepSeriesOf(brick_name) : name_;
   if (series_.size() == kMaxSeries && !series_.contains(key)) return nullptr;
   is_decisive_ = is_decisive_ || key == kProfilerStep;
   Series& series = series_[key];
@@ -59,7 +50,8 @@ RangeSteps::Series* RangeSteps::SeriesFor(const std::string& brick_name) {
 Step::Fit RangeSteps::FitOf(const NamedRange& named) const {
   using enum Step::Fit;
   if (name_.empty() || named.name == name_) return kExact;
-  if (named.name != named_brick_) return SeriesOf(named.name) == name_ ? kWithoutDetails : kSibling;
+  if (named.name != named_brick_)
+    return StepSeriesOf(named.name) == name_ ? kWithoutDetails : kSibling;
   absl::string_view fields = named.recorded_name;
   return absl::ConsumePrefix(&fields, name_) && (fields.empty() || absl::StartsWith(fields, ", "))
              ? kExact

@@ -8,6 +8,7 @@
 
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/framework_names.h"
+#include "collector/trace/model/range_name.h"
 
 namespace brick::relay {
 namespace {
@@ -29,14 +30,17 @@ bool StepEdges::Pass(Key key, size_t depth, int64_t time_ns) {
 }
 
 bool StepEdges::OnRange(const std::string& name, size_t depth, int64_t start_ns) {
-  // A server adds its batch's phase and size in brackets.
-  std::string series = name.substr(0, name.find_first_of("[(,", 1));
-  std::erase_if(series, absl::ascii_isdigit);
-  const uint64_t hash = absl::Hash<std::string>()(series);
-  if (names_a_step_.size() == kMostPoints) names_a_step_.clear();
-  const auto [entry, added] = names_a_step_.try_emplace(hash);
-  if (added) entry->second = NamesAStep(BrickName(name));
-  return entry->second && Pass({kRange, hash}, depth, start_ns);
+  // Folding a name takes microseconds, and a server's names differ mostly in their numbers.
+  std::string letters(RangeName(name).label());
+  std::erase_if(letters, absl::ascii_isdigit);
+  if (series_.size() == kMostPoints) series_.clear();
+  const auto [entry, added] = series_.try_emplace(absl::Hash<std::string>()(letters));
+  std::optional<uint64_t>& series = entry->second;
+  if (added) {
+    const std::string brick = BrickName(name);
+    if (NamesAStep(brick)) series = absl::Hash<std::string>()(StepSeriesOf(brick));
+  }
+  return series && Pass({kRange, *series}, depth, start_ns);
 }
 
 bool StepEdges::OnSync(int64_t stack, int64_t end_ns) {
