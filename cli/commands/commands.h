@@ -3,10 +3,12 @@
 
 #include <absl/status/status.h>
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "cli/text/style.h"
+#include "collector/analysis/names/vocabulary.h"
 #include "collector/trace/run_reader.h"
 #include "report.pb.h"
 
@@ -23,9 +25,14 @@ void WarnOfLosses(const RunReader& run);
 // Returns 0, or kBadInput after saying that it could not be written.
 int Print(const std::string& text, int fd);
 
+enum class Format { kText, kJson, kCsv, kMarkdown };
+constexpr auto WordsOf(Format /*any*/) { return std::array{"text", "json", "csv", "markdown"}; }
+
 struct ReportOptions {
+  bool IsJson() const { return json || format == Format::kJson; }
+
   std::vector<std::string> files = {"run.pb"};
-  std::string format = "text";
+  Format format = Format::kText;
   bool json = false;
   std::vector<std::string> sections;
   std::optional<size_t> top;

@@ -72,8 +72,8 @@ absl::StatusOr<v1::Diff> DiffOf(const DiffOptions& options) {
 int Diff(const DiffOptions& options) {
   const absl::StatusOr<v1::Diff> diff = DiffOf(options);
   if (!diff.ok()) return Fail(diff.status());
-  const bool json = options.report.json || options.report.format == "json";
-  return Print(json ? ToJson(*diff) : DiffText(*diff, StyleOf(options.report, STDOUT_FILENO)),
+  return Print(options.report.IsJson() ? ToJson(*diff)
+                                       : DiffText(*diff, StyleOf(options.report, STDOUT_FILENO)),
                STDOUT_FILENO);
 }
 
@@ -91,7 +91,7 @@ void AddDiff(const Command::Group& group) {
   command.Option("--ptx", "KERNEL", options->ptx, "Also show how this kernel's PTX differs");
   command.Option("--category-rules,--rules", "FILE", options->report.rules, kCategoryRules);
   command.Top(options->report.top);
-  AddFormat(command, {"text", "json", "markdown"}, options->report);
+  AddFormat(command, {Format::kText, Format::kJson, Format::kMarkdown}, options->report);
   command.Does([options] { return Diff(*options); });
 }
 

@@ -19,6 +19,7 @@
 #include "cli/text/json.h"
 #include "cli/text/ptx_text.h"
 #include "collector/analysis/names/kernel_names.h"
+#include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/roofline/launch_requests.h"
 #include "collector/base/utf8.h"
 #include "collector/code/ptx/argument_text.h"
@@ -131,10 +132,11 @@ absl::StatusOr<ptx::KernelLaunch> LaunchOf(const PtxOptions& options) {
 }
 
 std::string BoundOf(const ptx::Figure& figure) {
-  if (!figure.value) return "unknown";
-  if (figure.bound == ptx::Figure::kExact) return "exact";
-  if (figure.bound == ptx::Figure::kEstimate) return "estimate";
-  return figure.bound == ptx::Figure::kAtLeast ? "at_least" : "at_most";
+  if (!figure.value) return WordFor(CountBound::kUnknown);
+  if (figure.bound == ptx::Figure::kExact) return WordFor(CountBound::kExact);
+  if (figure.bound == ptx::Figure::kEstimate) return WordFor(CountBound::kEstimate);
+  return WordFor(figure.bound == ptx::Figure::kAtLeast ? CountBound::kAtLeast
+                                                       : CountBound::kAtMost);
 }
 
 v1::PtxCounts MessageOf(const ptx::Counts& counts) {
@@ -161,7 +163,7 @@ v1::PtxCounts MessageOf(const ptx::Counts& counts) {
   for (const ptx::Counts::Part& part : counts.flops_by_unit) {
     Message::Part& added = *message.add_flops_by_unit();
     added.set_precision(std::string(ptx::NameOf(part.precision)));
-    added.set_unit(part.tensor_core ? "tensor_core" : "cuda_core");
+    added.set_unit(WordFor(part.tensor_core ? Core::kTensor : Core::kCuda));
     added.set_flops(part.flops);
   }
   return message;

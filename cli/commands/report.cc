@@ -117,7 +117,7 @@ absl::StatusOr<v1::Report> ReadReport(const ReportOptions& options) {
 }
 
 Style StyleOf(const ReportOptions& options, int fd) {
-  Style style = options.format == "markdown" ? Style{.markdown = true} : Style::For(fd);
+  Style style = options.format == Format::kMarkdown ? Style{.markdown = true} : Style::For(fd);
   style.in_full = !options.sections.empty();
   style.top_is_exact = options.top.has_value();
   style.top = options.top.value_or(style.top);
@@ -125,9 +125,8 @@ Style StyleOf(const ReportOptions& options, int fd) {
 }
 
 int PrintReport(const v1::Report& report, const ReportOptions& options, int fd) {
-  if (options.json || options.format == "json")
-    return Print(ReportJson(report, options.sections), fd);
-  if (options.format == "csv") return Print(ReportCsv(report, options.sections), fd);
+  if (options.IsJson()) return Print(ReportJson(report, options.sections), fd);
+  if (options.format == Format::kCsv) return Print(ReportCsv(report, options.sections), fd);
   return Print(ReportText(report, TitleOf(options), StyleOf(options, fd), options.sections), fd);
 }
 

@@ -46,7 +46,7 @@ void AddPart(Command& command, ReportOptions& options) {
       ->excludes(from);
 }
 
-void AddFormat(Command& command, const std::vector<std::string>& formats, ReportOptions& options) {
+void AddFormat(Command& command, const std::vector<Format>& formats, ReportOptions& options) {
   CLI::Option* format = command.Choice("--format", formats, options.format, "How to print (text)");
   command.Json(options.json)->excludes(format);
 }
@@ -54,7 +54,7 @@ void AddFormat(Command& command, const std::vector<std::string>& formats, Report
 CLI::Option* AddReportOptions(Command& command, ReportOptions& options) {
   CLI::Option* files = command.Argument(
       "file", options.files, "Runs, PyTorch traces or nsys exports, or a folder of them (run.pb)");
-  AddFormat(command, {"text", "json", "csv", "markdown"}, options);
+  AddFormat(command, {Format::kText, Format::kJson, Format::kCsv, Format::kMarkdown}, options);
   command.Top(options.top);
   command.Option("--category-rules,--rules", "FILE", options.rules, kCategoryRules);
   AddPart(command, options);

@@ -23,7 +23,7 @@ CLI::Option* AddStep(Command& command, std::string& name, const std::function<vo
 
 void AddPart(Command& command, ReportOptions& options);
 
-void AddFormat(Command& command, const std::vector<std::string>& formats, ReportOptions& options);
+void AddFormat(Command& command, const std::vector<Format>& formats, ReportOptions& options);
 
 // Returns the option of the files.
 CLI::Option* AddReportOptions(Command& command, ReportOptions& options);

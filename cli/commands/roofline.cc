@@ -27,13 +27,13 @@ int Roofline(const ReportOptions& options, const std::string& svg_path) {
     file << RooflineSvg(*report, style.RowsShown(static_cast<size_t>(report->intensity_size())));
     if (!file.flush()) return Fail(SystemError("cannot write " + svg_path));
   }
-  if (options.json || options.format == "json")
+  if (options.IsJson())
     return Print(
         ToJson(*report, {"schema_version", "quality", "intensity", "roofline", "collectives"}),
         STDOUT_FILENO);
   for (const std::string& warning : report->quality().warnings()) Warn(warning);
   return Print(
-      options.format == "csv" ? ToCsv(*report, {"intensity"}) : RooflineText(*report, style),
+      options.format == Format::kCsv ? ToCsv(*report, {"intensity"}) : RooflineText(*report, style),
       STDOUT_FILENO);
 }
 

@@ -8,17 +8,15 @@
 #include <string>
 
 #include "cli/doctor/isolated.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::cli::doctor {
 
-inline constexpr const char* kOk = "ok";
-inline constexpr const char* kWarning = "warning";
-inline constexpr const char* kFailed = "failed";
-inline constexpr const char* kUnknown = "unknown";
+using enum CheckStatus;
 
 // What is empty does not apply, or is not known.
 struct Check {
-  std::string status;
+  CheckStatus status = kUnknown;
   std::string text;
   std::string advice{};
   std::string path{};

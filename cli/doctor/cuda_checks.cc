@@ -80,7 +80,7 @@ Check CheckDriver(const Answers& probe) {
   const std::string path = probe.Get(key::kDriver).value_or("libcuda.so.1");
   const std::string release = DriverRelease(probe);
   const std::string driver = path + (release.empty() ? "" : " (CUDA " + release + ")");
-  const auto check = [&](const char* status, const std::string& text, const char* advice) {
+  const auto check = [&](CheckStatus status, const std::string& text, const char* advice) {
     return Check{status, driver + text, advice, path, release};
   };
   const std::optional<int> result = Number(probe, key::kInitResult);
@@ -117,7 +117,7 @@ Check CheckCupti(const Answers& probe, bool in_python) {
   const std::optional<int> version = Number(probe, key::kCuptiVersion);
   const std::string release = version ? CuptiRelease(*version) : "";
   const std::string cupti = path + (version ? ", CUPTI " + release + "," : "");
-  const auto check = [&](const char* status, const std::string& text, const std::string& advice) {
+  const auto check = [&](CheckStatus status, const std::string& text, const std::string& advice) {
     return Check{status, text, advice, path, release};
   };
   const bool injected = probe.Has(key::kInjected);

@@ -15,7 +15,7 @@ namespace {
 void Add(v1::Diagnosis& diagnosis, const char* name, const Check& check) {
   v1::Diagnosis::Check& added = *diagnosis.add_checks();
   added.set_name(name);
-  added.set_status(check.status);
+  added.set_status(WordFor(check.status));
   added.set_text(ValidUtf8(check.text));
   if (!check.advice.empty()) added.set_advice(ValidUtf8(check.advice));
   if (!check.path.empty()) added.set_path(ValidUtf8(check.path));

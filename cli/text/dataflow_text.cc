@@ -13,6 +13,7 @@
 #include "cli/text/dot.h"
 #include "cli/text/format.h"
 #include "cli/text/table.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::cli {
 namespace {
@@ -25,13 +26,16 @@ constexpr size_t kTensorColumns = 32;
 constexpr size_t kBrickColumns = 32;
 
 constexpr std::array<std::pair<const char*, const char*>, 3> kLegend = {{
-    {"conditional", "the data decides how many of these bytes are used."},
-    {"pointer",
+    {WordFor(UseBasis::kConditional), "the data decides how many of these bytes are used."},
+    {WordFor(UseBasis::kPointer),
      "the addresses are unknown, so all bytes from the pointer to its tensor's end are counted."},
-    {"uncertain", "a kernel has no PTX that shows which of these bytes it reads or writes."},
+    {WordFor(UseBasis::kUncertain),
+     "a kernel has no PTX that shows which of these bytes it reads or writes."},
 }};
 
-bool IsEnd(const FlowNode& node) { return node.type() == "input" || node.type() == "output"; }
+bool IsEnd(const FlowNode& node) {
+  return node.type() == FlowNodeType::kInput || node.type() == FlowNodeType::kOutput;
+}
 
 const FlowNode& NodeOf(const v1::Dataflow& graph, uint32_t id) {
   return graph.nodes(static_cast<int>(id));
@@ -46,7 +50,7 @@ std::string TensorOf(const Edge& edge) {
 
 std::string BytesOf(const Edge& edge) {
   if (!edge.has_bytes()) return "?";
-  return (edge.basis() == "exact" ? "" : "up to ") + FormatBytes(edge.bytes());
+  return (edge.basis() == UseBasis::kExact ? "" : "up to ") + FormatBytes(edge.bytes());
 }
 
 // The last two names of its path.
@@ -68,7 +72,7 @@ std::vector<std::string> RowOf(const v1::Dataflow& graph, const Edge& edge) {
                                 ? "<- input"
                                 : absl::StrCat("<- ", from.id(), " ", Printable(from.name()));
   return {"     " + other, TensorOf(edge), BytesOf(edge),
-          edge.basis() == "exact" ? "" : edge.basis()};
+          edge.basis() == UseBasis::kExact ? "" : edge.basis()};
 }
 
 std::string Notes(const v1::Dataflow& graph, const Style& style) {
@@ -123,15 +127,15 @@ std::string DataflowText(const v1::Dataflow& graph, const Style& style) {
 
 std::string DataflowDot(const v1::Dataflow& graph) {
   const std::map<std::string, std::string> styles = {
-      {"kernel", "shape=box, style=\"rounded,filled\""},
-      {"copy", "shape=cds, margin=0.2"},
-      {"memset", "shape=cds, margin=0.2"},
-      {"input", "shape=invhouse, color=darkgreen"},
-      {"output", "shape=house, color=red"},
-      {"exact", "style=solid"},
-      {"conditional", "style=dashed"},
-      {"pointer", "style=dashed"},
-      {"uncertain", "style=dotted, arrowhead=none"}};
+      {WordFor(FlowNodeType::kKernel), "shape=box, style=\"rounded,filled\""},
+      {WordFor(FlowNodeType::kCopy), "shape=cds, margin=0.2"},
+      {WordFor(FlowNodeType::kMemset), "shape=cds, margin=0.2"},
+      {WordFor(FlowNodeType::kInput), "shape=invhouse, color=darkgreen"},
+      {WordFor(FlowNodeType::kOutput), "shape=house, color=red"},
+      {WordFor(UseBasis::kExact), "style=solid"},
+      {WordFor(UseBasis::kConditional), "style=dashed"},
+      {WordFor(UseBasis::kPointer), "style=dashed"},
+      {WordFor(UseBasis::kUncertain), "style=dotted, arrowhead=none"}};
   std::set<uint32_t> fusible;
   for (const v1::Dataflow::Finding& finding : graph.findings()) {
     for (const v1::Dataflow::Chain& chain : finding.chains())

@@ -10,6 +10,7 @@
 
 #include "cli/text/format.h"
 #include "cli/text/table.h"
+#include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/roofline/launch_requests.h"
 
 namespace brick::cli {
@@ -18,11 +19,12 @@ namespace {
 constexpr size_t kCountsWidth = 72;
 
 std::string Amount(double value, const std::string& bound) {
-  if (bound == "unknown") return bound;
+  if (bound == CountBound::kUnknown) return bound;
   const std::string number =
       value < 1e18 ? FormatCount(static_cast<int64_t>(value)) : absl::StrFormat("%.4g", value);
-  if (bound == "estimate") return "about " + number;
-  return bound == "exact" ? number : absl::StrReplaceAll(bound, {{"_", " "}}) + " " + number;
+  if (bound == CountBound::kEstimate) return "about " + number;
+  return bound == CountBound::kExact ? number
+                                     : absl::StrReplaceAll(bound, {{"_", " "}}) + " " + number;
 }
 
 std::string Intensity(bool is_known, double value) {
@@ -85,7 +87,7 @@ std::string PtxCountsText(const v1::PtxCounts& counts, const Style& style) {
   table.AddRow({"FLOPs", Amount(counts.flops(), bounds.flops())});
   for (const v1::PtxCounts::Part& part : counts.flops_by_unit()) {
     table.AddRow({absl::StrCat("  ", part.precision(),
-                               part.unit() == "tensor_core" ? " on tensor cores" : ""),
+                               part.unit() == Core::kTensor ? " on tensor cores" : ""),
                   Amount(part.flops(), "exact")});
   }
   table.AddRow({"macro bytes (distinct in the grid)",

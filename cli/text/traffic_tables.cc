@@ -10,6 +10,7 @@
 #include "cli/text/stack_text.h"
 #include "cli/text/table.h"
 #include "collector/analysis/names/category.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::cli {
 namespace {
@@ -78,8 +79,9 @@ std::string CopiesText(const Report& report, const Style& style) {
   return TimeTable<Report::Copy>(
       "COPIES", {{"bytes"}, {"GB/s"}}, "GPU time", report.copies(), &Report::Copy::gpu_ns,
       [](const Report::Copy& row) -> Cells {
-        const bool says_nothing = row.source() == row.destination() &&
-                                  (row.source() == "device" || row.source() == "unknown");
+        const bool says_nothing =
+            row.source() == row.destination() &&
+            (row.source() == CopyEnd::kDevice || row.source() == CopyEnd::kUnknown);
         const std::string memories = row.has_migration()
                                          ? "managed, " + row.migration()
                                          : absl::StrCat(row.source(), " > ", row.destination());

@@ -163,10 +163,11 @@ Line Pace(const Model& model, int width) {
     line.AddIfRoom(Labelled("p99", FormatDuration(report.steps().p99_ns())), room);
   }
   if (report.verdict().has_bound()) {
-    line.AddIfRoom(Line((report.verdict().bound() == "compute" ? "GPU" : report.verdict().bound()) +
-                            (report.verdict().trusted() ? "-bound" : "-bound?"),
-                        Tone::kAccent),
-                   room);
+    line.AddIfRoom(
+        Line((report.verdict().bound() == RunBound::kCompute ? "GPU" : report.verdict().bound()) +
+                 (report.verdict().trusted() ? "-bound" : "-bound?"),
+             Tone::kAccent),
+        room);
   }
   if (view.covered_ns() > 0) {
     const double rate = 1e9 * static_cast<double>(report.totals().kernel_count()) /

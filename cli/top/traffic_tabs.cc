@@ -10,6 +10,7 @@
 #include "cli/top/pane.h"
 #include "cli/top/tabs.h"
 #include "collector/analysis/names/category.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::cli::top {
 namespace {
@@ -66,7 +67,7 @@ void Describe(const Report::Copy& copy, Pane& pane) {
   pane.Field("In all", {Counted(copy.count(), "copy", "copies"), FormatBytes(copy.bytes()),
                         FormatDuration(copy.gpu_ns())});
   pane.Field("A copy", {FormatBytes(copy.bytes() / count), FormatDuration(copy.gpu_ns() / count)});
-  if (copy.source() == "pageable" || copy.destination() == "pageable")
+  if (copy.source() == CopyEnd::kPageable || copy.destination() == CopyEnd::kPageable)
     pane.Field("Note",
                "Pageable memory is copied through a pinned buffer, and the host waits for it.");
 }
@@ -83,8 +84,8 @@ void AddCopies(const Report& report, Sheet& sheet) {
   if (report.copies().empty() && totals.memset_count() == 0) return;
   const size_t group = AddGroup("Copies", "By direction, and by the memory at each end.", sheet);
   for (const Report::Copy& copy : report.copies()) {
-    const std::string host = copy.source() == "device" ? copy.destination() : copy.source();
-    const std::string name = host == "pageable" || host == "pinned"
+    const std::string host = copy.source() == CopyEnd::kDevice ? copy.destination() : copy.source();
+    const std::string name = host == CopyEnd::kPageable || host == CopyEnd::kPinned
                                  ? absl::StrReplaceAll(copy.direction(), {{"host", host}})
                                  : copy.direction();
     sheet.Add({absl::StrCat(copy.direction(), copy.source(), copy.destination()),

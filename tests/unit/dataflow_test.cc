@@ -182,7 +182,7 @@ TEST(LastWriters, AgreeWithATableOfEveryByte) {
       std::map<std::optional<size_t>, double> found;
       for (const dataflow::Source& source : writers.SourcesOf(uses[i])) {
         found[source.write] = source.bytes;
-        EXPECT_EQ(source.basis, dataflow::Basis::kExact);
+        EXPECT_EQ(source.basis, UseBasis::kExact);
       }
       ASSERT_EQ(found, expected) << round;
       writers.Add({i, &uses[i]});

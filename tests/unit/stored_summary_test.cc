@@ -13,6 +13,7 @@
 #include "collector/analysis/steps/stored_steps.h"
 #include "collector/service/server/summary_writer.h"
 #include "collector/trace/chunks.h"
+#include "counted_run.h"
 #include "random_job.h"
 
 namespace brick::stored_summary_test {
@@ -99,13 +100,7 @@ TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
 TEST_F(LongRun, IsReadOnlyAroundTheStepsThatAProfileChooses) {
   RandomJob job(RandomJob::kRanges, kSteps, 4000);
   Record(job.recording);
-  const File file = File::Open("run.pb", O_RDONLY).value();
-  std::atomic<size_t> reads = 0;
-  const auto read = [&](ChunkPlace place) {
-    ++reads;
-    return std::make_shared<const v1::Chunk>(ReadChunk(file, place.offset).value().chunk);
-  };
-  const RunReader stored(OpenTrace("run.pb").value().index(), read, {"run.pb"});
+  auto [file, reads, stored] = CountedRun();
   ReportRequest request;
   request.steps = {20'000, 20'100};
   const Profile profile = Profile::Of(stored, request, Profile::Counting::kSteps).value();

@@ -1,9 +1,7 @@
 // Every way to a summary gives the same report. A test's parameter is its seed.
-#include <fcntl.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
 #include <iterator>
 #include <map>
@@ -15,6 +13,7 @@
 #include "collector/analysis/report/stored_summary.h"
 #include "collector/analysis/summary/summariser.h"
 #include "collector/trace/chunks.h"
+#include "counted_run.h"
 #include "random_job.h"
 
 namespace brick::summary_test {
@@ -209,13 +208,7 @@ TEST_F(RandomJobs, ThatAreLongAreReadLittleMoreThanOnce) {
   int tried = 0;
   for (unsigned seed = RandomJob::kRanges; seed < 32; seed += RandomJob::kKindsOfMarks) {
     RandomJob(seed, 2000, 200).recording.Write();
-    const File file = File::Open("run.pb", O_RDONLY).value();
-    std::atomic<size_t> reads = 0;
-    const auto read = [&](ChunkPlace place) {
-      ++reads;
-      return std::make_shared<const v1::Chunk>(ReadChunk(file, place.offset).value().chunk);
-    };
-    const RunReader run(OpenTrace("run.pb").value().index(), read, {"run.pb"});
+    auto [file, reads, run] = CountedRun();
     // A second GPU that is used in only two steps makes the ends reach to those.
     if (Analyze(OpenTrace("run.pb").value()).devices_size() > 1) continue;
     ++tried;

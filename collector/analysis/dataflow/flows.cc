@@ -56,7 +56,7 @@ class Player {
     for (const Use& use : uses) {
       if (use.is_on_host || !use.writes) continue;
       const bool carries = std::ranges::any_of(uses, [&](const Use& read) {
-        return !read.writes && read.pointer == use.pointer && read.basis >= Basis::kPointer;
+        return !read.writes && read.pointer == use.pointer && read.basis >= UseBasis::kPointer;
       });
       writers_.Add({index, &use, carries});
     }
@@ -65,7 +65,7 @@ class Player {
 
   void AddHostFlow(size_t index, const Use& use) {
     const double bytes = writers_.Measure({&use.bytes}).value_or(0);
-    Flow flow{{}, {}, &use, {std::nullopt, bytes, Basis::kExact, use.bytes.span()}};
+    Flow flow{{}, {}, &use, {std::nullopt, bytes, UseBasis::kExact, use.bytes.span()}};
     (use.writes ? flow.writer : flow.reader) = index;
     flows_.list.push_back(flow);
   }
@@ -131,7 +131,8 @@ class Player {
   void AddEarlierTensors() {
     for (const Tensor& tensor : recorded_.earlier_tensors) {
       const bool is_written = std::ranges::any_of(writers_.writes(), [&](const Write& write) {
-        return write.use->basis != Basis::kUncertain && write.use->bytes.span().Meets(tensor.span);
+        return write.use->basis != UseBasis::kUncertain &&
+               write.use->bytes.span().Meets(tensor.span);
       });
       const Allocation allocation = recorded_.allocations.At(tensor.span.start);
       if (!is_written && allocation.time_ns <= tensor.time_ns)

@@ -42,7 +42,7 @@ class Chainer {
     for (const Flow& flow : flows.list) {
       if (!flow.writer || !flow.reader || !flow.source.write) continue;
       writers_[*flow.reader].insert(*flow.writer);
-      if (flow.source.basis == Basis::kExact && readers[*flow.source.write].size() == 1)
+      if (flow.source.basis == UseBasis::kExact && readers[*flow.source.write].size() == 1)
         handed_[*flow.reader][*flow.writer] += flow.source.bytes;
     }
   }

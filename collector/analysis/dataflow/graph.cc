@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -16,8 +15,6 @@ namespace {
 using Node = v1::Dataflow::Node;
 using Edge = v1::Dataflow::Edge;
 
-constexpr std::array kBasisNames = {"exact", "conditional", "pointer", "uncertain"};
-
 // "A3+1024" is 1,024 bytes into the third allocation.
 std::string BufferName(const Use& use, uint64_t address) {
   const Allocation& allocation = use.allocation;
@@ -28,7 +25,7 @@ std::string BufferName(const Use& use, uint64_t address) {
 }
 
 bool IsInPlace(const Uses& uses) {
-  const auto is_placed = [](const Use& use) { return use.basis != Basis::kUncertain; };
+  const auto is_placed = [](const Use& use) { return use.basis != UseBasis::kUncertain; };
   return std::ranges::any_of(uses.list, [&](const Use& write) {
     return write.writes && is_placed(write) && std::ranges::any_of(uses.list, [&](const Use& read) {
              return !read.writes && is_placed(read) && read.pointer == write.pointer &&
@@ -68,19 +65,19 @@ class Writer {
     return id != ids_.end() ? std::optional(id->second) : std::nullopt;
   }
 
-  Node& AddNode(const char* type, const std::string& name) {
+  Node& AddNode(FlowNodeType type, const std::string& name) {
     Node& node = *graph_.add_nodes();
     node.set_id(static_cast<uint32_t>(graph_.nodes_size() - 1));
-    node.set_type(type);
+    node.set_type(WordFor(type));
     node.set_name(name);
     return node;
   }
 
   uint32_t AddOperation(const Operation& operation, const Uses& uses) {
     const v1::Shape::Type type = operation.shape.type();
-    Node& node = AddNode(type == v1::Shape::TYPE_COPY     ? "copy"
-                         : type == v1::Shape::TYPE_MEMSET ? "memset"
-                                                          : "kernel",
+    Node& node = AddNode(type == v1::Shape::TYPE_COPY     ? FlowNodeType::kCopy
+                         : type == v1::Shape::TYPE_MEMSET ? FlowNodeType::kMemset
+                                                          : FlowNodeType::kKernel,
                          NameOf(operation, walk_));
     walk_.bricks().WritePath(operation.brick, *node.mutable_path());
     if (IsTimed(operation.work)) {
@@ -94,7 +91,7 @@ class Writer {
     return node.id();
   }
 
-  uint32_t AddEnd(const char* type, const Flow& flow, std::optional<size_t> outside) {
+  uint32_t AddEnd(FlowNodeType type, const Flow& flow, std::optional<size_t> outside) {
     Node& node =
         AddNode(type, flow.tensor != nullptr ? flow.tensor->name
                                              : BufferName(*flow.use, flow.source.span.start));
@@ -108,7 +105,7 @@ class Writer {
   uint32_t InputOf(const Flow& flow) {
     const auto [entry, added] =
         inputs_.try_emplace({flow.writer, flow.use->allocation.number, flow.source.span.start});
-    if (added) entry->second = AddEnd("input", flow, flow.writer);
+    if (added) entry->second = AddEnd(FlowNodeType::kInput, flow, flow.writer);
     return entry->second;
   }
 
@@ -117,11 +114,11 @@ class Writer {
     if (const std::optional<size_t> write = flow.source.write) {
       const Use& written = *flows_.writes[*write].use;
       // Two kernels without PTX share their weights just as they would hand on a result.
-      const bool is_shared =
-          flow.reader && flow.use->basis == Basis::kUncertain && written.basis == Basis::kUncertain;
+      const bool is_shared = flow.reader && flow.use->basis == UseBasis::kUncertain &&
+                             written.basis == UseBasis::kUncertain;
       if (!written_out_.insert(*write).second || is_shared) return;
     }
-    AddEdge(from, AddEnd("output", flow, flow.reader), flow);
+    AddEdge(from, AddEnd(FlowNodeType::kOutput, flow, flow.reader), flow);
   }
 
   void AddEdge(uint32_t from, uint32_t to, const Flow& flow) {
@@ -130,9 +127,9 @@ class Writer {
     Edge& edge = *graph_.add_edges();
     edge.set_from(from);
     edge.set_to(to);
-    if (source.basis < Basis::kPointer || allocation.number != 0)
+    if (source.basis < UseBasis::kPointer || allocation.number != 0)
       edge.set_bytes(ToCount(source.bytes));
-    edge.set_basis(kBasisNames[static_cast<size_t>(source.basis)]);
+    edge.set_basis(WordFor(source.basis));
     edge.set_buffer(BufferName(*flow.use, source.span.start));
     edge.set_address(source.span.start);
     if (allocation.number != 0) {

@@ -15,7 +15,7 @@ constexpr uint64_t kLeastUnionBudget = 200;
 // Of the writes that may not happen and lie within a later one, the latest are kept.
 constexpr size_t kMaxInexactWrites = 16;
 
-bool IsExact(const Write& write) { return write.use->basis == Basis::kExact; }
+bool IsExact(const Write& write) { return write.use->basis == UseBasis::kExact; }
 
 bool Hides(const Write& later, bool earlier_is_exact) {
   return IsExact(later) || (later.carries && !earlier_is_exact);
@@ -66,17 +66,17 @@ void LastWriters::Add(const Write& write) {
 std::vector<Source> LastWriters::SourcesOf(const Use& read) {
   std::vector<Source> sources;
   std::vector<const Write*> later;
-  const auto add = [&](std::optional<size_t> id, const ByteSet& bytes, Basis basis) {
+  const auto add = [&](std::optional<size_t> id, const ByteSet& bytes, UseBasis basis) {
     Source source{id, 0, std::max(read.basis, basis), bytes.span().Within(read.bytes.span())};
     if (read.allocation.number != 0) source.span = source.span.Within(read.allocation.span);
     ByteSet hidden;
     ByteSet doubted;
-    Basis doubt = Basis::kConditional;
+    UseBasis doubt = UseBasis::kConditional;
     for (const Write* write : later) {
       if (!write->use->bytes.span().Meets(source.span)) continue;
-      const bool hides = Hides(*write, id && basis == Basis::kExact);
+      const bool hides = Hides(*write, id && basis == UseBasis::kExact);
       (hides ? hidden : doubted).Add(write->use->bytes);
-      if (!hides && write->use->basis == Basis::kUncertain) doubt = Basis::kUncertain;
+      if (!hides && write->use->basis == UseBasis::kUncertain) doubt = UseBasis::kUncertain;
     }
     const std::optional<double> shared = Shared(read.bytes, bytes, hidden);
     source.span = hidden.Trim(source.span);
@@ -93,7 +93,7 @@ std::vector<Source> LastWriters::SourcesOf(const Use& read) {
     if (!write.use->bytes.span().Meets(read.bytes.span())) continue;
     if (add(id, write.use->bytes, write.use->basis) || IsExact(write)) later.push_back(&write);
   }
-  add(std::nullopt, read.bytes, Basis::kExact);
+  add(std::nullopt, read.bytes, UseBasis::kExact);
   return sources;
 }
 

@@ -24,7 +24,7 @@ struct Write {
 struct Source {
   std::optional<size_t> write;  // None for what was there before the first.
   double bytes = 0;
-  Basis basis = Basis::kExact;
+  UseBasis basis = UseBasis::kExact;
   Span span = {};
 };
 

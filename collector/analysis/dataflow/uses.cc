@@ -67,13 +67,13 @@ Uses KernelUses(const Operation& operation, KernelCache& kernels) {
   const ptx::Accesses& accesses = kernels.AccessesOf(operation);
   // By whether it writes, its pointer, and whether it is an exact write.
   std::map<std::tuple<bool, uint64_t, bool>, Use> merged;
-  const auto add = [&](uint64_t pointer, bool writes, Basis basis,
+  const auto add = [&](uint64_t pointer, bool writes, UseBasis basis,
                        const std::vector<ptx::Box>& boxes = {}) {
-    if (boxes.empty() && basis < Basis::kPointer) return;
-    Use& use =
-        merged
-            .try_emplace({writes, pointer, writes && basis == Basis::kExact}, Use{pointer, writes})
-            .first->second;
+    if (boxes.empty() && basis < UseBasis::kPointer) return;
+    Use& use = merged
+                   .try_emplace({writes, pointer, writes && basis == UseBasis::kExact},
+                                Use{pointer, writes})
+                   .first->second;
     use.basis = std::max(use.basis, basis);
     for (ptx::Box box : boxes) {
       box.start = (box.start + pointer) & ptx::Box::kAddressMask;
@@ -82,15 +82,15 @@ Uses KernelUses(const Operation& operation, KernelCache& kernels) {
   };
   for (const ptx::Access& access : accesses.list) {
     const uint64_t pointer = WordAt(arguments, access.pointer);
-    add(pointer, access.writes, Basis::kExact, access.certain);
-    access.is_unplaced ? add(pointer, access.writes, Basis::kPointer)
-                       : add(pointer, access.writes, Basis::kConditional, access.doubtful);
+    add(pointer, access.writes, UseBasis::kExact, access.certain);
+    access.is_unplaced ? add(pointer, access.writes, UseBasis::kPointer)
+                       : add(pointer, access.writes, UseBasis::kConditional, access.doubtful);
   }
   for (uint32_t offset = 0; accesses.is_opaque && offset < arguments.size(); offset += 8) {
     const uint64_t word = WordAt(arguments, offset);
     if (!ptx::LooksLikePointer(word)) continue;
-    add(word, false, Basis::kUncertain);
-    if (!kernels.IsConst(operation, offset)) add(word, true, Basis::kUncertain);
+    add(word, false, UseBasis::kUncertain);
+    if (!kernels.IsConst(operation, offset)) add(word, true, UseBasis::kUncertain);
   }
   Uses uses{{}, accesses.reason};
   for (auto& [key, use] : merged) uses.list.push_back(std::move(use));
@@ -143,9 +143,9 @@ class Ends {
   // A pointer that is only written through, or updated in place, may be to a row of a larger
   // tensor, as when a cache grows.
   void Note(const Use& use, const Uses& uses) {
-    if (use.basis != Basis::kUncertain) known_pointers_.insert(use.pointer);
+    if (use.basis != UseBasis::kUncertain) known_pointers_.insert(use.pointer);
     const bool is_written = std::ranges::any_of(uses.list, [&](const Use& other) {
-      return other.writes && other.pointer == use.pointer && other.basis != Basis::kUncertain;
+      return other.writes && other.pointer == use.pointer && other.basis != UseBasis::kUncertain;
     });
     if (!is_written) starts_.insert({use.allocation.number, use.pointer});
   }
@@ -169,7 +169,7 @@ std::vector<Uses> FindUses(const RecordedWork& recorded, KernelCache& kernels) {
   const Ends ends(recorded, all);
   for (Uses& uses : all) {
     for (Use& use : uses.list) {
-      if (use.basis >= Basis::kPointer && ends.IsPointer(use))
+      if (use.basis >= UseBasis::kPointer && ends.IsPointer(use))
         use.bytes.Add(Span{use.pointer, ends.Of(use)});
     }
     std::erase_if(uses.list, [](const Use& use) { return use.bytes.is_empty(); });

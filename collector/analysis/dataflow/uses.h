@@ -9,21 +9,14 @@
 #include "collector/analysis/dataflow/byte_set.h"
 #include "collector/analysis/dataflow/kernel_cache.h"
 #include "collector/analysis/dataflow/recorded_work.h"
+#include "collector/analysis/names/vocabulary.h"
 
 namespace brick::dataflow {
-
-// How well bytes are known to be used, best first.
-enum class Basis : uint8_t {
-  kExact,
-  kConditional,  // At most these are.
-  kPointer,      // Some from the pointer on are, and where its tensor ends is a guess.
-  kUncertain,    // So is whether they are read or written.
-};
 
 struct Use {
   uint64_t pointer = 0;
   bool writes = false;
-  Basis basis = Basis::kExact;
+  UseBasis basis = UseBasis::kExact;
   ByteSet bytes = {};
   Allocation allocation = {};
   bool is_on_host = false;  // One side of a copy. The host's own reads and writes are not seen.

@@ -95,28 +95,29 @@ std::string RoofText(const Report& report) {
 
 void WriteText(const Report::Device& budget, Report& report) {
   struct Bound {
-    const char* name;
+    RunBound kind;
     int64_t ns;
     const char* text;
   };
   const IdleSource idle = FindIdleSource(report, budget);
   const std::array bounds = {
-      Bound{"compute", budget.compute_ns(), "GPU-bound: the GPU runs kernels for "},
-      Bound{"communication", budget.communication_ns(),
+      Bound{RunBound::kCompute, budget.compute_ns(), "GPU-bound: the GPU runs kernels for "},
+      Bound{RunBound::kCommunication, budget.communication_ns(),
             "Communication-bound: the GPU runs only communication for "},
-      Bound{"transfer", budget.transfer_ns(), "Transfer-bound: the GPU runs only copies for "},
-      Bound{"host", budget.idle_ns(),
+      Bound{RunBound::kTransfer, budget.transfer_ns(),
+            "Transfer-bound: the GPU runs only copies for "},
+      Bound{RunBound::kHost, budget.idle_ns(),
             idle.is_the_hosts ? "Host-bound: the GPU is idle for " : "The GPU is idle for "}};
   const Bound& bound = *std::ranges::max_element(bounds, {}, &Bound::ns);
-  const bool is_idle = &bound == &bounds.back();
+  const bool is_idle = bound.kind == RunBound::kHost;
   std::string text = absl::StrCat(bound.text, Share(bound.ns, budget.span_ns()), " of ",
                                   JudgedStretch(report), is_idle ? idle.clause : "", ".");
   if (!is_idle && Percent(budget.idle_ns(), budget.span_ns()) >= kWorthSayingPercent) {
     absl::StrAppend(&text, " It is also idle for ", Share(budget.idle_ns(), budget.span_ns()),
                     idle.clause, ".");
   }
-  if (&bound == &bounds.front()) text += WorkText(report) + RoofText(report);
-  report.mutable_verdict()->set_bound(bound.name);
+  if (bound.kind == RunBound::kCompute) text += WorkText(report) + RoofText(report);
+  report.mutable_verdict()->set_bound(WordFor(bound.kind));
   report.mutable_verdict()->set_text(
       report.verdict().trusted() ? text : "Unreliable: see the warnings. " + text);
 }

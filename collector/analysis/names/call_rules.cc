@@ -57,4 +57,8 @@ CallKind KindOfCall(absl::string_view name) {
   return CallKind::kOther;
 }
 
+bool WaitsForAllStreams(absl::string_view name) {
+  return name == "cudaDeviceSynchronize" || name == "cuCtxSynchronize";
+}
+
 }  // namespace brick

@@ -29,6 +29,9 @@ enum class CallKind : uint8_t {
 
 CallKind KindOfCall(absl::string_view name);
 
+// Whether the call returns only once all streams of the device have finished.
+bool WaitsForAllStreams(absl::string_view name);
+
 inline bool StartsWork(CallKind kind) {
   return kind == CallKind::kKernelLaunch || kind == CallKind::kGraphLaunch ||
          kind == CallKind::kTransfer;

@@ -82,7 +82,8 @@ class PeerFinder {
     for (const auto& [kernel, count] : program.launches) {
       if (count >= 0.5) program.kernels.push_back(kernel);
       if (run_.names().kernels.kind(kernel) == Category::kCommunication &&
-          Collective::OfKernel(run_.names().kernels[kernel].plain_name).name == kSendOrReceive)
+          Collective::OfKernel(run_.names().kernels[kernel].plain_name).name ==
+              CollectiveKind::kSendOrReceive)
         program.exchanges += std::llround(count);
     }
     std::map<std::string, double> bytes;
@@ -90,9 +91,9 @@ class PeerFinder {
     double sent_bytes = 0;
     for (const auto& [key, calls] : own.collectives) {
       const auto& [communicator, name, size] = key;
-      program.names_exchanges = program.names_exchanges || name == kSendOrReceive;
-      if (name == kSendOrReceive) sent_bytes += calls.bytes;
-      if (name == kSendOrReceive || communicator.empty()) continue;
+      program.names_exchanges = program.names_exchanges || name == CollectiveKind::kSendOrReceive;
+      if (name == CollectiveKind::kSendOrReceive) sent_bytes += calls.bytes;
+      if (name == CollectiveKind::kSendOrReceive || communicator.empty()) continue;
       bytes[communicator] += calls.bytes;
       all_bytes += calls.bytes;
     }

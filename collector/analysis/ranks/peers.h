@@ -45,6 +45,4 @@ std::vector<Peers> FindPeers(const SummarisedRun& run, const std::vector<RankLoa
 // What a value must exceed to be no chance among these.
 double ChanceLimit(const std::vector<double>& values);
 
-inline constexpr absl::string_view kSendOrReceive = "sendrecv";
-
 }  // namespace brick

@@ -145,7 +145,9 @@ class LinkFinder {
     std::map<int64_t, std::map<const RankLoad*, double>> quickest_ns;  // By size.
     for (const RankLoad& load : loads_) {
       for (const auto& [key, calls] : run_.process(load.process).collectives) {
-        if (get<1>(key) != kSendOrReceive || get<2>(key) < 0 || calls.tally.count <= 0) continue;
+        if (get<1>(key) != CollectiveKind::kSendOrReceive || get<2>(key) < 0 ||
+            calls.tally.count <= 0)
+          continue;
         double& ns = quickest_ns[get<2>(key)].try_emplace(&load, HUGE_VAL).first->second;
         ns = std::min(ns, static_cast<double>(calls.durations.min()));
       }

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "collector/analysis/names/collective_names.h"
 #include "collector/analysis/summary/idle.h"
 #include "collector/base/order_statistics.h"
 
@@ -18,7 +19,7 @@ namespace {
 Series SeriesOf(const std::string& name, size_t group_size, const std::string& group) {
   static const auto& rooted = *new RE2("cast|(^|_|:)(reduce|gather|scatter)($|_(sum|ring|tree))");
   const std::string plain = absl::AsciiStrToLower(name);
-  return {.is_between_two = absl::StrContains(plain, "sendrecv"),
+  return {.is_between_two = absl::StrContains(plain, WordFor(CollectiveKind::kSendOrReceive)),
           .has_a_root = RE2::PartialMatch(plain, rooted) && !absl::StrContains(plain, "all"),
           .has_one_group = !group.empty(),
           .group_size = group_size,

@@ -113,6 +113,8 @@ const Remedy* Remedy::OfScale(absl::string_view target) { return Named(kScales, 
 std::span<const Remedy> Remedy::ForFindings() { return kFixes; }
 std::span<const Remedy> Remedy::ForScales() { return kScales; }
 
+bool Remedy::NeedsPtx() const { return apply == ScaleListedKernels; }
+
 const Remedy& Remedy::FewerBytes() {
   static constexpr Remedy kRemedy{"exposed_copies", HalveCopies, Fault::kOnGpu,
                                   "the copies move half as many bytes"};

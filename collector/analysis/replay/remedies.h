@@ -30,6 +30,9 @@ struct Remedy {
   // For copies that already overlap other work, whatever their finding's id.
   static const Remedy& FewerBytes();
 
+  // Whether the fix scales the kernels that its finding lists, by factors that need their PTX.
+  bool NeedsPtx() const;
+
   const char* name;
   void (*apply)(Edit& edit);
   Fault fault;

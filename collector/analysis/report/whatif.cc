@@ -146,10 +146,8 @@ absl::StatusOr<v1::WhatIf> WhatIf(const RunReader& run, WhatIfRequest request) {
   absl::StatusOr<std::vector<Asked>> all = Parse(request);
   if (!all.ok()) return all.status();
   request.report.predicts = false;
-  request.report.needs_ptx = std::ranges::any_of(request.fixes, [](const std::string& id) {
-    return id == "below_roof" || id == "fusible_chain" || id == "uncoalesced" ||
-           id == "bank_conflicts";
-  });
+  request.report.needs_ptx =
+      std::ranges::any_of(*all, [](const Asked& asked) { return asked.change.remedy->NeedsPtx(); });
   ReplayPlan plan;
   const absl::StatusOr<v1::Report> report = Analyze(run, request.report, &plan);
   if (!report.ok()) return report.status();

@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include <array>
@@ -31,15 +30,6 @@ std::optional<Operation> AsLoggedGemm(const RangeName& range) {
       .gemm = gemm};
 }
 
-// "_allgather_base" and "all_gather_into_tensor_coalesced" are both "allgather".
-std::string PlainName(absl::string_view name) {
-  std::string plain = absl::StrReplaceAll(name, {{"_", ""}});
-  for (const char* known : {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast"}) {
-    if (absl::StartsWith(plain, known)) return known;
-  }
-  return plain == "send" || plain == "recv" ? "sendrecv" : plain;
-}
-
 }  // namespace
 
 std::optional<Operation> Operation::Of(const RangeName& range, const RangeName& outer) {
@@ -58,7 +48,7 @@ std::optional<Collective> Collective::Of(const RangeName& range, const RangeName
   for (const RangeName& own : {range, outer}) {
     const absl::string_view name = Field::Of(own, Attribute::kCollective).word();
     if (name.empty()) continue;
-    Collective collective{PlainName(name), Field::Of(own, Attribute::kBytes).Number(),
+    Collective collective{CollectiveOfCall(name), Field::Of(own, Attribute::kBytes).Number(),
                           Field::Of(own, Attribute::kRanks).Number()};
     collective.group = std::string(own[Attribute::kGroup]);
     if (collective.ranks == 0) collective.ranks.reset();
@@ -73,31 +63,12 @@ std::optional<Collective> Collective::Of(const RangeName& range, const RangeName
   // Older PyTorch gives only the input, which for a gather is one rank's share.
   const Operands operands(range);
   if (!absl::StartsWith(operands.name(), "nccl:")) return std::nullopt;
-  Collective collective{PlainName(absl::StripPrefix(operands.name(), "nccl:"))};
+  Collective collective{CollectiveOfCall(absl::StripPrefix(operands.name(), "nccl:"))};
   const Tensor input = operands.tensor(0);
   if (operands.has_types() && operands.size() == 1 && input.Bytes() > 0 &&
       std::isfinite(input.Bytes()) && !absl::StrContains(collective.name, "gather"))
     collective.bytes = input.Bytes();
   return collective;
-}
-
-Collective Collective::OfKernel(const std::string& short_name) {
-  const std::string plain = absl::StrReplaceAll(absl::AsciiStrToLower(short_name), {{"_", ""}});
-  for (const char* known :
-       {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "sendrecv"}) {
-    if (absl::StrContains(plain, known)) return {known};
-  }
-  return {short_name};
-}
-
-std::optional<double> Collective::BusFactor() const {
-  if (name == "broadcast" || name == "reduce" || name == "sendrecv") return 1;
-  if (!ranks) return std::nullopt;
-  const double others = (*ranks - 1) / *ranks;
-  if (name == "allreduce") return 2 * others;
-  const bool is_shared = name == "allgather" || name == "reducescatter" || name == "alltoall" ||
-                         name == "gather" || name == "scatter";
-  return is_shared ? std::optional(others) : std::nullopt;
 }
 
 }  // namespace brick

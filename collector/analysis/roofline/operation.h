@@ -7,6 +7,7 @@
 #include <string>
 
 #include "collector/analysis/names/category.h"
+#include "collector/analysis/names/collective_names.h"
 #include "collector/analysis/roofline/operands.h"
 
 namespace brick {
@@ -45,9 +46,10 @@ std::optional<Operation> AsElementwise(const Operands& operands);  // Norms and 
 struct Collective {
   static std::optional<Collective> Of(const RangeName& range, const RangeName& outer);
   // For a kernel that no range describes.
-  static Collective OfKernel(const std::string& short_name);
-  // What turns the algorithm's bandwidth into that of the links, as in nccl-tests.
-  std::optional<double> BusFactor() const;
+  static Collective OfKernel(const std::string& short_name) {
+    return {CollectiveOfKernel(short_name)};
+  }
+  std::optional<double> BusFactor() const { return BusFactorOf(name, ranks); }
 
   std::string name;
   std::optional<double> bytes = {};  // Of the whole buffer.

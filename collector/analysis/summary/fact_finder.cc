@@ -63,9 +63,8 @@ void FactFinder::AddTime(const WorkTotals& totals) {
 // Work cannot go on after the host has waited for all of it.
 [[gnu::noinline]] void FactFinder::AddSync(const HostRow& call) {
   Process& process = processes_[call.process()];
-  const std::string& name = scan_.walk.call_name(call.name);
   if (!process.has_one_device || call.has_failed ||
-      (name != "cudaDeviceSynchronize" && name != "cuCtxSynchronize"))
+      !WaitsForAllStreams(scan_.walk.call_name(call.name)))
     return;
   process.last_sync = {call.start_ns, call.end_ns};
   long_works_ -= std::erase_if(process.running, [&](const LongWork& running) {

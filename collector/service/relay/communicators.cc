@@ -4,6 +4,8 @@
 
 #include "collector/service/relay/unanswered_launches.h"
 
+#include "collector/analysis/names/collective_names.h"
+
 namespace brick::relay {
 namespace {
 
@@ -35,7 +37,7 @@ Communicators::Call Communicators::NoteCall(uint64_t id, const std::string& name
   call.row.set_name(name);
   call.row.set_bytes(bytes);
   state->row.set_last_call_ns(last_call_ns_ = time_ns);
-  if (name == "send" || name == "recv") return call;
+  if (CollectiveOfCall(name) == CollectiveKind::kSendOrReceive) return call;
   state->row.set_count(state->row.count() + 1);
   call.row.set_number(state->row.count());
   return call;

@@ -3,11 +3,13 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 
+#include "collector/analysis/names/collective_names.h"
 #include "collector/trace/model/range_name.h"
 #include "inject/ring/apis.h"
 
@@ -30,14 +32,13 @@ std::string Setting(const std::string& settings, absl::string_view key, const ch
 }
 
 std::string Fields(const LibraryShapes::Collective& call) {
-  const bool is_share = call.name == "allgather" || call.name == "reducescatter" ||
-                        call.name == "alltoall" || call.name == "gather" || call.name == "scatter";
   return absl::StrCat(
-      ", collective = ", call.name,
-      is_share ? ", share = " : ", bytes = ", std::max(call.bytes, call.received_bytes),
-      call.ranks != 0 ? absl::StrCat(", ranks = ", call.ranks) : "",
+      AttributeText(Attribute::kCollective, call.name),
+      AttributeText(IsInShares(call.name) ? Attribute::kShare : Attribute::kBytes,
+                    std::max(call.bytes, call.received_bytes)),
+      call.ranks != 0 ? AttributeText(Attribute::kRanks, call.ranks) : "",
       call.communicator != 0
-          ? absl::StrCat(", group = ", absl::Hex(call.communicator, absl::kZeroPad16))
+          ? AttributeText(Attribute::kGroup, absl::Hex(call.communicator, absl::kZeroPad16))
           : "");
 }
 
@@ -60,11 +61,17 @@ std::string GemmFields(std::string_view log_line) {
   std::string rest;
   if (!RE2::PartialMatch({log_line.data(), log_line.size()}, form, &a, &b, &d, &compute, &rest))
     return "";
-  return absl::StrCat(", gemm = [", Setting(d, "rows"), ", ", Setting(d, "cols"), ", ",
-                      Setting(a, Setting(compute, "transa", "OP_N") == "OP_N" ? "cols" : "rows"),
-                      ", ", Setting(d, "batchCount", "1"), "], types = [", Setting(a, "type"), ", ",
-                      Setting(b, "type"), ", ", Setting(d, "type"),
-                      "], beta = ", Setting(rest, "beta", "0"));
+  const auto list = [](std::initializer_list<std::string> items) {
+    return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
+  };
+  const bool is_transposed = Setting(compute, "transa", "OP_N") != "OP_N";
+  return absl::StrCat(
+      AttributeText(Attribute::kGemm, list({Setting(d, "rows"), Setting(d, "cols"),
+                                            Setting(a, is_transposed ? "rows" : "cols"),
+                                            Setting(d, "batchCount", "1")})),
+      AttributeText(Attribute::kTypes,
+                    list({Setting(a, "type"), Setting(b, "type"), Setting(d, "type")})),
+      AttributeText(Attribute::kBeta, Setting(rest, "beta", "0")));
 }
 
 // Whether the line comes before the launch is not known, so the calls since the range opened move
@@ -98,7 +105,7 @@ void LibraryShapes::AddPayload(const ring::NcclPayload& payload, Thread& thread,
   const std::string name =
       absl::AsciiStrToLower(absl::StripPrefix(ranges[ranges.size() - 1].name, "nccl"));
   const auto ranks = ranks_.find(payload.communicator);
-  const Collective call{.name = name == "send" || name == "recv" ? "sendrecv" : name,
+  const Collective call{.name = CollectiveOfCall(name),
                         .bytes = name == "recv" ? 0 : payload.bytes,
                         .received_bytes = name == "recv" ? payload.bytes : 0,
                         .ranks = ranks != ranks_.end() ? ranks->second : 0,

@@ -93,24 +93,28 @@ std::string NameWithFields(const Event& event) {
   constexpr size_t kLongestFields = 2048;
   const absl::string_view name = event[Event::kName];
   if (!event[Event::kCollective].empty() && !event[Event::kElementsIn].empty()) {
+    const absl::string_view group = event[Event::kGroupName];
     return absl::StrCat(
-        name, ", collective = ", event[Event::kCollective], ", elements = ",
-        std::max(Number(event, Event::kElementsIn), Number(event, Event::kElementsOut)),
-        ", types = [", event[Event::kElementType], "], ranks = ", Number(event, Event::kGroupSize),
-        event[Event::kGroupName].empty() ? "" : ", group = ", event[Event::kGroupName]);
+        name, AttributeText(Attribute::kCollective, event[Event::kCollective]),
+        AttributeText(Attribute::kElements, std::max(Number(event, Event::kElementsIn),
+                                                     Number(event, Event::kElementsOut))),
+        AttributeText(Attribute::kTypes, absl::StrCat("[", event[Event::kElementType], "]")),
+        AttributeText(Attribute::kRanks, Number(event, Event::kGroupSize)),
+        group.empty() ? "" : AttributeText(Attribute::kGroup, group));
   }
   const absl::string_view sizes = event[Event::kInputSizes];
   if (sizes.find_first_of("0123456789") == absl::string_view::npos) return std::string(name);
-  std::string fields = absl::StrCat(", sizes = ", sizes);
+  std::string fields = AttributeText(Attribute::kSizes, sizes);
   if (!event[Event::kInputTypes].empty())
-    absl::StrAppend(&fields, ", types = ", event[Event::kInputTypes]);
+    fields += AttributeText(Attribute::kTypes, event[Event::kInputTypes]);
   // Only a stride of 0 changes how much is read.
   if (const absl::string_view strides = event[Event::kInputStrides];
       absl::StrContains(strides, "[0") || absl::StrContains(strides, " 0"))
-    absl::StrAppend(&fields, ", strides = ", strides);
+    fields += AttributeText(Attribute::kStrides, strides);
   if (!event[Event::kInputValues].empty())
-    absl::StrAppend(&fields, ", values = ", event[Event::kInputValues]);
-  return absl::StrCat(name, fields.size() <= kLongestFields ? fields : ", sizes = []");
+    fields += AttributeText(Attribute::kValues, event[Event::kInputValues]);
+  if (fields.size() > kLongestFields) fields = AttributeText(Attribute::kSizes, "[]");
+  return absl::StrCat(name, fields);
 }
 
 class Converter {

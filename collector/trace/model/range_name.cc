@@ -17,6 +17,10 @@ constexpr absl::string_view kAfterKey = " = ";
 
 }  // namespace
 
+std::string AttributeText(Attribute attribute, const absl::AlphaNum& value) {
+  return absl::StrCat(kBeforeKey, kAttributeKeys[static_cast<size_t>(attribute)], kAfterKey, value);
+}
+
 absl::string_view RangeName::Item::Text() const {
   const size_t head =
       kBeforeKey.size() + kAttributeKeys[static_cast<size_t>(attribute)].size() + kAfterKey.size();

@@ -2,10 +2,11 @@
 //
 // NVTX gives a range only a string, so PyTorch puts attributes at its end, and brick's own clients
 // do the same: `aten::mm, seq = 7, sizes = [[2, 3], [3, 4]]`. A run stores that string as it came.
-// This is the only code that looks for attributes in it.
+// This is the only code of the collector that puts attributes into it or looks for them.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/string_view.h>
 
 #include <cstdint>
@@ -35,6 +36,9 @@ enum class Attribute : uint8_t {
   kShare,
   kGroup,
 };
+
+// What to append to a range's name to give it the attribute.
+std::string AttributeText(Attribute attribute, const absl::AlphaNum& value);
 
 // It points into the text.
 class RangeName {
