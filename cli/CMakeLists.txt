@@ -1,4 +1,4 @@
-brick_layer(brick_text cli/text USES brick_report brick_tree)
+brick_layer(brick_text cli/text USES brick_tree)
 brick_layer(brick_top cli/top USES brick_text brick_live brick_client)
 # These include headers of ncurses, whose macros take names such as `lines` and `columns`.
 set_source_files_properties(top/terminal.cc top/terminfo.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -25,12 +25,12 @@ endforeach()
 brick_layer(brick_rows collector/analysis/summary/rows USES brick_summary)
 brick_layer(brick_dataflow collector/analysis/dataflow USES brick_steps brick_ptx)
 brick_layer(brick_replay collector/analysis/replay USES brick_summary)
-brick_layer(brick_tree collector/analysis/tree USES brick_replay)
 brick_layer(brick_compare collector/analysis/compare USES brick_join)
 brick_layer(brick_ranks collector/analysis/ranks USES brick_rows brick_replay)
 brick_layer(brick_history collector/analysis/history USES brick_summary)
 brick_layer(brick_findings collector/analysis/findings USES brick_ranks brick_dataflow)
 brick_layer(brick_report collector/analysis/report USES brick_findings brick_history)
+brick_layer(brick_tree collector/analysis/tree USES brick_report)
 brick_layer(brick_diff collector/analysis/diff USES brick_report)
 # analysis/diff/.clang-tidy says why.
 set_source_files_properties(analysis/diff/code_diff.cc PROPERTIES COMPILE_OPTIONS
@@ -38,7 +38,7 @@ set_source_files_properties(analysis/diff/code_diff.cc PROPERTIES COMPILE_OPTION
 
 brick_layer(brick_export collector/export USES brick_steps brick_import)
 brick_layer(brick_summaries collector/export/summaries USES brick_export brick_report)
-brick_layer(brick_explorer collector/export/explorer USES brick_report brick_tree brick_compare)
+brick_layer(brick_explorer collector/export/explorer USES brick_tree brick_compare)
 
 brick_layer(brick_client collector/service/client USES brick_trace brick_ring)
 brick_layer(brick_relay collector/service/relay USES brick_client brick_code brick_names)

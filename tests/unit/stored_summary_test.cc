@@ -11,6 +11,7 @@
 
 #include "collector/analysis/diff/profile.h"
 #include "collector/analysis/steps/stored_steps.h"
+#include "collector/analysis/tree/tree.h"
 #include "collector/service/server/summary_writer.h"
 #include "collector/trace/chunks.h"
 #include "counted_run.h"
@@ -95,6 +96,33 @@ TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
     return AnalyzeSteps(run, {}, expected.first_step, expected.steps).value();
   };
   EXPECT_EQ(Differences(tables(events), tables(stored), {"steps", "quality"}), "");
+}
+
+TEST_F(LongRun, IsReadOnlyAroundTheStepOfATree) {
+  // The second job has a helper thread, and the third loses events.
+  for (const unsigned seed : {0U, 4U, 8U}) {
+    std::filesystem::remove("run.pb");
+    std::filesystem::remove("events.pb");
+    RandomJob job(seed, kSteps, 4000);
+    job.recording.batches.front().mutable_process()->set_has_all_stacks(true);
+    Record(job.recording);
+    auto [file, reads, stored] = CountedRun();
+    const RunReader events = OpenTrace("events.pb").value();
+    TreeRequest request;
+    request.critical_path = true;
+    const v1::Tree median = BuildTree(stored, request).value();
+    EXPECT_EQ(median.DebugString(), BuildTree(events, request).value().DebugString()) << seed;
+    for (const int64_t step : {int64_t{0}, median.step_count() / 3, median.step_count() - 1}) {
+      request.step = step;
+      // Each batch names its steps, so loading a dictionary reads all its batches. It stays loaded.
+      ASSERT_TRUE(BuildTree(stored, request).ok());
+      reads = 0;
+      const v1::Tree tree = BuildTree(stored, request).value();
+      EXPECT_LT(reads, stored.index().batches.size() / 4) << seed << ", step " << step;
+      EXPECT_GT(tree.nodes_size(), 1) << seed;
+      EXPECT_EQ(tree.DebugString(), BuildTree(events, request).value().DebugString()) << seed;
+    }
+  }
 }
 
 TEST_F(LongRun, IsReadOnlyAroundTheStepsThatAProfileChooses) {

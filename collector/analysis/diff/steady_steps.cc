@@ -39,7 +39,7 @@ RunReader PartWith(const RunReader& run, const Chosen& chosen) {
     window.start_ns = std::min(window.start_ns, own.list.front().start_ns);
     if (own.next_start_ns != INT64_MAX) window.end_ns = std::max(window.end_ns, own.next_start_ns);
   }
-  return Around(run, {window}, kMarginGrowth * kFirstMargin * chosen.steps.size());
+  return Around(run, {window}, kWideMargin * chosen.steps.size());
 }
 
 bool HasWork(const Steps& steps) {

@@ -12,6 +12,8 @@ inline constexpr size_t kSettlingSteps = 2;
 // In batches, for each process. One that proves too narrow grows by the second.
 inline constexpr size_t kFirstMargin = 2;
 inline constexpr size_t kMarginGrowth = 4;
+// For a reader that cannot tell whether its margin was too narrow.
+inline constexpr size_t kWideMargin = kMarginGrowth * kFirstMargin;
 
 // The time that holds the chosen events of all processes.
 Selection::Window WindowOf(const Chosen& chosen);

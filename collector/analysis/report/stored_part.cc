@@ -34,14 +34,19 @@ void ReplaceMemory(const Summary& whole, Summary& part) {
 
 }  // namespace
 
+std::optional<RunSummary> StoredSummaryForAPart(const RunReader& run) {
+  std::optional<RunSummary> stored = ReadStoredSummary(run, {});
+  // Which names share a row depends on all that came before them.
+  if (stored && stored->whole.summary.facts.lost_names.any()) stored.reset();
+  return stored;
+}
+
 std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& run,
                                                               const ReportRequest& request) {
   if (!request.ChoosesAPart() || request.ChoosesDevices() || !request.step_name.empty())
     return std::nullopt;
-  const std::optional<RunSummary> stored = ReadStoredSummary(run, {});
+  const std::optional<RunSummary> stored = StoredSummaryForAPart(run);
   if (!stored) return std::nullopt;
-  // Which names share a row depends on all that came before them.
-  if (stored->whole.summary.facts.lost_names.any()) return std::nullopt;
   std::optional<std::vector<Steps>> steps = ReadStoredSteps(run);
   if (!steps) return std::nullopt;
   absl::StatusOr<Chosen> chosen = ChooseAmong(run.index(), *std::move(steps), request);

@@ -40,18 +40,19 @@ void AddSegment(const replay::Graph& graph, const replay::Segment& segment,
 }  // namespace
 
 absl::StatusOr<v1::Tree::CriticalPath> FindCriticalPath(
-    const Walk& walk, const TreeObserver& seen, const std::optional<std::vector<Step>>& steps) {
+    const RunReader& run, const std::shared_ptr<NameTables>& names, const TreeObserver& seen,
+    const std::optional<std::vector<Step>>& steps) {
   replay::ChosenStep step;
   if (steps) step.index = 0;
-  for (size_t i = 0; i < walk.process_count(); ++i) {
+  for (size_t i = 0; i < run.index().streams.size(); ++i) {
     std::optional<replay::Window>& window = step.windows.emplace_back();
     if (!steps) window = replay::Window();
     if (steps && IsTimed((*steps)[i])) window = replay::Window::Of((*steps)[i]);
   }
-  const auto catalog = std::make_shared<replay::Catalog>(walk.names());
-  auto excerpts = replay::ReadExcerpts(walk.run(), {step}, *catalog);
+  const auto catalog = std::make_shared<replay::Catalog>(names);
+  auto excerpts = replay::ReadExcerpts(run, {step}, *catalog);
   if (!excerpts.ok()) return excerpts.status();
-  const replay::Graph graph = BuildGraph(walk.index(), step, std::move(excerpts->front()), catalog);
+  const replay::Graph graph = BuildGraph(run.index(), step, std::move(excerpts->front()), catalog);
   v1::Tree::CriticalPath path;
   if (graph.ranks.empty()) return path;
   for (const replay::Segment& segment : replay::Simulation::AsRecorded(graph).CriticalPath()) {

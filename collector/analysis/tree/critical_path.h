@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace brick {
 // `steps` is by process. Without it, the whole run counts as one step. The segments follow each
 // other with no gap and no overlap, and their `node` is a position among the leaves of `seen`.
 absl::StatusOr<v1::Tree::CriticalPath> FindCriticalPath(
-    const Walk& walk, const TreeObserver& seen, const std::optional<std::vector<Step>>& steps);
+    const RunReader& run, const std::shared_ptr<NameTables>& names, const TreeObserver& seen,
+    const std::optional<std::vector<Step>>& steps);
 
 }  // namespace brick

@@ -15,6 +15,8 @@
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/declared_work.h"
 #include "collector/analysis/names/vocabulary.h"
+#include "collector/analysis/report/margins.h"
+#include "collector/analysis/report/stored_part.h"
 #include "collector/analysis/steps/steps.h"
 #include "collector/analysis/tree/critical_path.h"
 #include "collector/analysis/tree/tree_observer.h"
@@ -25,10 +27,24 @@ namespace {
 
 using Node = v1::Tree::Node;
 
-// Chooses the step, and returns its span in each process.
-absl::StatusOr<std::optional<std::vector<Step>>> ChooseStep(const RunReader& run,
-                                                            const TreeRequest& request,
-                                                            v1::Tree& tree) {
+struct ChosenStep {
+  std::vector<Step> by_process;
+  // Its time in all processes, from the start of the steps whose work may still be running.
+  Selection::Window window;
+};
+
+size_t MedianStep(const Steps& steps) {
+  std::vector<size_t> positions(steps.list.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  const auto median = positions.begin() + (std::ssize(positions) - 1) / 2;
+  std::ranges::nth_element(positions, median, {},
+                           [&](size_t i) { return std::pair(steps.list[i].length_ns, i); });
+  return steps.first_number + *median;
+}
+
+// Nothing if the tree is of the whole run.
+absl::StatusOr<std::optional<ChosenStep>> ChooseStep(const RunReader& run,
+                                                     const TreeRequest& request, v1::Tree& tree) {
   if (!request.step && !request.critical_path) return std::nullopt;
   const std::vector<Steps> steps = FindSteps(run, request.step_name);
   const auto most =
@@ -38,22 +54,30 @@ absl::StatusOr<std::optional<std::vector<Step>>> ChooseStep(const RunReader& run
   if (count == 0) {
     return absl::InvalidArgumentError("no steps were found: name their ranges with --step-name");
   }
-  std::vector<size_t> by_length(count);
-  std::iota(by_length.begin(), by_length.end(), 0);
-  std::ranges::stable_sort(by_length, {}, [&](size_t i) { return most->list[i].length_ns; });
-  const size_t number = request.step ? static_cast<size_t>(*request.step)
-                                     : most->first_number + by_length[(count - 1) / 2];
+  const size_t number = request.step ? static_cast<size_t>(*request.step) : MedianStep(*most);
   if (absl::Status status = most->Numbered(number).status(); !status.ok()) return status;
   tree.set_step(static_cast<int64_t>(number));
   tree.set_first_step(static_cast<int64_t>(most->first_number));
   tree.set_step_count(static_cast<int64_t>(count));
-  std::vector<Step> windows;
-  windows.reserve(steps.size());
+  ChosenStep chosen{{}, {INT64_MAX, INT64_MIN}};
   for (const Steps& own : steps) {
     const absl::StatusOr<size_t> position = own.Numbered(number);
-    windows.push_back(position.ok() ? own.list[*position] : Step{});
+    const Step& step = chosen.by_process.emplace_back(position.ok() ? own.list[*position] : Step{});
+    if (!position.ok()) continue;
+    chosen.window = {std::min(chosen.window.start_ns, step.start_ns),
+                     std::max(chosen.window.end_ns, step.finish_ns())};
   }
-  return windows;
+  chosen.window = WithEarlierSteps(chosen.window, steps);
+  return chosen;
+}
+
+// With these, the batches around a step give the same tree as the whole run. A kernel's short name
+// depends on all the run's other kernels, which only a stored summary knows. Null if there is none.
+std::shared_ptr<NameTables> NamesForAPart(const RunReader& run) {
+  const std::optional<RunSummary> stored = StoredSummaryForAPart(run);
+  const auto has_all_stacks = [](const IndexedStream& own) { return HasAllStacks(own.process); };
+  if (!stored || !std::ranges::all_of(run.index().streams, has_all_stacks)) return nullptr;
+  return NameTables::WithKernelsOf(stored->whole.summary.names->kernels, {});
 }
 
 // Bricks and leaves in one list, in which a parent comes before its children.
@@ -109,16 +133,17 @@ class Assembler {
     return absl::OkStatus();
   }
 
+  // In the order of the tree, which does not depend on how much of the run was read.
   void AddLinks() {
-    for (size_t id = first_leaf_; id < items_.size(); ++id) {
-      if (places_[id]) AddCode(items_[id], *places_[id]);
-    }
+    for (const auto& [place, id] : placed_leaves_) AddCode(items_[id], place);
     for (const auto& [links, type] :
          {std::pair{&seen_.follows, "follows"}, {&seen_.waits_for, "waits_for"}}) {
+      TreeObserver::Links placed;
       for (const auto& [from, to] : *links) {
         if (const auto& a = places_[first_leaf_ + from], &b = places_[first_leaf_ + to]; a && b)
-          AddEdge(*a, *b, type);
+          placed.emplace(*a, *b);
       }
+      for (const auto& [from, to] : placed) AddEdge(from, to, type);
     }
     if (!tree_.has_critical_path()) return;
     for (v1::Tree::Segment& segment : *tree_.mutable_critical_path()->mutable_segments()) {
@@ -140,7 +165,14 @@ class Assembler {
       return item.node.name() == focus ||
              (is_folded && WithoutIndexes(item.node.name()) == WithoutIndexes(unfolded));
     };
-    const bool is_exact = std::ranges::any_of(items_, is_named);
+    // Only the names in the chosen step matter.
+    std::vector<bool> holds_any(items_.size());
+    bool is_exact = false;
+    for (size_t id = items_.size() - 1; id > 0; --id) {
+      if (items_[id].node.count() == 0 && !holds_any[id]) continue;
+      holds_any[items_[id].parent] = true;
+      is_exact = is_exact || is_named(items_[id]);
+    }
     const std::string part = absl::AsciiStrToLower(focus);
     std::vector<int> levels(items_.size());
     for (size_t id = 1; id < items_.size(); ++id) {
@@ -184,6 +216,7 @@ class Assembler {
     const std::optional<uint32_t> parent = places_[items_[id].parent];
     if (parent) node.set_parent(*parent);
     places_[id] = AddNode(node);
+    if (id >= first_leaf_) placed_leaves_.emplace_back(*places_[id], id);
     if (parent)
       AddEdge(*parent, *places_[id],
               id < first_leaf_ || node.type() == NodeType::kSync ? "contains" : "launches");
@@ -232,7 +265,8 @@ class Assembler {
   std::vector<TreeObserver::Item> items_;  // The first is the root, which is not shown.
   size_t first_leaf_;
   std::set<size_t> holds_any_;
-  std::vector<std::optional<uint32_t>> places_;  // In `tree_`.
+  std::vector<std::optional<uint32_t>> places_;             // In `tree_`.
+  std::vector<std::pair<uint32_t, size_t>> placed_leaves_;  // A place, and the item in it.
   std::set<std::tuple<uint32_t, uint32_t, std::string>> edges_;
   std::map<std::tuple<std::string, std::string, std::string>, uint32_t> shared_;
   std::map<std::pair<size_t, int64_t>, std::optional<uint32_t>> innermost_;
@@ -243,15 +277,24 @@ class Assembler {
 absl::StatusOr<v1::Tree> BuildTree(const RunReader& run, const TreeRequest& request) {
   v1::Tree tree;
   tree.set_schema_version(kSchemaVersion);
-  absl::StatusOr<std::optional<std::vector<Step>>> windows = ChooseStep(run, request, tree);
-  if (!windows.ok()) return windows.status();
-  Walk walk(run);
-  TreeObserver seen(walk, *windows);
+  const absl::StatusOr<std::optional<ChosenStep>> chosen = ChooseStep(run, request, tree);
+  if (!chosen.ok()) return chosen.status();
+  std::optional<std::vector<Step>> windows;
+  std::shared_ptr<NameTables> names;
+  std::optional<RunReader> part;
+  if (const std::optional<ChosenStep>& step = *chosen) {
+    windows = step->by_process;
+    names = NamesForAPart(run);
+    if (names != nullptr) part = Around(run, {step->window}, kWideMargin * windows->size());
+  }
+  Walk walk = part ? Walk(*part, names, {}) : Walk(run);
+  TreeObserver seen(walk, windows);
   walk.Visit({&seen});
   seen.Finish();
   Assembler assembler(walk, seen, tree);
   if (request.critical_path) {
-    absl::StatusOr<v1::Tree::CriticalPath> path = FindCriticalPath(walk, seen, *windows);
+    absl::StatusOr<v1::Tree::CriticalPath> path =
+        FindCriticalPath(run, walk.names(), seen, windows);
     if (!path.ok()) return path.status();
     assembler.AddCriticalPath(*std::move(path));
   }

@@ -46,11 +46,6 @@ void Count(TreeObserver::Item& item, TreeObserver::Order order, int64_t gpu_ns, 
   item.node.set_host_ns(WrappingAdd(item.node.host_ns(), host_ns));
 }
 
-// A stack is taken once for a kernel and brick, so it counts whichever step it was taken in.
-void NoteStack(TreeObserver::Item& item, size_t process, int64_t stack) {
-  if (stack != 0 && item.stacks.size() < kMaxStacksPerLeaf) item.stacks.emplace(process, stack);
-}
-
 TreeObserver::Order OrderOf(const PlacedWork& placed) {
   return {placed.launch != nullptr ? placed.launch->start_ns : placed.work.start_ns,
           placed.work.start_ns};
@@ -80,6 +75,13 @@ bool TreeObserver::Counts(size_t process, int64_t time_ns) const {
 
 bool TreeObserver::Counts(size_t process, const PlacedWork& placed) const {
   return placed.launch != nullptr ? Counts(process, placed.launch->start_ns) : !windows_;
+}
+
+// Where a stack was taken only once for a kernel and brick, it counts whichever step it is from.
+void TreeObserver::NoteStack(Item& item, size_t process, int64_t stack, bool counts) const {
+  if (stack != 0 && item.stacks.size() < kMaxStacksPerLeaf &&
+      (counts || !HasAllStacks(walk_.stream(process).process)))
+    item.stacks.emplace(process, stack);
 }
 
 TreeObserver::Item& TreeObserver::Brick(uint32_t id) {
@@ -143,8 +145,9 @@ void TreeObserver::OnCall(size_t process, const SeenCall& seen) {
     leaves[leaf].node.set_type(WordFor(NodeType::kSync));
     leaves[leaf].node.set_name(ValidUtf8(seen.name));
   }
-  NoteStack(leaves[leaf], process, call.stack);
-  if (!Counts(process, call.start_ns)) return;
+  const bool counts = Counts(process, call.start_ns);
+  NoteStack(leaves[leaf], process, call.stack, counts);
+  if (!counts) return;
   Count(leaves[leaf], {call.start_ns, 0}, 0, DurationNs(call));
   if (blocked_.size() >= kMaxBlocked) EndBlockedCalls(blocked_.top().end_ns + 1);
   blocked_.push({call.end_ns, call.correlation, process, leaf});
@@ -170,8 +173,8 @@ void TreeObserver::OnPlaced(size_t process, const PlacedWork& placed) {
   if (placed.launch != nullptr) EndBlockedCalls(done.start_ns);
   const uint32_t leaf = LeafOf(placed);
   Item& item = leaves[leaf];
-  NoteStack(item, process, placed.stack);
   const bool counts = Counts(process, placed);
+  NoteStack(item, process, placed.stack, counts);
   if (counts) {
     placed.kernel ? NoteShape(placed.shape.shape, item.node)
                   : item.node.set_bytes(WrappingAdd(item.node.bytes(), done.bytes));

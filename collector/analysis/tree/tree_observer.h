@@ -67,6 +67,7 @@ class TreeObserver final : public Observer {
 
   bool Counts(size_t process, int64_t time_ns) const;
   bool Counts(size_t process, const PlacedWork& placed) const;
+  void NoteStack(Item& item, size_t process, int64_t stack, bool counts) const;
   Item& Brick(uint32_t id);
   // Returns its position, and whether it is new.
   std::pair<uint32_t, bool> Leaf(uint32_t brick, uint64_t key);
