@@ -177,6 +177,29 @@ TEST_P(AnyWay, AListenerGetsEveryPieceOfItsTimes) {
   EXPECT_EQ(heard_with({times}), all);
 }
 
+TEST_P(AnyWay, OfReadingALongRunGivesTheSameReportWithAUsersRulesOrSteps) {
+  RunIndex index = run_.index();
+  index.batches.back().bytes += RunIndex::kLongBytes;
+  const RunReader large = run_.With(std::move(index));
+  for (const char* name :
+       {"", "step", "backward", "layer_1", "layer", "Optimizer.step#SGD.step", "none"}) {
+    for (const char* rules :
+         {"", "kernel fft softmax\nkernel communication 32x32\nbrick ffn layer_2"}) {
+      ReportRequest request;
+      request.step_name = name;
+      request.rules = UserRules::Parse(rules).value();
+      const absl::StatusOr<v1::Report> expected = Analyze(run_, request);
+      ASSERT_EQ(Analyze(large, request).status(), expected.status());
+      if (!expected.ok()) continue;
+      PtxResults results;
+      EXPECT_EQ(Differences(*expected,
+                            Render(run_, SummariseLongRun(run_, request, {300}), request, results)),
+                "")
+          << name << rules;
+    }
+  }
+}
+
 // A long run is read in longer slices, and on more threads.
 TEST_P(AnyWay, OfTakingTurnsGivesTheSameReport) {
   RunIndex index = run_.index();

@@ -8,6 +8,7 @@
 #include "collector/analysis/findings/issue.h"
 #include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/render.h"
+#include "collector/analysis/report/stored_summary.h"
 #include "collector/base/binary.h"
 
 namespace brick {
@@ -23,7 +24,7 @@ struct ProfileEnums {
 };
 
 std::optional<Profile> ReadStoredProfile(const RunReader& run, const ReportRequest& request) {
-  if (!TakesOnePass(run.index(), request)) return std::nullopt;
+  if (!AsksWhatIsStored(run.index(), request)) return std::nullopt;
   const std::string bytes = run.ReadStored(StoredPart::kProfile);
   ProfileEnums enums;
   Profile profile;
@@ -70,7 +71,7 @@ Profile MeasureLongRun(const RunReader& run, ReportRequest request) {
 absl::StatusOr<Profile> Profile::Of(const RunReader& run, ReportRequest request,
                                     Counting counting) {
   if (counting != Counting::kWhole && !run.index().summary && run.index().IsLong() &&
-      TakesOnePass(run.index(), request))
+      AsksWhatIsStored(run.index(), request))
     return MeasureLongRun(run, request);
   std::optional<Profile> profile = ReadStoredProfile(run, request);
   if (!profile || (counting == Counting::kWhole && !profile->is_whole)) {

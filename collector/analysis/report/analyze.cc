@@ -13,9 +13,11 @@ namespace {
 absl::StatusOr<RunSummary> SummaryOf(const RunReader& run, const ReportRequest& request) {
   if (std::optional<RunSummary> stored = ReadStoredSummary(run, request)) return *std::move(stored);
   if (auto part = SummariseStoredPart(run, request)) return *std::move(part);
-  if (run.index().IsLong() && TakesOnePass(run.index(), request))
-    return SummariseLongRun(run, request);
-  return Summarise(run, request);
+  if (!run.index().IsLong() || !IsOfAllEvents(run.index(), request)) return Summarise(run, request);
+  RunSummary summary = SummariseLongRun(run, request);
+  if (!request.step_name.empty() && summary.whole.steps.processes.empty())
+    return NoRangeNamed(request.step_name);
+  return summary;
 }
 
 absl::StatusOr<v1::Report> ReportOn(const RunReader& run, const ReportRequest& request,

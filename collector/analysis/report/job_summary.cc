@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "collector/analysis/report/long_run.h"
 #include "collector/analysis/report/stored_summary.h"
 #include "collector/analysis/steps/stored_steps.h"
 #include "collector/analysis/summary/joined_steps.h"
@@ -107,7 +106,7 @@ bool GoesByInput(const RunReader& run, const ReportRequest& request) {
       InputsShareAGpu(index))
     return false;
   return IsLarge(index) ||
-         (index.IsLong() && !index.input_summaries.empty() && TakesOnePass(index, request));
+         (index.IsLong() && !index.input_summaries.empty() && AsksWhatIsStored(index, request));
 }
 
 absl::StatusOr<RunSummary> SummariseByInput(

@@ -48,7 +48,9 @@ bool Agree(const Summary& first, const Summary& again) {
 
 class LongRun {
  public:
-  LongRun(const RunReader& run, const ReportRequest& request) : run_(run), request_(request) {}
+  LongRun(const RunReader& run, const ReportRequest& request) : run_(run), request_(request) {
+    all_.selection.step_name = request.step_name;
+  }
 
   RunSummary Summarise(const LongRunOptions& options) && {
     ReadAll(options.stretch_events, {});
@@ -57,8 +59,8 @@ class LongRun {
     RunSummary summary;
     SideBySide(
         [&] {
-          summary.whole.steps =
-              MeasureSteps(StepMeasurer::kLayersAndIncidents, std::make_shared<NameTables>());
+          summary.whole.steps = MeasureSteps(StepMeasurer::kLayersAndIncidents,
+                                             std::make_shared<NameTables>(request_.rules));
         },
         [&] {
           FindEdges();
@@ -111,7 +113,12 @@ class LongRun {
     Scan scan(walk, devices, std::vector<StepBounds>(walk.process_count()));
     Summariser summariser(scan, {.peaks = request_.peaks, .stretch_events = stretch_events});
     readers.push_back(&summariser);
-    all_.steps = FindSteps(walk, std::move(readers));
+    if (request_.rules.empty()) {
+      all_.steps = FindSteps(walk, std::move(readers));
+    } else {
+      all_.steps = FindSteps(run_, request_.step_name);
+      walk.Read(readers);
+    }
     all_.first_indexes = FirstNumbers(all_.steps);
     std::ranges::move(scan.stretches.list, std::back_inserter(stretches_));
     ending_ = std::move(scan.stretches.ending);
@@ -266,7 +273,7 @@ class LongRun {
 
   const RunReader& run_;
   const ReportRequest& request_;
-  const std::shared_ptr<NameTables> names_ = std::make_shared<NameTables>();
+  const std::shared_ptr<NameTables> names_ = std::make_shared<NameTables>(request_.rules);
   Chosen all_;
   std::vector<Stretch> stretches_;
   Summary ending_;
@@ -275,10 +282,9 @@ class LongRun {
 
 }  // namespace
 
-// Steps are found by brick's own kinds, so a user's rules need a pass of their own.
-bool TakesOnePass(const RunIndex& index, const ReportRequest& request) {
+bool IsOfAllEvents(const RunIndex& index, const ReportRequest& request) {
   return !request.ChoosesAPart() && !request.ChoosesDevices() && !request.subset.is_set() &&
-         request.rules.empty() && request.step_name.empty() && !index.HasAddresses();
+         !index.HasAddresses();
 }
 
 RunSummary SummariseLongRun(const RunReader& run, const ReportRequest& request,

@@ -3,6 +3,9 @@
 // The pass takes every event to lie in a steady step, and cuts the run into stretches. Once the
 // steps are known, that has been wrong only near the two ends. Those stretches are read again,
 // after enough of what comes before them to bring the summariser into the same state.
+//
+// Steps are found by brick's own kinds of kernel. So with a user's rules, finding them takes a pass
+// of its own, unless they are stored.
 #pragma once
 
 #include <functional>
@@ -12,8 +15,8 @@
 
 namespace brick {
 
-// Whether the request is about all of the run, as it was recorded.
-bool TakesOnePass(const RunIndex& index, const ReportRequest& request);
+// Whether the request is about all of the run's events, as SummariseLongRun needs.
+bool IsOfAllEvents(const RunIndex& index, const ReportRequest& request);
 
 struct LongRunOptions {
   // About four batches. It affects the result only in how sums of fractions round.

@@ -156,16 +156,19 @@ void ChooseSteps(ReportRequest::StepRange wanted, const std::vector<size_t>& bas
 
 }  // namespace
 
+absl::Status NoRangeNamed(const std::string& name) {
+  return absl::InvalidArgumentError("no range is named '" + name +
+                                    "': `brickctl tree` shows the names");
+}
+
 absl::StatusOr<Chosen> ChooseAmong(const RunIndex& index, std::vector<Steps> steps,
                                    const ReportRequest& request) {
   const std::vector<size_t> first_numbers = FirstNumbers(steps);
   Chosen chosen{{}, std::move(steps), first_numbers};
   chosen.selection.step_name = request.step_name;
   if (!request.step_name.empty() &&
-      std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); })) {
-    return absl::InvalidArgumentError("no range is named '" + request.step_name +
-                                      "': `brickctl tree` shows the names");
-  }
+      std::ranges::all_of(chosen.steps, [](const Steps& steps) { return steps.list.empty(); }))
+    return NoRangeNamed(request.step_name);
   if (request.steps) {
     if (absl::Status status = CheckNumbers(*request.steps, chosen.steps); !status.ok())
       return status;

@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "collector/analysis/report/request.h"
@@ -21,6 +22,9 @@ struct Chosen {
   // kernels, so that `--kernel` matches the short names of a report on the whole run.
   std::shared_ptr<NameTables> names = std::make_shared<NameTables>();
 };
+
+// The error for a `--step-name` that gives no steps.
+absl::Status NoRangeNamed(const std::string& name);
 
 // It reads the run, and fills and numbers `devices`.
 absl::StatusOr<Chosen> Choose(const RunReader& run, const ReportRequest& request,

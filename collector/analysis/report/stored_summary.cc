@@ -80,6 +80,10 @@ bool ReadNames(BinaryReader<StoredIds>& in, StoredIds& ids, NameTables& names) {
 
 }  // namespace
 
+bool AsksWhatIsStored(const RunIndex& index, const ReportRequest& request) {
+  return IsOfAllEvents(index, request) && request.rules.empty() && request.step_name.empty();
+}
+
 // The steady steps' summaries have the whole run's tables of names.
 std::string EncodeSummary(const RunSummary& summary) {
   BinaryWriter out;
@@ -103,7 +107,7 @@ std::optional<RunSummary> DecodeSummary(const std::string& bytes) {
 
 // The work that operators give is placed under the device's own roof as it is summarised.
 std::optional<RunSummary> ReadStoredSummary(const RunReader& run, const ReportRequest& request) {
-  if (!run.index().summary || !TakesOnePass(run.index(), request)) return std::nullopt;
+  if (!run.index().summary || !AsksWhatIsStored(run.index(), request)) return std::nullopt;
   std::optional<RunSummary> summary = DecodeSummary(run.ReadStored(StoredPart::kSummary));
   const bool has_peaks = request.peaks.tflops || request.peaks.gb_per_s;
   if (summary && has_peaks && !summary->whole.summary.known_work.kernels.empty()) summary.reset();

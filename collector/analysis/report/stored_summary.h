@@ -8,6 +8,9 @@
 
 namespace brick {
 
+// Whether a collector's summary answers the request: it has all events, by brick's own rules.
+bool AsksWhatIsStored(const RunIndex& index, const ReportRequest& request);
+
 // Only for what SummariseLongRun makes of the default request.
 std::string EncodeSummary(const RunSummary& summary);
 // Nothing if the bytes make no sense.

@@ -36,7 +36,7 @@ bool FitsAFrame(const std::string& bytes) { return std::cmp_less(bytes.size(), k
 
 // A report on a large job cannot afford the events even of short files.
 bool IsWorthASummary(const RunIndex& index) {
-  return (index.IsLong() || index.IsOfALargeJob()) && TakesOnePass(index, {});
+  return (index.IsLong() || index.IsOfALargeJob()) && AsksWhatIsStored(index, {});
 }
 
 // Only a whole file's index can be stored, and a full disk has better uses.
