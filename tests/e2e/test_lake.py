@@ -148,10 +148,20 @@ def test_a_running_job_is_added_minute_by_minute(box, lake):
     host = box.start_host("init " + "push:step timed:k:1 sync pop " * 20 + "flush wait "
                           + "push:step timed:k:1 sync pop " * 5)
     box.report_when(lambda report: report["totals"]["kernel_count"] == 20)
-    assert "last minute is left for later" in lake.text("add", "run.pb")
+    added = lake.run("add", "run.pb")
+    assert "last minute is left for later" in added.stdout and added.stderr == ""
     box.finish(host)
     wait_until(lambda: "It is running" not in lake.text("add", "run.pb"))
     assert lake.query(TOTALS) == [totals_of(box.report())]
+
+
+def test_adding_a_run_that_lost_events_warns(box, lake):
+    box.host("init " + "push:step timed:k:1 sync pop " * 5)
+    run = box.folder / "run.pb"
+    (box.folder / "cut.pb").write_bytes(run.read_bytes()[:-30])
+    assert lake.run("add", "run.pb").stderr == ""
+    added = lake.run("add", "cut.pb")
+    assert added.returncode == 0 and "cut.pb: this run is incomplete" in added.stderr
 
 
 def test_a_rank_and_step_of_1000_kernels_take_under_2_kb(box, lake):

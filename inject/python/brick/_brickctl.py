@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Error(Exception):
@@ -31,10 +31,15 @@ def find() -> str:
     return os.path.abspath(found)
 
 
-def call(brickctl: str, command: str, path: str, *flags: str) -> bytes:
+class Output(NamedTuple):
+    stdout: bytes
+    warnings: list[str]
+
+
+def call(brickctl: str, command: str, path: str, *flags: str) -> Output:
     done = subprocess.run([brickctl, command, *flags, "--", path], stdin=subprocess.DEVNULL, capture_output=True,
                           check=False)
+    lines = [line.removeprefix("brickctl: ") for line in done.stderr.decode(errors="replace").splitlines() if line]
     if done.returncode != 0:
-        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Error(last.removeprefix("brickctl: ") or f"brickctl ended with status {done.returncode}")
-    return done.stdout
+        raise Error(lines[-1] if lines else f"brickctl ended with status {done.returncode}")
+    return Output(done.stdout, lines)

@@ -47,12 +47,13 @@ TABLES = {
 
 
 @contextlib.contextmanager
-def exported(brickctl: str, path: str, export: str) -> Iterator[sqlite3.Connection]:
+def exported(brickctl: str, path: str, export: str) -> Iterator[tuple[sqlite3.Connection, list[str]]]:
+    """The database, and what brickctl has warned of."""
     with tempfile.TemporaryDirectory(prefix="brick-") as folder:
         file = Path(folder, "export.db")
-        _brickctl.call(brickctl, "export", path, "--format", export, "-o", str(file))
+        output = _brickctl.call(brickctl, "export", path, "--format", export, "-o", str(file))
         with contextlib.closing(sqlite3.connect(file)) as database:
-            yield database
+            yield database, output.warnings
 
 
 def schema_of(columns: str) -> Any:

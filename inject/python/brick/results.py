@@ -39,7 +39,7 @@ class _Tables(Mapping[str, Any]):
 
     def _export(self, table: _tables.Table) -> Any:
         schema = _tables.schema_of(f"{_OF_THE_PROCESS} {table.columns}")
-        with _tables.exported(self._brickctl, self._path, table.export) as database:
+        with _tables.exported(self._brickctl, self._path, table.export) as (database, _):
             rows = database.execute(
                 f"SELECT {_tables.select(_OF_THE_PROCESS, 'p')}, {_tables.select(table.columns, 't')} "
                 f"FROM {table.source} t JOIN processes p ON p.id = t.process")
@@ -52,7 +52,7 @@ class Run:
     def __init__(self, path: str | os.PathLike[str], flags: Mapping[str, object]) -> None:
         brickctl, self.path = _brickctl.find(), os.path.abspath(path)
         words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
-        self.report: dict[str, Any] = json.loads(_brickctl.call(brickctl, "report", self.path, "--json", *words))
+        self.report: dict[str, Any] = json.loads(_brickctl.call(brickctl, "report", self.path, "--json", *words).stdout)
         self.tables: Mapping[str, Any] = _Tables(brickctl, self.path, self.report)
 
     def __repr__(self) -> str:

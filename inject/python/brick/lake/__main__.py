@@ -85,6 +85,8 @@ def main() -> int:
             print(f"brick.lake: {_printable(str(result))}", file=sys.stderr)
         else:
             print(_line(result))
+            for warning in result.warnings:
+                print(f"brick.lake: {_printable(f'{result.run}: {warning}')}", file=sys.stderr)
     return 2 if any(isinstance(result, Error) for result in results) else 0
 
 

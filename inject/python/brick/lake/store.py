@@ -29,6 +29,7 @@ _COMMON = "job:text version:text process:text host:text rank gpu:text scale:real
 _PROCESSES = "pid command:text source:text dropped start_ns from_ns until_ns"
 _DAY_NS = 86_400 * 10**9
 _EARLIEST_NS = -2**63
+_STILL_RECORDED = "still being recorded"  # This warning is no loss, because a later `add` brings the rest.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Added:
     steps: int
     events: int
     is_running: bool  # Its last minute is left for later.
+    warnings: tuple[str, ...]  # What the run lacks, and so the lake too.
 
 
 def root_of(lake: str) -> Path:
@@ -194,7 +196,7 @@ def _processes(summaries: sqlite3.Connection, request: Request) -> list[dict[str
 
 def add_run(request: Request) -> Added:
     _brickctl.need("pyarrow.parquet")
-    with (_tables.exported(request.brickctl, request.run, LAYERS["summaries"]) as summaries,
+    with (_tables.exported(request.brickctl, request.run, LAYERS["summaries"]) as (summaries, warnings),
           _workplace(root_of(request.lake)) as workplace):
         processes = _processes(summaries, request)
         rows = _Part(request, "summaries", processes).write(summaries, workplace)
@@ -205,8 +207,9 @@ def add_run(request: Request) -> Added:
         events = _Part(request, "events", processes)
         event_rows: Counter[str] = Counter()
         if request.events and events.missing():
-            with _tables.exported(request.brickctl, request.run, LAYERS["events"]) as database:
+            with _tables.exported(request.brickctl, request.run, LAYERS["events"]) as (database, _):
                 event_rows = events.write(database, workplace)
     return Added(request.run, max(rows["processes"], later["stragglers"], event_rows["processes"]), rows["steps"],
                  sum(event_rows[name] for name in tables_of("events")),
-                 any(row["settled_ns"] is not None for row in processes))
+                 any(row["settled_ns"] is not None for row in processes),
+                 tuple(text for text in warnings if _STILL_RECORDED not in text))
