@@ -71,8 +71,8 @@ absl::StatusOr<std::optional<ChosenStep>> ChooseStep(const RunReader& run,
   return chosen;
 }
 
-// With these, the batches around a step give the same tree as the whole run. A kernel's short name
-// depends on all the run's other kernels, which only a stored summary knows. Null if there is none.
+// The run's kernels, from its stored summary: a kernel's short name depends on all the others. Null
+// if the tree of a step needs all the run's events.
 std::shared_ptr<NameTables> NamesForAPart(const RunReader& run) {
   const std::optional<RunSummary> stored = StoredSummaryForAPart(run);
   const auto has_all_stacks = [](const IndexedStream& own) { return HasAllStacks(own.process); };

@@ -171,7 +171,8 @@ absl::StatusOr<SummariesWritten> WriteSummaries(const RunReader& run, Output& ou
   SummariesWritten written{.has_holes = index.lacks_history};
   MapInOrder(parts, RunReader::kMostThreads, measure, [&](const v1::History& history) {
     tables.Add(history, /*is_latest=*/true);
-    written.has_holes = written.has_holes || history.left_out_work() > 0;
+    // An excerpt starts in the middle of a run on purpose.
+    if (history.left_out_work() > 0 && !index.is_excerpt) written.has_holes = true;
   });
   if (index.streams.size() > 1) {
     ReportRequest request;

@@ -30,8 +30,12 @@ bool StepEdges::Pass(Key key, size_t depth, int64_t time_ns) {
 }
 
 bool StepEdges::OnRange(const std::string& name, size_t depth, int64_t start_ns) {
-  // Folding a name takes microseconds, and a server's names differ mostly in their numbers.
+  // Folding a name takes microseconds, so names that differ only in their numbers share one fold.
+  // So do those whose brackets have numbers, as a server's have for a batch's size or a request.
   std::string letters(RangeName(name).label());
+  if (const size_t bracket = letters.find_first_of("[(");
+      letters.find_first_of("0123456789", bracket) != std::string::npos)
+    letters.replace(bracket, std::string::npos, "[#");
   std::erase_if(letters, absl::ascii_isdigit);
   if (series_.size() == kMostPoints) series_.clear();
   const auto [entry, added] = series_.try_emplace(absl::Hash<std::string>()(letters));

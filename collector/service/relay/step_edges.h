@@ -39,7 +39,8 @@ class StepEdges {
   bool Pass(Key key, size_t depth, int64_t time_ns);
 
   absl::flat_hash_map<Key, Point> points_;
-  // The hash of a step's series, by that of a range's label without its digits.
+  // From the hash of a range's label without its numbers to the hash of its series, if it is a
+  // step.
   absl::flat_hash_map<uint64_t, std::optional<uint64_t>> series_;
   std::optional<Key> chosen_;
   bool has_replayed_ = false;  // Since the chosen synchronization.

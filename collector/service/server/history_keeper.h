@@ -36,9 +36,8 @@ class HistoryKeeper {
 
   void Run(const std::stop_token& stop);
   bool HasDeletedFile() const { return !waiting_.empty() && !waiting_.front().HasName(); }
-  // Whether a pass is due now. It is once the recorder has deleted a waiting file, or the file that
-  // holds the launches of their first work: only the keeper, which has it open, can still read
-  // that.
+  // True if the recorder has deleted a waiting file, or the earlier file with the launches of the
+  // waiting files' first work. Only the keeper still has a deleted file open, so it must summarise.
   bool OwesAPass() const;
   // Adds to `in_use_` as many waiting files as may be held, and at least one.
   void TakeWaitingFiles();
