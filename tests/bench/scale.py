@@ -48,6 +48,9 @@ def measure_reports(millions: int) -> None:
     show_cost("  whatif", BRICKCTL, "whatif", "--free", "host", target="0.2 s")
     for words in commands:
         show_cost(f"  {words[0]} on 100 of its steps", BRICKCTL, *words, "--steps", "1000:1099")
+    show_cost("  tree of one of its steps", BRICKCTL, "tree", "--step", "1000")
+    Path("rules").write_text("kernel fft no_such_kernel\n")
+    show_cost("  report with a user's rules", BRICKCTL, "report", "--category-rules", "rules")
     size = Path("run.pb").stat().st_size
     os.truncate("run.pb", end_of_events(Path("run.pb")))
     show("  its summaries", f"{100 - 100 * Path('run.pb').stat().st_size / size:.1f}% of the file", "at most 10")

@@ -137,7 +137,7 @@ TEST_F(LongRun, IsReadOnlyAroundTheStepsThatAProfileChooses) {
 
   const RunReader events = OpenTrace("events.pb").value();
   SteadySteps steps = SteadySteps::Of(events, request).value();
-  steps.part.reset();
+  steps.time = {};
   const Profile expected = Profile::Measure(events, steps, request);
   const auto figures = [](const Profile& of) {
     std::map<std::string, std::tuple<double, double, double>> cells;
@@ -147,6 +147,55 @@ TEST_F(LongRun, IsReadOnlyAroundTheStepsThatAProfileChooses) {
   };
   ASSERT_GT(expected.cells.size(), 2);
   EXPECT_EQ(figures(profile), figures(expected));
+}
+
+// A step has a batch of its own. One kernel of the range `solve` runs only in step 249.
+class PartOfARun : public InTemporaryFolder {
+ protected:
+  static constexpr int64_t kSteps = 300;
+  static constexpr int64_t kStepNs = 1'000'000;
+
+  PartOfARun() {
+    recording_.AddLaunch(1, 1, {"solve"});
+    for (int64_t step = 1; step <= kSteps; ++step) {
+      const int64_t start_ns = step * kStepNs;
+      const EntryId scope = recording_.builder.dictionary().ScopeId(0, "step", "");
+      recording_.builder.events().ranges.push_back({start_ns, start_ns + kStepNs - 1, 0, scope});
+      recording_.AddLaunch(1 + step, start_ns + 10, {"step"});
+      recording_.AddWork(1 + step, start_ns + 100, start_ns + 200, "small");
+      if (step == 250) recording_.AddWork(1, start_ns + 1000, start_ns + 1200, "queued");
+      recording_.builder.Cut();
+    }
+  }
+
+  Profile ProfileOfSteps(size_t first, size_t last) {
+    recording_.Write();
+    ReportRequest request;
+    request.steps = {first, last};
+    return Profile::Of(OpenTrace("run.pb").value(), request, Profile::Counting::kSteps).value();
+  }
+
+  Recording recording_;
+};
+
+TEST_F(PartOfARun, HasTheBrickOfWorkThatWasLaunchedLongBefore) {
+  std::map<std::string, std::string> bricks;
+  for (const Profile::Cell& cell : ProfileOfSteps(240, 260).cells) bricks[cell.name] = cell.brick;
+  EXPECT_THAT(bricks, testing::Contains(testing::Pair("queued", "solve")));
+}
+
+TEST_F(PartOfARun, HasOnlyTheCountsThatAProcessWithoutStepsMadeInIt) {
+  Recording loader;
+  for (int64_t step = 0; step < kSteps; ++step) {
+    Note& note = loader.builder.events().notes.emplace_back();
+    note.start_ns = note.end_ns = (step + 1) * kStepNs + 500;
+    note.type = Note::kCounter;
+    note.name = loader.builder.dictionary().StringId("samples");
+    note.value = step >= 100 && step <= 110 ? 1 : 1000;
+  }
+  loader.End();
+  std::ranges::copy(loader.batches, std::back_inserter(recording_.batches));
+  EXPECT_NEAR(ProfileOfSteps(100, 110).counter_rates.at("samples"), 1e9 / kStepNs, 1);
 }
 
 TEST(StoredSteps, KeepThoseBetweenTheWindowsOfADutyCycle) {

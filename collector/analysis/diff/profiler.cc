@@ -12,6 +12,7 @@
 #include "collector/analysis/names/brick_rules.h"
 #include "collector/analysis/names/framework_names.h"
 #include "collector/analysis/names/transfers.h"
+#include "collector/analysis/report/margins.h"
 #include "collector/base/utf8.h"
 
 namespace brick {
@@ -71,7 +72,7 @@ class Profiler final : public ColumnReader {
     const auto& [process, seen] = row;
     constexpr size_t kMaxCounters = 1 << 16;
     const std::vector<Window>& windows = steps_.windows[process];
-    if (seen.note.type != Note::kCounter ||
+    if (seen.note.type != Note::kCounter || !steps_.time.Holds(seen.note.start_ns) ||
         (!windows.empty() && seen.note.start_ns < windows.front().first_launch_ns) ||
         (!steps_.is_whole && seen.note.start_ns >= steps_.next_starts_ns[process]))
       return;
@@ -369,17 +370,23 @@ void MeasureLengths(const SteadySteps& steps, Profile& profile) {
 
 Profile Profile::Measure(const RunReader& run, const SteadySteps& steps,
                          const ReportRequest& request) {
+  Profile blank;
+  blank.steps = steps.count;
+  blank.first_step = steps.first;
+  blank.warm_up = steps.warm_up;
+  blank.ranks = steps.ranks;
+  blank.is_whole = steps.is_whole;
+  blank.holds_most_work = steps.holds_most_work;
+  blank.budget.fill(Samples(steps.count));
+  MeasureLengths(steps, blank);
   Profile profile;
-  profile.steps = steps.count;
-  profile.first_step = steps.first;
-  profile.warm_up = steps.warm_up;
-  profile.ranks = steps.ranks;
-  profile.is_whole = steps.is_whole;
-  profile.holds_most_work = steps.holds_most_work;
-  profile.budget.fill(Samples(steps.count));
-  MeasureLengths(steps, profile);
-  Profiler profiler(steps, request.step_name, profile);
-  Walk(steps.part ? *steps.part : run, request.rules, steps.selection).Read({&profiler});
+  ReadWithLaunches(run, steps.time, [&](const RunReader& part) {
+    profile = blank;
+    Profiler profiler(steps, request.step_name, profile);
+    Walk walk(part, request.rules, steps.selection);
+    walk.Read({&profiler});
+    return walk.backlog_end_ns();
+  });
   std::erase_if(profile.cells,
                 [](const Cell& cell) { return cell.calls == 0 && cell.time.Mean() == 0; });
   return profile;

@@ -30,16 +30,15 @@ absl::StatusOr<Chosen> ChooseIn(const RunReader& run, const ReportRequest& reque
   return ChooseAmong(run.index(), FindSteps(run, request.step_name), request);
 }
 
-// The batches with the chosen work, its launches, and the counters' updates up to the next step.
-// The margin is for a long kernel that was launched before those, and is still running.
-RunReader PartWith(const RunReader& run, const Chosen& chosen) {
+// It holds the chosen work, the steps' launches, and the counters' updates up to the next step.
+Selection::Window TimeOf(const Chosen& chosen) {
   Selection::Window window = WindowOf(chosen);
   for (const Steps& own : chosen.steps) {
     if (own.list.empty()) continue;
-    window.start_ns = std::min(window.start_ns, own.list.front().start_ns);
-    if (own.next_start_ns != INT64_MAX) window.end_ns = std::max(window.end_ns, own.next_start_ns);
+    window = {std::min(window.start_ns, own.list.front().start_ns),
+              std::max(window.end_ns, own.next_start_ns)};
   }
-  return Around(run, {window}, kWideMargin * chosen.steps.size());
+  return window;
 }
 
 bool HasWork(const Steps& steps) {
@@ -51,19 +50,19 @@ bool HasWork(const Steps& steps) {
 absl::StatusOr<SteadySteps> SteadySteps::Whole(const RunReader& run, const ReportRequest& request) {
   const absl::StatusOr<Chosen> chosen = request.ChoosesAPart() ? ChooseIn(run, request) : Chosen{};
   if (!chosen.ok()) return chosen.status();
-  std::optional<RunReader> part;
-  if (request.ChoosesAPart()) part = PartWith(run, *chosen);
-  Walk walk(part ? *part : run, UserRules(), chosen->selection);
-  Spans spans(walk.process_count());
-  walk.Visit({&spans});
-  const auto ranks =
-      static_cast<size_t>(std::ranges::count(spans.windows, 1, &std::vector<Window>::size));
-  return SteadySteps{.windows = std::move(spans.windows),
-                     .selection = chosen->selection,
-                     .part = part,
-                     .count = ranks > 0 ? 1U : 0U,
-                     .ranks = ranks,
-                     .is_whole = true};
+  SteadySteps whole{.windows = {}, .selection = chosen->selection, .is_whole = true};
+  if (request.ChoosesAPart()) whole.time = TimeOf(*chosen);
+  ReadWithLaunches(run, whole.time, [&](const RunReader& part) {
+    Walk walk(part, UserRules(), chosen->selection);
+    Spans spans(walk.process_count());
+    walk.Visit({&spans});
+    whole.windows = std::move(spans.windows);
+    return walk.backlog_end_ns();
+  });
+  whole.ranks =
+      static_cast<size_t>(std::ranges::count(whole.windows, 1, &std::vector<Window>::size));
+  whole.count = whole.ranks > 0 ? 1 : 0;
+  return whole;
 }
 
 SteadySteps SteadySteps::Among(const RunIndex& index, const std::vector<Steps>& all) {
@@ -117,7 +116,7 @@ absl::StatusOr<SteadySteps> SteadySteps::Of(const RunReader& run, const ReportRe
   if (steady.count == 0) return Whole(run, request);
   steady.first += std::ranges::max(request.ChoosesAPart() ? chosen->first_indexes
                                                           : FirstNumbers(chosen->steps));
-  if (request.ChoosesAPart()) steady.part = PartWith(run, *chosen);
+  if (request.ChoosesAPart()) steady.time = TimeOf(*chosen);
   return steady;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,7 +29,7 @@ struct SteadySteps {
 
   std::vector<std::vector<Window>> windows;  // By process: `count` of them, or none.
   Selection selection = {};                  // Of the run's events, where that is not by steps.
-  std::optional<RunReader> part = {};        // The batches to read, if the request chooses a part.
+  Selection::Window time = {};  // What must be read. Counters are counted only in this time.
   std::vector<int64_t> next_starts_ns = {};  // By process, as in Steps. Empty if `is_whole`.
   size_t count = 0;
   size_t first = 0;  // Its number in the run.

@@ -257,10 +257,13 @@ class ProcessWalk {
 
   void Await(Waiting waiting, ShapeState& shape) {
     const Work work = waiting.work;
-    // It goes with its launch, which a flight recorder has deleted.
-    if (walk_.index().is_trimmed && work.WasLaunchedBefore(first_correlation_)) {
-      walk_.left_out_work() += waiting.is_context ? 0 : 1;
-      return;
+    if (work.WasLaunchedBefore(first_correlation_)) {
+      walk_.backlog_end_ns() = std::max(walk_.backlog_end_ns(), work.end_ns);
+      // It goes with its launch, which a flight recorder has deleted.
+      if (walk_.index().is_trimmed) {
+        walk_.left_out_work() += waiting.is_context ? 0 : 1;
+        return;
+      }
     }
     waiting.overlapped_ns = IsTimed(work) ? OverlappedNs(work, shape) : 0;
     if (IsSelected(work, *shape.shape, nullptr)) {

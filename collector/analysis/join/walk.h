@@ -163,6 +163,8 @@ class Walk {
   int64_t& unplaced_handoffs() { return unplaced_handoffs_; }
   // Work whose launch a flight recorder has deleted, and that is not only context.
   int64_t& left_out_work() { return left_out_work_; }
+  // The latest end of work that was launched before the first call that the walk has read.
+  int64_t& backlog_end_ns() { return backlog_end_ns_; }
 
  private:
   void UpdateDetails();
@@ -178,6 +180,7 @@ class Walk {
   size_t undecodable_ = 0;
   int64_t unplaced_handoffs_ = 0;
   int64_t left_out_work_ = 0;
+  int64_t backlog_end_ns_ = INT64_MIN;
 };
 
 }  // namespace brick

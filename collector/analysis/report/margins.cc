@@ -4,6 +4,15 @@
 #include <utility>
 
 namespace brick {
+namespace {
+
+size_t BatchesBefore(const RunIndex& index, int64_t time_ns) {
+  return static_cast<size_t>(
+      std::ranges::lower_bound(index.batches, time_ns, {}, &IndexedBatch::first_ns) -
+      index.batches.begin());
+}
+
+}  // namespace
 
 Selection::Window WindowOf(const Chosen& chosen) {
   Selection::Window all{INT64_MAX, INT64_MIN};
@@ -34,13 +43,8 @@ RunReader Around(const RunReader& run, std::vector<Selection::Window> windows, s
   RunIndex index = run.index();
   std::vector<IndexedBatch>& batches = index.batches;
   for (Selection::Window& window : windows) {
-    const auto place = [&](int64_t time_ns) {
-      return static_cast<size_t>(
-          std::ranges::lower_bound(batches, time_ns, {}, &IndexedBatch::first_ns) -
-          batches.begin());
-    };
-    const size_t first = place(window.start_ns);
-    const size_t end = place(window.end_ns);
+    const size_t first = BatchesBefore(index, window.start_ns);
+    const size_t end = BatchesBefore(index, window.end_ns);
     if (margin == 0) continue;
     window = {first > margin ? batches[first - margin].first_ns : INT64_MIN,
               end + margin < batches.size() ? batches[end + margin].first_ns : INT64_MAX};
@@ -51,6 +55,22 @@ RunReader Around(const RunReader& run, std::vector<Selection::Window> windows, s
     });
   });
   return run.With(std::move(index));
+}
+
+bool LacksLaunches(const RunIndex& index, Selection::Window window, size_t margin,
+                   int64_t backlog_end_ns) {
+  return backlog_end_ns > window.start_ns && BatchesBefore(index, window.start_ns) > margin;
+}
+
+void ReadWithLaunches(const RunReader& run, Selection::Window window,
+                      absl::FunctionRef<int64_t(const RunReader& part)> read) {
+  const RunIndex& index = run.index();
+  for (size_t margin = kWideMargin * index.streams.size();; margin *= kMarginGrowth) {
+    const RunReader part = Around(run, {window}, margin);
+    // Only the run itself reports its progress.
+    const bool is_all = part.index().batches.size() == index.batches.size();
+    if (!LacksLaunches(index, window, margin, read(is_all ? run : part))) return;
+  }
 }
 
 }  // namespace brick

@@ -18,6 +18,18 @@ int64_t CountUnjoined(const Summary& summary) {
   return count;
 }
 
+class BacklogReader final : public ColumnReader {
+ public:
+  void OnStart(Walk& walk) override { walk_ = &walk; }
+  void Read(const Columns& /*columns*/) override {}
+  void OnEnd() override { end_ns = walk_->backlog_end_ns(); }
+
+  int64_t end_ns = INT64_MIN;
+
+ private:
+  Walk* walk_ = nullptr;
+};
+
 // A report on a part has the memory of the whole run.
 void ReplaceMemory(const Summary& whole, Summary& part) {
   Summary memory{.names = whole.names, .brick_memory = whole.brick_memory};
@@ -62,7 +74,9 @@ std::optional<absl::StatusOr<RunSummary>> SummariseStoredPart(const RunReader& r
     chosen->names = NameTables::WithKernelsOf(whole.names->kernels, request.rules);
     RunSummary summary;
     MarkEdges(part, whole, *chosen, summary.devices);
-    summary.whole = SummariseChosen(part, request, *chosen, summary.devices);
+    BacklogReader backlog;
+    summary.whole = SummariseChosen(part, request, *chosen, summary.devices, {&backlog});
+    if (LacksLaunches(run.index(), window, margin, backlog.end_ns)) continue;
     // What is unjoined because the margin is too narrow gets fewer with a wider one.
     const int64_t now = CountUnjoined(summary.whole.summary);
     const bool is_settled =
