@@ -1,5 +1,6 @@
 """scale.py [TRACE...]: measures long runs, and the report on them and on gzipped traces."""
 
+import json
 import mmap
 import os
 import subprocess
@@ -108,6 +109,22 @@ def measure_prediction(ranks: int, target: str) -> None:
          f"{with_it[0] - without[0]:.2f} s, of {with_it[0]:.2f} s and {with_it[1]:.0f} MB in all", target)
 
 
+def measure_short_training() -> None:
+    """CUDA PyTorch's kernels come with PTX, which the report evaluates."""
+    Path("run.pb").unlink(missing_ok=True)
+    root = Path(__file__).resolve().parents[2]
+    subprocess.run([root / "scripts/with-real", "torch", BRICKCTL, "run", "--", "python", "-B",
+                    root / "tests/real/programs.py", "train"], capture_output=True, check=True)
+    kernels = json.loads(subprocess.check_output([BRICKCTL, "report", "--json"]))["totals"]["kernel_count"]
+    for what, flags in ((f"report on {kernels:,} kernels of CUDA PyTorch", ()),
+                        ("  with a section that needs no PTX", ("--section", "kernels"))):
+        before = os.times()
+        cost(BRICKCTL, "report", *flags)
+        after = os.times()
+        seconds = after.children_user + after.children_system - before.children_user - before.children_system
+        show(what, f"{seconds:.2f} s of CPU", "1 s")
+
+
 def measure_trace(trace: str) -> None:
     report, unpack = (min(cost(*command, trace)[0] for _ in range(3)) for command in
                       ((str(BRICKCTL), "report"), ("gzip", "-dc")))
@@ -155,6 +172,7 @@ def main() -> None:
         measure_run(100, "unique", "launches in ranges with new names")
         measure_run(10, "threads", "launches on 16 threads")
         measure_run(100, "eager", "launches")
+        measure_short_training()
         measure_ranks(512)
         measure_fleet()
         measure_prediction(1, "0.2 s")
