@@ -161,6 +161,11 @@ std::string BacklogRemark(const Report& report) {
 }
 
 std::string CutShortRemark(const Report::Steps& steps) {
+  if (steps.has_incomplete_count() && steps.incomplete_count() < steps.count()) {
+    return absl::StrCat(" | these leave out the last ",
+                        Counted(steps.incomplete_count(), "step", "steps"),
+                        ", whose GPU work is not all on record");
+  }
   if (!steps.has_cut_short_ns() ||
       Percent(steps.cut_short_ns(), steps.steady_mean_ns()) > 100 - kWaitWorthNamingPercent)
     return "";

@@ -197,7 +197,7 @@ class Tables final : public Observer {
     size_t number = steps_[id].first_number;
     for (const Step& step : steps_[id].list) {
       database_.Insert("steps", id, number++, Time(id, step.start_ns),
-                       If(!step.is_cut_short, step.length_ns));
+                       If(!step.is_cut_short && !step.lacks_work, step.length_ns));
     }
   }
 

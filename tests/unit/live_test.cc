@@ -44,6 +44,19 @@ class LiveView : public InTemporaryFolder {
     }
   }
 
+  // Two steps in which the host compiles for 10 s, and the GPU does next to nothing.
+  void WarmUp() {
+    for (int i = 0; i < 2; ++i) {
+      const EntryId step = recording_.builder.dictionary().ScopeId(0, "step", "");
+      recording_.AddLaunch(++correlation_, now_ns_ + 1, {"step", "layer_0"});
+      queued_.push_back({correlation_, now_ns_ + 1000, now_ns_ + 2000});
+      Deliver();
+      recording_.builder.events().ranges.push_back({now_ns_, now_ns_ + 10 * kSecondNs, 0, step});
+      now_ns_ += 10 * kSecondNs;
+      Deliver();
+    }
+  }
+
   void Deliver(bool ends = false, bool drains = false) {
     for (; !queued_.empty() && (ends || drains || queued_.front()[2] <= now_ns_);
          queued_.pop_front()) {
@@ -51,6 +64,7 @@ class LiveView : public InTemporaryFolder {
       recording_.AddWork(correlation, start_ns, end_ns, absl::StrCat("kernel", correlation % 3));
     }
     recording_.builder.progress().set_realtime_ns(now_ns_);
+    recording_.builder.progress().set_last_launch_ns(now_ns_);
     ends ? recording_.Write() : recording_.builder.Cut();
     live_->Add(recording_.batches.back());
   }
@@ -62,15 +76,35 @@ class LiveView : public InTemporaryFolder {
     return live_->View(request).value();
   }
 
-  // While the process runs, a view is merged from epochs, and judges all of its time.
+  // What the screen shows of the window `all`, once it has caught up.
+  v1::Report Watched() {
+    for (;;) {
+      v1::View view = live_->View({}).value();
+      if (!view.catching_up()) return view.report();
+    }
+  }
+
+  // The report on the file of the run so far, while a collector is writing it.
+  v1::Report ReportSoFar() {
+    RunWriter writer = RunWriter::Create("open.pb", "test").value();
+    RunWriter::StreamState stream;
+    for (const v1::Batch& batch : recording_.batches)
+      EXPECT_TRUE(writer.Append(batch, stream).ok());
+    return ReportOn("open.pb");
+  }
+
+  // A run that has outgrown its opening is merged from epochs.
   void ExpectTheSums() {
     Deliver(/*ends=*/false, /*drains=*/true);
-    const v1::Report merged = View().report();
+    const v1::Report merged = Watched();
+    EXPECT_FALSE(merged.steps().has_steady_cv());
     Deliver(/*ends=*/true);
-    ReportRequest request;
-    request.judges_steps = request.predicts = false;
-    const v1::Report expected = Analyze(OpenTrace("run.pb").value(), request).value();
-    EXPECT_EQ(Differences(expected, merged, {"steps", "idle", "quality", "processes"}), "");
+    const v1::Report expected = ReportOn("run.pb");
+    EXPECT_EQ(merged.verdict().bound(), expected.verdict().bound());
+    EXPECT_EQ(
+        Differences(expected, merged,
+                    {"steps", "idle", "quality", "processes", "steady", "verdict", "findings"}),
+        "");
     EXPECT_EQ(merged.quality().no_launch(), 0);
     EXPECT_EQ(merged.steps().count(), expected.steps().count());
     int64_t idle_ns = 0;
@@ -92,7 +126,7 @@ class LiveView : public InTemporaryFolder {
 };
 
 TEST_F(LiveView, EpochsAddUpToTheReport) {
-  Open();
+  Open(/*kept_bytes=*/1 << 20);
   for (int i = 0; i < 10; ++i) {
     RunFor(10 * kSecondNs);
     View(kSecondNs);
@@ -101,13 +135,75 @@ TEST_F(LiveView, EpochsAddUpToTheReport) {
 }
 
 TEST_F(LiveView, WorkFindsALaunchManyEpochsBack) {
-  Open();
+  Open(/*kept_bytes=*/256 << 10);
   RunFor(30 * kSecondNs, /*lag_ns=*/12 * kSecondNs);
   ExpectTheReport();
 }
 
-TEST_F(LiveView, WorkThatComesLateCountsOnce) {
+TEST_F(LiveView, ASnapshotOfARunningJobIsTheReportOnItsFile) {
+  Open(/*kept_bytes=*/256 << 10);
+  WarmUp();
+  // The first time the run is within its opening, where the screen shows the same.
+  for (const bool is_short : {true, false}) {
+    RunFor((is_short ? 4 : 30) * kSecondNs, /*lag_ns=*/300 * kMs);
+    v1::Report expected = ReportSoFar();
+    ASSERT_GE(expected.steady().first_step(), 2);
+    // The one difference: a live view does not say that the job is still running.
+    ASSERT_EQ(expected.quality().issues(0).code(), "running");
+    expected.mutable_quality()->mutable_issues()->DeleteSubrange(0, 1);
+    expected.mutable_quality()->mutable_warnings()->DeleteSubrange(0, 1);
+    EXPECT_EQ(Differences(expected, View().report()), "");
+    EXPECT_EQ(Differences(expected, Watched()).empty(), is_short);
+  }
+}
+
+TEST_F(LiveView, TheScreenLeavesWarmUpOutLongAfterItHasLeftMemory) {
+  Open(/*kept_bytes=*/64 << 10);
+  WarmUp();
+  for (int i = 0; i < 30; ++i) {
+    RunFor(2 * kSecondNs);
+    View(kSecondNs);
+  }
+  const v1::Report watched = Watched();
+  const v1::Report expected = ReportSoFar();
+  EXPECT_EQ(watched.devices(0).idle_ns(), expected.devices(0).idle_ns());
+  EXPECT_EQ(watched.steady().first_step(), 2);
+  EXPECT_EQ(watched.steady().step_count(), expected.steady().step_count());
+  EXPECT_EQ(watched.steady().compute_ns(), expected.steady().compute_ns());
+  // The seam is not exact, but is within a step.
+  EXPECT_LE(std::abs(watched.steady().idle_ns() - expected.steady().idle_ns()), 20 * kMs);
+  EXPECT_LE(std::abs(watched.steady().outside_ns() - expected.steady().outside_ns()), 20 * kMs);
+  EXPECT_EQ(watched.verdict().text(), expected.verdict().text());
+}
+
+TEST_F(LiveView, StepsWhoseWorkHasNotComeAreNotJudged) {
   Open();
+  WarmUp();
+  RunFor(4 * kSecondNs);
+  RunFor(3 * kSecondNs, /*lag_ns=*/60 * kSecondNs);
+  for (const v1::Report& report : {View().report(), ReportSoFar()}) {
+    // The last step with work may lack some too.
+    EXPECT_EQ(report.steps().count(), 352);
+    EXPECT_EQ(report.steps().incomplete_count(), 151);
+    EXPECT_EQ(report.steady().step_count(), 199);
+    EXPECT_LE(std::abs(report.steady().outside_ns() - 20 * kSecondNs), 40 * kMs);
+    EXPECT_LT(report.steady().compute_ns() + report.steady().idle_ns(), 4 * kSecondNs + 20 * kMs);
+  }
+}
+
+TEST_F(LiveView, AnEndedRunIsItsReportWhileAnotherGoesOn) {
+  Open();
+  live_->Connect(2, {}, "other.pb", 2);
+  WarmUp();
+  RunFor(10 * kSecondNs);
+  Deliver(/*ends=*/true);
+  v1::ViewRequest request;
+  request.set_run_name("run");
+  EXPECT_EQ(Differences(ReportOn("run.pb"), live_->View(request)->report()), "");
+}
+
+TEST_F(LiveView, WorkThatComesLateCountsOnce) {
+  Open(/*kept_bytes=*/256 << 10);
   RunFor(5 * kSecondNs);
   recording_.AddLaunch(++correlation_, now_ns_, {"step"});
   const int64_t late = correlation_;
@@ -118,7 +214,7 @@ TEST_F(LiveView, WorkThatComesLateCountsOnce) {
   Deliver();
   EXPECT_EQ(View(kSecondNs).report().kernels(0).name(), "long");
   RunFor(10 * kSecondNs);
-  const v1::Report report = View().report();
+  const v1::Report report = Watched();
   EXPECT_EQ(report.kernels(0).count(), 1);
   EXPECT_EQ(report.totals().kernel_count(), correlation_);
   EXPECT_EQ(report.quality().no_launch(), 0);

@@ -53,10 +53,10 @@ class LongRun {
   }
 
   RunSummary Summarise(const LongRunOptions& options) && {
-    ReadAll(options.stretch_events, {});
+    RunSummary summary;
+    summary.devices = ReadAll(options.stretch_events, options.readers);
     if (options.on_steps) options.on_steps(all_.steps);
     const RunIndex& index = run_.index();
-    RunSummary summary;
     SideBySide(
         [&] {
           summary.whole.steps = MeasureSteps(StepMeasurer::kLayersAndIncidents,
@@ -136,7 +136,8 @@ class LongRun {
     const std::vector<Step>& list = all_.steps[process].list;
     Window head{INT64_MAX,
                 list[std::min(first_steady + kSettlingSteps, list.size() - 1)].finish_ns()};
-    Window tail{list[list.size() - std::min(kSettlingSteps + 1, list.size())].start_ns,
+    const size_t complete = all_.steps[process].CompleteCount();
+    Window tail{list[complete - std::min(kSettlingSteps + 1, complete)].start_ns,
                 list.back().finish_ns()};
     if (std::ranges::any_of(list, [](const Step& step) { return step.until_ns != INT64_MAX; }))
       head.end_ns = tail.end_ns;

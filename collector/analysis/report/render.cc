@@ -101,9 +101,9 @@ void Judge(Draft& draft, const std::string& why_not_replayed, const ReportReques
     *steady.mutable_hotspots() = report.hotspots();
   }
   AddVerdict(report);
-  // A live view counts the untraced steps of a duty cycle among a process's.
+  // Merged epochs count the untraced steps of a duty cycle among a process's.
   if (Invalidating(report, figure::kShares) == nullptr && !report.has_hang() &&
-      !(run.run().index().is_live && report.has_duty())) {
+      !(run.run().index().is_epoch && report.has_duty())) {
     CompareRanks(run,
                  Invalidating(report, figure::kIdle) == nullptr ? RankTrust::kAll
                                                                 : RankTrust::kKernelTimesOnly,
@@ -138,10 +138,10 @@ void AdoptJudgement(v1::Report& steady, v1::Report& whole) {
   // Device 0 has the longest span. A span starts with the first GPU work, and a warm-up step may
   // start before that, so the time outside the steady steps is at least that of the warm-up.
   const v1::Report::Steps& steps = whole.steps();
-  const double warm_up_ns =
-      static_cast<double>(steps.mean_ns()) * static_cast<double>(steps.count()) -
-      static_cast<double>(steps.steady_mean_ns()) *
-          static_cast<double>(steps.count() - steps.first_steady());
+  const int64_t count = steps.count() - steps.incomplete_count();
+  const double warm_up_ns = static_cast<double>(steps.mean_ns()) * static_cast<double>(count) -
+                            static_cast<double>(steps.steady_mean_ns()) *
+                                static_cast<double>(count - steps.first_steady());
   steady.mutable_steady()->set_outside_ns(
       std::max<int64_t>(std::llround(std::max(0.0, warm_up_ns)),
                         WrappingSub(whole.devices(0).span_ns(),
@@ -189,7 +189,7 @@ v1::Report Render(const RunReader& run, const RunSummary& summary, const ReportR
   *report.mutable_quality() = JudgeQuality(run, whole.source.facts(), report);
   if (request.subset.is_set()) return std::move(report);
   const bool can_scale =
-      !request.ChoosesAPart() && !run.index().is_live && !run.index().lacks_start &&
+      !request.ChoosesAPart() && !run.index().is_epoch && !run.index().lacks_start &&
       std::ranges::all_of(run.index().streams, [](const IndexedStream& stream) {
         return stream.process.duty_period_ns() > 0 || stream.process.cupti_version() == 0;
       });

@@ -44,7 +44,7 @@ std::optional<size_t> FirstSteadyStep(const RunIndex& index, const std::vector<S
       return std::nullopt;
     summary.has_steady_state = summary.has_steady_state && HasSteadyState(steps[i]);
     first = std::max(first, steps[i].FirstSteady());
-    fewest = std::min(fewest, steps[i].list.size());
+    fewest = std::min(fewest, steps[i].CompleteCount());
   }
   return first < fewest && fewest != SIZE_MAX ? std::optional(first) : std::nullopt;
 }
@@ -73,7 +73,7 @@ RunSummary::Part SummariseChosen(const RunReader& run, const ReportRequest& requ
   ApplySteps(run.index(), chosen.steps, part.summary);
   if (!chosen.selection.periods.empty()) part.steps.extent = ExtentOf(chosen);
   // A prediction needs all that the chosen work waits for.
-  if (!request.ChoosesDevices() && !run.index().is_live) {
+  if (!request.ChoosesDevices() && !run.index().is_epoch) {
     part.replayed = chosen.selection.periods.empty()
                         ? replay::ChosenSteps::OfSpan(run.index(), part.summary)
                         : replay::ChosenSteps::Among(chosen.steps, chosen.first_indexes);

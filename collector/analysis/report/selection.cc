@@ -120,9 +120,13 @@ void ChooseSteps(ReportRequest::StepRange wanted, const std::vector<size_t>& bas
                  Chosen& chosen) {
   for (size_t i = 0; i < chosen.steps.size(); ++i) {
     const std::vector<Step>& list = chosen.steps[i].list;
-    const ReportRequest::StepRange range{
+    ReportRequest::StepRange range{
         wanted.last < bases[i] ? list.size() : wanted.first - std::min(wanted.first, bases[i]),
         wanted.last == SIZE_MAX ? SIZE_MAX : wanted.last - std::min(wanted.last, bases[i])};
+    // Steps that lack work are chosen only if no others were asked for.
+    if (const size_t complete = chosen.steps[i].CompleteCount();
+        range.first < complete && complete < list.size())
+      range.last = std::min(range.last, complete - 1);
     // The time since the step before belongs to the first, unless that was of another sort.
     std::optional<Step> before;
     if (range.first > 0 && range.first < list.size()) before = list[range.first - 1];

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -52,6 +53,20 @@ void KeepBestFits(Steps& steps) {
     std::erase_if(*list, [&](const Step& step) { return step.fit != best; });
 }
 
+// CUPTI delivers work in buffers, so the steps of a process that has not exited may be ahead of its
+// records.
+bool MayLackWork(const IndexedStream& stream) {
+  return stream.progress.state() != v1::Progress::STATE_EXITED;
+}
+
+// Such a step's GPU time would pass for idle, and its length would be only the host's.
+void MarkLackingWork(int64_t answered_ns, Steps& steps) {
+  for (Step& step : steps.list | std::views::reverse) {
+    if (step.end_ns <= answered_ns) break;
+    step.lacks_work = true;
+  }
+}
+
 // A flight recorder's steps go on from its latest mark that lies among them, or else before them.
 size_t FirstNumber(const Steps& steps, const std::vector<v1::StoredHistory::StepMark>& marks) {
   for (auto mark = marks.rbegin(); mark != marks.rend() && !steps.list.empty(); ++mark) {
@@ -93,12 +108,14 @@ class Survey final : public ColumnReader {
     int64_t work_count = 0;
     int64_t first_correlation = INT64_MAX;  // Of the launches on record.
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
+    int64_t launched_ns = INT64_MIN;        // The latest launch of a kernel or a graph,
+    int64_t answered_ns = INT64_MIN;        // and the latest launch whose work is on record.
   };
 
   Survey(Walk& walk, const std::string& name) : walk_(walk), origins_(walk) {
     // A live view searches again in every epoch, which in a flood would cost more than all the
     // rest.
-    const size_t searched = walk.index().is_live ? Sequences::kMostKept / 8 : Sequences::kMostKept;
+    const size_t searched = walk.index().is_epoch ? Sequences::kMostKept / 8 : Sequences::kMostKept;
     for (size_t i = 0; i < walk.process_count(); ++i) {
       processes.push_back(std::make_unique<Process>(origins_, name, searched));
       if (walk.stream(i).process.duty_period_ns() > 0) processes.back()->untraced.emplace();
@@ -113,6 +130,9 @@ class Survey final : public ColumnReader {
   void On(const HostRow& row) {
     if (row.kind == CallKind::kQueueFull) return;
     Process& process = *processes[row.process()];
+    if ((row.kind == CallKind::kKernelLaunch || row.kind == CallKind::kGraphLaunch) &&
+        !row.has_failed && !row.is_nested)
+      process.launched_ns = row.start_ns;
     if (row.kind != CallKind::kKernelLaunch) return OnOtherRow(row, process);
     process.ForEachDetector([&](auto& detector) { detector.OnCall(row); });
   }
@@ -136,6 +156,7 @@ class Survey final : public ColumnReader {
       return;
     }
     ++process.work_count;
+    process.answered_ns = std::max(process.answered_ns, work.launch_start_ns);
     if (work.correlation < process.first_correlation) [[unlikely]]
       process.first_correlation = work.correlation;
     process.ForEachDetector([&](auto& detector) { detector.OnWork(work); });
@@ -234,7 +255,7 @@ class WorkFeed final : public ColumnReader {
   WorkFeed(Walk& walk, Marker& marker, bool keeps)
       : origins_(walk),
         marker_(marker),
-        most_kept_(walk.index().is_live ? 2 * kMostKept : kMostKept),
+        most_kept_(walk.index().is_epoch ? 2 * kMostKept : kMostKept),
         keeps_(keeps) {}
 
   [[gnu::flatten]] void Read(const Columns& columns) override {
@@ -367,6 +388,10 @@ std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others) {
     Measure(steps, process.backlog_end_ns);
     steps.backlog_end_ns = process.backlog_end_ns;
     KeepBestFits(steps);
+    // An epoch's last steps get the rest of their work in the next epoch.
+    if (process.answered_ns < process.launched_ns && !run.index().is_epoch &&
+        MayLackWork(run.index().streams[i]))
+      MarkLackingWork(process.answered_ns, steps);
     if (run.index().is_trimmed)
       steps.first_number = FirstNumber(steps, run.index().streams[i].step_marks);
     InferClasses(steps);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <functional>
 #include <span>
 
 namespace brick {
@@ -40,10 +41,20 @@ std::vector<size_t> FirstNumbers(const std::vector<Steps>& steps) {
   return numbers;
 }
 
+size_t Steps::CompleteCount() const {
+  return static_cast<size_t>(
+      std::ranges::partition_point(list, std::logical_not(), &Step::lacks_work) - list.begin());
+}
+
+size_t Steps::WholeCount() const {
+  const size_t complete = CompleteCount();
+  return complete == 0 ? list.size() : complete - (IsCutShort() ? 1 : 0);
+}
+
 std::vector<int64_t> Steps::Lengths() const {
   std::vector<int64_t> lengths;
   lengths.reserve(list.size());
-  for (const Step& step : list) {
+  for (const Step& step : std::span(list).first(WholeCount())) {
     if (!step.is_cut_short || lengths.empty()) lengths.push_back(step.length_ns);
   }
   for (const Step& step : untraced) lengths.push_back(step.length_ns);
@@ -68,8 +79,9 @@ void Steps::EraseContext() {
 size_t Steps::FirstSteady() const {
   const auto last = list.rend() - static_cast<ptrdiff_t>(std::min(warm_up_within, list.size()));
   const auto steady = std::ranges::find(last, list.rend(), true, &Step::is_warm_up).base();
-  return steady == list.end() || steady->is_cut_short ? 0
-                                                      : static_cast<size_t>(steady - list.begin());
+  return steady == list.end() || steady->is_cut_short || steady->lacks_work
+             ? 0
+             : static_cast<size_t>(steady - list.begin());
 }
 
 Step* Steps::AddWork(const WorkTimes& work, PassClue clue) {

@@ -46,6 +46,9 @@ struct Step {
   Fit fit = Fit::kExact;
   // No next step shows where an inferred step ends, and it is shorter than the one before.
   bool is_cut_short = false;
+  // Its process is still running or was killed, and CUPTI may not have delivered all of its work.
+  // Every later step then lacks work too.
+  bool lacks_work = false;
   // In a part of a run: its range, or else its first work, is only context.
   bool is_context = false;
   bool is_warm_up = false;
@@ -59,10 +62,15 @@ struct Steps {
   std::optional<size_t> At(int64_t time_ns) const;
   // The position of the one with this number.
   absl::StatusOr<size_t> Numbered(size_t number) const;
-  bool IsCutShort() const { return list.size() > 1 && list.back().is_cut_short; }
-  // Leaves out only a last step that was cut short, though earlier ones may have been too.
-  size_t WholeCount() const { return list.size() - (IsCutShort() ? 1 : 0); }
-  // Of the steps that were not cut short, and after them of the untraced ones.
+  // The number of steps before the first that lacks work.
+  size_t CompleteCount() const;
+  bool IsCutShort() const {
+    return list.size() > 1 && list.back().is_cut_short && !list.back().lacks_work;
+  }
+  // Leaves out the steps that lack work, and a last step that was cut short, though earlier ones
+  // may have been too. If all lack work, all count.
+  size_t WholeCount() const;
+  // Of the whole steps that were not cut short, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
   // These two take in the untraced steps. The second needs a step.
   int64_t Count() const { return std::ssize(list) + std::ssize(untraced); }

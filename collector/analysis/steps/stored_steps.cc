@@ -51,7 +51,8 @@ void WriteList(const std::vector<Step>& list, BinaryWriter& out) {
   out.Write(list.size());
   Step before;
   for (const Step& step : list) {
-    out.Write(std::tuple(TimesOf(step, before), step.is_cut_short, step.is_warm_up, step.kind));
+    out.Write(std::tuple(TimesOf(step, before), step.is_cut_short, step.lacks_work, step.is_warm_up,
+                         step.kind));
     before = step;
   }
 }
@@ -63,7 +64,7 @@ bool ReadList(BinaryReader<StepEnums>& in, size_t classes, std::vector<Step>& li
   for (Step before; left > 0; --left) {
     StepTimeFields times{};
     Step step;
-    auto fields = std::tie(times, step.is_cut_short, step.is_warm_up, step.kind);
+    auto fields = std::tie(times, step.is_cut_short, step.lacks_work, step.is_warm_up, step.kind);
     if (!in.Read(fields) || step.kind >= classes) return false;
     SetTimes(times, before, step);
     before = list.emplace_back(step);

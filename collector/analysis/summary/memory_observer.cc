@@ -81,8 +81,8 @@ void MemoryObserver::Finish() {
       if (MemoryUse* use = DeviceOf(i, memory.device())) use->RaisePeak(memory.peak_bytes());
     }
   }
-  // A live view or a flight recorder may not hold the events of the peak.
-  const bool has_peak = !index.is_live && !index.is_trimmed;
+  // An epoch or a flight recorder may not hold the events of the peak.
+  const bool has_peak = !index.is_epoch && !index.is_trimmed;
   for (auto& [device, own] : devices_) {
     if (has_peak) own.use.ShareOutPeak();
     stretches.Ending(own.process).own->memory[own.number] = own.use.figures();

@@ -112,6 +112,8 @@ void StepMeasurer::WriteLengths(v1::Report::Steps& row) const {
   row.set_warm_up_count(
       std::ranges::count(std::span(steps.list).first(first_steady_), true, &Step::is_warm_up));
   row.set_first_steady(static_cast<int64_t>(first_steady_));
+  if (const size_t lacking = steps.list.size() - steps.CompleteCount(); lacking > 0)
+    row.set_incomplete_count(static_cast<int64_t>(lacking));
   if (steps.IsCutShort()) row.set_cut_short_ns(steps.list.back().length_ns);
   row.set_steady_mean_ns(std::llround(Mean(steady)));
   if (const std::optional<double> cv = Variation(steady)) row.set_steady_cv(*cv);
@@ -129,7 +131,7 @@ void StepMeasurer::WriteClasses(v1::Report::Steps& row) const {
     int64_t count = 0;
     int64_t unjudged = 0;
     double total_ns = 0;
-    std::vector<int64_t> unusual_ns;  // Warm-up, or cut short.
+    std::vector<int64_t> unusual_ns;  // Warm-up, cut short, or lacking work.
     std::vector<int64_t> usual_ns;
   };
   const Steps& steps = steps_[process_];
@@ -141,7 +143,7 @@ void StepMeasurer::WriteClasses(v1::Report::Steps& row) const {
     own.kind = step.kind;
     ++own.count;
     if (i < first_steady_ && !step.is_warm_up) ++own.unjudged;
-    (step.is_warm_up || step.is_cut_short ? own.unusual_ns : own.usual_ns)
+    (step.is_warm_up || step.is_cut_short || step.lacks_work ? own.unusual_ns : own.usual_ns)
         .push_back(step.length_ns);
   }
   if (classes[0].count == std::ssize(steps.list)) return;

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "collector/trace/model/compression.h"
+
 namespace brick {
 namespace {
 
@@ -83,14 +85,19 @@ class IndexBuilder {
           piece.batch->definitions.get())
         index_.dictionaries.push_back({index_.streams.size() - 1, Place(*definitions)});
       const v1::Batch& batch = piece.batch->batch();
-      index_.batches.push_back({Place(piece.batch->chunk), batch.first_ns(), batch.last_ns(),
-                                index_.dictionaries.size() - 1, piece.from_ns, piece.to_ns});
+      index_.batches.push_back({.place = Place(piece.batch->chunk),
+                                .first_ns = batch.first_ns(),
+                                .last_ns = batch.last_ns(),
+                                .dictionary = index_.dictionaries.size() - 1,
+                                .from_ns = piece.from_ns,
+                                .to_ns = piece.to_ns,
+                                .bytes = PlainSize(batch.events())});
     }
   }
 
   RunReader Finish(const LiveStore::Snapshot& snapshot) && {
     for (const auto& [hash, chunk] : snapshot.code) index_.code[hash] = Place(chunk);
-    index_.is_live = true;
+    index_.is_live = index_.is_epoch = true;
     index_.lacks_start =
         index_.lacks_start || std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {
           return stream.first_epoch < snapshot.first_epoch();
@@ -132,16 +139,32 @@ RunReader ReadEpoch(const LiveStore::Snapshot& snapshot, const Epoch& epoch, con
   return std::move(builder).Finish(snapshot);
 }
 
-std::optional<RunReader> ReadAllEpochs(const LiveStore::Snapshot& snapshot, const Filter& filter) {
-  const auto is_whole = [&](const LiveStream& stream) {
-    return stream.indexed.from_ns == INT64_MIN && stream.first_epoch >= snapshot.first_epoch();
-  };
-  if (!std::ranges::all_of(snapshot.streams, is_whole)) return std::nullopt;
-  // A batch's last piece stands for all of it.
+bool HasAllEvents(const LiveStore::Snapshot& snapshot, const Filter& filter) {
+  bool has_any = false;
+  for (const LiveStream& stream : snapshot.streams) {
+    if (!filter.Has(stream.indexed)) continue;
+    if (stream.indexed.from_ns != INT64_MIN || stream.first_epoch < snapshot.first_epoch())
+      return false;
+    has_any = true;
+  }
+  return has_any;
+}
+
+bool IsRunning(const LiveStore::Snapshot& snapshot, const Filter& filter) {
+  return std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {
+    return filter.Has(stream.indexed) && stream.is_running();
+  });
+}
+
+RunReader ReadFromTheStart(const LiveStore::Snapshot& snapshot, const Filter& filter,
+                           int64_t end_epoch) {
+  // A batch's last piece stands for the earlier ones too.
   Epoch all;
   const auto add = [&](const Epoch& epoch) {
+    if (epoch.number >= end_epoch) return;
     for (const Epoch::Piece& piece : epoch.pieces) {
-      if (piece.to_ns == INT64_MAX) all.pieces.push_back({piece.batch});
+      if (piece.to_ns == INT64_MAX || epoch.number + 1 == end_epoch)
+        all.pieces.push_back({.batch = piece.batch, .to_ns = piece.to_ns});
     }
   };
   for (const auto& epoch : snapshot.epochs) add(*epoch);
@@ -150,8 +173,14 @@ std::optional<RunReader> ReadAllEpochs(const LiveStore::Snapshot& snapshot, cons
                            [](const Epoch::Piece& piece) { return piece.batch->serial; });
   const RunReader run = ReadEpoch(snapshot, all, filter);
   RunIndex index = run.index();
-  index.is_live = std::ranges::any_of(snapshot.streams, &LiveStream::is_running);
-  index.lacks_start = false;
+  const bool has_tail = end_epoch > snapshot.tail.number;
+  index.is_live = !has_tail || IsRunning(snapshot, filter);
+  index.is_epoch = index.lacks_start = false;
+  // As in an open file, the latest launches with no work on record are then listed as unfinished.
+  for (IndexedStream& stream : index.streams) {
+    stream.awaits_work = !has_tail;
+    if (index.is_live) index.open_inputs.insert(stream.input);
+  }
   return run.With(std::move(index));
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "collector/service/live/live_store.h"
@@ -29,8 +28,13 @@ struct Filter {
 RunReader ReadEpoch(const LiveStore::Snapshot& snapshot, const Epoch& epoch, const Filter& filter,
                     int64_t from_ns = INT64_MIN);
 
-// All of the filter's events as one run, as its file has them. Nothing if some are not in the
-// store, or a reset hides them.
-std::optional<RunReader> ReadAllEpochs(const LiveStore::Snapshot& snapshot, const Filter& filter);
+// Whether the filter has a process, and none of its events has left the store or been reset.
+bool HasAllEvents(const LiveStore::Snapshot& snapshot, const Filter& filter);
+bool IsRunning(const LiveStore::Snapshot& snapshot, const Filter& filter);
+
+// The filter's events as one run, as its file has them: those of the epochs before `end_epoch`, or
+// by default all, with the tail. It needs HasAllEvents.
+RunReader ReadFromTheStart(const LiveStore::Snapshot& snapshot, const Filter& filter,
+                           int64_t end_epoch = INT64_MAX);
 
 }  // namespace brick

@@ -29,6 +29,8 @@ constexpr milliseconds kBusyScrapeBudget{40};
 constexpr milliseconds kCountingPeriod{200};
 constexpr milliseconds kLongestOnce{30'000};
 constexpr size_t kMaxFilters = 8;
+// A run's opening is this part of the store, which is little enough to summarise for every view.
+constexpr size_t kOpeningShare = 8;
 
 bool IsActive(const LiveStream& stream) { return stream.connections > 0 && stream.is_running(); }
 
@@ -75,6 +77,7 @@ struct Live::State {
   explicit State(Tuning tuning)
       : has_real_clock(!tuning.now_ns),
         now_ns(has_real_clock ? SteadyNs : std::move(tuning.now_ns)),
+        opening_bytes(tuning.kept_bytes / kOpeningShare),
         store({tuning.kept_bytes, tuning.epoch_bytes}) {}
 
   // The latest used is first.
@@ -83,7 +86,7 @@ struct Live::State {
     if (known != windows.end()) {
       windows.splice(windows.begin(), windows, known);
     } else {
-      windows.emplace_front(filter, LiveWindows(filter, parts));
+      windows.emplace_front(filter, LiveWindows(filter, parts, opening_bytes));
       if (windows.size() > kMaxFilters) windows.pop_back();
     }
     return windows.front().second;
@@ -96,14 +99,13 @@ struct Live::State {
 
   const bool has_real_clock;
   const std::function<int64_t()> now_ns;
+  const size_t opening_bytes;
   LiveStore store;
   PtxCache ptx_cache;
   EpochParts parts;
 
   std::mutex view_mutex;
   std::list<std::pair<Filter, LiveWindows>> windows;
-  // The last run that was summarised in one piece, with the store's count of changes then.
-  std::optional<std::pair<uint64_t, LivePart>> ended;
 
   std::mutex counting_mutex;
   int64_t next_counted = 0;  // An epoch's number.
@@ -137,30 +139,19 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
       end_ns = std::min(end_ns, backlog.known_until_ns());
   }
   const int64_t from_ns = is_all ? INT64_MIN : end_ns - request.window_ns();
-  LiveWindows::Window all = whole.Take(snapshot, from_ns, present_ns);
-  // Steps are found best in all of a run, which can be afforded once it has stopped changing.
-  std::optional<RunReader> run;
-  if (is_all && std::ranges::none_of(snapshot.streams, &LiveStream::is_running))
-    run = ReadAllEpochs(snapshot, {});
-  if (run) {
-    if (!ended || ended->first != snapshot.changes)
-      ended.emplace(snapshot.changes, LivePart::Of(*run, {}));
-    all.part = {};
-    all.part.Merge(ended->second);
-    all.activity = {};
-    all.activity.Merge(ended->second.activity);
-    all.catching_up = false;
-  }
-  const RunReader all_processes = run ? *run : ReadEpoch(snapshot, {}, {});
+  LiveWindows::Window all = whole.Take(snapshot, from_ns, present_ns, request.once());
+  const RunReader all_processes = all.events ? *all.events : ReadEpoch(snapshot, {}, {});
   const absl::StatusOr<Filter> filter = FilterOf(request, all_processes.index(), all.activity);
   is_final = !all.catching_up;
   if (!filter.ok()) return filter.status();
   std::optional<LivePart> chosen;
+  std::optional<RunReader> chosen_events;
   bool has_holes = all.truncated || all.catching_up;
   if (*filter != Filter()) {
     LiveWindows& own = WindowsFor(*filter);
     own.Update(snapshot, is_all, present_ns, kViewBudget);
-    LiveWindows::Window filtered = own.Take(snapshot, from_ns, present_ns);
+    LiveWindows::Window filtered = own.Take(snapshot, from_ns, present_ns, request.once());
+    chosen_events = std::move(filtered.events);
     chosen = std::move(filtered.part);
     all.catching_up = filtered.catching_up;
     all.truncated = filtered.truncated;
@@ -173,7 +164,7 @@ absl::StatusOr<v1::View> Live::State::View(const v1::ViewRequest& request, bool&
       {.all = std::move(all.part),
        .chosen = std::move(chosen),
        .all_processes = all_processes,
-       .chosen_processes = ReadEpoch(snapshot, {}, *filter),
+       .chosen_processes = chosen_events ? *chosen_events : ReadEpoch(snapshot, {}, *filter),
        .activity = all.activity,
        .from_ns = from_ns,
        .until_ns = std::ranges::any_of(snapshot.streams, IsRecording) ? present_ns : INT64_MIN,

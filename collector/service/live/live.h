@@ -4,8 +4,8 @@
 //                                                                   `--> MetricCounters --> text
 //
 // A part is a Summary, so a window is the merge of its epochs' parts, rendered as a file's report
-// is. The price is that steps are found in each epoch by itself. Once a run has ended, and if the
-// store still has all of it, it is summarised in one piece instead.
+// is. The price is that steps are found in each epoch by itself. The window `all` avoids that price
+// where it can: see whole_window.h.
 #pragma once
 
 #include <absl/status/statusor.h>

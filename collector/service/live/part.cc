@@ -89,6 +89,17 @@ class ActivityReader final : public ColumnReader {
   SiteCache<Gpu*> by_site_;
 };
 
+RunSummary SummaryOf(const RunReader& run, const ReportRequest& request, ColumnReader& reader) {
+  const RunIndex& index = run.index();
+  if (index.lacks_start && !request.ChoosesDevices()) return SummarisePiece(run, reader);
+  const auto counts_all = [](const IndexedBatch& batch) { return batch.to_ns == INT64_MAX; };
+  if (request.judges_steps && index.IsLong() && IsOfAllEvents(index, request) &&
+      std::ranges::all_of(index.batches, counts_all))
+    return SummariseLongRun(run, request, {.readers = {&reader}});
+  // Nothing in this request can be refused.
+  return Summarise(run, request, {&reader}).value_or(RunSummary());
+}
+
 }  // namespace
 
 void Activity::Merge(const Activity& more) {
@@ -114,7 +125,7 @@ LivePart LivePart::Of(const RunReader& run, const Options& options) {
   const RunIndex& index = run.index();
   if (index.batches.empty()) return part;
   ReportRequest request;
-  request.judges_steps = !index.is_live && !index.lacks_start;
+  request.judges_steps = !index.is_epoch && !index.lacks_start;
   request.needs_ptx = false;
   if (!options.device.empty()) {
     request.has_device = [&](const IndexedStream& stream, uint32_t device) {
@@ -122,10 +133,7 @@ LivePart LivePart::Of(const RunReader& run, const Options& options) {
     };
   }
   ActivityReader activity(index, options.history_step_ns, part.activity);
-  // Nothing in this request can be refused.
-  part.run = index.lacks_start && options.device.empty()
-                 ? SummarisePiece(run, activity)
-                 : Summarise(run, request, {&activity}).value_or(RunSummary());
+  part.run = SummaryOf(run, request, activity);
   for (const IndexedStream& stream : index.streams) {
     const Summary::Process& own = part.run.whole.summary.processes[stream.id];
     part.lead_work += own.facts.work;
@@ -160,6 +168,16 @@ void LivePart::Merge(const LivePart& more) {
   activity.Merge(more.activity);
   parts += more.parts;
   lacks_start = lacks_start || more.lacks_start;
+}
+
+void LivePart::Continue(const LivePart& later) {
+  if (later.parts == 0) return;
+  std::optional<RunSummary::Part> steady = std::move(run.steady);
+  Merge(later);
+  run.steady = std::move(steady);
+  if (!run.steady) return;
+  run.steady->summary.Merge(later.run.whole.summary);
+  run.steady->replayed = {};
 }
 
 void LivePart::MergeEvidence(const LivePart& more) {

@@ -45,7 +45,9 @@ struct LivePart {
   static LivePart Of(const RunReader& run, const Options& options);
   // It only reads `more`, which other threads may be reading too.
   void Merge(const LivePart& more);
-  // The same with only what the judgement of trust needs.
+  // The same for a part that comes later, and that prolongs this one's steady steps.
+  void Continue(const LivePart& later);
+  // Merges only what the judgement of trust needs.
   void MergeEvidence(const LivePart& more);
   // Drops the processes that the store has forgotten. Returns whether any of them had work.
   bool Forget(const LiveStore::Snapshot& snapshot);

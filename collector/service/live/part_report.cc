@@ -43,6 +43,17 @@ StepFigures MergedSteps(const RunSummary::Part& part) {
   return figures;
 }
 
+// The steady steps began in the first piece, and all later steps count among them.
+void MergeSteadySteps(RunSummary::Part& steady, v1::Report::Steps& whole) {
+  std::optional<v1::Report::Steady> extent = steady.steps.extent;
+  steady.steps = MergedSteps(steady);
+  if (!extent) return;
+  extent->set_step_count(whole.count() - extent->first_step());
+  whole.set_first_steady(extent->first_step());
+  whole.set_steady_mean_ns(steady.steps.row.mean_ns());
+  steady.steps.extent = std::move(extent);
+}
+
 // A piece does not see what was allocated before it, but the processes keep count.
 void TakeMemoryFromProgress(const RunIndex& index, Summary& summary) {
   summary.brick_memory = {};
@@ -81,9 +92,13 @@ void AddGapsBetweenPieces(const RunIndex& index, LivePart& part) {
   }
   for (const auto& [key, user] : users) {
     if (missing_ns[key] <= 0) continue;
-    Summary::Process& own = summary.processes[user.first];
-    Merge(own.devices[user.second].idle_ns, missing_ns[key]);
-    Merge(own.idle[{BrickTree::kRoot, CallTable::kBetweenParts, 0, {}}].ns, missing_ns[key]);
+    const auto add_to = [&](Summary& sums) {
+      Summary::Process& own = sums.processes[user.first];
+      Merge(own.devices[user.second].idle_ns, missing_ns[key]);
+      Merge(own.idle[{BrickTree::kRoot, CallTable::kBetweenParts, 0, {}}].ns, missing_ns[key]);
+    };
+    add_to(summary);
+    if (part.run.steady) add_to(part.run.steady->summary);
   }
 }
 
@@ -109,6 +124,10 @@ v1::Report ReportOf(LivePart part, const RunReader& processes, const DeviceTable
               std::ranges::any_of(whole.summary.processes, is_forgotten);
   whole.summary.facts.is_partial_view = has_holes;
   if (part.parts > 1) whole.steps = MergedSteps(whole);
+  if (part.parts > 1 && part.run.steady) {
+    MergeSteadySteps(*part.run.steady, whole.steps.row);
+    TakeMemoryFromProgress(index, part.run.steady->summary);
+  }
   if (part.parts > 1 || part.lacks_start) TakeMemoryFromProgress(index, whole.summary);
   if (part.parts > 1 && !has_holes && !DutyOf(index)) AddGapsBetweenPieces(index, part);
   part.run.devices.Include(devices);

@@ -15,6 +15,7 @@ constexpr int64_t kLongestJointSpanNs = kSecondNs / 4;
 
 void LiveWindows::Add(const Epoch& epoch, const LivePart& part) {
   summarised_.insert(epoch.number);
+  whole_.Add(epoch, part);
   Span span{{}, epoch.number, epoch.begin_ns, epoch.end_ns};
   int64_t last = epoch.number;
   const auto later = spans_.upper_bound(epoch.number);
@@ -73,8 +74,9 @@ std::optional<LivePart::Stack> LiveWindows::StackOf(const std::string& kernel) c
 
 void LiveWindows::Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
                          std::chrono::milliseconds budget) {
-  if (snapshot.resets != resets_) *this = LiveWindows(filter_, *source_);
+  if (snapshot.resets != resets_) *this = LiveWindows(filter_, *source_, opening_bytes_);
   resets_ = snapshot.resets;
+  whole_.Follow(snapshot, opening_bytes_);
   // In a flood the view waits for the epoch, so that no event is summarised twice.
   if (snapshot.is_flooded) {
     tail_ = {};
@@ -101,16 +103,34 @@ Backlog LiveWindows::BacklogOf(uint64_t stream) const {
 }
 
 LiveWindows::Window LiveWindows::Take(const LiveStore::Snapshot& snapshot, int64_t from_ns,
-                                      int64_t now_ns) const {
+                                      int64_t now_ns, bool may_take_long) {
   Window window;
+  const bool is_all = from_ns == INT64_MIN;
+  if (is_all && (may_take_long || !whole_.has_opening() || !IsRunning(snapshot, filter_))) {
+    if (auto piece = whole_.InOnePiece(snapshot)) {
+      std::tie(window.part, window.events) = *std::move(piece);
+      window.activity.Merge(window.part.activity);
+      return window;
+    }
+  }
   window.whole_from_ns = std::max(pending_until_ns_, missed_until_ns_);
   window.catching_up = pending_until_ns_ > from_ns;
   window.truncated = from_ns <= snapshot.evicted_until_ns &&
-                     (from_ns == INT64_MIN || last_missed_ == first_epoch_ - 1) &&
+                     (is_all || last_missed_ == first_epoch_ - 1) &&
                      std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {
                        return filter_.Has(stream.indexed) && stream.first_epoch <= last_missed_;
                      });
+  if (is_all && whole_.has_opening()) {
+    window.part = whole_.Continued(tail_);
+    window.activity.Merge(window.part.activity);
+  } else {
+    MergeSpans(snapshot, from_ns, now_ns, window);
+  }
+  return window;
+}
 
+void LiveWindows::MergeSpans(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
+                             Window& window) const {
   const auto add = [&](const LivePart& part, const Epoch* epoch, int64_t begin_ns, int64_t end_ns) {
     window.activity.Merge(part.activity);
     const auto& devices = part.activity.devices;
@@ -140,7 +160,6 @@ LiveWindows::Window LiveWindows::Take(const LiveStore::Snapshot& snapshot, int64
     add(span.part, epoch, span.begin_ns, span.end_ns);
   }
   add(tail_, &snapshot.tail, snapshot.tail.begin_ns, now_ns);
-  return window;
 }
 
 }  // namespace brick

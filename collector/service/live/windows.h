@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "collector/service/live/epoch_parts.h"
+#include "collector/service/live/whole_window.h"
 
 namespace brick {
 
@@ -25,17 +26,23 @@ class LiveWindows {
     int64_t whole_from_ns = INT64_MIN;  // Nothing later is missing, whatever the window.
     bool catching_up = false;
     bool truncated = false;
+    // If the part was summarised in one piece. Predictions read these again.
+    std::optional<RunReader> events;
   };
 
-  LiveWindows(Filter filter, EpochParts& parts) : filter_(std::move(filter)), source_(&parts) {}
+  // `opening_bytes` is the length of a run's opening, as WholeWindow has it.
+  LiveWindows(const Filter& filter, EpochParts& parts, size_t opening_bytes)
+      : filter_(filter), source_(&parts), opening_bytes_(opening_bytes), whole_(filter) {}
 
   // Summarises what is new, in the time that windows may cover or in all. It starts no more epochs
   // once `budget` is spent on them, and a later call goes on from there.
   void Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
               std::chrono::milliseconds budget);
   Backlog BacklogOf(uint64_t stream) const;
-  // With the snapshot and the time of the last Update.
-  Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns) const;
+  // With the snapshot and the time of the last Update. `from_ns` is lowest for the window `all`.
+  // With `may_take_long`, that is summarised in one piece whenever the store has all of it.
+  Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
+              bool may_take_long);
   // As LivePart::StackOf, from all that it has summarised.
   std::optional<LivePart::Stack> StackOf(const std::string& kernel) const;
 
@@ -53,9 +60,13 @@ class LiveWindows {
   int64_t CatchUp(const LiveStore::Snapshot& snapshot, int64_t from_ns,
                   std::chrono::steady_clock::time_point deadline);
   void Fold(const LiveStore::Snapshot& snapshot, int64_t now_ns);
+  void MergeSpans(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
+                  Window& window) const;
 
   Filter filter_;
   EpochParts* source_;
+  size_t opening_bytes_;
+  WholeWindow whole_;
   uint64_t resets_ = 0;
   std::set<int64_t> summarised_;   // Of the epochs that the store still has.
   LivePart older_;                 // The epochs before any window but "all".

@@ -1,0 +1,66 @@
+#include "collector/service/live/whole_window.h"
+
+#include <algorithm>
+
+namespace brick {
+namespace {
+
+// The number of the first epoch that has this many bytes of the filter's events before it.
+std::optional<int64_t> EpochAfter(size_t bytes, const LiveStore::Snapshot& snapshot,
+                                  const Filter& filter) {
+  absl::flat_hash_set<uint64_t> streams;
+  for (const LiveStream& stream : snapshot.streams) {
+    if (filter.Has(stream.indexed)) streams.insert(stream.indexed.id);
+  }
+  size_t seen = 0;
+  for (const auto& epoch : snapshot.epochs) {
+    for (const Epoch::Piece& piece : epoch->pieces) {
+      if (piece.to_ns == INT64_MAX && streams.contains(piece.batch->batch().stream()))
+        seen += piece.batch->bytes;
+    }
+    if (seen >= bytes) return epoch->number + 1;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void WholeWindow::Follow(const LiveStore::Snapshot& snapshot, size_t opening_bytes) {
+  if (opening_) {
+    // Only the merged epochs can do without a process that the store has forgotten.
+    if (opening_->part.Forget(snapshot) || opening_->later.Forget(snapshot)) opening_.reset();
+    return;
+  }
+  if (!HasAllEvents(snapshot, filter_)) return piece_.reset();
+  const std::optional<int64_t> end = EpochAfter(opening_bytes, snapshot, filter_);
+  if (end && *end >= added_end_) opening_ = {*end, ReadFromTheStart(snapshot, filter_, *end)};
+}
+
+void WholeWindow::Add(const Epoch& epoch, const LivePart& part) {
+  added_end_ = std::max(added_end_, epoch.number + 1);
+  if (opening_ && epoch.number >= opening_->end) opening_->later.Merge(part);
+}
+
+std::optional<std::pair<LivePart, RunReader>> WholeWindow::InOnePiece(
+    const LiveStore::Snapshot& snapshot) {
+  if (!HasAllEvents(snapshot, filter_)) return std::nullopt;
+  RunReader run = ReadFromTheStart(snapshot, filter_);
+  if (!piece_ || piece_->first != snapshot.changes)
+    piece_.emplace(snapshot.changes, LivePart::Of(run, {.device = filter_.device}));
+  LivePart part;
+  part.Merge(piece_->second);
+  return std::pair(std::move(part), std::move(run));
+}
+
+LivePart WholeWindow::Continued(const LivePart& tail) {
+  Opening& opening = opening_.value();
+  if (const std::optional<RunReader> events = std::exchange(opening.events, std::nullopt))
+    opening.part = LivePart::Of(*events, {.device = filter_.device});
+  LivePart part;
+  part.Merge(opening.part);
+  part.Continue(opening.later);
+  part.Continue(tail);
+  return part;
+}
+
+}  // namespace brick
