@@ -40,7 +40,8 @@ class RandomJob {
  public:
   enum Marks { kRanges, kOptimizer, kGraphs, kNothing, kKindsOfMarks };
 
-  RandomJob(unsigned seed, int steps, int batch_events)
+  // With `lost_steps` it is killed, and CUPTI delivers nothing during that many last steps.
+  RandomJob(unsigned seed, int steps, int batch_events, int lost_steps = 0)
       : random_(seed),
         marks_(static_cast<Marks>(seed % kKindsOfMarks)),
         batch_events_(batch_events) {
@@ -57,7 +58,10 @@ class RandomJob {
     if (has_second_gpu) Launch("prepare", 5000, kSecondGpusStream);
     if (has_second_gpu) second_gpus_steps_ = {Below(steps), Below(steps)};
     paused_step_ = Below(steps);
-    for (int step = 0; step < steps; ++step) Step(step);
+    for (int step = 0; step < steps; ++step) {
+      if (step == steps - lost_steps) recording.end_state = v1::Progress::STATE_VANISHED;
+      Step(step);
+    }
     Sync();
     Launch("checksum", 20'000, has_second_gpu ? kSecondGpusStream : 7);
     Flush(INT64_MAX);
@@ -133,6 +137,7 @@ class RandomJob {
 
   void Flush(int64_t until_ns) {
     EventTables& events = recording.builder.events();
+    if (recording.end_state == v1::Progress::STATE_VANISHED) queued_.clear();
     for (; !queued_.empty() && queued_.front().end_ns <= until_ns; queued_.pop_front())
       events.works.push_back(queued_.front());
     if (std::cmp_greater_equal(events.size(), batch_events_)) recording.builder.Cut();

@@ -77,7 +77,7 @@ class Recording {
   }
 
   void End() {
-    builder.progress().set_state(v1::Progress::STATE_EXITED);
+    builder.progress().set_state(end_state);
     builder.Cut();
   }
 
@@ -98,6 +98,7 @@ class Recording {
     return ReportOn("run.pb");
   }
 
+  v1::Progress::State end_state = v1::Progress::STATE_EXITED;
   std::vector<v1::Batch> batches;
   BatchBuilder builder{[this](v1::Batch batch) { batches.push_back(std::move(batch)); }};
 };

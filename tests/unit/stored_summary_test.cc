@@ -70,6 +70,26 @@ TEST_F(LongRun, GivesTheReportOfItsEventsAndIsSmall) {
   EXPECT_EQ(std::ranges::count(report.kinds(), "fft", &v1::Report::Share::name), 1);
 }
 
+TEST_F(LongRun, ThatWasKilledIsJudgedOnlyByStepsWithAllTheirWork) {
+  constexpr int kLost = 100;
+  RandomJob job(RandomJob::kRanges, kSteps, 4000, kLost);
+  Record(job.recording);
+  ExpectTheReportOfTheEvents();
+  const v1::Report report = ReportOn("run.pb");
+  const int64_t complete = report.steps().count() - report.steps().incomplete_count();
+  // The host may be a few steps ahead of the GPU.
+  EXPECT_THAT(report.steps().incomplete_count(),
+              testing::AllOf(testing::Ge(kLost), testing::Lt(2 * kLost)));
+  EXPECT_EQ(report.steady().first_step() + report.steady().step_count(), complete);
+
+  const RunReader run = OpenTrace("run.pb").value();
+  ReportRequest request;
+  const SteadySteps compared = SteadySteps::Of(run, request).value();
+  EXPECT_EQ(compared.first + compared.count, complete);
+  request.steps = {.first = kSteps - 1000};
+  EXPECT_EQ(Analyze(run, request)->steps().count(), complete - (kSteps - 1000));
+}
+
 TEST_F(LongRun, GivesPartsAndProfilesAsItsEventsDo) {
   // This one loses events.
   RandomJob job(2 * RandomJob::kKindsOfMarks + RandomJob::kRanges, kSteps, 4000);

@@ -22,7 +22,7 @@ namespace {
 class AnyWay : public InTemporaryFolder, public testing::WithParamInterface<unsigned> {
  protected:
   static RunReader Record(unsigned seed) {
-    RandomJob(seed, 160, 20 << seed % 5).recording.Write();
+    RandomJob(seed, 160, 20 << seed % 5, /*lost_steps=*/seed < 24 ? 0 : 7).recording.Write();
     return OpenTrace("run.pb").value();
   }
 
@@ -84,7 +84,7 @@ class AnyWay : public InTemporaryFolder, public testing::WithParamInterface<unsi
   std::mt19937_64 random_{GetParam()};
 };
 
-INSTANTIATE_TEST_SUITE_P(Seeds, AnyWay, testing::Range(0U, 24U));
+INSTANTIATE_TEST_SUITE_P(Seeds, AnyWay, testing::Range(0U, 32U));
 
 TEST_P(AnyWay, OfSplittingAndMergingGivesTheSameReport) { ExpectAnySplitToGiveTheSameReport(run_); }
 
