@@ -1,6 +1,7 @@
 // The tabs that say why a job is slow, and what to do.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <array>
@@ -251,7 +252,8 @@ Sheet FindingsSheet(const v1::View& view) {
            }
            pane.Field("Because", finding.evidence());
            pane.Field("Where", finding.place());
-           pane.Field("Predicted", finding.effect());
+           pane.Field("Predicted",
+                      absl::StrReplaceAll(finding.effect(), {{"→", Symbols::Get().arrow}}));
            pane.Field("Saves", If(finding.saves_at_most_ns() > 0,
                                   "At most " + FormatDuration(finding.saves_at_most_ns())));
          }});

@@ -18,32 +18,12 @@
 namespace brick::cli::top {
 namespace {
 
-constexpr Symbols kUnicode = {"█",
-                              "▓",
-                              "▒",
-                              "·",
-                              "━",
-                              "╸",
-                              "▸",
-                              "▾",
-                              "▼",
-                              "▲",
-                              "─",
-                              "│",
-                              {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
-constexpr Symbols kAscii = {"#",
-                            "=",
-                            "+",
-                            ".",
-                            "=",
-                            "-",
-                            "+",
-                            "-",
-                            "v",
-                            "^",
-                            "-",
-                            "|",
-                            {"_", ".", ":", "-", "=", "+", "*", "#"}};
+constexpr Symbols kUnicode = {
+    "█", "▓", "▒", "·", "━", "╸", "▸",
+    "▾", "▼", "▲", "─", "│", "→", {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
+constexpr Symbols kAscii = {
+    "#", "=", "+", ".", "=", "-",  "+",
+    "-", "v", "^", "-", "|", "->", {"_", ".", ":", "-", "=", "+", "*", "#"}};
 
 // Terminals disagree about joiners and variation selectors, which come after the accents.
 constexpr unsigned kEndOfAccents = 0x2000;

@@ -30,6 +30,7 @@ struct Symbols {
   const char* ascending;
   const char* across;
   const char* upright;
+  const char* arrow;
   std::array<const char*, 8> levels;
 };
 

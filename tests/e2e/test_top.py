@@ -376,6 +376,17 @@ def test_a_snapshot_has_every_tab_or_all_of_one(box):
     assert list(report) == list(final) and report["kernels"] == final["kernels"]
 
 
+def test_a_snapshot_of_a_running_job_is_its_report(box):
+    step = "push:step timed:gemm:5 sync pop "
+    box.start_host("init push:step push:compile sleep:300 pop timed:gemm:5 sync pop " + step * 20 + "flush wait")
+    expected = box.report_when(lambda report: report["totals"]["kernel_count"] == report["steps"]["count"] == 21)
+    report = snapshot_when(box, lambda report: report["totals"] == expected["totals"])
+    assert report["steady"]["first_step"] == 1 and not report["quality"]["issues"]
+    for section in ("verdict", "findings", "steps", "steady", "idle", "kernels", "bricks", "host_sites"):
+        assert report[section] == expected[section], section
+    assert re.search(r"Predicted +step [\d.]+ ms -> about", box.text("top", "--ascii", "--tab", "findings"))
+
+
 def test_the_json_of_a_recording_is_its_report(box, trace):
     assert box.json("top", trace) == box.json("report", trace)
 

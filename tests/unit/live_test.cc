@@ -180,11 +180,12 @@ TEST_F(LiveView, StepsWhoseWorkHasNotComeAreNotJudged) {
   Open();
   WarmUp();
   RunFor(4 * kSecondNs);
-  RunFor(3 * kSecondNs, /*lag_ns=*/60 * kSecondNs);
+  RunFor(30 * kSecondNs, /*lag_ns=*/60 * kSecondNs);
+  EXPECT_THAT(View().report().quality().warnings(), testing::IsEmpty());
   for (const v1::Report& report : {View().report(), ReportSoFar()}) {
     // The last step with work may lack some too.
-    EXPECT_EQ(report.steps().count(), 352);
-    EXPECT_EQ(report.steps().incomplete_count(), 151);
+    EXPECT_EQ(report.steps().count(), 1702);
+    EXPECT_EQ(report.steps().incomplete_count(), 1501);
     EXPECT_EQ(report.steady().step_count(), 199);
     EXPECT_LE(std::abs(report.steady().outside_ns() - 20 * kSecondNs), 40 * kMs);
     EXPECT_LT(report.steady().compute_ns() + report.steady().idle_ns(), 4 * kSecondNs + 20 * kMs);

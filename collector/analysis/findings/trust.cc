@@ -383,8 +383,9 @@ class RunJudge {
                        LongestWait(report_, unexplained_ns)));
     }
     const Report::Steps& steps = report_.steps();
-    const double steps_ns = static_cast<double>(steps.mean_ns()) *
-                            static_cast<double>(steps.count() - steps.untraced_count());
+    const double steps_ns =
+        static_cast<double>(steps.mean_ns()) *
+        static_cast<double>(steps.count() - steps.untraced_count() - steps.incomplete_count());
     if (steps_ns >= kLongStepsNs && !report_.has_hang() &&
         100 * static_cast<double>(budget_.span_ns()) < kShortSpanPercent * steps_ns) {
       Add(Issue::kShortSpan, figure::kNone,

@@ -1,5 +1,7 @@
 #include "collector/service/live/whole_window.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 namespace brick {
@@ -21,6 +23,13 @@ std::optional<int64_t> EpochAfter(size_t bytes, const LiveStore::Snapshot& snaps
     if (seen >= bytes) return epoch->number + 1;
   }
   return std::nullopt;
+}
+
+LivePart SummariseAndTrim(const RunReader& run, const Filter& filter) {
+  LivePart part = LivePart::Of(run, {.device = filter.device});
+  // Each of the threads' heaps would keep a long run's tables, which no epoch needs.
+  if (run.index().IsLong()) malloc_trim(0);
+  return part;
 }
 
 }  // namespace
@@ -46,7 +55,7 @@ std::optional<std::pair<LivePart, RunReader>> WholeWindow::InOnePiece(
   if (!HasAllEvents(snapshot, filter_)) return std::nullopt;
   RunReader run = ReadFromTheStart(snapshot, filter_);
   if (!piece_ || piece_->first != snapshot.changes)
-    piece_.emplace(snapshot.changes, LivePart::Of(run, {.device = filter_.device}));
+    piece_.emplace(snapshot.changes, SummariseAndTrim(run, filter_));
   LivePart part;
   part.Merge(piece_->second);
   return std::pair(std::move(part), std::move(run));
@@ -55,7 +64,7 @@ std::optional<std::pair<LivePart, RunReader>> WholeWindow::InOnePiece(
 LivePart WholeWindow::Continued(const LivePart& tail) {
   Opening& opening = opening_.value();
   if (const std::optional<RunReader> events = std::exchange(opening.events, std::nullopt))
-    opening.part = LivePart::Of(*events, {.device = filter_.device});
+    opening.part = SummariseAndTrim(*events, filter_);
   LivePart part;
   part.Merge(opening.part);
   part.Continue(opening.later);
