@@ -161,10 +161,12 @@ std::string BacklogRemark(const Report& report) {
 }
 
 std::string CutShortRemark(const Report::Steps& steps) {
-  if (steps.has_incomplete_count() && steps.incomplete_count() < steps.count()) {
+  if (steps.has_incomplete_count()) {
+    if (steps.incomplete_count() == steps.count() - steps.untraced_count())
+      return " | the true times may be longer, as no step's GPU work is all on record";
     return absl::StrCat(" | these leave out the last ",
                         Counted(steps.incomplete_count(), "step", "steps"),
-                        ", whose GPU work is not all on record");
+                        ", whose GPU work may not all be on record");
   }
   if (!steps.has_cut_short_ns() ||
       Percent(steps.cut_short_ns(), steps.steady_mean_ns()) > 100 - kWaitWorthNamingPercent)

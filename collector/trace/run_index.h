@@ -151,7 +151,7 @@ struct RunIndex {
   uint64_t end_file = 0;
   bool is_growing = false;  // More batches may come while it is being read.
   bool is_live = false;     // So a process that has not ended is no fault.
-  bool is_epoch = false;    // It stands for epochs of a live view, which are summarised one by one.
+  bool is_epoch = false;    // Its summary is one epoch of a live view, or is merged from several.
 };
 
 // The bytes of a file that hold a run.

@@ -44,6 +44,26 @@ class LiveView : public InTemporaryFolder {
     }
   }
 
+  // The host launches ten steps at once, and then waits for them. Each is one kernel of 300 ms.
+  void RunAhead(int rounds) {
+    for (int i = 0; i < rounds; ++i) {
+      const EntryId step = recording_.builder.dictionary().ScopeId(0, "step", "");
+      for (int64_t k = 0; k < 10; ++k) {
+        const int64_t start_ns = now_ns_ + k * kMs;
+        recording_.builder.events().ranges.push_back({start_ns, start_ns + kMs, 0, step});
+        recording_.AddLaunch(++correlation_, start_ns + 1, {"step"});
+        queued_.push_back(
+            {correlation_, now_ns_ + 300 * k * kMs + 2, now_ns_ + 300 * (k + 1) * kMs});
+      }
+      for (int tick = 1; tick <= 15; ++tick) {
+        now_ns_ += 200 * kMs;
+        Deliver();
+        // A scrape ends an epoch.
+        if (tick % 4 == 0) live_->Metrics();
+      }
+    }
+  }
+
   // Two steps in which the host compiles for 10 s, and the GPU does next to nothing.
   void WarmUp() {
     for (int i = 0; i < 2; ++i) {
@@ -190,6 +210,57 @@ TEST_F(LiveView, StepsWhoseWorkHasNotComeAreNotJudged) {
     EXPECT_LE(std::abs(report.steady().outside_ns() - 20 * kSecondNs), 40 * kMs);
     EXPECT_LT(report.steady().compute_ns() + report.steady().idle_ns(), 4 * kSecondNs + 20 * kMs);
   }
+}
+
+TEST_F(LiveView, AStepLastsUntilItsWorkEndsInALaterEpoch) {
+  Open(/*kept_bytes=*/256 << 10);
+  for (int i = 0; i < 30; ++i) {
+    RunAhead(/*rounds=*/1);
+    for (const v1::Report& report : {View(10 * kSecondNs).report(), Watched()}) {
+      EXPECT_EQ(report.steps().mean_ns(), 300 * kMs) << i;
+      EXPECT_LT(report.steps().cv(), 1e-6) << i;
+    }
+  }
+  Deliver(/*ends=*/true);
+  EXPECT_THAT(live_->Metrics(),
+              testing::AllOf(HasSubstr("seconds_bucket{le=\"0.25\",run=\"run\"} 0\n"),
+                             HasSubstr("seconds_bucket{le=\"0.5\",run=\"run\"} 300\n"),
+                             HasSubstr("seconds_sum{run=\"run\"} 89.999999")));
+}
+
+TEST_F(LiveView, APauseBeforeTheStepsIsNotIdle) {
+  Open(/*kept_bytes=*/64 << 10);
+  RunFor(200 * kMs);
+  now_ns_ += 60 * kSecondNs;
+  recording_.builder.mutable_process().set_has_paused(true);
+  recording_.builder.events().marks.push_back(
+      {now_ns_, now_ns_, 0, recording_.builder.dictionary().ScopeId(0, kResumedMark, "")});
+  for (int i = 0; i < 10; ++i) {
+    RunFor(2 * kSecondNs);
+    Watched();
+  }
+  EXPECT_EQ(Watched().devices(0).idle_ns(), ReportSoFar().devices(0).idle_ns());
+  EXPECT_LT(Watched().steady().idle_ns(), 20 * kSecondNs);
+}
+
+TEST_F(LiveView, ADeepQueueIsNoLoss) {
+  Open();
+  RunFor(2 * kSecondNs);
+  RunFor(kSecondNs, /*lag_ns=*/60 * kSecondNs);
+  recording_.builder.progress().set_realtime_ns(now_ns_ += 3 * kSecondNs);
+  recording_.builder.Cut();
+  live_->Add(recording_.batches.back());
+  EXPECT_THAT(View().report().quality().warnings(), testing::IsEmpty());
+}
+
+TEST_F(LiveView, ARunWithForgottenProcessesIsNotShownAsWhole) {
+  Open();
+  for (uint64_t id = 2; id < 300; ++id) {
+    live_->Connect(id, {}, "run.pb", 1);
+    live_->Disconnect(id);
+  }
+  RunFor(5 * kSecondNs);
+  EXPECT_TRUE(View().truncated());
 }
 
 TEST_F(LiveView, AnEndedRunIsItsReportWhileAnotherGoesOn) {

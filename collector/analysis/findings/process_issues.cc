@@ -19,12 +19,14 @@ namespace {
 constexpr int64_t kLongSilenceNs = 2'000'000'000;
 
 // The latest launches of a process that is still launching have no records yet, which is no loss.
+// A live view goes only by the relay's count, which allows for a deep queue.
 bool IsStillLaunching(const RunIndex& index, const IndexedStream& stream) {
   const v1::Progress& progress = stream.progress;
   return index.open_inputs.contains(stream.input) &&
          progress.state() == v1::Progress::STATE_RUNNING &&
          progress.unanswered_launches() + progress.unanswered_graph_launches() == 0 &&
-         WrappingSub(progress.realtime_ns(), progress.last_launch_ns()) < kLongSilenceNs;
+         (index.is_live ||
+          WrappingSub(progress.realtime_ns(), progress.last_launch_ns()) < kLongSilenceNs);
 }
 
 constexpr absl::string_view kLoadEarlier =

@@ -23,7 +23,7 @@ struct LongRunOptions {
   size_t stretch_events = 60'000;
   // For a summary that is to be stored, which then has `whole_steps` too.
   std::function<void(const std::vector<Steps>& steps)> on_steps = {};
-  std::vector<ColumnReader*> readers = {};  // They see the pass over all events too.
+  std::vector<ColumnReader*> readers = {};  // More readers for the pass over all events.
 };
 RunSummary SummariseLongRun(const RunReader& run, const ReportRequest& request,
                             const LongRunOptions& options = {});

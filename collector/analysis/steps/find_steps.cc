@@ -2,6 +2,7 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -54,17 +55,42 @@ void KeepBestFits(Steps& steps) {
 }
 
 // CUPTI delivers work in buffers, so the steps of a process that has not exited may be ahead of its
-// records.
-bool MayLackWork(const IndexedStream& stream) {
-  return stream.progress.state() != v1::Progress::STATE_EXITED;
+// records. So may an epoch's ranges. Its inferred steps are made of the work that it has.
+bool MayLackWork(const RunIndex& index, size_t process, const Steps& steps) {
+  return index.is_epoch ? steps.source == StepSource::kRanges
+                        : index.streams[process].progress.state() != v1::Progress::STATE_EXITED;
 }
 
-// Such a step's GPU time would pass for idle, and its length would be only the host's.
+// A step whose work is not on record would pass for idle, and have only the host's length.
 void MarkLackingWork(int64_t answered_ns, Steps& steps) {
   for (Step& step : steps.list | std::views::reverse) {
     if (step.end_ns <= answered_ns) break;
     step.lacks_work = true;
   }
+}
+
+// An epoch's first step and those that lack work are open. The other edges are the steps just
+// before those, and the earlier epochs' steps that have work after `first_work_ns`, which is its
+// own first.
+std::map<int64_t, StepSeams::Edge> EdgesOf(const Steps& steps, int64_t first_work_ns) {
+  std::map<int64_t, StepSeams::Edge> edges;
+  if (steps.source != StepSource::kRanges) return edges;
+  const std::vector<Step>& list = steps.list;
+  const auto is_own = [](const Step& step) { return !step.is_context; };
+  const auto first = std::ranges::find_if(list, is_own);
+  for (auto step = list.begin(); step != list.end(); ++step) {
+    const auto next = std::next(step);
+    const bool is_open =
+        is_own(*step) && !step->is_cut_short && (step == first || step->lacks_work);
+    const bool is_needed =
+        step < first ? next == first || step->done_ns > first_work_ns
+                     : is_own(*step) && (next == list.end() || !is_own(*next) || next->lacks_work);
+    if (is_open || is_needed) {
+      edges[step->start_ns] = {
+          {step->counted_from_ns()}, {step->finish_ns()}, {step->end_ns}, is_open};
+    }
+  }
+  return edges;
 }
 
 // A flight recorder's steps go on from its latest mark that lies among them, or else before them.
@@ -110,6 +136,7 @@ class Survey final : public ColumnReader {
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
     int64_t launched_ns = INT64_MIN;        // The latest launch of a kernel or a graph,
     int64_t answered_ns = INT64_MIN;        // and the latest launch whose work is on record.
+    int64_t first_work_ns = INT64_MAX;      // Without context.
   };
 
   Survey(Walk& walk, const std::string& name) : walk_(walk), origins_(walk) {
@@ -176,6 +203,8 @@ class Survey final : public ColumnReader {
   Process* Introduce(const WorkRow& work) {
     if (!work.site->is_in_order || !work.site->is_timed) return nullptr;
     Process* process = processes[work.site->process].get();
+    if (!work.site->is_context)
+      process->first_work_ns = std::min(process->first_work_ns, work.start_ns);
     process->one_time.AddSite(work);
     return process;
   }
@@ -388,10 +417,12 @@ std::vector<Steps> FindSteps(Walk& walk, std::vector<ColumnReader*> others) {
     Measure(steps, process.backlog_end_ns);
     steps.backlog_end_ns = process.backlog_end_ns;
     KeepBestFits(steps);
-    // An epoch's last steps get the rest of their work in the next epoch.
-    if (process.answered_ns < process.launched_ns && !run.index().is_epoch &&
-        MayLackWork(run.index().streams[i]))
+    if (process.answered_ns < process.launched_ns && MayLackWork(run.index(), i, steps))
       MarkLackingWork(process.answered_ns, steps);
+    if (run.index().is_epoch) {
+      steps.seams = {
+          EdgesOf(steps, process.first_work_ns), {process.launched_ns}, {process.answered_ns}};
+    }
     if (run.index().is_trimmed)
       steps.first_number = FirstNumber(steps, run.index().streams[i].step_marks);
     InferClasses(steps);

@@ -17,6 +17,7 @@
 #include "collector/analysis/join/columns.h"
 #include "collector/analysis/names/vocabulary.h"
 #include "collector/analysis/steps/launched_work.h"
+#include "collector/analysis/steps/seams.h"
 
 namespace brick {
 
@@ -67,8 +68,8 @@ struct Steps {
   bool IsCutShort() const {
     return list.size() > 1 && list.back().is_cut_short && !list.back().lacks_work;
   }
-  // Leaves out the steps that lack work, and a last step that was cut short, though earlier ones
-  // may have been too. If all lack work, all count.
+  // The number of steps that statistics use: CompleteCount, less a last step that was cut short. If
+  // every step lacks work, there is nothing better, so all are used.
   size_t WholeCount() const;
   // Of the whole steps that were not cut short, and after them of the untraced ones.
   std::vector<int64_t> Lengths() const;
@@ -89,6 +90,7 @@ struct Steps {
   // Those between the windows of a duty cycle. They have only times, so they count in the figures
   // of steps and in nothing else.
   std::vector<Step> untraced = {};
+  std::optional<StepSeams> seams = {};  // Only in an epoch.
   std::vector<std::string> classes = {""};
   size_t first_number = 0;            // Above 0 if a flight recorder has deleted steps.
   int64_t next_start_ns = INT64_MAX;  // Of the first step after those that were selected.

@@ -1,7 +1,6 @@
 #include "collector/analysis/summary/step_bounds.h"
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 #include <utility>
 
@@ -52,18 +51,12 @@ StepTimes TimesOf(const Steps& steps) {
   times.count = steps.Count();
   times.first_start_ns = {steps.Starts().start_ns};
   times.last_start_ns = {steps.Starts().end_ns};
-  for (const int64_t length_ns : steps.Lengths()) {
-    const auto ns = static_cast<double>(length_ns);
-    ++times.whole;
-    times.sum_ns += ns;
-    times.squares += ns * ns;
-    times.lengths.Add(std::max<int64_t>(0, length_ns));
-    const auto* bucket = std::ranges::find_if(StepTimes::kBucketSeconds,
-                                              [&](double seconds) { return ns <= seconds * 1e9; });
-    if (bucket != StepTimes::kBucketSeconds.end())
-      ++times.at_most[static_cast<size_t>(bucket - StepTimes::kBucketSeconds.begin())];
+  for (const Step& step : std::span(steps.list).first(steps.WholeCount())) {
+    const bool is_open = steps.seams && steps.seams->IsOpen(step.start_ns);
+    if (!is_open && (!step.is_cut_short || &step == steps.list.data()))
+      times.AddLength(step.length_ns);
   }
-  std::partial_sum(times.at_most.begin(), times.at_most.end(), times.at_most.begin());
+  for (const Step& step : steps.untraced) times.AddLength(step.length_ns);
   return times;
 }
 
@@ -143,6 +136,7 @@ void ApplySteps(const RunIndex& index, const std::vector<Steps>& steps, Summary&
     Summary::Process& own = summary.processes[index.streams[i].id];
     AddFacts(index.streams[i], steps[i], own.facts);
     own.steps = TimesOf(steps[i]);
+    own.seams = steps[i].seams.value_or(StepSeams());
     AddFirstWaits(summary.names->bricks, steps[i], own);
   }
 }

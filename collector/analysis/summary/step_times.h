@@ -1,6 +1,7 @@
 // The lengths of a process's steps, for a view of so many that they cannot be listed.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <tuple>
@@ -19,10 +20,19 @@ struct StepTimes {
                     self.squares, self.lengths, self.at_most);
   }
 
+  void AddLength(int64_t length_ns) {
+    const auto ns = static_cast<double>(length_ns);
+    ++whole;
+    sum_ns += ns;
+    squares += ns * ns;
+    lengths.Add(std::max<int64_t>(0, length_ns));
+    for (size_t i = 0; i < at_most.size(); ++i) at_most[i] += ns <= kBucketSeconds[i] * 1e9 ? 1 : 0;
+  }
+
   int64_t count = 0;
   Least first_start_ns;
   Most last_start_ns;
-  // The rest leave out a step that was cut short.
+  // The rest leave out a step that was cut short, lacks work or is open at a seam.
   int64_t whole = 0;
   double sum_ns = 0;
   double squares = 0;

@@ -23,6 +23,7 @@
 #include "collector/analysis/join/name_tables.h"
 #include "collector/analysis/names/declared_work.h"
 #include "collector/analysis/roofline/known_work.h"
+#include "collector/analysis/steps/seams.h"
 #include "collector/analysis/summary/facts.h"
 #include "collector/analysis/summary/pattern_sums.h"
 #include "collector/analysis/summary/step_times.h"
@@ -171,8 +172,8 @@ struct Summary {
 
   struct Process {
     static auto Fields(auto& self) {
-      return std::tie(self.facts, self.steps, self.work, self.devices, self.idle, self.samples,
-                      self.short_gap_samples, self.stall_samples, self.first_waits,
+      return std::tie(self.facts, self.steps, self.seams, self.work, self.devices, self.idle,
+                      self.samples, self.short_gap_samples, self.stall_samples, self.first_waits,
                       self.first_waits_end_ns, self.suspects, self.phase_ns, self.memory,
                       self.pools, self.failures, self.running, self.running_count, self.unanswered,
                       self.stacks, self.collectives, self.health, self.stalls,
@@ -181,6 +182,7 @@ struct Summary {
 
     ProcessFacts facts;
     StepTimes steps;
+    StepSeams seams;
     RowTable<WorkKey, Work> work;
     RowTable<uint32_t, DeviceTime> devices;  // By its own number for each.
     RowTable<IdleKey, Idle> idle;

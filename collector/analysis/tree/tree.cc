@@ -34,7 +34,8 @@ struct ChosenStep {
 };
 
 size_t MedianStep(const Steps& steps) {
-  std::vector<size_t> positions(steps.list.size());
+  std::vector<size_t> positions(steps.CompleteCount() > 0 ? steps.CompleteCount()
+                                                          : steps.list.size());
   std::iota(positions.begin(), positions.end(), 0);
   const auto median = positions.begin() + (std::ssize(positions) - 1) / 2;
   std::ranges::nth_element(positions, median, {},

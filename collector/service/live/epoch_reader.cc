@@ -34,6 +34,7 @@ std::vector<Epoch::Piece> WithContext(std::vector<Epoch::Piece> pieces, int64_t 
   }
   const int64_t begin_ns = pieces.front().batch->arrived_ns;
   std::vector<Epoch::Piece> chosen;
+  std::vector<std::shared_ptr<const LiveBatch>> skipped;
   size_t bytes = 0;
   bool has_earlier_work = false;
   for (auto batch = pieces.back().batch; batch != nullptr; batch = batch->previous.lock()) {
@@ -47,9 +48,15 @@ std::vector<Epoch::Piece> WithContext(std::vector<Epoch::Piece> pieces, int64_t 
     const bool is_near = bytes < kContextBytes &&
                          (!has_earlier_work || begin_ns - batch->arrived_ns < kEpochContextNs);
     if (is_near || (calls.low <= launches.high && calls.high >= launches.low)) {
+      // A range around these launches is in the batch of its end.
+      for (const auto& later : std::exchange(skipped, {})) {
+        if (later->batch().first_ns() <= batch->batch().last_ns()) chosen.push_back({later, 0, 0});
+      }
       chosen.push_back({batch, 0, 0});
     } else if (calls.low <= calls.high && calls.high < launches.low) {
       break;
+    } else {
+      skipped.push_back(batch);
     }
     bytes += batch->bytes;
     has_earlier_work = has_earlier_work || work.low <= work.high;
@@ -147,7 +154,14 @@ bool HasAllEvents(const LiveStore::Snapshot& snapshot, const Filter& filter) {
       return false;
     has_any = true;
   }
-  return has_any;
+  return has_any && !LacksProcesses(snapshot, filter);
+}
+
+bool LacksProcesses(const LiveStore::Snapshot& snapshot, const Filter& filter) {
+  return filter.pid == 0 && filter.stream == 0 &&
+         std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {
+           return filter.Has(stream.indexed) && stream.lacks_peers;
+         });
 }
 
 bool IsRunning(const LiveStore::Snapshot& snapshot, const Filter& filter) {
@@ -176,7 +190,7 @@ RunReader ReadFromTheStart(const LiveStore::Snapshot& snapshot, const Filter& fi
   const bool has_tail = end_epoch > snapshot.tail.number;
   index.is_live = !has_tail || IsRunning(snapshot, filter);
   index.is_epoch = index.lacks_start = false;
-  // As in an open file, the latest launches with no work on record are then listed as unfinished.
+  // As for an open file, the report then lists the launches whose work is not on record yet.
   for (IndexedStream& stream : index.streams) {
     stream.awaits_work = !has_tail;
     if (index.is_live) index.open_inputs.insert(stream.input);

@@ -30,6 +30,8 @@ RunReader ReadEpoch(const LiveStore::Snapshot& snapshot, const Epoch& epoch, con
 
 // Whether the filter has a process, and none of its events has left the store or been reset.
 bool HasAllEvents(const LiveStore::Snapshot& snapshot, const Filter& filter);
+// Whether the store has forgotten ended processes that the filter would choose.
+bool LacksProcesses(const LiveStore::Snapshot& snapshot, const Filter& filter);
 bool IsRunning(const LiveStore::Snapshot& snapshot, const Filter& filter);
 
 // The filter's events as one run, as its file has them: those of the epochs before `end_epoch`, or

@@ -29,7 +29,7 @@ constexpr milliseconds kBusyScrapeBudget{40};
 constexpr milliseconds kCountingPeriod{200};
 constexpr milliseconds kLongestOnce{30'000};
 constexpr size_t kMaxFilters = 8;
-// A run's opening is this part of the store, which is little enough to summarise for every view.
+// A run's opening is an eighth of the store's bytes, which is quick to summarise for every view.
 constexpr size_t kOpeningShare = 8;
 
 bool IsActive(const LiveStream& stream) { return stream.connections > 0 && stream.is_running(); }

@@ -224,6 +224,7 @@ size_t LiveStore::Reset(int64_t pid, int64_t now_ns) {
 void LiveStore::ResetStream(Stream& stream, int64_t now_ns) {
   stream.shown.indexed.from_ns = OnItsClock(stream.shown, now_ns);
   stream.shown.first_epoch = state_.tail.number;
+  stream.shown.lacks_peers = false;
   stream.at_reset = LossesOf(stream.shown.indexed.progress);
   stream.is_hidden = !stream.shown.is_running() || stream.shown.connections <= 0;
   ++state_.resets;
@@ -296,8 +297,13 @@ void LiveStore::Evict() {
     if (is_gone && stream.latest.expired()) stream.shown.details = stream.definitions = nullptr;
     needs_code = needs_code || (!stream.is_hidden && stream.shown.indexed.last_sequence > 0);
   }
-  for (; ended.size() > kMaxEndedStreams; ended.erase(ended.begin()))
-    streams_.erase(ended.begin()->second);
+  for (; ended.size() > kMaxEndedStreams; ended.erase(ended.begin())) {
+    const Stream gone = std::move(streams_.extract(ended.begin()->second).mapped());
+    for (auto& [id, stream] : streams_) {
+      if (!gone.is_hidden && stream.shown.run_id == gone.shown.run_id)
+        stream.shown.lacks_peers = true;
+    }
+  }
   if (needs_code) return;
   state_.code.clear();
   code_bytes_ = 0;

@@ -79,6 +79,7 @@ struct LiveStream {
   std::string run;
   uint64_t run_id = 0;
   int connections = 0;
+  bool lacks_peers = false;  // The store has forgotten other processes of its run.
   // The first that it may have events in. Negative if another collector got its first batches.
   int64_t first_epoch = 0;
   std::map<std::string, uint64_t> lost_events;  // By reason, whatever the resets.

@@ -189,11 +189,24 @@ void MetricCounters::AddDevices(const LivePart& part, const LiveStore::Snapshot&
   }
 }
 
+void MetricCounters::CloseSeams(const LivePart& part, const LiveStore::Snapshot& snapshot) {
+  absl::flat_hash_map<uint64_t, StepSeams> kept;
+  for (const LiveStream& stream : snapshot.streams) {
+    const uint64_t id = stream.indexed.id;
+    StepSeams& seams = kept[id] = std::move(seams_[id]);
+    if (const Summary::Process* own = part.run.whole.summary.processes.Find(id))
+      Merge(seams, own->seams);
+    seams.Close([&](int64_t length_ns) { RankOf(id).counters.steps.AddLength(length_ns); });
+  }
+  seams_ = std::move(kept);
+}
+
 void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapshot,
                          const Epoch& epoch) {
   counted_until_ns_ = epoch.end_ns;
   if (part.parts == 0) return;
   AddDevices(part, snapshot);
+  CloseSeams(part, snapshot);
   for (const LiveStream& stream : snapshot.streams) {
     const Summary::Process* own = part.run.whole.summary.processes.Find(stream.indexed.id);
     if (own == nullptr || (own->work.empty() && own->idle.empty() && own->steps.count == 0 &&
@@ -210,6 +223,7 @@ void MetricCounters::Add(const LivePart& part, const LiveStore::Snapshot& snapsh
 
 void MetricCounters::AddMissed(int64_t epochs) {
   missed_epochs_ += epochs;
+  seams_.clear();
   for (auto& [key, device] : devices_) device.last_ns = INT64_MIN;
 }
 

@@ -47,10 +47,12 @@ class MetricCounters {
   std::string LabelsFor(const IndexedStream& stream) const;
   Rank& RankOf(uint64_t stream);
   void AddDevices(const LivePart& part, const LiveStore::Snapshot& snapshot);
+  void CloseSeams(const LivePart& part, const LiveStore::Snapshot& snapshot);
 
   std::map<std::string, Rank> ranks_ = {{"", {}}};     // By their labels.
   absl::flat_hash_map<uint64_t, std::string> labels_;  // By stream.
   std::map<std::string, Device> devices_;              // By key.
+  absl::flat_hash_map<uint64_t, StepSeams> seams_;     // By stream.
   std::optional<int64_t> counted_until_ns_;
   int64_t missed_epochs_ = 0;
   LivePart evidence_;  // Trust is judged on what the live view shows, which a reset clears.

@@ -180,6 +180,17 @@ void LivePart::Continue(const LivePart& later) {
   run.steady->replayed = {};
 }
 
+void LivePart::CloseSeams() {
+  const auto close = [](Summary& summary) {
+    for (const auto& entry : summary.processes) {
+      Summary::Process& own = summary.processes[entry.first];
+      own.seams.Close([&](int64_t length_ns) { own.steps.AddLength(length_ns); });
+    }
+  };
+  close(run.whole.summary);
+  if (run.steady) close(run.steady->summary);
+}
+
 void LivePart::MergeEvidence(const LivePart& more) {
   const Summary& added = more.run.whole.summary;
   Summary& sum = run.whole.summary;

@@ -45,8 +45,10 @@ struct LivePart {
   static LivePart Of(const RunReader& run, const Options& options);
   // It only reads `more`, which other threads may be reading too.
   void Merge(const LivePart& more);
-  // The same for a part that comes later, and that prolongs this one's steady steps.
+  // Merges a later part, and counts all of its work among the steady steps.
   void Continue(const LivePart& later);
+  // Adds the lengths of the steps that were open at the seams between its epochs.
+  void CloseSeams();
   // Merges only what the judgement of trust needs.
   void MergeEvidence(const LivePart& more);
   // Drops the processes that the store has forgotten. Returns whether any of them had work.

@@ -27,8 +27,10 @@ StepFigures MergedSteps(const RunSummary::Part& part) {
   if (lead.has_layers()) row.set_layers(lead.layers());
   if (lead.has_layers_source()) row.set_layers_source(lead.layers_source());
   if (lead.has_kernels_per_repeat()) row.set_kernels_per_repeat(lead.kernels_per_repeat());
-  const StepTimes* steps = MainSteps(part.summary).second;
+  const auto [stream, steps] = MainSteps(part.summary);
   if (steps == nullptr) return figures;
+  if (const int64_t open = part.summary.processes.Find(stream)->seams.CountOpen(); open > 0)
+    row.set_incomplete_count(open);
   const double mean_ns = MeanNs(*steps);
   row.set_count(steps->count);
   row.set_mean_ns(std::llround(mean_ns));
@@ -48,7 +50,7 @@ void MergeSteadySteps(RunSummary::Part& steady, v1::Report::Steps& whole) {
   std::optional<v1::Report::Steady> extent = steady.steps.extent;
   steady.steps = MergedSteps(steady);
   if (!extent) return;
-  extent->set_step_count(whole.count() - extent->first_step());
+  extent->set_step_count(whole.count() - whole.incomplete_count() - extent->first_step());
   whole.set_first_steady(extent->first_step());
   whole.set_steady_mean_ns(steady.steps.row.mean_ns());
   steady.steps.extent = std::move(extent);
@@ -123,13 +125,20 @@ v1::Report ReportOf(LivePart part, const RunReader& processes, const DeviceTable
   has_holes = has_holes || whole.summary.facts.is_partial_view ||
               std::ranges::any_of(whole.summary.processes, is_forgotten);
   whole.summary.facts.is_partial_view = has_holes;
-  if (part.parts > 1) whole.steps = MergedSteps(whole);
+  // An epoch whose steps all lack work has measured only the host.
+  const v1::Report::Steps& row = whole.steps.row;
+  if (part.parts > 1 ||
+      (index.is_epoch && row.has_incomplete_count() && row.incomplete_count() == row.count()))
+    whole.steps = MergedSteps(whole);
   if (part.parts > 1 && part.run.steady) {
     MergeSteadySteps(*part.run.steady, whole.steps.row);
     TakeMemoryFromProgress(index, part.run.steady->summary);
   }
   if (part.parts > 1 || part.lacks_start) TakeMemoryFromProgress(index, whole.summary);
-  if (part.parts > 1 && !has_holes && !DutyOf(index)) AddGapsBetweenPieces(index, part);
+  const auto has_paused = [](const IndexedStream& stream) { return stream.process.has_paused(); };
+  if (part.parts > 1 && !has_holes && !DutyOf(index) &&
+      std::ranges::none_of(index.streams, has_paused))
+    AddGapsBetweenPieces(index, part);
   part.run.devices.Include(devices);
   ReportRequest request;
   request.ptx_cache = ptx_cache;

@@ -27,7 +27,7 @@ std::optional<int64_t> EpochAfter(size_t bytes, const LiveStore::Snapshot& snaps
 
 LivePart SummariseAndTrim(const RunReader& run, const Filter& filter) {
   LivePart part = LivePart::Of(run, {.device = filter.device});
-  // Each of the threads' heaps would keep a long run's tables, which no epoch needs.
+  // Otherwise malloc would keep a long run's freed tables, in the heap of each thread.
   if (run.index().IsLong()) malloc_trim(0);
   return part;
 }
@@ -36,7 +36,7 @@ LivePart SummariseAndTrim(const RunReader& run, const Filter& filter) {
 
 void WholeWindow::Follow(const LiveStore::Snapshot& snapshot, size_t opening_bytes) {
   if (opening_) {
-    // Only the merged epochs can do without a process that the store has forgotten.
+    // Once the store has forgotten a process, views merge all epochs, and say what they lack.
     if (opening_->part.Forget(snapshot) || opening_->later.Forget(snapshot)) opening_.reset();
     return;
   }

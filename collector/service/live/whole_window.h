@@ -18,10 +18,14 @@ class WholeWindow {
  public:
   explicit WholeWindow(Filter filter) : filter_(std::move(filter)) {}
 
-  // It must see a snapshot before any of its epochs is added.
+  // Call it with each snapshot, before adding any of that snapshot's epochs.
   void Follow(const LiveStore::Snapshot& snapshot, size_t opening_bytes);
   // Each epoch once, in any order.
   void Add(const Epoch& epoch, const LivePart& part);
+  // LivePart::CloseSeams for the epochs that were added, which keeps their size bounded.
+  void CloseSeams() {
+    if (opening_) opening_->later.CloseSeams();
+  }
 
   // Whether the run has outgrown its opening.
   bool has_opening() const { return opening_.has_value(); }

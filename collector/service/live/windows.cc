@@ -60,6 +60,11 @@ void LiveWindows::Fold(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
   for (; !spans_.empty() && spans_.begin()->second.end_ns < now_ns - kRecentNs;
        spans_.erase(spans_.begin()))
     older_.Merge(spans_.begin()->second.part);
+  // Until it has caught up, these lack epochs in between.
+  if (pending_until_ns_ == INT64_MIN) {
+    older_.CloseSeams();
+    whole_.CloseSeams();
+  }
   if (older_.Forget(snapshot)) older_.run.whole.summary.facts.is_partial_view = true;
   summarised_.erase(summarised_.begin(), summarised_.lower_bound(first));
 }
@@ -120,12 +125,14 @@ LiveWindows::Window LiveWindows::Take(const LiveStore::Snapshot& snapshot, int64
                      std::ranges::any_of(snapshot.streams, [&](const LiveStream& stream) {
                        return filter_.Has(stream.indexed) && stream.first_epoch <= last_missed_;
                      });
+  if (is_all && LacksProcesses(snapshot, filter_)) window.truncated = true;
   if (is_all && whole_.has_opening()) {
     window.part = whole_.Continued(tail_);
     window.activity.Merge(window.part.activity);
   } else {
     MergeSpans(snapshot, from_ns, now_ns, window);
   }
+  window.part.CloseSeams();
   return window;
 }
 

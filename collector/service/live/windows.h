@@ -30,7 +30,7 @@ class LiveWindows {
     std::optional<RunReader> events;
   };
 
-  // `opening_bytes` is the length of a run's opening, as WholeWindow has it.
+  // `opening_bytes` is the size of a run's opening: see whole_window.h.
   LiveWindows(const Filter& filter, EpochParts& parts, size_t opening_bytes)
       : filter_(filter), source_(&parts), opening_bytes_(opening_bytes), whole_(filter) {}
 
@@ -39,8 +39,8 @@ class LiveWindows {
   void Update(const LiveStore::Snapshot& snapshot, bool needs_all, int64_t now_ns,
               std::chrono::milliseconds budget);
   Backlog BacklogOf(uint64_t stream) const;
-  // With the snapshot and the time of the last Update. `from_ns` is lowest for the window `all`.
-  // With `may_take_long`, that is summarised in one piece whenever the store has all of it.
+  // With the snapshot and the time of the last Update. `from_ns` is INT64_MIN for the window `all`.
+  // With `may_take_long`, that window is summarised in one piece if the store has all its events.
   Window Take(const LiveStore::Snapshot& snapshot, int64_t from_ns, int64_t now_ns,
               bool may_take_long);
   // As LivePart::StackOf, from all that it has summarised.
