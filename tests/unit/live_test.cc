@@ -228,6 +228,31 @@ TEST_F(LiveView, AStepLastsUntilItsWorkEndsInALaterEpoch) {
                              HasSubstr("seconds_sum{run=\"run\"} 89.999999")));
 }
 
+TEST_F(LiveView, TheLoopInsideALongStepIsNotTakenForSteps) {
+  Open();
+  for (int step = 0; step < 6; ++step) {
+    const int64_t start_ns = now_ns_;
+    for (int microbatch = 1; microbatch <= 400; ++microbatch) {
+      for (int64_t i = 0; i < 3; ++i) {
+        const int64_t launch_ns = now_ns_ + 5 * i * kMs + 1;
+        recording_.AddLaunch(++correlation_, launch_ns, {"step"});
+        queued_.push_back({correlation_, launch_ns + 1000, launch_ns + 4 * kMs});
+      }
+      now_ns_ += 20 * kMs;
+      if (microbatch % 10 == 0) Deliver();
+      if (microbatch % 50 == 0) live_->Metrics();
+    }
+    recording_.builder.events().ranges.push_back(
+        {start_ns, now_ns_, 0, recording_.builder.dictionary().ScopeId(0, "step", "")});
+  }
+  Deliver(/*ends=*/true);
+  const v1::Report::Steps steps = View(60 * kSecondNs).report().steps();
+  EXPECT_EQ(steps.name(), "step");
+  EXPECT_EQ(steps.count(), 6);
+  EXPECT_EQ(steps.mean_ns(), 8 * kSecondNs);
+  EXPECT_THAT(live_->Metrics(), HasSubstr("step_duration_seconds_count{run=\"run\"} 6\n"));
+}
+
 TEST_F(LiveView, APauseBeforeTheStepsIsNotIdle) {
   Open(/*kept_bytes=*/64 << 10);
   RunFor(200 * kMs);

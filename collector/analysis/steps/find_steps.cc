@@ -1,4 +1,5 @@
 // The passes over a run that feed the detectors, and mark and measure the steps.
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/match.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "collector/analysis/names/brick_rules.h"
+#include "collector/analysis/names/framework_names.h"
 #include "collector/analysis/steps/choice.h"
 #include "collector/analysis/steps/graph_steps.h"
 #include "collector/analysis/steps/kernel_steps.h"
@@ -121,8 +123,11 @@ class Survey final : public ColumnReader {
     }
 
     Proposal Choose() {
-      return ranges.is_decisive() ? ranges.Propose()
-                                  : ChooseProposal({ranges, graphs, optimizer, kernels});
+      // A range is recorded at its end, so an epoch may lie inside a step that it cannot see. Any
+      // loop in that epoch, such as one over microbatches, is then only a part of the step.
+      return ranges.is_decisive() || (has_work_in_a_step && !ranges.has_seen_steps())
+                 ? ranges.Propose()
+                 : ChooseProposal({ranges, graphs, optimizer, kernels});
     }
 
     RangeSteps ranges;
@@ -131,6 +136,7 @@ class Survey final : public ColumnReader {
     KernelSteps kernels;
     OneTimeWork one_time;
     std::optional<UntracedSteps> untraced;  // With a duty cycle.
+    bool has_work_in_a_step = false;        // Only in an epoch, by the names of its bricks.
     int64_t work_count = 0;
     int64_t first_correlation = INT64_MAX;  // Of the launches on record.
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
@@ -205,8 +211,23 @@ class Survey final : public ColumnReader {
     Process* process = processes[work.site->process].get();
     if (!work.site->is_context)
       process->first_work_ns = std::min(process->first_work_ns, work.start_ns);
+    if (walk_.index().is_epoch && !process->has_work_in_a_step)
+      process->has_work_in_a_step = work.site->has_launch() && IsInAStep(work.site->launch_brick);
     process->one_time.AddSite(work);
     return process;
+  }
+
+  bool IsInAStep(uint32_t brick) {
+    const BrickTree& bricks = walk_.bricks();
+    for (; brick != BrickTree::kRoot && checked_bricks_.insert(brick).second;
+         brick = bricks.parent(brick)) {
+      if (NamesAStep(bricks.name(brick))) {
+        // Another process may have the same bricks.
+        checked_bricks_.clear();
+        return true;
+      }
+    }
+    return false;
   }
 
   [[gnu::noinline, gnu::flatten]] void OnOtherRow(const HostRow& row, Process& process) {
@@ -239,6 +260,7 @@ class Survey final : public ColumnReader {
   WorkOrigins origins_;
   SiteCache<Process*> sites_;
   std::vector<std::optional<Meaning>> meanings_;  // By brick.
+  absl::flat_hash_set<uint32_t> checked_bricks_;  // Those that are in no step.
 };
 
 // Gives work to the steps that no range marks, and for a loop marks those steps first.

@@ -27,6 +27,7 @@ class RangeSteps final : public StepDetector {
 
   // Whether the user or torch.profiler has said what the steps are, so no other detector counts.
   bool is_decisive() const { return is_decisive_; }
+  bool has_seen_steps() const { return !series_.empty(); }
 
  private:
   // The ranges whose names differ only in details, such as the batch size.
