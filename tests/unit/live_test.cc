@@ -400,6 +400,15 @@ TEST_F(LiveView, RunsOfOneNameAreToldApartAndSeriesAreBounded) {
   EXPECT_THAT(text, HasSubstr("brick_processes{state=\"running\",run=\"(other)\"} 143\n"));
 }
 
+TEST(StepSeams, StayFewWhenWorkStopsComing) {
+  StepSeams seams{.edges = {}, .launched_ns = {INT64_MAX}, .answered_ns = {10}};
+  for (int64_t ns = 0; ns < 1'000'000; ns += 10) seams.edges[ns] = {{ns}, {ns + 9}, {ns + 9}, true};
+  std::vector<int64_t> lengths;
+  seams.Close([&](int64_t length_ns) { lengths.push_back(length_ns); });
+  EXPECT_THAT(lengths, testing::ElementsAre(9));
+  EXPECT_LT(seams.edges.size(), 20'000);
+}
+
 TEST(Metrics, SayHowFarBehindTheyAre) {
   Epoch epoch;
   epoch.end_ns = kStartNs;

@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kLongSilenceNs = 2'000'000'000;
 
 // The latest launches of a process that is still launching have no records yet, which is no loss.
-// A live view goes only by the relay's count, which allows for a deep queue.
+// A live view goes only by the relay's count of unanswered launches, which allows for a deep queue.
 bool IsStillLaunching(const RunIndex& index, const IndexedStream& stream) {
   const v1::Progress& progress = stream.progress;
   return index.open_inputs.contains(stream.input) &&

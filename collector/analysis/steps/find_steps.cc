@@ -57,7 +57,8 @@ void KeepBestFits(Steps& steps) {
 }
 
 // CUPTI delivers work in buffers, so the steps of a process that has not exited may be ahead of its
-// records. So may an epoch's ranges. Its inferred steps are made of the work that it has.
+// records. An epoch's ranges may be ahead of its work too, but its inferred steps come from that
+// work.
 bool MayLackWork(const RunIndex& index, size_t process, const Steps& steps) {
   return index.is_epoch ? steps.source == StepSource::kRanges
                         : index.streams[process].progress.state() != v1::Progress::STATE_EXITED;
@@ -71,9 +72,9 @@ void MarkLackingWork(int64_t answered_ns, Steps& steps) {
   }
 }
 
-// An epoch's first step and those that lack work are open. The other edges are the steps just
-// before those, and the earlier epochs' steps that have work after `first_work_ns`, which is its
-// own first.
+// An epoch's first step is open because the step before it may not have finished, and so is a step
+// that lacks work. The other edges give what open steps need: the finish of the step before each,
+// and that of any earlier epoch's step with work in this epoch.
 std::map<int64_t, StepSeams::Edge> EdgesOf(const Steps& steps, int64_t first_work_ns) {
   std::map<int64_t, StepSeams::Edge> edges;
   if (steps.source != StepSource::kRanges) return edges;
@@ -136,13 +137,13 @@ class Survey final : public ColumnReader {
     KernelSteps kernels;
     OneTimeWork one_time;
     std::optional<UntracedSteps> untraced;  // With a duty cycle.
-    bool has_work_in_a_step = false;        // Only in an epoch, by the names of its bricks.
+    bool has_work_in_a_step = false;        // A kernel was launched in a range named as a step.
     int64_t work_count = 0;
     int64_t first_correlation = INT64_MAX;  // Of the launches on record.
     int64_t backlog_end_ns = 0;             // Of the work launched before those.
     int64_t launched_ns = INT64_MIN;        // The latest launch of a kernel or a graph,
     int64_t answered_ns = INT64_MIN;        // and the latest launch whose work is on record.
-    int64_t first_work_ns = INT64_MAX;      // Without context.
+    int64_t first_work_ns = INT64_MAX;      // The start of the first work that is not context.
   };
 
   Survey(Walk& walk, const std::string& name) : walk_(walk), origins_(walk) {
@@ -211,7 +212,8 @@ class Survey final : public ColumnReader {
     Process* process = processes[work.site->process].get();
     if (!work.site->is_context)
       process->first_work_ns = std::min(process->first_work_ns, work.start_ns);
-    if (walk_.index().is_epoch && !process->has_work_in_a_step)
+    if (walk_.index().is_epoch && !process->has_work_in_a_step && !work.site->is_context &&
+        work.site->shape->kernel)
       process->has_work_in_a_step = work.site->has_launch() && IsInAStep(work.site->launch_brick);
     process->one_time.AddSite(work);
     return process;
@@ -222,7 +224,7 @@ class Survey final : public ColumnReader {
     for (; brick != BrickTree::kRoot && checked_bricks_.insert(brick).second;
          brick = bricks.parent(brick)) {
       if (NamesAStep(bricks.name(brick))) {
-        // Another process may have the same bricks.
+        // The bricks just inserted are in a step after all.
         checked_bricks_.clear();
         return true;
       }

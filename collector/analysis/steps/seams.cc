@@ -6,6 +6,12 @@
 #include "collector/trace/model/events.h"
 
 namespace brick {
+namespace {
+
+// No launch queue holds this many steps, so CUPTI has stopped delivering.
+constexpr size_t kMostEdges = 16'384;
+
+}  // namespace
 
 void StepSeams::Close(absl::FunctionRef<void(int64_t length_ns)> on_length) {
   const bool has_all_work = launched_ns.value <= answered_ns.value;
@@ -24,6 +30,7 @@ void StepSeams::Close(absl::FunctionRef<void(int64_t length_ns)> on_length) {
   }
   // The next step's length starts at the finish of the last one.
   edges.erase(edges.begin(), last_closed);
+  while (edges.size() > kMostEdges) edges.erase(edges.begin());
 }
 
 bool StepSeams::IsOpen(int64_t start_ns) const {

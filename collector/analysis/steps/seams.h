@@ -1,8 +1,9 @@
 // The steps at the seams between a live view's epochs.
 //
-// A step is counted in the epoch in which its range starts. If the host runs ahead, the step's work
-// runs in later epochs, and so does that of the step before it. Its length is then *open* until
-// those epochs have been merged.
+// A step is counted in the epoch that gets its range. If the host runs ahead, the step's work runs
+// in later epochs, and so does that of the step before it. Its length is then *open* until those
+// epochs have been merged. An *edge* is what is kept of a step near a seam, whether it is open or
+// not.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -15,7 +16,7 @@
 
 namespace brick {
 
-// One process's. They merge in any order.
+// The edges of one process. Those of its epochs merge in any order.
 struct StepSeams {
   // What the epochs have seen of one step.
   struct Edge {
@@ -33,8 +34,8 @@ struct StepSeams {
     return std::tie(self.edges, self.launched_ns, self.answered_ns);
   }
 
-  // Passes on the length of each open step whose work has all come, and forgets that step. It needs
-  // all epochs from that step's on.
+  // Passes on the length of each open step whose work has all come, and drops the edges that are no
+  // longer needed. No epoch may be missing between those that have been merged.
   void Close(absl::FunctionRef<void(int64_t length_ns)> on_length);
   bool IsOpen(int64_t start_ns) const;
   int64_t CountOpen() const;

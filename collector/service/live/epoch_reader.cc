@@ -48,7 +48,7 @@ std::vector<Epoch::Piece> WithContext(std::vector<Epoch::Piece> pieces, int64_t 
     const bool is_near = bytes < kContextBytes &&
                          (!has_earlier_work || begin_ns - batch->arrived_ns < kEpochContextNs);
     if (is_near || (calls.low <= launches.high && calls.high >= launches.low)) {
-      // A range around these launches is in the batch of its end.
+      // A range is recorded when it ends, so one around these launches may be in a later batch.
       for (const auto& later : std::exchange(skipped, {})) {
         if (later->batch().first_ns() <= batch->batch().last_ns()) chosen.push_back({later, 0, 0});
       }

@@ -152,7 +152,7 @@ void LivePart::Merge(const LivePart& more) {
   const bool leads =
       parts == 0 || (more.lead_ns > lead_ns ? more.lead_work * kSmallShare >= lead_work
                                             : lead_work * kSmallShare < more.lead_work);
-  // An epoch inside a long step has none.
+  // An epoch that lies inside a long step has no steps to describe.
   if (leads && (more.run.whole.steps.row.count() > 0 || run.whole.steps.row.count() == 0)) {
     run.whole.steps = more.run.whole.steps;
     lead_work = more.lead_work;

@@ -22,7 +22,7 @@ class WholeWindow {
   void Follow(const LiveStore::Snapshot& snapshot, size_t opening_bytes);
   // Each epoch once, in any order.
   void Add(const Epoch& epoch, const LivePart& part);
-  // LivePart::CloseSeams for the epochs that were added, which keeps their size bounded.
+  // LivePart::CloseSeams for the epochs that were added, so that few edges are kept.
   void CloseSeams() {
     if (opening_) opening_->later.CloseSeams();
   }

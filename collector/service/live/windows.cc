@@ -60,8 +60,9 @@ void LiveWindows::Fold(const LiveStore::Snapshot& snapshot, int64_t now_ns) {
   for (; !spans_.empty() && spans_.begin()->second.end_ns < now_ns - kRecentNs;
        spans_.erase(spans_.begin()))
     older_.Merge(spans_.begin()->second.part);
-  // Until it has caught up, these lack epochs in between.
-  if (pending_until_ns_ == INT64_MIN) {
+  // An epoch that has been skipped so far may hold the work of an open step.
+  if (pending_until_ns_ == INT64_MIN && !summarised_.empty() &&
+      *summarised_.rbegin() - *summarised_.begin() < std::ssize(summarised_)) {
     older_.CloseSeams();
     whole_.CloseSeams();
   }
